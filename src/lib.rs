@@ -1,0 +1,12 @@
+//! A multi-tenant functions service. `docs/architecture.md` shows how the modules fit together.
+
+pub mod auth;
+pub mod code;
+pub mod engine;
+pub mod error;
+pub mod lint;
+pub mod metrics;
+pub mod model;
+pub mod records;
+pub mod runtimes;
+pub mod translate;

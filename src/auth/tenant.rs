@@ -1,0 +1,99 @@
+//! Whose things a request may touch.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const NAMESPACE_STEM: &str = "fission-";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IdentityKind {
+    Demo,
+    Jwt,
+}
+
+/// Who a namespace belongs to. A demo login is its own token, so only a hash is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub kind: IdentityKind,
+    /// The identity's SHA-256, in hex.
+    pub hash: String,
+}
+
+/// The right to act in one namespace. It comes from a checked token or from a stored [`TenantRecord`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tenant(Arc<(String, Owner)>);
+
+impl Tenant {
+    pub(super) fn authenticated(kind: IdentityKind, identity: &str) -> Self {
+        let hash = hex::encode(Sha256::digest(identity));
+        Self(Arc::new((format!("{NAMESPACE_STEM}{}", &hash[..16]), Owner { kind, hash })))
+    }
+
+    #[cfg(test)]
+    pub fn demo(login: &str) -> Self {
+        Self::authenticated(IdentityKind::Demo, login)
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.0.0
+    }
+
+    /// The namespace's 16 hex digits.
+    pub fn digits(&self) -> &str {
+        &self.namespace()[NAMESPACE_STEM.len()..]
+    }
+
+    /// The first segment of all its routes.
+    pub fn prefix(&self) -> &str {
+        &self.digits()[..12]
+    }
+
+    pub fn owner(&self) -> &Owner {
+        &self.0.1
+    }
+}
+
+/// A tenant as an engine stores it.
+#[derive(Clone, Debug)]
+pub struct TenantRecord {
+    tenant: Tenant,
+    pub created_at: DateTime<Utc>,
+    pub last_seen: DateTime<Utc>,
+}
+
+impl TenantRecord {
+    /// For engines, reading what they stored. `None` if the owner's hash is not that of this namespace.
+    pub(crate) fn stored(
+        namespace: &str,
+        owner: Owner,
+        created_at: DateTime<Utc>,
+        last_seen: DateTime<Utc>,
+    ) -> Option<Self> {
+        let digits = namespace.strip_prefix(NAMESPACE_STEM)?;
+        (digits.len() == 16 && digits.is_ascii() && owner.hash.starts_with(digits)).then(|| Self {
+            tenant: Tenant(Arc::new((namespace.into(), owner))),
+            created_at,
+            last_seen,
+        })
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_come_from_the_identity() {
+        let tenant = Tenant::demo("myuser@example.com");
+        assert_eq!(tenant.namespace(), "fission-d3df7a9a9cf0a75a");
+        assert_eq!(tenant.prefix(), "d3df7a9a9cf0");
+    }
+}

@@ -1,0 +1,1 @@
+//! Fission on Kubernetes.

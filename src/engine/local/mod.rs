@@ -1,0 +1,1 @@
+//! One machine: SQLite, sandboxed workers and a timer.

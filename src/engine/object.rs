@@ -1,0 +1,115 @@
+//! The objects that an engine stores, and the changes it makes to them.
+
+use fission_crds::{Environment, Function, HTTPTrigger, Package, TimeTrigger};
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
+use serde::Serialize;
+
+use crate::model::Resource;
+
+/// One of the types that an [`Object`] can hold.
+pub trait Stored: Into<Object> {
+    const KIND: Kind;
+
+    fn from_object(object: Object) -> Option<Self>;
+}
+
+macro_rules! objects {
+    ($($kind:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        pub enum Kind { $($kind),* }
+
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(untagged)]
+        pub enum Object { $($kind(Box<$kind>)),* }
+
+        impl Kind {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$kind => stringify!($kind)),* }
+            }
+        }
+
+        impl Object {
+            pub fn from_json(kind: Kind, json: &str) -> serde_json::Result<Self> {
+                match kind { $(Kind::$kind => serde_json::from_str(json).map(Self::$kind)),* }
+            }
+
+            pub fn kind(&self) -> Kind {
+                match self { $(Self::$kind(_) => Kind::$kind),* }
+            }
+
+            pub fn meta(&self) -> &ObjectMeta {
+                match self { $(Self::$kind(object) => &object.metadata),* }
+            }
+
+            pub fn meta_mut(&mut self) -> &mut ObjectMeta {
+                match self { $(Self::$kind(object) => &mut object.metadata),* }
+            }
+        }
+
+        $(
+            impl From<$kind> for Object {
+                fn from(object: $kind) -> Self {
+                    Self::$kind(Box::new(object))
+                }
+            }
+
+            impl Stored for $kind {
+                const KIND: Kind = Kind::$kind;
+
+                fn from_object(object: Object) -> Option<Self> {
+                    if let Object::$kind(object) = object { Some(*object) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+objects!(Environment, Secret, Package, Function, HTTPTrigger, TimeTrigger);
+
+impl Kind {
+    /// The quota that counts objects of this kind.
+    pub fn quota(self) -> Option<Resource> {
+        match self {
+            Self::Function => Some(Resource::Functions),
+            Self::Package => Some(Resource::Packages),
+            Self::HTTPTrigger => Some(Resource::HttpTriggers),
+            Self::TimeTrigger => Some(Resource::TimeTriggers),
+            Self::Environment | Self::Secret => None,
+        }
+    }
+
+    /// What users call it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Environment => "environment",
+            Self::Secret => "secret",
+            Self::Package => "package",
+            Self::Function => "function",
+            Self::HTTPTrigger => "HTTP trigger",
+            Self::TimeTrigger => "time trigger",
+        }
+    }
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Write {
+    /// The engine fills in `uid`, `resourceVersion` and `creationTimestamp`.
+    Create(Object),
+    /// Creates it unless one of that name exists.
+    Ensure(Object),
+    /// Replaces the object, which still carries the `resourceVersion` that it was read with.
+    Update(Object),
+    /// Frees the name at once. An absent object is no error.
+    Delete(Kind, String),
+    /// Deletes a replaced Package or Secret once no call that is under way can need it.
+    Retire(Kind, String),
+    /// Deletes this Environment if we made it and no Function uses it.
+    Release(String),
+}

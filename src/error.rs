@@ -1,0 +1,166 @@
+//! The one error type of the API: a stable code, which fixes the status, and a sentence for the caller.
+
+use std::fmt::{self, Display};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! codes {
+    ($($variant:ident = $status:literal $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code { $($variant,)* }
+
+        impl Code {
+            pub fn status(self) -> u16 {
+                match self { $(Self::$variant => $status,)* }
+            }
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    InvalidInput = 400 "invalid_input",
+    InvalidArchive = 400 "invalid_archive",
+    BuildFailed = 400 "build_failed",
+    LanguageUnavailable = 400 "language_unavailable",
+    Unauthorized = 401 "unauthorized",
+    Forbidden = 403 "forbidden",
+    QuotaExceeded = 403 "quota_exceeded",
+    NotFound = 404 "not_found",
+    MethodNotAllowed = 405 "method_not_allowed",
+    RequestTimeout = 408 "request_timeout",
+    AlreadyExists = 409 "already_exists",
+    Conflict = 409 "conflict",
+    NotReady = 409 "not_ready",
+    TooLarge = 413 "too_large",
+    RateLimited = 429 "rate_limited",
+    QueueFull = 429 "queue_full",
+    Internal = 500 "internal",
+    FunctionError = 500 "function_error",
+    Unreachable = 502 "upstream_unavailable",
+    Timeout = 502 "function_timeout",
+    Draining = 503 "draining",
+    StorageFull = 507 "storage_full",
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub code: Code,
+    /// Shown to the caller, so it holds no path of the server and nothing of another tenant.
+    pub message: String,
+    pub detail: Option<Detail>,
+}
+
+/// What some answers carry beside their message.
+#[derive(Clone, Debug)]
+pub enum Detail {
+    /// A build's output or a function's stack trace.
+    Log(String),
+    /// The methods that the path does take.
+    Allow(String),
+    /// Seconds.
+    RetryAfter(u64),
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), detail: None }
+    }
+
+    pub fn with(self, detail: Detail) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidInput, message)
+    }
+
+    pub fn unauthorized(message: impl Into<String>) -> Self {
+        Self::new(Code::Unauthorized, message)
+    }
+
+    /// The same words whether the object is missing or someone else's.
+    pub fn not_found(what: &str, name: &str) -> Self {
+        Self::new(Code::NotFound, format!("{what} {} not found", quoted(name)))
+    }
+
+    pub fn already_exists(what: &str, name: &str) -> Self {
+        Self::new(Code::AlreadyExists, format!("{what} {} already exists", quoted(name)))
+    }
+
+    pub fn quota(resource: impl Display, limit: impl Display) -> Self {
+        Self::new(Code::QuotaExceeded, format!("the quota {resource} is used up: its limit is {limit}"))
+    }
+
+    pub fn too_large(what: &str, limit: u64) -> Self {
+        Self::new(Code::TooLarge, format!("{what} is over the limit of {}", size(limit)))
+    }
+
+    /// The message repeats the end of the log, where compilers and installers put the cause.
+    pub fn build_failed(log: impl Into<String>) -> Self {
+        let log = log.into();
+        let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
+        Self::new(Code::BuildFailed, format!("the build failed: {}", tail.trim())).with(Detail::Log(log))
+    }
+
+    /// A dependency did not answer. The cause may hold addresses, so only the log gets it.
+    pub fn unreachable(dependency: &str, cause: impl Display) -> Self {
+        tracing::warn!(dependency, cause = format!("{cause:#}"), "a dependency cannot be reached");
+        Self::new(Code::Unreachable, format!("{dependency} cannot be reached; try again shortly"))
+    }
+
+    /// A fault of ours. The cause goes to the log alone.
+    pub fn internal(cause: impl Display) -> Self {
+        tracing::error!(cause = format!("{cause:#}"), "internal error");
+        Self::new(Code::Internal, "the server failed; its log has the cause")
+    }
+
+    pub fn storage_full() -> Self {
+        Self::new(Code::StorageFull, "the server's disk is full; nothing was changed")
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        match error.downcast::<Self>() {
+            Ok(ours) => ours,
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => Self::storage_full(),
+            Err(error) => Self::internal(error),
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}
+
+/// A caller's text inside a message: escaped, and cut if it is long.
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(120)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+/// A byte count in the largest binary unit that divides it.
+pub fn size(bytes: u64) -> String {
+    match [(1 << 30, "GB"), (1 << 20, "MB"), (1 << 10, "KB")]
+        .into_iter()
+        .find(|(unit, _)| bytes > 0 && bytes.is_multiple_of(*unit))
+    {
+        Some((unit, name)) => format!("{} {name}", bytes / unit),
+        None => format!("{bytes} bytes"),
+    }
+}

@@ -1,0 +1,1 @@
+//! Syntax checks by real parsers.

@@ -1,0 +1,168 @@
+//! What one tenant may use, under the names that a Kubernetes ResourceQuota gives it.
+
+use crate::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Functions,
+    Packages,
+    HttpTriggers,
+    TimeTriggers,
+    Pods,
+    RequestsCpu,
+    LimitsCpu,
+    RequestsMemory,
+    LimitsMemory,
+}
+
+impl Resource {
+    pub const ALL: [Self; 9] = [
+        Self::Functions,
+        Self::Packages,
+        Self::HttpTriggers,
+        Self::TimeTriggers,
+        Self::Pods,
+        Self::RequestsCpu,
+        Self::LimitsCpu,
+        Self::RequestsMemory,
+        Self::LimitsMemory,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Functions => "count/functions.fission.io",
+            Self::Packages => "count/packages.fission.io",
+            Self::HttpTriggers => "count/httptriggers.fission.io",
+            Self::TimeTriggers => "count/timetriggers.fission.io",
+            Self::Pods => "pods",
+            Self::RequestsCpu => "requests.cpu",
+            Self::LimitsCpu => "limits.cpu",
+            Self::RequestsMemory => "requests.memory",
+            Self::LimitsMemory => "limits.memory",
+        }
+    }
+
+    pub fn is_count(self) -> bool {
+        self <= Self::Pods
+    }
+
+    /// Reads a Kubernetes quantity as this resource's amount: a count, thousandths of a core, or bytes.
+    pub fn parse(self, quantity: &str) -> Result<u64, String> {
+        const SUFFIXES: [(&str, f64); 10] = [
+            ("", 1.0),
+            ("m", 1e-3),
+            ("k", 1e3),
+            ("M", 1e6),
+            ("G", 1e9),
+            ("T", 1e12),
+            ("Ki", 1024.0),
+            ("Mi", 1_048_576.0),
+            ("Gi", 1_073_741_824.0),
+            ("Ti", 1_099_511_627_776.0),
+        ];
+        let (number, suffix) =
+            quantity.split_at(quantity.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(quantity.len()));
+        let scale = if matches!(self, Self::RequestsCpu | Self::LimitsCpu) { 1000.0 } else { 1.0 };
+        match (number.parse::<f64>(), SUFFIXES.iter().find(|(name, _)| *name == suffix)) {
+            (Ok(number), Some((_, unit))) => Ok((number * unit * scale).round() as u64),
+            _ => Err("expected a quantity such as 2, 500m, 64Mi or 6Gi".into()),
+        }
+    }
+
+    /// Writes an amount as a Kubernetes quantity.
+    pub fn quantity(self, amount: u64) -> String {
+        let units: &[(u64, &str)] = match self {
+            Self::RequestsCpu | Self::LimitsCpu => &[(1000, ""), (1, "m")],
+            Self::RequestsMemory | Self::LimitsMemory => &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")],
+            _ => &[],
+        };
+        match units.iter().find(|(unit, _)| amount > 0 && amount.is_multiple_of(*unit)) {
+            Some((unit, suffix)) => format!("{}{suffix}", amount / unit),
+            None => amount.to_string(),
+        }
+    }
+}
+
+fn cpu(quantity: &str) -> Result<u64, String> {
+    Resource::LimitsCpu.parse(quantity)
+}
+
+/// Reads a size setting, such as `6Mi`.
+pub fn bytes(quantity: &str) -> Result<u64, String> {
+    Resource::LimitsMemory.parse(quantity)
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Quotas, for each tenant")]
+pub struct Quotas {
+    /// Functions
+    #[arg(long, env = "QUOTA_FUNCTIONS", default_value_t = 20)]
+    quota_functions: u64,
+    /// Packages
+    #[arg(long, env = "QUOTA_PACKAGES", default_value_t = 40)]
+    quota_packages: u64,
+    /// HTTP triggers
+    #[arg(long, env = "QUOTA_HTTPTRIGGERS", default_value_t = 20)]
+    quota_httptriggers: u64,
+    /// Time triggers
+    #[arg(long, env = "QUOTA_TIMETRIGGERS", default_value_t = 40)]
+    quota_timetriggers: u64,
+    /// Pods; worker processes on the local engine
+    #[arg(long, env = "QUOTA_PODS", default_value_t = 30)]
+    quota_pods: u64,
+    /// The sum of the pods' CPU requests
+    #[arg(long, env = "QUOTA_REQ_CPU", default_value = "1", value_parser = cpu)]
+    quota_req_cpu: u64,
+    /// The sum of the pods' CPU limits
+    #[arg(long, env = "QUOTA_LIM_CPU", default_value = "12", value_parser = cpu)]
+    quota_lim_cpu: u64,
+    /// The sum of the pods' memory requests
+    #[arg(long, env = "QUOTA_REQ_MEMORY", default_value = "2Gi", value_parser = bytes)]
+    quota_req_memory: u64,
+    /// The sum of the pods' or workers' memory limits
+    #[arg(long, env = "QUOTA_LIM_MEMORY", default_value = "6Gi", value_parser = bytes)]
+    quota_lim_memory: u64,
+}
+
+impl Quotas {
+    /// In the unit of [`Resource::parse`].
+    pub fn limit(&self, resource: Resource) -> u64 {
+        match resource {
+            Resource::Functions => self.quota_functions,
+            Resource::Packages => self.quota_packages,
+            Resource::HttpTriggers => self.quota_httptriggers,
+            Resource::TimeTriggers => self.quota_timetriggers,
+            Resource::Pods => self.quota_pods,
+            Resource::RequestsCpu => self.quota_req_cpu,
+            Resource::LimitsCpu => self.quota_lim_cpu,
+            Resource::RequestsMemory => self.quota_req_memory,
+            Resource::LimitsMemory => self.quota_lim_memory,
+        }
+    }
+
+    pub fn exceeded(&self, resource: Resource) -> Error {
+        Error::quota(resource.as_str(), resource.quantity(self.limit(resource)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Resource::{LimitsCpu, LimitsMemory, Pods};
+
+    #[test]
+    fn quantities_are_read_and_written_as_kubernetes_does() {
+        for (resource, text, amount) in [
+            (LimitsCpu, "12", 12_000),
+            (LimitsCpu, "250m", 250),
+            (LimitsMemory, "6Gi", 6 << 30),
+            (LimitsMemory, "0", 0),
+            (Pods, "30", 30),
+        ] {
+            assert_eq!(resource.parse(text), Ok(amount));
+            assert_eq!(resource.quantity(amount), text);
+        }
+        assert_eq!(LimitsMemory.parse("1.5Gi"), Ok(1536 << 20));
+        assert_eq!(Pods.parse("1k"), Ok(1000));
+        assert!(["", "Gi", "-1", "1 Gi", "1gb"].iter().all(|text| LimitsMemory.parse(text).is_err()));
+    }
+}

@@ -1,0 +1,1 @@
+//! What Fission has no object for: versions, call history and jobs.

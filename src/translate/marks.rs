@@ -1,0 +1,104 @@
+//! Our own labels and annotations on Fission's objects. They are a stored format: see `docs/storage.md`.
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use kube::core::ObjectMeta;
+
+/// The value of [`FORMAT`] that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Label, with the value [`MANAGER`], on everything that we made.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const MANAGER: &str = "fission-console";
+/// Label on a function's Packages, Secrets and triggers: its name.
+pub const FUNCTION: &str = "fission-console/function";
+
+/// The key of the worker's configuration in a function's Secret.
+pub const CONFIG_KEY: &str = "config.json";
+
+/// One annotation.
+#[derive(Clone, Copy)]
+pub struct Mark(pub &'static str);
+
+pub const FORMAT: Mark = Mark("fission-console/format");
+pub const ID: Mark = Mark("fission-console/id");
+pub const UPDATED_AT: Mark = Mark("fission-console/updated-at");
+
+// On a Function.
+pub const LANGUAGE: Mark = Mark("fission-console/language");
+pub const RUNTIME: Mark = Mark("fission-console/runtime");
+pub const DESCRIPTION: Mark = Mark("fission-console/description");
+pub const ENTRYPOINT: Mark = Mark("fission-console/entrypoint");
+pub const HANDLER_STYLE: Mark = Mark("fission-console/handler-style");
+pub const SOURCE_TYPE: Mark = Mark("fission-console/source-type");
+pub const ARCHIVE_FILENAME: Mark = Mark("fission-console/archive-filename");
+pub const VERSION: Mark = Mark("fission-console/version");
+pub const REVISION: Mark = Mark("fission-console/revision");
+pub const MEMORY_MB: Mark = Mark("fission-console/memory-mb");
+pub const EXPIRES_AT: Mark = Mark("fission-console/expires-at");
+pub const PUBLIC: Mark = Mark("fission-console/public");
+
+// On a trigger.
+pub const DISABLED: Mark = Mark("fission-console/disabled");
+pub const ROUTE: Mark = Mark("fission-console/route");
+pub const OPENS_INVOKE: Mark = Mark("fission-console/opens-invoke");
+pub const CRON: Mark = Mark("fission-console/cron");
+pub const SUBPATH: Mark = Mark("fission-console/subpath");
+
+impl Mark {
+    pub fn get(self, meta: &ObjectMeta) -> Option<&str> {
+        meta.annotations.as_ref()?.get(self.0).map(String::as_str)
+    }
+
+    pub fn parse<T: std::str::FromStr>(self, meta: &ObjectMeta) -> Option<T> {
+        self.get(meta)?.parse().ok()
+    }
+
+    pub fn is_set(self, meta: &ObjectMeta) -> bool {
+        self.get(meta) == Some("true")
+    }
+
+    /// `None` removes it.
+    pub fn set(self, meta: &mut ObjectMeta, value: Option<impl ToString>) {
+        let annotations = meta.annotations.get_or_insert_default();
+        match value {
+            Some(value) => annotations.insert(self.0.into(), value.to_string()),
+            None => annotations.remove(self.0),
+        };
+    }
+
+    pub fn set_flag(self, meta: &mut ObjectMeta, on: bool) {
+        self.set(meta, on.then_some(true));
+    }
+
+    pub fn set_time(self, meta: &mut ObjectMeta, time: Option<DateTime<Utc>>) {
+        self.set(meta, time.map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true)));
+    }
+}
+
+/// The metadata of a new object of ours.
+pub fn managed(namespace: &str, name: &str, function: Option<&str>) -> ObjectMeta {
+    let labels = [(MANAGED_BY, Some(MANAGER)), (FUNCTION, function)];
+    let mut meta = ObjectMeta {
+        name: Some(name.into()),
+        namespace: Some(namespace.into()),
+        labels: Some(labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect()),
+        ..ObjectMeta::default()
+    };
+    FORMAT.set(&mut meta, Some(FORMAT_VERSION));
+    meta
+}
+
+pub fn is_managed(meta: &ObjectMeta) -> bool {
+    label(meta, MANAGED_BY) == Some(MANAGER)
+}
+
+pub fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn created_at(meta: &ObjectMeta) -> DateTime<Utc> {
+    meta.creation_timestamp
+        .as_ref()
+        .and_then(|time| DateTime::from_timestamp(time.0.as_second(), 0))
+        .unwrap_or_default()
+}

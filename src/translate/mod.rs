@@ -1,0 +1,3 @@
+//! Requests to Fission's objects, and back. Pure: no I/O, no clock, no randomness.
+
+pub mod marks;
