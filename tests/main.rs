@@ -1,1 +1,5 @@
+//! Black-box tests: the real server, over HTTP. `docs/testing.md` says how to aim them at either engine.
 
+mod support;
+
+mod console;

@@ -1,0 +1,1 @@
+//! The console API, as its contract describes it. Both engines must pass.

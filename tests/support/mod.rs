@@ -1,0 +1,26 @@
+//! What the tests stand on: servers, a client for each tenant, and a way to say what a test needs.
+#![allow(dead_code, unused_imports)]
+
+mod archive;
+mod client;
+pub mod fission;
+mod needs;
+mod process;
+mod reply;
+mod server;
+mod wait;
+
+pub use archive::{form, zip};
+pub use client::{Client, Request, namespace_of};
+pub(crate) use needs::needs;
+pub use needs::{Language, Language::*, Need, Need::*, languages, offered, tool};
+pub use process::{Process, free_port, scratch};
+pub use reply::Reply;
+pub use serde_json::{Value, json};
+pub use server::{ALLOWED_ORIGIN, Server, binary, shared};
+pub use wait::{eventually, eventually_within};
+
+/// A name that no other test, and no earlier run against the same server, has used.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:012x}", rand::random::<u64>() >> 16)
+}

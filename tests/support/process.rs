@@ -1,0 +1,107 @@
+//! Child processes and scratch folders that end with the test run, however it ends.
+
+use std::{
+    fs::{self, File},
+    net::TcpListener,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::LazyLock,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{eventually, unique};
+
+/// A shell that leads the process group of all our children and waits for our end of its pipe to close.
+/// Destructors would not do: statics have none, and none run after Ctrl+C or `kill -9`.
+struct Janitor {
+    shell: Child,
+    folder: PathBuf,
+}
+
+static JANITOR: LazyLock<Janitor> = LazyLock::new(|| {
+    const SCRIPT: &str =
+        r#"read -r _; trap '' TERM; kill -TERM 0; sleep 2; chmod -R u+w "$0"; rm -rf "$0"; kill -KILL 0"#;
+    let folder = std::env::temp_dir().join(unique("fc-test"));
+    fs::create_dir(&folder).unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", SCRIPT]).arg(&folder).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    Janitor { shell: shell.spawn().unwrap(), folder }
+});
+
+/// A new, empty folder.
+pub fn scratch(label: &str) -> PathBuf {
+    let folder = JANITOR.folder.join(unique(label));
+    fs::create_dir(&folder).unwrap();
+    folder
+}
+
+/// A loopback port that was free a moment ago, for programs that cannot choose their own.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A running program, killed when dropped. Its output goes to files, so it needs no thread or runtime of ours.
+pub struct Process {
+    child: Child,
+    output: PathBuf,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let output = scratch("output");
+        let file = |name| File::create(output.join(name)).unwrap();
+        command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
+        command.process_group(JANITOR.shell.id() as i32);
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        Self { child, output }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stdout(&self) -> String {
+        self.read("stdout")
+    }
+
+    pub fn stderr(&self) -> String {
+        self.read("stderr")
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        if self.exited().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).unwrap();
+        }
+    }
+
+    pub fn exited(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    pub async fn wait(&mut self) -> ExitStatus {
+        eventually("the process exits", async || self.exited()).await
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().unwrap();
+    }
+
+    pub(super) fn stderr_path(&self) -> PathBuf {
+        self.output.join("stderr")
+    }
+
+    fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.output.join(name)).unwrap()).into_owned()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
