@@ -7,6 +7,7 @@ pub mod error;
 pub mod lint;
 pub mod metrics;
 pub mod model;
+pub mod outbound;
 pub mod records;
 pub mod runtimes;
 pub mod translate;

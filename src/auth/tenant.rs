@@ -7,6 +7,16 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const NAMESPACE_STEM: &str = "fission-";
+const PREFIX_DIGITS: usize = 12;
+
+/// Whether this has the form of a tenant's route prefix.
+pub(super) fn is_prefix(text: &str) -> bool {
+    text.len() == PREFIX_DIGITS && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+pub(super) fn prefix_of(namespace: &str) -> Option<&str> {
+    namespace.strip_prefix(NAMESPACE_STEM)?.get(..PREFIX_DIGITS)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,7 +59,7 @@ impl Tenant {
 
     /// The first segment of all its routes.
     pub fn prefix(&self) -> &str {
-        &self.digits()[..12]
+        &self.digits()[..PREFIX_DIGITS]
     }
 
     pub fn owner(&self) -> &Owner {

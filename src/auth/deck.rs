@@ -1,0 +1,104 @@
+//! Asks the NUBES cloud's Deck API whether it takes a JWT.
+
+use std::str::FromStr;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use moka::future::Cache;
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::remote::{DEADLINE, REFETCH_PAUSE, Remote};
+use crate::error::{Code, Error, Result, quoted};
+
+/// Anyone can make us ask, so Deck is spared a flood.
+const PARALLEL_QUESTIONS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stand {
+    Prod,
+    Dev,
+    Test,
+}
+
+impl Stand {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Prod => "prod",
+            Self::Dev => "dev",
+            Self::Test => "test",
+        }
+    }
+}
+
+impl FromStr for Stand {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        [Self::Prod, Self::Dev, Self::Test]
+            .into_iter()
+            .find(|stand| text.eq_ignore_ascii_case(stand.as_str()))
+            .ok_or_else(|| Error::invalid(format!("unknown env {}: use prod, dev or test", quoted(text))))
+    }
+}
+
+pub struct Deck {
+    pub stand: Stand,
+    remote: Remote,
+    turns: Semaphore,
+    health: Cache<(), Result<()>>,
+}
+
+impl Deck {
+    pub fn new(stand: Stand, url: &Url) -> anyhow::Result<Self> {
+        Ok(Self {
+            stand,
+            remote: Remote::new(&format!("--deck-url-{}", stand.as_str()), url)?,
+            turns: Semaphore::new(PARALLEL_QUESTIONS),
+            health: Cache::builder().time_to_live(REFETCH_PAUSE).build(),
+        })
+    }
+
+    pub async fn check(&self, jwt: &str) -> Result<()> {
+        let questions = async {
+            let _turn = self.turns.acquire().await;
+            // Deck refuses a good token now and then.
+            if !(self.passes(jwt).await? || self.passes(jwt).await?) {
+                return Err(Error::unauthorized("the cloud refused the token"));
+            }
+            // After every pass, since a URL that has moved may begin to answer 200 to anyone at any time.
+            self.must_refuse(jwt.rsplit_once('.').map_or(jwt, |(signed, _)| signed)).await
+        };
+        tokio::time::timeout(DEADLINE, questions).await.map_err(|late| self.unreachable(late))?
+    }
+
+    pub async fn health(&self) -> Result<()> {
+        let parts = [r#"{"alg":"RS256","typ":"JWT"}"#, r#"{"sub":"fission-console-status"}"#];
+        self.health.get_with((), self.must_refuse(&parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join("."))).await
+    }
+
+    /// Shows Deck this header and these claims under a made-up signature.
+    async fn must_refuse(&self, header_and_claims: &str) -> Result<()> {
+        let signature = URL_SAFE_NO_PAD.encode(rand::random::<[u8; 256]>());
+        if !self.passes(&format!("{header_and_claims}.{signature}")).await? {
+            return Ok(());
+        }
+        let problem = format!(
+            "the server's --deck-url-{} passes a made-up token, so it is trusted with none; its operator must correct it",
+            self.stand.as_str()
+        );
+        tracing::error!("{problem}");
+        Err(Error::new(Code::Unreachable, problem))
+    }
+
+    async fn passes(&self, jwt: &str) -> Result<bool> {
+        match self.remote.get(Some(jwt)).await.map_err(|cause| self.unreachable(cause))?.status().as_u16() {
+            200..300 => Ok(true),
+            401 | 403 => Ok(false),
+            status => Err(self.unreachable(format!("it answered {status}"))),
+        }
+    }
+
+    fn unreachable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::unreachable(&format!("the token checker of the {} stand", self.stand.as_str()), cause)
+    }
+}

@@ -1,0 +1,38 @@
+//! A URL that the operator gave us for checking tokens.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use url::Url;
+
+use crate::outbound;
+
+/// For all that one check asks of one checker.
+pub const DEADLINE: Duration = Duration::from_secs(10);
+/// How long an answer that anyone can make us fetch is reused.
+pub const REFETCH_PAUSE: Duration = Duration::from_secs(3);
+
+pub struct Remote {
+    client: reqwest::Client,
+    url: Url,
+}
+
+impl Remote {
+    pub fn new(flag: &str, url: &Url) -> anyhow::Result<Self> {
+        anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "{flag} must start with https:// or http://");
+        if outbound::is_in_the_clear(url) {
+            tracing::warn!("{flag} is not https: whoever is on the network between can sign in as anyone");
+        }
+        let client =
+            outbound::client_for(url).timeout(DEADLINE).build().with_context(|| format!("cannot use {flag}"))?;
+        Ok(Self { client, url: url.clone() })
+    }
+
+    pub async fn get(&self, bearer: Option<&str>) -> anyhow::Result<reqwest::Response> {
+        let mut request = self.client.get(self.url.clone());
+        if let Some(token) = bearer {
+            request = request.bearer_auth(token);
+        }
+        Ok(request.send().await.map_err(reqwest::Error::without_url)?)
+    }
+}

@@ -1,0 +1,59 @@
+//! Who may sign in, and how many.
+
+use std::{num::NonZeroU32, path::PathBuf};
+
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use url::Url;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Signing in")]
+pub struct AuthSettings {
+    /// Take any text of 6 characters or more as an account [default: true on a private server, else false]
+    #[arg(long, env = "CONSOLE_DEMO_LOGINS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
+    pub demo_logins: Option<bool>,
+
+    /// Check JWTs against this RSA, EC or Ed25519 public key, a PEM file
+    #[arg(long, env = "CONSOLE_JWT_PUBLIC_KEY", value_name = "FILE")]
+    pub jwt_public_key: Option<PathBuf>,
+
+    /// Check JWTs against the keys published here
+    #[arg(long, env = "CONSOLE_JWKS_URL", value_name = "URL", hide_env_values = true)]
+    pub jwks_url: Option<Url>,
+
+    /// The `iss` that a JWT must have
+    #[arg(long, env = "CONSOLE_JWT_ISSUER", value_name = "ISSUER", value_parser = NonEmptyStringValueParser::new())]
+    pub jwt_issuer: Option<String>,
+
+    /// The `aud` that a JWT must include
+    #[arg(long, env = "CONSOLE_JWT_AUDIENCE", value_name = "AUDIENCE", value_parser = NonEmptyStringValueParser::new())]
+    pub jwt_audience: Option<String>,
+
+    /// Check JWTs by a GET of this URL of the prod stand's Deck API
+    #[arg(long, env = "CONSOLE_DECK_URL_PROD", value_name = "URL", hide_env_values = true)]
+    pub deck_url_prod: Option<Url>,
+
+    /// The same for the dev stand
+    #[arg(long, env = "CONSOLE_DECK_URL_DEV", value_name = "URL", hide_env_values = true)]
+    pub deck_url_dev: Option<Url>,
+
+    /// The same for the test stand
+    #[arg(long, env = "CONSOLE_DECK_URL_TEST", value_name = "URL", hide_env_values = true)]
+    pub deck_url_test: Option<Url>,
+
+    /// The most tenants that this server makes
+    #[arg(long, env = "CONSOLE_MAX_TENANTS", value_name = "N", default_value_t = 10_000)]
+    pub max_tenants: usize,
+
+    /// The most new tenants in a minute, on each replica
+    #[arg(long, env = "CONSOLE_NEW_TENANTS_PER_MINUTE", value_name = "N", default_value = "1200")]
+    pub new_tenants_per_minute: NonZeroU32,
+
+    /// How many tenants are remembered, so that their calls need no database
+    #[arg(long, env = "CONSOLE_TENANT_CACHE_SIZE", value_name = "N", default_value_t = 10_000)]
+    pub tenant_cache_size: u64,
+
+    /// How many checked JWTs are remembered, by their hash, for a minute each
+    #[arg(long, env = "CONSOLE_TOKEN_CACHE_SIZE", value_name = "N", default_value_t = 10_000)]
+    pub token_cache_size: u64,
+}
