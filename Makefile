@@ -1,0 +1,30 @@
+# Each target first installs what this machine lacks: see scripts/setup.
+
+# Most tests wait for a server or a clock, so many more than one for each core can run at once.
+export RUST_TEST_THREADS ?= 12
+
+# Outside CI, a tool that cannot be installed only leaves out what needs it.
+TOLERATE := $(if $(filter true,$(CI)),,|| true)
+
+.PHONY: run test lint
+
+## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
+run:
+	@scripts/setup run || true
+	cargo build --release --locked
+	@cargo run --release --locked --quiet -- setup || true
+	@exec cargo run --release --locked --quiet -- serve $(ARGS)
+
+## Runs every test. A part of them: make test ARGS=console::triggers
+test:
+	@scripts/setup test $(TOLERATE)
+	cargo test --workspace --locked --no-run
+	@"$${CARGO_TARGET_DIR:-target}/debug/fission-console" setup $(TOLERATE)
+	cargo test --workspace --locked --no-fail-fast -- $(ARGS)
+
+## Checks formatting and lints, in every language.
+lint:
+	@scripts/setup lint
+	cargo fmt --all --check
+	git ls-files -z | xargs -0 grep -lE '^#!.*\b(ba)?sh$$' | grep -v '\.md$$' | xargs shellcheck
+	cargo clippy --workspace --all-targets --locked -- -D warnings
