@@ -46,8 +46,8 @@ impl Blob {
     }
 
     /// A reader with a position of its own.
-    pub fn reader(&self) -> impl io::BufRead + Seek + Send + use<> {
-        io::BufReader::new(Reader { blob: self.clone(), position: 0 })
+    pub fn reader(&self) -> BlobReader {
+        BlobReader(io::BufReader::new(Reader { blob: self.clone(), position: 0 }))
     }
 
     pub fn stream(&self) -> impl Stream<Item = io::Result<Bytes>> + Send + use<> {
@@ -84,6 +84,42 @@ impl Blob {
 impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
         Self::Memory(bytes.into())
+    }
+}
+
+pub struct BlobReader(io::BufReader<Reader>);
+
+impl Clone for BlobReader {
+    fn clone(&self) -> Self {
+        let Reader { blob, position } = self.0.get_ref();
+        let position = position - self.0.buffer().len() as u64;
+        Self(io::BufReader::new(Reader { blob: blob.clone(), position }))
+    }
+}
+
+impl Read for BlobReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl io::BufRead for BlobReader {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.0.fill_buf()
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.0.consume(count);
+    }
+}
+
+impl Seek for BlobReader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.0.stream_position()
     }
 }
 

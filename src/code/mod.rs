@@ -1,15 +1,27 @@
 //! Users' files: archives as they arrive, and as we keep them.
+//!
+//! Whatever comes in (an upload, inline code, a build's folder) becomes a [`Bundle`], and [`entrypoint`] finds the
+//! function in it. Nothing here knows of HTTP, and everything but [`Blob::collect`] blocks.
 
 mod blob;
+mod bundle;
+pub mod entrypoint;
+mod folder;
+mod names;
+mod pack;
+mod tarball;
+mod unzip;
 
-pub use blob::{Blob, BlobWriter};
+pub use blob::{Blob, BlobReader, BlobWriter};
+pub use bundle::{Bundle, Limits};
+pub use unzip::is_zip;
 
-/// A checked set of files, held as a tidy zip.
-#[derive(Clone, Debug)]
-pub struct Bundle(Blob);
+use crate::error::{Code, Error, quoted};
 
-impl Bundle {
-    pub fn blob(&self) -> &Blob {
-        &self.0
-    }
+fn bad_archive(message: impl Into<String>) -> Error {
+    Error::new(Code::InvalidArchive, message)
+}
+
+fn bad_entry(name: &str, fault: &str) -> Error {
+    bad_archive(format!("the archive's entry {} {fault}", quoted(name)))
 }

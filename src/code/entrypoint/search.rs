@@ -1,0 +1,122 @@
+//! Choosing the file when an entrypoint is only a word.
+//!
+//! Parsers may not run in the server's process, so "declares" is judged from the text. That only picks among files:
+//! lint and the worker decide whether the function is really there.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::Entry;
+use super::spelling::{default_entrypoint, default_symbol, files_of, with_extensions};
+use crate::code::Bundle;
+use crate::model::Language;
+
+/// Larger files are generated ones, and not worth inflating for a guess.
+const SCAN_LIMIT: u64 = 4 << 20;
+const USUAL_STEMS: [&str; 5] = ["index", "main", "handler", "app", "function"];
+
+/// The user's own source files, those nearest the top first.
+pub fn sources(language: Language, bundle: &Bundle) -> Vec<&str> {
+    let installed =
+        |name: &str| name.split('/').any(|part| matches!(part, "node_modules" | "vendor" | "site-packages"));
+    let mut sources: Vec<&str> = bundle.names().iter().map(String::as_str).collect();
+    sources.retain(|name| Language::of_file(name) == Some(language) && !installed(name));
+    sources.sort_by_key(|name| name.matches('/').count());
+    sources
+}
+
+/// Whether Go compiles this file into the package at the top.
+pub fn in_go_package(name: &str) -> bool {
+    name.ends_with(".go") && !name.contains('/') && !name.ends_with("_test.go") && !name.starts_with(['_', '.'])
+}
+
+pub fn go_entry(bundle: &Bundle, symbol: &str) -> Option<Entry> {
+    let files: Vec<_> = bundle.names().iter().filter(|name| in_go_package(name)).collect();
+    let file = files.iter().find(|file| declares(Language::Go, bundle, file, symbol)).or(files.first())?;
+    Some(Entry { file: file.to_string(), symbol: symbol.into() })
+}
+
+pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Entry> {
+    let sources = sources(language, bundle);
+    let existing = |stem: &str| with_extensions(language, stem).find(|file| bundle.contains(file));
+    let declared = |file: &str, symbol: &str| declares(language, bundle, file, symbol);
+    let entry = |file: &str, symbol: &str| Entry { file: file.into(), symbol: symbol.into() };
+
+    let usual: Vec<String> = USUAL_STEMS.into_iter().filter_map(existing).collect();
+    let declaring = || {
+        let mut likeliest_first = usual.iter().map(String::as_str).chain(sources.iter().copied());
+        likeliest_first.find(|file| declared(file, word)).map(|file| entry(file, word))
+    };
+    let named = || {
+        let file = existing(word)?;
+        let fallback = match language {
+            Language::Php if declared(&file, default_entrypoint(language)) => default_entrypoint(language),
+            _ => default_symbol(language),
+        };
+        Some(entry(&file, if declared(&file, word) { word } else { fallback }))
+    };
+    let obvious = || {
+        let file = if let [only] = sources[..] { only } else { usual.first()?.as_str() };
+        let is_script = language == Language::Php && word == default_entrypoint(language);
+        Some(entry(file, if is_script { "" } else { word }))
+    };
+    match language {
+        Language::Go => go_entry(bundle, word),
+        Language::Nodejs => {
+            named().or_else(|| package_main(bundle).map(|file| entry(&file, word))).or_else(obvious).or_else(declaring)
+        }
+        // Fission reads a bare word as a function of main.py.
+        Language::Python if declared("main.py", word) => Some(entry("main.py", word)),
+        Language::Python => {
+            named().or_else(|| existing("main").map(|file| entry(&file, word))).or_else(declaring).or_else(obvious)
+        }
+        Language::Php | Language::Ruby => declaring().or_else(named).or_else(obvious),
+    }
+}
+
+fn package_main(bundle: &Bundle) -> Option<String> {
+    let package: serde_json::Value = serde_json::from_slice(&text(bundle, "package.json")?).ok()?;
+    let main = package["main"].as_str()?.trim_start_matches("./");
+    files_of(Language::Nodejs, main).into_iter().find(|file| bundle.contains(file))
+}
+
+fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
+    bundle.size_of(file).filter(|size| *size <= SCAN_LIMIT)?;
+    let bytes = bundle.read(file).ok()?;
+    Some(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
+fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
+    /// In each pattern, `NAME` captures a declared name.
+    fn pattern(source: &str) -> Regex {
+        let source = format!("(?m-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));
+        Regex::new(&source).expect("the patterns are fixed")
+    }
+    static NODE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"exports\.NAME\s*=|export\s+(?:async\s+)?(?:function|const|let|var)\s+NAME",
+            r"|(?:export|module\.exports\s*=)\s*\{\s*(?:async\s+)?NAME",
+        ))
+    });
+    static PYTHON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:async\s+)?def\s+NAME|^NAME\s*="));
+    static GO: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:func|var)\s+NAME"));
+    static PHP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i:(?:^|[;{}]|<\?php|\*/)\s*function)[\s&]+NAME\s*\("));
+    static RUBY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|;)\s*def\s+NAME"));
+
+    // Most files do not hold the word at all, and then no pattern has to be compiled.
+    let fold = |bytes: &[u8]| if language == Language::Php { bytes.to_ascii_lowercase() } else { bytes.to_vec() };
+    let symbol = fold(symbol.as_bytes());
+    let Some(text) = text(bundle, file).map(|text| fold(&text)) else { return false };
+    if symbol.is_empty() || !text.windows(symbol.len()).any(|window| window == symbol) {
+        return false;
+    }
+    let pattern: &Regex = match language {
+        Language::Nodejs => &NODE,
+        Language::Python => &PYTHON,
+        Language::Go => &GO,
+        Language::Php => &PHP,
+        Language::Ruby => &RUBY,
+    };
+    pattern.captures_iter(&text).any(|found| found.iter().skip(1).flatten().any(|name| name.as_bytes() == symbol))
+}
