@@ -1,7 +1,30 @@
 //! The values that users give us, each checked once, where it is parsed.
 
+mod env_vars;
 mod language;
+mod method;
+mod name;
 mod quota;
+mod route;
+mod ttl;
+mod words;
 
+pub use env_vars::EnvVars;
 pub use language::Language;
-pub use quota::{Quotas, Resource, bytes as parse_size};
+pub use method::Method;
+pub use name::{FunctionName, Name, ObjectName, random_suffix};
+pub use quota::{Quotas, Resource, bytes as parse_size, cpu as parse_cpu};
+pub use route::{Captures, Route, Subpath};
+pub use ttl::Ttl;
+pub use words::{HandlerStyle, SourceType};
+
+pub(crate) fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The settings of every property test: the same cases on each run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -83,7 +83,8 @@ impl Resource {
     }
 }
 
-fn cpu(quantity: &str) -> Result<u64, String> {
+/// Reads a CPU setting, such as `500m`.
+pub fn cpu(quantity: &str) -> Result<u64, String> {
     Resource::LimitsCpu.parse(quantity)
 }
 
