@@ -1,1 +1,5 @@
-//! Fission on Kubernetes.
+//! The engine that keeps functions in Kubernetes and runs them on Fission.
+
+mod settings;
+
+pub use settings::{FissionSettings, Tenancy};
