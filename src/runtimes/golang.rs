@@ -1,0 +1,110 @@
+//! Go's worker and adapter, which are compiled into the user's own `package main`.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::RESERVED_PREFIX;
+
+/// What `go build` is to make of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GoTarget {
+    /// A program that is a local worker.
+    Worker,
+    /// A plugin for Fission's Go server.
+    Plugin,
+}
+
+/// The files to put beside the user's before `go build`, for the handler named `symbol`.
+pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
+    let way_in = match target {
+        GoTarget::Worker => include_str!("go/worker.go").replace(" && !adapter", ""),
+        GoTarget::Plugin => include_str!("go/adapter.go").replace(" && adapter", ""),
+    };
+    // Anything but a name would be compiled as code; this way it is reported as undefined.
+    let symbol = symbol.replace(|c: char| !c.is_alphanumeric(), "_");
+    let entry = with_private_names(include_str!("go/entry.go")).replace("Handler", &symbol);
+    [
+        ("entry", entry),
+        ("frames", with_private_names(include_str!("go/frames.go"))),
+        (
+            "function",
+            with_private_names(include_str!("go/function.go")),
+        ),
+        ("serve", with_private_names(&way_in)),
+        ("start", with_private_names(include_str!("go/start.go"))),
+    ]
+    .into_iter()
+    .map(|(name, text)| (format!("{RESERVED_PREFIX}-{name}.go"), text))
+    .collect()
+}
+
+/// One of the user's top-level files as it must be compiled, each line keeping its number: a
+/// shebang becomes a comment, and a `func main` gives way to the worker's.
+pub fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
+    static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A\u{feff}?#!"));
+    // Comments and literals are matched too, so that a `func main` inside one is passed over.
+    static MAIN: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#,
+        )
+    });
+
+    let mut text = SHEBANG.replace(text, "//");
+    if target == GoTarget::Worker {
+        let main = MAIN.captures_iter(&text).find_map(|found| found.get(1));
+        if let Some(name) = main.map(|name| name.range()) {
+            text.to_mut().replace_range(name, "_");
+        }
+    }
+    text
+}
+
+/// Renames a file's imports and its `shim…` declarations, either of which would clash with a
+/// top-level name of the user's, such as `var log`.
+fn with_private_names(source: &str) -> String {
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?m)^(\t|import )("(?:\w+/)*(\w+)")$"#));
+
+    let imports = IMPORT.captures_iter(source);
+    let mut names: Vec<_> = imports.map(|import| format!(r"{}\.", &import[3])).collect();
+    names.push("shim".to_owned());
+    let names = names.join("|");
+    let strings_and_uses = regex(&format!(r#""[^"\n]*"|(?-u:\b)({names})[A-Z]"#));
+    let renamed = strings_and_uses.replace_all(source, |found: &Captures| {
+        let prefix = if found.get(1).is_some() { "_0" } else { "" };
+        format!("{prefix}{}", &found[0])
+    });
+    IMPORT.replace_all(&renamed, "${1}_0$3 $2").into_owned()
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is our own")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_real_main_gives_way() {
+        let source = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc main() {}\n";
+        let expected = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc _() {}\n";
+        assert_eq!(go_source(source, GoTarget::Worker), expected);
+        assert_eq!(go_source(source, GoTarget::Plugin), source);
+    }
+
+    #[test]
+    fn a_shebang_becomes_a_comment() {
+        let source = "\u{feff}#!/usr/bin/env gorun\r\npackage main";
+        let expected = "///usr/bin/env gorun\r\npackage main";
+        assert_eq!(go_source(source, GoTarget::Plugin), expected);
+    }
+
+    #[test]
+    fn a_symbol_is_never_code() {
+        let files = go_files("nil }; func init() {", GoTarget::Worker);
+        assert!(files.iter().all(|(_, text)| !text.contains("func init")));
+    }
+}

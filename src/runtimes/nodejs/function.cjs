@@ -1,0 +1,188 @@
+// The calling rules: loads a user's handler, and answers calls with it, one at a time.
+"use strict";
+
+const { checkSize, errorAnswer, isStream, okAnswer } = require("./answers.cjs");
+const { importHandler } = require("./modules.cjs");
+const { BadRequest, Request, parseEvent } = require("./request.cjs");
+
+/** @import { Answer, CallHead, Config } from "./frames.cjs" */
+/** @import { Response } from "./response.cjs" */
+/** @typedef {(headText: string, body: Buffer, done: (answer: Answer) => void) => void} Serve */
+
+// An answer this small is within any limit, so the call's head need not be parsed for it.
+const SMALL_ANSWER = 1024;
+const RESULT_FIELDS = ["status", "body", "headers"];
+
+/** One call, from the request to its single answer. */
+class Call {
+  startedAt = Date.now();
+  /** @type {CallHead | undefined} */
+  #head;
+  /** @type {Request | undefined} */
+  #request;
+  /** @type {Response | undefined} */
+  #response;
+
+  /**
+   * @param {string} root
+   * @param {string} headText
+   * @param {Buffer} body
+   * @param {(answer: Answer) => void} done
+   */
+  constructor(root, headText, body, done) {
+    this.root = root;
+    this.headText = headText;
+    this.body = body;
+    this.done = done;
+    this.answered = false;
+  }
+
+  /** @returns {CallHead} */
+  get head() {
+    return (this.#head ??= JSON.parse(this.headText));
+  }
+
+  get request() {
+    return (this.#request ??= new Request(this.head, this.body));
+  }
+
+  get response() {
+    return (this.#response ??= new (require("./response.cjs").Response)(
+      this.head.max_response_bytes,
+      (answer) => this.#finish(answer),
+      (error) => this.fail(error),
+    ));
+  }
+
+  /** @type {(result: any, eventStyle: boolean) => void} */
+  returned(result, eventStyle) {
+    if (describesResponse(result, eventStyle)) this.send(result.status, result.body, result.headers);
+    else this.send(undefined, result);
+  }
+
+  /** @type {(status: number | undefined, body: unknown, headers?: Record<string, any>) => void} */
+  send(status, body, headers) {
+    if (this.answered || this.#response?.headersSent || this.#response?.writableEnded) return;
+    try {
+      if (this.#response || headers || (status ?? 200) !== 200 || isStream(body)) {
+        const { response } = this;
+        response.status(status ?? response.statusCode).set(headers ?? {});
+        response.send(body);
+        return;
+      }
+      const answer = okAnswer(body);
+      const size = Buffer.byteLength(answer.body);
+      const tooLarge = size > SMALL_ANSWER && checkSize(size, this.head.max_response_bytes);
+      if (tooLarge) throw tooLarge;
+      this.#finish(answer);
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  /** @param {unknown} error */
+  fail(error) {
+    if (this.answered) console.error(error);
+    else if (error instanceof BadRequest) this.send(400, { error: error.message });
+    else this.#finish(errorAnswer(error, this.root));
+  }
+
+  /** @param {Answer} answer */
+  #finish(answer) {
+    if (this.answered) return;
+    this.answered = true;
+    this.done(answer);
+  }
+}
+
+/** The handler's view of its call. */
+class Context {
+  #call;
+
+  /**
+   * @param {Call} call
+   * @param {string} functionName
+   */
+  constructor(call, functionName) {
+    this.#call = call;
+    this.functionName = functionName;
+  }
+
+  get request() {
+    return this.#call.request;
+  }
+
+  get response() {
+    return this.#call.response;
+  }
+
+  get requestId() {
+    return this.#call.head.id;
+  }
+
+  getRemainingTimeInMillis() {
+    return Math.max(0, this.#call.startedAt + this.#call.head.timeout_ms - Date.now());
+  }
+}
+
+/**
+ * Whether a result is `{status, body, headers}`, rather than data to send as JSON.
+ * @type {(result: any, eventStyle: boolean) => boolean}
+ */
+function describesResponse(result, eventStyle) {
+  if (typeof result !== "object" || result === null) return false;
+  const hasStatus = typeof result.status === "number";
+  if (hasStatus && !eventStyle) return true;
+  return (
+    (hasStatus || (result.status === undefined && "body" in result)) &&
+    Object.keys(result).every((key) => RESULT_FIELDS.includes(key))
+  );
+}
+
+/** @type {(handler: Function, call: Call, context: Context, eventStyle: boolean) => void} */
+function invoke(handler, call, context, eventStyle) {
+  const usesCallback = !eventStyle && handler.length >= 2;
+  let result;
+  if (eventStyle) result = handler(parseEvent(call.body), context);
+  else if (usesCallback) result = handler(context, call.send.bind(call));
+  else result = handler(context);
+
+  if (typeof result?.then === "function") {
+    result.then(
+      (/** @type {any} */ value) => {
+        // An async handler that ignores its callback and returns data would otherwise hang.
+        const isData = typeof value === "string" || value?.constructor === Object;
+        if (!usesCallback || isData) call.returned(value, eventStyle);
+      },
+      (/** @type {unknown} */ error) => call.fail(error),
+    );
+  } else if (!usesCallback) {
+    call.returned(result, eventStyle);
+  }
+}
+
+/** @type {(config: Config, root: string) => Promise<Serve>} */
+async function load(config, root) {
+  /** @type {Call | undefined} */
+  let current;
+  process.on("uncaughtException", (error) => (current ? current.fail(error) : console.error(error)));
+  const eventStyle = config.handler_style === "event";
+  try {
+    Object.assign(process.env, config.env);
+    process.chdir(root);
+    const handler = await importHandler(root, config.file, config.symbol);
+    return (headText, body, done) => {
+      const call = (current = new Call(root, headText, body, done));
+      try {
+        invoke(handler, call, new Context(call, config.function_name), eventStyle);
+      } catch (error) {
+        call.fail(error);
+      }
+    };
+  } catch (error) {
+    const failure = errorAnswer(error, root);
+    return (_headText, _body, done) => done(failure);
+  }
+}
+
+module.exports = { load };

@@ -1,0 +1,93 @@
+// Imports the user's code, whether it is CommonJS or an ES module, on any supported Node.
+"use strict";
+
+const fs = require("node:fs");
+const Module = require("node:module");
+const path = require("node:path");
+const { pathToFileURL } = require("node:url");
+const vm = require("node:vm");
+const { HandlerError } = require("./answers.cjs");
+
+const ESM_SYNTAX = /import statement|token 'export'|'import\.meta'|await is only valid/;
+
+// Older Nodes take a `.js` file for CommonJS unless a package.json says otherwise.
+const DETECT_MODULES = `
+  import { readFileSync } from "node:fs";
+  import { compileFunction } from "node:vm";
+  export function load(url, context, next) {
+    if (url.startsWith("file:") && url.endsWith(".js")) {
+      try {
+        compileFunction(readFileSync(new URL(url), "utf8").replace(/^\\uFEFF?#!/, "//"));
+      } catch (error) {
+        if (${ESM_SYNTAX}.test(error.message)) return next(url, { ...context, format: "module" });
+      }
+    }
+    return next(url, context);
+  }`;
+
+// Node leaves a byte order mark in CommonJS source, where it would hide a shebang.
+const prototype = /** @type {any} */ (Module.prototype);
+const compile = prototype._compile;
+prototype._compile = function (/** @type {string} */ source, /** @type {unknown[]} */ ...rest) {
+  return compile.call(this, source.replace(/^\uFEFF/, ""), ...rest);
+};
+
+/** @type {(root: string, file: string, symbol: string) => Promise<Function>} */
+async function importHandler(root, file, symbol) {
+  const entry = path.join(root, file);
+  if (!fs.existsSync(entry)) throw new HandlerError(`the entrypoint's file ${file} is missing`);
+  let exported;
+  try {
+    exported = await importEither(entry);
+  } catch (error) {
+    throw withPlace(error);
+  }
+  const candidates = symbol
+    ? [exported?.[symbol], exported?.default?.[symbol]]
+    : [exported, exported?.default, exported?.default?.default];
+  const handler = candidates.find((candidate) => typeof candidate === "function");
+  if (handler) return handler;
+  const wanted = symbol ? `a function named ${symbol}` : "a function as its default export";
+  const names = Object.keys(exported ?? {}).join(", ") || "nothing";
+  throw new HandlerError(`${file} does not export ${wanted}; it exports ${names}`);
+}
+
+/** @type {(entry: string) => Promise<any>} */
+async function importEither(entry) {
+  try {
+    // Several times quicker than `import`.
+    if (!entry.endsWith(".mjs")) return require(entry);
+  } catch (error) {
+    const { code, message } = Object(error);
+    if (error instanceof SyntaxError && ESM_SYNTAX.test(message)) {
+      Module.register?.(`data:text/javascript,${encodeURIComponent(DETECT_MODULES)}`);
+    } else if (code !== "ERR_REQUIRE_ESM" && code !== "ERR_REQUIRE_ASYNC_MODULE") {
+      throw error;
+    }
+  }
+  return import(pathToFileURL(entry).href);
+}
+
+/**
+ * Adds the file and line that Node leaves out of the stack of an ES module's load error.
+ * @type {(error: any) => unknown}
+ */
+function withPlace(error) {
+  const missing = /^Cannot find \w+ '(.+)' imported from (.+)/.exec(error?.message);
+  if (missing && fs.existsSync(missing[2])) {
+    const lines = fs.readFileSync(missing[2], "utf8").split("\n");
+    const name = path.basename(missing[1]);
+    const index = lines.findIndex((line) => /\b(import|from)\b/.test(line) && line.includes(name));
+    if (index >= 0) error.stack += `\n    at ${missing[2]}:${index + 1}`;
+  } else if (error instanceof SyntaxError && error.stack?.startsWith("SyntaxError")) {
+    try {
+      // Node keeps the place aside, and writes it into an error that leaves a script.
+      vm.runInNewContext("throw error", { error }, { filename: __filename });
+    } catch {
+      return error;
+    }
+  }
+  return error;
+}
+
+module.exports = { importHandler };

@@ -1,0 +1,147 @@
+// What a handler is given: a stand-in for Express's request. Nothing is parsed until it is read.
+"use strict";
+
+const querystring = require("node:querystring");
+
+/** @import { CallHead } from "./frames.cjs" */
+/** @import { Readable } from "node:stream" */
+
+/** The caller's mistake: answered with 400, as Express's body parser would. */
+class BadRequest extends Error {}
+
+/** @type {(body: Buffer) => string} */
+function bodyText(body) {
+  const text = body.toString();
+  return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
+}
+
+/** @type {(text: string, otherwise: (text: string) => unknown) => unknown} */
+function parseJson(text, otherwise) {
+  try {
+    return text ? JSON.parse(text) : {};
+  } catch {
+    return otherwise(text);
+  }
+}
+
+/** @type {(body: Buffer) => unknown} */
+const parseEvent = (body) => (body.length ? parseJson(bodyText(body), String) : {});
+
+/** @type {(body: Buffer, type: string) => unknown} */
+function parseBody(body, type) {
+  if (type === "application/json" || type.endsWith("+json")) {
+    return parseJson(bodyText(body), () => {
+      throw new BadRequest("the request's body is not valid JSON");
+    });
+  }
+  if (type === "application/x-www-form-urlencoded") {
+    // `curl -d` labels JSON as a form.
+    const text = bodyText(body);
+    return /^\s*[[{]/.test(text) ? parseJson(text, querystring.parse) : querystring.parse(text);
+  }
+  if (type.startsWith("text/")) return bodyText(body);
+  return type === "application/octet-stream" ? body : undefined;
+}
+
+/** @type {(pairs: [string, string][]) => Record<string, string>} */
+function joinHeaders(pairs) {
+  /** @type {Record<string, string>} */
+  const headers = {};
+  for (const [name, value] of pairs) {
+    const separator = name === "cookie" ? "; " : ", ";
+    headers[name] = Object.hasOwn(headers, name) ? headers[name] + separator + value : value;
+  }
+  return headers;
+}
+
+class Request {
+  #head;
+  /** @type {Record<string, string> | undefined} */
+  #headers;
+  /** @type {querystring.ParsedUrlQuery | undefined} */
+  #query;
+  /** @type {unknown} */
+  #body;
+  /** @type {Readable | undefined} */
+  #stream;
+
+  /**
+   * @param {CallHead} head
+   * @param {Buffer} rawBody
+   */
+  constructor(head, rawBody) {
+    this.#head = head;
+    this.method = head.method;
+    this.path = head.path;
+    this.url = head.query ? `${head.path}?${head.query}` : head.path;
+    this.originalUrl = this.url;
+    this.params = head.params;
+    this.rawBody = rawBody;
+  }
+
+  get headers() {
+    return (this.#headers ??= joinHeaders(this.#head.headers));
+  }
+
+  get query() {
+    return (this.#query ??= querystring.parse(this.#head.query));
+  }
+
+  get body() {
+    return (this.#body ??= parseBody(this.rawBody, this.#mediaType));
+  }
+
+  set body(value) {
+    this.#body = value;
+  }
+
+  get hostname() {
+    return this.get("host")?.replace(/:\d+$/, "");
+  }
+
+  get protocol() {
+    return this.get("x-forwarded-proto") ?? "http";
+  }
+
+  /** @param {string} name */
+  get(name) {
+    const key = name.toLowerCase();
+    return Object.hasOwn(this.headers, key) ? this.headers[key] : undefined;
+  }
+
+  /** @param {string} name */
+  header(name) {
+    return this.get(name);
+  }
+
+  /** @param {string} type such as `json`, `text/*` or `text/html` */
+  is(type) {
+    const [kind, subtype] = this.#mediaType.split("/");
+    return [this.#mediaType, `${kind}/*`, kind, subtype].includes(type) && type;
+  }
+
+  /** @type {(event: string, listener: (...values: unknown[]) => void) => this} */
+  on(event, listener) {
+    this.#readable.on(event, listener);
+    return this;
+  }
+
+  /** @param {NodeJS.WritableStream} destination */
+  pipe(destination) {
+    return this.#readable.pipe(destination);
+  }
+
+  [Symbol.asyncIterator]() {
+    return this.#readable[Symbol.asyncIterator]();
+  }
+
+  get #mediaType() {
+    return (this.get("content-type") ?? "").split(";")[0].trim().toLowerCase();
+  }
+
+  get #readable() {
+    return (this.#stream ??= require("node:stream").Readable.from(this.rawBody));
+  }
+}
+
+module.exports = { BadRequest, Request, parseEvent };

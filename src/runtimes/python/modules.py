@@ -1,0 +1,126 @@
+"""Imports the user's code, so that its modules win without displacing the standard library's."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import os
+import sys
+from importlib.machinery import PathFinder, all_suffixes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# A user's `random.py` is imported as `_function.random`, and only for the user's own files.
+ALIAS = "_function"
+STANDARD_PATH = [
+    folder
+    for folder in sys.path
+    if folder.startswith(os.path.dirname(os.__file__)) and "-packages" not in folder
+]
+
+
+def add_to_path(root: str, file: str) -> None:
+    """Makes the modules in `root`, and those beside the entrypoint's `file`, importable."""
+    entry_folder = os.path.dirname(os.path.join(root, file))
+    folders = list(dict.fromkeys([root, entry_folder]))
+    libraries = [folder for folder in sys.path if folder not in STANDARD_PATH + folders]
+    sys.path[:] = STANDARD_PATH + folders + libraries
+
+    names = {name for folder in folders for name in _module_names(folder)}
+    shadowing = set(filter(_is_standard, names))
+    _forget(names - shadowing)
+    alias = sys.modules[ALIAS] = type(sys)(ALIAS)
+    alias.__path__ = folders
+    if shadowing:
+        _redirect_imports(root, shadowing)
+
+
+def import_entry(file: str) -> ModuleType:
+    parts = os.path.splitext(file)[0].split("/")
+    if any("." in part for part in parts):
+        parts = parts[-1:]
+    if _is_standard(parts[0]):
+        parts.insert(0, ALIAS)
+    return importlib.import_module(".".join(parts))
+
+
+def _is_standard(name: str) -> bool:
+    return name in sys.builtin_module_names or bool(PathFinder.find_spec(name, STANDARD_PATH))
+
+
+def _module_names(folder: str) -> list[str]:
+    return [
+        name.partition(".")[0]
+        for name in os.listdir(folder)
+        if not name.startswith("__")
+        and (name.endswith(tuple(all_suffixes())) or os.path.isfile(f"{folder}/{name}/__init__.py"))
+    ]
+
+
+def _forget(names: set[str]) -> None:
+    """Drops libraries that Fission's server has imported and the user has another copy of."""
+    for loaded in list(sys.modules):
+        if loaded.partition(".")[0] in names:
+            del sys.modules[loaded]
+
+
+def _redirect_imports(root: str, names: set[str]) -> None:
+    standard_import = builtins.__import__
+
+    def redirecting_import(
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        importer = globals or {}
+        if (
+            level == 0
+            and top in names
+            and str(importer.get("__file__")).startswith(root + "/")
+            # A `calendar.py` that says `import calendar` means the standard one.
+            and importer.get("__name__") != f"{ALIAS}.{name}"
+            and importer.get("__package__") != __package__
+        ):
+            module = standard_import(f"{ALIAS}.{name}", globals, locals, fromlist or ())
+            return module if fromlist else sys.modules[f"{ALIAS}.{top}"]
+        return standard_import(name, globals, locals, fromlist or (), level)
+
+    builtins.__import__ = redirecting_import
+
+
+def when_imported(name: str, action: Callable[[], object]) -> None:
+    """Runs `action` as soon as anything has imported the top-level module `name`."""
+    if name in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, _ImportWatch(name, action))
+
+
+class _ImportWatch:
+    def __init__(self, name: str, action: Callable[[], object]) -> None:
+        self._name = name
+        self._action = action
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == self._name else None
+        if spec is None or spec.loader is None:
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_then_act(module: ModuleType) -> None:
+            execute(module)
+            self._action()
+
+        loader.exec_module = execute_then_act
+        return spec

@@ -1,0 +1,60 @@
+"""The local worker: serves one function over the socket on descriptor 3."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from os import read, write
+
+from .frames import LENGTHS, pack, to_json, unpack
+from .function import Function
+
+SOCKET = 3
+READ_SIZE = 65536
+
+
+def serve() -> None:
+    os.set_inheritable(SOCKET, False)
+    if libraries := os.environ.pop("CONSOLE_LIBRARIES", None):
+        sys.path.insert(0, libraries)
+    stdout, stderr = sys.stdout, sys.stderr
+    # By the line, so that what a call printed survives its being killed.
+    stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    write(SOCKET, pack({"ready": True}))
+
+    # The first call may be right behind this frame, so nothing is read ahead.
+    lengths = _read_up_to(b"", LENGTHS.size)
+    load = json.loads(unpack(_read_up_to(lengths, LENGTHS.size + sum(LENGTHS.unpack(lengths))))[0])
+    call = Function(load["load"], os.path.realpath(load["root"])).call
+
+    last_head, encoded_head = None, b""
+    while True:
+        frame = read(SOCKET, READ_SIZE)
+        if len(frame) < 8:
+            frame = _read_up_to(frame, 8)
+        head_size, body_size = LENGTHS.unpack_from(frame)
+        body_start = 8 + head_size
+        if len(frame) < body_start + body_size:
+            frame = _read_up_to(frame, body_start + body_size)
+
+        head, body = call(frame[8:body_start], frame[body_start:])
+
+        stdout.flush()
+        stderr.flush()
+        if head is not last_head:
+            last_head, encoded_head = head, to_json(head).encode()
+        frame = LENGTHS.pack(len(encoded_head), len(body)) + encoded_head + body
+        sent = write(SOCKET, frame)
+        while sent < len(frame):
+            sent += write(SOCKET, memoryview(frame)[sent:])
+
+
+def _read_up_to(start: bytes, size: int) -> bytes:
+    data = bytearray(start)
+    while len(data) < size:
+        chunk = read(SOCKET, min(size - len(data), 16 * READ_SIZE))
+        if not chunk:
+            os._exit(0)  # At once: a thread that the function left must not keep us alive.
+        data += chunk
+    return bytes(data)
