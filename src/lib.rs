@@ -10,4 +10,5 @@ pub mod model;
 pub mod outbound;
 pub mod records;
 pub mod runtimes;
+mod sql;
 pub mod translate;

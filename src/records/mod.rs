@@ -1,1 +1,165 @@
-//! What Fission has no object for: versions, call history and jobs.
+//! What Fission has no object for: versions, call history and jobs. They live in SQL and an object store, the same on
+//! both engines. Everything is found by its tenant and its function's id. `docs/storage.md` describes the formats.
+
+mod backlog;
+mod bucket;
+mod files;
+mod history;
+mod installs;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod versions;
+
+use std::{path::Path, str::FromStr, sync::Arc, time::Duration};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+pub use history::{Entry, Invocation, LastRun, Source};
+pub use settings::RecordsSettings;
+pub use versions::{NewVersion, Version, VersionStatus};
+
+use crate::auth::Tenant;
+use crate::engine::Check;
+use crate::error::{Error, Result, quoted};
+use crate::sql::{Database, Migrations, Transaction, args};
+
+const MIGRATIONS: Migrations = &[include_str!("schema.sql")];
+const TIDY_EVERY: Duration = Duration::from_secs(30);
+/// Longer than any call or build that was under way when its function was deleted.
+const DELETION_REMEMBERED: TimeDelta = TimeDelta::days(1);
+
+#[derive(Clone)]
+pub struct Records(Arc<Inner>);
+
+struct Inner {
+    settings: RecordsSettings,
+    database: Database,
+    bucket: bucket::Bucket,
+    backlog: Mutex<backlog::Backlog>,
+    discarded: Notify,
+}
+
+/// A part of a list that runs from the newest to the oldest.
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub limit: u32,
+    /// The last item of the page before.
+    pub before: Option<String>,
+}
+
+impl Page {
+    fn before<T: FromStr>(&self, expected: &str) -> Result<Option<T>> {
+        let invalid = |text| Error::invalid(format!("before must be {expected}, not {}", quoted(text)));
+        self.before.as_deref().map(|text| text.parse().map_err(|_| invalid(text))).transpose()
+    }
+}
+
+/// The tenant's name in the `/v1` API and in the object store.
+pub fn v1_namespace(tenant: &Tenant) -> String {
+    format!("sless-{}", tenant.digits())
+}
+
+impl Records {
+    /// Succeeds while PostgreSQL or S3 is down.
+    pub async fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
+        let bucket = bucket::Bucket::open(settings, data_dir)?;
+        let database = match settings.database_url.as_ref().map(|url| url.0.trim()) {
+            None => Database::sqlite(&data_dir.join("records.db"), MIGRATIONS).await?,
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Database::postgres(url, MIGRATIONS).await?
+            }
+            Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
+        };
+        let backlog = Mutex::new(backlog::Backlog::new(settings.calls_kept, settings.failures_kept));
+        Ok(Self(Arc::new(Inner { settings: settings.clone(), database, bucket, backlog, discarded: Notify::new() })))
+    }
+
+    /// Writes history and deletes unwanted files, until this future is dropped.
+    pub async fn run(&self) {
+        let tidy = async {
+            loop {
+                // A failure has been logged, and the next round tries again.
+                self.tidy().await.ok();
+                tokio::time::timeout(TIDY_EVERY, self.0.discarded.notified()).await.ok();
+            }
+        };
+        tokio::join!(self.write_history(), tidy);
+    }
+
+    async fn tidy(&self) -> Result<()> {
+        self.delete_discarded().await?;
+        let sql = "DELETE FROM functions WHERE deleted_at < $1";
+        self.0.database.execute(sql, args![Utc::now() - DELETION_REMEMBERED]).await.map(drop)
+    }
+
+    /// Removes a function's versions, history and jobs for good: its id takes no new ones. The files follow shortly.
+    pub async fn forget(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        erase(&mut transaction, tenant, id).await?;
+        self.commit_discards(transaction).await
+    }
+
+    /// Also deletes the files before it returns, since the operator's command has no background.
+    pub async fn forget_tenant(&self, tenant: &Tenant) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        self.0.backlog.lock().take(tenant);
+        let sql = "SELECT id FROM functions WHERE namespace = $1 AND deleted_at IS NULL";
+        for (id,) in transaction.all::<(String,)>(sql, args![tenant]).await? {
+            erase(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;
+        }
+        transaction.execute("DELETE FROM installs WHERE namespace = $1", args![tenant]).await?;
+        transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
+        transaction.commit().await?;
+        self.delete_discarded().await
+    }
+
+    /// The namespace and id of each function whose first record is older than this.
+    pub async fn known_functions(&self, older_than: DateTime<Utc>) -> Result<Vec<(String, Uuid)>> {
+        let sql = "SELECT namespace, id FROM functions WHERE deleted_at IS NULL AND created_at < $1 ORDER BY namespace";
+        let rows: Vec<(String, String)> = self.0.database.all(sql, args![older_than]).await?;
+        rows.into_iter().map(|(namespace, id)| Ok((namespace, id.parse().map_err(Error::internal)?))).collect()
+    }
+
+    pub async fn status(&self) -> Vec<Check> {
+        let Inner { database, bucket, .. } = &*self.0;
+        let check = |name: &str, kind: &str, result: Result<()>| Check {
+            name: name.into(),
+            ok: result.is_ok(),
+            detail: result.map_or_else(|error| error.message, |()| kind.into()),
+        };
+        let (rows, files) =
+            tokio::join!(database.all::<(i64,)>("SELECT version FROM migrations", args![]), bucket.probe());
+        let kind = if database.is_shared() { "PostgreSQL" } else { "SQLite" };
+        vec![check("database", kind, rows.map(drop)), check("object store", bucket.kind(), files)]
+    }
+}
+
+/// Notes that a function has records. False if it was deleted, and must get no more.
+async fn enrol(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<bool> {
+    let sql = "SELECT deleted_at FROM functions WHERE namespace = $1 AND id = $2";
+    if let Some((deleted_at,)) = transaction.first::<(Option<i64>,)>(sql, args![tenant, id]).await? {
+        return Ok(deleted_at.is_none());
+    }
+    let sql = "INSERT INTO functions (namespace, id, created_at) VALUES ($1, $2, $3)";
+    transaction.execute(sql, args![tenant, id, Utc::now()]).await?;
+    Ok(true)
+}
+
+async fn erase(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
+    let sql = "INSERT INTO functions (namespace, id, created_at, deleted_at) VALUES ($1, $2, $3, $3)
+               ON CONFLICT (namespace, id) DO UPDATE SET deleted_at = $3";
+    transaction.execute(sql, args![tenant, id, Utc::now()]).await?;
+    let sql = "SELECT number FROM versions WHERE namespace = $1 AND function_id = $2";
+    for (number,) in transaction.all::<(i64,)>(sql, args![tenant, id]).await? {
+        versions::remove(transaction, tenant, id, number as u32).await?;
+    }
+    for table in ["invocations", "last_runs", "jobs", "tasks"] {
+        let sql = format!("DELETE FROM {table} WHERE namespace = $1 AND function_id = $2");
+        transaction.execute(sqlx::AssertSqlSafe(sql), args![tenant, id]).await?;
+    }
+    Ok(())
+}

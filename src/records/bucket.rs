@@ -1,0 +1,123 @@
+//! The object store: a folder, or S3.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
+use object_store::{aws::AmazonS3Builder, local::LocalFileSystem, prefix::PrefixStore};
+
+use super::RecordsSettings;
+use crate::code::Blob;
+use crate::error::{Error, Result};
+
+/// The smallest part that S3 takes, and so the most that an upload holds in memory at a time.
+const PART: usize = 5 << 20;
+
+pub struct Bucket {
+    store: Box<dyn ObjectStore>,
+    /// `None` for S3.
+    folder: Option<PathBuf>,
+}
+
+impl Bucket {
+    pub fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
+        if let Some(url) = &settings.object_store_url {
+            return Ok(Self { store: s3(url, settings)?, folder: None });
+        }
+        let folder = data_dir.join("objects");
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        made.with_context(|| format!("cannot make {}", folder.display()))?;
+        let store = LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true).with_automatic_cleanup(true);
+        Ok(Self { store: Box::new(store), folder: Some(folder) })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.folder.is_some() { "a folder" } else { "S3" }
+    }
+
+    pub async fn put(&self, path: &str, blob: &Blob) -> Result<()> {
+        let path = path.into();
+        if blob.size() <= PART as u64 {
+            return self.store.put(&path, blob.to_bytes()?.into()).await.map(drop).map_err(failure);
+        }
+        let upload = self.store.put_multipart(&path).await.map_err(failure)?;
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART);
+        let mut chunks = std::pin::pin!(blob.stream());
+        while let Some(chunk) = chunks.next().await {
+            if let Err(error) = upload.wait_for_capacity(1).await {
+                upload.abort().await.ok();
+                return Err(failure(error));
+            }
+            upload.put(chunk?);
+        }
+        upload.finish().await.map(drop).map_err(failure)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Blob>> {
+        match self.store.get(&path.into()).await {
+            Ok(found) => Blob::collect(found.into_stream().map_err(failure), "a file", u64::MAX).await.map(Some),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(failure(error)),
+        }
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        if let Some(folder) = &self.folder {
+            // Where the folder store stages a write, which a crash may have cut short.
+            tokio::fs::remove_file(folder.join(format!("{path}#1"))).await.ok();
+        }
+        match self.store.delete(&path.into()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(failure(error)),
+        }
+    }
+
+    /// Lists rather than reads, because a missing bucket and a missing file are both 404.
+    pub async fn probe(&self) -> Result<()> {
+        self.store.list_with_delimiter(Some(&"probe".into())).await.map(drop).map_err(failure)
+    }
+}
+
+fn s3(url: &str, settings: &RecordsSettings) -> anyhow::Result<Box<dyn ObjectStore>> {
+    let place = url.strip_prefix("s3://").unwrap_or_default();
+    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+    ensure!(!bucket.is_empty() && !bucket.contains('@'), "--object-store-url must look like s3://bucket/prefix");
+    // Without keys, the client would ask the cloud's instance metadata service for some.
+    let (Some(endpoint), Some(id), Some(secret)) =
+        (&settings.s3_endpoint, &settings.s3_access_key_id, &settings.s3_secret_access_key)
+    else {
+        anyhow::bail!("--object-store-url also needs --s3-endpoint, --s3-access-key-id and --s3-secret-access-key");
+    };
+    let is_http = url::Url::parse(endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    ensure!(is_http, "--s3-endpoint must look like https://s3.example.com");
+    let client = ClientOptions::new()
+        .with_allow_http(true)
+        .with_connect_timeout(Duration::from_secs(3))
+        .with_read_timeout(Duration::from_secs(15))
+        .with_timeout(Duration::from_secs(300));
+    let store = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_endpoint(endpoint.trim_end_matches('/'))
+        .with_region(&settings.s3_region)
+        .with_access_key_id(id.0.trim())
+        .with_secret_access_key(secret.0.trim())
+        .with_client_options(client)
+        .with_disable_bulk_delete(true)
+        .with_retry(RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(3), ..RetryConfig::default() })
+        .build()?;
+    Ok(Box::new(PrefixStore::new(store, prefix)))
+}
+
+fn failure(error: object_store::Error) -> Error {
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    let error = anyhow::Error::from(error);
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    if causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded)) {
+        return Error::storage_full();
+    }
+    Error::unreachable("the object store", &error)
+}

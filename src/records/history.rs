@@ -1,0 +1,245 @@
+//! Each function's recent calls. They are written behind the call, so the database's health never shows in one.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::backlog::Batch;
+use super::{Page, Records, enrol};
+use crate::auth::Tenant;
+use crate::error::{Code, Result};
+use crate::sql::{Transaction, args, from_json, to_json};
+
+const PAUSE: Duration = Duration::from_millis(200);
+/// While entries push each other out, waiting longer means writing fewer.
+const RACING_PAUSE: Duration = Duration::from_secs(3);
+const ROWS_PER_INSERT: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Invoke,
+    Http,
+    Cron,
+    Job,
+}
+
+/// A call that has ended.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Version 7, so that ids sort by time.
+    pub id: Uuid,
+    pub tenant: Tenant,
+    pub function: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub duration: Duration,
+    pub status: u16,
+    pub source: Source,
+    pub version: Option<u32>,
+    pub cold_start: bool,
+    pub error: Option<String>,
+    pub logs: String,
+    pub trigger: Option<Uuid>,
+}
+
+/// One call of a function.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Invocation {
+    /// The call's `X-Request-Id`.
+    #[schema(value_type = String)]
+    pub id: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub duration_ms: f64,
+    pub status: u16,
+    pub source: Source,
+    pub version: Option<String>,
+    pub cold_start: bool,
+    pub error: Option<String>,
+    /// What the call printed, and its stack trace. Absent from a list of invocations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<String>,
+}
+
+/// A trigger's latest call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LastRun {
+    pub started_at: DateTime<Utc>,
+    pub status: u16,
+    #[schema(value_type = String)]
+    pub invocation_id: Uuid,
+}
+
+impl Entry {
+    pub(super) fn failed(&self) -> bool {
+        self.error.is_some() || self.status >= 500
+    }
+
+    fn outline(&self) -> Invocation {
+        Invocation {
+            id: self.id,
+            started_at: self.started_at.trunc_subsecs(3),
+            duration_ms: self.duration.as_micros() as f64 / 1000.0,
+            status: self.status,
+            source: self.source,
+            version: self.version.map(|number| number.to_string()),
+            cold_start: self.cold_start,
+            error: self.error.clone(),
+            logs: None,
+        }
+    }
+}
+
+impl Records {
+    /// Never blocks and never fails: an entry for which there is no room is counted and dropped.
+    pub fn record(&self, entry: Entry) {
+        self.0.backlog.lock().push(entry);
+    }
+
+    /// Newest first, without logs.
+    pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
+        let before = page.before("an invocation's id")?.unwrap_or(Uuid::max());
+        self.catch_up(tenant).await?;
+        let sql = "SELECT data FROM invocations WHERE namespace = $1 AND function_id = $2 AND id < $3
+                   ORDER BY id DESC LIMIT $4";
+        self.0.database.all(sql, args![tenant, id, before, page.limit]).await?.into_iter().map(from_json).collect()
+    }
+
+    pub async fn invocation(&self, tenant: &Tenant, id: Uuid, call: Uuid) -> Result<Option<Invocation>> {
+        self.catch_up(tenant).await?;
+        let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2 AND id = $3";
+        self.0.database.first(sql, args![tenant, id, call]).await?.map(with_logs).transpose()
+    }
+
+    /// Calls with their logs, in the order in which they ended: the latest ones, or the next ones `after` a call.
+    pub async fn logs(&self, tenant: &Tenant, id: Uuid, after: Option<Uuid>, limit: u32) -> Result<Vec<Invocation>> {
+        self.catch_up(tenant).await?;
+        let database = &self.0.database;
+        let Some(after) = after else {
+            let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2
+                       ORDER BY ended_at DESC, id DESC LIMIT $3";
+            return database.all(sql, args![tenant, id, limit]).await?.into_iter().rev().map(with_logs).collect();
+        };
+        // If that call has left the history, its id still says when it began.
+        let (seconds, nanos) = after.get_timestamp().map_or((0, 0), |time| time.to_unix());
+        let began = DateTime::from_timestamp(seconds as i64, nanos).unwrap_or_default();
+        let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2 AND (ended_at, id) > (
+                       COALESCE((SELECT ended_at FROM invocations WHERE namespace = $1 AND function_id = $2 AND id = $3), $4),
+                       $3)
+                   ORDER BY ended_at, id LIMIT $5";
+        database.all(sql, args![tenant, id, after, began, limit]).await?.into_iter().map(with_logs).collect()
+    }
+
+    /// By the trigger's id.
+    pub async fn last_runs(&self, tenant: &Tenant) -> Result<HashMap<Uuid, LastRun>> {
+        self.catch_up(tenant).await?;
+        let sql = "SELECT trigger_id, data FROM last_runs WHERE namespace = $1";
+        let rows: Vec<(String, String)> = self.0.database.all(sql, args![tenant]).await?;
+        rows.into_iter().map(|(trigger, data)| Ok((trigger.parse().unwrap_or_default(), from_json((data,))?))).collect()
+    }
+
+    /// Writes what waits, as far as the database lets it.
+    pub async fn flush(&self) {
+        let tenants = self.0.backlog.lock().tenants();
+        for tenant in tenants {
+            if self.catch_up(&tenant).await.is_err() {
+                break;
+            }
+        }
+    }
+
+    pub(super) async fn write_history(&self) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            if std::mem::take(&mut self.0.backlog.lock().is_racing) {
+                tokio::time::sleep(RACING_PAUSE).await;
+                self.0.backlog.lock().is_racing = false;
+            }
+            self.flush().await;
+        }
+    }
+
+    /// Writes the tenant's waiting entries. Only an outage is an error: with a full disk, the rest can still be read.
+    async fn catch_up(&self, tenant: &Tenant) -> Result<()> {
+        // Taking the tenant's lock first also waits for a batch that is being written.
+        let transaction = self.0.database.begin(tenant.namespace()).await?;
+        let Some(batch) = self.0.backlog.lock().take(tenant) else { return transaction.commit().await };
+        let mut taken = Taken { records: self, tenant, batch: Some(batch) };
+        if let Some(batch) = &taken.batch {
+            match self.write_batch(transaction, tenant, batch).await {
+                Ok(()) => taken.batch = None,
+                Err(error) if error.code == Code::Unreachable => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_batch(&self, mut transaction: Transaction, tenant: &Tenant, batch: &Batch) -> Result<()> {
+        let settings = &self.0.settings;
+        for (&id, calls) in &batch.functions {
+            if !enrol(&mut transaction, tenant, id).await? {
+                continue;
+            }
+            let entries: Vec<_> = calls.iter().collect();
+            for entries in entries.chunks(ROWS_PER_INSERT) {
+                insert(&mut transaction, tenant, id, entries).await?;
+            }
+            let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
+                       AND id <= (SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2
+                                  ORDER BY id DESC LIMIT 1 OFFSET $3)
+                       AND id NOT IN (SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
+                                      ORDER BY id DESC LIMIT $4)";
+            transaction.execute(sql, args![tenant, id, settings.calls_kept, settings.failures_kept]).await?;
+            for (&trigger, entry) in &batch.last_runs {
+                if entry.function == id {
+                    note_last_run(&mut transaction, trigger, entry).await?;
+                }
+            }
+        }
+        transaction.commit().await
+    }
+}
+
+/// A batch on its way to the database. It goes back to the backlog if the write fails or is cancelled.
+struct Taken<'a> {
+    records: &'a Records,
+    tenant: &'a Tenant,
+    batch: Option<Batch>,
+}
+
+impl Drop for Taken<'_> {
+    fn drop(&mut self) {
+        if let Some(batch) = self.batch.take() {
+            self.records.0.backlog.lock().put_back(self.tenant, batch);
+        }
+    }
+}
+
+async fn insert(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, entries: &[&Entry]) -> Result<()> {
+    let (mut values, mut rows) = (args![tenant, id], Vec::new());
+    for entry in entries {
+        let [a, b, c, d, e] = std::array::from_fn(|column| values.len() + column + 1);
+        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e})"));
+        let ended_at = entry.started_at.timestamp_micros().saturating_add(entry.duration.as_micros() as i64);
+        values.extend(args![entry.id, ended_at, entry.failed(), to_json(&entry.outline())?, &*entry.logs]);
+    }
+    let sql = format!("INSERT INTO invocations VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
+    transaction.execute(AssertSqlSafe(sql), values).await.map(drop)
+}
+
+async fn note_last_run(transaction: &mut Transaction, trigger: Uuid, entry: &Entry) -> Result<()> {
+    let run = LastRun { started_at: entry.started_at.trunc_subsecs(3), status: entry.status, invocation_id: entry.id };
+    let sql = "INSERT INTO last_runs VALUES ($1, $2, $3, $4, $5) ON CONFLICT (namespace, trigger_id) DO UPDATE
+               SET function_id = $3, started_at = $4, data = $5 WHERE last_runs.started_at <= $4";
+    let values = args![&entry.tenant, trigger, entry.function, entry.started_at, to_json(&run)?];
+    transaction.execute(sql, values).await.map(drop)
+}
+
+fn with_logs((data, logs): (String, String)) -> Result<Invocation> {
+    Ok(Invocation { logs: Some(logs), ..from_json((data,))? })
+}

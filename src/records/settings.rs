@@ -1,0 +1,61 @@
+//! Where records are kept, and how many.
+
+use std::{convert::Infallible, fmt, str::FromStr};
+
+use crate::model::parse_size;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Versions, history and jobs")]
+pub struct RecordsSettings {
+    /// postgres://user:password@host/database, which replicas can share [default: SQLite, in the data folder]
+    #[arg(long, env = "CONSOLE_DATABASE_URL", hide_env_values = true)]
+    pub(super) database_url: Option<Hidden>,
+    /// s3://bucket/prefix, which replicas can share [default: a folder in the data folder]
+    #[arg(long, env = "CONSOLE_OBJECT_STORE_URL")]
+    pub(super) object_store_url: Option<String>,
+    /// The S3 server, such as https://s3.example.com
+    #[arg(long, env = "CONSOLE_S3_ENDPOINT")]
+    pub(super) s3_endpoint: Option<String>,
+    /// The region that S3 requests are signed for
+    #[arg(long, env = "CONSOLE_S3_REGION", default_value = "us-east-1")]
+    pub(super) s3_region: String,
+    /// The S3 access key's id
+    #[arg(long, env = "CONSOLE_S3_ACCESS_KEY_ID", hide_env_values = true)]
+    pub(super) s3_access_key_id: Option<Hidden>,
+    /// The S3 access key's secret
+    #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
+    pub(super) s3_secret_access_key: Option<Hidden>,
+    /// Versions kept of each function
+    #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) versions_kept: u32,
+    /// Calls kept in each function's history
+    #[arg(long, env = "CONSOLE_CALLS_KEPT", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) calls_kept: u32,
+    /// Failed calls kept in each function's history, however many calls followed them
+    #[arg(long, env = "CONSOLE_FAILURES_KEPT", default_value_t = 100)]
+    pub(super) failures_kept: u32,
+    /// The size of all of a tenant's versions
+    #[arg(long, env = "QUOTA_STORED_BYTES", default_value = "2Gi", value_parser = parse_size)]
+    pub(super) quota_stored_bytes: u64,
+    /// A tenant's jobs; the oldest finished ones make room for new ones
+    #[arg(long, env = "QUOTA_JOBS", default_value_t = 200)]
+    pub(super) quota_jobs: u64,
+}
+
+/// A setting that `Debug` does not show.
+#[derive(Clone)]
+pub(super) struct Hidden(pub String);
+
+impl FromStr for Hidden {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(text.into()))
+    }
+}
+
+impl fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("(hidden)")
+    }
+}

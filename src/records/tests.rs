@@ -1,0 +1,169 @@
+use std::path::PathBuf;
+
+use clap::Parser;
+use tempfile::TempDir;
+
+use super::*;
+use crate::code::Bundle;
+use crate::error::Code;
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    settings: RecordsSettings,
+}
+
+async fn try_open(folder: &TempDir, flags: &str) -> anyhow::Result<Records> {
+    Records::open(&Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace())).settings, folder.path())
+        .await
+}
+
+async fn open(flags: &str) -> (Records, Tenant, Uuid, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (try_open(&folder, flags).await.unwrap(), Tenant::demo("someone"), Uuid::new_v4(), folder)
+}
+
+fn all() -> Page {
+    Page { limit: 1000, before: None }
+}
+
+fn bundle(text: &str) -> Bundle {
+    Bundle::from_files([("main.py", text)]).unwrap()
+}
+
+fn code(text: &str) -> NewVersion {
+    NewVersion {
+        entrypoint: "main.main".into(),
+        source_type: "code".into(),
+        archive_filename: String::new(),
+        source: bundle(text),
+        built: Some(bundle("built")),
+        build_log: "log\0".into(),
+    }
+}
+
+pub fn entry(tenant: &Tenant, function: Uuid, status: u16) -> Entry {
+    Entry {
+        id: Uuid::now_v7(),
+        tenant: tenant.clone(),
+        function,
+        started_at: Utc::now(),
+        duration: Duration::ZERO,
+        status,
+        source: Source::Http,
+        version: Some(1),
+        cold_start: false,
+        error: None,
+        logs: String::new(),
+        trigger: None,
+    }
+}
+
+fn files_under(path: PathBuf) -> usize {
+    path.read_dir().map_or(1, |entries| entries.map(|entry| files_under(entry.unwrap().path())).sum())
+}
+
+#[tokio::test]
+async fn versions_are_numbered_read_back_and_pruned() {
+    let (records, tenant, id, folder) = open("--versions-kept 2").await;
+    for text in ["one", "two", "three", "four"] {
+        records.add_version(&tenant, id, "hello", code(text)).await.unwrap();
+    }
+    records.prune_versions(&tenant, id, 1).await.unwrap();
+    records.tidy().await.unwrap();
+
+    let versions = records.versions(&tenant, id, all()).await.unwrap();
+    assert_eq!(versions.iter().map(|version| version.number).collect::<Vec<_>>(), [4, 3, 1]);
+    assert_eq!(files_under(folder.path().join("objects")), 6);
+    assert!(versions[2].source_key.starts_with(&format!("contexts/sless-{}/hello/", tenant.digits())));
+    let (source, built) = records.files_of(&versions[2]).await.unwrap();
+    assert_eq!(source.read("main.py").unwrap(), b"one");
+    assert_eq!(built.unwrap().read("main.py").unwrap(), b"built");
+    assert_eq!(records.version(&Tenant::demo("another"), id, 1).await.unwrap(), None);
+
+    records.discard_version(&tenant, id, 4).await.unwrap();
+    assert_eq!(records.add_version(&tenant, id, "hello", code("five")).await.unwrap().number, 4);
+}
+
+#[tokio::test]
+async fn the_byte_quota_holds_under_parallel_uploads_and_is_freed_by_a_delete() {
+    let sample = code("x");
+    let size = sample.source.to_tar_gz().unwrap().size() + sample.built.unwrap().blob().size();
+    let (records, tenant, id, _folder) = open(&format!("--quota-stored-bytes {}", size * 5 / 2)).await;
+    let uploads = (0..6).map(|_| records.add_version(&tenant, id, "hello", code("x")));
+    let refusals: Vec<_> = futures_util::future::join_all(uploads).await.into_iter().filter_map(Result::err).collect();
+    assert_eq!(refusals.iter().map(|error| error.code).collect::<Vec<_>>(), [Code::QuotaExceeded; 4]);
+
+    records.forget(&tenant, id).await.unwrap();
+    records.add_version(&tenant, Uuid::new_v4(), "hello", code("x")).await.unwrap();
+}
+
+#[tokio::test]
+async fn history_keeps_the_latest_calls_and_the_latest_failures() {
+    let (records, tenant, id, _folder) = open("--calls-kept 3 --failures-kept 2").await;
+    for batch in [&[500, 501, 201][..], &[502, 202, 203, 204, 205]] {
+        batch.iter().for_each(|&status| records.record(entry(&tenant, id, status)));
+        records.flush().await;
+    }
+    let calls = records.invocations(&tenant, id, all()).await.unwrap();
+    assert_eq!(calls.iter().map(|call| call.status).collect::<Vec<_>>(), [205, 204, 203, 502, 501]);
+    let page = Page { limit: 2, before: Some(calls[1].id.to_string()) };
+    let older = records.invocations(&tenant, id, page).await.unwrap();
+    assert_eq!(older.iter().map(|call| call.status).collect::<Vec<_>>(), [203, 502]);
+}
+
+#[tokio::test]
+async fn following_logs_finds_a_slow_call_that_began_earlier() {
+    let (records, tenant, id, _folder) = open("").await;
+    let trigger = Uuid::new_v4();
+    let slow = Entry { duration: Duration::from_secs(600), logs: "slow".into(), ..entry(&tenant, id, 200) };
+    let quick = Entry { trigger: Some(trigger), ..entry(&tenant, id, 204) };
+    records.record(quick.clone());
+    assert_eq!(records.last_runs(&tenant).await.unwrap()[&trigger].invocation_id, quick.id);
+    records.record(slow);
+    let next = records.logs(&tenant, id, Some(quick.id), 10).await.unwrap();
+    assert_eq!(next.iter().map(|call| call.logs.as_deref()).collect::<Vec<_>>(), [Some("slow")]);
+}
+
+#[tokio::test]
+async fn a_forgotten_function_stays_forgotten() {
+    let (records, tenant, id, folder) = open("").await;
+    records.add_version(&tenant, id, "hello", code("one")).await.unwrap();
+    assert_eq!(records.known_functions(Utc::now()).await.unwrap(), [(tenant.namespace().into(), id)]);
+    records.record(entry(&tenant, id, 200));
+    records.forget(&tenant, id).await.unwrap();
+    records.record(entry(&tenant, id, 200));
+
+    assert_eq!(records.add_version(&tenant, id, "hello", code("late")).await.unwrap_err().code, Code::NotFound);
+    assert!(records.invocations(&tenant, id, all()).await.unwrap().is_empty());
+    assert!(records.known_functions(Utc::now()).await.unwrap().is_empty());
+    records.tidy().await.unwrap();
+    assert_eq!(files_under(folder.path().join("objects")), 0);
+}
+
+#[tokio::test]
+async fn installs_are_private_bounded_and_go_with_their_tenant() {
+    let (records, tenant, _, folder) = open("").await;
+    for key in 0..22 {
+        records.keep_installed(&tenant, &key.to_string(), &bundle("library")).await.unwrap();
+        assert!(records.installed(&tenant, "0").await.unwrap().is_some());
+    }
+    assert!(records.installed(&tenant, "1").await.unwrap().is_none());
+    assert!(records.installed(&Tenant::demo("another"), "0").await.unwrap().is_none());
+    records.forget_tenant(&tenant).await.unwrap();
+    assert_eq!(files_under(folder.path().join("objects")), 0);
+}
+
+#[tokio::test]
+async fn bad_settings_are_refused_without_repeating_a_password() {
+    let folder = tempfile::tempdir().unwrap();
+    for (flags, named) in [
+        ("--database-url mysql://me:hunter2@127.0.0.1/db", "postgres://"),
+        ("--database-url postgres://me:hunter2@127.0.0.1:port/db", "not valid"),
+        ("--object-store-url s3://bucket", "--s3-access-key-id"),
+        ("--object-store-url s3://me:hunter2@bucket", "s3://bucket/prefix"),
+    ] {
+        let refusal = format!("{:#}", try_open(&folder, flags).await.err().unwrap());
+        assert!(refusal.contains(named) && !refusal.contains("hunter2"), "{refusal}");
+    }
+}

@@ -1,0 +1,176 @@
+//! A function's versions: the source of each, and what was built from it, so that a rollback never builds.
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use uuid::Uuid;
+
+use super::files::{self, File};
+use super::{Page, Records, enrol, v1_namespace};
+use crate::auth::Tenant;
+use crate::code::Bundle;
+use crate::error::{Error, Result};
+use crate::sql::{Transaction, args, from_json, to_json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum VersionStatus {
+    Building,
+    Ready,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u32,
+    pub status: VersionStatus,
+    pub entrypoint: String,
+    pub source_type: String,
+    pub archive_filename: String,
+    /// Of the stored tar.gz, as is `size`.
+    pub sha256: String,
+    pub size: u64,
+    pub build_log: String,
+    pub source_key: String,
+    pub created_at: DateTime<Utc>,
+    built_key: Option<String>,
+}
+
+pub struct NewVersion {
+    pub entrypoint: String,
+    pub source_type: String,
+    pub archive_filename: String,
+    pub source: Bundle,
+    pub built: Option<Bundle>,
+    pub build_log: String,
+}
+
+impl Records {
+    /// Stores a version that is ready, under the function's next number.
+    pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Version> {
+        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
+        transaction.commit().await?;
+        Ok(version)
+    }
+
+    pub(super) async fn insert_version(
+        &self,
+        tenant: &Tenant,
+        id: Uuid,
+        name: &str,
+        new: NewVersion,
+        status: VersionStatus,
+    ) -> Result<(Version, Transaction)> {
+        let NewVersion { entrypoint, source_type, archive_filename, source, built, build_log } = new;
+        let (sha256, blob) = spawn_blocking(move || -> Result<_> {
+            let packed = source.to_tar_gz()?;
+            Ok((packed.sha256()?, packed))
+        })
+        .await??;
+        let (now, size) = (Utc::now(), blob.size());
+        let source_key = format!("contexts/{}/{name}/{}.tar.gz", v1_namespace(tenant), now.format("%Y%m%d%H%M%S%9f"));
+        let built = built.map(|built| built_file(tenant, &built));
+        let built_key = built.as_ref().map(|file| file.path.clone());
+        let written: Vec<_> =
+            [File { path: source_key.clone(), blob, charged: true }].into_iter().chain(built).collect();
+        self.write_files(tenant, &written).await?;
+
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        if !enrol(&mut transaction, tenant, id).await? {
+            drop(transaction);
+            self.abandon(tenant, &written).await?;
+            return Err(Error::not_found("function", name));
+        }
+        files::keep(&mut transaction, &written).await?;
+        let sql = "UPDATE functions SET last_version = last_version + 1 WHERE namespace = $1 AND id = $2
+                   RETURNING last_version";
+        let version = Version {
+            number: transaction.number(sql, args![tenant, id]).await? as u32,
+            status,
+            entrypoint,
+            source_type,
+            archive_filename,
+            sha256,
+            size,
+            build_log,
+            source_key,
+            created_at: now.trunc_subsecs(0),
+            built_key,
+        };
+        let values = args![tenant, id, version.number, to_json(&version)?];
+        transaction.execute("INSERT INTO versions VALUES ($1, $2, $3, $4)", values).await?;
+        Ok((version, transaction))
+    }
+
+    pub async fn version(&self, tenant: &Tenant, id: Uuid, number: u32) -> Result<Option<Version>> {
+        let sql = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
+        self.0.database.first(sql, args![tenant, id, number]).await?.map(from_json).transpose()
+    }
+
+    /// Newest first.
+    pub async fn versions(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Version>> {
+        let before = page.before("a version's number")?.unwrap_or(u32::MAX);
+        let sql = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number < $3
+                   ORDER BY number DESC LIMIT $4";
+        self.0.database.all(sql, args![tenant, id, before, page.limit]).await?.into_iter().map(from_json).collect()
+    }
+
+    pub async fn source_of(&self, version: &Version) -> Result<Bundle> {
+        let packed = self.0.bucket.get(&version.source_key).await?.ok_or_else(|| version.missing())?;
+        spawn_blocking(move || Bundle::from_tar_gz(&packed)).await?
+    }
+
+    /// The source, and what was built from it.
+    pub async fn files_of(&self, version: &Version) -> Result<(Bundle, Option<Bundle>)> {
+        let source = self.source_of(version).await?;
+        let Some(key) = &version.built_key else { return Ok((source, None)) };
+        let built = self.0.bucket.get(key).await?.ok_or_else(|| version.missing())?;
+        Ok((source, Some(spawn_blocking(|| Bundle::open(built)).await??)))
+    }
+
+    /// Takes back a version whose deploy failed.
+    pub async fn discard_version(&self, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        remove(&mut transaction, tenant, id, number).await?;
+        let sql = "UPDATE functions SET last_version = last_version - 1
+                   WHERE namespace = $1 AND id = $2 AND last_version = $3";
+        transaction.execute(sql, args![tenant, id, number]).await?;
+        self.commit_discards(transaction).await
+    }
+
+    /// Deletes the versions beyond the newest ones, except the active one and any that is building.
+    pub async fn prune_versions(&self, tenant: &Tenant, id: Uuid, active: u32) -> Result<()> {
+        let all = self.versions(tenant, id, Page { limit: u32::MAX, before: None }).await?;
+        let mut old = all.get(self.0.settings.versions_kept as usize..).unwrap_or_default().to_vec();
+        old.retain(|version| version.number != active && version.status != VersionStatus::Building);
+        if old.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        for version in old {
+            remove(&mut transaction, tenant, id, version.number).await?;
+        }
+        self.commit_discards(transaction).await
+    }
+}
+
+impl Version {
+    fn missing(&self) -> Error {
+        Error::not_found("the code of version", &self.number.to_string())
+    }
+}
+
+fn built_file(tenant: &Tenant, built: &Bundle) -> File {
+    let path = format!("builds/{}/{}.zip", v1_namespace(tenant), Uuid::now_v7());
+    File { path, blob: built.blob().clone(), charged: true }
+}
+
+pub(super) async fn remove(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {
+    let sql = "DELETE FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 RETURNING data";
+    let Some(row) = transaction.first(sql, args![tenant, id, number]).await? else { return Ok(()) };
+    let version: Version = from_json(row)?;
+    for path in [Some(version.source_key), version.built_key].into_iter().flatten() {
+        files::discard(transaction, &path).await?;
+    }
+    Ok(())
+}
