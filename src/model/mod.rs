@@ -6,6 +6,7 @@ mod method;
 mod name;
 mod quota;
 mod route;
+mod schedule;
 mod ttl;
 mod words;
 
@@ -15,6 +16,7 @@ pub use method::Method;
 pub use name::{FunctionName, Name, ObjectName, random_suffix};
 pub use quota::{Quotas, Resource, bytes as parse_size, cpu as parse_cpu};
 pub use route::{Captures, Route, Subpath};
+pub use schedule::Schedule;
 pub use ttl::Ttl;
 pub use words::{HandlerStyle, SourceType};
 

@@ -1,0 +1,171 @@
+//! When a time trigger fires.
+//!
+//! The same text must fire at the same instants here and in Fission's timer, so the grammar is that of Fission's cron
+//! library (robfig/cron 3), plus 7 for Sunday. The `cron` crate has a dialect of its own: it is given plain lists.
+
+mod field;
+
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use chrono::{DateTime, FixedOffset, Offset, SubsecRound, TimeDelta, Utc};
+use chrono_tz::Tz;
+use regex::Regex;
+
+use crate::error::{Error, quoted};
+use field::{DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY};
+
+const LENGTH_LIMIT: usize = 1000;
+const LONGEST_INTERVAL: TimeDelta = TimeDelta::days(3650);
+const ONE_SECOND: TimeDelta = TimeDelta::seconds(1);
+
+/// A cron expression that fires at some time.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    text: String,
+    for_fission: String,
+    rule: Rule,
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
+    Every(TimeDelta),
+    /// Whenever the zone's clocks show a time that any of these matches.
+    Calendar(Tz, Arc<[cron::Schedule]>),
+}
+
+impl Schedule {
+    /// The 30th of February, which Fission accepts and waits for.
+    pub const NEVER: &str = "0 0 30 2 *";
+
+    /// The user's text, trimmed.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The same schedule in words that Fission accepts.
+    pub fn for_fission(&self) -> String {
+        self.for_fission.clone()
+    }
+
+    /// The first tick later than `after`. An `@every` counts from `after` itself.
+    pub fn next_after(&self, after: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let after = after.trunc_subsecs(0);
+        match &self.rule {
+            Rule::Every(interval) => after.checked_add_signed(*interval),
+            Rule::Calendar(zone, patterns) => next_in_zone(*zone, patterns, after),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.len() > LENGTH_LIMIT {
+            return Err(format!("it is longer than {LENGTH_LIMIT} bytes"));
+        }
+        let mut words: Vec<&str> = text.split_whitespace().collect();
+        let named_zone = words.first().and_then(|word| word.strip_prefix("CRON_TZ=").or(word.strip_prefix("TZ=")));
+        let zone = named_zone.map_or(Ok(Tz::UTC), |name| {
+            name.parse().map_err(|_| format!("the time zone {} is unknown; write one like Europe/Moscow", quoted(name)))
+        })?;
+        let (rule, weekdays) = match &words[usize::from(named_zone.is_some())..] {
+            ["@every", interval @ ..] => (Rule::Every(parse_interval(&interval.join(" "))?), None),
+            [descriptor] if descriptor.starts_with('@') => parse_calendar(zone, &fields_of(descriptor)?)?,
+            fields => parse_calendar(zone, fields)?,
+        };
+        if let (Some(weekdays), Some(last)) = (&weekdays, words.last_mut()) {
+            *last = weekdays;
+        }
+        Ok(Self { text: text.into(), for_fission: words.join(" "), rule })
+    }
+}
+
+impl FromStr for Schedule {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = text.trim();
+        Self::parse(text).map_err(|fault| Error::invalid(format!("invalid cron expression {}: {fault}", quoted(text))))
+    }
+}
+
+fn fields_of(descriptor: &str) -> Result<[&'static str; 5], String> {
+    match descriptor {
+        "@yearly" | "@annually" => Ok(["0", "0", "1", "1", "*"]),
+        "@monthly" => Ok(["0", "0", "1", "*", "*"]),
+        "@weekly" => Ok(["0", "0", "*", "*", "0"]),
+        "@daily" | "@midnight" => Ok(["0", "0", "*", "*", "*"]),
+        "@hourly" => Ok(["0", "*", "*", "*", "*"]),
+        _ => Err("use @hourly, @daily, @midnight, @weekly, @monthly, @yearly, @annually or @every".into()),
+    }
+}
+
+/// A Go duration, cut to whole seconds and raised to one.
+fn parse_interval(text: &str) -> Result<TimeDelta, String> {
+    static GO_DURATION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$").expect("the pattern is fixed"));
+    let interval = humantime::parse_duration(text).ok().filter(|_| GO_DURATION.is_match(text));
+    let interval = interval.ok_or_else(|| format!("the interval {} is not like 30s, 5m or 1h30m", quoted(text)))?;
+    let interval = TimeDelta::from_std(interval).ok().filter(|interval| *interval <= LONGEST_INTERVAL);
+    let interval = interval.ok_or_else(|| format!("the interval {} is over ten years", quoted(text)))?;
+    Ok(TimeDelta::seconds(interval.num_seconds()).max(ONE_SECOND))
+}
+
+/// The rule, and the weekday field respelt if Fission would refuse it as it is.
+fn parse_calendar(zone: Tz, fields: &[&str]) -> Result<(Rule, Option<String>), String> {
+    let [second, minute, hour, day, month, weekday] = match *fields {
+        [minute, hour, day, month, weekday] => ["0", minute, hour, day, month, weekday],
+        _ => fields.try_into().map_err(|_| {
+            let expected = "minute, hour, day of month, month, day of week";
+            format!("it needs 5 fields ({expected}), or 6 with seconds first, and has {}", fields.len())
+        })?,
+    };
+    let time = [SECOND.parse(second)?, MINUTE.parse(minute)?, HOUR.parse(hour)?].map(|values| values.list(0)).join(" ");
+    let (days, months, weekdays) = (DAY.parse(day)?, MONTH.parse(month)?.list(0), WEEKDAY.parse(weekday)?);
+
+    // The crate counts weekdays from 1, and wants both day fields to match where cron is content with either.
+    let (by_date, by_weekday) = (days.list(0), weekdays.list(1));
+    let day_fields = if days.unrestricted || weekdays.unrestricted {
+        vec![(&*by_date, &*by_weekday)]
+    } else {
+        vec![(&*by_date, "*"), ("*", &*by_weekday)]
+    };
+    let patterns = day_fields.into_iter().map(|(days, weekdays)| format!("{time} {days} {months} {weekdays}").parse());
+    let patterns: Arc<[cron::Schedule]> =
+        patterns.collect::<Result<_, cron::error::Error>>().map_err(|e| e.to_string())?;
+    if next_in_zone(Tz::UTC, &patterns, DateTime::UNIX_EPOCH).is_none() {
+        return Err(format!("it never fires: month {} has no day {}", quoted(month), quoted(day)));
+    }
+    Ok((Rule::Calendar(zone, patterns), weekdays.foreign.then(|| weekdays.list(0))))
+}
+
+/// Searches one stretch of constant offset at a time. So, as in Fission, a time that the clocks skip does not fire,
+/// and one that they repeat fires twice.
+fn next_in_zone(zone: Tz, patterns: &[cron::Schedule], mut after: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    loop {
+        let from = after.checked_add_signed(ONE_SECOND)?;
+        let local = after.with_timezone(&offset(zone, from));
+        let tick = patterns.iter().filter_map(|pattern| pattern.after(&local).next()).min()?.to_utc();
+        match last_second_before_change(zone, from, tick) {
+            Some(last) => after = last,
+            None => return Some(tick),
+        }
+    }
+}
+
+fn offset(zone: Tz, at: DateTime<Utc>) -> FixedOffset {
+    at.with_timezone(&zone).offset().fix()
+}
+
+/// Where the zone's offset first changes between `from` and `to`. No zone changes it and back within a day.
+fn last_second_before_change(zone: Tz, from: DateTime<Utc>, to: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    let initial = offset(zone, from);
+    let mut days = (1..).map(|days| from + TimeDelta::days(days)).take_while(|day| *day < to).chain([to]);
+    let (mut same, mut changed) = (from, days.find(|day| offset(zone, *day) != initial)?);
+    while changed - same > ONE_SECOND {
+        let middle = (same + (changed - same) / 2).trunc_subsecs(0);
+        if offset(zone, middle) == initial { same = middle } else { changed = middle }
+    }
+    Some(same)
+}
+
+#[cfg(test)]
+mod tests;
