@@ -2,4 +2,6 @@
 
 mod support;
 
+mod a_minute_long;
 mod console;
+mod server;

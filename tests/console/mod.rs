@@ -1,1 +1,16 @@
 //! The console API, as its contract describes it. Both engines must pass.
+
+mod auth;
+mod browsers;
+mod calls;
+mod create;
+mod errors;
+mod failures;
+mod handlers;
+mod quotas;
+mod routes;
+mod schedules;
+mod spellings;
+mod tenants;
+mod triggers;
+mod updates;

@@ -4,6 +4,7 @@
 mod archive;
 mod client;
 pub mod fission;
+mod inspect;
 mod needs;
 mod process;
 mod reply;
@@ -12,6 +13,7 @@ mod wait;
 
 pub use archive::{form, zip};
 pub use client::{Client, Request, namespace_of};
+pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
 pub use needs::{Language, Language::*, Need, Need::*, languages, offered, tool};
 pub use process::{Process, free_port, scratch};

@@ -1,0 +1,159 @@
+//! What a call carries to the function and back, through `invoke` and `/fn`.
+
+use aws_lc_rs::hmac;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::{future::join_all, stream};
+
+use super::handlers::*;
+use crate::support::*;
+
+const BODY_LIMIT: usize = 6 << 20;
+
+async fn user_with(name: &str, code: &str) -> Client {
+    let user = shared().await.user();
+    user.create_with(name, Python, code, json!({"methods": ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"]})).await;
+    user
+}
+
+#[tokio::test]
+async fn invoke_wraps_the_functions_own_answer() {
+    let user = user_with("teapot", "def main(): return 'short and stout', 418, {'X-Kind': 'teapot'}").await;
+    let answer = user.post("functions/teapot/invoke").await.expect(200).json();
+    assert_has(&answer, json!({"status": 418, "response_raw": "short and stout", "headers": {"x-kind": "teapot"}}));
+    assert!(answer["latency_ms"].is_u64() && answer.get("response_base64").is_none(), "{answer}");
+}
+
+#[tokio::test]
+async fn invoke_posts_its_body_whatever_the_functions_methods() {
+    let user = shared().await.user();
+    user.create("mirror", Python, MIRROR).await;
+    for (body, event) in [("{\"n\": [1]}", json!({"n": [1]})), ("", json!({})), ("not json", json!("not json"))] {
+        let answer = user.post("functions/mirror/invoke").body(body).await.expect(200).json();
+        let seen: Value = serde_json::from_str(answer["response_raw"].as_str().unwrap()).unwrap();
+        assert_has(&seen, json!({"method": "POST", "function_name": "mirror"}));
+        assert_eq!(seen["event"], event);
+        assert!(!answer.to_string().contains(user.token()), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_direct_call_answers_unwrapped() {
+    let code = "def main(event): return event['body'], event['status'], \
+                [('Location', '/elsewhere'), ('Set-Cookie', 'a=1'), ('Set-Cookie', 'b=2')]";
+    let user = user_with("any", code).await;
+    for (status, body) in
+        [(201, "made"), (204, ""), (302, "moved"), (404, "no such item"), (500, "mine"), (503, "busy")]
+    {
+        let reply = user.post(&user.fn_path("any")).json(json!({"status": status, "body": body})).await.expect(status);
+        assert_eq!((reply.text().as_str(), reply.header("location")), (body, Some("/elsewhere")));
+        assert_eq!(reply.headers.get_all("set-cookie").iter().collect::<Vec<_>>(), ["a=1", "b=2"]);
+    }
+}
+
+#[tokio::test]
+async fn method_and_headers_arrive_unchanged() {
+    let user = user_with("mirror", MIRROR).await;
+    for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
+        let reply = user.request(method, &user.fn_path("mirror")).header("X-Mine", "a, \"b\"").await.expect(200);
+        let id = reply.header("x-request-id").unwrap();
+        assert_has(&reply.json(), json!({"method": method, "headers": {"x-mine": "a, \"b\""}, "request_id": id}));
+    }
+    assert!(user.request("HEAD", &user.fn_path("mirror")).await.expect(200).bytes.is_empty());
+}
+
+#[tokio::test]
+async fn the_token_and_the_platforms_headers_are_not_passed_on() {
+    let (user, nobody) = (user_with("mirror", MIRROR).await, shared().await.anonymous());
+    let (path, bearer) = (user.fn_path("mirror"), format!("Bearer {}", user.token()));
+    let with_both = user.get(&path).header("Authorization", &bearer);
+    for request in [user.get(&path), nobody.get(&path).header("Authorization", &bearer), with_both] {
+        let request =
+            ["X-Fission-Function-Namespace", "X-Fission-Timer-Name", "Proxy-Authorization", "Keep-Alive", "X-Hop"]
+                .into_iter()
+                .fold(request.header("Connection", "X-Hop"), |request, name| request.header(name, "forged"));
+        let seen = request.await.expect(200).text();
+        assert!(!seen.contains(user.token()) && !seen.contains("forged"), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn the_whole_query_arrives() {
+    let code = "from flask import request\n\
+                def main(): return {'raw': request.query_string.decode(), 'parsed': request.args.to_dict(flat=False)}";
+    let user = user_with("query", code).await;
+    let seen = user.call("query?x=1&x=2&y=&z=%26").await.expect(200).json();
+    assert_eq!(seen, json!({"raw": "x=1&x=2&y=&z=%26", "parsed": {"x": ["1", "2"], "y": [""], "z": ["&"]}}));
+}
+
+#[tokio::test]
+async fn every_byte_survives() {
+    let user = user_with("echo", ECHO).await;
+    let bytes: Vec<u8> = (0..=255).collect();
+    assert_eq!(user.post(&user.fn_path("echo")).body(bytes.clone()).await.expect(200).bytes, bytes);
+    let answer = user.post("functions/echo/invoke").body(bytes.clone()).await.expect(200).json();
+    assert_eq!(answer["response_base64"], BASE64_STANDARD.encode(bytes));
+    assert!(answer["response_raw"].is_string(), "{answer}");
+}
+
+#[tokio::test]
+async fn a_body_is_not_decoded_on_the_way() {
+    let user = user_with("echo", ECHO).await;
+    let request = user.post(&user.fn_path("echo")).header("Content-Encoding", "gzip");
+    assert_eq!(
+        request.header("Content-Type", "application/json").body("{neither").await.expect(200).text(),
+        "{neither"
+    );
+}
+
+#[tokio::test]
+async fn bodies_pass_up_to_the_limit_and_not_a_byte_more() {
+    let user = user_with("echo", ECHO).await;
+    let document = json!({"text": "x".repeat(2 << 20)});
+    assert!(user.post(&user.fn_path("echo")).json(document.clone()).await.expect(200).json() == document);
+
+    let chunked = |length: usize| {
+        let chunks = [length - 1, 1].map(|size| std::io::Result::Ok(vec![b'x'; size]));
+        reqwest::Body::wrap_stream(stream::iter(chunks))
+    };
+    assert_eq!(user.post(&user.fn_path("echo")).body(chunked(BODY_LIMIT)).await.expect(200).bytes.len(), BODY_LIMIT);
+    for path in [&user.fn_path("echo"), "functions/echo/invoke"] {
+        user.post(path).body(chunked(BODY_LIMIT + 1)).await.expect_error(413, "6 MB");
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_can_check_its_own_authorization_and_signature() {
+    let code = r#"
+import hashlib, hmac
+def main(event, context):
+    headers = context.request.headers
+    signature = hmac.new(b"key", context.request.body, hashlib.sha256).hexdigest()
+    return {"signed": headers["x-signature"] == signature, "authorization": headers["authorization"]}
+"#;
+    let user = shared().await.user();
+    user.create_with("hook", Python, code, json!({"public": true, "methods": ["POST"]})).await;
+    let body = "{ \"b\":1.0,\r\n\t\"a\": \"\\u00e9é\" }\n";
+    let signature = hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"key"), body.as_bytes()));
+    for authorization in ["Bearer aaaa.bbbb.cccc", "Bearer the-senders-own", "Basic dXNlcjpwYXNz"] {
+        let request = shared().await.anonymous().post(&user.fn_path("hook")).header("Content-Type", "application/json");
+        let reply = request.header("Authorization", authorization).header("X-Signature", &signature).body(body).await;
+        assert_eq!(reply.expect(200).json(), json!({"signed": true, "authorization": authorization}));
+    }
+}
+
+#[tokio::test]
+async fn a_public_function_never_sees_the_console_token() {
+    let user = shared().await.user();
+    user.create_with("mirror", Python, MIRROR, json!({"public": true})).await;
+    let visitor = shared().await.user();
+    assert!(!visitor.get(&user.fn_path("mirror")).await.expect(200).text().contains(visitor.token()));
+}
+
+#[tokio::test]
+async fn twenty_first_calls_at_once_each_get_their_own_answer() {
+    let user = user_with("echo", ECHO).await;
+    let call = |index: usize| user.post(&user.fn_path("echo")).body(index.to_string()).into_future();
+    for (index, reply) in join_all((0..20).map(call)).await.into_iter().enumerate() {
+        assert_eq!(reply.expect(200).text(), index.to_string());
+    }
+}

@@ -1,0 +1,93 @@
+//! A function that fails takes down that call and nothing else, and its owner learns why.
+
+use super::handlers::*;
+use crate::support::*;
+
+/// Does what its event says, and otherwise answers `fine`.
+const TROUBLE: &str = r#"
+import os
+def main(event):
+    do = event.get("do")
+    if do == "throw": raise ValueError("the secret cause")
+    if do == "exit": os._exit(3)
+    if do == "allocate": return str(len(b"x" * (300 << 20)))
+    if do == "flood": return b"x" * ((6 << 20) + 1)
+    while do == "spin": pass
+    return "fine"
+"#;
+
+async fn user_with_trouble(mut fields: Value) -> Client {
+    let user = shared().await.user();
+    fields["methods"] = json!(["POST"]);
+    user.create_with("trouble", Python, TROUBLE, fields).await;
+    user
+}
+
+#[track_caller]
+fn assert_failed(answer: &Value, causes: &[&str]) {
+    assert_eq!(answer["status"], 500, "{answer:#}");
+    for cause in causes {
+        assert!(answer.to_string().to_lowercase().contains(cause), "{cause:?} is not in {answer:#}");
+    }
+}
+
+#[tokio::test]
+async fn a_throw_is_a_500_that_names_its_cause_file_and_line() {
+    let user = user_with_trouble(json!({})).await;
+    assert_failed(&user.invoke("trouble", json!({"do": "throw"})).await, &["the secret cause", "main.py", "line 5"]);
+    user.post(&user.fn_path("trouble")).json(json!({"do": "throw"})).await.expect_error(500, "");
+    assert_eq!(user.output("trouble").await, "fine");
+}
+
+#[tokio::test]
+async fn code_that_cannot_load_says_why_to_its_owner_alone() {
+    let (user, nobody) = (shared().await.user(), shared().await.anonymous());
+    for (name, code, cause) in
+        [("import", "\nimport no_such_module\n", "no_such_module"), ("syntax", "\ndef main(:\n", "syntaxerror")]
+    {
+        user.create_with(name, Python, code, json!({"public": true})).await;
+        assert_failed(&user.invoke(name, json!({})).await, &[cause, "main.py", "line 2"]);
+        let public = nobody.get(&user.fn_path(name)).await.expect_error(500, "").text().to_lowercase();
+        assert!(!public.contains(cause) && !public.contains("main.py"), "{public}");
+    }
+    user.put("functions/syntax/code").json(json!({"code": says("mended")})).await.expect(200);
+    assert_eq!(user.output("syntax").await, "mended");
+}
+
+#[tokio::test]
+async fn an_endless_loop_is_502_and_the_next_call_works() {
+    needs!(RealLimits);
+    let user = user_with_trouble(json!({"timeout": 1})).await;
+    for path in ["functions/trouble/invoke", &user.fn_path("trouble")] {
+        let reply = user.post(path).json(json!({"do": "spin"})).await.expect_error(502, "time");
+        assert_eq!(reply.json()["code"], "function_timeout");
+    }
+    // A loaded machine may need more than a second for an honest call.
+    user.put("functions/trouble/timeout").json(json!({"timeout": 60})).await.expect(200);
+    assert_eq!(user.output("trouble").await, "fine");
+}
+
+#[tokio::test]
+async fn an_exit_fails_that_call_alone() {
+    needs!(RealLimits);
+    let user = user_with_trouble(json!({})).await;
+    assert_failed(&user.invoke("trouble", json!({"do": "exit"})).await, &["exit"]);
+    assert_eq!(user.output("trouble").await, "fine");
+}
+
+#[tokio::test]
+async fn the_memory_limit_is_the_one_that_was_asked_for() {
+    needs!(RealLimits);
+    let user = user_with_trouble(json!({"memory_mb": 128})).await;
+    assert_failed(&user.invoke("trouble", json!({"do": "allocate"})).await, &["memory"]);
+    assert_eq!(user.output("trouble").await, "fine");
+    user.patch("functions/trouble").json(json!({"memory_mb": 512})).await.expect(200);
+    assert_eq!(user.invoke("trouble", json!({"do": "allocate"})).await["response_raw"], (300 << 20).to_string());
+}
+
+#[tokio::test]
+async fn an_answer_over_the_limit_fails_that_call_alone() {
+    let user = user_with_trouble(json!({})).await;
+    assert_failed(&user.invoke("trouble", json!({"do": "flood"})).await, &["limit"]);
+    assert_eq!(user.output("trouble").await, "fine");
+}

@@ -1,0 +1,215 @@
+//! The three PUTs and PATCH.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use chrono::{TimeDelta, Utc};
+use futures_util::future::join_all;
+
+use super::handlers::*;
+use crate::support::*;
+
+async fn put_code(user: &Client, name: &str, code: &str) -> String {
+    let answer = user.put(&format!("functions/{name}/code")).json(json!({"code": code})).await.expect(200).json();
+    assert_eq!(answer["updated"], true);
+    answer["package"].as_str().unwrap().to_owned()
+}
+
+async fn patch(user: &Client, fields: Value) -> Value {
+    user.patch("functions/hello").json(fields).await.expect(200).json()
+}
+
+#[tokio::test]
+async fn new_code_comes_in_a_new_package_and_the_rest_stays() {
+    let user = shared().await.user();
+    let settings = json!({"route": "/api/hello", "methods": ["PUT"], "timeout": 30, "public": true});
+    let created = user.create_with("hello", Python, &says("old"), merged(settings.clone(), json!({"ttl": "1d"}))).await;
+    let created_at = user.read("functions/hello").await["created_at"].clone();
+
+    let package = put_code(&user, "hello", &says("new")).await;
+    assert_eq!(package.strip_prefix("hello-pkg-").map(str::len), Some(6), "{package}");
+    let read = user.read("functions/hello").await;
+    assert_has(&read, settings);
+    assert_has(
+        &read,
+        json!({"code": says("new"), "package": package, "created_at": created_at,
+        "expires_at": created["expires_at"]}),
+    );
+    assert_eq!(user.output("hello").await, "new");
+    let old_package_goes = async || (user.usage().await == [1, 1, 1, 0]).then_some(());
+    if offered(LocalEngine) {
+        eventually("the old package goes", old_package_goes).await;
+    }
+}
+
+#[tokio::test]
+async fn a_call_after_an_update_runs_the_new_code_and_none_fails_meanwhile() {
+    let user = shared().await.user();
+    user.create("hello", Python, &says("0")).await;
+    let done = AtomicBool::new(false);
+    let updates = async {
+        for round in (1..=20).map(|round| round.to_string()) {
+            put_code(&user, "hello", &says(&round)).await;
+            assert_eq!(user.call("hello").await.expect(200).text(), round);
+        }
+        done.store(true, Relaxed);
+    };
+    let calls = async {
+        let mut latest = 0;
+        while !done.load(Relaxed) {
+            let round: u32 = user.output("hello").await.parse().unwrap();
+            assert!(round >= latest, "round {round} answered after round {latest}");
+            latest = round;
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+    };
+    tokio::join!(updates, calls);
+}
+
+#[tokio::test]
+async fn updates_that_come_together_leave_one_whole_function() {
+    let user = user_with_hello().await;
+    let versions = ["a", "b", "c", "d"].map(says);
+    let packages = join_all(versions.iter().map(|code| put_code(&user, "hello", code)));
+    let (packages, _) = tokio::join!(packages, patch(&user, json!({"timeout": 33})));
+    let read = user.read("functions/hello").await;
+    let winner = packages.iter().position(|package| read["package"] == *package).unwrap();
+    assert_has(&read, json!({"code": versions[winner], "timeout": 33}));
+    assert_eq!(says(&user.output("hello").await), versions[winner]);
+}
+
+#[tokio::test]
+async fn the_longest_names_get_distinct_packages_of_63_characters() {
+    let user = shared().await.user();
+    let mut packages = Vec::new();
+    for name in ["a", "b"].map(|last| "x".repeat(56) + last) {
+        user.create(&name, Python, &says("old")).await;
+        packages.push(put_code(&user, &name, &says(&name)).await);
+        assert_eq!(user.call(&name).await.expect(200).text(), name);
+    }
+    assert_eq!([packages[0].len(), packages[1].len()], [63, 63]);
+    assert_ne!(packages[0], packages[1]);
+}
+
+#[tokio::test]
+async fn code_and_archives_replace_each_other() {
+    let user = user_with_hello().await;
+    let code = "import os\ndef run(): return str(os.path.exists(os.path.dirname(__file__) + '/extra.txt'))";
+    let archive = zip(&[("app.py", code), ("extra.txt", "x")]);
+    let put = user.put("functions/hello/archive").form(form(&[("entrypoint", "app.run")], "archive", archive));
+    let answer = put.await.expect(200).json();
+    assert_eq!(answer["updated"], true);
+    assert_has(
+        &user.read("functions/hello").await,
+        json!({"source_type": "archive", "code": "",
+        "archive_filename": "code.zip", "entrypoint": "app.run", "package": answer["package"]}),
+    );
+    assert_eq!(user.output("hello").await, "True");
+
+    put_code(&user, "hello", code).await;
+    assert_has(
+        &user.read("functions/hello").await,
+        json!({"source_type": "code", "code": code, "archive_filename": "", "entrypoint": "app.run"}),
+    );
+    assert_eq!(user.output("hello").await, "False");
+}
+
+#[tokio::test]
+async fn a_timeout_changes_only_when_one_is_given() {
+    let user = user_with_hello().await;
+    for (path, timeout, expected) in [
+        ("timeout", json!(900), 900),
+        ("timeout", json!("45"), 45),
+        ("timeout", json!(0), 45),
+        ("code", json!(20), 20),
+        ("code", json!(0), 20),
+        ("code", json!(""), 20),
+        ("code", json!(null), 20),
+    ] {
+        let body =
+            if path == "code" { json!({"code": says("x"), "timeout": timeout}) } else { json!({"timeout": timeout}) };
+        let answer = user.put(&format!("functions/hello/{path}")).json(body).await.expect(200).json();
+        if path == "timeout" {
+            assert_has(&answer, json!({"updated": true, "timeout": expected}));
+        }
+        let stored = json!({"timeout": expected, "raw": {"spec": {"functionTimeout": expected}}});
+        assert_has(&user.read("functions/hello").await, stored);
+    }
+}
+
+#[tokio::test]
+async fn a_new_entrypoint_serves_the_next_call() {
+    let user = shared().await.user();
+    user.create("hello", Python, &["main", "second", "third"].map(|name| named(Python, name, name)).concat()).await;
+    assert_eq!(user.output("hello").await, "main");
+    user.put("functions/hello/timeout").json(json!({"timeout": 30, "entrypoint": "main.second"})).await.expect(200);
+    assert_eq!(user.output("hello").await, "second");
+    assert_eq!(patch(&user, json!({"entrypoint": "main.third"})).await["entrypoint"], "main.third");
+    assert_eq!(user.output("hello").await, "third");
+}
+
+#[tokio::test]
+async fn patch_moves_opens_and_closes_a_route() {
+    let (user, nobody) = (user_with_hello().await, shared().await.anonymous());
+    user.call("hello").await.expect(200);
+    let patched = patch(&user, json!({"route": "/moved", "methods": ["POST"], "public": true})).await;
+    assert_has(&patched, json!({"route": "/moved", "methods": ["POST"], "public": true, "code": says("hello")}));
+    assert_eq!(patched["url"], user.read("functions/hello").await["url"]);
+    user.call("hello").await.expect_error(404, "");
+    user.call("moved").await.expect_error(405, "");
+    assert_eq!(nobody.post(&user.fn_path("moved")).await.expect(200).text(), "hello");
+
+    assert_has(&patch(&user, json!({"public": false})).await, json!({"route": "/moved", "methods": ["POST"]}));
+    nobody.post(&user.fn_path("moved")).await.expect_error(401, "token");
+}
+
+#[tokio::test]
+async fn patch_sets_keeps_and_removes_a_ttl() {
+    let user = user_with_hello().await;
+    for (ttl, minutes) in [("15m", 15), ("12h", 720), ("2d", 2880), ("1h30m", 90), ("3650d", 3650 * 1440)] {
+        let expires_at = patch(&user, json!({"ttl": ttl})).await["expires_at"].clone();
+        let drift = instant(&expires_at) - (Utc::now() + TimeDelta::minutes(minutes));
+        assert!(drift.abs() < TimeDelta::minutes(5), "{ttl} expires at {expires_at}");
+        assert_eq!(patch(&user, json!({"timeout": 9})).await["expires_at"], expires_at);
+    }
+    assert_has(&patch(&user, json!({"ttl": null})).await, json!({"expires_at": null}));
+}
+
+#[tokio::test]
+async fn variables_reach_the_function_and_stay_out_of_its_objects() {
+    let user = shared().await.user();
+    let code = "import os\ndef main(): return os.environ.get('GREETING', 'unset')";
+    let secret = "s3cret 'значение' $HOME\n";
+    user.create_with("hello", Python, code, json!({"env_vars": {"GREETING": secret}})).await;
+    assert_eq!(user.output("hello").await, secret);
+    assert!(!user.get("functions").await.expect(200).text().contains("s3cret"));
+    put_code(&user, "hello", code).await;
+    assert_eq!(user.output("hello").await, secret);
+    patch(&user, json!({"env_vars": {"GREETING": "changed"}})).await;
+    assert_eq!(user.output("hello").await, "changed");
+    patch(&user, json!({"env_vars": {}})).await;
+    assert_eq!(user.output("hello").await, "unset");
+}
+
+#[tokio::test]
+async fn a_refused_update_changes_nothing() {
+    let user = user_with_hello().await;
+    user.create_with("other", Python, &says("other"), json!({"route": "/taken"})).await;
+    let before = user.read("functions/hello").await;
+    for (method, path, body, status, cause) in [
+        ("PUT", "/code", json!({"code": " \n"}), 400, "code"),
+        ("PUT", "/code", json!({"timeout": 5}), 400, "code"),
+        ("PUT", "/code", json!({"code": says("new"), "timeout": 901}), 400, "900"),
+        ("PUT", "/timeout", json!({"timeout": -5}), 400, "timeout"),
+        ("PATCH", "", json!({"timeout": 5, "ttl": "0d"}), 400, "ttl"),
+        ("PATCH", "", json!({"timeout": 5, "route": "/a/../b"}), 400, "route"),
+        ("PATCH", "", json!({"timeout": 5, "route": "/taken"}), 409, "/taken"),
+    ] {
+        user.request(method, &format!("functions/hello{path}")).json(body).await.expect_error(status, cause);
+    }
+    user.put("functions/hello/archive").form(form(&[], "archive", "not a zip")).await.expect_error(400, "zip");
+    let after = user.read("functions/hello").await;
+    for field in ["code", "package", "timeout", "route", "expires_at", "updated_at"] {
+        assert_eq!(after[field], before[field], "{field}");
+    }
+    assert_eq!(user.call("hello").await.expect(200).text(), "hello");
+}
