@@ -14,3 +14,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- end }}
+
+{{/* What a tenant's namespace is called, as a CEL string. */}}
+{{- define "console.tenantPattern" -}}
+"^fission-[0-9a-f]{16}$"
+{{- end }}

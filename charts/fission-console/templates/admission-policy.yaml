@@ -27,7 +27,7 @@ spec:
         : request.resource.resource == "fissiontenants" ? variables.subject.spec.namespace
         : request.namespace
   validations:
-    - expression: variables.target.matches("^fission-[0-9a-f]{16}$")
+    - expression: variables.target.matches({{ include "console.tenantPattern" . }})
       reason: Forbidden
       message: fission-console may only change tenant namespaces, named fission-<16 hex digits>
 ---
