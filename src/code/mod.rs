@@ -25,3 +25,9 @@ fn bad_archive(message: impl Into<String>) -> Error {
 fn bad_entry(name: &str, fault: &str) -> Error {
     bad_archive(format!("the archive's entry {} {fault}", quoted(name)))
 }
+
+#[cfg(test)]
+#[path = "../../tests/raw_zip.rs"]
+mod raw_zip;
+#[cfg(test)]
+mod tests;

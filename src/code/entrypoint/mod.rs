@@ -10,7 +10,7 @@ mod search;
 mod spelling;
 
 pub use search::in_go_package;
-pub use spelling::{check_entrypoint, default_entrypoint};
+pub use spelling::{check_entrypoint, default_entrypoint, is_word};
 
 use super::Bundle;
 use crate::error::{Error, Result, quoted};
@@ -122,3 +122,6 @@ fn missing(language: Language, entrypoint: &str, spelling: &Spelling, bundle: &B
     };
     Error::invalid(format!("the entrypoint {} {fault}; {candidates}", quoted(entrypoint)))
 }
+
+#[cfg(test)]
+mod tests;

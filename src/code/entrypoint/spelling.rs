@@ -59,6 +59,11 @@ fn malformed(entrypoint: &str, fault: &str) -> Error {
     Error::invalid(format!("the entrypoint {} {fault}; write it as module.function", quoted(entrypoint)))
 }
 
+/// Whether it has no module part.
+pub fn is_word(entrypoint: &str) -> bool {
+    !entrypoint.contains(['.', '/', ':'])
+}
+
 pub enum Spelling {
     /// One word, which is a function's name or a file's.
     Word(String),
@@ -70,7 +75,7 @@ impl Spelling {
     pub fn parse(language: Language, entrypoint: &str) -> Result<Self> {
         check_entrypoint(entrypoint)?;
         let text = Some(entrypoint.trim()).filter(|text| !text.is_empty()).unwrap_or(default_entrypoint(language));
-        if !text.contains(['.', '/', ':']) {
+        if is_word(text) {
             return Ok(Self::Word(text.into()));
         }
         let whole = (text, default_symbol(language));
