@@ -1,1 +1,169 @@
-//! Syntax checks by real parsers.
+//! Checking an archive's syntax and entrypoint without running any of it.
+//!
+//! A few kilobytes of nested brackets overflow a parser's stack, which no process survives. So the parsers
+//! ([`syntax`]) only ever run in a [`child`] copy of this program.
+
+mod child;
+mod syntax;
+
+use std::num::NonZero;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+pub use child::child_main;
+
+use crate::code::Bundle;
+use crate::code::entrypoint::{self, Entry};
+use crate::error::{Code, Detail, Error, Result};
+use crate::model::Language;
+use child::Parser;
+use syntax::{Fault, Question};
+
+const MOST_RUNNING: usize = 4;
+const MOST_ADMITTED: usize = 64;
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct LintReport {
+    /// False when any result is.
+    pub ok: bool,
+    pub results: Vec<LintResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct LintResult {
+    /// A source file's path, the entrypoint, or a pattern for the files of a language that has none.
+    pub file: String,
+    pub ok: bool,
+    /// What is wrong. The entrypoint's result has it in any case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// Of a syntax error, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+impl LintResult {
+    fn of_file(file: &str, fault: Option<Fault>) -> Self {
+        let output = fault.as_ref().map(|fault| fault.describe(file));
+        Self { file: file.into(), ok: fault.is_none(), output, line: fault.and_then(|fault| fault.line) }
+    }
+
+    fn explained(file: String, verdict: Verdict) -> Self {
+        Self { file, ok: verdict.is_ok(), output: Some(verdict.unwrap_or_else(|why| why)), line: None }
+    }
+}
+
+/// A sentence either way.
+type Verdict = Result<String, String>;
+
+/// Lints a few archives at once, and queues a few more.
+#[derive(Debug)]
+pub struct Linter {
+    admitted: Semaphore,
+    running: Semaphore,
+}
+
+impl Default for Linter {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Linter {
+    pub fn new() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self { admitted: Semaphore::new(MOST_ADMITTED), running: Semaphore::new(cores.clamp(2, MOST_RUNNING)) }
+    }
+
+    pub async fn lint(
+        &self,
+        bundle: Bundle,
+        entrypoint: Option<String>,
+        language: Option<Language>,
+    ) -> Result<LintReport> {
+        let present = Language::ALL.into_iter().filter(|language| has_file_of(&bundle, *language)).collect::<Vec<_>>();
+        if present.is_empty() {
+            let extensions = Language::ALL.map(|language| language.extensions().join(", .")).join(", .");
+            return Err(Error::new(Code::InvalidArchive, format!("the archive has no supported file (.{extensions})")));
+        }
+        let _admitted = self.admitted.try_acquire().map_err(|_| {
+            Error::new(Code::QueueFull, "too many archives are waiting to be linted").with(Detail::RetryAfter(1))
+        })?;
+        let _running = self.running.acquire().await.map_err(Error::internal)?;
+
+        let (mut parser, mut results) = (Parser::new(), Vec::new());
+        for file in bundle.names().iter().filter(|name| Language::of_file(name).is_some()) {
+            let answer = parser.ask(&bundle, Question { file: file.clone(), symbol: String::new() }).await?;
+            results.push(LintResult::of_file(file, answer.err()));
+        }
+        if let Some(entrypoint) = entrypoint.filter(|text| !text.trim().is_empty()) {
+            let languages = language.map_or_else(|| present.clone(), |language| vec![language]);
+            let verdict = judge_entrypoint(&mut parser, &bundle, &entrypoint, &languages).await?;
+            results.push(LintResult::explained(entrypoint, verdict));
+        }
+        if let Some(language) = language.filter(|language| !present.contains(language)) {
+            let pattern = format!("*.{}", language.extensions()[0]);
+            let verdict = Err(format!("the language is {language}, but the archive has no {pattern} file"));
+            results.push(LintResult::explained(pattern, verdict));
+        }
+        Ok(LintReport { ok: results.iter().all(|result| result.ok), results })
+    }
+}
+
+fn has_file_of(bundle: &Bundle, language: Language) -> bool {
+    bundle.names().iter().any(|name| Language::of_file(name) == Some(language))
+}
+
+/// Passes if it would run in any of the languages. Otherwise the one that came closest explains.
+async fn judge_entrypoint(parser: &mut Parser, bundle: &Bundle, text: &str, languages: &[Language]) -> Result<Verdict> {
+    let (mut undefined, mut unlocated) = (None, Vec::new());
+    for &language in languages {
+        let (bundle, owned) = (bundle.clone(), text.to_owned());
+        match spawn_blocking(move || entrypoint::locate(language, &owned, bundle)).await? {
+            Ok((root, entry)) => match judge_entry(parser, &root, language, entry, entrypoint::is_word(text)).await? {
+                Ok(found) => return Ok(Ok(found)),
+                Err(why) => undefined = undefined.or(Some(why)),
+            },
+            Err(error) if error.code == Code::InvalidInput => unlocated.push(error.message),
+            Err(error) => return Err(error),
+        }
+    }
+    unlocated.dedup();
+    Ok(Err(undefined.unwrap_or_else(|| unlocated.join("\n"))))
+}
+
+async fn judge_entry(
+    parser: &mut Parser,
+    root: &Bundle,
+    language: Language,
+    entry: Entry,
+    is_word: bool,
+) -> Result<Verdict> {
+    let asked = Question { file: entry.file, symbol: entry.symbol };
+    let mut questions = vec![asked.clone()];
+    match language {
+        Language::Go => {
+            let others = root.names().iter().filter(|name| entrypoint::in_go_package(name) && **name != asked.file);
+            questions.extend(others.map(|file| Question { file: file.clone(), ..asked.clone() }));
+        }
+        Language::Nodejs if is_word => questions.push(Question { symbol: String::new(), ..asked.clone() }),
+        _ => {}
+    }
+    let subject = |question: &Question| match (language, question.symbol.as_str()) {
+        (Language::Php, "") => "a script".into(),
+        (_, "") => "a default export that is a function".into(),
+        (_, symbol) => format!("the function {symbol}"),
+    };
+    let verb = if language == Language::Nodejs && !asked.symbol.is_empty() { "export" } else { "define" };
+    let mut why = format!("{} does not {verb} {}", asked.file, subject(&asked));
+    for question in questions {
+        match parser.ask(root, question.clone()).await? {
+            Ok(true) => return Ok(Ok(format!("{} defines {}", question.file, subject(&question)))),
+            Ok(false) => {}
+            Err(fault) => why = format!("the entrypoint cannot be loaded: {}", fault.describe(&question.file)),
+        }
+    }
+    Ok(Err(why))
+}

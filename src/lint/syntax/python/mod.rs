@@ -1,0 +1,45 @@
+//! Python, by Ruff.
+
+mod compile;
+mod scope;
+
+use std::borrow::Cow;
+
+use ruff_python_ast::PythonVersion;
+use ruff_python_parser::{Mode, ParseOptions, parse_unchecked};
+use ruff_text_size::TextRange;
+
+use super::{Answer, Fault, utf8};
+use scope::{Kind, Scope};
+
+/// That of Fission's image.
+const VERSION: PythonVersion = PythonVersion::PY313;
+
+pub fn check(source: &[u8], symbol: &str) -> Answer {
+    let source = &*decode(source)?;
+    let fault = |range: TextRange, message: String| Fault::at(source.as_bytes(), range.start().to_usize(), message);
+    let parsed = parse_unchecked(source, ParseOptions::from(Mode::Module).with_target_version(VERSION));
+    if let Some(error) = parsed.errors().first() {
+        return Err(fault(error.location, error.error.to_string()));
+    }
+    if let Some(error) = parsed.unsupported_syntax_errors().first() {
+        return Err(fault(error.range, error.to_string()));
+    }
+    let body = parsed.syntax().as_module().map_or(&[][..], |module| &module.body);
+    if let Some(error) = compile::first_error(source, body) {
+        return Err(fault(error.range, error.to_string()));
+    }
+    let module = Scope::of(Kind::Module, None, body);
+    Ok([symbol, "*", "__getattr__"].iter().any(|name| module.names.contains(name)))
+}
+
+/// A file may declare another encoding in its first two lines. Its other letters then matter little to the syntax.
+fn decode(source: &[u8]) -> Result<Cow<'_, str>, Fault> {
+    let declares = |line: &[u8]| line.starts_with(b"#") && line.windows(6).any(|word| word == b"coding");
+    match utf8(source) {
+        Err(_) if source.split(|byte| *byte == b'\n').take(2).any(declares) => {
+            Ok(source.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { 'x' }).collect())
+        }
+        text => text.map(Cow::from),
+    }
+}
