@@ -27,4 +27,5 @@ lint:
 	@scripts/setup lint
 	cargo fmt --all --check
 	git ls-files -z | xargs -0 grep -lE '^#!.*\b(ba)?sh$$' | grep -v '\.md$$' | xargs shellcheck
+	$(foreach script,$(wildcard scripts/lint-*),$(script) &&) true
 	cargo clippy --workspace --all-targets --locked -- -D warnings
