@@ -1,8 +1,125 @@
+# docs/kubernetes.md explains these values.
+
+image:
+  # No image is published: build the Dockerfile and push it to your own registry.
+  repository: fission-console
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# More than one needs both `database` and `objectStore`.
+replicas: 1
+
+# The base of the URLs that the server hands out. Default: made from `ingress.host`.
+publicUrl: ""
+
+# At least one way to log in is required.
+auth:
+  # Anyone who can reach the server can make a tenant by inventing a login.
+  demoLogins: false
+  jwksUrl: ""
+  # A public key in PEM.
+  jwtPublicKey: ""
+  jwtIssuer: ""
+  jwtAudience: ""
+  # By stand: prod, dev, test.
+  deckUrls: {}
+
 fission:
+  namespace: fission
   # dynamic: Fission v1.27 with tenancy.mode=dynamic. external: a Fission that finds new namespaces some other way.
   tenancy: dynamic
+  # A Secret in this release's namespace whose key `secret` signs calls to Fission.
+  # Default: fission-internal-auth; with external tenancy, none.
+  signingSecret: ""
+  # Default: the Services in Fission's namespace.
+  routerUrl: ""
+  storageUrl: ""
+  # The Host that our HTTPTriggers answer to on Fission's public port. Default: random, kept across upgrades.
+  triggerHost: ""
+  # Works around a fault of Fission v1.27.0 that makes each call keep a pod. Needs Kubernetes 1.30 or later.
   refuseFunctionStatus: true
 
+functions:
+  # Images in place of Fission's stock ones, by language: python, nodejs, go, php, ruby.
+  images: {}
+  builderImages: {}
+  # Such as gvisor.
+  runtimeClassName: ""
+  # Private address ranges that functions and builds may reach, such as a package mirror's.
+  egress: []
+  # Variables for builds, such as PIP_INDEX_URL, NPM_CONFIG_REGISTRY or GOPROXY. Tenants can read them.
+  builderEnv: {}
+  # Certificate authorities, in PEM, that builds trust beside the usual ones.
+  builderCa: ""
+
+# PostgreSQL in place of SQLite.
+database:
+  # A Secret that holds postgres://USER:PASSWORD@HOST/DATABASE.
+  secret: ""
+  key: url
+
+# S3 in place of a folder.
+objectStore:
+  # s3://BUCKET or s3://BUCKET/PREFIX
+  url: ""
+  # Such as https://s3.example.com.
+  endpoint: ""
+  region: ""
+  # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+  secret: ""
+
+# The volume for SQLite and the folder. There is none when both `database` and `objectStore` are set.
+persistence:
+  size: 10Gi
+  # Default: the cluster's default class.
+  storageClass: ""
+  existingClaim: ""
+
+# Any other setting, by its variable: {QUOTA_FUNCTIONS: 50, CONSOLE_POOL_SIZE: 2}.
+settings: {}
+
+service:
+  type: ClusterIP
+  port: 80
+
+ingress:
+  # Setting a host makes the Ingress.
+  host: ""
+  className: ""
+  tlsSecret: ""
+  # For ingress-nginx; give another controller the same limits.
+  annotations:
+    # An upload of 32 MB with its form.
+    nginx.ingress.kubernetes.io/proxy-body-size: 33m
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    # The longest call (15 minutes) or build (10, and 10 for its builder to start), and some slack.
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "1260"
+    nginx.ingress.kubernetes.io/proxy-send-timeout: "1260"
+
+# Each `…From` is a list of NetworkPolicy peers.
+networkPolicy:
+  enabled: true
+  # Who may reach the API. Empty: anyone.
+  apiFrom: []
+  # Who may read our metrics and Fission's. Empty: any pod outside tenants' namespaces.
+  metricsFrom: []
+  # Who may reach Fission's router beside Fission and this server. They can call any tenant's functions.
+  routerFrom: []
+
 rbac:
-  # Confine the console's writes to tenant namespaces with a ValidatingAdmissionPolicy (Kubernetes 1.30 or later).
+  # Confine the server's writes to tenants' namespaces. Needs Kubernetes 1.30 or later.
   admissionPolicy: true
+
+# Seconds that a stopping replica gets to finish its calls: the longest timeout, and some slack.
+terminationGracePeriodSeconds: 930
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

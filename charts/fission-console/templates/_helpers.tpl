@@ -19,3 +19,34 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- define "console.tenantPattern" -}}
 "^fission-[0-9a-f]{16}$"
 {{- end }}
+
+{{/* Not empty when all state is in PostgreSQL and S3, so that replicas can share it. */}}
+{{- define "console.stateless" -}}
+{{- if and .Values.database.secret .Values.objectStore.url }}true{{ end -}}
+{{- end }}
+
+{{- define "console.signingSecret" -}}
+{{- .Values.fission.signingSecret | default (ternary "fission-internal-auth" "" (eq .Values.fission.tenancy "dynamic")) -}}
+{{- end }}
+
+{{- define "console.publicUrl" -}}
+{{- if .Values.publicUrl -}}
+{{ .Values.publicUrl }}
+{{- else if .Values.ingress.host -}}
+http{{ if .Values.ingress.tlsSecret }}s{{ end }}://{{ .Values.ingress.host }}
+{{- end -}}
+{{- end }}
+
+{{/* A value as a variable's text. Helm reads numbers as floats, and would print a million as 1e+06. */}}
+{{- define "console.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
+{{- end }}
+
+{{/* (list MAP SEPARATOR) as KEY=VALUE pairs. */}}
+{{- define "console.pairs" -}}
+{{- $pairs := list }}
+{{- range $key, $value := first . }}
+{{- $pairs = append $pairs (printf "%s=%s" $key (include "console.text" $value)) }}
+{{- end }}
+{{- join (last .) $pairs -}}
+{{- end }}

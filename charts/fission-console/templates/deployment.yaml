@@ -1,0 +1,143 @@
+{{- $name := include "console.name" . }}
+{{- $stateless := include "console.stateless" . }}
+{{- $signingSecret := include "console.signingSecret" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "console.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    {{- if $stateless }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    # A data folder takes one server at a time.
+    type: Recreate
+    {{- end }}
+  selector:
+    matchLabels: {{- include "console.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "console.labels" . | nindent 8 }}
+      annotations:
+        checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9091"
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: console
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve]
+          envFrom:
+            - secretRef: {name: {{ $name }}}
+          env:
+            - name: CONSOLE_TRIGGER_HOST
+              valueFrom:
+                secretKeyRef: {name: {{ $name }}-trigger-host, key: host}
+            {{- with .Values.database.secret }}
+            - name: CONSOLE_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.database.key }}}
+            {{- end }}
+            {{- with .Values.objectStore.secret }}
+            - name: CONSOLE_S3_ACCESS_KEY_ID
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: AWS_ACCESS_KEY_ID}
+            - name: CONSOLE_S3_SECRET_ACCESS_KEY
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: AWS_SECRET_ACCESS_KEY}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 9090}
+            - {name: metrics, containerPort: 9091}
+            - {name: report, containerPort: 9092}
+          startupProbe:
+            httpGet: {path: /health, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /health, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /ready, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- if $stateless }}
+          lifecycle:
+            # Keep serving until Services and the Ingress have stopped sending requests here.
+            preStop:
+              exec: {command: [sleep, "5"]}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: files, mountPath: /etc/console, readOnly: true}
+            {{- if $signingSecret }}
+            - {name: signing-secret, mountPath: /etc/fission, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: data
+          {{- if $stateless }}
+          emptyDir: {}
+          {{- else }}
+          persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}
+          {{- end }}
+        - name: tmp
+          emptyDir: {}
+        - name: files
+          configMap: {name: {{ $name }}}
+        {{- with $signingSecret }}
+        - name: signing-secret
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: secret, path: secret}]
+        {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "console.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "console.selector" . | nindent 6 }}
+{{- end }}
