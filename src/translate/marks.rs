@@ -44,6 +44,19 @@ pub const OPENS_INVOKE: Mark = Mark("fission-console/opens-invoke");
 pub const CRON: Mark = Mark("fission-console/cron");
 pub const SUBPATH: Mark = Mark("fission-console/subpath");
 
+// The Fission engine's own.
+/// Label on a tenant's Namespace: its route prefix.
+pub const PREFIX: &str = "fission-console/prefix";
+/// Label on an object that only the engine uses: `archive` or `build`.
+pub const ROLE: &str = "fission-console/role";
+pub const OWNER_KIND: Mark = Mark("fission-console/owner-kind");
+pub const OWNER_HASH: Mark = Mark("fission-console/owner-hash");
+pub const LAST_SEEN: Mark = Mark("fission-console/last-seen");
+pub const FURNISHED: Mark = Mark("fission-console/furnished");
+pub const UNFINISHED: Mark = Mark("fission-console/unfinished");
+pub const RETIRED_AT: Mark = Mark("fission-console/retired-at");
+pub const ARCHIVE_URL: Mark = Mark("fission-console/archive-url");
+
 impl Mark {
     pub fn get(self, meta: &ObjectMeta) -> Option<&str> {
         meta.annotations.as_ref()?.get(self.0).map(String::as_str)

@@ -31,6 +31,14 @@ rules:
   - apiGroups: [fission.io]
     resources: [environments, packages, functions, httptriggers, timetriggers]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  # The API server's addresses, which tenants' network policies must name.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
   {{- if not $external }}
   - apiGroups: [fission.io]
     resources: [fissiontenants]
@@ -66,11 +74,14 @@ rules:
     resources: [networkpolicies]
     verbs: [get, create, patch]
   - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, create, update, patch, delete]
+    resources: [secrets, configmaps]
+    verbs: [get, list, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, delete]
+    verbs: [list, delete]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, patch]
   {{- if $external }}
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -104,7 +115,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, create, update, patch]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,190 @@
 //! The engine that keeps functions in Kubernetes and runs them on Fission.
+//!
+//! ```text
+//! tenants, furnish             a Namespace with its rights, quota and network policy, enrolled with Fission
+//! objects, apply, create       reads, and writes that are whole or absent     ->  api      Kubernetes
+//! call, pods                   calls, and the pods that they spoil            ->  router   Fission's router
+//! build, archives              builds, and packages too large for an object   ->  storage  Fission's storage
+//! watch, lease, sweep, reports the background work
+//! ```
 
+mod api;
+mod apply;
+mod archives;
+mod build;
+mod call;
+mod create;
+mod environments;
+mod furnish;
+mod lease;
+mod objects;
+mod patience;
+mod pods;
+mod quota;
+mod reports;
+mod router;
 mod settings;
+mod signer;
+mod status;
+mod storage;
+mod sweep;
+mod tenants;
+mod watch;
+
+use std::sync::{Arc, atomic::AtomicBool};
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use anyhow::{Context, ensure};
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 
 pub use settings::{FissionSettings, Tenancy};
+
+use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Target, Write};
+use crate::auth::{Tenant, TenantRecord};
+use crate::code::Blob;
+use crate::error::{Code, Error, Result};
+use crate::model::{Language, Quotas, Resource};
+use crate::translate::Profile;
+
+/// Namespaces, each remembered for some minutes.
+type Recent = moka::sync::Cache<String, ()>;
+
+pub struct FissionEngine {
+    settings: FissionSettings,
+    profile: Profile,
+    quotas: Quotas,
+    builder_ca: Vec<u8>,
+    cluster: api::Cluster,
+    router: router::Router,
+    storage: storage::Storage,
+    election: lease::Election,
+    seen: watch::Seen,
+    /// Those that Fission was found to serve, and those that it was found not to.
+    served: Recent,
+    unserved: Recent,
+    hears_reports: AtomicBool,
+    /// The last answer for `/status`, which anyone may ask for at any rate.
+    checks: moka::future::Cache<(), Vec<Check>>,
+}
+
+impl FissionEngine {
+    /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
+    pub async fn connect(settings: &FissionSettings, profile: &Profile, quotas: &Quotas) -> anyhow::Result<Self> {
+        let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(3))
+            .build()?;
+        let cluster = api::Cluster::infer().await?;
+        let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
+        Ok(Self {
+            settings: settings.clone(),
+            profile: profile.clone(),
+            quotas: quotas.clone(),
+            builder_ca: read_setting("--builder-ca-file", settings.builder_ca_file.as_deref())?.unwrap_or_default(),
+            router: router::Router::new(client.clone(), settings.router_url()?, master.as_deref()),
+            storage: storage::Storage::new(client, settings, master)?,
+            election: lease::Election::new(&cluster, settings),
+            cluster,
+            seen: watch::Seen::default(),
+            served: recent(),
+            unserved: recent(),
+            hears_reports: AtomicBool::new(false),
+            checks: moka::future::Cache::builder().time_to_live(Duration::from_secs(2)).build(),
+        })
+    }
+
+    fn patience(&self) -> patience::Patience {
+        patience::Patience::new(self.settings.cluster_patience)
+    }
+}
+
+fn read_setting(flag: &str, path: Option<&Path>) -> anyhow::Result<Option<Vec<u8>>> {
+    let Some(path) = path else { return Ok(None) };
+    let bytes = std::fs::read(path).with_context(|| format!("{flag}: cannot read {}", path.display()))?;
+    ensure!(!bytes.is_empty(), "{flag}: {} is empty", path.display());
+    Ok(Some(bytes))
+}
+
+#[async_trait]
+impl Engine for FissionEngine {
+    async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord> {
+        self.admit_tenant(tenant).await
+    }
+
+    async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {
+        Ok(self.tenant_records(Some(prefix)).await?.into_iter().next())
+    }
+
+    async fn tenants(&self) -> Result<Vec<TenantRecord>> {
+        self.tenant_records(None).await
+    }
+
+    async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
+        self.evict(tenant).await
+    }
+
+    async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {
+        self.get_object(tenant.namespace(), kind, name).await
+    }
+
+    async fn list(&self, tenant: &Tenant, kind: Kind) -> Result<Vec<Object>> {
+        self.list_objects(tenant.namespace(), kind).await
+    }
+
+    async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
+        self.apply_writes(tenant.namespace(), writes).await
+    }
+
+    async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
+        self.read_usage(tenant.namespace()).await
+    }
+
+    async fn expired(&self, now: DateTime<Utc>) -> Result<Vec<(Tenant, String)>> {
+        Ok(self.seen.expired(now))
+    }
+
+    async fn put_archive(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
+        self.store_archive(tenant.namespace(), archive).await
+    }
+
+    async fn get_archive(&self, tenant: &Tenant, url: &str) -> Result<Blob> {
+        self.storage.download(tenant.namespace(), url).await
+    }
+
+    fn runtime_version(&self, language: Language) -> Result<String> {
+        if self.profile.image(language).is_empty() {
+            let message = format!("{language} is not offered here: the operator has not set --image-{language}");
+            return Err(Error::new(Code::LanguageUnavailable, message));
+        }
+        Ok(self.settings.image_version(language).into())
+    }
+
+    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+        self.run_build(tenant.namespace(), build).await
+    }
+
+    async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
+        self.call_function(tenant.namespace(), target, call).await
+    }
+
+    async fn status(&self) -> Vec<Check> {
+        self.checks.get_with((), self.checks()).await
+    }
+
+    fn is_leader(&self) -> bool {
+        self.election.is_leader()
+    }
+
+    async fn run(&self, listener: Arc<dyn Listener>) {
+        tokio::join!(
+            self.watch(&*listener),
+            self.election.run(),
+            self.sweep_for_ever(),
+            self.refill_pools_for_ever(),
+            reports::serve(self.settings.report_listen, listener.clone(), &self.hears_reports),
+        );
+    }
+}

@@ -56,7 +56,7 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_TENANT_EGRESS", value_delimiter = ',', value_parser = cidr)]
     pub tenant_egress: Vec<String>,
     /// Where functions report the calls that Fission's timer made
-    #[arg(long, env = "CONSOLE_REPORT_LISTEN", default_value = "127.0.0.1:9092")]
+    #[arg(long, env = "CONSOLE_REPORT_LISTEN", default_value = "127.0.0.1:9092", value_parser = fixed_address)]
     pub report_listen: SocketAddr,
     /// The language versions in the runtime images (LANGUAGE=VERSION, comma-separated)
     #[arg(long, env = "CONSOLE_IMAGE_VERSIONS", value_delimiter = ',', value_parser = per_language)]
@@ -148,6 +148,11 @@ fn http_url(text: &str) -> Result<Url, &'static str> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/" && url.query().is_none())
         .ok_or("expected http://HOST[:PORT] or https://HOST[:PORT], with no path")
+}
+
+/// Network policies name the port, so the system cannot be left to pick it.
+fn fixed_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().ok().filter(|address: &SocketAddr| address.port() != 0).ok_or("expected IP:PORT, with a port above 0")
 }
 
 fn cidr(text: &str) -> Result<String, &'static str> {

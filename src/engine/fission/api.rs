@@ -1,0 +1,223 @@
+//! The Kubernetes API, with a deadline on every request.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use chrono::Utc;
+use fission_crds::{Environment, Function, HTTPTrigger, Package, TimeTrigger};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::core::{ObjectMeta, params::Preconditions};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::patience::Patience;
+use crate::engine::Kind;
+use crate::error::{Code, Error};
+use crate::translate::marks;
+
+const DEADLINE: Duration = Duration::from_secs(8);
+
+#[derive(Clone)]
+pub struct Cluster(kube::Client);
+
+impl Cluster {
+    /// Finds the cluster as kubectl does. Sends nothing yet.
+    pub async fn infer() -> anyhow::Result<Self> {
+        let mut config = kube::Config::infer()
+            .await
+            .context("--engine fission found no cluster: set KUBECONFIG, or run in a pod with a ServiceAccount")?;
+        config.connect_timeout = Some(Duration::from_secs(3));
+        // kube would repeat a write after a 503 or 504, though it may have been made.
+        config.default_retry = false;
+        Ok(Self(config.try_into().context("the cluster's credentials cannot be used")?))
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.0.clone()
+    }
+
+    pub fn all<K: kube::Resource<DynamicType = ()>>(&self) -> Objects {
+        Objects(Api::all_with(self.client(), &ApiResource::erase::<K>(&())))
+    }
+
+    pub fn of<K: kube::Resource<DynamicType = ()>>(&self, namespace: &str) -> Objects {
+        Objects(Api::namespaced_with(self.client(), namespace, &ApiResource::erase::<K>(&())))
+    }
+
+    pub fn of_kind(&self, kind: Kind, namespace: &str) -> Objects {
+        match kind {
+            Kind::Environment => self.of::<Environment>(namespace),
+            Kind::Secret => self.of::<Secret>(namespace),
+            Kind::Package => self.of::<Package>(namespace),
+            Kind::Function => self.of::<Function>(namespace),
+            Kind::HTTPTrigger => self.of::<HTTPTrigger>(namespace),
+            Kind::TimeTrigger => self.of::<TimeTrigger>(namespace),
+        }
+    }
+}
+
+/// The objects of one kind. They travel untyped, so that kube's generic code is compiled once.
+pub struct Objects(Api<DynamicObject>);
+
+impl Objects {
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> kube::Result<Option<T>> {
+        send(|| self.0.get_opt(name)).await?.as_ref().map(recast).transpose()
+    }
+
+    pub async fn meta(&self, name: &str) -> kube::Result<Option<ObjectMeta>> {
+        Ok(send(|| self.0.get_metadata_opt(name)).await?.map(|object| object.metadata))
+    }
+
+    /// An empty selector matches everything.
+    pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> kube::Result<Vec<T>> {
+        let params = ListParams::default().labels(selector);
+        send(|| self.0.list(&params)).await?.iter().map(recast).collect()
+    }
+
+    pub async fn metas(&self, selector: &str) -> kube::Result<Vec<ObjectMeta>> {
+        let params = ListParams::default().labels(selector);
+        Ok(send(|| self.0.list_metadata(&params)).await?.into_iter().map(|object| object.metadata).collect())
+    }
+
+    /// Whether the kind can be listed at all.
+    pub async fn probe(&self) -> kube::Result<()> {
+        let params = ListParams::default().limit(1);
+        send(|| self.0.list_metadata(&params)).await.map(drop)
+    }
+
+    pub async fn create(&self, object: &impl Serialize) -> kube::Result<DynamicObject> {
+        let (object, params) = (recast(object)?, post());
+        send(|| self.0.create(&params, &object)).await
+    }
+
+    /// Creates it unless one of that name exists.
+    pub async fn ensure(&self, object: &impl Serialize) -> kube::Result<()> {
+        match self.create(object).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    pub async fn replace(&self, object: &impl Serialize) -> kube::Result<ObjectMeta> {
+        let (object, params): (DynamicObject, _) = (recast(object)?, post());
+        Ok(send(|| self.0.replace(name(&object.metadata), &params, &object)).await?.metadata)
+    }
+
+    /// Creates it, or sets the fields that it has.
+    pub async fn put(&self, object: Value) -> kube::Result<()> {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let (params, patch) = (PatchParams::apply(marks::MANAGER).force(), Patch::Apply(&object));
+        send(|| self.0.patch(name, &params, &patch)).await.map(drop)
+    }
+
+    /// Merges in labels and annotations, where `null` removes one. A `resourceVersion` or `uid` is a precondition.
+    pub async fn mark(&self, name: &str, metadata: Value) -> kube::Result<ObjectMeta> {
+        self.merge(name, json!({"metadata": metadata})).await
+    }
+
+    /// Changes the fields that `patch` has; `null` removes one.
+    pub async fn merge(&self, name: &str, patch: Value) -> kube::Result<ObjectMeta> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        Ok(send(|| self.0.patch_metadata(name, &params, &patch)).await?.metadata)
+    }
+
+    pub async fn set_status(&self, name: &str, status: &impl Serialize) -> kube::Result<()> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"status": status})));
+        send(|| self.0.patch_status(name, &params, &patch)).await.map(drop)
+    }
+
+    /// Deletes this very object, and not a later one of its name. An absent one is no error.
+    pub async fn delete(&self, meta: &ObjectMeta) -> kube::Result<()> {
+        self.delete_within(meta, None).await
+    }
+
+    pub async fn delete_within(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> kube::Result<()> {
+        let params = DeleteParams { grace_period_seconds, ..DeleteParams::background() }
+            .preconditions(Preconditions { uid: meta.uid.clone(), resource_version: None });
+        match send(|| self.0.delete(name(meta), &params)).await {
+            Err(error) if !matches!(code(&error), Some(404 | 409)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Sends a request, and again for as long as the server says that it is too busy to look at it.
+async fn send<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> kube::Result<T> {
+    let attempts = async {
+        let mut patience = Patience::new(DEADLINE);
+        loop {
+            match request().await {
+                Err(error) if code(&error) == Some(429) && patience.wait().await => {}
+                reply => return reply,
+            }
+        }
+    };
+    timeout(DEADLINE, Box::pin(attempts)).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+}
+
+fn post() -> PostParams {
+    PostParams { field_manager: Some(marks::MANAGER.into()), ..PostParams::default() }
+}
+
+fn recast<T: DeserializeOwned>(object: &impl Serialize) -> kube::Result<T> {
+    serde_json::to_vec(object).and_then(|json| serde_json::from_slice(&json)).map_err(kube::Error::SerdeError)
+}
+
+/// The HTTP status of a refusal; `None` when there was no answer.
+pub fn code(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+pub fn name(meta: &ObjectMeta) -> &str {
+    meta.name.as_deref().unwrap_or_default()
+}
+
+pub fn age(meta: &ObjectMeta) -> Duration {
+    since(marks::created_at(meta))
+}
+
+pub fn since(time: chrono::DateTime<Utc>) -> Duration {
+    (Utc::now() - time).to_std().unwrap_or_default()
+}
+
+/// The selector for the objects that we made.
+pub fn ours() -> String {
+    format!("{}={}", marks::MANAGED_BY, marks::MANAGER)
+}
+
+/// A reference to an owner of the kind `K`, whose deletion deletes what carries it.
+pub fn owner<K: kube::Resource<DynamicType = ()>>(meta: &ObjectMeta) -> OwnerReference {
+    OwnerReference {
+        api_version: K::api_version(&()).into(),
+        kind: K::kind(&()).into(),
+        name: name(meta).into(),
+        uid: meta.uid.clone().unwrap_or_default(),
+        ..Default::default()
+    }
+}
+
+/// Whether they name two objects that had the same name, one after the other.
+pub fn is_namesake(a: &OwnerReference, b: &OwnerReference) -> bool {
+    (&a.kind, &a.name) == (&b.kind, &b.name) && a.uid != b.uid
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match &error {
+            kube::Error::Api(status) => match status.code {
+                400 | 413 | 422 => Self::invalid(format!("the cluster refused it: {}", status.message)),
+                403 if status.message.contains("being terminated") => {
+                    Self::new(Code::NotReady, "this tenant is being removed; try again shortly")
+                }
+                403 => Self::internal(error),
+                404 | 409 => Self::new(Code::Conflict, "it was changed by someone else meanwhile; try again"),
+                _ => Self::unreachable("the cluster", error),
+            },
+            kube::Error::SerdeError(_) | kube::Error::BuildRequest(_) => Self::internal(error),
+            _ => Self::unreachable("the cluster", anyhow::Error::new(error)),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! A set of writes, whole or absent, on a store that has no transactions.
+//!
+//! Each change has one write that decides it:
+//! - A new Function is made first, marked unfinished so that nobody sees it, and owns all that follows. Taking the
+//!   mark off decides the create.
+//! - An update decides a change: what it points to was made before, and what it replaces is retired after.
+//! - Deleting the Function, which is done first, decides a delete.
+//!
+//! A failure before that write undoes the others. What a crash leaves, or a failure after it, is the sweep's.
+
+use chrono::Utc;
+use fission_crds::Function;
+use kube::{api::DynamicObject, core::ObjectMeta};
+use serde_json::json;
+
+use super::{FissionEngine, api, objects, pods};
+use crate::engine::{Kind, Object, Write};
+use crate::error::{Code, Error, Result};
+use crate::translate::marks::{self, RETIRED_AT, UNFINISHED};
+
+enum Undo {
+    Delete(Kind, ObjectMeta),
+    Replace(Kind, DynamicObject),
+    Create(Kind, DynamicObject),
+    Release(String),
+}
+
+struct Change<'a> {
+    engine: &'a FissionEngine,
+    namespace: &'a str,
+    undo: Vec<Undo>,
+    /// The Functions that this change has met, to own what carries their label.
+    functions: Vec<ObjectMeta>,
+    unfinished: Vec<Function>,
+    /// The Function that this change deleted.
+    deleted: Option<ObjectMeta>,
+}
+
+impl FissionEngine {
+    pub(super) async fn apply_writes(&self, namespace: &str, writes: Vec<Write>) -> Result<()> {
+        let (deciding, tidying) = plan(writes);
+        if deciding.iter().any(creates_function) {
+            self.await_service(namespace).await?;
+        }
+        let mut change = Change {
+            engine: self,
+            namespace,
+            undo: Vec::new(),
+            functions: Vec::new(),
+            unfinished: Vec::new(),
+            deleted: None,
+        };
+        let outcome = change.make(deciding).await;
+        let rest = if outcome.is_ok() { change.tidy(tidying).await } else { change.roll_back().await };
+        if let Err(error) = rest {
+            tracing::warn!(namespace, %error, "leaving the rest of a change to the sweep");
+        }
+        self.seen.unswept.add(namespace);
+        outcome
+    }
+
+    pub(super) async fn retire(&self, namespace: &str, kind: Kind, name: &str) -> Result<()> {
+        let mut meta = ObjectMeta::default();
+        RETIRED_AT.set_time(&mut meta, Some(Utc::now()));
+        match self.cluster.of_kind(kind, namespace).mark(name, json!(meta)).await {
+            Err(error) if api::code(&error) != Some(404) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Makes a write change the spec. After one that does not, Fission v1.27's router takes a pooled pod for each call
+/// and never gives it back.
+fn touch_spec(function: &mut Function) {
+    if pods::is_pooled(function)
+        && let Some(package) = &mut function.spec.package.packageref
+    {
+        package.resourceversion = function.metadata.resource_version.clone().unwrap_or_default();
+    }
+}
+
+fn creates_function(write: &Write) -> bool {
+    matches!(write, Write::Create(Object::Function(_)))
+}
+
+/// The writes in the order that they are made in: up to the deciding one, and after it.
+fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
+    let first_create = writes.iter().position(|write| matches!(write, Write::Create(_)));
+    if let Some((first, function)) = first_create.zip(writes.iter().position(creates_function)) {
+        writes[first..=function].rotate_right(1);
+    }
+    let deletes_function = |write: &Write| matches!(write, Write::Delete(Kind::Function, _));
+    writes.sort_by_key(|write| !deletes_function(write));
+    let removes_function = writes.first().is_some_and(deletes_function);
+    let decides = |write: &Write| match write {
+        Write::Create(_) | Write::Ensure(_) | Write::Update(_) => true,
+        Write::Delete(..) => deletes_function(write) || !removes_function,
+        Write::Retire(..) | Write::Release(_) => false,
+    };
+    let tidying = writes.split_off(writes.iter().rposition(decides).map_or(0, |last| last + 1));
+    (writes, tidying)
+}
+
+impl Change<'_> {
+    async fn make(&mut self, writes: Vec<Write>) -> Result<()> {
+        let ensured: Vec<_> = writes.iter().filter(|write| matches!(write, Write::Ensure(_))).cloned().collect();
+        for write in writes {
+            self.write(write).await?;
+        }
+        // A release that looked before our Function was there may have taken its Environment since.
+        for write in ensured {
+            self.write(write).await?;
+        }
+        for mut function in std::mem::take(&mut self.unfinished) {
+            touch_spec(&mut function);
+            let metadata = json!({"uid": function.metadata.uid, "annotations": {UNFINISHED.0: null}});
+            let finished = json!({"metadata": metadata, "spec": {"package": function.spec.package}});
+            self.store(Kind::Function).merge(api::name(&function.metadata), finished).await?;
+        }
+        Ok(())
+    }
+
+    async fn tidy(&mut self, writes: Vec<Write>) -> Result<()> {
+        for write in writes {
+            self.write(write).await?;
+        }
+        match &self.deleted {
+            Some(function) => self.engine.pods(self.namespace).drain_deleted(function).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn write(&mut self, write: Write) -> Result<()> {
+        match write {
+            Write::Create(object) => self.create(object).await,
+            Write::Ensure(object) => self.ensure(object).await,
+            Write::Update(object) => self.update(object).await,
+            Write::Delete(kind, name) => self.delete(kind, &name).await,
+            Write::Retire(kind, name) => self.engine.retire(self.namespace, kind, &name).await,
+            Write::Release(name) => self.engine.release(self.namespace, &name).await,
+        }
+    }
+
+    async fn create(&mut self, mut object: Object) -> Result<()> {
+        let kind = object.kind();
+        match kind {
+            Kind::Function => UNFINISHED.set_flag(object.meta_mut(), true),
+            _ => self.set_owner(object.meta_mut()).await?,
+        }
+        let created = self.engine.create(self.namespace, &object).await?;
+        if let Object::Function(function) = object {
+            self.functions.push(created.clone());
+            self.unfinished.push(Function { metadata: created.clone(), ..*function });
+        }
+        self.undo.push(Undo::Delete(kind, created));
+        Ok(())
+    }
+
+    async fn ensure(&mut self, object: Object) -> Result<()> {
+        let store = self.store(object.kind());
+        if store.meta(object.name()).await?.is_none() {
+            store.ensure(&object).await?;
+            if object.kind() == Kind::Environment {
+                // Last of all, when no Function of this change holds it any more.
+                self.undo.insert(0, Undo::Release(object.name().into()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn update(&mut self, mut object: Object) -> Result<()> {
+        let (kind, store) = (object.kind(), self.store(object.kind()));
+        let before = store.get::<DynamicObject>(object.name()).await?;
+        let mut before = before
+            .filter(|before| objects::is_present(&before.metadata))
+            .ok_or_else(|| Error::new(Code::Conflict, format!("the {} was deleted meanwhile", kind.noun())))?;
+        match &mut object {
+            Object::Function(function) => touch_spec(function),
+            other => self.set_owner(other.meta_mut()).await?,
+        }
+        match store.replace(&object).await {
+            Ok(after) => {
+                before.metadata.resource_version = after.resource_version;
+                self.undo.push(Undo::Replace(kind, before));
+                Ok(())
+            }
+            Err(error) => {
+                // It may have been made all the same, and then needs what came before it.
+                if api::code(&error).is_none_or(|code| code >= 500) {
+                    self.undo.clear();
+                }
+                Err(error.into())
+            }
+        }
+    }
+
+    async fn delete(&mut self, kind: Kind, name: &str) -> Result<()> {
+        let store = self.store(kind);
+        let found = if objects::is_name(name) { store.get::<DynamicObject>(name).await? } else { None };
+        let Some(found) = found.filter(|found| !self.is_successor(&found.metadata)) else { return Ok(()) };
+        store.delete(&found.metadata).await?;
+        if kind == Kind::Function {
+            // Its retired Packages and Secrets follow it, since it owns them.
+            self.deleted = Some(found.metadata);
+        } else if self.deleted.is_none() {
+            self.undo.push(Undo::Create(kind, found));
+        }
+        Ok(())
+    }
+
+    /// Whether it belongs to a new function that has already taken the name of the one that this change deleted.
+    fn is_successor(&self, meta: &ObjectMeta) -> bool {
+        let former = self.deleted.as_ref().map(api::owner::<Function>);
+        former
+            .is_some_and(|former| meta.owner_references.iter().flatten().any(|owner| api::is_namesake(owner, &former)))
+    }
+
+    async fn set_owner(&mut self, meta: &mut ObjectMeta) -> Result<()> {
+        let Some(name) = marks::label(meta, marks::FUNCTION) else { return Ok(()) };
+        let function = match self.functions.iter().find(|function| api::name(function) == name) {
+            Some(function) => function,
+            None => {
+                let found = self.store(Kind::Function).meta(name).await?.filter(objects::is_present);
+                self.functions.push_mut(found.ok_or_else(|| Error::not_found("function", name))?)
+            }
+        };
+        let owner = api::owner::<Function>(function);
+        let owners = meta.owner_references.get_or_insert_default();
+        owners.retain(|other| other.kind != owner.kind);
+        owners.push(owner);
+        Ok(())
+    }
+
+    /// Stops at a failure, since what was not undone may need what is left.
+    async fn roll_back(&mut self) -> Result<()> {
+        while let Some(undo) = self.undo.pop() {
+            self.revert(undo).await?;
+        }
+        Ok(())
+    }
+
+    async fn revert(&self, undo: Undo) -> Result<()> {
+        match undo {
+            Undo::Delete(kind, meta) => self.store(kind).delete(&meta).await?,
+            Undo::Replace(kind, before) => drop(self.store(kind).replace(&before).await?),
+            Undo::Create(kind, mut before) => {
+                (before.metadata.resource_version, before.metadata.uid) = (None, None);
+                let before = Object::from_json(kind, &json!(before).to_string()).map_err(Error::internal)?;
+                self.engine.create(self.namespace, &before).await?;
+            }
+            Undo::Release(name) => self.engine.release(self.namespace, &name).await?,
+        }
+        Ok(())
+    }
+
+    fn store(&self, kind: Kind) -> api::Objects {
+        self.engine.cluster.of_kind(kind, self.namespace)
+    }
+}

@@ -1,0 +1,232 @@
+//! A build by Fission's builder: a Package made for the purpose, in an Environment that only builds.
+//!
+//! Both are in the tenant's namespace, so a builder, and whatever it caches, serves one tenant.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use chrono::Utc;
+use fission_crds::{Archive, Builder, Checksum, Environment, Extra, LITERAL_LIMIT};
+use fission_crds::{Package, PackageSpec, PackageStatus, Reference};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+
+use super::quota::{Amounts, PodSize, SIDECAR};
+use super::{FissionEngine, api, patience::Patience, pods};
+use crate::code::{Blob, Bundle};
+use crate::engine::{Build, Built, Object};
+use crate::error::{Code, Error, Result};
+use crate::model::Language;
+use crate::runtimes::{self, GoTarget};
+use crate::translate::marks::{self, ROLE, UPDATED_AT};
+
+/// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
+pub const BUILD: &str = "build";
+/// What fetching the source and storing the result may add to a build.
+pub const TRANSFERS: Duration = Duration::from_secs(60);
+
+fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
+    let mut meta = marks::managed(namespace, name, None);
+    meta.labels.get_or_insert_default().insert(ROLE.into(), BUILD.into());
+    meta
+}
+
+impl FissionEngine {
+    pub(super) async fn run_build(&self, namespace: &str, build: Build) -> Result<Built> {
+        self.await_service(namespace).await?;
+        let builder = self.builder_environment(namespace, build.language);
+        let builder_name = api::name(&builder.metadata);
+        self.note_use(namespace, builder_name).await?;
+        let source = self.pack_source(&build).await?;
+        self.start_builder(namespace, &builder).await?;
+
+        let command = format!("sh .fission-console/build.sh {}", self.settings.builder_timeout.as_secs());
+        let package = Package {
+            metadata: build_meta(namespace, &format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12])),
+            spec: PackageSpec {
+                environment: Reference::new(namespace, builder_name),
+                source: Some(self.archive(namespace, source).await?),
+                deployment: None,
+                extra: Extra::from_iter([("buildcmd".into(), command.into())]),
+            },
+            // Fission starts the build when it gives the Package its first status.
+            status: None,
+        };
+        let created = self.create(namespace, &Object::from(package)).await?;
+        let result = self.collect(namespace, api::name(&created), builder_name).await;
+        self.cluster.of::<Package>(namespace).delete(&created).await?;
+        self.note_use(namespace, builder_name).await?;
+
+        let (archive, log) = result?;
+        Ok(Built { output: spawn_blocking(move || added(&build, archive)).await??, log })
+    }
+
+    fn builder_size(&self) -> PodSize {
+        let limits = Amounts { cpu: self.settings.builder_cpu, memory: self.settings.builder_memory };
+        PodSize { requests: SIDECAR.requests, limits }
+    }
+
+    fn builder_environment(&self, namespace: &str, language: Language) -> Environment {
+        let mut spec = self.profile.environment(namespace, language).spec;
+        let size = self.builder_size();
+        let container = json!({
+            "name": "builder",
+            "resources": {"requests": size.requests.to_json(), "limits": size.limits.to_json()},
+            "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8001}, "initialDelaySeconds": 1, "periodSeconds": 1},
+        });
+        let mut extra = Extra::from_iter([("container".into(), container)]);
+        // Builds run the tenant's code too, so they get the same RuntimeClass.
+        extra.extend(spec.runtime.extra.get("podspec").map(|podspec| ("podspec".into(), podspec.clone())));
+        spec.builder = Some(Builder { image: self.settings.builder_image(language), command: "build".into(), extra });
+        spec.poolsize = Some(0);
+        Environment { metadata: build_meta(namespace, &format!("{language}-builder")), spec, status: None }
+    }
+
+    /// Beside the Environment, because any write to that would replace its pod.
+    async fn note_use(&self, namespace: &str, builder: &str) -> Result<()> {
+        let mut metadata = build_meta(namespace, builder);
+        UPDATED_AT.set_time(&mut metadata, Some(Utc::now()));
+        self.seen.unswept.add(namespace);
+        let (notes, note) = (self.cluster.of::<ConfigMap>(namespace), ConfigMap { metadata, ..ConfigMap::default() });
+        match notes.put(json!(note)).await {
+            // A parallel build has just written the same.
+            Err(error) if api::code(&error) == Some(409) => Ok(()),
+            put => Ok(put?),
+        }
+    }
+
+    async fn pack_source(&self, build: &Build) -> Result<Blob> {
+        let env = self.settings.builder_env.iter().map(|(name, value)| format!("{name}={value}\n"));
+        let mut files = vec![
+            (".fission-console/build.sh".to_owned(), include_bytes!("build.sh").to_vec()),
+            (".fission-console/env".to_owned(), env.collect::<String>().into_bytes()),
+            (".fission-console/ca.pem".to_owned(), self.builder_ca.clone()),
+        ];
+        let (input, go_symbol) = (build.input.clone(), (build.language == Language::Go).then(|| build.symbol.clone()));
+        let pack = move || {
+            if let Some(symbol) = go_symbol {
+                files.extend(go_files(&input, &symbol)?);
+            }
+            Ok(Bundle::from_files(files)?.merged(&input)?.blob().clone())
+        };
+        spawn_blocking(pack).await?
+    }
+
+    async fn archive(&self, namespace: &str, zip: Blob) -> Result<Archive> {
+        if zip.size() <= LITERAL_LIMIT {
+            let literal = BASE64_STANDARD.encode(zip.to_bytes()?);
+            return Ok(Archive { kind: "literal".into(), literal, ..Archive::default() });
+        }
+        let url = self.store_archive(namespace, &zip).await?;
+        let checksum = Checksum { kind: "sha256".into(), sum: spawn_blocking(move || zip.sha256()).await?? };
+        Ok(Archive { kind: "url".into(), url, checksum: Some(checksum), ..Archive::default() })
+    }
+
+    /// Fission would look for a ready builder only every five seconds, and for ever.
+    async fn start_builder(&self, namespace: &str, builder: &Environment) -> Result<()> {
+        let (name, pods) = (api::name(&builder.metadata), self.pods(namespace));
+        let environments = self.cluster.of::<Environment>(namespace);
+        // One that was made under other settings, such as an image that has since been put right.
+        if let Some(found) = environments.get::<Environment>(name).await?
+            && marks::is_managed(&found.metadata)
+            && found.spec.builder.map(|found| found.image) != builder.spec.builder.clone().map(|wanted| wanted.image)
+        {
+            environments.delete(&found.metadata).await?;
+        }
+        environments.ensure(builder).await?;
+        let (mut starting, mut appearing) = (Patience::new(self.settings.builder_timeout), self.patience());
+        let mut no_room = Patience::new(Duration::from_secs(3));
+        loop {
+            let Some(pod) = pods.builder(name).await? else {
+                match self.lacking_room(namespace, self.builder_size()) {
+                    Some(_) if pods.make_room().await? && starting.wait().await => {
+                        (appearing, no_room) = (self.patience(), Patience::new(Duration::from_secs(3)));
+                    }
+                    Some(_) if no_room.wait().await => {}
+                    Some(resource) => return Err(self.quotas.exceeded(resource)),
+                    None if appearing.wait().await => {}
+                    None => return Err(no_builder("Fission made no pod for it")),
+                }
+                continue;
+            };
+            let containers = pods::containers(&pod);
+            if !containers.is_empty() && containers.iter().all(|container| container.ready) {
+                return Ok(());
+            }
+            let mut waits =
+                containers.iter().filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+            if let Some(reason) =
+                waits.find(|reason| matches!(*reason, "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"))
+            {
+                return Err(no_builder(reason));
+            }
+            if !starting.wait().await {
+                return Err(no_builder("its pod did not become ready"));
+            }
+        }
+    }
+
+    /// Waits for the build, and returns its archive and its log.
+    async fn collect(&self, namespace: &str, package: &str, builder: &str) -> Result<(Blob, String)> {
+        let mut patience = Patience::new(self.settings.builder_timeout + TRANSFERS);
+        loop {
+            let found = self.cluster.of::<Package>(namespace).get::<Package>(package).await?;
+            let found = found.ok_or_else(|| Error::new(Code::Conflict, "someone deleted the build's package"))?;
+            let PackageStatus { buildstatus, buildlog, .. } = found.status.unwrap_or_default();
+            match buildstatus.as_str() {
+                "succeeded" => {
+                    let url = found.spec.deployment.map(|archive| archive.url).unwrap_or_default();
+                    let archive = self.storage.download(namespace, &url).await;
+                    if self.storage.delete(namespace, &url).await.is_err() {
+                        self.write_receipt(namespace, &url).await?;
+                    }
+                    return Ok((archive?, buildlog));
+                }
+                "failed" => return Err(self.build_failure(namespace, builder, &buildlog).await),
+                _ if patience.wait().await => {}
+                _ => return Err(Error::build_failed("Fission's builder did not finish in time")),
+            }
+        }
+    }
+
+    /// Tells the code's faults from the builder's. Fission adds lines of its own, which name its addresses.
+    async fn build_failure(&self, namespace: &str, builder: &str, log: &str) -> Error {
+        if let Some((output, _)) = log.split_once("error building source package: error waiting for cmd") {
+            return Error::build_failed(output);
+        }
+        let pod = self.pods(namespace).builder(builder).await.ok().flatten();
+        match pod.as_ref().and_then(pods::crash).and_then(|ending| ending.reason.as_deref()) {
+            Some("OOMKilled") => Error::build_failed("the build ran out of memory"),
+            _ => Error::unreachable("Fission's builder", log),
+        }
+    }
+}
+
+/// The adapter, and the user's own package as the compiler must see it.
+fn go_files(input: &Bundle, symbol: &str) -> Result<Vec<(String, Vec<u8>)>> {
+    let adapter = runtimes::go_files(symbol, GoTarget::Plugin).into_iter();
+    let mut files: Vec<_> = adapter.map(|(name, text)| (name, text.into())).collect();
+    for name in input.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
+        if let Ok(text) = String::from_utf8(input.read(name)?) {
+            files.push((name.clone(), runtimes::go_source(&text, GoTarget::Plugin).into_owned().into()));
+        }
+    }
+    Ok(files)
+}
+
+fn no_builder(cause: &str) -> Error {
+    Error::new(Code::Unreachable, format!("Fission's builder did not start: {cause}"))
+}
+
+/// Of what the builder stored, the part that the build made.
+fn added(build: &Build, archive: Blob) -> Result<Bundle> {
+    let stored = Bundle::open(archive)?;
+    if build.language != Language::Go {
+        return stored.filtered(|name| !build.input.contains(name));
+    }
+    // The plugin has a random name.
+    let plugin = stored.names().first().ok_or_else(|| Error::build_failed("the builder made no plugin"))?;
+    Bundle::from_files([("function.so", stored.read(plugin)?)])
+}

@@ -1,0 +1,205 @@
+//! A call through Fission: sent again while nothing can have run, and followed up when a pod has gone bad.
+
+use std::{pin::pin, time::Duration};
+
+use fission_crds::Function;
+use tokio::time::{Instant, sleep};
+
+use super::router::{COLD_START, Reply};
+use super::{FissionEngine, api, objects, patience::Patience};
+use crate::engine::frame::{Answer, failed};
+use crate::engine::{Call, Outcome, Response, Run, Target};
+use crate::error::{Code, Detail, Error, Result, quoted};
+use crate::translate::marks::REVISION;
+
+/// How often a call that has no answer yet looks whether its pod can start.
+const WATCH_PERIOD: Duration = Duration::from_secs(1);
+/// Each try at loading a function uses up a pod.
+const LOAD_TRIES: u32 = 3;
+
+enum Next {
+    Done(Run),
+    /// Send it again; this is the error when there is no time left for that.
+    Again(Error),
+}
+
+impl From<Outcome> for Next {
+    fn from(outcome: Outcome) -> Self {
+        Self::Done(Run { outcome, logs: String::new(), cold: false })
+    }
+}
+
+/// What the earlier tries of one call met.
+struct Attempts<'a> {
+    engine: &'a FissionEngine,
+    namespace: &'a str,
+    target: &'a Target,
+    started: Instant,
+    last_sent: Instant,
+    failed_loads: u32,
+    stale_pods: Vec<String>,
+}
+
+impl FissionEngine {
+    pub(super) async fn call_function(&self, namespace: &str, target: &Target, call: &Call) -> Result<Run> {
+        let started = Instant::now();
+        let mut attempts = Attempts {
+            engine: self,
+            namespace,
+            target,
+            started,
+            last_sent: started,
+            failed_loads: 0,
+            stale_pods: Vec::new(),
+        };
+        let mut patience = Patience::new(COLD_START);
+        let mut no_room = pin!(self.no_room(namespace, target));
+        loop {
+            let reply = tokio::select! {
+                biased;
+                reply = self.router.call(namespace, target, call) => reply?,
+                error = &mut no_room => return Err(error),
+            };
+            let next = match reply {
+                Reply::Answer(answer) if !answer.stale && !answer.fatal => Next::Done(answer.into_run()),
+                // Boxed, so that the future of a call that goes well stays small.
+                other => Box::pin(attempts.follow_up(other)).await?,
+            };
+            match next {
+                Next::Done(run) => {
+                    if run.cold {
+                        self.unserved.invalidate(namespace);
+                    }
+                    return Ok(run);
+                }
+                Next::Again(_) if patience.wait().await => attempts.last_sent = Instant::now(),
+                Next::Again(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Ends only if the call waits for a pod that the quota has no room for: Fission would just go on waiting.
+    async fn no_room(&self, namespace: &str, target: &Target) -> Error {
+        let mut was_blocked = false;
+        loop {
+            sleep(WATCH_PERIOD).await;
+            let mut lacking = self.lacking_room(namespace, self.profile.resources(target.memory_mb).into());
+            if lacking.is_some() && !Box::pin(self.is_blocked(namespace, target)).await.unwrap_or(false) {
+                lacking = None;
+            }
+            match lacking {
+                // Twice running, since the count lags behind pods that have just gone.
+                Some(resource) if was_blocked => return self.quotas.exceeded(resource),
+                _ => was_blocked = lacking.is_some(),
+            }
+        }
+    }
+
+    async fn is_blocked(&self, namespace: &str, target: &Target) -> Result<bool> {
+        let Some(function) = self.current(namespace, target).await? else { return Ok(false) };
+        let pods = self.pods(namespace);
+        Ok(!pods.can_serve(&function).await? && !pods.make_room().await?)
+    }
+
+    /// The Function, if it is still as the target says.
+    async fn current(&self, namespace: &str, target: &Target) -> Result<Option<Function>> {
+        let found = self.cluster.of::<Function>(namespace).get::<Function>(&target.name).await?;
+        let revision = target.revision.as_deref();
+        Ok(found.filter(|found| objects::is_present(&found.metadata) && REVISION.get(&found.metadata) == revision))
+    }
+}
+
+impl Attempts<'_> {
+    async fn bad_pod(&mut self, answer: Answer) -> Result<Next> {
+        let pods = self.engine.pods(self.namespace);
+        if !answer.stale {
+            pods.discard(&self.target.name, answer.pod.as_deref()).await;
+            return Ok(Next::Done(answer.into_run()));
+        }
+        if self.current().await?.is_none() {
+            return Ok(Outcome::Stale.into());
+        }
+        // Once is no proof: a new PHP pod says so when it needs a large call sent again.
+        if let Some(pod) = answer.pod {
+            if self.stale_pods.contains(&pod) {
+                pods.drain(&self.target.name, &pod).await?;
+            } else {
+                self.stale_pods.push(pod);
+            }
+        }
+        Ok(Next::Again(unavailable("Fission still runs an older version of the function")))
+    }
+
+    async fn follow_up(&mut self, reply: Reply) -> Result<Next> {
+        let (pods, name) = (self.engine.pods(self.namespace), &self.target.name);
+        Ok(match reply {
+            Reply::Plain(response) if self.target.revision.is_none() => Outcome::Answered(response).into(),
+            Reply::Answer(answer) => self.bad_pod(answer).await?,
+            Reply::Unreadable(fault) => Outcome::from(fault).into(),
+            Reply::TimedOut => {
+                pods.discard(name, None).await;
+                Outcome::TimedOut.into()
+            }
+            Reply::Broken => failed(pods.inquest(name, self.target.memory_mb).await).into(),
+            Reply::Busy => {
+                let error = Error::new(Code::QueueFull, "all of the function's pods are busy");
+                Next::Again(error.with(Detail::RetryAfter(1)))
+            }
+            Reply::NoRoute(response) => self.no_route(response).await?,
+            Reply::NoPod => self.no_pod().await?,
+            // A container that crashed is started again without its function, and Fission goes on using it.
+            Reply::Plain(_) if pods.discard_crashed(name).await?.is_some() => {
+                Next::Again(unavailable("the function's pods keep crashing"))
+            }
+            Reply::Plain(response) => {
+                pods.discard(name, None).await;
+                let text = quoted(String::from_utf8_lossy(&response.body).trim());
+                failed(format!("the function's runtime answered {} in its place: {text}", response.status)).into()
+            }
+        })
+    }
+
+    async fn no_route(&self, response: Response) -> Result<Next> {
+        let Some(function) = self.current().await? else { return Ok(Outcome::Stale.into()) };
+        let patience = self.engine.settings.cluster_patience;
+        if self.target.revision.is_none() && api::age(&function.metadata) > patience {
+            return Ok(Outcome::Answered(response).into());
+        }
+        self.engine.await_service(self.namespace).await?;
+        if self.started.elapsed() >= patience {
+            return Err(self.engine.not_served(self.namespace));
+        }
+        Ok(Next::Again(unavailable("Fission's router does not know the function")))
+    }
+
+    async fn no_pod(&mut self) -> Result<Next> {
+        // Fission waits for a pod no longer than the function's timeout, however slowly pods start.
+        let gave_up_waiting = self.last_sent.elapsed() >= self.target.timeout;
+        if self.current().await?.is_none() {
+            return Ok(Outcome::Stale.into());
+        }
+        let error = unavailable("Fission could not start a pod for the function");
+        if self.engine.pods(self.namespace).discard_crashed(&self.target.name).await?.is_some() || gave_up_waiting {
+            return Ok(Next::Again(error));
+        }
+        // An adapter always loads, and tells of the code's faults itself.
+        if self.target.revision.is_none() {
+            return Ok(failed("Fission could not load the function; its pod's log has the cause").into());
+        }
+        // The router or the executor may still have had the function as it was a moment ago.
+        self.failed_loads += 1;
+        if self.failed_loads == LOAD_TRIES {
+            return Err(error);
+        }
+        sleep(Duration::from_millis(250) * self.failed_loads).await;
+        Ok(Next::Again(error))
+    }
+
+    async fn current(&self) -> Result<Option<Function>> {
+        self.engine.current(self.namespace, self.target).await
+    }
+}
+
+fn unavailable(what: &str) -> Error {
+    Error::new(Code::Unreachable, format!("{what}; try again shortly"))
+}

@@ -1,0 +1,149 @@
+//! A tenant's pods. Fission neither stops a handler at its timeout nor notices a crash, so we delete such pods.
+
+use std::time::Duration;
+
+use fission_crds::Function;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
+use kube::core::ObjectMeta;
+use tokio::time::sleep;
+
+use super::api::{self, Objects};
+use super::{FissionEngine, patience::Patience};
+use crate::error::Result;
+use crate::translate::marks::label;
+
+/// Not 0, which would drop the object before the node has stopped the pod.
+const AT_ONCE: Option<u32> = Some(1);
+/// How long a node may take to tell that a container has ended.
+const NODE_LAG: Duration = Duration::from_secs(4);
+/// How long the router may take to stop using a deleted pod.
+const ROUTER_LAG: Duration = Duration::from_millis(300);
+
+pub struct Pods(Objects);
+
+impl FissionEngine {
+    pub(super) fn pods(&self, namespace: &str) -> Pods {
+        Pods(self.cluster.of::<Pod>(namespace))
+    }
+}
+
+impl Pods {
+    /// Stops the pod that a call has spoilt. When it is not known which of several that is, all are drained.
+    pub async fn discard(&self, function: &str, pod: Option<&str>) {
+        let discard = async {
+            let mut pods = self.of_function(function).await?;
+            if pods.iter().any(|found| found.metadata.name.as_deref() == pod) {
+                pods.retain(|found| found.metadata.name.as_deref() == pod);
+            }
+            for found in &pods {
+                self.0.delete_within(&found.metadata, AT_ONCE.filter(|_| pods.len() == 1)).await?;
+            }
+            sleep(ROUTER_LAG).await;
+            Result::<()>::Ok(())
+        };
+        if let Err(error) = discard.await {
+            tracing::warn!(function, %error, "cannot delete a spoilt pod");
+        }
+    }
+
+    /// Deletes a pod of the function, and lets it finish its call.
+    pub async fn drain(&self, function: &str, pod: &str) -> Result<()> {
+        if let Some(found) = self.of_function(function).await?.iter().find(|found| api::name(&found.metadata) == pod) {
+            self.0.delete(&found.metadata).await?;
+        }
+        Ok(())
+    }
+
+    /// Fission leaves a deleted function's pods, which hold quota, until they have been idle for minutes.
+    pub async fn drain_deleted(&self, function: &ObjectMeta) -> Result<()> {
+        let selector = format!("executorType=poolmgr,functionUid={}", function.uid.as_deref().unwrap_or_default());
+        for pod in self.0.metas(&selector).await? {
+            self.0.delete(&pod).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the function's pods whose container has ended, and tells how one did.
+    pub async fn discard_crashed(&self, function: &str) -> Result<Option<ContainerStateTerminated>> {
+        let mut ending = None;
+        for pod in self.of_function(function).await? {
+            if let Some(crash) = crash(&pod) {
+                self.0.delete_within(&pod.metadata, AT_ONCE).await?;
+                ending = Some(crash.clone());
+            }
+        }
+        if ending.is_some() {
+            sleep(ROUTER_LAG).await;
+        }
+        Ok(ending)
+    }
+
+    /// Finds out why a pod dropped a call, deletes it, and gives the words for the caller.
+    pub async fn inquest(&self, function: &str, memory_mb: u32) -> String {
+        let mut patience = Patience::new(NODE_LAG);
+        loop {
+            match self.discard_crashed(function).await {
+                Ok(Some(ending)) if ending.reason.as_deref() == Some("OOMKilled") => {
+                    return format!("the function ran out of memory: its limit is {memory_mb} MB");
+                }
+                Ok(Some(ending)) => return format!("the function's process exited with status {}", ending.exit_code),
+                Ok(None) if patience.wait().await => {}
+                _ => break,
+            }
+        }
+        self.discard(function, None).await;
+        "the function's process exited, or dropped the connection, before it answered".into()
+    }
+
+    /// Whether the function has a pod, or its pool has one to give.
+    pub async fn can_serve(&self, function: &Function) -> Result<bool> {
+        let serves = |pod: &Pod| match label(&pod.metadata, "functionName") {
+            Some(name) => name == api::name(&function.metadata),
+            None => {
+                is_pooled(function) && label(&pod.metadata, "environmentName") == Some(&function.spec.environment.name)
+            }
+        };
+        Ok(self.staying("").await?.iter().any(serves))
+    }
+
+    /// Cuts short the oldest pod that is draining, since it holds quota. False if there is none.
+    pub async fn make_room(&self) -> Result<bool> {
+        let pods = self.0.metas("").await?;
+        // Past its deadline a pod no longer counts, even if its node is gone.
+        let now = chrono::Utc::now().timestamp();
+        let deadline = |pod: &ObjectMeta| Some(pod.deletion_timestamp.as_ref()?.0.as_second());
+        let draining = pods.iter().filter(|pod| deadline(pod).is_some_and(|deadline| deadline + 3 >= now));
+        let Some(oldest) = draining.min_by_key(|pod| deadline(pod)) else { return Ok(false) };
+        self.0.delete_within(oldest, AT_ONCE).await?;
+        Ok(true)
+    }
+
+    pub async fn builder(&self, environment: &str) -> Result<Option<Pod>> {
+        Ok(self.staying(&format!("owner=buildermgr,envName={environment}")).await?.pop())
+    }
+
+    async fn of_function(&self, function: &str) -> Result<Vec<Pod>> {
+        self.staying(&format!("functionName={function}")).await
+    }
+
+    async fn staying(&self, selector: &str) -> Result<Vec<Pod>> {
+        let mut pods = self.0.list::<Pod>(selector).await?;
+        pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
+        Ok(pods)
+    }
+}
+
+pub fn is_pooled(function: &Function) -> bool {
+    matches!(function.spec.invoke_strategy.execution_strategy.executor_type.as_str(), "" | "poolmgr")
+}
+
+pub fn containers(pod: &Pod) -> &[ContainerStatus] {
+    pod.status.as_ref().and_then(|status| status.container_statuses.as_deref()).unwrap_or_default()
+}
+
+/// How the pod's main container ended, if it ever did.
+pub fn crash(pod: &Pod) -> Option<&ContainerStateTerminated> {
+    let main = containers(pod).iter().filter(|container| container.name != "fetcher");
+    main.flat_map(|container| [&container.state, &container.last_state])
+        .find_map(|state| state.as_ref()?.terminated.as_ref())
+}

@@ -1,0 +1,117 @@
+//! What a tenant uses of its ResourceQuota, and whether another pod fits.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::Utc;
+use futures_util::future::try_join_all;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{ResourceQuota, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{FissionEngine, api, furnish, objects};
+use crate::engine::Kind;
+use crate::error::Result;
+use crate::model::Resource;
+use crate::translate::marks::UPDATED_AT;
+
+pub type Usage = BTreeMap<Resource, u64>;
+
+/// What a container that names no size gets, as Fission's fetcher does.
+pub const SIDECAR: PodSize =
+    PodSize { requests: Amounts { cpu: 10, memory: 32 << 20 }, limits: Amounts { cpu: 200, memory: 128 << 20 } };
+
+/// Thousandths of a core, and bytes.
+#[derive(Clone, Copy)]
+pub struct Amounts {
+    pub cpu: u64,
+    pub memory: u64,
+}
+
+impl Amounts {
+    fn read(quantities: &Option<BTreeMap<String, Quantity>>) -> Self {
+        let amount = |name: &str, unit: Resource| unit.parse(&quantities.as_ref()?.get(name)?.0).ok();
+        Self {
+            cpu: amount("cpu", Resource::LimitsCpu).unwrap_or_default(),
+            memory: amount("memory", Resource::LimitsMemory).unwrap_or_default(),
+        }
+    }
+
+    pub fn to_json(self) -> Value {
+        json!({"cpu": Resource::LimitsCpu.quantity(self.cpu), "memory": Resource::LimitsMemory.quantity(self.memory)})
+    }
+}
+
+/// The size of a pod's main container.
+#[derive(Clone, Copy)]
+pub struct PodSize {
+    pub requests: Amounts,
+    pub limits: Amounts,
+}
+
+impl From<ResourceRequirements> for PodSize {
+    fn from(resources: ResourceRequirements) -> Self {
+        Self { requests: Amounts::read(&resources.requests), limits: Amounts::read(&resources.limits) }
+    }
+}
+
+/// What the pods use.
+pub fn used(quota: &ResourceQuota) -> Usage {
+    let used = quota.status.as_ref().and_then(|status| status.used.as_ref());
+    let amount = |resource: Resource| resource.parse(&used?.get(resource.as_str())?.0).ok();
+    let of_pods = Resource::ALL.into_iter().filter(|resource| *resource >= Resource::Pods);
+    of_pods.map(|resource| (resource, amount(resource).unwrap_or_default())).collect()
+}
+
+impl FissionEngine {
+    /// Objects are counted here, since the quota's own count lags, and includes those on their way out.
+    pub(super) async fn read_usage(&self, namespace: &str) -> Result<Usage> {
+        let quota = self.cluster.of::<ResourceQuota>(namespace).get(furnish::NAME).await?;
+        let mut usage = used(&quota.unwrap_or_default());
+        let counts = [Kind::Function, Kind::Package, Kind::HTTPTrigger, Kind::TimeTrigger].map(async |kind| {
+            let found = self.cluster.of_kind(kind, namespace).metas("").await?;
+            let count = found.iter().filter(|meta| objects::is_present(meta)).count();
+            kube::Result::<_>::Ok(kind.quota().map(|resource| (resource, count as u64)))
+        });
+        usage.extend(try_join_all(counts).await?.into_iter().flatten());
+        Ok(usage)
+    }
+
+    /// Kubernetes retries a refused pod ever more rarely, and not when room comes. A write to its ReplicaSet makes it.
+    pub(super) async fn refill_pools_for_ever(&self) {
+        loop {
+            sleep(Duration::from_millis(500)).await;
+            for namespace in self.seen.resized.take().iter().filter(|_| self.election.is_leader()) {
+                if let Err(error) = self.refill_pools(namespace).await {
+                    tracing::warn!(namespace, %error, "cannot retry the pods that the quota refused");
+                }
+            }
+        }
+    }
+
+    async fn refill_pools(&self, namespace: &str) -> Result<()> {
+        let store = self.cluster.of::<ReplicaSet>(namespace);
+        for set in store.list::<ReplicaSet>("").await? {
+            let conditions = set.status.and_then(|status| status.conditions).unwrap_or_default();
+            if conditions.iter().any(|condition| condition.type_ == "ReplicaFailure") {
+                store.mark(api::name(&set.metadata), json!({"annotations": {UPDATED_AT.0: Utc::now()}})).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The quota that has no room for one more pod of this size. Answered from memory.
+    pub(super) fn lacking_room(&self, namespace: &str, size: PodSize) -> Option<Resource> {
+        let usage = self.seen.usage(namespace)?;
+        let needs = [
+            (Resource::Pods, 1),
+            (Resource::LimitsMemory, size.limits.memory + SIDECAR.limits.memory),
+            (Resource::LimitsCpu, size.limits.cpu + SIDECAR.limits.cpu),
+            (Resource::RequestsMemory, size.requests.memory + SIDECAR.requests.memory),
+            (Resource::RequestsCpu, size.requests.cpu + SIDECAR.requests.cpu),
+        ];
+        let lacking = needs.into_iter().find(|(resource, need)| usage[resource] + need > self.quotas.limit(*resource));
+        lacking.map(|(resource, _)| resource)
+    }
+}
