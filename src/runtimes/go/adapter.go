@@ -51,7 +51,6 @@ func shimStart() (config shimConfig) {
 	shimMust(err)
 	shimPodLog, shimLogPipe, shimLogs = os.Stdout, pipe, make(chan string)
 	os.Stdout, os.Stderr = pipe, pipe
-	log.SetOutput(pipe)
 	go shimCollectLogs(output)
 	return config
 }
@@ -86,6 +85,10 @@ func shimCollectLogs(output io.Reader) {
 func shimRun(call shimCall, body []byte) shimAnswer {
 	shimOneCall.Lock()
 	defer shimOneCall.Unlock()
+	// No sooner, or the server's own lines about loading us would be in the first call's log.
+	if file, isFile := log.Writer().(*os.File); isFile && file.Name() == "/dev/stderr" {
+		log.SetOutput(shimLogPipe)
+	}
 	answer := shimServe(call, body)
 	if _, err := shimLogPipe.WriteString(shimEndOfCall); err == nil {
 		answer.Logs = <-shimLogs

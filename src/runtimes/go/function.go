@@ -177,6 +177,9 @@ func shimPanicked(cause any) shimAnswer {
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
+		if strings.HasSuffix(frame.Function, "shimServe") {
+			break
+		}
 		file, inRoot := strings.CutPrefix(frame.File, root)
 		if strings.HasPrefix(file, "0-console") || strings.HasPrefix(frame.Function, "runtime.") {
 			continue

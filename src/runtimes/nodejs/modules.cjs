@@ -42,10 +42,10 @@ async function importHandler(root, file, symbol) {
   } catch (error) {
     throw withPlace(error);
   }
-  const candidates = symbol
-    ? [exported?.[symbol], exported?.default?.[symbol]]
-    : [exported, exported?.default, exported?.default?.default];
-  const handler = candidates.find((candidate) => typeof candidate === "function");
+  const layers = [exported, exported?.default, exported?.default?.default];
+  // As on Fission, a name that is not an export means the default one.
+  const named = layers.map((layer) => Object.hasOwn(Object(layer), symbol) && layer[symbol]);
+  const handler = [...named, ...layers].find((candidate) => typeof candidate === "function");
   if (handler) return handler;
   const wanted = symbol ? `a function named ${symbol}` : "a function as its default export";
   const names = Object.keys(exported ?? {}).join(", ") || "nothing";
