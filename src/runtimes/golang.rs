@@ -28,10 +28,7 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
     [
         ("entry", entry),
         ("frames", with_private_names(include_str!("go/frames.go"))),
-        (
-            "function",
-            with_private_names(include_str!("go/function.go")),
-        ),
+        ("function", with_private_names(include_str!("go/function.go"))),
         ("serve", with_private_names(&way_in)),
         ("start", with_private_names(include_str!("go/start.go"))),
     ]
@@ -46,9 +43,7 @@ pub fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
     static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A\u{feff}?#!"));
     // Comments and literals are matched too, so that a `func main` inside one is passed over.
     static MAIN: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
-            r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#,
-        )
+        regex(r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#)
     });
 
     let mut text = SHEBANG.replace(text, "//");
@@ -64,8 +59,7 @@ pub fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
 /// Renames a file's imports and its `shim…` declarations, either of which would clash with a
 /// top-level name of the user's, such as `var log`.
 fn with_private_names(source: &str) -> String {
-    static IMPORT: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?m)^(\t|import )("(?:\w+/)*(\w+)")$"#));
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?m)^(\t|import )("(?:\w+/)*(\w+)")$"#));
 
     let imports = IMPORT.captures_iter(source);
     let mut names: Vec<_> = imports.map(|import| format!(r"{}\.", &import[3])).collect();

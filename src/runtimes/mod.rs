@@ -66,10 +66,7 @@ fn programs(language: Language) -> Programs {
             worker: [],
             adapter: ["Adapter.php", "Process.php", "entry.php"]
         },
-        Language::Go => Programs {
-            worker: &[],
-            adapter: &[],
-        },
+        Language::Go => Programs { worker: &[], adapter: &[] },
     }
 }
 

@@ -11,7 +11,7 @@ const { load } = require("./function.cjs");
 
 /** @import { IncomingMessage, ServerResponse } from "node:http" */
 /** @import { Answer, CallHead, Config } from "./frames.cjs" */
-/** @typedef {IncomingMessage & {body?: any}} ExpressRequest */
+/** @typedef {IncomingMessage & {body?: any}} StockRequest */
 /** @typedef {Answer & {logs: string, cold: boolean}} Outcome */
 
 const FRAME_TYPE = "application/vnd.fission-console.frame";
@@ -54,9 +54,9 @@ function run(call, body) {
   const outcome = previousCall.then(async () => {
     const cold = !serve;
     logSize = 0;
-    const loaded = (serve ??= await load(config, path.dirname(__dirname)));
+    serve ??= await load(config, path.dirname(__dirname));
     /** @type {Answer} */
-    const answer = await new Promise((done) => loaded(call, body, done));
+    const answer = await new Promise((done) => serve?.(call, body, done));
     const logs =
       logSize > MAX_LOG_BYTES
         ? log.toString("utf8", 0, MAX_LOG_BYTES - CUT_NOTE.length) + CUT_NOTE
@@ -67,7 +67,7 @@ function run(call, body) {
   return outcome;
 }
 
-/** @type {(request: ExpressRequest, response: ServerResponse) => Promise<void>} */
+/** @type {(request: StockRequest, response: ServerResponse) => Promise<void>} */
 async function serveFrame(request, response) {
   const frame = await buffer(request);
   const call = headText(frame);
@@ -83,7 +83,7 @@ async function serveFrame(request, response) {
 
 /**
  * Fission's server has already parsed the common types, so those are written out again.
- * @type {(request: ExpressRequest) => Promise<Buffer>}
+ * @type {(request: StockRequest) => Promise<Buffer>}
  */
 async function plainBody(request) {
   const { body } = request;
@@ -93,7 +93,7 @@ async function plainBody(request) {
   return Buffer.from(isJson ? JSON.stringify(body) : require("node:querystring").stringify(body));
 }
 
-/** @type {(request: ExpressRequest, response: ServerResponse) => Promise<void>} */
+/** @type {(request: StockRequest, response: ServerResponse) => Promise<void>} */
 async function servePlainRequest(request, response) {
   const [pathname, ...query] = (request.url ?? "/").split("?");
   /** @type {CallHead} */
@@ -141,7 +141,7 @@ async function report(call) {
 
 /**
  * With two parameters, Fission's server leaves the response to us.
- * @param {{request: ExpressRequest, response: ServerResponse}} context
+ * @param {{request: StockRequest, response: ServerResponse}} context
  * @param {(status: number, body: string) => void} callback
  */
 module.exports = ({ request, response }, callback) => {

@@ -27,7 +27,10 @@ for (const [name, type] of Object.entries(TYPES)) {
 /** The function breaks a calling rule. Its message says it all, with no trace. */
 class HandlerError extends Error {}
 
-/** @type {(body: any) => body is Readable} */
+/**
+ * @param {any} body
+ * @returns {body is Readable}
+ */
 const isStream = (body) => typeof body?.pipe === "function";
 
 /** @type {(body: unknown) => {type: string, data: string | Buffer}} */

@@ -3,10 +3,10 @@
 
 const { checkSize, errorAnswer, isStream, okAnswer } = require("./answers.cjs");
 const { importHandler } = require("./modules.cjs");
-const { BadRequest, Request, parseEvent } = require("./request.cjs");
+const { BadRequest, ExpressRequest, parseEvent } = require("./request.cjs");
 
 /** @import { Answer, CallHead, Config } from "./frames.cjs" */
-/** @import { Response } from "./response.cjs" */
+/** @import { ExpressResponse } from "./response.cjs" */
 /** @typedef {(headText: string, body: Buffer, done: (answer: Answer) => void) => void} Serve */
 
 // An answer this small is within any limit, so the call's head need not be parsed for it.
@@ -18,9 +18,9 @@ class Call {
   startedAt = Date.now();
   /** @type {CallHead | undefined} */
   #head;
-  /** @type {Request | undefined} */
+  /** @type {ExpressRequest | undefined} */
   #request;
-  /** @type {Response | undefined} */
+  /** @type {ExpressResponse | undefined} */
   #response;
 
   /**
@@ -37,26 +37,29 @@ class Call {
     this.answered = false;
   }
 
-  /** @returns {CallHead} */
   get head() {
-    return (this.#head ??= JSON.parse(this.headText));
+    this.#head ??= /** @type {CallHead} */ (JSON.parse(this.headText));
+    return this.#head;
   }
 
   get request() {
-    return (this.#request ??= new Request(this.head, this.body));
+    this.#request ??= new ExpressRequest(this.head, this.body);
+    return this.#request;
   }
 
   get response() {
-    return (this.#response ??= new (require("./response.cjs").Response)(
+    this.#response ??= new (require("./response.cjs").ExpressResponse)(
       this.head.max_response_bytes,
       (answer) => this.#finish(answer),
       (error) => this.fail(error),
-    ));
+    );
+    return this.#response;
   }
 
   /** @type {(result: any, eventStyle: boolean) => void} */
   returned(result, eventStyle) {
-    if (describesResponse(result, eventStyle)) this.send(result.status, result.body, result.headers);
+    if (describesResponse(result, eventStyle))
+      this.send(result.status, result.body, result.headers);
     else this.send(undefined, result);
   }
 
@@ -165,14 +168,17 @@ function invoke(handler, call, context, eventStyle) {
 async function load(config, root) {
   /** @type {Call | undefined} */
   let current;
-  process.on("uncaughtException", (error) => (current ? current.fail(error) : console.error(error)));
+  process.on("uncaughtException", (error) =>
+    current ? current.fail(error) : console.error(error),
+  );
   const eventStyle = config.handler_style === "event";
   try {
     Object.assign(process.env, config.env);
     process.chdir(root);
     const handler = await importHandler(root, config.file, config.symbol);
     return (headText, body, done) => {
-      const call = (current = new Call(root, headText, body, done));
+      const call = new Call(root, headText, body, done);
+      current = call;
       try {
         invoke(handler, call, new Context(call, config.function_name), eventStyle);
       } catch (error) {

@@ -54,7 +54,7 @@ function joinHeaders(pairs) {
   return headers;
 }
 
-class Request {
+class ExpressRequest {
   #head;
   /** @type {Record<string, string> | undefined} */
   #headers;
@@ -80,15 +80,18 @@ class Request {
   }
 
   get headers() {
-    return (this.#headers ??= joinHeaders(this.#head.headers));
+    this.#headers ??= joinHeaders(this.#head.headers);
+    return this.#headers;
   }
 
   get query() {
-    return (this.#query ??= querystring.parse(this.#head.query));
+    this.#query ??= querystring.parse(this.#head.query);
+    return this.#query;
   }
 
   get body() {
-    return (this.#body ??= parseBody(this.rawBody, this.#mediaType));
+    this.#body ??= parseBody(this.rawBody, this.#mediaType);
+    return this.#body;
   }
 
   set body(value) {
@@ -140,8 +143,9 @@ class Request {
   }
 
   get #readable() {
-    return (this.#stream ??= require("node:stream").Readable.from(this.rawBody));
+    this.#stream ??= require("node:stream").Readable.from(this.rawBody);
+    return this.#stream;
   }
 }
 
-module.exports = { BadRequest, Request, parseEvent };
+module.exports = { BadRequest, ExpressRequest, parseEvent };

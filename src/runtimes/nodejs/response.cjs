@@ -7,7 +7,7 @@ const { TYPES, HandlerError, checkSize, encodeBody, isStream } = require("./answ
 /** @import { Answer } from "./frames.cjs" */
 /** @typedef {string | number | (string | number)[]} HeaderValue */
 
-class Response extends Writable {
+class ExpressResponse extends Writable {
   statusCode = 200;
   headersSent = false;
   locals = {};
@@ -138,4 +138,4 @@ class Response extends Writable {
   }
 }
 
-module.exports = { Response };
+module.exports = { ExpressResponse };

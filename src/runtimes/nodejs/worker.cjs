@@ -76,7 +76,8 @@ function answer({ head, body }) {
     socket.write(pack(head, body));
     return;
   }
-  if (head !== headInOutput) headInOutput = pack(head).copy(output) < BUFFER_SIZE ? head : undefined;
+  if (head !== headInOutput)
+    headInOutput = pack(head).copy(output) < BUFFER_SIZE ? head : undefined;
   const start = bodyStart(output);
   // A character takes three bytes at most.
   if (typeof body === "string" && start + body.length * 3 < BUFFER_SIZE) {

@@ -29,6 +29,7 @@ final class Bom extends \php_user_filter
         return "php://filter/read=strip-bom/resource=$file";
     }
 
+    /** @SuppressWarnings(PHPMD.UnusedFormalParameter) */
     public function filter(mixed $in, mixed $out, mixed &$consumed, bool $closing): int
     {
         while ($bucket = stream_bucket_make_writeable($in)) {

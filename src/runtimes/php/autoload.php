@@ -7,12 +7,13 @@ namespace FissionConsole;
 // Finds our classes, and stands in for what Fission's image provides. A function's own libraries
 // come first, since Composer puts its loader at the front.
 
-if (is_file($provided = getenv('CONSOLE_LIBRARIES') . '/vendor/autoload.php')) {
+if (getenv('CONSOLE_LIBRARIES') && is_file($provided = getenv('CONSOLE_LIBRARIES') . '/vendor/autoload.php')) {
     require $provided;
 }
 
 spl_autoload_register(static function (string $class): void {
-    $isPsr = '/^(Psr\\\\(?:Http\\\\Message|Log))\\\\((?:Message|(?:Server)?Request|Response|Stream|Uri|Logger)Interface)$/';
+    $interfaces = '(?:Message|Request|ServerRequest|Response|Stream|Uri|Logger)Interface';
+    $isPsr = '/^(Psr\\\\(?:Http\\\\Message|Log))\\\\(' . $interfaces . ')$/';
     if (preg_match('/^FissionConsole\\\\(\w+)$/', $class, $name)) {
         require __DIR__ . "/$name[1].php";
     } elseif ($class === 'React\Http\Message\Response') {

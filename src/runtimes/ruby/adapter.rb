@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
-require 'securerandom'
-require 'socket'
-require_relative 'function'
+require "securerandom"
+require "socket"
+require_relative "function"
 
 # Fission's server loads every file in the order of their names, and this one comes first. The
 # user's are left to Function, which sets their environment first and can explain their errors.
@@ -32,11 +32,11 @@ module FissionConsole
 
   # The Fission adapter: serves the console's frames, and plain requests such as the timer's.
   class Adapter
-    FRAME_TYPE = 'application/vnd.fission-console.frame'
+    FRAME_TYPE = "application/vnd.fission-console.frame"
     REPORT_TIMEOUT_SECONDS = 2
 
     def initialize
-      secrets = ENV.fetch('CONSOLE_SECRETS_DIR', '/secrets')
+      secrets = ENV.fetch("CONSOLE_SECRETS_DIR", "/secrets")
       file = Dir.glob("#{secrets}/*/*/config.json").first
       raise "the function's configuration is not under #{secrets}" unless file
 
@@ -49,8 +49,8 @@ module FissionConsole
       return serve_plain(request) unless request.content_type == FRAME_TYPE
 
       call, body = Frames.read(request.body)
-      head, body = call['revision'] == @config['revision'] ? run(call, body) : [{ stale: true }, '']
-      [200, { 'Content-Type' => FRAME_TYPE }, [Frames.pack(head.merge(pod: Socket.gethostname), body)]]
+      head, body = call["revision"] == @config["revision"] ? run(call, body) : [{ stale: true }, ""]
+      [200, { "Content-Type" => FRAME_TYPE }, [Frames.pack(head.merge(pod: Socket.gethostname), body)]]
     end
 
     private
@@ -70,8 +70,8 @@ module FissionConsole
       started = Time.now
       head, body = run(call, request.body.read)
       head = { status: 500, headers: [] }.merge(head)
-      if (trigger = request.get_header('HTTP_X_FISSION_TIMER_NAME'))
-        report(head.slice(:status, :cold, :error, :logs).merge(id: call['id'], trigger: trigger), started)
+      if (trigger = request.get_header("HTTP_X_FISSION_TIMER_NAME"))
+        report(head.slice(:status, :cold, :error, :logs).merge(id: call["id"], trigger: trigger), started)
         head[:status] = 200 if head[:status] == 404
       end
       rack_response(head, body)
@@ -79,34 +79,34 @@ module FissionConsole
 
     # @return [Hash]
     def plain_call(request)
-      headers = request.headers.merge('Content-Type' => request.content_type).compact
-      { 'id' => SecureRandom.uuid, 'method' => request.request_method, 'path' => request.path,
-        'query' => request.query_string, 'headers' => headers.transform_keys(&:downcase).to_a, 'params' => {} }
+      headers = request.headers.merge("Content-Type" => request.content_type).compact
+      { "id" => SecureRandom.uuid, "method" => request.request_method, "path" => request.path,
+        "query" => request.query_string, "headers" => headers.transform_keys(&:downcase).to_a, "params" => {} }
     end
 
     # @return [Array] a Rack response
     def rack_response(head, body)
       warn head[:error].values if head[:error]
       headers = head[:headers].group_by(&:first).transform_values { |pairs| pairs.map(&:last).join("\n") }
-      [head[:status], headers, [head[:error] ? 'Internal Server Error' : body]]
+      [head[:status], headers, [head[:error] ? "Internal Server Error" : body]]
     end
 
     # @return [void]
     def report(call, started)
-      return unless @config['report']
+      return unless @config["report"]
 
       timing = { started_at_ms: (started.to_f * 1000).to_i, duration_ms: ((Time.now - started) * 1000).to_i }
-      post(@config['report'], JSON.generate(call.merge(timing, revision: @config['revision'])))
+      post(@config["report"], JSON.generate(call.merge(timing, revision: @config["revision"])))
     rescue StandardError => e
       warn "could not report a scheduled call: #{e}"
     end
 
     # @return [void]
     def post(target, json)
-      require 'net/http'
-      url = URI(target['url'])
-      headers = { 'Content-Type' => 'application/json', 'X-Console-Report-Key' => target['key'] }
-      options = { use_ssl: url.scheme == 'https',
+      require "net/http"
+      url = URI(target["url"])
+      headers = { "Content-Type" => "application/json", "X-Console-Report-Key" => target["key"] }
+      options = { use_ssl: url.scheme == "https",
                   open_timeout: REPORT_TIMEOUT_SECONDS, read_timeout: REPORT_TIMEOUT_SECONDS }
       # The nil is for no proxy, whatever the function's own variables say.
       Net::HTTP.start(url.hostname, url.port, nil, **options) { |http| http.post(url.request_uri, json, headers).value }

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative 'frames'
+require_relative "frames"
 
 module FissionConsole
   # The function breaks a calling rule. Its message says it all, with no trace.
@@ -18,7 +18,7 @@ module FissionConsole
         result = result.finish if result.respond_to?(:finish)
         case result
         in [Integer => status, headers, body] if headers.respond_to?(:each_pair) then from_rack(status, headers, body)
-        in Hash | Array then from_rack(200, { 'content-type' => 'application/json' }, JSON.generate(result))
+        in Hash | Array then from_rack(200, { "content-type" => "application/json" }, JSON.generate(result))
         else from_rack(200, {}, result.to_s)
         end
       end
@@ -27,11 +27,11 @@ module FissionConsole
       # @param root [String]
       # @return [Array(Hash, String)]
       def from_error(error, root)
-        texts = error.is_a?(HandlerError) ? [error.message, ''] : explain(error, root)
-        message, trace = texts.map { |text| Frames.text(text).gsub("#{root}/", '') }
+        texts = error.is_a?(HandlerError) ? [error.message, ""] : explain(error, root)
+        message, trace = texts.map { |text| Frames.text(text).gsub("#{root}/", "") }
         head = { error: { message: message, trace: trace[0, MAX_TRACE] } }
         head[:fatal] = true if error.is_a?(NoMemoryError) || error.is_a?(SystemExit)
-        [head, '']
+        [head, ""]
       end
 
       private
@@ -42,7 +42,7 @@ module FissionConsole
 
         body = join(parts)
         pairs = header_pairs(headers)
-        pairs << ['content-type', guess_type(body)] unless body.empty? || pairs.assoc('content-type')
+        pairs << ["content-type", guess_type(body)] unless body.empty? || pairs.assoc("content-type")
         [{ status: status, headers: pairs }, body]
       end
 
@@ -66,7 +66,7 @@ module FissionConsole
 
       # @return [String]
       def guess_type(body)
-        body.match?(/\A\s*<[!a-z]/i) ? 'text/html; charset=utf-8' : 'text/plain; charset=utf-8'
+        body.match?(/\A\s*<[!a-z]/i) ? "text/html; charset=utf-8" : "text/plain; charset=utf-8"
       end
 
       # @return [Array(String, String)] the one-line message and the trace
@@ -82,7 +82,7 @@ module FissionConsole
       # @return [String]
       def cause_of(error)
         return "the function exited with #{error.status}" if error.is_a?(SystemExit)
-        return 'the function ran out of memory' if error.is_a?(NoMemoryError)
+        return "the function ran out of memory" if error.is_a?(NoMemoryError)
 
         Frames.text(error.message).lines.first.to_s.strip
       end

@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
-require 'stringio'
+require "stringio"
 
 # Fission's image has these loaded; here only a function that names them pays for them.
-autoload :Rack, 'rack'
-autoload :Logger, 'logger'
+autoload :Rack, "rack"
+autoload :Logger, "logger"
 
 module FissionConsole
   # What a handler is given. Nothing is built until it is read.
@@ -14,14 +14,14 @@ module FissionConsole
       # @return [Hash{String => String}] by names such as `X-Event-Type`
       def headers
         env.filter_map do |key, value|
-          next unless key.start_with?('HTTP_') || key == 'CONTENT_TYPE'
+          next unless key.start_with?("HTTP_") || key == "CONTENT_TYPE"
 
-          [key.delete_prefix('HTTP_').split('_').map(&:capitalize).join('-'), value]
+          [key.delete_prefix("HTTP_").split("_").map(&:capitalize).join("-"), value]
         end.sort.to_h
       end
 
       # @return [Hash{String => String}]
-      def path_parameters = env['fission.path_parameters']
+      def path_parameters = env["fission.path_parameters"]
 
       # @return [Hash]
       def params = super.merge(path_parameters)
@@ -31,8 +31,8 @@ module FissionConsole
     end
 
     FIXED_ENV = {
-      'SCRIPT_NAME' => '', 'SERVER_NAME' => 'localhost', 'SERVER_PORT' => '80',
-      'SERVER_PROTOCOL' => 'HTTP/1.1', 'rack.url_scheme' => 'http'
+      "SCRIPT_NAME" => "", "SERVER_NAME" => "localhost", "SERVER_PORT" => "80",
+      "SERVER_PROTOCOL" => "HTTP/1.1", "rack.url_scheme" => "http"
     }.freeze
 
     # @return [Logger]
@@ -55,10 +55,10 @@ module FissionConsole
     def env
       @env ||= FIXED_ENV.merge(
         header_env,
-        'REQUEST_METHOD' => @call['method'], 'PATH_INFO' => @call['path'],
-        'QUERY_STRING' => @call['query'], 'CONTENT_LENGTH' => @body.bytesize.to_s,
-        'rack.input' => StringIO.new(@body), 'rack.errors' => $stderr, 'rack.logger' => logger,
-        'fission.path_parameters' => @call['params'].transform_keys(&:downcase)
+        "REQUEST_METHOD" => @call["method"], "PATH_INFO" => @call["path"],
+        "QUERY_STRING" => @call["query"], "CONTENT_LENGTH" => @body.bytesize.to_s,
+        "rack.input" => StringIO.new(@body), "rack.errors" => $stderr, "rack.logger" => logger,
+        "fission.path_parameters" => @call["params"].transform_keys(&:downcase)
       )
     end
 
@@ -66,10 +66,10 @@ module FissionConsole
 
     # @return [Hash{String => String}]
     def header_env
-      @call['headers'].group_by(&:first).to_h do |name, pairs|
-        key = name.upcase.tr('-', '_')
+      @call["headers"].group_by(&:first).to_h do |name, pairs|
+        key = name.upcase.tr("-", "_")
         [key.match?(/\ACONTENT_(TYPE|LENGTH)\z/) ? key : "HTTP_#{key}",
-         pairs.map(&:last).join(name == 'cookie' ? '; ' : ', ')]
+         pairs.map(&:last).join(name == "cookie" ? "; " : ", ")]
       end
     end
   end

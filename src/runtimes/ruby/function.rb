@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-require_relative 'answers'
-require_relative 'context'
+require_relative "answers"
+require_relative "context"
 
 module FissionConsole
   # The calling rules: loads a user's handler, and answers calls with it.
@@ -10,10 +10,10 @@ module FissionConsole
     # @param root [String] the folder with the user's files
     def initialize(config, root)
       @root = root
-      ENV.update(config['env'] || {})
+      ENV.update(config["env"] || {})
       Dir.chdir(root)
       extend_load_path
-      @handler = load_handler(config['file'], config['symbol'])
+      @handler = load_handler(config["file"], config["symbol"])
     rescue Exception => e
       @load_failure = Answers.from_error(e, root)
     end
@@ -26,7 +26,7 @@ module FissionConsole
 
       result = @handler.arity.positive? ? @handler.call(Context.new(call, body)) : @handler.call
       answer = Answers.from_result(result)
-      limit = call['max_response_bytes']
+      limit = call["max_response_bytes"]
       raise HandlerError, "the response is over the limit of #{limit} bytes" if limit && answer[1].bytesize > limit
 
       answer
@@ -38,9 +38,9 @@ module FissionConsole
 
     # @return [void]
     def extend_load_path
-      gems = Dir.glob('vendor/bundle/ruby/*/{extensions/*/*/*,gems/*/lib}')
+      gems = Dir.glob("vendor/bundle/ruby/*/{extensions/*/*/*,gems/*/lib}")
       $LOAD_PATH.unshift(*gems.map { |folder| File.join(@root, folder) })
-      $LOAD_PATH.push(@root, File.join(@root, 'lib'))
+      $LOAD_PATH.push(@root, File.join(@root, "lib"))
     end
 
     # Loads every file, as Fission does. The entrypoint's own method wins over a later namesake.
@@ -49,7 +49,7 @@ module FissionConsole
       raise HandlerError, "the entrypoint's file #{entry} is missing" unless File.file?(entry)
 
       handler = nil
-      (Dir.glob('**/*.rb').grep_v(%r{\A(vendor|0-console)/}) | [entry]).each do |file|
+      (Dir.glob("**/*.rb").grep_v(%r{\A(vendor|0-console)/}) | [entry]).each do |file|
         require File.join(@root, file)
         handler = find_method(symbol) if file == entry
       end
