@@ -6,7 +6,7 @@ const { importHandler } = require("./modules.cjs");
 const { BadRequest, ExpressRequest, parseEvent } = require("./request.cjs");
 
 /** @import { Answer, CallHead, Config } from "./frames.cjs" */
-/** @import { ExpressResponse } from "./response.cjs" */
+/** @typedef {typeof import("./response.cjs").ExpressResponse} ResponseClass */
 /** @typedef {(headText: string, body: Buffer, done: (answer: Answer) => void) => void} Serve */
 
 // An answer this small is within any limit, so the call's head need not be parsed for it.
@@ -18,9 +18,9 @@ class Call {
   startedAt = Date.now();
   /** @type {CallHead | undefined} */
   #head;
-  /** @type {ExpressRequest | undefined} */
+  /** @type {InstanceType<typeof ExpressRequest> | undefined} */
   #request;
-  /** @type {ExpressResponse | undefined} */
+  /** @type {InstanceType<ResponseClass> | undefined} */
   #response;
 
   /**
