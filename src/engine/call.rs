@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Language;
 
-/// What a call needs to know of a Function object; see [`crate::translate::target`].
+/// What a call needs to know of a Function object.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub name: String,

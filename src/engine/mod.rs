@@ -78,7 +78,7 @@ pub trait Engine: Send + Sync {
     async fn run(&self, listener: Arc<dyn Listener>);
 }
 
-impl dyn Engine {
+impl dyn Engine + '_ {
     pub async fn read<T: Stored>(&self, tenant: &Tenant, name: &str) -> Result<Option<T>> {
         Ok(self.get(tenant, T::KIND, name).await?.and_then(T::from_object))
     }

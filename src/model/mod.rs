@@ -13,7 +13,7 @@ mod words;
 pub use env_vars::EnvVars;
 pub use language::Language;
 pub use method::Method;
-pub use name::{FunctionName, Name, ObjectName, random_suffix};
+pub use name::{FunctionName, Name, ObjectName};
 pub use quota::{Quotas, Resource, bytes as parse_size, cpu as parse_cpu};
 pub use route::{Captures, Route, Subpath};
 pub use schedule::Schedule;

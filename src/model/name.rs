@@ -47,12 +47,6 @@ impl<const MAX: usize> fmt::Display for Name<MAX> {
     }
 }
 
-/// Six random characters that make a derived name distinct.
-pub fn random_suffix() -> String {
-    const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
-    (0..6).map(|_| char::from(ALPHABET[rand::random_range(..ALPHABET.len())])).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,0 +1,43 @@
+//! The configuration that a worker or an adapter loads (`docs/worker-protocol.md`), and the Secret that holds it.
+
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde::{Deserialize, Serialize};
+
+use super::marks;
+use crate::model::{EnvVars, HandlerStyle};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerConfig {
+    pub revision: String,
+    pub function_name: String,
+    pub file: String,
+    pub symbol: String,
+    pub handler_style: HandlerStyle,
+    pub timeout_ms: u64,
+    pub env: EnvVars,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<ReportTo>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReportTo {
+    pub url: String,
+    pub key: String,
+}
+
+impl WorkerConfig {
+    pub fn read(secret: &Secret) -> Option<Self> {
+        serde_json::from_slice(&secret.data.as_ref()?.get(marks::CONFIG_KEY)?.0).ok()
+    }
+
+    /// Immutable, so that a pod never pairs one revision's code with another's settings.
+    pub(super) fn to_secret(&self, namespace: &str) -> Secret {
+        let json = serde_json::to_vec(self).expect("the configuration is plain data");
+        Secret {
+            metadata: marks::managed(namespace, &self.revision, Some(&self.function_name)),
+            immutable: Some(true),
+            data: Some([(marks::CONFIG_KEY.into(), ByteString(json))].into()),
+            ..Secret::default()
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! A function's Environment, Secret, Package and Function.
+
+use fission_crds::{
+    Archive, ExecutionStrategy, Function, FunctionSpec, InvokeStrategy, Package, PackageRef, PackageSpec,
+    PackageStatus, Reference,
+};
+
+use super::config::{ReportTo, WorkerConfig};
+use super::{DEFAULT_TIMEOUT, FunctionView, Translator, marks};
+use crate::code::entrypoint::Entry;
+use crate::engine::{Kind, Write};
+use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
+use crate::runtimes;
+
+/// `None` leaves a setting as it is, or at its default.
+#[derive(Clone, Debug, Default)]
+pub struct FunctionChanges {
+    pub language: Option<Language>,
+    pub runtime: Option<String>,
+    pub description: Option<String>,
+    pub entrypoint: Option<String>,
+    pub handler_style: Option<HandlerStyle>,
+    pub timeout: Option<u32>,
+    pub memory_mb: Option<u32>,
+    pub env_vars: Option<EnvVars>,
+    pub public: Option<bool>,
+    /// `Some(None)` removes the TTL.
+    pub ttl: Option<Option<Ttl>>,
+}
+
+/// A version that is ready to run.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub version: u32,
+    pub language: Language,
+    pub entrypoint: String,
+    pub entry: Entry,
+    pub source_type: SourceType,
+    pub archive_filename: String,
+    pub deployment: Archive,
+    /// The user's files, where a build made the deployment differ from them.
+    pub source: Option<Archive>,
+}
+
+impl Translator<'_> {
+    /// The id that [`Translator::create_function`] gives.
+    pub fn function_id(&self) -> uuid::Uuid {
+        self.id("function")
+    }
+
+    pub fn create_function(
+        &self,
+        name: &FunctionName,
+        changes: &FunctionChanges,
+        release: Option<Release>,
+    ) -> Vec<Write> {
+        let mut metadata = marks::managed(self.tenant.namespace(), name.as_str(), None);
+        marks::ID.set(&mut metadata, Some(self.function_id()));
+        let spec = FunctionSpec {
+            function_timeout: Some(DEFAULT_TIMEOUT),
+            requests_per_pod: Some(1),
+            ..FunctionSpec::default()
+        };
+        let blank = FunctionView::read(self.tenant, self.profile, Function { metadata, spec, status: None });
+        let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(blank.memory_mb)), ..changes.clone() };
+        self.change(&blank, None, &changes, release, |function| Write::Create(function.into()))
+    }
+
+    /// `config` is what the function's Secret holds now.
+    pub fn update_function(
+        &self,
+        function: &FunctionView,
+        config: Option<WorkerConfig>,
+        changes: &FunctionChanges,
+        release: Option<Release>,
+    ) -> Vec<Write> {
+        self.change(function, config, changes, release, |function| Write::Update(function.into()))
+    }
+
+    /// `others` are the tenant's other functions: someone else's may share a Package with this one.
+    pub fn delete_function<'f>(
+        &self,
+        function: &FunctionView,
+        mut others: impl Iterator<Item = &'f FunctionView>,
+    ) -> Vec<Write> {
+        let package = function.package.clone().filter(|_| !others.any(|other| other.package == function.package));
+        std::iter::once(Write::Delete(Kind::Function, function.name.clone()))
+            .chain(package.map(|name| Write::Delete(Kind::Package, name)))
+            .chain(function.revision.clone().map(|name| Write::Delete(Kind::Secret, name)))
+            .chain([Write::Release(function.object.spec.environment.name.clone())])
+            .collect()
+    }
+
+    /// What the Function will name is made before it is written, and what it named goes afterwards.
+    fn change(
+        &self,
+        old: &FunctionView,
+        config: Option<WorkerConfig>,
+        changes: &FunctionChanges,
+        release: Option<Release>,
+        write: fn(Function) -> Write,
+    ) -> Vec<Write> {
+        let namespace = self.tenant.namespace();
+        let mut function = old.object.clone();
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        self.set_fields(&mut function, changes);
+
+        if let Some(language) = release.as_ref().map(|release| release.language).or(changes.language) {
+            before.push(Write::Ensure(self.profile.environment(namespace, language).into()));
+            marks::LANGUAGE.set(&mut function.metadata, Some(language));
+            let replaced =
+                std::mem::replace(&mut function.spec.environment, Reference::new(namespace, &language.environment()));
+            if !replaced.name.is_empty() && replaced != function.spec.environment {
+                after.push(Write::Release(replaced.name));
+            }
+        }
+
+        if old.is_foreign() && release.is_none() {
+            if let Some(entrypoint) = &changes.entrypoint {
+                function.spec.package.function_name = entrypoint.clone();
+                marks::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
+            }
+        } else {
+            let mut new = self.configure(&function, config.clone().unwrap_or_default(), changes, release.as_ref());
+            let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.memory_mb);
+            if release.is_some() || resized || Some(&new) != config.as_ref() {
+                new.revision = ObjectName::derived(&old.name, &format!("cfg-{}", self.suffix())).to_string();
+                before.push(Write::Create(new.to_secret(namespace).into()));
+                after.extend(old.revision.clone().map(|name| Write::Retire(Kind::Secret, name)));
+                function.spec.secrets.retain(|secret| Some(&secret.name) != old.revision.as_ref());
+                function.spec.secrets.push(Reference::new(namespace, &new.revision));
+                marks::REVISION.set(&mut function.metadata, Some(new.revision));
+            }
+        }
+
+        if let Some(release) = release {
+            let suffix = if old.package.is_some() { format!("pkg-{}", self.suffix()) } else { "pkg".into() };
+            let name = ObjectName::derived(&old.name, &suffix);
+            before.push(Write::Create(self.attach(&mut function, name.as_str(), release).into()));
+            after.extend(old.package.clone().map(|name| Write::Retire(Kind::Package, name)));
+        }
+        before.into_iter().chain([write(function)]).chain(after).collect()
+    }
+
+    fn set_fields(&self, function: &mut Function, changes: &FunctionChanges) {
+        let meta = &mut function.metadata;
+        marks::FORMAT.set(meta, Some(marks::FORMAT_VERSION));
+        marks::UPDATED_AT.set_time(meta, Some(self.now));
+        for (mark, value) in [
+            (marks::RUNTIME, changes.runtime.clone()),
+            (marks::DESCRIPTION, changes.description.clone()),
+            (marks::ENTRYPOINT, changes.entrypoint.clone()),
+            (marks::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
+            (marks::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
+        ] {
+            if value.is_some() {
+                mark.set(meta, value);
+            }
+        }
+        if let Some(public) = changes.public {
+            marks::PUBLIC.set_flag(meta, public);
+        }
+        if let Some(ttl) = changes.ttl {
+            marks::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(self.now)));
+        }
+        function.spec.function_timeout = changes.timeout.or(function.spec.function_timeout);
+        if let Some(memory_mb) = changes.memory_mb {
+            self.set_size(&mut function.spec, memory_mb);
+        }
+    }
+
+    /// Pooled pods take their size from the Environment, so any other size needs a Deployment of its own.
+    fn set_size(&self, spec: &mut FunctionSpec, memory_mb: u32) {
+        let pooled = memory_mb == self.profile.default_memory_mb;
+        let execution_strategy = ExecutionStrategy {
+            executor_type: if pooled { "poolmgr" } else { "newdeploy" }.into(),
+            min_scale: (!pooled).then_some(0),
+            max_scale: (!pooled).then_some(self.profile.concurrency()),
+            specialization_timeout: Some(120),
+            ..ExecutionStrategy::default()
+        };
+        spec.invoke_strategy =
+            InvokeStrategy { strategy_type: "execution".into(), execution_strategy, ..InvokeStrategy::default() };
+        spec.resources = (!pooled).then(|| self.profile.resources(memory_mb));
+        spec.concurrency = Some(self.profile.concurrency());
+    }
+
+    fn configure(
+        &self,
+        function: &Function,
+        mut config: WorkerConfig,
+        changes: &FunctionChanges,
+        release: Option<&Release>,
+    ) -> WorkerConfig {
+        config.function_name = function.metadata.name.clone().unwrap_or_default();
+        config.handler_style = marks::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
+        config.timeout_ms =
+            u64::from(function.spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)) * 1000;
+        if let Some(env_vars) = &changes.env_vars {
+            config.env = env_vars.clone();
+        }
+        if let Some(Release { entry, .. }) = release {
+            (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
+        }
+        config.report = self.profile.report_url.as_ref().map(|base| ReportTo {
+            url: format!(
+                "{}/report/{}/{}",
+                base.as_str().trim_end_matches('/'),
+                self.tenant.namespace(),
+                config.function_name
+            ),
+            key: config.report.take().map_or_else(|| hex::encode(self.derive("report key")), |report| report.key),
+        });
+        config
+    }
+
+    /// Points the function at a new Package, and returns that.
+    fn attach(&self, function: &mut Function, name: &str, release: Release) -> Package {
+        let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
+        marks::VERSION.set(meta, Some(release.version));
+        marks::ENTRYPOINT.set(meta, Some(release.entrypoint));
+        marks::SOURCE_TYPE.set(meta, Some(release.source_type));
+        marks::ARCHIVE_FILENAME.set(meta, Some(release.archive_filename).filter(|name| !name.is_empty()));
+        function.spec.package.function_name = runtimes::adapter_entry(release.language).into();
+        function.spec.package.packageref =
+            Some(PackageRef { namespace: namespace.into(), name: name.into(), ..PackageRef::default() });
+        Package {
+            metadata: marks::managed(namespace, name, meta.name.as_deref()),
+            spec: PackageSpec {
+                environment: function.spec.environment.clone(),
+                source: release.source,
+                deployment: Some(release.deployment),
+                ..PackageSpec::default()
+            },
+            status: Some(PackageStatus { buildstatus: "none".into(), ..PackageStatus::default() }),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The snapshots are the stored format: a change to one needs a thought for objects that are already stored.
+
+use clap::Parser;
+use fission_crds::{Archive, Function};
+use serde_json::json;
+
+use super::*;
+use crate::code::entrypoint::Entry;
+use crate::engine::{Object, Stored, Write};
+use crate::model::{Language, SourceType};
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    profile: Profile,
+}
+
+fn translate<T>(seed: u8, work: impl FnOnce(&Translator) -> T) -> T {
+    let profile = Flags::parse_from(["", "--report-url=http://console:9091", "--runtime-class=gvisor"]).profile;
+    let (tenant, now) = (Tenant::demo("myuser@example.com"), "2026-01-02T03:04:05Z".parse().unwrap());
+    work(&Translator { profile: &profile, tenant: &tenant, now, seed: [seed; 32] })
+}
+
+fn release(version: u32) -> Option<Release> {
+    Some(Release {
+        version,
+        language: Language::Python,
+        entrypoint: "main.main".into(),
+        entry: Entry { file: "main.py".into(), symbol: "main".into() },
+        source_type: SourceType::Code,
+        archive_filename: String::new(),
+        deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
+        source: None,
+    })
+}
+
+fn written<T: Stored>(writes: &[Write]) -> Option<T> {
+    writes.iter().find_map(|write| match write {
+        Write::Create(object) | Write::Update(object) => T::from_object(object.clone()),
+        _ => None,
+    })
+}
+
+fn created(name: &str) -> Vec<Write> {
+    let env_vars = serde_json::from_value(json!({"KEY": "hidden"})).ok();
+    let changes = FunctionChanges { ttl: Some("2d".parse().ok()), env_vars, ..FunctionChanges::default() };
+    translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, release(1)))
+}
+
+fn updated(before: &[Write], changes: FunctionChanges, release: Option<Release>) -> Vec<Write> {
+    translate(2, |to| {
+        let function = FunctionView::read(to.tenant, to.profile, written(before).unwrap());
+        to.update_function(&function, written(before).and_then(|secret| WorkerConfig::read(&secret)), &changes, release)
+    })
+}
+
+#[test]
+fn a_new_function() {
+    let writes = created("hello");
+    assert!(!serde_json::to_string(&written::<Function>(&writes)).unwrap().contains("hidden"));
+    insta::assert_json_snapshot!(writes);
+}
+
+#[test]
+fn new_code_and_another_size() {
+    let changes = FunctionChanges { memory_mb: Some(512), ttl: Some(None), ..FunctionChanges::default() };
+    let writes = updated(&created("hello"), changes, release(2));
+    let config = WorkerConfig::read(&written(&writes).unwrap()).unwrap();
+    assert_eq!(config.env.0["KEY"], "hidden");
+    insta::assert_json_snapshot!(writes);
+}
+
+#[test]
+fn a_change_that_workers_cannot_see_keeps_the_revision() {
+    let writes = updated(&created("hello"), FunctionChanges { public: Some(true), ..FunctionChanges::default() }, None);
+    assert!(matches!(writes[..], [Write::Update(Object::Function(_))]));
+}
+
+#[test]
+fn a_long_name_gives_names_that_fit() {
+    for write in updated(&created(&"a".repeat(57)), FunctionChanges::default(), release(2)) {
+        if let Write::Create(object) = write {
+            assert_eq!(object.name().len(), 63);
+        }
+    }
+}
+
+#[test]
+fn a_foreign_function_keeps_what_we_do_not_know() {
+    let function: Function = serde_json::from_value(json!({
+        "apiVersion": "fission.io/v1", "kind": "Function", "metadata": {"name": "theirs", "uid": "1"},
+        "spec": {"environment": {"name": "py"}, "package": {"packageref": {"name": "p"}}, "idletimeout": 7, "secrets": null},
+    }))
+    .unwrap();
+    let changes = FunctionChanges { timeout: Some(5), entrypoint: Some("a.b".into()), ..FunctionChanges::default() };
+    let writes = updated(&[Write::Create(function.into())], changes, None);
+    let spec = serde_json::to_value(written::<Function>(&writes).unwrap().spec).unwrap();
+    assert_eq!(writes.len(), 1);
+    assert_eq!(
+        [&spec["idletimeout"], &spec["functionTimeout"], &spec["package"]["functionName"]],
+        [&json!(7), &json!(5), &json!("a.b")]
+    );
+}
+
+#[test]
+fn a_deleted_function() {
+    insta::assert_json_snapshot!(translate(2, |to| {
+        let function = FunctionView::read(to.tenant, to.profile, written(&created("hello")).unwrap());
+        assert_eq!(prefix_of(function.id), to.tenant.prefix());
+        to.delete_function(&function, std::iter::empty())
+    }));
+}
+
+#[test]
+fn routes() {
+    insta::assert_json_snapshot!([None, Some("api/{id}"), Some("/files/*")].map(|route| {
+        let changes = RouteChanges { route: route.map(|route| route.parse().unwrap()), ..RouteChanges::default() };
+        translate(1, |to| to.new_route("hello", &changes))
+    }));
+}
+
+#[test]
+fn a_timer_paused_and_resumed() {
+    translate(1, |to| {
+        let changes = TimerChanges {
+            function: Some("hello".into()),
+            cron: "0 9 * * 7".parse().ok(),
+            subpath: "x".parse().ok(),
+            ..TimerChanges::default()
+        };
+        let switch = |timer, on| {
+            to.change_timer(
+                &TimerView::read(to.tenant, timer),
+                &TimerChanges { enabled: Some(on), ..TimerChanges::default() },
+            )
+        };
+        let timer = to.new_timer(&"weekly".parse().unwrap(), &changes);
+        let paused = switch(timer.clone(), false);
+        assert_eq!(switch(paused.clone(), true), timer);
+        insta::assert_json_snapshot!([timer, paused]);
+    });
+}

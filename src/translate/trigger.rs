@@ -1,0 +1,120 @@
+//! A function's HTTPTriggers and TimeTriggers.
+
+use fission_crds::{FunctionRef, HTTPTrigger, HTTPTriggerSpec, TimeTrigger, TimeTriggerSpec};
+use kube::core::ObjectMeta;
+
+use super::{FunctionView, TimerView, Translator, marks};
+use crate::model::{Method, ObjectName, Route, Schedule, Subpath};
+
+/// `None` leaves a setting as it is, or at its default.
+#[derive(Clone, Debug, Default)]
+pub struct RouteChanges {
+    pub route: Option<Route>,
+    pub methods: Option<Vec<Method>>,
+    pub enabled: Option<bool>,
+}
+
+/// `None` leaves a setting as it is, or at its default.
+#[derive(Clone, Default)]
+pub struct TimerChanges {
+    pub function: Option<String>,
+    pub cron: Option<Schedule>,
+    pub method: Option<Method>,
+    pub subpath: Option<Subpath>,
+    pub enabled: Option<bool>,
+}
+
+impl Translator<'_> {
+    /// A function's own route under `/fn`.
+    pub fn new_route(&self, function: &str, changes: &RouteChanges) -> HTTPTrigger {
+        let route = format!("/{}/{function}", self.tenant.prefix());
+        let mut trigger = self.http_trigger(
+            &ObjectName::derived(function, "route"),
+            function,
+            route.clone(),
+            &[Method::GET.as_str()],
+        );
+        marks::ROUTE.set(&mut trigger.metadata, Some(route));
+        self.change_route(trigger, changes)
+    }
+
+    /// A trigger that opens `/invoke/{id}`.
+    pub fn new_invoke_trigger(&self, name: &ObjectName, function: &FunctionView, enabled: bool) -> HTTPTrigger {
+        let path = format!("/{}/invoke/{}/{name}", self.tenant.prefix(), function.id);
+        let mut trigger = self.http_trigger(name, &function.name, path, &Method::ALL);
+        marks::OPENS_INVOKE.set_flag(&mut trigger.metadata, true);
+        self.change_route(trigger, &RouteChanges { enabled: Some(enabled), ..RouteChanges::default() })
+    }
+
+    pub fn change_route(&self, mut trigger: HTTPTrigger, changes: &RouteChanges) -> HTTPTrigger {
+        if let Some(route) = &changes.route {
+            marks::ROUTE.set(&mut trigger.metadata, Some(route.as_str()));
+            let full = route.under(self.tenant.prefix());
+            (trigger.spec.relativeurl, trigger.spec.prefix) = match full.as_str().strip_suffix('*') {
+                Some(prefix) => (String::new(), Some(prefix.into())),
+                None => (full.as_str().into(), None),
+            };
+        }
+        if let Some(methods) = &changes.methods {
+            trigger.spec.methods = methods.iter().map(|method| method.as_str().into()).collect();
+            trigger.spec.method.clear();
+        }
+        if let Some(enabled) = changes.enabled {
+            marks::DISABLED.set_flag(&mut trigger.metadata, !enabled);
+        }
+        trigger
+    }
+
+    /// `changes` name its function and its schedule.
+    pub fn new_timer(&self, name: &ObjectName, changes: &TimerChanges) -> TimeTrigger {
+        let spec = TimeTriggerSpec { method: Method::POST.as_str().into(), ..TimeTriggerSpec::default() };
+        let blank = TimeTrigger { metadata: self.trigger_meta(name, None), spec, status: None };
+        let changes = TimerChanges { subpath: changes.subpath.clone().or(Some(Subpath::default())), ..changes.clone() };
+        self.change_timer(&TimerView::read(self.tenant, blank), &changes)
+    }
+
+    pub fn change_timer(&self, timer: &TimerView, changes: &TimerChanges) -> TimeTrigger {
+        let TimeTrigger { mut metadata, mut spec, status } = timer.object.clone();
+        if let Some(function) = &changes.function {
+            spec.functionref = FunctionRef::named(function);
+            if marks::is_managed(&metadata) {
+                metadata.labels.get_or_insert_default().insert(marks::FUNCTION.into(), function.clone());
+            }
+        }
+        if let Some(method) = changes.method {
+            spec.method = method.as_str().into();
+        }
+        if let Some(subpath) = &changes.subpath {
+            marks::SUBPATH.set(&mut metadata, Some(subpath.as_str()));
+            spec.subpath = subpath.rooted();
+        }
+        let enabled = changes.enabled.unwrap_or(timer.enabled);
+        let cron = changes.cron.as_ref().map_or(timer.cron.as_str(), Schedule::as_str);
+        marks::DISABLED.set_flag(&mut metadata, !enabled);
+        marks::CRON.set(&mut metadata, Some(cron));
+        // Fission cannot pause a trigger.
+        spec.cron = if enabled {
+            cron.parse().map_or(cron.into(), |cron: Schedule| cron.for_fission())
+        } else {
+            Schedule::NEVER.into()
+        };
+        TimeTrigger { metadata, spec, status }
+    }
+
+    fn http_trigger(&self, name: &ObjectName, function: &str, relativeurl: String, methods: &[&str]) -> HTTPTrigger {
+        let spec = HTTPTriggerSpec {
+            host: self.profile.trigger_host.clone(),
+            relativeurl,
+            methods: methods.iter().map(ToString::to_string).collect(),
+            functionref: FunctionRef::named(function),
+            ..HTTPTriggerSpec::default()
+        };
+        HTTPTrigger { metadata: self.trigger_meta(name, Some(function)), spec, status: None }
+    }
+
+    fn trigger_meta(&self, name: &ObjectName, function: Option<&str>) -> ObjectMeta {
+        let mut meta = marks::managed(self.tenant.namespace(), name.as_str(), function);
+        marks::ID.set(&mut meta, Some(self.id("trigger")));
+        meta
+    }
+}

@@ -1,0 +1,178 @@
+//! What stored objects mean. Objects that someone else made have none of our marks, and are read as well as can be.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use fission_crds::{Function, HTTPTrigger, TimeTrigger};
+use kube::core::ObjectMeta;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{Profile, marks, tenant_id};
+use crate::auth::Tenant;
+use crate::engine::Target;
+use crate::model::{HandlerStyle, Language, Route, SourceType};
+
+/// Seconds.
+pub const DEFAULT_TIMEOUT: u32 = 60;
+
+#[derive(Clone, Debug)]
+pub struct FunctionView {
+    pub id: Uuid,
+    pub name: String,
+    pub language: Option<Language>,
+    /// As `/v1` was given it, else empty.
+    pub runtime: String,
+    pub description: String,
+    pub entrypoint: String,
+    pub handler_style: HandlerStyle,
+    /// `None` if the code did not come through us.
+    pub source_type: Option<SourceType>,
+    pub archive_filename: String,
+    /// `None` until it has code.
+    pub package: Option<String>,
+    pub version: Option<u32>,
+    /// The name of its configuration Secret.
+    pub revision: Option<String>,
+    pub timeout: u32,
+    pub memory_mb: u32,
+    pub public: bool,
+    pub expires_at: Option<DateTime<Utc>>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    pub object: Function,
+}
+
+impl FunctionView {
+    pub fn read(tenant: &Tenant, profile: &Profile, object: Function) -> Self {
+        let (meta, spec) = (&object.metadata, &object.spec);
+        let text = |mark: marks::Mark| mark.get(meta).unwrap_or_default().to_owned();
+        let created_at = marks::created_at(meta);
+        Self {
+            id: id_of(tenant, meta),
+            name: name_of(meta),
+            language: marks::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name)),
+            runtime: text(marks::RUNTIME),
+            description: text(marks::DESCRIPTION),
+            entrypoint: marks::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
+            handler_style: marks::HANDLER_STYLE.parse(meta).unwrap_or_default(),
+            source_type: marks::SOURCE_TYPE.parse(meta),
+            archive_filename: text(marks::ARCHIVE_FILENAME),
+            package: spec
+                .package
+                .packageref
+                .as_ref()
+                .map(|package| package.name.clone())
+                .filter(|name| !name.is_empty()),
+            version: marks::VERSION.parse(meta),
+            revision: marks::REVISION.get(meta).map(Into::into),
+            timeout: spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT),
+            memory_mb: marks::MEMORY_MB.parse(meta).unwrap_or(profile.default_memory_mb),
+            public: marks::PUBLIC.is_set(meta),
+            expires_at: marks::EXPIRES_AT.parse(meta),
+            created_at,
+            updated_at: marks::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
+            object,
+        }
+    }
+
+    /// Whether it runs code that someone else deployed, which has no adapter of ours.
+    pub fn is_foreign(&self) -> bool {
+        self.package.is_some() && self.revision.is_none()
+    }
+
+    /// `None` until it has code.
+    pub fn target(&self) -> Option<Target> {
+        Some(Target {
+            name: self.name.clone(),
+            language: self.language,
+            package: self.package.clone()?,
+            revision: self.revision.clone(),
+            timeout: Duration::from_secs(self.timeout.into()),
+            memory_mb: self.memory_mb,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RouteView {
+    pub id: Uuid,
+    pub name: String,
+    pub function: String,
+    /// As the user gave it.
+    pub route: String,
+    /// With the tenant's prefix. `None` if it is not served under `/fn`.
+    pub pattern: Option<Route>,
+    pub methods: Vec<String>,
+    pub enabled: bool,
+    /// Made through `/v1`: it opens `/invoke/{id}` in place of a route.
+    pub opens_invoke: bool,
+    pub created_at: DateTime<Utc>,
+    pub object: HTTPTrigger,
+}
+
+impl RouteView {
+    pub fn read(tenant: &Tenant, object: HTTPTrigger) -> Self {
+        let (meta, spec) = (&object.metadata, &object.spec);
+        let route = match (marks::ROUTE.get(meta), spec.prefix.as_deref()) {
+            (Some(route), _) => route.into(),
+            (None, None | Some("")) => spec.relativeurl.clone(),
+            (None, Some(prefix)) => format!("{}/*", prefix.trim_end_matches('/')),
+        };
+        let opens_invoke = marks::OPENS_INVOKE.is_set(meta);
+        let older_method = Some(spec.method.clone()).filter(|method| !method.is_empty() && spec.methods.is_empty());
+        Self {
+            id: id_of(tenant, meta),
+            name: name_of(meta),
+            function: spec.functionref.name.clone(),
+            pattern: route.parse::<Route>().ok().filter(|_| !opens_invoke).map(|route| route.under(tenant.prefix())),
+            route,
+            methods: spec.methods.iter().cloned().chain(older_method).collect(),
+            enabled: !marks::DISABLED.is_set(meta),
+            opens_invoke,
+            created_at: marks::created_at(meta),
+            object,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TimerView {
+    pub id: Uuid,
+    pub name: String,
+    pub function: String,
+    /// As the user gave it.
+    pub cron: String,
+    pub method: String,
+    pub subpath: String,
+    pub enabled: bool,
+    pub created_at: DateTime<Utc>,
+    pub object: TimeTrigger,
+}
+
+impl TimerView {
+    pub fn read(tenant: &Tenant, object: TimeTrigger) -> Self {
+        let (meta, spec) = (&object.metadata, &object.spec);
+        Self {
+            id: id_of(tenant, meta),
+            name: name_of(meta),
+            function: spec.functionref.name.clone(),
+            cron: marks::CRON.get(meta).unwrap_or(&spec.cron).into(),
+            method: if spec.method.is_empty() { "POST".into() } else { spec.method.clone() },
+            subpath: marks::SUBPATH.get(meta).unwrap_or(&spec.subpath).into(),
+            enabled: !marks::DISABLED.is_set(meta),
+            created_at: marks::created_at(meta),
+            object,
+        }
+    }
+}
+
+fn name_of(meta: &ObjectMeta) -> String {
+    meta.name.clone().unwrap_or_default()
+}
+
+fn id_of(tenant: &Tenant, meta: &ObjectMeta) -> Uuid {
+    marks::ID
+        .parse(meta)
+        .unwrap_or_else(|| tenant_id(tenant, &Sha256::digest(meta.uid.as_deref().unwrap_or_default()).into()))
+}
