@@ -1,0 +1,147 @@
+//! From the code in a request to a version that is ready to run.
+
+use tokio::task::spawn_blocking;
+use uuid::Uuid;
+
+use super::{Service, dependencies, limits};
+use crate::auth::Tenant;
+use crate::code::Bundle;
+use crate::code::entrypoint::{self, Entry};
+use crate::engine::{Build, Built};
+use crate::error::{Code, Error, Result};
+use crate::metrics::METRICS;
+use crate::model::{Language, SourceType};
+use crate::records::{NewVersion, Version, VersionStatus};
+use crate::translate::{FunctionView, Release};
+
+/// Code as a user gives it.
+#[derive(Clone)]
+pub enum Source {
+    Code(String),
+    Files { bundle: Bundle, source_type: SourceType, filename: String },
+}
+
+/// Code whose entrypoint has been found.
+#[derive(Clone)]
+pub struct Upload {
+    pub language: Language,
+    pub entrypoint: String,
+    pub entry: Entry,
+    pub files: Bundle,
+    pub source_type: SourceType,
+    pub filename: String,
+}
+
+impl Upload {
+    pub(super) async fn arrange(language: Language, entrypoint: String, source: Source) -> Result<Self> {
+        spawn_blocking(move || {
+            let ((files, entry), source_type, filename) = match source {
+                Source::Code(code) => {
+                    limits::check_code(&code)?;
+                    (entrypoint::single_file(language, &entrypoint, &code)?, SourceType::Code, String::new())
+                }
+                Source::Files { bundle, source_type, filename } => {
+                    (entrypoint::locate(language, &entrypoint, bundle)?, source_type, filename)
+                }
+            };
+            Ok(Self { language, entrypoint, entry, files, source_type, filename })
+        })
+        .await?
+    }
+
+    /// The upload that a version was made of, given that version's files.
+    pub(super) async fn of_version(language: Language, version: &Version, bundle: Bundle) -> Result<Self> {
+        let source = Source::Files {
+            bundle,
+            source_type: version.source_type.parse()?,
+            filename: version.archive_filename.clone(),
+        };
+        Self::arrange(language, version.entrypoint.clone(), source).await
+    }
+
+    pub(super) fn to_version(&self, built: Option<&Built>) -> NewVersion {
+        NewVersion {
+            entrypoint: self.entrypoint.clone(),
+            source_type: self.source_type.to_string(),
+            archive_filename: self.filename.clone(),
+            source: self.files.clone(),
+            built: built.map(|built| built.output.clone()),
+            build_log: built.map(|built| built.log.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Service {
+    /// Builds the upload and stores it as the function's next version.
+    pub(super) async fn release_upload(
+        &self,
+        tenant: &Tenant,
+        id: Uuid,
+        name: &str,
+        upload: Option<Upload>,
+    ) -> Result<Option<Release>> {
+        let Some(upload) = upload else { return Ok(None) };
+        let built = self.build(tenant, &upload).await?;
+        let mut release = self.package(tenant, &upload, built.as_ref().map(|built| built.output.clone())).await?;
+        release.version = self.records.add_version(tenant, id, name, upload.to_version(built.as_ref())).await?.number;
+        Ok(Some(release))
+    }
+
+    pub(super) async fn release_version(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        number: u32,
+    ) -> Result<Release> {
+        let version = self.records.version(tenant, function.id, number).await?;
+        let version = version.ok_or_else(|| Error::not_found("version", &number.to_string()))?;
+        match version.status {
+            VersionStatus::Ready => {}
+            VersionStatus::Building => {
+                return Err(Error::new(Code::NotReady, format!("version {number} is still building")));
+            }
+            VersionStatus::Failed => {
+                return Err(Error::new(Code::NotReady, format!("version {number} failed to build, so it cannot run")));
+            }
+        }
+        let (files, built) = self.records.files_of(&version).await?;
+        let upload = Upload::of_version(self.language_of(tenant, function).await?, &version, files).await?;
+        Ok(Release { version: number, ..self.package(tenant, &upload, built).await? })
+    }
+
+    /// `None` if the files run as they are.
+    pub(super) async fn build(&self, tenant: &Tenant, upload: &Upload) -> Result<Option<Built>> {
+        let Upload { language, files, .. } = upload.clone();
+        if language == Language::Go {
+            return self.run_build(tenant, upload, files).await.map(Some);
+        }
+        let runtime = self.engine.runtime_version(language)?;
+        let Some(install) = spawn_blocking(move || dependencies::wanted(language, &runtime, &files)).await?? else {
+            return Ok(None);
+        };
+        // Two deploys of one manifest take turns, so that the second finds the first one's result.
+        let _turn = self.directory.lock_installs(tenant).await;
+        if let Some(output) = self.records.installed(tenant, &install.key).await? {
+            return Ok(Some(Built {
+                output,
+                log: "The dependencies are unchanged, so the earlier install is reused.\n".into(),
+            }));
+        }
+        let built = self.run_build(tenant, upload, install.input).await?;
+        // If this fails, the next deploy installs again.
+        self.records.keep_installed(tenant, &install.key, &built.output).await.ok();
+        Ok(Some(built))
+    }
+
+    async fn run_build(&self, tenant: &Tenant, upload: &Upload, input: Bundle) -> Result<Built> {
+        let built = self
+            .engine
+            .build(tenant, Build { language: upload.language, input, symbol: upload.entry.symbol.clone() })
+            .await;
+        METRICS
+            .builds
+            .get_or_create(&[("language", upload.language.as_str()), ("outcome", super::outcome(&built))])
+            .inc();
+        built
+    }
+}

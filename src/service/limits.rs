@@ -1,0 +1,102 @@
+//! The operator's bounds on sizes, times and counts.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use crate::code;
+use crate::error::{Error, Result, size};
+use crate::model::{Quotas, Resource, parse_size};
+use crate::translate::FunctionChanges;
+
+const MAX_CODE: u64 = 1 << 20;
+const MAX_DESCRIPTION: usize = 1000;
+const MIN_MEMORY_MB: u32 = 32;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "service-limits")]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// The largest body of a call, each way
+    #[arg(long, env = "CONSOLE_MAX_BODY", default_value = "6Mi", value_parser = parse_size)]
+    pub max_body: u64,
+    /// The largest zip that the console API takes
+    #[arg(long, env = "CONSOLE_MAX_ARCHIVE", default_value = "100Ki", value_parser = parse_size)]
+    pub max_archive: u64,
+    /// The most that such a zip may unpack to
+    #[arg(long, env = "CONSOLE_MAX_ARCHIVE_UNPACKED", default_value = "100Ki", value_parser = parse_size)]
+    pub max_archive_unpacked: u64,
+    /// The largest zip that /v1 takes
+    #[arg(long, env = "CONSOLE_MAX_UPLOAD", default_value = "32Mi", value_parser = parse_size)]
+    pub max_upload: u64,
+    /// The most that such a zip may unpack to
+    #[arg(long, env = "CONSOLE_MAX_UPLOAD_UNPACKED", default_value = "250Mi", value_parser = parse_size)]
+    pub max_upload_unpacked: u64,
+    /// The most entries in any zip
+    #[arg(long, env = "CONSOLE_MAX_ARCHIVE_ENTRIES", default_value_t = 20_000)]
+    pub max_archive_entries: usize,
+    /// The longest timeout that a function may have, in seconds
+    #[arg(long, env = "CONSOLE_MAX_TIMEOUT", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_timeout: u32,
+    /// The most memory that a function may have, in MB
+    #[arg(long, env = "CONSOLE_MAX_MEMORY_MB", default_value_t = 2048, value_parser = clap::value_parser!(u32).range(32..))]
+    pub max_memory_mb: u32,
+    /// The most calls of one tenant that wait for their turn; more get 429
+    #[arg(long, env = "CONSOLE_MAX_QUEUE", default_value_t = 256)]
+    pub max_queue: usize,
+    /// How long a call waits for its turn before it gets 429
+    #[arg(long, env = "CONSOLE_MAX_QUEUE_WAIT", default_value = "2m", value_parser = humantime::parse_duration)]
+    pub max_queue_wait: Duration,
+    /// Delete a demo tenant, with all it has, once its login has gone unused for this long, such as 14d
+    #[arg(long, env = "CONSOLE_DEMO_TENANT_IDLE", value_parser = humantime::parse_duration)]
+    pub demo_tenant_idle: Option<Duration>,
+    #[command(flatten)]
+    pub quotas: Quotas,
+}
+
+impl Limits {
+    /// For the console API.
+    pub fn archive(&self) -> code::Limits {
+        code::Limits {
+            packed: self.max_archive,
+            unpacked: self.max_archive_unpacked,
+            entries: self.max_archive_entries,
+        }
+    }
+
+    /// For `/v1`.
+    pub fn upload(&self) -> code::Limits {
+        code::Limits { packed: self.max_upload, unpacked: self.max_upload_unpacked, entries: self.max_archive_entries }
+    }
+
+    pub(super) fn check_changes(&self, changes: &FunctionChanges) -> Result<()> {
+        within("timeout", changes.timeout, 1..=self.max_timeout, "seconds")?;
+        within("memory_mb", changes.memory_mb, MIN_MEMORY_MB..=self.max_memory_mb, "MB")?;
+        if changes.memory_mb.is_some_and(|mb| u64::from(mb) << 20 > self.quotas.limit(Resource::LimitsMemory)) {
+            return Err(self.quotas.exceeded(Resource::LimitsMemory));
+        }
+        if changes.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
+            return Err(Error::invalid(format!("description is longer than {MAX_DESCRIPTION} characters")));
+        }
+        changes.entrypoint.as_deref().map_or(Ok(()), code::entrypoint::check_entrypoint)
+    }
+}
+
+pub(super) fn check_code(code: &str) -> Result<()> {
+    if code.trim_start_matches('\u{feff}').trim().is_empty() {
+        return Err(Error::invalid("code is required, and may not be blank"));
+    }
+    if code.len() as u64 > MAX_CODE {
+        return Err(Error::invalid(format!("code is over the limit of {}", size(MAX_CODE))));
+    }
+    Ok(())
+}
+
+fn within(field: &str, value: Option<u32>, range: RangeInclusive<u32>, unit: &str) -> Result<()> {
+    match value {
+        Some(value) if !range.contains(&value) => Err(Error::invalid(format!(
+            "{field} must be from {} to {} {unit}, not {value}",
+            range.start(),
+            range.end()
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,74 @@
+//! What we do when the engine has news.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use super::{Called, Origin, Service, calls};
+use crate::engine::{Listener, Outcome, Report, Response, Run};
+use crate::error::{Error, Result};
+use crate::records::Source;
+
+#[async_trait]
+impl Listener for Service {
+    fn changed(&self, namespace: &str) {
+        self.refresh(namespace, false);
+    }
+
+    fn tenant_removed(&self, namespace: &str) {
+        self.auth.forget(namespace);
+        self.directory.remove(namespace);
+    }
+
+    async fn fire(&self, tenant: &crate::auth::Tenant, trigger: &str) {
+        let fired = async { self.run_timer(tenant, self.catalog(tenant).await?.timer(trigger)?).await };
+        if let Err(error) = fired.await {
+            tracing::warn!(
+                namespace = tenant.namespace(),
+                trigger,
+                error = error.message,
+                "a scheduled call did not start"
+            );
+        }
+    }
+
+    async fn report(&self, namespace: &str, name: &str, key: &str, report: Report) -> Result<()> {
+        let refused = || Error::unauthorized("the report key is wrong");
+        let prefix = namespace.strip_prefix("fission-").and_then(|digits| digits.get(..12)).ok_or_else(refused)?;
+        let tenant = self.auth.by_prefix(prefix).await?.ok_or_else(refused)?;
+        let catalog = self.catalog(&tenant).await?;
+        let config = self.config(&tenant, catalog.function(name).map_err(|_| refused())?).await?;
+        let expected = config.and_then(|config| config.report).ok_or_else(refused)?.key;
+        aws_lc_rs::constant_time::verify_slices_are_equal(expected.as_bytes(), key.as_bytes())
+            .map_err(|_| refused())?;
+
+        // The rest is the word of the tenant's own code, about its own history.
+        let function = self.callable(&tenant, name).await?;
+        let outcome = match report.error {
+            Some(failure) => Outcome::Failed(failure),
+            None => Outcome::Answered(Response {
+                status: report.status.unwrap_or(200),
+                headers: Vec::new(),
+                body: Default::default(),
+            }),
+        };
+        let mut logs = report.logs;
+        logs.truncate(logs.floor_char_boundary(Run::LOG_LIMIT + 200));
+        let duration = Duration::try_from_secs_f64(report.duration_ms / 1000.0)
+            .unwrap_or_default()
+            .min(Duration::from_secs(86_400));
+        let called = Called {
+            id: report.id.parse().unwrap_or_else(|_| Uuid::now_v7()),
+            duration,
+            logs,
+            response: calls::response(outcome, &function),
+        };
+        let trigger = catalog.timer(&report.trigger).ok().filter(|timer| timer.function == name).map(|timer| timer.id);
+        let started_at =
+            DateTime::from_timestamp_millis(report.started_at_ms as i64).unwrap_or_default().min(Utc::now());
+        self.record(&function, &called, Origin { source: Source::Cron, trigger }, started_at, report.cold);
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! The rules, written once for both APIs and both engines.
+//!
+//! Management reads a tenant's [`Catalog`] from the store. Calls read a copy of it in memory, the `directory`.
+
+mod build;
+mod calls;
+mod catalog;
+mod dependencies;
+mod directory;
+mod functions;
+mod limits;
+mod listener;
+mod packages;
+mod reaper;
+pub mod tenants;
+mod triggers;
+
+use std::sync::{Arc, Weak};
+
+use chrono::Utc;
+use tokio_util::task::TaskTracker;
+
+pub use build::{Source, Upload};
+pub use calls::{Called, Origin};
+pub use catalog::Catalog;
+pub use directory::{Callable, Freshness, Resolution};
+pub use functions::{Edit, FunctionDetails};
+pub use limits::Limits;
+
+use crate::auth::{Authenticator, Tenant};
+use crate::engine::{Check, Engine};
+use crate::lint::Linter;
+use crate::records::Records;
+use crate::translate::{Profile, Translator};
+
+pub struct Service {
+    pub auth: Authenticator,
+    pub engine: Arc<dyn Engine>,
+    pub records: Records,
+    pub profile: Profile,
+    pub limits: Limits,
+    pub linter: Linter,
+    directory: directory::Directory,
+    running_calls: TaskTracker,
+    this: Weak<Self>,
+}
+
+impl Service {
+    pub fn new(
+        auth: Authenticator,
+        engine: Arc<dyn Engine>,
+        records: Records,
+        profile: Profile,
+        limits: Limits,
+    ) -> Arc<Self> {
+        let (directory, running_calls) = Default::default();
+        Arc::new_cyclic(|this| Self {
+            auth,
+            engine,
+            records,
+            profile,
+            limits,
+            linter: Linter::new(),
+            directory,
+            running_calls,
+            this: this.clone(),
+        })
+    }
+
+    /// All background work, until this future is dropped.
+    pub async fn run(self: Arc<Self>) {
+        tokio::join!(self.engine.run(self.clone()), self.records.run(), self.reap());
+    }
+
+    /// Refuses new calls, and waits for those that have begun.
+    pub async fn drain(&self) {
+        self.running_calls.close();
+        self.running_calls.wait().await;
+    }
+
+    pub async fn status(&self) -> Vec<Check> {
+        let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
+        [engine, records, auth].concat()
+    }
+
+    fn translator<'a>(&'a self, tenant: &'a Tenant) -> Translator<'a> {
+        Translator { profile: &self.profile, tenant, now: Utc::now(), seed: rand::random() }
+    }
+}
+
+/// A metric's label.
+fn outcome<T>(result: &crate::error::Result<T>) -> &'static str {
+    if result.is_ok() { "ok" } else { "failed" }
+}

@@ -1,0 +1,118 @@
+//! Putting code into a Package's archives, and getting the user's files back out.
+
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use fission_crds::{Archive, Checksum, LITERAL_LIMIT, Package};
+use tokio::task::spawn_blocking;
+
+use super::{Service, Source, Upload};
+use crate::auth::Tenant;
+use crate::code::{self, Blob, Bundle};
+use crate::error::{Code, Error, Result, quoted};
+use crate::model::{Language, SourceType};
+use crate::runtimes;
+use crate::translate::{FunctionView, Release};
+
+impl Service {
+    /// The release has no version number yet.
+    pub(super) async fn package(&self, tenant: &Tenant, upload: &Upload, built: Option<Bundle>) -> Result<Release> {
+        let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
+        let source = match built {
+            Some(_) => Some(self.archive(tenant, files.blob()).await?),
+            None => None,
+        };
+        let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
+        let deployment = self.archive(tenant, deployment.blob()).await?;
+        Ok(Release {
+            version: 0,
+            language,
+            entrypoint,
+            entry,
+            source_type,
+            archive_filename: filename,
+            deployment,
+            source,
+        })
+    }
+
+    /// The user's own files, from the Package that the function runs.
+    pub async fn source(&self, tenant: &Tenant, function: &FunctionView) -> Result<Source> {
+        let (bundle, source_type) = self.files(tenant, function).await?;
+        Ok(Source::Files { bundle, source_type, filename: function.archive_filename.clone() })
+    }
+
+    pub async fn files(&self, tenant: &Tenant, function: &FunctionView) -> Result<(Bundle, SourceType)> {
+        let Some(package) = self.read_package(tenant, function).await? else {
+            return Err(Error::new(Code::NotReady, format!("the function {} has no code yet", quoted(&function.name))));
+        };
+        let archive =
+            [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());
+        let blob = match archive.unwrap_or_default() {
+            Archive { literal, url, .. } if url.is_empty() => {
+                BASE64_STANDARD.decode(literal).map_err(Error::internal)?.into()
+            }
+            Archive { url, .. } => self.engine.get_archive(tenant, &url).await?,
+        };
+        let (language, source_type) = (function.language, function.source_type);
+        spawn_blocking(move || {
+            if !code::is_zip(&blob) {
+                // Fission's CLI stores a single file bare, without its name.
+                let name = language.map_or("main".into(), |language| format!("main.{}", language.extensions()[0]));
+                return Ok((Bundle::from_files([(name, blob.to_bytes()?)])?, SourceType::Code));
+            }
+            let files = Bundle::open(blob)?.filtered(|name| !runtimes::is_adapter_file(name))?;
+            Ok((files, source_type.unwrap_or(SourceType::Archive)))
+        })
+        .await?
+    }
+
+    /// The text of a function that was made from code; empty for any other.
+    pub async fn code(&self, tenant: &Tenant, function: &FunctionView) -> Result<(String, SourceType)> {
+        if function.package.is_none() || function.source_type == Some(SourceType::Archive) {
+            return Ok((String::new(), SourceType::Archive));
+        }
+        match self.files(tenant, function).await {
+            Ok((files, SourceType::Code)) if files.names().len() == 1 => {
+                Ok((String::from_utf8(files.read(&files.names()[0])?).unwrap_or_default(), SourceType::Code))
+            }
+            // Someone else's Package may point anywhere, and the function must still be readable.
+            Err(error) if !function.is_foreign() => Err(error),
+            _ => Ok((String::new(), SourceType::Archive)),
+        }
+    }
+
+    async fn read_package(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<Package>> {
+        let mut name = function.package.clone();
+        while let Some(wanted) = name {
+            if let Some(package) = self.engine.read(tenant, &wanted).await? {
+                return Ok(Some(package));
+            }
+            // A deploy may have replaced it since the function was read.
+            name = self.function(tenant, &function.name).await?.function.package.filter(|now| *now != wanted);
+        }
+        Ok(None)
+    }
+
+    async fn archive(&self, tenant: &Tenant, blob: &Blob) -> Result<Archive> {
+        if blob.size() <= LITERAL_LIMIT {
+            return Ok(Archive {
+                kind: "literal".into(),
+                literal: BASE64_STANDARD.encode(blob.to_bytes()?),
+                ..Archive::default()
+            });
+        }
+        let hashed = blob.clone();
+        let checksum = Checksum { kind: "sha256".into(), sum: spawn_blocking(move || hashed.sha256()).await?? };
+        let url = self.engine.put_archive(tenant, blob).await?;
+        Ok(Archive { kind: "url".into(), url, checksum: Some(checksum), ..Archive::default() })
+    }
+}
+
+/// What runs: for Go the build's output alone; else the adapter, the user's files and their dependencies.
+fn deployment(language: Language, files: Bundle, built: Option<Bundle>) -> Result<Bundle> {
+    let files = match built {
+        Some(built) if language == Language::Go => return Ok(built),
+        Some(built) => files.merged(&built)?,
+        None => files,
+    };
+    Bundle::from_files(runtimes::adapter_files(language).iter().copied())?.merged(&files)
+}

@@ -1,0 +1,79 @@
+//! Housekeeping, done by one replica: expired functions, idle demo tenants, and records that a crash left.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+
+use super::{Catalog, Service, tenants};
+use crate::auth::IdentityKind;
+use crate::engine::Listener;
+use crate::error::Result;
+use crate::metrics::METRICS;
+
+const EXPIRE_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_secs(15 * 60);
+/// A function's first records are written before the function is; no create takes this long.
+const ORPHAN_AGE: TimeDelta = TimeDelta::minutes(10);
+
+impl Service {
+    pub(super) async fn reap(&self) {
+        let idle_tenants = async {
+            if let Some(idle) = self.limits.demo_tenant_idle {
+                self.every((idle / 4).clamp(EXPIRE_EVERY, SWEEP_EVERY), || self.remove_idle_tenants(idle)).await;
+            }
+        };
+        tokio::join!(
+            self.every(EXPIRE_EVERY, || self.expire()),
+            self.every(SWEEP_EVERY, || self.sweep_records()),
+            idle_tenants
+        );
+    }
+
+    async fn every<F: Future<Output = Result<()>>>(&self, period: Duration, chore: impl Fn() -> F) {
+        loop {
+            // A failure has been logged where it arose, and the next round tries again.
+            let done = self.engine.is_leader() && chore().await.is_ok();
+            tokio::time::sleep(if done { period } else { period.min(Duration::from_secs(30)) }).await;
+        }
+    }
+
+    async fn expire(&self) -> Result<()> {
+        let due: HashSet<_> = self.engine.expired(Utc::now()).await?.into_iter().map(|(tenant, _)| tenant).collect();
+        for tenant in due {
+            // One tenant's trouble must not keep the others' functions alive.
+            self.purge(&tenant).await.ok();
+        }
+        Ok(())
+    }
+
+    async fn remove_idle_tenants(&self, idle: Duration) -> Result<()> {
+        for record in self.engine.tenants().await? {
+            let tenant = record.tenant();
+            if tenant.owner().kind == IdentityKind::Demo
+                && (Utc::now() - record.last_seen).to_std().is_ok_and(|unused| unused > idle)
+            {
+                let removed = tenants::remove(&*self.engine, &self.records, &self.profile, tenant).await;
+                METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", super::outcome(&removed))]).inc();
+                self.tenant_removed(tenant.namespace());
+                tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "removed an idle demo tenant");
+            }
+        }
+        Ok(())
+    }
+
+    async fn sweep_records(&self) -> Result<()> {
+        let mut known: HashMap<String, Vec<_>> = HashMap::new();
+        for (namespace, id) in self.records.known_functions(Utc::now() - ORPHAN_AGE).await? {
+            known.entry(namespace).or_default().push(id);
+        }
+        for record in self.engine.tenants().await? {
+            let Some(ids) = known.get(record.tenant().namespace()) else { continue };
+            let catalog = Catalog::load(&*self.engine, &self.profile, record.tenant()).await?;
+            for id in ids.iter().filter(|id| catalog.functions.iter().all(|function| function.id != **id)) {
+                self.records.forget(record.tenant(), *id).await?;
+            }
+        }
+        Ok(())
+    }
+}
