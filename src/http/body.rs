@@ -1,0 +1,152 @@
+//! Reading request bodies, within limits of size and patience. A handler takes the raw payload and reads it here, so
+//! that nothing is read for a caller who has not been let in.
+
+use std::time::Duration;
+
+use actix_multipart::{Field, Multipart};
+use actix_web::{HttpMessage, HttpRequest, http::header, web::Payload};
+use bytes::{Bytes, BytesMut};
+use futures_util::{Stream, StreamExt, stream};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::code::{Blob, Bundle, Limits};
+use crate::error::{Code, Error, Result, quoted};
+
+/// A client that sends nothing for this long is given up on.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Room for the most code there may be, were every byte of it escaped.
+const JSON_LIMIT: u64 = 8 << 20;
+/// For all of a form's text fields together.
+const FORM_TEXT_LIMIT: u64 = 2 << 20;
+const FORM_FIELDS: usize = 64;
+
+pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Result<Bytes> {
+    const WHAT: &str = "the request's body";
+    let declared =
+        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    if declared.is_some_and(|length| length > limit) {
+        return Err(Error::too_large(WHAT, limit));
+    }
+    match payload.into_inner() {
+        actix_web::dev::Payload::None => Ok(Bytes::new()),
+        payload => collect(payload, WHAT, limit).await,
+    }
+}
+
+/// Whatever its content type says, since `curl -d` does not say JSON.
+pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) -> Result<T> {
+    let body = bytes(request, payload, JSON_LIMIT).await?;
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
+        return Err(Error::invalid("the body is UTF-16; send JSON as UTF-8"));
+    }
+    match serde_json::from_slice(text) {
+        Ok(Value::Object(object)) => fields(object),
+        Ok(_) => Err(Error::invalid("the body must be a JSON object")),
+        Err(_) if text.trim_ascii().is_empty() => Err(Error::invalid("the body is empty; send a JSON object")),
+        Err(error) => Err(Error::invalid(format!("the body is not valid JSON: {error}"))),
+    }
+}
+
+pub fn is_form(request: &HttpRequest) -> bool {
+    request.content_type().eq_ignore_ascii_case("multipart/form-data")
+}
+
+/// A zip that has been checked, and the name that it was sent under.
+pub struct Zip {
+    pub bundle: Bundle,
+    pub filename: String,
+}
+
+/// A multipart form's text fields, and the zip in `zip_field`.
+pub async fn form<T: DeserializeOwned>(
+    request: &HttpRequest,
+    payload: Payload,
+    zip_field: &str,
+    limits: Limits,
+) -> Result<(T, Zip)> {
+    let missing =
+        || Error::invalid(format!("{zip_field} is required: send a zip in that field of a multipart/form-data body"));
+    if !is_form(request) {
+        return Err(missing());
+    }
+    let mut parts = std::pin::pin!(patiently(Multipart::new(request.headers(), payload)).enumerate());
+    let (mut texts, mut text_room, mut upload) = (Map::new(), FORM_TEXT_LIMIT, None);
+    while let Some((index, field)) = parts.next().await {
+        let field = field?;
+        let name = field.name().unwrap_or_default().to_owned();
+        if index >= FORM_FIELDS {
+            return Err(Error::invalid(format!("the form has more than {FORM_FIELDS} fields")));
+        } else if name != zip_field {
+            let text = collect(field, "the form's text", text_room).await?;
+            text_room -= text.len() as u64;
+            add_text(&mut texts, name, &text)?;
+        } else if upload.is_some() {
+            return Err(Error::invalid(format!("the form has {zip_field} twice")));
+        } else {
+            upload = Some((filename(&field), Blob::collect(patiently(field), "the archive", limits.packed).await?));
+        }
+    }
+    let (filename, blob) = upload.ok_or_else(missing)?;
+    let fields = fields(texts)?;
+    let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits)).await??;
+    Ok((fields, Zip { bundle, filename }))
+}
+
+/// A field that comes twice is a list, as browsers send a multiple choice.
+fn add_text(texts: &mut Map<String, Value>, name: String, bytes: &[u8]) -> Result<()> {
+    let text =
+        str::from_utf8(bytes).map_err(|_| Error::invalid(format!("the field {} is not UTF-8 text", quoted(&name))))?;
+    let value = match texts.remove(&name) {
+        None => text.into(),
+        Some(Value::Array(earlier)) => earlier.into_iter().chain([text.into()]).collect(),
+        Some(earlier) => vec![earlier, text.into()].into(),
+    };
+    texts.insert(name, value);
+    Ok(())
+}
+
+/// Some clients send the file's whole path.
+fn filename(field: &Field) -> String {
+    let disposition = field.content_disposition();
+    let extended =
+        disposition.and_then(|header| header.get_filename_ext()).and_then(|name| str::from_utf8(&name.value).ok());
+    let path = extended.or_else(|| disposition?.get_filename()).unwrap_or_default();
+    path.rsplit(['/', '\\']).next().unwrap_or_default().chars().filter(|c| !c.is_control()).take(255).collect()
+}
+
+fn fields<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T> {
+    serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
+        // serde repeats the offending value, which may be long.
+        let message = if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
+        Error::invalid(&message[..message.floor_char_boundary(400)])
+    })
+}
+
+async fn collect<E: std::fmt::Display>(
+    chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    what: &str,
+    limit: u64,
+) -> Result<Bytes> {
+    let (mut chunks, mut all) = (std::pin::pin!(patiently(chunks)), BytesMut::new());
+    while let Some(chunk) = chunks.next().await.transpose()? {
+        if (all.len() + chunk.len()) as u64 > limit {
+            return Err(Error::too_large(what, limit));
+        }
+        all.extend_from_slice(&chunk);
+    }
+    Ok(all.freeze())
+}
+
+fn patiently<T, E: std::fmt::Display>(
+    items: impl Stream<Item = Result<T, E>> + Unpin,
+) -> impl Stream<Item = Result<T>> {
+    stream::unfold(items, |mut items| async move {
+        let item = match tokio::time::timeout(PATIENCE, items.next()).await {
+            Ok(item) => item?.map_err(|error| Error::invalid(format!("the request's body is broken: {error}"))),
+            Err(_) => Err(Error::new(Code::RequestTimeout, "the request's body stopped arriving")),
+        };
+        Some((item, items))
+    })
+}

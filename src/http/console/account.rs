@@ -1,0 +1,71 @@
+//! Signing in, and a tenant's quota.
+
+use std::collections::BTreeMap;
+
+use actix_web::web::{Json, Payload};
+use actix_web::{HttpRequest, get, post};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use crate::auth::Tenant;
+use crate::error::Result;
+use crate::http::{State, body};
+use crate::model::Resource;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(sign_in).service(get_quota);
+}
+
+#[derive(Deserialize, ToSchema)]
+struct Credentials {
+    #[schema(value_type = String, required, example = "dev-user-1")]
+    token: Option<String>,
+    /// The stand that checks a JWT: `prod`, `dev` or `test` (the default).
+    env: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SignedIn {
+    pub ok: bool,
+    pub env: String,
+    pub namespace: String,
+    /// The JWT's claim, or the demo login.
+    pub email: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Quota {
+    pub used: Amount,
+    pub limit: Amount,
+}
+
+/// A count, or for CPU and memory a Kubernetes quantity such as `500m` or `6Gi`.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Amount {
+    Count(u64),
+    Quantity(String),
+}
+
+/// Check a token
+#[utoipa::path(tag = "account", security(()), request_body = Credentials, responses((status = 200, body = SignedIn)))]
+#[post("/auth")]
+async fn sign_in(site: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
+    let Credentials { token, env } = body::json(&request, payload).await?;
+    let login = site.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
+    Ok(Json(SignedIn { ok: true, env: login.env, namespace: login.tenant.namespace().into(), email: login.email }))
+}
+
+/// Quotas and their use
+#[utoipa::path(tag = "account", responses((status = 200, body = BTreeMap<String, Quota>)))]
+#[get("/quota")]
+async fn get_quota(site: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static str, Quota>>> {
+    let usage = site.service.usage(&tenant).await?;
+    let quota = |resource: Resource| {
+        let amount = |n| if resource.is_count() { Amount::Count(n) } else { Amount::Quantity(resource.quantity(n)) };
+        let used = usage.get(&resource).copied().unwrap_or_default();
+        (resource.as_str(), Quota { used: amount(used), limit: amount(site.service.limits.quotas.limit(resource)) })
+    };
+    Ok(Json(Resource::ALL.map(quota).into()))
+}

@@ -1,0 +1,232 @@
+//! Functions: create, read, call, change and delete.
+
+use actix_web::web::{Json, Path, Payload};
+use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post, put};
+use fission_crds::Function;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::function_fields::*;
+use crate::auth::Tenant;
+use crate::error::Result;
+use crate::http::invoke::{self, Invoked};
+use crate::http::{Site, State, body, caller::Writer, input::required};
+use crate::service::{Edit, FunctionDetails};
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config
+        .service(invoke_function)
+        .service(list_functions)
+        .service(create_function)
+        .service(get_function)
+        .service(patch_function)
+        .service(put_code)
+        .service(put_archive)
+        .service(put_timeout)
+        .service(delete_function);
+}
+
+/// List functions, as Kubernetes objects
+#[utoipa::path(tag = "functions", responses((status = 200, body = Vec<Object>)))]
+#[get("/functions")]
+async fn list_functions(site: State, tenant: Tenant) -> Result<Json<Vec<Function>>> {
+    Ok(Json(site.service.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect()))
+}
+
+/// Create a function from code or from a zip
+///
+/// Answers after any build. A failed build is 400 `build_failed`, and changes nothing.
+#[utoipa::path(
+    tag = "functions",
+    request_body(content((FunctionFields = "application/json"), (Archive<FunctionFields> = "multipart/form-data"))),
+    responses((status = 201, body = FunctionCreated)),
+)]
+#[post("/functions")]
+async fn create_function(
+    site: State,
+    Writer(tenant): Writer,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    let (mut fields, zip) = if body::is_form(&request) {
+        let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
+        (fields, Some(zip))
+    } else {
+        (body::json::<FunctionFields>(&request, payload).await?, None)
+    };
+    let name = required("name", fields.name.take())?;
+    let language = match (fields.language, &fields.environment) {
+        (None, Some(environment)) => site.service.environment_language(&tenant, environment).await?,
+        (language, _) => required("language", language)?,
+    };
+    let Edit { changes, route, source } = fields.into_edit(zip);
+    let edit = Edit { changes, route: Some(route.unwrap_or_default()), source: Some(required("code", source)?) };
+
+    let details = site.service.create_function(&tenant, &name, language, edit).await?;
+    let url = url(&site, &request, &details);
+    let FunctionDetails { function, route } = details;
+    let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
+    Ok(HttpResponse::Created().json(FunctionCreated {
+        name: function.name,
+        namespace: tenant.namespace().into(),
+        environment: function.object.spec.environment.name,
+        package: function.package.unwrap_or_default(),
+        httptrigger,
+        route,
+        url,
+        source_type: function.source_type.unwrap_or_default(),
+        expires_at: function.expires_at,
+    }))
+}
+
+/// Read a function
+#[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDetail)))]
+#[get("/functions/{name}")]
+async fn get_function(
+    site: State,
+    tenant: Tenant,
+    name: Path<String>,
+    request: HttpRequest,
+) -> Result<Json<FunctionDetail>> {
+    describe(&site, &request, &tenant, site.service.function(&tenant, &name).await?).await
+}
+
+/// Call a function
+///
+/// The body goes to the function as a POST. A function that throws is 200 with `"status": 500`; a timeout is 502.
+#[utoipa::path(tag = "functions", request_body = Option<serde_json::Value>, responses((status = 200, body = Invoked)))]
+#[post("/functions/{name}/invoke")]
+async fn invoke_function(
+    tenant: Tenant,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    invoke::invoke(&request, payload, &tenant, &name).await
+}
+
+/// Change a function's settings
+#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = FunctionDetail)))]
+#[patch("/functions/{name}")]
+async fn patch_function(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<FunctionDetail>> {
+    let fields: FunctionFields = body::json(&request, payload).await?;
+    describe(&site, &request, &tenant, site.service.update_function(&tenant, &name, fields.into_edit(None)).await?)
+        .await
+}
+
+/// Replace a function's code
+///
+/// `code` is required. The next call runs it.
+#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = CodeUpdated)))]
+#[put("/functions/{name}/code")]
+async fn put_code(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<CodeUpdated>> {
+    let fields: FunctionFields = body::json(&request, payload).await?;
+    required("code", fields.code.as_ref())?;
+    site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)).await.map(code_updated)
+}
+
+/// Replace a function's code with a zip
+#[utoipa::path(
+    tag = "functions",
+    request_body(content = Archive<FunctionFields>, content_type = "multipart/form-data"),
+    responses((status = 200, body = CodeUpdated)),
+)]
+#[put("/functions/{name}/archive")]
+async fn put_archive(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<CodeUpdated>> {
+    let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
+    site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))).await.map(code_updated)
+}
+
+/// Change a function's timeout and entrypoint
+#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = TimeoutUpdated)))]
+#[put("/functions/{name}/timeout")]
+async fn put_timeout(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<TimeoutUpdated>> {
+    let FunctionFields { timeout, entrypoint, .. } = body::json(&request, payload).await?;
+    let edit = FunctionFields { timeout, entrypoint, ..FunctionFields::default() }.into_edit(None);
+    let timeout = site.service.update_function(&tenant, &name, edit).await?.function.timeout;
+    Ok(Json(TimeoutUpdated { updated: true, timeout }))
+}
+
+/// Delete a function, with its triggers, versions and history
+#[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDeleted)))]
+#[delete("/functions/{name}")]
+async fn delete_function(site: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<FunctionDeleted>> {
+    let function = site.service.delete_function(&tenant, &name).await?;
+    Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
+}
+
+/// A front end may send its whole form with new code, blank fields and all; only PATCH removes a TTL.
+fn keeping_ttl(fields: FunctionFields) -> FunctionFields {
+    FunctionFields { ttl: fields.ttl.filter(Option::is_some), ..fields }
+}
+
+fn code_updated(FunctionDetails { function, .. }: FunctionDetails) -> Json<CodeUpdated> {
+    let version = function.version.map(|number| number.to_string());
+    Json(CodeUpdated { updated: true, package: function.package.unwrap_or_default(), version })
+}
+
+fn url(site: &Site, request: &HttpRequest, details: &FunctionDetails) -> String {
+    details.route.as_ref().and_then(|route| site.route_url(request, route)).unwrap_or_default()
+}
+
+async fn describe(
+    site: &Site,
+    request: &HttpRequest,
+    tenant: &Tenant,
+    details: FunctionDetails,
+) -> Result<Json<FunctionDetail>> {
+    let url = url(site, request, &details);
+    let FunctionDetails { function, route } = details;
+    let ((code, source_type), env_vars) =
+        tokio::try_join!(site.service.code(tenant, &function), site.service.env_vars(tenant, &function))?;
+    let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
+    Ok(Json(FunctionDetail {
+        id: function.id,
+        name: function.name,
+        namespace: tenant.namespace().into(),
+        description: function.description,
+        language: function.language,
+        environment: function.object.spec.environment.name.clone(),
+        package: function.package.unwrap_or_default(),
+        version: function.version.map(|number| number.to_string()),
+        entrypoint: function.entrypoint,
+        handler_style: function.handler_style,
+        timeout: function.timeout,
+        memory_mb: function.memory_mb,
+        env_vars,
+        created_at: function.created_at,
+        updated_at: function.updated_at,
+        expires_at: function.expires_at,
+        code,
+        source_type,
+        archive_filename: function.archive_filename,
+        route,
+        methods,
+        url,
+        public: function.public,
+        raw: function.object,
+    }))
+}

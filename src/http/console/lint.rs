@@ -1,0 +1,35 @@
+//! Checking an archive without deploying it.
+
+use actix_web::web::{Json, Payload};
+use actix_web::{HttpRequest, post};
+use serde::Deserialize;
+
+use super::function_fields::Archive;
+use crate::error::Result;
+use crate::http::{State, body, caller::Writer, input};
+use crate::lint::LintReport;
+use crate::model::Language;
+
+#[derive(Deserialize, utoipa::ToSchema)]
+struct LintFields {
+    /// Also check that the archive defines this function.
+    #[serde(default, deserialize_with = "input::text")]
+    entrypoint: Option<String>,
+    /// Also check that the archive has a file of this language.
+    #[serde(default, deserialize_with = "input::text")]
+    language: Option<Language>,
+}
+
+/// Lint an archive
+///
+/// Parses each source file. Nothing is created, and none of the code runs.
+#[utoipa::path(
+    tag = "functions",
+    request_body(content = Archive<LintFields>, content_type = "multipart/form-data"),
+    responses((status = 200, body = LintReport)),
+)]
+#[post("/ai/lint-archive")]
+pub async fn lint_archive(site: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
+    let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", site.service.limits.archive()).await?;
+    site.service.linter.lint(zip.bundle, fields.entrypoint, fields.language).await.map(Json)
+}

@@ -1,0 +1,171 @@
+//! Time triggers.
+
+use actix_web::web::{Json, Path, Payload};
+use actix_web::{HttpRequest, HttpResponse, delete, get, post, put};
+use chrono::{DateTime, SubsecRound, Utc};
+use fission_crds::TimeTrigger;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use crate::auth::Tenant;
+use crate::error::Result;
+use crate::http::invoke::{self, Invoked};
+use crate::http::{Site, State, body, caller::Writer, input};
+use crate::model::{Method, ObjectName, Schedule, Subpath};
+use crate::records::LastRun;
+use crate::translate::{TimerChanges, TimerView};
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config
+        .service(list_timers)
+        .service(create_timer)
+        .service(get_timer)
+        .service(put_timer)
+        .service(run_timer)
+        .service(delete_timer);
+}
+
+/// A create needs `name`, `functionName` and `cron`. A PUT changes the fields that it has, other than `name`.
+#[derive(Deserialize, ToSchema)]
+struct TimerFields {
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>, max_length = 63, example = "nightly")]
+    name: Option<ObjectName>,
+    #[serde(default, rename = "functionName", alias = "function", deserialize_with = "input::text")]
+    #[schema(example = "hello")]
+    function: Option<String>,
+    /// Five fields, in UTC; also six with seconds first, `@hourly`, `@every 30s` and a `CRON_TZ=` prefix.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>, example = "0 1 * * *")]
+    cron: Option<Schedule>,
+    /// `POST` by default.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>)]
+    method: Option<Method>,
+    /// The path that the function sees.
+    #[serde(default, deserialize_with = "input::text_or_empty")]
+    #[schema(value_type = Option<String>)]
+    subpath: Option<Subpath>,
+    /// `false` pauses it.
+    #[serde(default, deserialize_with = "input::flag")]
+    enabled: Option<bool>,
+}
+
+impl From<TimerFields> for TimerChanges {
+    fn from(TimerFields { function, cron, method, subpath, enabled, .. }: TimerFields) -> Self {
+        Self { function, cron, method, subpath, enabled }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Timer {
+    pub name: String,
+    pub namespace: String,
+    pub function: String,
+    pub cron: String,
+    pub method: String,
+    pub subpath: String,
+    pub enabled: bool,
+    /// The next five; none while it is paused.
+    pub next_runs: Vec<DateTime<Utc>>,
+    pub last_run: Option<LastRun>,
+    /// The `TimeTrigger` object.
+    #[schema(value_type = Object)]
+    pub raw: TimeTrigger,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct TimerUpdated {
+    pub updated: bool,
+    pub trigger: Timer,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct TimerDeleted {
+    pub deleted: bool,
+    pub name: String,
+}
+
+/// List time triggers, as Kubernetes objects
+#[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<Object>)))]
+#[get("/timetriggers")]
+async fn list_timers(site: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger>>> {
+    Ok(Json(site.service.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
+}
+
+/// Schedule a function
+#[utoipa::path(tag = "time triggers", request_body = TimerFields, responses((status = 201, body = Timer)))]
+#[post("/timetriggers")]
+async fn create_timer(
+    site: State,
+    Writer(tenant): Writer,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    let mut fields: TimerFields = body::json(&request, payload).await?;
+    let name = input::required("name", fields.name.take())?;
+    input::required("functionName", fields.function.as_ref())?;
+    input::required("cron", fields.cron.as_ref())?;
+    let timer = site.service.create_timer(&tenant, &name, fields.into()).await?;
+    Ok(HttpResponse::Created().json(describe(&site, &tenant, timer).await))
+}
+
+/// Read a time trigger
+#[utoipa::path(tag = "time triggers", responses((status = 200, body = Timer)))]
+#[get("/timetriggers/{name}")]
+async fn get_timer(site: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
+    let timer = site.service.catalog(&tenant).await?.timer(&name)?.clone();
+    Ok(Json(describe(&site, &tenant, timer).await))
+}
+
+/// Change, pause or resume a time trigger
+#[utoipa::path(tag = "time triggers", request_body = TimerFields, responses((status = 200, body = TimerUpdated)))]
+#[put("/timetriggers/{name}")]
+async fn put_timer(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<TimerUpdated>> {
+    let fields: TimerFields = body::json(&request, payload).await?;
+    let timer = site.service.update_timer(&tenant, &name, fields.into()).await?;
+    Ok(Json(TimerUpdated { updated: true, trigger: describe(&site, &tenant, timer).await }))
+}
+
+/// Run a time trigger now
+///
+/// Makes the call that its schedule would, also while it is paused, and answers as `invoke` does.
+#[utoipa::path(tag = "time triggers", responses((status = 200, body = Invoked)))]
+#[post("/timetriggers/{name}/run")]
+async fn run_timer(site: State, tenant: Tenant, name: Path<String>) -> Result<HttpResponse> {
+    site.service.run_timer(&tenant, site.service.catalog(&tenant).await?.timer(&name)?).await.map(invoke::wrap)
+}
+
+/// Delete a time trigger
+#[utoipa::path(tag = "time triggers", responses((status = 200, body = TimerDeleted)))]
+#[delete("/timetriggers/{name}")]
+async fn delete_timer(site: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<TimerDeleted>> {
+    site.service.delete_timer(&tenant, &name).await?;
+    Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
+}
+
+async fn describe(site: &Site, tenant: &Tenant, timer: TimerView) -> Timer {
+    let schedule = timer.cron.parse::<Schedule>().ok().filter(|_| timer.enabled);
+    let runs = std::iter::successors(Some(Utc::now().trunc_subsecs(0)), |time| schedule.as_ref()?.next_after(*time));
+    // A trigger can be read, and a change that was made can be answered, while history is down.
+    let last_run = site.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
+    Timer {
+        name: timer.name,
+        namespace: tenant.namespace().into(),
+        function: timer.function,
+        cron: timer.cron,
+        method: timer.method,
+        subpath: timer.subpath,
+        enabled: timer.enabled,
+        next_runs: runs.skip(1).take(5).collect(),
+        last_run,
+        raw: timer.object,
+    }
+}

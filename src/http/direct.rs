@@ -1,0 +1,90 @@
+//! `/fn/{route}`: the request reaches the function as it came, and the answer comes back unwrapped.
+
+use std::{borrow::Cow, sync::Arc};
+
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
+
+use super::{body, caller, error::wrong_method, relay};
+use crate::auth::Tenant;
+use crate::error::{Code, Error, Result};
+use crate::model::Captures;
+use crate::records::Source;
+use crate::service::{Callable, Freshness, Resolution, Service};
+
+/// Whether the caller has shown that the function is theirs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Owner,
+    Public,
+}
+
+pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
+    let service = &caller::site(&request).service;
+    let path = request.uri().path().strip_prefix("/fn").unwrap_or_default();
+    let method = request.method().as_str();
+    let has_token = caller::token(request.headers()).is_some();
+
+    // A public route comes first: its Authorization header is the function's business, and may be no token of ours.
+    let (resolution, audience) = match public_route(service, method, path, has_token).await? {
+        Some(resolution) => (resolution, Audience::Public),
+        None => (own_route(service, &caller::authenticate(&request).await?, method, path).await?, Audience::Owner),
+    };
+    match resolution {
+        Resolution::Found(function, captures) => call(&request, payload, &function, captures, audience).await,
+        Resolution::WrongMethod { allow, .. } => Err(wrong_method(method, &allow)),
+        Resolution::Missing => Err(Error::new(Code::NotFound, "no function has this route")),
+    }
+}
+
+pub async fn call(
+    request: &HttpRequest,
+    payload: Payload,
+    function: &Arc<Callable>,
+    captures: Captures,
+    audience: Audience,
+) -> Result<HttpResponse> {
+    let service = &caller::site(request).service;
+    let body = body::bytes(request, payload, service.limits.max_body).await?;
+    let called = service.call(function, relay::inward(request, captures, body, audience), Source::Http.into()).await?;
+    let response = match called.response {
+        Ok(response) => relay::outward(response),
+        Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
+            Error::new(error.code, "the function failed; its owner can read why in its history").error_response()
+        }
+        Err(error) => error.error_response(),
+    };
+    Ok(relay::with_request_id(response, called.id))
+}
+
+async fn public_route(service: &Service, method: &str, path: &str, has_token: bool) -> Result<Option<Resolution>> {
+    let found = async {
+        let Some(owner) = service.auth.by_prefix(first_segment(path)).await? else { return Ok(None) };
+        let resolution = match service.resolve(&owner, method, path, Freshness::Cached).await? {
+            Resolution::Missing => service.resolve(&owner, method, path, Freshness::Recent).await?,
+            known => known,
+        };
+        Ok(Some(resolution).filter(|resolution| match resolution {
+            Resolution::Found(function, _) => function.public,
+            Resolution::WrongMethod { public, .. } => *public,
+            Resolution::Missing => false,
+        }))
+    };
+    // The caller's own routes may be in memory while the store is down.
+    found.await.or_else(|error| if has_token { Ok(None) } else { Err(error) })
+}
+
+async fn own_route(service: &Service, tenant: &Tenant, method: &str, path: &str) -> Result<Resolution> {
+    let path = if first_segment(path) == tenant.prefix() {
+        Cow::from(path)
+    } else {
+        format!("/{}{path}", tenant.prefix()).into()
+    };
+    match service.resolve(tenant, method, &path, Freshness::Cached).await? {
+        found @ Resolution::Found(..) => Ok(found),
+        _ => service.resolve(tenant, method, &path, Freshness::Current).await,
+    }
+}
+
+fn first_segment(path: &str) -> &str {
+    path.split('/').nth(1).unwrap_or_default()
+}

@@ -1,0 +1,73 @@
+//! What every request passes through: the `Host` check, CORS, the log and the metrics.
+
+use std::{net::IpAddr, time::Instant};
+
+use actix_web::body::BoxBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::{HttpRequest, middleware::Next};
+
+use super::{caller, cors, openapi};
+use crate::error::{Code, Error};
+use crate::metrics::METRICS;
+use crate::model::Method;
+
+pub async fn pass(request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
+    let started = Instant::now();
+    let settings = &caller::site(request.request()).settings;
+    let call = ["/fn", "/invoke"]
+        .into_iter()
+        .find(|root| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/')));
+    let origin = cors::allowed_origin(
+        request.request(),
+        if call.is_some() { &settings.fn_cors_origins } else { &settings.cors_origins },
+    );
+
+    let mut response = if settings.is_private() && !names_this_machine(request.request()) {
+        let message = "this server is private and answers only to localhost; to reach it by another name, start it with --public-url";
+        request.error_response(Error::new(Code::Forbidden, message))
+    } else if let Some(answer) = origin.as_ref().and_then(|_| cors::preflight(request.request())) {
+        request.into_response(answer)
+    } else {
+        // In a task of its own, so that a client that goes away cannot stop a change or a call halfway.
+        actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)??
+    };
+
+    if let Some(origin) = origin {
+        cors::allow(response.headers_mut(), origin);
+    }
+    if call.is_none() {
+        response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    }
+    note(&response, call, started);
+    Ok(response)
+}
+
+/// A tunnel, a proxy or a rebound DNS name must not inherit a private server's relaxed defaults.
+fn names_this_machine(request: &HttpRequest) -> bool {
+    let Some(host) = request.headers().get(header::HOST) else { return true };
+    let host = host.to_str().unwrap_or_default();
+    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
+    name.eq_ignore_ascii_case("localhost")
+        || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Never the query string, where a token may be.
+fn note(response: &ServiceResponse, call: Option<&'static str>, started: Instant) {
+    let (request, status, elapsed) = (response.request(), response.status().as_u16(), started.elapsed());
+    let route = call.or_else(|| openapi::pattern_of(request.path())).unwrap_or("other");
+    let method = Method::ALL.into_iter().find(|known| known == request.method()).unwrap_or("other");
+    let class = ["1xx", "2xx", "3xx", "4xx", "5xx"].get(usize::from(status / 100) - 1).unwrap_or(&"other");
+    METRICS
+        .requests
+        .get_or_create(&[("route", route), ("method", method), ("status", class)])
+        .observe(elapsed.as_secs_f64());
+
+    let (path, micros) = (request.path(), elapsed.as_micros() as u64);
+    // Calls have their history, and reads come by the thousand.
+    if call.is_some() || (request.method().is_safe() && status < 500) {
+        tracing::debug!(method, path, status, micros, "request");
+    } else {
+        tracing::info!(method, path, status, micros, "request");
+    }
+}

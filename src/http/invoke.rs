@@ -1,0 +1,90 @@
+//! A call whose answer is wrapped in JSON, as both APIs make it.
+
+use std::collections::BTreeMap;
+
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{body, caller, direct::Audience, relay};
+use crate::auth::Tenant;
+use crate::engine::Response;
+use crate::error::{Code, Detail, Result};
+use crate::model::{Captures, Method};
+use crate::records::Source;
+use crate::service::Called;
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Invoked {
+    /// The call's entry in history.
+    pub id: Uuid,
+    /// The function's own status; 500 if it threw.
+    pub status: u16,
+    pub latency_ms: u64,
+    /// The body as text; for a function that threw, the cause and the stack trace.
+    pub response_raw: String,
+    /// The exact body, when it is not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response_base64: Option<String>,
+    /// Names are lower-case, and repeated headers are joined by commas.
+    pub headers: BTreeMap<String, String>,
+    /// What the call printed.
+    pub logs: String,
+    /// Why the function failed, in one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Sends the request's body to the function as a POST, whatever its route allows.
+pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
+    let service = &caller::site(request).service;
+    let function = service.callable(tenant, function).await?;
+    let body = body::bytes(request, payload, service.limits.max_body).await?;
+    let body = if body.starts_with("\u{feff}".as_bytes()) && is_json(&body[3..]) { body.slice(3..) } else { body };
+    let mut call = relay::inward(request, Captures { params: Vec::new(), below: "/".into() }, body, Audience::Owner);
+    call.method = Method::POST.as_str().into();
+
+    // `curl -d` calls everything a form, and fetch() calls it text.
+    let content_type = call.headers.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value);
+    let vague = content_type.is_none_or(|value| {
+        value.starts_with("application/x-www-form-urlencoded") || value == "text/plain;charset=UTF-8"
+    });
+    if vague && is_json(&call.body) {
+        call.headers.retain(|(name, _)| name != "content-type");
+        call.headers.push(("content-type".into(), "application/json".into()));
+    }
+    Ok(wrap(service.call(&function, call, Source::Invoke.into()).await?))
+}
+
+fn is_json(body: &[u8]) -> bool {
+    serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok()
+}
+
+pub fn wrap(called: Called) -> HttpResponse {
+    let Called { id, duration, logs, response } = called;
+    let (response, error) = match response {
+        Ok(response) => (response, None),
+        Err(error) if error.code == Code::FunctionError => {
+            let trace = if let Some(Detail::Log(trace)) = &error.detail { trace.as_str() } else { "" };
+            let body = format!("{}\n\n{trace}", error.message).trim_end().to_owned().into();
+            (Response { status: error.code.status(), headers: Vec::new(), body }, Some(error.message))
+        }
+        Err(error) => return relay::with_request_id(error.error_response(), id),
+    };
+    let mut headers = BTreeMap::<_, String>::new();
+    for (name, value) in response.headers {
+        headers.entry(name.to_ascii_lowercase()).and_modify(|earlier| earlier.extend([", ", &value])).or_insert(value);
+    }
+    let invoked = Invoked {
+        id,
+        status: response.status,
+        latency_ms: duration.as_millis() as u64,
+        response_raw: String::from_utf8_lossy(&response.body).into(),
+        response_base64: str::from_utf8(&response.body).is_err().then(|| BASE64_STANDARD.encode(&response.body)),
+        headers,
+        logs,
+        error,
+    };
+    relay::with_request_id(HttpResponse::Ok().json(invoked), id)
+}

@@ -1,0 +1,84 @@
+//! The doors: each handler parses a request, calls the [`Service`] and renders the answer.
+
+mod body;
+mod caller;
+pub mod console;
+mod cors;
+mod direct;
+mod error;
+mod gate;
+mod input;
+pub mod invoke;
+mod openapi;
+pub mod operations;
+mod relay;
+mod settings;
+
+use std::sync::Arc;
+
+use actix_web::dev::{ServiceFactory, ServiceRequest, ServiceResponse};
+use actix_web::{App, HttpRequest, middleware, web};
+use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
+
+pub use error::ErrorBody;
+pub use openapi::document as openapi_document;
+pub use settings::HttpSettings;
+
+use crate::service::Service;
+use crate::translate::RouteView;
+
+/// What every handler shares.
+pub struct Site {
+    pub service: Arc<Service>,
+    settings: HttpSettings,
+    write_limiter: caller::WriteLimiter,
+    /// False once the server has been told to stop.
+    pub ready: std::sync::atomic::AtomicBool,
+}
+
+type State = web::Data<Site>;
+
+impl Site {
+    pub fn new(service: Arc<Service>, settings: HttpSettings) -> web::Data<Self> {
+        let write_limiter = caller::WriteLimiter::new(settings.rate_limit);
+        web::Data::new(Self { service, settings, write_limiter, ready: true.into() })
+    }
+
+    /// `None` for a trigger that is not served under `/fn`.
+    fn route_url(&self, request: &HttpRequest, route: &RouteView) -> Option<String> {
+        Some(format!("{}/fn{}", self.settings.base_url(request), route.pattern.as_ref()?.as_str()))
+    }
+}
+
+pub fn app(
+    site: State,
+) -> App<
+    impl ServiceFactory<ServiceRequest, Config = (), Response = ServiceResponse, Error = actix_web::Error, InitError = ()>,
+> {
+    let metrics_here = site.settings.metrics_listen.is_none();
+    App::new()
+        .app_data(site)
+        .app_data(web::PathConfig::default().error_handler(|_, _| openapi::no_such_path().into()))
+        .app_data(
+            web::QueryConfig::default()
+                .error_handler(|error, _| crate::error::Error::invalid(error.to_string()).into()),
+        )
+        // First, since it is the path that must be fast.
+        .service(web::scope("/fn").default_service(web::to(direct::call_route)))
+        .into_utoipa_app()
+        .configure(documented)
+        .into_app()
+        .configure(|config| {
+            if metrics_here {
+                config.service(operations::metrics);
+            }
+        })
+        .service(openapi::viewer())
+        .default_service(web::to(openapi::unrouted))
+        .wrap(middleware::from_fn(gate::pass))
+}
+
+/// The routes that the OpenAPI document describes.
+fn documented(config: &mut ServiceConfig) {
+    config.service(scope("/console/api").configure(console::routes)).configure(operations::routes);
+}

@@ -1,0 +1,85 @@
+//! The OpenAPI document, made from the handlers. It is also our list of routes, for 405 answers and for metrics.
+
+use std::sync::LazyLock;
+
+use actix_web::dev::{HttpServiceFactory, ResourceDef};
+use actix_web::{App, HttpRequest, HttpResponse};
+use utoipa::OpenApi as _;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi, PathItem, Ref, ResponseBuilder, path::Operation};
+use utoipa_actix_web::AppExt;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::error::{ErrorBody, wrong_method};
+use crate::error::{Code, Error, Result};
+
+#[derive(utoipa::OpenApi)]
+#[openapi(
+    info(
+        title = "fission-console",
+        description = "Two doors to the same functions: the console API and /v1. A function's own route, under /fn, \
+                       takes and returns whatever the function does, so it is not listed.",
+    ),
+    security(("token" = []), ("bearer" = [])),
+    components(schemas(ErrorBody)),
+)]
+struct Outline;
+
+pub fn document() -> OpenApi {
+    let (_, mut api) =
+        App::new().into_utoipa_app().openapi(Outline::openapi()).configure(super::documented).split_for_parts();
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme("token", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Auth-Token"))));
+    components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
+        for (status, description) in [("4XX", "The request is refused"), ("5XX", "The server or a dependency failed")] {
+            let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
+            let response = ResponseBuilder::new().description(description).content("application/json", body);
+            operation.responses.responses.entry(status.into()).or_insert(response.build().into());
+        }
+    }
+    api
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut Operation)> {
+    let PathItem { get, post, put, patch, delete, .. } = item;
+    let all = [("GET", get), ("POST", post), ("PUT", put), ("PATCH", patch), ("DELETE", delete)];
+    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+/// `/openapi.json`, and a viewer at `/docs/` that loads nothing from another host.
+pub fn viewer() -> impl HttpServiceFactory {
+    let viewer =
+        SwaggerUi::new("/docs/{_:.*}").url("/openapi.json", document()).config(Config::default().validator_url("none"));
+    (actix_web::web::redirect("/docs", "docs/"), viewer)
+}
+
+struct Path {
+    pattern: String,
+    matcher: ResourceDef,
+    methods: Vec<&'static str>,
+}
+
+fn find(path: &str) -> Option<&'static Path> {
+    static PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| {
+        let read = |(pattern, mut item): (String, PathItem)| Path {
+            matcher: ResourceDef::new(pattern.as_str()),
+            methods: operations(&mut item).map(|(method, _)| method).collect(),
+            pattern,
+        };
+        document().paths.paths.into_iter().map(read).collect()
+    });
+    PATHS.iter().find(|known| known.matcher.is_match(path))
+}
+
+pub fn pattern_of(path: &str) -> Option<&'static str> {
+    find(path).map(|known| known.pattern.as_str())
+}
+
+pub async fn unrouted(request: HttpRequest) -> Result<HttpResponse> {
+    Err(find(request.path()).map_or_else(no_such_path, |known| wrong_method(request.method().as_str(), &known.methods)))
+}
+
+pub fn no_such_path() -> Error {
+    Error::new(Code::NotFound, "no such path; /openapi.json lists them all")
+}

@@ -1,0 +1,86 @@
+//! For operators and their probes. None of these needs a token.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use actix_web::{HttpResponse, get, web::Json};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::State;
+use crate::engine::Check;
+use crate::error::{Code, Error, Result};
+use crate::metrics::METRICS;
+use crate::model::Language;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(health).service(ready).service(status);
+}
+
+#[derive(Serialize, ToSchema)]
+struct Alive {
+    #[schema(example = "ok")]
+    status: &'static str,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    /// Whether every check passed.
+    pub ok: bool,
+    pub version: String,
+    pub demo_logins: bool,
+    /// The languages that functions can be written in here.
+    pub languages: Vec<Language>,
+    pub checks: Vec<Check>,
+}
+
+/// Liveness
+#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
+#[get("/health")]
+async fn health() -> Json<Alive> {
+    Json(Alive { status: "ok" })
+}
+
+/// Readiness
+///
+/// 503 once the server is shutting down. A dependency's outage does not count, since warm calls need none.
+#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
+#[get("/ready")]
+async fn ready(site: State) -> Result<Json<Alive>> {
+    let alive = site.ready.load(Relaxed).then_some(Json(Alive { status: "ok" }));
+    alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))
+}
+
+/// Which dependencies answer
+#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Status)))]
+#[get("/status")]
+async fn status(site: State) -> Json<Status> {
+    // Anyone may ask, so the dependencies are not asked more often than this.
+    const FRESH_FOR: Duration = Duration::from_secs(1);
+    static LATEST: Mutex<Option<(Instant, Status)>> = Mutex::const_new(None);
+
+    let mut latest = LATEST.lock().await;
+    if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
+        return Json(known.clone());
+    }
+    let (service, checks) = (&site.service, site.service.status().await);
+    let found = Status {
+        ok: checks.iter().all(|check| check.ok),
+        version: env!("CARGO_PKG_VERSION").into(),
+        demo_logins: service.auth.demo_logins(),
+        languages: Language::ALL
+            .into_iter()
+            .filter(|language| service.engine.runtime_version(*language).is_ok())
+            .collect(),
+        checks,
+    };
+    *latest = Some((Instant::now(), found.clone()));
+    Json(found)
+}
+
+#[get("/metrics")]
+pub async fn metrics() -> HttpResponse {
+    HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(METRICS.render())
+}

@@ -1,0 +1,106 @@
+//! What crosses between a caller and a function, and what is held back.
+
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
+use bytes::Bytes;
+use uuid::Uuid;
+
+use super::{caller, direct::Audience};
+use crate::engine::{Call, Response};
+use crate::model::Captures;
+
+/// The name of the cookie that the overview pages set.
+pub const COOKIE: &str = "fission_console";
+
+const HOP_BY_HOP: [&str; 10] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "content-length",
+];
+/// These would reach beyond the function, to the whole origin that it shares with the web console.
+const ORIGIN_WIDE: [&str; 6] =
+    ["service-worker-allowed", "clear-site-data", "strict-transport-security", "alt-svc", "nel", "report-to"];
+
+pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: Audience) -> Call {
+    let sent = request.headers();
+    let connection = sent.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let mut headers = Vec::with_capacity(sent.len() + 2);
+    for (name, value) in sent {
+        let (name, value) = (name.as_str(), String::from_utf8_lossy(value.as_bytes()));
+        let value = match name {
+            caller::TOKEN_HEADER | "expect" => None,
+            "authorization" if is_our_token(request, &value, audience) => None,
+            "cookie" => without_our_cookie(&value),
+            _ if HOP_BY_HOP.contains(&name) || name.starts_with("x-fission-") => None,
+            _ if connection.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name)) => None,
+            _ => Some(value.into_owned()),
+        };
+        headers.extend(value.map(|value| (name.to_owned(), value)));
+    }
+    if !body.is_empty() {
+        headers.push(("content-length".into(), body.len().to_string()));
+    }
+    // Where handlers written for Fission look for these.
+    headers.push(("x-fission-full-url".into(), request.uri().path_and_query().map_or("/", |url| url.as_str()).into()));
+    for (name, value) in captures.params.iter().filter(|(name, value)| name != "*" && !value.contains(char::is_control))
+    {
+        headers.push((format!("x-fission-params-{}", name.to_ascii_lowercase()), value.clone()));
+    }
+    let Captures { params, below: path } = captures;
+    Call {
+        method: request.method().to_string(),
+        path,
+        query: request.query_string().into(),
+        headers,
+        params,
+        body,
+        ..Call::default()
+    }
+}
+
+fn is_our_token(request: &HttpRequest, authorization: &str, audience: Audience) -> bool {
+    let Some(bearer) = caller::bearer(authorization) else { return false };
+    let used = audience == Audience::Owner || request.headers().contains_key(caller::TOKEN_HEADER);
+    used && caller::token(request.headers()) == Some(bearer)
+}
+
+fn without_our_cookie(cookies: &str) -> Option<String> {
+    let others: Vec<_> = cookies.split(';').filter(|cookie| !is_our_cookie(cookie)).collect();
+    (!others.is_empty()).then(|| others.join(";").trim_start().into())
+}
+
+/// A browser sends a cookie that has no name as its value alone, so `=name=value` counts too.
+fn is_our_cookie(cookie: &str) -> bool {
+    cookie.trim_start_matches([' ', '\t', '=']).split(['=', ';']).next().is_some_and(|name| name.trim() == COOKIE)
+}
+
+pub fn outward(answer: Response) -> HttpResponse {
+    let mut response =
+        HttpResponse::with_body(StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY), answer.body);
+    for (name, value) in answer.headers {
+        let Ok(name) = HeaderName::try_from(name) else { continue };
+        let held_back = HOP_BY_HOP.contains(&name.as_str())
+            || ORIGIN_WIDE.contains(&name.as_str())
+            || (name == header::SET_COOKIE && is_our_cookie(&value));
+        if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !held_back) {
+            response.headers_mut().append(name, value);
+        }
+    }
+    // Whatever a browser makes of it, it gets an origin of its own and runs no script. Policies add up.
+    response.headers_mut().append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+    response.map_into_boxed_body()
+}
+
+pub fn with_request_id(mut response: HttpResponse, id: Uuid) -> HttpResponse {
+    let value =
+        HeaderValue::from_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer())).expect("an id is plain ASCII");
+    response.headers_mut().insert(HeaderName::from_static("x-request-id"), value);
+    response
+}

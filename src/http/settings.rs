@@ -1,0 +1,66 @@
+//! Where and for whom the server listens.
+
+use std::net::SocketAddr;
+
+use actix_web::{HttpRequest, http::header};
+use url::Url;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "HTTP")]
+pub struct HttpSettings {
+    /// The address to listen on
+    #[arg(long, env = "CONSOLE_LISTEN", default_value = "127.0.0.1:9090", value_parser = address)]
+    pub listen: SocketAddr,
+    /// The URL at which users reach this server; the base of the URLs that it hands out
+    #[arg(long, env = "CONSOLE_PUBLIC_URL", value_parser = web_url)]
+    pub public_url: Option<Url>,
+    /// Serve /metrics on this address and not on the main one
+    #[arg(long, env = "CONSOLE_METRICS_LISTEN", value_parser = address)]
+    pub metrics_listen: Option<SocketAddr>,
+    /// Origins whose pages may use the API, comma-separated, or *
+    #[arg(long, env = "CONSOLE_CORS_ORIGINS", value_delimiter = ',', value_parser = origin)]
+    pub cors_origins: Vec<String>,
+    /// Origins whose pages may call /fn and /invoke, comma-separated, or *
+    #[arg(long, env = "CONSOLE_FN_CORS_ORIGINS", value_delimiter = ',', value_parser = origin)]
+    pub fn_cors_origins: Vec<String>,
+    /// Writes a second for each tenant; 0 is no limit
+    #[arg(long, env = "CONSOLE_RATE_LIMIT", default_value_t = 200)]
+    pub rate_limit: u32,
+}
+
+impl HttpSettings {
+    /// Only this machine can reach a private server, so it may have relaxed defaults.
+    pub fn is_private(&self) -> bool {
+        self.listen.ip().is_loopback() && self.public_url.is_none()
+    }
+
+    /// Without a final `/`.
+    pub(super) fn base_url(&self, request: &HttpRequest) -> String {
+        match (&self.public_url, request.headers().get(header::HOST).and_then(|host| host.to_str().ok())) {
+            (Some(url), _) => url.as_str().trim_end_matches('/').into(),
+            (None, Some(host)) => format!("http://{host}"),
+            (None, None) => format!("http://{}", request.app_config().local_addr()),
+        }
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    text.replacen("localhost:", "127.0.0.1:", 1)
+        .parse()
+        .map_err(|_| "expected an address and a port, such as 127.0.0.1:9090 or 0.0.0.0:9090".into())
+}
+
+fn web_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none());
+    url.ok_or_else(|| "expected a URL such as https://functions.example.com".into())
+}
+
+/// As a browser writes it in `Origin`.
+fn origin(text: &str) -> Result<String, String> {
+    match text.trim() {
+        text @ ("*" | "") => Ok(text.into()),
+        text => web_url(text).map(|url| url.origin().ascii_serialization()),
+    }
+}
