@@ -23,7 +23,8 @@ fn bad_archive(message: impl Into<String>) -> Error {
 }
 
 fn bad_entry(name: &str, fault: &str) -> Error {
-    bad_archive(format!("the archive's entry {} {fault}", quoted(name)))
+    // A name from Windows is shown as its owner knows it, without doubled backslashes.
+    bad_archive(format!("the archive's entry {} {fault}", quoted(name).replace(r"\\", r"\")))
 }
 
 #[cfg(test)]

@@ -88,7 +88,7 @@ fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
 }
 
 fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
-    /// In each pattern, `NAME` captures a declared name.
+    /// Each group captures a declared name, or a list of them.
     fn pattern(source: &str) -> Regex {
         let source = format!("(?m-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));
         Regex::new(&source).expect("the patterns are fixed")
@@ -96,7 +96,7 @@ fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bo
     static NODE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"exports\.NAME\s*=|export\s+(?:async\s+)?(?:function|const|let|var)\s+NAME",
-            r"|(?:export|module\.exports\s*=)\s*\{\s*(?:async\s+)?NAME",
+            r"|(?:export|module\.exports\s*=)\s*\{([^{}]*)",
         ))
     });
     static PYTHON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:async\s+)?def\s+NAME|^NAME\s*="));
@@ -118,5 +118,6 @@ fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bo
         Language::Php => &PHP,
         Language::Ruby => &RUBY,
     };
-    pattern.captures_iter(&text).any(|found| found.iter().skip(1).flatten().any(|name| name.as_bytes() == symbol))
+    let mut groups = pattern.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next());
+    groups.any(|names| names.as_bytes().split(|byte| b" \t\r\n,:(".contains(byte)).any(|name| name == symbol))
 }

@@ -22,6 +22,7 @@ fn inline_code_is_named_after_the_module() {
         (Python, "hello.py", "", "hello.py#main"),
         (Nodejs, "", "module.exports = () => 1", "main.js#"),
         (Nodejs, "", "exports.main = () => 1", "main.js#main"),
+        (Nodejs, "", "module.exports = {\r\n  helper,\r\n  async main() {} }", "main.js#main"),
         (Nodejs, "handler", "", "main.js#handler"),
         (Nodejs, "index.handler", "", "index.js#handler"),
         (Nodejs, "app.mjs", "", "app.mjs#"),

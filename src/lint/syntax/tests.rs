@@ -148,6 +148,7 @@ fn a_mention_is_not_a_definition() {
         ("a.js", "", "export default 'text'"),
         ("a.go", "F", "package main\n// func F() {}\nfunc (t T) F() {}"),
         ("a.php", "f", "function f() {} <?php /* function f() {} */ class A { function f() {} }"),
+        ("a.php", "f", "<?php namespace App; function f() {}"),
         ("a.rb", "f", "# def f\nclass A\n  def f; end\nend"),
     ] {
         assert!(!ask(file, symbol, source).unwrap(), "{source}");

@@ -134,7 +134,8 @@ fn parse_calendar(zone: Tz, fields: &[&str]) -> Result<(Rule, Option<String>), S
     if next_in_zone(Tz::UTC, &patterns, DateTime::UNIX_EPOCH).is_none() {
         return Err(format!("it never fires: month {} has no day {}", quoted(month), quoted(day)));
     }
-    Ok((Rule::Calendar(zone, patterns), weekdays.foreign.then(|| weekdays.list(0))))
+    let respelt = weekdays.foreign.then(|| if weekdays.unrestricted { "*".into() } else { weekdays.list(0) });
+    Ok((Rule::Calendar(zone, patterns), respelt))
 }
 
 /// Searches one stretch of constant offset at a time. So, as in Fission, a time that the clocks skip does not fire,
