@@ -3,5 +3,8 @@
 mod support;
 
 mod a_minute_long;
+mod archives;
 mod console;
+mod lint;
+mod raw_zip;
 mod server;
