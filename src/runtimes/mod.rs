@@ -78,7 +78,7 @@ pub fn worker_files(language: Language) -> Files {
 /// The interpreter's arguments, to start the worker that lies in `folder`.
 pub fn worker_args(language: Language, folder: &str) -> Vec<String> {
     let (options, script): (&[&str], _) = match language {
-        Language::Python => (&["-I", "-B", "-X", "utf8"], "start.py"),
+        Language::Python => (&["-I", "-S", "-B", "-X", "utf8"], "start.py"),
         Language::Nodejs => (&[], "worker.cjs"),
         Language::Php => (&[], "worker.php"),
         Language::Ruby => (&["-E", "UTF-8"], "worker.rb"),

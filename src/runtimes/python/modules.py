@@ -69,8 +69,19 @@ def _forget(names: set[str]) -> None:
             del sys.modules[loaded]
 
 
+def _installed_files(root: str) -> set[str]:
+    """The files that pip put beside the user's own."""
+    files: set[str] = set()
+    for name in os.listdir(root):
+        if name.endswith(".dist-info") and os.path.isfile(path := f"{root}/{name}/RECORD"):
+            with open(path, encoding="utf-8") as record:
+                files.update(f"{root}/{line.partition(',')[0]}" for line in record)
+    return files
+
+
 def _redirect_imports(root: str, names: set[str]) -> None:
     standard_import = builtins.__import__
+    installed = _installed_files(root)
 
     def redirecting_import(
         name: str,
@@ -85,6 +96,7 @@ def _redirect_imports(root: str, names: set[str]) -> None:
             level == 0
             and top in names
             and str(importer.get("__file__")).startswith(root + "/")
+            and importer["__file__"] not in installed
             # A `calendar.py` that says `import calendar` means the standard one.
             and importer.get("__name__") != f"{ALIAS}.{name}"
             and importer.get("__package__") != __package__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import site
 import sys
 from os import read, write
 
@@ -17,7 +18,10 @@ READ_SIZE = 65536
 def serve() -> None:
     os.set_inheritable(SOCKET, False)
     if libraries := os.environ.pop("CONSOLE_LIBRARIES", None):
-        sys.path.insert(0, libraries)
+        sys.path.append(libraries)
+        site.setquit()
+    else:
+        site.main()  # Left out by `-S`: the interpreter's own packages.
     stdout, stderr = sys.stdout, sys.stderr
     # By the line, so that what a call printed survives its being killed.
     stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
