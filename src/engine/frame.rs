@@ -202,7 +202,7 @@ pub fn cap_logs(printed: &[u8]) -> String {
 mod tests {
     use std::time::Duration;
 
-    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+    use proptest::{collection::vec, prelude::*};
     use serde_json::{Value, json};
 
     use super::*;
@@ -285,7 +285,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::model::seeded())]
 
         #[test]
         fn an_answer_arrives_whole(status in 200..600u16, value in "[ -~я]*", body in vec(any::<u8>(), 0..300)) {

@@ -1,1 +1,3 @@
 //! One machine: SQLite, sandboxed workers and a timer.
+
+pub mod runner;

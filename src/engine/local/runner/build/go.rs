@@ -1,0 +1,46 @@
+//! What a Go build needs beyond the user's files.
+
+use std::sync::Arc;
+use std::{fs, path::Path};
+
+use crate::engine::Build;
+use crate::engine::local::runner::folders::Folder;
+use crate::engine::local::runner::libraries::GO_SETTINGS;
+use crate::engine::local::runner::machine::{GO_PROGRAM, Machine};
+use crate::engine::local::runner::sandbox::Job;
+use crate::engine::local::runner::toolchain::Toolchain;
+use crate::error::Result;
+use crate::model::Language;
+use crate::runtimes::{self, GoTarget};
+
+/// Makes the user's package a program that serves their handler.
+pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
+    for name in build.input.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
+        // What is not UTF-8 is left for the compiler to point at.
+        if let Ok(text) = String::from_utf8(build.input.read(name)?) {
+            fs::write(source.join(name), &*runtimes::go_source(&text, GoTarget::Worker))?;
+        }
+    }
+    for (name, text) in runtimes::go_files(&build.symbol, GoTarget::Worker) {
+        fs::write(source.join(name), text)?;
+    }
+    Ok(())
+}
+
+/// Blocks for half a minute if nobody has made the seed yet.
+pub fn add_caches(job: &mut Job, machine: &Machine, toolchain: &Toolchain, cache: &Arc<Folder>) {
+    let cache = job.lend_writable(cache, "/cache");
+    job.env("GOCACHE", format!("{cache}/build"))
+        .env("GOMODCACHE", format!("{cache}/modules"))
+        .env("PROGRAM", GO_PROGRAM);
+    for (name, value) in GO_SETTINGS {
+        job.env(name, value);
+    }
+    match machine.libraries.install(Language::Go, toolchain) {
+        Ok(seed) => {
+            let seed = job.mount(&seed, "/seed");
+            job.env("SEED", seed);
+        }
+        Err(cause) => tracing::warn!(cause = format!("{cause:#}"), "each tenant's first Go build will be slow"),
+    }
+}

@@ -1,0 +1,193 @@
+//! Compiles Go and installs dependencies, in the sandbox. Each language's steps are a script beside this file, which
+//! starts in the user's files and leaves its result in `$OUT`.
+
+mod go;
+
+use std::collections::HashMap;
+use std::fs;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::folders::{Folder, disk_usage};
+use super::machine::Machine;
+use super::mirrors;
+use super::output::{Keep, Output};
+use super::sandbox::{Job, Limits, Process, Role};
+use super::toolchain::Toolchain;
+use crate::auth::Tenant;
+use crate::code::{self, Bundle};
+use crate::engine::{Build, Built};
+use crate::error::{Code, Error, Result, size};
+use crate::model::Language;
+
+const PROCESSES: u64 = 1024;
+const HEADROOM: u64 = 512 << 20;
+const RESULT_LIMITS: code::Limits = code::Limits { packed: 512 << 20, unpacked: 1 << 30, entries: 150_000 };
+const CACHE_LIFE: Duration = Duration::from_secs(3600);
+
+pub struct Builder {
+    machine: Arc<Machine>,
+    slots: Semaphore,
+    /// By namespace. A tenant's builds take turns, so that it cannot fill every slot.
+    turns: parking_lot::Mutex<HashMap<String, Arc<Mutex<Option<Cache>>>>>,
+}
+
+/// A tenant's Go modules and compiled packages.
+struct Cache {
+    folder: Arc<Folder>,
+    last_used: Instant,
+}
+
+impl Builder {
+    pub fn new(machine: Arc<Machine>) -> Self {
+        Self { slots: Semaphore::new(machine.settings.max_builds.into()), machine, turns: Default::default() }
+    }
+
+    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+        let turn = self.turns.lock().entry(tenant.namespace().into()).or_default().clone();
+        let mut cache = turn.lock().await;
+        let _slot = self.slots.acquire().await.map_err(Error::internal)?;
+
+        let work = self.machine.folders.make()?;
+        let go_cache = match build.language {
+            Language::Go => Some(self.go_cache(&mut cache).await?),
+            _ => None,
+        };
+        let written: Vec<_> = go_cache.iter().chain([&work]).cloned().collect();
+        let (machine, folder) = (self.machine.clone(), work.clone());
+        let (process, pipe) = spawn_blocking(move || {
+            let job = prepare(&machine, &build, &folder, go_cache.as_ref())?;
+            Ok::<_, Error>(machine.sandbox.spawn(job)?)
+        })
+        .await??;
+
+        let mut output = Output::new(pipe, Keep::End)?;
+        let fault = tokio::select! {
+            fault = self.end_of(&process) => fault,
+            fault = self.disk_overrun(written) => Some(fault),
+            () = sleep(self.machine.settings.build_time) => {
+                Some(format!("the build was stopped after {}", humantime::format_duration(self.machine.settings.build_time)))
+            }
+            never = output.follow() => match never {},
+        };
+        drop(process);
+        let log = String::from_utf8_lossy(&output.take()).into_owned();
+        let failed = |fault: &str| Error::build_failed(format!("{log}\n{fault}").trim());
+        if let Some(fault) = fault {
+            return Err(failed(&fault));
+        }
+        match spawn_blocking(move || Bundle::from_dir(&work.path().join("out"), &RESULT_LIMITS)).await? {
+            Ok(output) => Ok(Built { output, log }),
+            Err(error) if error.code == Code::StorageFull => Err(error),
+            Err(error) => Err(failed(&format!("what was built cannot be kept: {error}"))),
+        }
+    }
+
+    async fn go_cache(&self, cache: &mut Option<Cache>) -> Result<Arc<Folder>> {
+        let (machine, old) = (self.machine.clone(), cache.take());
+        let folder = spawn_blocking(move || {
+            let has_room =
+                |old: &Cache| disk_usage(old.folder.path()).is_ok_and(|used| used < machine.settings.build_disk / 2);
+            old.filter(has_room).map(|old| Ok(old.folder)).unwrap_or_else(|| {
+                let folder = machine.folders.make()?;
+                machine.sandbox.hand_over(folder.path()).map(|()| folder)
+            })
+        })
+        .await??;
+        Ok(cache.insert(Cache { folder, last_used: Instant::now() }).folder.clone())
+    }
+
+    /// What to add to the log, if it failed.
+    async fn end_of(&self, process: &Process) -> Option<String> {
+        loop {
+            match process.status() {
+                None => sleep(Duration::from_millis(10)).await,
+                Some(0) => return None,
+                Some(_) if process.was_killed_for_memory() => {
+                    return Some(format!(
+                        "the build ran out of memory: its limit is {}",
+                        size(self.machine.settings.build_memory)
+                    ));
+                }
+                Some(_) => return Some(String::new()),
+            }
+        }
+    }
+
+    async fn disk_overrun(&self, folders: Vec<Arc<Folder>>) -> String {
+        let limit = self.machine.settings.build_disk;
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let folders = folders.clone();
+            let used = spawn_blocking(move || {
+                folders.iter().map(|folder| disk_usage(folder.path())).sum::<std::io::Result<u64>>()
+            });
+            match used.await {
+                Ok(Ok(used)) if used <= limit => {}
+                Ok(Ok(_)) => return format!("the build ran out of disk space: its limit is {}", size(limit)),
+                _ => return "the build made a folder that is locked or too deep to be measured".into(),
+            }
+        }
+    }
+
+    pub fn remove_tenant(&self, namespace: &str) {
+        self.turns.lock().remove(namespace);
+    }
+
+    pub fn expire(&self) {
+        let is_fresh =
+            |cache: &Option<Cache>| cache.as_ref().is_some_and(|cache| cache.last_used.elapsed() < CACHE_LIFE);
+        self.turns
+            .lock()
+            .retain(|_, turn| Arc::strong_count(turn) > 1 || turn.try_lock().is_ok_and(|cache| is_fresh(&cache)));
+    }
+}
+
+/// Lays out the folder to work in, and says what to run there.
+fn prepare(machine: &Machine, build: &Build, work: &Arc<Folder>, go_cache: Option<&Arc<Folder>>) -> Result<Job> {
+    let toolchain = machine.toolchains.get(build.language)?;
+    let limits = Limits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
+    let mut job = machine.sandbox.job(Role::Build, limits);
+    add_tools(&mut job, &toolchain);
+    mirrors::pass_mirrors(&mut job, build.language);
+
+    let root = job.lend_writable(work, "/build");
+    for (variable, name) in [("SOURCE", "source"), ("OUT", "out"), ("HOME", "home"), ("TMPDIR", "tmp")] {
+        fs::create_dir(work.path().join(name))?;
+        job.env(variable, format!("{root}/{name}"));
+    }
+    let source = work.path().join("source");
+    build.input.unpack(&source)?;
+    if let Some(cache) = go_cache {
+        go::add_worker(build, &source)?;
+        go::add_caches(&mut job, machine, &toolchain, cache);
+    }
+    machine.sandbox.hand_over(work.path())?;
+
+    // Bash, because other shells drop the variables in which npm and Bundler name a mirror.
+    job.args(["bash", "-c", &format!("cd \"$SOURCE\" || exit\n{}", script(build.language)), "build"]);
+    Ok(job)
+}
+
+fn add_tools(job: &mut Job, toolchain: &Toolchain) {
+    job.env("TOOLCHAIN", &toolchain.program).show(["/usr/local/bin".into()]);
+    // The language's package manager lies beside its program.
+    if let Some(programs) = toolchain.program.parent() {
+        job.search(programs).show([programs.into()]);
+    }
+    job.show(toolchain.paths.clone());
+}
+
+fn script(language: Language) -> &'static str {
+    match language {
+        Language::Python => include_str!("python.sh"),
+        Language::Nodejs => include_str!("nodejs.sh"),
+        Language::Go => include_str!("go.sh"),
+        Language::Php => include_str!("php.sh"),
+        Language::Ruby => include_str!("ruby.sh"),
+    }
+}

@@ -1,0 +1,109 @@
+//! What workers and builds are made from, and how a worker's process is started.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::channel::Channel;
+use super::folders::{Folder, Folders};
+use super::libraries::Libraries;
+use super::sandbox::{Limits, Role, Sandbox};
+use super::toolchain::Toolchains;
+use super::worker::Worker;
+use super::{RunnerSettings, mirrors};
+use crate::error::Result;
+use crate::model::Language;
+use crate::runtimes;
+
+/// The one file that a Go build makes.
+pub const GO_PROGRAM: &str = "worker";
+
+/// What is fixed when a worker's process starts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub language: Language,
+    pub memory_mb: u32,
+}
+
+impl Shape {
+    pub fn memory(self) -> u64 {
+        u64::from(self.memory_mb) << 20
+    }
+}
+
+/// A worker that has no function yet.
+pub struct Blank {
+    pub worker: Box<Worker>,
+    /// The folder for the function's files, and where the worker sees it.
+    pub files: Arc<Folder>,
+    pub root: String,
+}
+
+pub struct Machine {
+    pub settings: RunnerSettings,
+    pub sandbox: Sandbox,
+    pub toolchains: Toolchains,
+    pub libraries: Libraries,
+    pub folders: Folders,
+    /// The worker programs, in the order of [`Language::ALL`].
+    programs: Vec<Arc<Folder>>,
+}
+
+impl Machine {
+    pub fn open(settings: &RunnerSettings, data_dir: &Path, private: bool) -> anyhow::Result<Self> {
+        let root = data_dir.join("run");
+        let folders = Folders::open(&root).with_context(|| format!("cannot use {}", root.display()))?;
+        let programs = Language::ALL.iter().map(|language| folders.make_with(runtimes::worker_files(*language)));
+        Ok(Self {
+            settings: settings.clone(),
+            sandbox: Sandbox::open(settings, private, data_dir, &folders)?,
+            toolchains: Toolchains::new(settings),
+            libraries: Libraries::new(settings),
+            programs: programs.collect::<Result<_, _>>()?,
+            folders,
+        })
+    }
+
+    /// Starts a worker that sees `files`, or an empty folder to be filled later.
+    pub async fn start_worker(self: &Arc<Self>, shape: Shape, files: Option<Arc<Folder>>) -> Result<Blank> {
+        let machine = self.clone();
+        tokio::task::spawn_blocking(move || {
+            machine.spawn_worker(shape, files.map_or_else(|| machine.folders.make(), Ok)?)
+        })
+        .await?
+    }
+
+    fn spawn_worker(&self, shape: Shape, files: Arc<Folder>) -> Result<Blank> {
+        let Shape { language, memory_mb } = shape;
+        let headroom = if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 };
+        let limits = Limits { memory: shape.memory(), headroom, processes: self.settings.worker_processes };
+        let (channel, socket) = Channel::pair()?;
+        let mut job = self.sandbox.job(Role::Worker(socket), limits);
+        let root = job.lend(&files, "/function");
+        mirrors::pass_authorities(&mut job);
+        // Left alone, these size themselves by the whole machine.
+        job.env("MALLOC_ARENA_MAX", "2").env("OPENBLAS_NUM_THREADS", "1");
+
+        if language == Language::Go {
+            job.args([format!("{root}/{GO_PROGRAM}")]);
+            job.env("GOMAXPROCS", "2").env("GOMEMLIMIT", format!("{}MiB", memory_mb * 3 / 4));
+        } else {
+            let toolchain = self.toolchains.get(language)?;
+            job.show(toolchain.paths.clone()).args([&toolchain.program]);
+            if language == Language::Nodejs {
+                let young = (memory_mb / 32).clamp(1, 16);
+                job.args([format!("--max-old-space-size={memory_mb}"), format!("--max-semi-space-size={young}")]);
+            }
+            let programs = job.lend(&self.programs[language as usize], "/runtime");
+            job.args(runtimes::worker_args(language, &programs));
+            if let Some(libraries) = self.libraries.installed(language, &toolchain) {
+                let libraries = job.mount(&libraries, "/libraries");
+                job.env("CONSOLE_LIBRARIES", libraries);
+            }
+        }
+
+        let (process, output) = self.sandbox.spawn(job)?;
+        Ok(Blank { worker: Box::new(Worker::new(process, channel, output)?), files, root })
+    }
+}

@@ -1,0 +1,158 @@
+//! The operator's package mirrors, proxies and certificate authorities, as variables for a sandbox.
+//!
+//! A package's install script can read all that a build is given. So settings are picked by name from the server's
+//! environment and the tools' files, and the tokens that lie beside them stay behind.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::sandbox::Job;
+use crate::model::Language;
+
+const AUTHORITIES: [&str; 6] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+struct Tool {
+    /// What turns a key in its files into a variable.
+    prefix: &'static str,
+    /// Variables in upper case, where `*` stands for anything.
+    wanted: &'static [&'static str],
+    /// The weakest first. A relative one is in the home folder, and one that starts with `$` is named by a variable.
+    files: &'static [&'static str],
+}
+
+fn tool(language: Language) -> Tool {
+    match language {
+        Language::Python => Tool {
+            prefix: "PIP_",
+            wanted: &["PIP_*INDEX_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST", "PIP_PROXY", "PIP_CERT"],
+            files: &["/etc/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf", "$PIP_CONFIG_FILE"],
+        },
+        Language::Nodejs => Tool {
+            prefix: "NPM_CONFIG_",
+            wanted: &[
+                "NPM_CONFIG_*REGISTRY",
+                "NPM_CONFIG_*PROXY",
+                "NPM_CONFIG_CAFILE",
+                "NPM_CONFIG_STRICT_SSL",
+                "NPM_CONFIG_NODEDIR",
+            ],
+            files: &["/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", ".npmrc", "$NPM_CONFIG_USERCONFIG"],
+        },
+        Language::Go => Tool {
+            prefix: "",
+            wanted: &["GOPROXY", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOPRIVATE", "GOINSECURE"],
+            files: &[".config/go/env", "$GOENV"],
+        },
+        Language::Ruby => {
+            Tool { prefix: "", wanted: &["BUNDLE_MIRROR__*", "BUNDLE_SSL_CA_CERT"], files: &[".bundle/config"] }
+        }
+        Language::Php => Tool { prefix: "", wanted: &["COMPOSER_CAFILE"], files: &[] },
+    }
+}
+
+/// For a function: whom to trust.
+pub fn pass_authorities(job: &mut Job) {
+    for name in AUTHORITIES {
+        if let Ok(value) = std::env::var(name) {
+            pass(job, name, &value);
+        }
+    }
+}
+
+/// For a build: also where to download from.
+pub fn pass_mirrors(job: &mut Job, language: Language) {
+    pass_authorities(job);
+    let tool = tool(language);
+    let from_files = tool.files.iter().filter_map(|file| read(file)).flat_map(|text| entries(&text));
+    let from_files = from_files.map(|(key, value)| (variable(tool.prefix, &key), value));
+    let from_environment =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let mut settings = BTreeMap::new();
+    for (name, value) in from_files.chain(from_environment) {
+        let upper = name.to_uppercase();
+        if PROXIES.contains(&upper.as_str()) {
+            settings.insert(name, value);
+        } else if tool.wanted.iter().any(|pattern| matches(pattern, &upper)) {
+            settings.insert(upper, value);
+        }
+    }
+    for (name, value) in settings {
+        pass(job, &name, &value);
+    }
+    if language == Language::Php {
+        job.env("COMPOSER_SETTINGS", composer_repositories().unwrap_or_else(|| "{}".into()));
+    }
+}
+
+/// Sets the variable, and shows the files that it names.
+fn pass(job: &mut Job, name: &str, value: &str) {
+    job.env(name, value);
+    let paths = value.split([' ', ',']).map(|word| word.trim_start_matches("file://"));
+    // The headers in npm's `nodedir` are part of the toolchain already.
+    job.show(paths.filter(|path| path.starts_with('/') && !name.ends_with("NODEDIR")).map(PathBuf::from));
+}
+
+fn read(file: &str) -> Option<String> {
+    let path = match file.strip_prefix('$') {
+        Some(variable) => std::env::var_os(variable)?.into(),
+        None => dirs::home_dir().unwrap_or_else(|| "/".into()).join(file),
+    };
+    std::fs::read_to_string(path).ok()
+}
+
+/// The `key = value` and `key: value` lines. An indented line that is neither continues the one above.
+fn entries(text: &str) -> Vec<(String, String)> {
+    let mut entries: Vec<(String, String)> = Vec::new();
+    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';', '['])) {
+        if let Some((key, value)) = line.split_once(": ").or_else(|| line.split_once('=')) {
+            entries.push((key.trim().into(), value.trim().trim_matches(['"', '\'']).into()));
+        } else if let Some((_, value)) = entries.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            *value = format!("{value} {}", line.trim()).trim().into();
+        }
+    }
+    entries
+}
+
+fn variable(prefix: &str, key: &str) -> String {
+    format!("{prefix}{}", if prefix.is_empty() { key.into() } else { key.replace('-', "_") })
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    pattern.split_once('*').map_or(pattern == name, |(start, end)| name.starts_with(start) && name.ends_with(end))
+}
+
+/// Composer takes its mirrors from a file alone.
+fn composer_repositories() -> Option<String> {
+    let named = std::env::var("COMPOSER_HOME").map(|home| format!("{home}/config.json")).ok();
+    let files = named.as_deref().into_iter().chain([".config/composer/config.json", ".composer/config.json"]);
+    let config: serde_json::Value = serde_json::from_str(&files.filter_map(read).next()?).ok()?;
+    Some(serde_json::json!({"repositories": config.get("repositories")?}).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn picked(language: Language, text: &str) -> Vec<String> {
+        let tool = tool(language);
+        let variables =
+            entries(text).into_iter().map(|(key, value)| (variable(tool.prefix, &key).to_uppercase(), value));
+        let wanted = variables.filter(|(name, _)| tool.wanted.iter().any(|pattern| matches(pattern, name)));
+        wanted.map(|(name, value)| format!("{name}={value}")).collect()
+    }
+
+    #[test]
+    fn mirrors_are_picked_and_tokens_are_not() {
+        let npmrc = "registry=https://m.test/\n//m.test/registry/:_authToken=secret\n_auth=secret\n@acme:registry = \"https://a.test\"";
+        assert_eq!(
+            picked(Language::Nodejs, npmrc),
+            ["NPM_CONFIG_REGISTRY=https://m.test/", "NPM_CONFIG_@ACME:REGISTRY=https://a.test"]
+        );
+        let pip = "[global]\n# index-url = old\nextra-index-url =\n  https://a.test\n  https://b.test\nclient-cert = /key.pem";
+        assert_eq!(picked(Language::Python, pip), ["PIP_EXTRA_INDEX_URL=https://a.test https://b.test"]);
+        let bundler = "---\nBUNDLE_MIRROR__ALL: \"https://m.test\"\nBUNDLE_M__TEST: \"user:secret\"";
+        assert_eq!(picked(Language::Ruby, bundler), ["BUNDLE_MIRROR__ALL=https://m.test"]);
+    }
+}

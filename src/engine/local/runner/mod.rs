@@ -1,0 +1,163 @@
+//! Runs users' code on this machine: calls in sandboxed workers, and builds under the same rules.
+//!
+//! ```text
+//! call  -> pool -> supply -> blanks -> machine -> sandbox
+//!           `-> worker (channel, output)            ^
+//! build -> build -----------------------------------'
+//! ```
+
+mod blanks;
+mod build;
+mod channel;
+mod chores;
+mod folders;
+mod libraries;
+mod machine;
+mod mirrors;
+mod operator;
+mod output;
+mod pool;
+mod sandbox;
+mod settings;
+mod supply;
+#[cfg(test)]
+mod tests;
+mod toolchain;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
+
+pub use operator::{diagnose, setup};
+pub use settings::{FunctionNetwork, RunnerSettings, SandboxMode};
+
+use crate::auth::Tenant;
+use crate::code::Bundle;
+use crate::engine::{Build, Built, Call, Check, Outcome, Run, Target};
+use crate::error::{Error, Result};
+use crate::model::{Language, Quotas, Resource};
+use blanks::Blanks;
+use build::Builder;
+use machine::Machine;
+use pool::{Caps, Pool};
+use supply::Supply;
+
+const HOUSEKEEPING: Duration = Duration::from_secs(1);
+
+/// The server that a runner works for.
+pub struct Host {
+    /// Locked by the caller: a second runner here would remove the first one's files.
+    pub data_dir: PathBuf,
+    pub private: bool,
+    pub quotas: Quotas,
+}
+
+#[async_trait]
+pub trait CodeSource: Send + Sync {
+    /// `None` if the function is no longer as the target says.
+    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<Code>>;
+}
+
+pub struct Code {
+    pub bundle: Bundle,
+    /// The configuration of `docs/worker-protocol.md`.
+    pub config: Bytes,
+}
+
+pub struct Runner {
+    machine: Arc<Machine>,
+    blanks: Arc<Blanks>,
+    pool: Arc<Pool>,
+    builder: Builder,
+    quotas: Quotas,
+}
+
+impl Runner {
+    /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
+    pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
+        let (Host { data_dir, private, quotas }, settings) = (host, settings.clone());
+        let machine = Arc::new(spawn_blocking(move || Machine::open(&settings, &data_dir, private)).await??);
+        if !machine.sandbox.is_on() {
+            tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
+        }
+        let caps = Caps {
+            machine_workers: machine.settings.max_workers.into(),
+            tenant_workers: quotas.limit(Resource::Pods) as usize,
+            tenant_memory: quotas.limit(Resource::LimitsMemory),
+        };
+        let blanks = Blanks::new(machine.clone());
+        let pool = Pool::new(caps, Supply { machine: machine.clone(), blanks: blanks.clone(), source });
+        Ok(Self { builder: Builder::new(machine.clone()), machine, blanks, pool, quotas })
+    }
+
+    pub async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
+        let (Some(revision), Some(language)) = (&target.revision, target.language) else {
+            return Err(Error::internal(format!("the function {} has no revision or no language", target.name)));
+        };
+        for (resource, needed) in [(Resource::Pods, 1), (Resource::LimitsMemory, u64::from(target.memory_mb) << 20)] {
+            if needed > self.quotas.limit(resource) {
+                return Err(self.quotas.exceeded(resource));
+            }
+        }
+        while let Some(lease) = self.pool.lease(tenant, target, revision, language).await? {
+            if let Some(run) = lease.call(target, call).await? {
+                return Ok(run);
+            }
+        }
+        Ok(Run { outcome: Outcome::Stale, logs: String::new(), cold: false })
+    }
+
+    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+        self.builder.build(tenant, build).await
+    }
+
+    pub fn runtime_version(&self, language: Language) -> Result<String> {
+        Ok(self.machine.toolchains.get(language)?.version.clone())
+    }
+
+    /// Running calls finish, and waiting ones are told that they are stale; then its workers and files go.
+    pub fn retire(&self, namespace: &str, revision: &str) {
+        self.pool.retire(namespace, revision);
+    }
+
+    pub fn remove_tenant(&self, namespace: &str) {
+        self.pool.retire_tenant(namespace);
+        self.builder.remove_tenant(namespace);
+    }
+
+    /// A tenant's workers, and the sum of their memory limits in bytes.
+    pub fn usage(&self, namespace: &str) -> (u64, u64) {
+        self.pool.usage(namespace)
+    }
+
+    pub fn status(&self) -> Vec<Check> {
+        let languages = Language::ALL.map(|language| {
+            operator::check(language.as_str(), self.runtime_version(language).map_err(|error| error.message))
+        });
+        self.machine.sandbox.checks().into_iter().chain(languages).collect()
+    }
+
+    /// Housekeeping, until this future is dropped.
+    pub async fn run(&self) {
+        let machine = self.machine.clone();
+        // So that no request has to wait while a language is looked for.
+        spawn_blocking(move || {
+            for language in Language::ALL {
+                if let Err(missing) = machine.toolchains.get(language) {
+                    tracing::warn!(cause = missing.cause, "{}", missing.advice);
+                }
+            }
+        });
+        loop {
+            tokio::time::sleep(HOUSEKEEPING).await;
+            self.pool.expire(self.machine.settings.worker_idle);
+            self.blanks.expire();
+            self.builder.expire();
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The `doctor` and `setup` commands, for a machine on which no server need be running.
+
+use super::RunnerSettings;
+use super::folders::Folders;
+use super::libraries::Libraries;
+use super::sandbox::Sandbox;
+use super::settings::{FunctionNetwork, SandboxMode};
+use super::toolchain::Toolchains;
+use crate::engine::Check;
+use crate::model::Language;
+
+/// Tries the sandbox, the isolated network and each language. Blocks.
+pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
+    let network = settings.function_network.unwrap_or(FunctionNetwork::Isolated);
+    let mut checks =
+        vec![try_sandbox(settings, "sandbox", FunctionNetwork::Host), try_sandbox(settings, "network", network)];
+    if settings.function_network.is_none() && !checks[1].ok {
+        // Not a fault of this machine until someone asks for that network.
+        checks[1].ok = true;
+        checks[1].detail = format!("host, for a private server; any other will not start: {}", checks[1].detail);
+    }
+
+    let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
+    checks.extend(Language::ALL.map(|language| {
+        let found = toolchains.get(language).map(|toolchain| {
+            let lacks = Libraries::exist_for(language) && libraries.installed(language, &toolchain).is_none();
+            let advice =
+                if lacks { format!("; `fission-console setup` adds {}", extras(language)) } else { String::new() };
+            format!("{} at {}{advice}", toolchain.version, toolchain.program.display())
+        });
+        check(language.as_str(), found.map_err(|missing| format!("{} ({})", missing.advice, missing.cause)))
+    }));
+    checks
+}
+
+fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) -> Check {
+    let mut settings = settings.clone();
+    settings.function_network = Some(network);
+    if settings.sandbox == SandboxMode::Auto {
+        settings.sandbox = SandboxMode::Required;
+    }
+    let tried = (|| {
+        let scratch = tempfile::tempdir()?;
+        let checks = Sandbox::open(&settings, true, scratch.path(), &Folders::open(scratch.path())?)?.checks();
+        anyhow::Ok(checks.into_iter().filter(|check| check.name == name).map(|check| check.detail).collect())
+    })();
+    check(name, tried.map_err(|fault| format!("{fault:#}")))
+}
+
+pub(super) fn check(name: &str, found: Result<String, String>) -> Check {
+    Check { name: name.into(), ok: found.is_ok(), detail: found.unwrap_or_else(|fault| fault) }
+}
+
+/// Installs what is missing of the [`Libraries`], saying so on standard error. Functions run without them, so a
+/// registry that cannot be reached is no failure; a folder that cannot be written is. Blocks.
+pub fn setup(settings: &RunnerSettings) -> anyhow::Result<()> {
+    let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
+    for language in Language::ALL.into_iter().filter(|language| Libraries::exist_for(*language)) {
+        let Ok(toolchain) = toolchains.get(language) else { continue };
+        if libraries.installed(language, &toolchain).is_some() {
+            continue;
+        }
+        eprintln!("Preparing {} for {language} {}", extras(language), toolchain.version);
+        match libraries.install(language, &toolchain) {
+            Ok(_) => {}
+            Err(fault) if fault.is::<std::io::Error>() => return Err(fault),
+            Err(fault) => eprintln!("That failed, so {language} functions get this machine's own libraries: {fault:#}"),
+        }
+    }
+    Ok(())
+}
+
+fn extras(language: Language) -> &'static str {
+    if language == Language::Go { "the build cache" } else { "the provided libraries" }
+}

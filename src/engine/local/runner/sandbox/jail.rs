@@ -1,0 +1,163 @@
+//! The bubblewrap command line: which namespaces a job gets, and which files are in them.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::job::{Job, Role};
+use super::launch::Launch;
+use super::network::{self, Subnet, Uplink};
+use super::seccomp;
+use crate::engine::local::runner::folders::{Folder, Folders};
+use crate::engine::local::runner::settings::{FunctionNetwork, RunnerSettings};
+
+/// Programs, libraries and public data. Of `/etc`, only what holds no secret.
+const SYSTEM: &[&str] = &[
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local/lib",
+    "/usr/share",
+    "/etc/alternatives",
+    "/etc/ca-certificates",
+    "/etc/crypto-policies",
+    "/etc/hosts",
+    "/etc/ld.so.cache",
+    "/etc/nsswitch.conf",
+    "/etc/os-release",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+];
+const NAMESPACES: &str = "--unshare-user --disable-userns --unshare-pid --unshare-ipc --unshare-uts \
+    --unshare-cgroup-try --die-with-parent --cap-drop ALL --uid 1000 --gid 1000 --hostname function";
+const PASSWD: &str = "function:x:1000:1000::/tmp:/bin/sh\n";
+const GROUP: &str = "function:x:1000:\n";
+const SHARED_MEMORY: u64 = 16 << 20;
+/// Whom a root server's jobs run as. In a user namespace alone they would still be root to the kernel.
+const NOBODY: u32 = 65534;
+
+pub struct Jail {
+    bwrap: PathBuf,
+    etc: Arc<Folder>,
+    shown: Vec<PathBuf>,
+    hidden: PathBuf,
+    denied: Vec<Subnet>,
+    tmp_size: u64,
+    filter: Vec<u8>,
+}
+
+impl Jail {
+    pub fn new(settings: &RunnerSettings, hidden: &Path, folders: &Folders) -> Result<Self> {
+        for path in &settings.sandbox_paths {
+            ensure!(
+                path.is_absolute() && path.exists(),
+                "--sandbox-paths: {} is not the full path of anything",
+                path.display()
+            );
+        }
+        Ok(Self {
+            bwrap: which::which("bwrap").ok().context("bwrap is not in PATH")?,
+            etc: folders.make_with(&[("passwd", PASSWD), ("group", GROUP), ("resolv.conf", &network::resolver())])?,
+            shown: settings.sandbox_paths.clone(),
+            hidden: hidden.canonicalize()?,
+            denied: settings.function_network_deny.clone(),
+            tmp_size: settings.worker_tmp,
+            filter: seccomp::filter()?,
+        })
+    }
+
+    /// The host's user that jobs run as, if it is not the server's own.
+    pub fn user(&self) -> Option<u32> {
+        rustix::process::geteuid().is_root().then_some(NOBODY)
+    }
+
+    pub fn command(
+        &self,
+        job: &Job,
+        network: FunctionNetwork,
+        launch: &mut Launch,
+    ) -> io::Result<(Command, Option<Uplink>)> {
+        let mut command = Command::new(&self.bwrap);
+        command.args(NAMESPACES.split(' ')).current_dir("/");
+        launch.become_user(self.user());
+        if matches!(job.role, Role::Build) {
+            // The kernel reports the end of a namespace's first process only after that of all the others.
+            command.arg("--as-pid-1");
+        }
+
+        let (filter, mut writer) = io::pipe()?;
+        writer.write_all(&self.filter)?;
+        command.args(["--seccomp", &launch.pass(filter.into())?]);
+
+        let (mut resolver, mut uplink) = (PathBuf::from("/etc/resolv.conf"), None);
+        match network {
+            FunctionNetwork::Host => {}
+            FunctionNetwork::None => _ = command.arg("--unshare-net"),
+            FunctionNetwork::Isolated => {
+                let (connected, signal) = io::pipe()?;
+                launch.own_network(&network::unreachable(&self.denied)?);
+                command.args(["--block-fd", &launch.pass(connected.into())?]);
+                (resolver, uplink) = (self.etc.path().join("resolv.conf"), Some(Uplink::new(signal)));
+            }
+        }
+
+        self.add_files(&mut command, job, &resolver, launch)?;
+        // Set out here, the limit would count every process of the host's user.
+        command.args(["--chdir", "/tmp", "--", "prlimit", &format!("--nproc={}", job.limits.processes), "--"]);
+        command.args(&job.args);
+        Ok((command, uplink))
+    }
+
+    fn add_files(&self, command: &mut Command, job: &Job, resolver: &Path, launch: &mut Launch) -> io::Result<()> {
+        command.args(["--proc", "/proc", "--dev", "/dev"]);
+        command.args(["--size", &SHARED_MEMORY.to_string(), "--tmpfs", "/dev/shm"]);
+        command.args(["--size", &self.tmp_size.to_string(), "--tmpfs", "/tmp"]);
+
+        let mut shown: Vec<&Path> = SYSTEM.iter().map(Path::new).collect();
+        for path in &shown {
+            match path.read_link() {
+                Ok(target) if path.parent() == Some("/".as_ref()) => command.arg("--symlink").arg(target).arg(path),
+                _ => command.arg("--ro-bind-try").args([path, path]),
+            };
+        }
+
+        let (passwd, group) = (self.etc.path().join("passwd"), self.etc.path().join("group"));
+        let etc = [(&*passwd, "/etc/passwd"), (&*group, "/etc/group"), (resolver, "/etc/resolv.conf")];
+        let mounts = (etc.into_iter().filter(|(file, _)| file.exists()))
+            .map(|(outside, inside)| (outside, Path::new(inside), false))
+            .chain(self.shown.iter().map(|path| (&**path, &**path, false)))
+            .chain(job.mounts.iter().map(|mount| (&*mount.outside, &*mount.inside, mount.writable)));
+        for (outside, inside, writable) in mounts {
+            if outside == inside {
+                if shown.iter().any(|folder| inside.starts_with(folder)) {
+                    continue;
+                }
+                shown.push(inside);
+            }
+            command.arg(if writable { "--bind" } else { "--ro-bind" }).arg(launch.reachable(outside)?).arg(inside);
+        }
+
+        // The data folder may lie within something that is shown.
+        for folder in shown {
+            if let Some(rest) = folder.canonicalize().ok().and_then(|real| self.hidden.strip_prefix(real).ok()) {
+                command.arg("--tmpfs").arg(folder.join(rest)).arg("--remount-ro").arg(folder.join(rest));
+            }
+        }
+        // These two are memory that no size bounds.
+        command.args(["--remount-ro", "/dev", "--remount-ro", "/"]);
+        Ok(())
+    }
+}

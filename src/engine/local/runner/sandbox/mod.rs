@@ -1,0 +1,184 @@
+//! Starts untrusted programs. `docs/sandbox.md` says what is promised.
+//!
+//! A [`Job`] says what to run and what it may see. [`launch`] prepares the new process and gives up root, bubblewrap
+//! builds the jail, and the [`Process`] that comes back takes its whole tree with it when dropped.
+
+mod cgroup;
+mod jail;
+mod job;
+mod launch;
+mod memory;
+mod network;
+mod process;
+mod seccomp;
+
+use std::io::{self, PipeReader, Read};
+use std::os::unix::fs::lchown;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+pub use job::{Job, Limits, Role};
+pub use network::Subnet;
+pub use process::Process;
+
+use super::folders::{self, Folders};
+use super::settings::{FunctionNetwork, RunnerSettings, SandboxMode};
+use crate::engine::Check;
+use cgroup::Cgroups;
+use jail::Jail;
+use launch::Launch;
+use memory::Watch;
+
+const SANDBOX_ADVICE: &str = "It needs Linux, bubblewrap 0.8 or later and prlimit (apt install bubblewrap util-linux), \
+    and the right to make user namespaces, which containers and Ubuntu's AppArmor settings often withhold";
+const NETWORK_ADVICE: &str = "It needs the sandbox, slirp4netns (apt install slirp4netns) and access to /dev/net/tun. \
+    The other choices are --function-network none, and --function-network host, where functions can reach this machine's ports";
+
+pub struct Sandbox {
+    jail: Option<Jail>,
+    network: FunctionNetwork,
+    cgroups: Option<Cgroups>,
+    watch: Arc<Watch>,
+    folders: Folders,
+}
+
+impl Sandbox {
+    /// Tries the sandbox and the network that the settings ask for. `hidden` stays out of every sandbox.
+    pub fn open(settings: &RunnerSettings, private: bool, hidden: &Path, folders: &Folders) -> Result<Self> {
+        let default = if private { FunctionNetwork::Host } else { FunctionNetwork::Isolated };
+        let network = settings.function_network.unwrap_or(default);
+        let mut sandbox = Self {
+            jail: None,
+            network: FunctionNetwork::Host,
+            cgroups: None,
+            watch: Watch::start()?,
+            folders: folders.clone(),
+        };
+
+        if settings.sandbox != SandboxMode::Off {
+            let tried = Jail::new(settings, hidden, folders).and_then(|jail| {
+                sandbox.jail = Some(jail);
+                sandbox.try_out("true")
+            });
+            if let Err(cause) = tried {
+                let fault = format!("the sandbox does not work here ({cause:#}). {SANDBOX_ADVICE}");
+                if settings.sandbox == SandboxMode::Required || !private {
+                    bail!(
+                        "{fault}. If you trust every user with this machine, pass --sandbox off --function-network host"
+                    );
+                }
+                tracing::warn!("{fault}");
+                sandbox.jail = None;
+            }
+        }
+        if network != FunctionNetwork::Host {
+            sandbox.network = network;
+            ensure!(
+                sandbox.jail.is_some(),
+                "without a sandbox, functions share this machine's network: say so with --function-network host"
+            );
+            let script = if network == FunctionNetwork::Isolated { "grep -q tap0 /proc/net/route" } else { "true" };
+            sandbox.try_out(script).map_err(|cause| {
+                anyhow!("functions cannot get a network of their own ({cause:#}). {NETWORK_ADVICE}")
+            })?;
+        }
+        if let Some(root) = &settings.cgroup {
+            let advice = || {
+                format!(
+                    "--cgroup {} must be a cgroup v2 folder with no process in it, delegated to this user with the memory and pids controllers",
+                    root.display()
+                )
+            };
+            sandbox.cgroups = Some(Cgroups::open(root).with_context(advice)?);
+            sandbox.try_out("true").with_context(advice)?;
+        }
+        Ok(sandbox)
+    }
+
+    fn try_out(&self, script: &str) -> Result<()> {
+        let limits = Limits { memory: 64 << 20, headroom: 0, processes: 16 };
+        let mut job = self.job(Role::Build, limits);
+        job.args(["/bin/sh", "-c", script]);
+        let (process, mut output) = self.spawn(job)?;
+        let mut printed = String::new();
+        output.read_to_string(&mut printed)?;
+        let status = process.wait()?;
+        ensure!(status == 0, "{}", printed.lines().next().map_or(format!("exit status {status}"), Into::into));
+        Ok(())
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.jail.is_some()
+    }
+
+    pub fn job(&self, role: Role, limits: Limits) -> Job {
+        Job::new(role, limits, self.is_on())
+    }
+
+    /// Lets a job write all that is in a folder of ours.
+    pub fn hand_over(&self, folder: &Path) -> io::Result<()> {
+        match self.jail.as_ref().and_then(Jail::user) {
+            Some(user) => folders::walk(folder, |path, _| lchown(path, Some(user), Some(user))),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the process, and the pipe that it prints to. Blocks for a few milliseconds.
+    pub fn spawn(&self, mut job: Job) -> io::Result<(Process, PipeReader)> {
+        let (output, printer) = io::pipe()?;
+        let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.make(job.limits)).transpose()?;
+        let mut launch = Launch::default();
+        launch.limit(&job, cgroup.as_ref())?;
+
+        let (mut command, uplink) = match &self.jail {
+            Some(jail) => jail.command(&job, self.network, &mut launch)?,
+            None => (self.bare_command(&mut job)?, None),
+        };
+        command.env_clear().envs(&job.env).stdin(Stdio::null()).stdout(printer.try_clone()?).stderr(printer);
+        if let Role::Worker(socket) = job.role {
+            launch.pass_as_third(socket)?;
+        }
+
+        let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.watch, job.limits.memory);
+        if let Some(uplink) = uplink {
+            process.attach(uplink.connect(process.id())?);
+        }
+        Ok((process, output))
+    }
+
+    fn bare_command(&self, job: &mut Job) -> io::Result<Command> {
+        let scratch = self.folders.make()?;
+        let mut command = Command::new(&job.args[0]);
+        command.args(&job.args[1..]).current_dir(scratch.path());
+        for name in ["HOME", "TMPDIR"] {
+            job.env.entry(name.into()).and_modify(|value| {
+                if value == "/tmp" {
+                    *value = scratch.path().into();
+                }
+            });
+        }
+        job.folders.push(scratch);
+        Ok(command)
+    }
+
+    pub fn checks(&self) -> [Check; 2] {
+        let sandbox = match (&self.jail, &self.cgroups) {
+            (None, _) => "off: functions have all the rights of the server",
+            (Some(_), None) => "bubblewrap, with resource limits and a watch on memory",
+            (Some(_), Some(_)) => "bubblewrap, with cgroups",
+        };
+        let network = match self.network {
+            FunctionNetwork::Host => "host: functions can reach this machine's ports",
+            FunctionNetwork::Isolated => "isolated: functions can reach other machines only",
+            FunctionNetwork::None => "none",
+        };
+        [("sandbox", sandbox), ("network", network)].map(|(name, detail)| Check {
+            name: name.into(),
+            ok: true,
+            detail: detail.into(),
+        })
+    }
+}

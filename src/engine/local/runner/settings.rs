@@ -1,0 +1,111 @@
+//! The operator's choices for running functions on this machine.
+
+use std::{path::PathBuf, time::Duration};
+
+use super::sandbox::Subnet;
+use crate::model::{Language, parse_size};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum SandboxMode {
+    /// Use it; only a private server starts without one
+    Auto,
+    /// Never start without it
+    Required,
+    /// Functions get all the rights of the server
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum FunctionNetwork {
+    /// Whatever this machine can reach, its own ports too
+    Host,
+    /// Other machines, but not this one or link-local addresses
+    Isolated,
+    /// No network
+    None,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Running functions, on the local engine")]
+pub struct RunnerSettings {
+    /// Whether functions and builds run in a sandbox
+    #[arg(long, env = "CONSOLE_SANDBOX", value_enum, default_value = "auto")]
+    pub sandbox: SandboxMode,
+    /// What functions and builds can reach [default: host on a private server, else isolated]
+    #[arg(long, env = "CONSOLE_FUNCTION_NETWORK", value_enum)]
+    pub function_network: Option<FunctionNetwork>,
+    /// More IPv4 ranges that an isolated function cannot reach, such as 10.0.0.0/8
+    #[arg(long, env = "CONSOLE_FUNCTION_NETWORK_DENY", value_name = "CIDR", value_delimiter = ',')]
+    pub function_network_deny: Vec<Subnet>,
+    /// More files and folders that functions and builds may read, such as /nix/store
+    #[arg(long, env = "CONSOLE_SANDBOX_PATHS", value_name = "PATH", value_delimiter = ',')]
+    pub sandbox_paths: Vec<PathBuf>,
+    /// An empty cgroup v2 folder, delegated to this user, for hard limits on memory and processes
+    #[arg(long, env = "CONSOLE_CGROUP", value_name = "FOLDER")]
+    pub cgroup: Option<PathBuf>,
+
+    /// The Python interpreter
+    #[arg(long, env = "CONSOLE_PYTHON", value_name = "PROGRAM", default_value = "python3")]
+    python: PathBuf,
+    /// The Node.js interpreter
+    #[arg(long, env = "CONSOLE_NODE", value_name = "PROGRAM", default_value = "node")]
+    node: PathBuf,
+    /// The Go tool
+    #[arg(long, env = "CONSOLE_GO", value_name = "PROGRAM", default_value = "go")]
+    go: PathBuf,
+    /// The PHP interpreter
+    #[arg(long, env = "CONSOLE_PHP", value_name = "PROGRAM", default_value = "php")]
+    php: PathBuf,
+    /// The Ruby interpreter
+    #[arg(long, env = "CONSOLE_RUBY", value_name = "PROGRAM", default_value = "ruby")]
+    ruby: PathBuf,
+    /// Where `setup` keeps the provided libraries and Go's build cache [default: in the user's cache folder]
+    #[arg(long, env = "CONSOLE_LIBRARIES_DIR", value_name = "FOLDER")]
+    pub libraries_dir: Option<PathBuf>,
+
+    /// Workers on this machine; the last quarter is kept for tenants that have none
+    #[arg(long, env = "CONSOLE_MAX_WORKERS", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_workers: u16,
+    /// How long a worker stays without a call
+    #[arg(long, env = "CONSOLE_WORKER_IDLE", default_value = "2m", value_parser = humantime::parse_duration)]
+    pub worker_idle: Duration,
+    /// Workers started ahead, for each language and memory size in use
+    #[arg(long, env = "CONSOLE_BLANK_WORKERS", default_value_t = 2)]
+    pub blank_workers: u8,
+    /// Processes and threads in one worker
+    #[arg(long, env = "CONSOLE_WORKER_PROCESSES", default_value_t = 128, value_parser = clap::value_parser!(u64).range(16..))]
+    pub worker_processes: u64,
+    /// The size of a worker's /tmp
+    #[arg(long, env = "CONSOLE_WORKER_TMP", value_name = "SIZE", default_value = "64Mi", value_parser = size)]
+    pub worker_tmp: u64,
+
+    /// Builds that run at once; a tenant's run one at a time
+    #[arg(long, env = "CONSOLE_MAX_BUILDS", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_builds: u16,
+    /// How long one build may take
+    #[arg(long, env = "CONSOLE_BUILD_TIME", default_value = "5m", value_parser = humantime::parse_duration)]
+    pub build_time: Duration,
+    /// The memory of one build
+    #[arg(long, env = "CONSOLE_BUILD_MEMORY", value_name = "SIZE", default_value = "2Gi", value_parser = size)]
+    pub build_memory: u64,
+    /// The disk space of one build, with its downloads
+    #[arg(long, env = "CONSOLE_BUILD_DISK", value_name = "SIZE", default_value = "2Gi", value_parser = size)]
+    pub build_disk: u64,
+}
+
+fn size(quantity: &str) -> Result<u64, String> {
+    parse_size(quantity).and_then(|size| if size < 1 << 20 { Err("the least is 1Mi".into()) } else { Ok(size) })
+}
+
+impl RunnerSettings {
+    /// A language's program, and the flag that names it.
+    pub(super) fn program(&self, language: Language) -> (&PathBuf, &'static str) {
+        match language {
+            Language::Python => (&self.python, "--python"),
+            Language::Nodejs => (&self.node, "--node"),
+            Language::Go => (&self.go, "--go"),
+            Language::Php => (&self.php, "--php"),
+            Language::Ruby => (&self.ruby, "--ruby"),
+        }
+    }
+}

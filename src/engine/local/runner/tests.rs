@@ -1,0 +1,171 @@
+//! The pool's rules, with real Python workers, where the counts can be seen from inside.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use clap::Parser;
+use futures_util::future::join_all;
+
+use super::*;
+
+/// Answers with a name for its process, after sleeping for as many seconds as the body says.
+const HANDLER: &str = "import time, uuid
+NAME = uuid.uuid4().hex
+def main(event, context):
+    time.sleep(event['sleep'])
+    return NAME";
+
+struct OneHandler;
+
+#[async_trait]
+impl CodeSource for OneHandler {
+    async fn load(&self, _: &Tenant, target: &Target) -> Result<Option<Code>> {
+        let config = serde_json::json!({"revision": target.revision, "function_name": target.name, "file": "main.py",
+            "symbol": "main", "handler_style": "event", "timeout_ms": 1000, "env": {}});
+        let code = Code { bundle: Bundle::from_files([("main.py", HANDLER)])?, config: config.to_string().into() };
+        Ok((target.name != "gone").then_some(code))
+    }
+}
+
+struct Rig {
+    runner: Runner,
+    _data: tempfile::TempDir,
+}
+
+async fn rig(flags: &str) -> Rig {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        settings: RunnerSettings,
+        #[command(flatten)]
+        quotas: Quotas,
+    }
+    let Flags { settings, quotas } = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
+    let data = tempfile::tempdir().unwrap();
+    let host = Host { data_dir: data.path().into(), private: true, quotas };
+    Rig { runner: Runner::start(&settings, host, Arc::new(OneHandler)).await.unwrap(), _data: data }
+}
+
+impl Rig {
+    async fn run(&self, login: &str, name: &str, seconds: f32) -> Result<Run> {
+        let target = Target {
+            name: name.into(),
+            language: Some(Language::Python),
+            package: name.into(),
+            revision: Some(name.into()),
+            timeout: Duration::from_secs(120),
+            memory_mb: 128,
+        };
+        let body = serde_json::json!({"sleep": seconds}).to_string().into();
+        let call = Call { method: "POST".into(), path: "/".into(), body, max_response_bytes: 4096, ..Call::default() };
+        self.runner.call(&Tenant::demo(login), &target, &call).await
+    }
+
+    /// The name of the worker that answered.
+    async fn call(&self, login: &str, name: &str, seconds: f32) -> Bytes {
+        match self.run(login, name, seconds).await.unwrap().outcome {
+            Outcome::Answered(response) => response.body,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    fn workers(&self, login: &str) -> u64 {
+        self.runner.usage(Tenant::demo(login).namespace()).0
+    }
+
+    async fn until_workers(&self, login: &str, count: u64) {
+        let start = Instant::now();
+        while self.workers(login) != count {
+            assert!(start.elapsed() < Duration::from_secs(60), "{login} has {} workers", self.workers(login));
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Always has more calls than any test has workers.
+    async fn flood(&self, login: &str, name: &str) {
+        join_all((0..8).map(|_| async {
+            loop {
+                self.call(login, name, 0.02).await;
+            }
+        }))
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn calls_in_turn_share_a_worker_and_only_the_first_is_cold() {
+    let rig = rig("").await;
+    assert!(rig.run("a", "f", 0.0).await.unwrap().cold);
+    assert!(!rig.run("a", "f", 0.0).await.unwrap().cold);
+    assert_eq!(rig.runner.usage(Tenant::demo("a").namespace()), (1, 128 << 20));
+    assert_ne!(rig.call("a", "f", 0.0).await, rig.call("b", "f", 0.0).await);
+}
+
+#[tokio::test]
+async fn long_calls_each_get_a_worker_and_an_abandoned_call_ends_its_own() {
+    let rig = rig("").await;
+    tokio::select! {
+        _ = join_all((0..5).map(|_| rig.call("a", "f", 100.0))) => panic!("the calls ended"),
+        () = rig.until_workers("a", 5) => {}
+    }
+    // One that was still starting is left idle.
+    assert!(rig.workers("a") < 5);
+    rig.call("a", "f", 0.0).await;
+}
+
+#[tokio::test]
+async fn workers_stay_within_each_cap_and_idle_ones_make_room() {
+    for cap in ["--quota-pods 2", "--quota-lim-memory 300Mi", "--max-workers 2"] {
+        let rig = rig(cap).await;
+        let names: HashSet<_> = join_all((0..6).map(|_| rig.call("a", "f", 0.1))).await.into_iter().collect();
+        assert!(names.len() <= 2, "{cap}");
+        for name in ["g", "h", "i"] {
+            rig.call("a", name, 0.0).await;
+        }
+        assert_eq!(rig.workers("a"), 2, "{cap}");
+    }
+}
+
+#[tokio::test]
+async fn a_flood_starves_neither_a_sibling_nor_another_tenant() {
+    for (cap, other) in [("--quota-pods 2", "a"), ("--max-workers 2", "b")] {
+        let rig = rig(cap).await;
+        let neighbour = async {
+            rig.until_workers("a", 2).await;
+            tokio::time::timeout(Duration::from_secs(60), rig.call(other, "quiet", 0.0)).await.expect(cap);
+        };
+        tokio::select! {
+            () = rig.flood("a", "loud") => unreachable!(),
+            () = neighbour => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_function_larger_than_the_quota_is_refused_at_once() {
+    let error = rig("--quota-lim-memory 64Mi").await.run("a", "f", 0.0).await.unwrap_err();
+    assert_eq!(error.message, "the quota limits.memory is used up: its limit is 64Mi");
+}
+
+#[tokio::test]
+async fn retiring_lets_the_running_call_finish_and_turns_the_waiting_one_away() {
+    let rig = rig("--quota-pods 1").await;
+    rig.call("a", "f", 0.0).await;
+    // Polled in order: the first takes the idle worker, and the second queues.
+    let retire = async { rig.runner.retire(Tenant::demo("a").namespace(), "f") };
+    let (_, waiting, ()) = tokio::join!(biased; rig.call("a", "f", 0.1), rig.run("a", "f", 0.0), retire);
+    assert!(matches!(waiting.unwrap().outcome, Outcome::Stale));
+    assert_eq!(rig.workers("a"), 0);
+    assert!(matches!(rig.run("a", "gone", 0.0).await.unwrap().outcome, Outcome::Stale));
+}
+
+#[tokio::test]
+async fn idle_workers_exit() {
+    let rig = rig("--worker-idle 1ms").await;
+    let first = rig.call("a", "f", 0.0).await;
+    tokio::select! {
+        () = rig.runner.run() => unreachable!(),
+        () = rig.until_workers("a", 0) => {}
+    }
+    assert_ne!(rig.call("a", "f", 0.0).await, first);
+}
