@@ -1,0 +1,83 @@
+//! Archives that are too large for a Package, as files: `archives/<namespace>/<id>`.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use uuid::Uuid;
+
+use crate::code::Blob;
+use crate::error::{Error, Result};
+
+const URL_STEM: &str = "local://archives/";
+
+pub struct Archives(PathBuf);
+
+impl Archives {
+    pub fn new(data_dir: &Path) -> Self {
+        Self(data_dir.join("archives"))
+    }
+
+    /// Returns its URL, once it would survive a power cut.
+    pub async fn put(&self, namespace: &str, archive: &Blob) -> Result<String> {
+        let id = Uuid::new_v4();
+        let (path, archive) = (self.0.join(namespace).join(id.to_string()), archive.clone());
+        spawn_blocking(move || write(&path, &archive).inspect_err(|_| drop(fs::remove_file(&path)))).await??;
+        Ok(format!("{URL_STEM}{id}"))
+    }
+
+    pub async fn get(&self, namespace: &str, url: &str) -> Result<Blob> {
+        let missing = || Error::not_found("archive", url);
+        let file = match tokio::fs::File::open(self.path(namespace, url).ok_or_else(missing)?).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
+            opened => opened?,
+        };
+        Ok(Blob::Disk { len: file.metadata().await?.len(), file: Arc::new(file.into_std().await) })
+    }
+
+    /// What this fails to remove, [`Archives::older_than`] finds later.
+    pub async fn remove(&self, namespace: &str, url: &str) {
+        if let Some(path) = self.path(namespace, url) {
+            tokio::fs::remove_file(path).await.ok();
+        }
+    }
+
+    pub async fn remove_all(&self, namespace: &str) -> Result<()> {
+        match tokio::fs::remove_dir_all(self.0.join(namespace)).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Each namespace, with the URLs of its archives that are at least this old.
+    pub async fn older_than(&self, age: Duration) -> Result<Vec<(String, Vec<String>)>> {
+        let root = self.0.clone();
+        let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+        let is_old = move |file: &fs::DirEntry| {
+            let modified = file.metadata().and_then(|metadata| metadata.modified());
+            modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age)
+        };
+        let list = move |folder: fs::DirEntry| {
+            let url = |file: fs::DirEntry| format!("{URL_STEM}{}", file.file_name().display());
+            (folder.file_name().display().to_string(), entries(&folder.path()).filter(is_old).map(url).collect())
+        };
+        Ok(spawn_blocking(move || entries(&root).map(list).collect()).await?)
+    }
+
+    fn path(&self, namespace: &str, url: &str) -> Option<PathBuf> {
+        let id: Uuid = url.strip_prefix(URL_STEM)?.parse().ok()?;
+        Some(self.0.join(namespace).join(id.to_string()))
+    }
+}
+
+fn write(path: &Path, archive: &Blob) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    io::copy(&mut archive.reader(), &mut file)?;
+    // The file, then each folder that may be new, up to the data folder.
+    path.ancestors().take(4).try_for_each(|path| File::open(path)?.sync_all())
+}

@@ -1,0 +1,76 @@
+//! The tenants of the local store.
+
+use chrono::{TimeDelta, Utc};
+
+use super::store::Store;
+use crate::auth::{Tenant, TenantRecord};
+use crate::error::{Error, Result};
+use crate::sql::{Arg, args, from_json, time, to_json};
+
+impl Store {
+    pub async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord> {
+        let now = Utc::now();
+        let mut found = self.find_tenant(tenant.prefix()).await?;
+        if found.is_none() {
+            let sql = "INSERT INTO tenants VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING";
+            self.database.execute(sql, args![tenant, tenant.prefix(), to_json(tenant.owner())?, now]).await?;
+            found = self.find_tenant(tenant.prefix()).await?;
+        }
+        let mut record = found
+            .filter(|record| record.tenant().namespace() == tenant.namespace())
+            .ok_or_else(|| Error::unauthorized("this login's route prefix belongs to another tenant"))?;
+        if record.tenant() == tenant && now - record.last_seen >= TimeDelta::seconds(1) {
+            // A full disk must not lock people out.
+            let sql = "UPDATE tenants SET last_seen = $2 WHERE namespace = $1";
+            if self.database.execute(sql, args![tenant, now]).await.is_ok() {
+                record.last_seen = now;
+            }
+        }
+        Ok(record)
+    }
+
+    pub async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {
+        Ok(self.tenants_where("prefix = $1", args![prefix]).await?.pop())
+    }
+
+    pub async fn tenant_of(&self, namespace: &str) -> Result<Option<Tenant>> {
+        Ok(self.tenants_where("namespace = $1", args![namespace]).await?.pop().map(|record| record.tenant().clone()))
+    }
+
+    pub async fn tenants(&self) -> Result<Vec<TenantRecord>> {
+        self.tenants_where("TRUE", args![]).await
+    }
+
+    pub async fn tenants_with_timers(&self) -> Result<Vec<TenantRecord>> {
+        self.tenants_where("namespace IN (SELECT namespace FROM objects WHERE kind = 'TimeTrigger')", args![]).await
+    }
+
+    async fn tenants_where(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
+        let sql = format!("SELECT namespace, owner, created_at, last_seen FROM tenants WHERE {condition} ORDER BY 1");
+        let rows: Vec<(String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
+        let record = |(namespace, owner, created_at, last_seen): (String, _, _, _)| {
+            TenantRecord::stored(&namespace, from_json((owner,))?, time(created_at), time(last_seen))
+                .ok_or_else(|| Error::internal(format!("the stored owner of {namespace} does not match its name")))
+        };
+        rows.into_iter().map(record).collect()
+    }
+
+    /// With `announce`, a server in another process finds it among [`Store::take_removals`].
+    pub async fn remove_tenant(&self, tenant: &Tenant, announce: bool) -> Result<()> {
+        let mut transaction = self.database.begin(tenant.namespace()).await?;
+        transaction.execute("DELETE FROM tenants WHERE namespace = $1", args![tenant]).await?;
+        if announce {
+            transaction.execute("INSERT INTO removals VALUES ($1) ON CONFLICT DO NOTHING", args![tenant]).await?;
+        }
+        transaction.commit().await?;
+        self.archives.remove_all(tenant.namespace()).await
+    }
+
+    pub async fn take_removals(&self) -> Result<Vec<String>> {
+        let rows: Vec<(String,)> = self.database.all("SELECT namespace FROM removals", args![]).await?;
+        for (namespace,) in &rows {
+            self.database.execute("DELETE FROM removals WHERE namespace = $1", args![&**namespace]).await?;
+        }
+        Ok(rows.into_iter().map(|(namespace,)| namespace).collect())
+    }
+}

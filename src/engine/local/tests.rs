@@ -1,0 +1,172 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use clap::Parser;
+use fission_crds::{Archive, Environment, Function, Package, TimeTrigger};
+use tempfile::TempDir;
+use tokio::sync::mpsc;
+
+use super::*;
+use crate::engine::Report;
+use crate::error::Code;
+use crate::translate::marks;
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    quotas: Quotas,
+}
+
+async fn open(folder: &TempDir, functions: u32) -> (Arc<dyn Engine>, Tenant) {
+    let quotas = Flags::parse_from(["test", &format!("--quota-functions={functions}")]).quotas;
+    let engine = LocalEngine::new(Store::open(folder.path(), quotas).await.unwrap().into(), None);
+    let tenant = Tenant::demo("someone");
+    assert_eq!(engine.admit(&tenant).await.unwrap().tenant(), &tenant);
+    (Arc::new(engine), tenant)
+}
+
+fn function(name: &str) -> Function {
+    let mut function = Function { metadata: marks::managed("", name, None), ..Function::default() };
+    function.spec.environment.name = "python-env".into();
+    function
+}
+
+fn create(name: &str) -> Write {
+    Write::Create(function(name).into())
+}
+
+fn delete(name: &str) -> Write {
+    Write::Delete(Kind::Function, name.into())
+}
+
+async fn names(engine: &Arc<dyn Engine>, tenant: &Tenant, kind: Kind) -> Vec<String> {
+    engine.list(tenant, kind).await.unwrap().iter().map(|object| object.name().into()).collect()
+}
+
+#[tokio::test]
+async fn a_batch_is_whole_or_absent_and_only_growth_meets_the_quota() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, tenant) = open(&folder, 3).await;
+    engine.apply(&tenant, vec![create("b"), create("a")]).await.unwrap();
+    assert_eq!(engine.apply(&tenant, vec![create("c"), create("a")]).await.unwrap_err().code, Code::AlreadyExists);
+    assert_eq!(engine.apply(&tenant, vec![create("c"), create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
+    assert_eq!(names(&engine, &tenant, Kind::Function).await, ["a", "b"]);
+
+    let (lowered, _) = open(&folder, 1).await;
+    lowered.apply(&tenant, vec![create("c"), delete("a")]).await.unwrap();
+    assert_eq!(lowered.apply(&tenant, vec![create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
+    assert_eq!(lowered.usage(&tenant).await.unwrap()[&Resource::Functions], 2);
+}
+
+#[tokio::test]
+async fn an_update_needs_the_version_that_was_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, tenant) = open(&folder, 3).await;
+    engine.apply(&tenant, vec![create("a")]).await.unwrap();
+    let mut read: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
+    let now = Utc::now();
+    read.spec.function_timeout = Some(5);
+    marks::EXPIRES_AT.set_time(&mut read.metadata, Some(now));
+    let update = || vec![Write::Update(read.clone().into())];
+    engine.apply(&tenant, update()).await.unwrap();
+    assert_eq!(engine.apply(&tenant, update()).await.unwrap_err().code, Code::Conflict);
+
+    let stored: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
+    assert_eq!((stored.metadata.generation, stored.metadata.uid), (Some(2), read.metadata.uid));
+    assert_eq!(engine.expired(now).await.unwrap(), [(tenant, "a".into())]);
+    assert_eq!(engine.expired(now - chrono::TimeDelta::seconds(2)).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last_package() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, tenant) = open(&folder, 3).await;
+    let url = engine.put_archive(&tenant, &b"zip".to_vec().into()).await.unwrap();
+    let package = |name| {
+        let mut package = Package { metadata: marks::managed("", name, None), ..Package::default() };
+        package.spec.deployment = Some(Archive { url: url.clone(), ..Archive::default() });
+        Write::Create(package.into())
+    };
+    let environment = Environment { metadata: marks::managed("", "python-env", None), ..Environment::default() };
+    let writes = vec![Write::Ensure(environment.into()), create("a"), package("a"), create("b"), package("b")];
+    engine.apply(&tenant, writes).await.unwrap();
+    assert!(engine.get_archive(&Tenant::demo("another"), &url).await.is_err());
+    assert!(engine.get_archive(&tenant, "local://archives/../../engine.db").await.is_err());
+
+    for (name, still_used) in [("a", true), ("b", false)] {
+        let writes = vec![delete(name), Write::Retire(Kind::Package, name.into()), Write::Release("python-env".into())];
+        engine.apply(&tenant, writes).await.unwrap();
+        assert_eq!(names(&engine, &tenant, Kind::Environment).await.len(), usize::from(still_used));
+        assert_eq!(engine.get_archive(&tenant, &url).await.is_ok(), still_used);
+    }
+}
+
+#[tokio::test]
+async fn the_sweep_takes_only_old_archives() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), Flags::parse_from(["test"]).quotas).await.unwrap();
+    let url = store.archives.put("space", &b"zip".to_vec().into()).await.unwrap();
+    for (age, kept) in [(UNNAMED_ARCHIVE_AGE, true), (Duration::ZERO, false)] {
+        store.sweep_archives(age).await.unwrap();
+        assert_eq!(store.archives.get("space", &url).await.is_ok(), kept);
+    }
+}
+
+/// Tells of each event, and holds the calls of the trigger `slow` for ever.
+struct Events {
+    seen: mpsc::UnboundedSender<String>,
+    slow_calls: AtomicUsize,
+}
+
+#[async_trait]
+impl Listener for Events {
+    fn changed(&self, _: &str) {}
+
+    fn tenant_removed(&self, _: &str) {
+        self.seen.send("removed".into()).unwrap();
+    }
+
+    async fn fire(&self, _: &Tenant, trigger: &str) {
+        self.seen.send(trigger.into()).unwrap();
+        if trigger == "slow" {
+            self.slow_calls.fetch_add(1, SeqCst);
+            std::future::pending::<()>().await;
+        }
+    }
+
+    async fn report(&self, _: &str, _: &str, _: &str, _: Report) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn triggers_follow_the_store_and_never_overlap() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, tenant) = open(&folder, 3).await;
+    let trigger = |name, cron: &str| {
+        let mut trigger = TimeTrigger { metadata: marks::managed("", name, None), ..TimeTrigger::default() };
+        trigger.spec.cron = cron.into();
+        Write::Create(trigger.into())
+    };
+    engine.apply(&tenant, vec![trigger("slow", "* * * * * *"), trigger("idle", "nonsense")]).await.unwrap();
+    let (seen, mut events) = mpsc::unbounded_channel();
+    let listener = Arc::new(Events { seen, slow_calls: AtomicUsize::new(0) });
+
+    let script = async {
+        assert_eq!(events.recv().await.unwrap(), "slow");
+        let mut slow: TimeTrigger = engine.read(&tenant, "slow").await.unwrap().unwrap();
+        slow.spec.cron = "*/1 * * * * *".into();
+        engine.apply(&tenant, vec![Write::Update(slow.into()), trigger("quick", "* * * * * *")]).await.unwrap();
+        for _ in 0..2 {
+            assert_eq!(events.recv().await.unwrap(), "quick");
+        }
+        open(&folder, 3).await.0.remove_tenant(&tenant).await.unwrap();
+        while events.recv().await.unwrap() != "removed" {}
+    };
+    tokio::select! {
+        () = engine.run(listener.clone()) => unreachable!(),
+        done = tokio::time::timeout(Duration::from_secs(60), script) => done.unwrap(),
+    }
+    assert_eq!(listener.slow_calls.load(SeqCst), 1);
+    assert!(engine.tenants().await.unwrap().is_empty());
+    assert!(names(&engine, &tenant, Kind::TimeTrigger).await.is_empty());
+}
