@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::backlog::Batch;
 use super::{Page, Records, enrol};
 use crate::auth::Tenant;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -115,23 +115,30 @@ impl Records {
         self.0.database.first(sql, args![tenant, id, call]).await?.map(with_logs).transpose()
     }
 
-    /// Calls with their logs, in the order in which they ended: the latest ones, or the next ones `after` a call.
-    pub async fn logs(&self, tenant: &Tenant, id: Uuid, after: Option<Uuid>, limit: u32) -> Result<Vec<Invocation>> {
-        self.catch_up(tenant).await?;
-        let database = &self.0.database;
-        let Some(after) = after else {
-            let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2
-                       ORDER BY ended_at DESC, id DESC LIMIT $3";
-            return database.all(sql, args![tenant, id, limit]).await?.into_iter().rev().map(with_logs).collect();
+    /// Calls with their logs, the last to end first. With `after`, the next ones that ended after that call.
+    pub async fn logs(&self, tenant: &Tenant, id: Uuid, page: Page, after: Option<Uuid>) -> Result<Vec<Invocation>> {
+        let before = page.before("an invocation's id")?;
+        let (call, side, order) = match (after, before) {
+            (Some(_), Some(_)) => return Err(Error::invalid("give before or after, not both")),
+            (Some(call), None) => (call, ">", "ASC"),
+            (None, call) => (call.unwrap_or(Uuid::max()), "<", "DESC"),
         };
         // If that call has left the history, its id still says when it began.
-        let (seconds, nanos) = after.get_timestamp().map_or((0, 0), |time| time.to_unix());
-        let began = DateTime::from_timestamp(seconds as i64, nanos).unwrap_or_default();
-        let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2 AND (ended_at, id) > (
-                       COALESCE((SELECT ended_at FROM invocations WHERE namespace = $1 AND function_id = $2 AND id = $3), $4),
-                       $3)
-                   ORDER BY ended_at, id LIMIT $5";
-        database.all(sql, args![tenant, id, after, began, limit]).await?.into_iter().map(with_logs).collect()
+        let began = call.get_timestamp().map_or(u64::MAX, |time| {
+            let (seconds, nanos) = time.to_unix();
+            seconds.saturating_mul(1_000_000).saturating_add(u64::from(nanos / 1000))
+        });
+        self.catch_up(tenant).await?;
+        let calls = "FROM invocations WHERE namespace = $1 AND function_id = $2";
+        let sql = format!(
+            "SELECT data, logs {calls} AND (ended_at, id) {side} (COALESCE((SELECT ended_at {calls} AND id = $3), $4), $3)
+             ORDER BY ended_at {order}, id {order} LIMIT $5"
+        );
+        let mut rows = self.0.database.all(AssertSqlSafe(sql), args![tenant, id, call, began, page.limit]).await?;
+        if after.is_some() {
+            rows.reverse();
+        }
+        rows.into_iter().map(with_logs).collect()
     }
 
     /// By the trigger's id.

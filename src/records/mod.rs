@@ -6,20 +6,27 @@ mod bucket;
 mod files;
 mod history;
 mod installs;
+mod jobs;
 mod settings;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod uploads;
 mod versions;
 
 use std::{path::Path, str::FromStr, sync::Arc, time::Duration};
 
+use aws_lc_rs::hmac;
 use chrono::{DateTime, TimeDelta, Utc};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use uuid::Uuid;
 
 pub use history::{Entry, Invocation, LastRun, Source};
+pub use jobs::{Job, JobWork, Phase};
 pub use settings::RecordsSettings;
+pub use tasks::{Task, Work};
+pub use uploads::BuildWork;
 pub use versions::{NewVersion, Version, VersionStatus};
 
 use crate::auth::Tenant;
@@ -41,6 +48,9 @@ struct Inner {
     bucket: bucket::Bucket,
     backlog: Mutex<backlog::Backlog>,
     discarded: Notify,
+    tasks_changed: Notify,
+    task_cancelled: Notify,
+    signing_key: OnceCell<hmac::Key>,
 }
 
 /// A part of a list that runs from the newest to the oldest.
@@ -75,7 +85,17 @@ impl Records {
             Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
         };
         let backlog = Mutex::new(backlog::Backlog::new(settings.calls_kept, settings.failures_kept));
-        Ok(Self(Arc::new(Inner { settings: settings.clone(), database, bucket, backlog, discarded: Notify::new() })))
+        let (discarded, tasks_changed, task_cancelled, signing_key) = Default::default();
+        Ok(Self(Arc::new(Inner {
+            settings: settings.clone(),
+            database,
+            bucket,
+            backlog,
+            discarded,
+            tasks_changed,
+            task_cancelled,
+            signing_key,
+        })))
     }
 
     /// Writes history and deletes unwanted files, until this future is dropped.
@@ -122,6 +142,19 @@ impl Records {
         let sql = "SELECT namespace, id FROM functions WHERE deleted_at IS NULL AND created_at < $1 ORDER BY namespace";
         let rows: Vec<(String, String)> = self.0.database.all(sql, args![older_than]).await?;
         rows.into_iter().map(|(namespace, id)| Ok((namespace, id.parse().map_err(Error::internal)?))).collect()
+    }
+
+    /// The key that signs tickets and cookies: made once, and the same on every replica.
+    pub async fn signing_key(&self) -> Result<&hmac::Key> {
+        let database = &self.0.database;
+        let read = async || {
+            let sql = "INSERT INTO signing_keys VALUES ('overview', $1) ON CONFLICT DO NOTHING";
+            database.execute(sql, args![hex::encode(rand::random::<[u8; 32]>())]).await?;
+            let row = database.first("SELECT secret FROM signing_keys WHERE purpose = 'overview'", args![]).await?;
+            let (secret,): (String,) = row.ok_or_else(|| Error::internal("the signing key was not stored"))?;
+            Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+        };
+        self.0.signing_key.get_or_try_init(read).await
     }
 
     pub async fn status(&self) -> Vec<Check> {

@@ -5,6 +5,7 @@ CREATE TABLE functions (
     created_at BIGINT NOT NULL,
     deleted_at BIGINT,
     last_version BIGINT NOT NULL DEFAULT 0,
+    awaited_version BIGINT,
     PRIMARY KEY (namespace, id)
 );
 
@@ -69,14 +70,16 @@ CREATE TABLE jobs (
 -- Builds and jobs that have not ended. A replica that holds one keeps moving its due_at ahead.
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
     namespace TEXT NOT NULL,
+    prefix TEXT NOT NULL,
     function_id TEXT NOT NULL,
     due_at BIGINT NOT NULL,
     holder TEXT NOT NULL DEFAULT '',
     interruptions BIGINT NOT NULL DEFAULT 0,
     data TEXT NOT NULL
 );
-CREATE INDEX tasks_by_time ON tasks (due_at);
+CREATE INDEX tasks_by_time ON tasks (kind, due_at);
 
 CREATE TABLE signing_keys (
     purpose TEXT PRIMARY KEY,

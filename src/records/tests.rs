@@ -121,7 +121,7 @@ async fn following_logs_finds_a_slow_call_that_began_earlier() {
     records.record(quick.clone());
     assert_eq!(records.last_runs(&tenant).await.unwrap()[&trigger].invocation_id, quick.id);
     records.record(slow);
-    let next = records.logs(&tenant, id, Some(quick.id), 10).await.unwrap();
+    let next = records.logs(&tenant, id, all(), Some(quick.id)).await.unwrap();
     assert_eq!(next.iter().map(|call| call.logs.as_deref()).collect::<Vec<_>>(), [Some("slow")]);
 }
 
@@ -165,5 +165,40 @@ async fn bad_settings_are_refused_without_repeating_a_password() {
     ] {
         let refusal = format!("{:#}", try_open(&folder, flags).await.err().unwrap());
         assert!(refusal.contains(named) && !refusal.contains("hunter2"), "{refusal}");
+    }
+}
+
+async fn add_job(records: &Records, tenant: &Tenant, function: Uuid, name: &str) -> Result<()> {
+    records
+        .add_job(tenant, function, &Job { id: Uuid::now_v7(), name: name.into(), ..Job::default() }, "{}".into())
+        .await
+}
+
+#[tokio::test]
+async fn a_task_has_one_holder_and_the_one_before_cannot_write() {
+    let (records, tenant, id, _folder) = open("").await;
+    add_job(&records, &tenant, id, "only").await.unwrap();
+    let takes = futures_util::future::join_all((0..5).map(|_| records.take_task::<JobWork>(9))).await;
+    let [first] = &takes.into_iter().filter_map(Result::unwrap).collect::<Vec<_>>()[..] else {
+        panic!("not one holder")
+    };
+
+    records.reclaim_tasks().await;
+    let second = records.take_task::<JobWork>(9).await.unwrap().unwrap();
+    assert_eq!((first.interruptions, second.interruptions), (0, 1));
+    let job = records.job(&tenant, "only").await.unwrap();
+    assert!(!records.save_job(&tenant, first, &job).await.unwrap());
+    assert!(records.save_job(&tenant, &second, &job).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_busy_tenant_does_not_hold_up_anothers_tasks() {
+    let (records, busy, id, _folder) = open("").await;
+    let other = Tenant::demo("another");
+    for (tenant, name) in [(&busy, "a"), (&busy, "b"), (&other, "c")] {
+        add_job(&records, tenant, id, name).await.unwrap();
+    }
+    for expected in [Some(busy.prefix()), Some(other.prefix()), None] {
+        assert_eq!(records.take_task::<JobWork>(1).await.unwrap().map(|task| task.prefix).as_deref(), expected);
     }
 }

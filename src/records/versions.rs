@@ -33,7 +33,7 @@ pub struct Version {
     pub build_log: String,
     pub source_key: String,
     pub created_at: DateTime<Utc>,
-    built_key: Option<String>,
+    pub(super) built_key: Option<String>,
 }
 
 pub struct NewVersion {
@@ -160,7 +160,7 @@ impl Version {
     }
 }
 
-fn built_file(tenant: &Tenant, built: &Bundle) -> File {
+pub(super) fn built_file(tenant: &Tenant, built: &Bundle) -> File {
     let path = format!("builds/{}/{}.zip", v1_namespace(tenant), Uuid::now_v7());
     File { path, blob: built.blob().clone(), charged: true }
 }
