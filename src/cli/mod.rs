@@ -1,0 +1,58 @@
+//! The command line.
+
+mod serve;
+mod tenants;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::settings::Settings;
+
+/// Post code, call it over HTTP: a multi-tenant functions service. With no command, it serves.
+#[derive(Parser)]
+#[command(name = "fission-console", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(Box<Settings>),
+    /// List or delete tenants; takes the settings of the server that they belong to
+    #[command(subcommand)]
+    Tenants(tenants::Command),
+    #[command(hide = true)]
+    LintChild,
+}
+
+pub fn main() -> ExitCode {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.len() == 1 {
+        arguments.push("serve".into());
+    }
+    let command = Cli::parse_from(arguments).command;
+    rustls::crypto::aws_lc_rs::default_provider().install_default().expect("nothing has chosen a provider yet");
+    let result = match command {
+        Command::LintChild => return crate::lint::child_main(),
+        Command::Serve(settings) => block_on(serve::run(*settings)),
+        Command::Tenants(command) => block_on(tenants::run(command)),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    // Requests have threads of their own; these serve background work.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}

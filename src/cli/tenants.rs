@@ -1,0 +1,83 @@
+//! `tenants`: the operator's view. It goes straight to the store, beside a running server or without one.
+
+use anyhow::Context;
+use chrono::SecondsFormat;
+use serde_json::json;
+
+use crate::engine::{Engine, Kind, fission::FissionEngine, local::LocalEngine};
+use crate::records::Records;
+use crate::service::tenants;
+use crate::settings::{EngineKind, Settings};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List tenants, with their number of functions and their last visit
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        settings: Box<Settings>,
+    },
+    /// Delete a tenant with all that it has
+    Delete {
+        /// Its namespace, as `tenants list` shows it
+        #[arg(id = "tenant", value_name = "NAMESPACE")]
+        namespace: String,
+        #[command(flatten)]
+        settings: Box<Settings>,
+    },
+}
+
+pub async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::List { json, settings } => list(&*open(&settings).await?, json).await,
+        Command::Delete { namespace, settings } => delete(&settings, &namespace).await,
+    }
+}
+
+async fn open(settings: &Settings) -> anyhow::Result<Box<dyn Engine>> {
+    super::serve::start_log(settings)?;
+    let quotas = &settings.limits.quotas;
+    Ok(match settings.engine {
+        EngineKind::Local => Box::new(LocalEngine::open_for_operator(&settings.data_dir()?, quotas.clone()).await?),
+        EngineKind::Fission => Box::new(FissionEngine::connect(&settings.fission, &settings.profile()?, quotas).await?),
+    })
+}
+
+async fn list(engine: &dyn Engine, as_json: bool) -> anyhow::Result<()> {
+    let mut rows = Vec::new();
+    for record in engine.tenants().await? {
+        let tenant = record.tenant();
+        rows.push(json!({
+            "namespace": tenant.namespace(),
+            "kind": tenant.owner().kind,
+            "functions": engine.list(tenant, Kind::Function).await?.len(),
+            "created_at": record.created_at.to_rfc3339_opts(SecondsFormat::Secs, true),
+            "last_seen": record.last_seen.to_rfc3339_opts(SecondsFormat::Secs, true),
+        }));
+    }
+    if as_json {
+        println!("{:#}", json!(rows));
+        return Ok(());
+    }
+    println!("{:26}{:6}{:11}{:22}LAST SEEN", "NAMESPACE", "KIND", "FUNCTIONS", "CREATED");
+    for row in rows {
+        let [namespace, kind, functions, created, seen] = ["namespace", "kind", "functions", "created_at", "last_seen"]
+            .map(|key| row[key].to_string().replace('"', ""));
+        println!("{namespace:26}{kind:6}{functions:11}{created:22}{seen}");
+    }
+    Ok(())
+}
+
+async fn delete(settings: &Settings, namespace: &str) -> anyhow::Result<()> {
+    let engine = open(settings).await?;
+    let record = engine.tenants().await?.into_iter().find(|record| record.tenant().namespace() == namespace);
+    let record = record
+        .with_context(|| format!("no tenant has the namespace {namespace:?}; see `fission-console tenants list`"))?;
+    std::fs::create_dir_all(settings.data_dir()?)?;
+    let records = Records::open(&settings.records, &settings.data_dir()?).await?;
+    let functions = tenants::remove(&*engine, &records, &settings.profile()?, record.tenant()).await?;
+    println!("Deleted {namespace}; it had {functions} function(s).");
+    Ok(())
+}

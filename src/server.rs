@@ -1,0 +1,102 @@
+//! Puts the parts together, serves until told to stop, and stops in good order.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{io::Write, net::SocketAddr, net::TcpListener, time::Duration};
+
+use actix_web::{App, HttpServer, dev::Server};
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::auth::Authenticator;
+use crate::engine::local::{self, LocalEngine, runner::Host};
+use crate::engine::{Engine, fission::FissionEngine};
+use crate::http::{self, Site};
+use crate::records::Records;
+use crate::service::Service;
+use crate::settings::{EngineKind, Settings};
+
+/// Longer than load balancers keep an idle connection, so that they never send on one that we are closing.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// For requests other than calls, such as a deploy in the middle of its build.
+const SHUTDOWN_SECONDS: u64 = 60;
+
+pub async fn serve(settings: Settings) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop_signal = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+
+    let _lock = local::lock_data_dir(&settings.data_dir()?)?;
+    let service = assemble(&settings).await?;
+    let site = Site::new(service.clone(), settings.http.clone());
+    let shared = site.clone();
+    let server = HttpServer::new(move || http::app(shared.clone()))
+        .keep_alive(KEEP_ALIVE)
+        .tcp_nodelay(true)
+        .shutdown_timeout(SHUTDOWN_SECONDS)
+        .disable_signals()
+        .bind(settings.http.listen)
+        .with_context(|| format!("cannot listen on {}; choose another address with --listen", settings.http.listen))?;
+    let address = server.addrs()[0];
+    let servers = [Some(server.run()), settings.http.metrics_listen.map(metrics_server).transpose()?];
+    let handles: Vec<_> = servers.iter().flatten().map(Server::handle).collect();
+    let serving = futures_util::future::try_join_all(servers.into_iter().flatten());
+    let background = tokio::spawn(service.clone().run());
+    announce(&settings, &service, address);
+
+    let stopping = async {
+        stop_signal().await;
+        tracing::info!("stopping once running calls have ended; a second signal stops at once");
+        site.ready.store(false, Relaxed);
+        let drained = async {
+            tokio::time::sleep(settings.drain_delay).await;
+            service.drain().await;
+            futures_util::future::join_all(handles.iter().map(|handle| handle.stop(true))).await;
+        };
+        tokio::select! { () = drained => (), () = stop_signal() => () }
+    };
+    let ended = tokio::select! {
+        served = serving => served.map(drop).context("the listener failed"),
+        () = stopping => Ok(()),
+        fault = background => Err(anyhow::anyhow!("the background work ended: {fault:?}")),
+    };
+    service.records.flush().await;
+    ended
+}
+
+async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
+    let (data_dir, profile, private) = (settings.data_dir()?, settings.profile()?, settings.http.is_private());
+    let quotas = settings.limits.quotas.clone();
+    let records = Records::open(&settings.records, &data_dir).await?;
+    let engine: Arc<dyn Engine> = match settings.engine {
+        EngineKind::Local => Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, private, quotas }).await?),
+        EngineKind::Fission => Arc::new(FissionEngine::connect(&settings.fission, &profile, &quotas).await?),
+    };
+    let auth = Authenticator::new(&settings.auth, private, engine.clone())?;
+    Ok(Service::new(auth, engine, records, profile, settings.limits.clone()))
+}
+
+fn metrics_server(address: SocketAddr) -> anyhow::Result<Server> {
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (--metrics-listen)"))?;
+    let server = HttpServer::new(|| App::new().service(http::operations::metrics));
+    Ok(server.workers(1).shutdown_timeout(1).disable_signals().listen(listener)?.run())
+}
+
+fn announce(settings: &Settings, service: &Service, address: SocketAddr) {
+    let local = format!("http://{}", address.to_string().replace("0.0.0.0", "localhost"));
+    let base = settings.http.public_url.as_ref().map_or(local, |url| url.as_str().trim_end_matches('/').into());
+    let token = if service.auth.demo_logins() { "dev-user-1" } else { "YOUR-TOKEN" };
+    let mut text = format!(
+        "fission-console {} listening on http://{address}\n\nOpen {base}/console/ or try:\n\n  \
+         curl {base}/console/api/functions -H 'X-Auth-Token: {token}' \\\n    \
+         -d '{{\"name\": \"hello\", \"language\": \"python\", \"code\": \"def main(event, context): return \\\"hello world\\\"\"}}'\n  \
+         curl {base}/console/api/functions/hello/invoke -H 'X-Auth-Token: {token}' -d '{{}}'\n\n",
+        env!("CARGO_PKG_VERSION"),
+    );
+    for language in crate::model::Language::ALL {
+        if let Err(error) = service.engine.runtime_version(language) {
+            text += &format!("Unavailable: {language}: {error}\n");
+        }
+    }
+    // A closed standard output is no reason not to serve.
+    std::io::stdout().write_all(text.as_bytes()).ok();
+}

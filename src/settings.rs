@@ -1,0 +1,88 @@
+//! Everything that `serve` can be told. Each part defines its own settings, and they meet here.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+
+use crate::auth::AuthSettings;
+use crate::engine::{fission::FissionSettings, local::runner::RunnerSettings};
+use crate::http::HttpSettings;
+use crate::model::Resource;
+use crate::records::RecordsSettings;
+use crate::service::Limits;
+use crate::translate::Profile;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum EngineKind {
+    /// SQLite and sandboxed workers on this machine
+    Local,
+    /// Fission, on the cluster that kubectl would find
+    Fission,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// Text on a terminal, else JSON
+    Auto,
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct Settings {
+    /// Where functions live
+    #[arg(long, env = "CONSOLE_ENGINE", default_value = "local")]
+    pub engine: EngineKind,
+    /// The data folder [default: fission-console in the user's data folder]
+    #[arg(long, env = "CONSOLE_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    /// What to log: a level, or a filter such as info,fission_console=debug
+    #[arg(long, env = "CONSOLE_LOG", default_value = "warn,fission_console=info")]
+    pub log: String,
+    /// How to write the log
+    #[arg(long, env = "CONSOLE_LOG_FORMAT", default_value = "auto")]
+    pub log_format: LogFormat,
+    /// How long to go on taking calls after SIGTERM, while a load balancer learns that /ready fails
+    #[arg(long, env = "CONSOLE_DRAIN_DELAY", default_value = "0s", value_parser = humantime::parse_duration)]
+    pub drain_delay: Duration,
+    #[command(flatten)]
+    pub http: HttpSettings,
+    #[command(flatten)]
+    pub auth: AuthSettings,
+    #[command(flatten)]
+    pub limits: Limits,
+    #[command(flatten)]
+    pub records: RecordsSettings,
+    #[command(flatten)]
+    pub runner: RunnerSettings,
+    #[command(flatten)]
+    pub fission: FissionSettings,
+    #[command(flatten)]
+    profile: Profile,
+}
+
+impl Settings {
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let usual = || Some(dirs::data_local_dir()?.join("fission-console"));
+        let folder = self.data_dir.clone().or_else(usual).context("this user has no home folder; set --data-dir")?;
+        std::path::absolute(folder).context("--data-dir is not a usable path")
+    }
+
+    /// With the defaults that depend on the engine filled in.
+    pub fn profile(&self) -> anyhow::Result<Profile> {
+        let mut profile = self.profile.clone();
+        let (memory_mb, quotas) = (profile.default_memory_mb, &self.limits.quotas);
+        ensure!(memory_mb <= self.limits.max_memory_mb, "--default-memory-mb is more than --max-memory-mb");
+        ensure!(
+            u64::from(memory_mb) << 20 <= quotas.limit(Resource::LimitsMemory),
+            "--default-memory-mb is more than QUOTA_LIM_MEMORY"
+        );
+        if self.engine == EngineKind::Local {
+            // Workers are cheap, but a busy function must leave some for its neighbours.
+            let most = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);
+            profile.function_concurrency.get_or_insert(most);
+        }
+        Ok(profile)
+    }
+}
