@@ -1,14 +1,198 @@
-//! The cluster that servers use under `CONSOLE_TEST_ENGINE=fission`.
+//! The cluster that servers use under `CONSOLE_TEST_ENGINE=fission`: real Kubernetes, and a double of Fission.
+//!
+//! The double follows Fission v1.27.0's source, and what that release did on a real node. Its pods are Pod objects,
+//! so the real quota admits them, each with a process that runs the Package under a stand-in for the stock server.
 
-use super::Need;
+mod builder;
+mod controllers;
+mod gate;
+mod pods;
+mod router;
+mod signature;
+mod storage;
 
-/// The environment variables that put a server on the Fission engine. Called at each server's start, from any
-/// test's runtime, so whatever it starts must not live on that runtime.
+use std::{
+    collections::{HashMap, HashSet},
+    net::{SocketAddr, TcpListener},
+    ops::Deref,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
+
+use actix_web::{App, HttpServer, web};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{MutexGuard, OnceCell};
+
+pub use gate::Gate;
+pub use signature::sign;
+
+use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};
+use super::{Language, Need, Server, free_port, scratch, server::Builder};
+
+/// The environment variables that put a server on the run's shared cluster.
 pub async fn settings() -> Vec<(String, String)> {
-    panic!("there is no test cluster yet")
+    cluster().await.settings()
 }
 
 /// Whether the test cluster offers `Runs`, `RealLimits`, `FiringTimer` or `Builds`.
-pub fn offers(_need: Need) -> bool {
-    false
+pub fn offers(need: Need) -> bool {
+    matches!(need, Need::Runs(Language::Python | Language::Node) | Need::RealLimits)
+}
+
+/// The cluster of the shared server. Tests keep apart by tenant, and no server sweeps it.
+pub async fn cluster() -> &'static Cluster {
+    static SHARED: OnceCell<Cluster> = OnceCell::const_new();
+    SHARED.get_or_init(Cluster::start).await
+}
+
+/// A second cluster, for one test at a time: for what touches every tenant, such as the sweep or an outage.
+pub async fn exclusive() -> Exclusive {
+    static SECOND: OnceCell<Cluster> = OnceCell::const_new();
+    static TURN: LazyLock<tokio::sync::Mutex<()>> = LazyLock::new(Default::default);
+    let turn = TURN.lock().await;
+    Exclusive { cluster: SECOND.get_or_init(Cluster::start).await, _turn: turn }
+}
+
+pub struct Exclusive {
+    cluster: &'static Cluster,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Deref for Exclusive {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+pub struct Cluster {
+    pub kubernetes: Kubernetes,
+    pub fission: Arc<Fission>,
+    /// The router and the storage service of v1.27, which want signatures.
+    pub address: SocketAddr,
+    /// The same as releases up to v1.22 have them: unsigned, with errors in plain text.
+    pub old_address: SocketAddr,
+    secret_file: PathBuf,
+    dynamic_credentials: PathBuf,
+    external_credentials: PathBuf,
+}
+
+impl Cluster {
+    async fn start() -> Self {
+        let kubernetes = Kubernetes::start().await;
+        let fission = Arc::new(Fission::new(kubernetes.api()));
+        let [new, old] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let (address, old_address) = (new.local_addr().unwrap(), old.local_addr().unwrap());
+        let double = fission.clone();
+        // A thread of its own, since each test's runtime ends with the test.
+        std::thread::spawn(move || {
+            actix_web::rt::System::new().block_on(async {
+                actix_web::rt::spawn(serve(double.clone(), new, Release::Current));
+                actix_web::rt::spawn(serve(double.clone(), old, Release::Old));
+                controllers::run(double).await;
+            });
+        });
+        let secret_file = scratch("fission").join("secret");
+        std::fs::write(&secret_file, signature::MASTER).unwrap();
+        let dynamic_credentials = kubernetes.credentials(DYNAMIC).await;
+        let external_credentials = kubernetes.credentials(EXTERNAL).await;
+        Self { kubernetes, fission, address, old_address, secret_file, dynamic_credentials, external_credentials }
+    }
+
+    pub fn settings(&self) -> Vec<(String, String)> {
+        let mut settings = common_settings(self.address, &self.dynamic_credentials);
+        settings.push(("CONSOLE_FISSION_SECRET_FILE".into(), self.secret_file.display().to_string()));
+        settings
+    }
+
+    /// A server on this cluster.
+    pub fn server(&self) -> Builder {
+        with(self.settings())
+    }
+
+    /// A server with `--tenancy external`, before an old Fission.
+    pub fn external_server(&self) -> Builder {
+        with(common_settings(self.old_address, &self.external_credentials))
+            .env("CONSOLE_TENANCY", "external")
+            .env("CONSOLE_SERVICE_ACCOUNT", EXTERNAL)
+            .env("CONSOLE_TENANT_ROLE", format!("{EXTERNAL}-tenant"))
+            .env("CONSOLE_SIDECAR_ROLE", format!("{EXTERNAL}-sidecars"))
+    }
+}
+
+fn with(settings: Vec<(String, String)>) -> Builder {
+    settings.iter().fold(Server::builder().without_test_cluster(), |builder, (name, value)| builder.env(name, value))
+}
+
+fn common_settings(fission: SocketAddr, credentials: &std::path::Path) -> Vec<(String, String)> {
+    let reports = format!("127.0.0.1:{}", free_port());
+    [
+        ("KUBECONFIG", credentials.display().to_string()),
+        ("CONSOLE_ENGINE", "fission".into()),
+        ("CONSOLE_ROUTER_URL", format!("http://{fission}")),
+        ("CONSOLE_STORAGE_URL", format!("http://{fission}")),
+        ("CONSOLE_REPORT_URL", format!("http://{reports}")),
+        ("CONSOLE_REPORT_LISTEN", reports),
+        ("CONSOLE_CLUSTER_PATIENCE", "45s".into()),
+        ("CONSOLE_LEASE_DURATION", "5s".into()),
+        // A sweep would give every tenant the quotas of whichever test's server leads.
+        ("CONSOLE_SWEEP_INTERVAL", "1d".into()),
+    ]
+    .map(|(name, value)| (name.to_owned(), value))
+    .into()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Release {
+    Current,
+    Old,
+}
+
+/// What the double knows, and what tests can make it do.
+pub struct Fission {
+    api: Api,
+    /// As the router's watch has them, by namespace and name.
+    functions: Mutex<HashMap<(String, String), Value>>,
+    pods: pods::Pods,
+    /// By id.
+    pub archives: Mutex<HashMap<String, Vec<u8>>>,
+    /// Namespaces that are neither enrolled nor routed to.
+    pub ignored: Mutex<HashSet<String>>,
+    /// Namespaces where deleted Functions keep their finalizer.
+    pub stalled: Mutex<HashSet<String>>,
+}
+
+impl Fission {
+    fn new(api: Api) -> Self {
+        let (functions, pods, archives, ignored, stalled) = Default::default();
+        Self { api, functions, pods, archives, ignored, stalled }
+    }
+
+    /// The ids of the archives that were stored with this namespace's key.
+    pub fn archives_of(&self, namespace: &str) -> Vec<String> {
+        self.archives.lock().keys().filter(|id| id.contains(namespace)).cloned().collect()
+    }
+}
+
+async fn serve(fission: Arc<Fission>, listener: TcpListener, release: Release) {
+    let app = move || {
+        App::new()
+            .app_data(web::Data::from(fission.clone()))
+            .app_data(web::Data::new(release))
+            .app_data(web::PayloadConfig::new(64 << 20))
+            .route("/v1/archive", web::to(storage::archive))
+            .default_service(web::to(router::route))
+    };
+    HttpServer::new(app).workers(1).disable_signals().listen(listener).unwrap().run().await.unwrap();
+}
+
+/// An object's namespace and name.
+fn key(object: &Value) -> (String, String) {
+    (text(&object["metadata"]["namespace"]).into(), text(&object["metadata"]["name"]).into())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

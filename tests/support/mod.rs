@@ -4,6 +4,7 @@
 mod archive;
 mod client;
 pub mod fission;
+pub mod kubernetes;
 mod inspect;
 mod needs;
 mod process;

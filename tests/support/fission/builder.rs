@@ -1,0 +1,91 @@
+//! Fission's builder manager and builder (`pkg/buildermgr`, `pkg/builder`). It runs a Package's `buildcmd` here.
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    process::Command,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use actix_web::rt::{spawn, task::spawn_blocking};
+use fission_console::code::{Bundle, Limits};
+use serde_json::{Value, json};
+
+use super::{Fission, key, storage::unpack, text};
+use crate::support::{kubernetes::path, scratch};
+
+/// In place of a builder image's `build`.
+const BUILD: &str = r#"#!/bin/sh
+set -ex
+if [ -f package.json ]; then npm install --offline; fi
+if [ -f requirements.txt ]; then python3 -m pip install -r requirements.txt -t .; fi
+cp -r "$SRC_PKG" "$DEPLOY_PKG"
+"#;
+
+pub(super) fn on_environment(fission: &Arc<Fission>, environment: Value, is_deleted: bool) {
+    let (fission, (namespace, name)) = (fission.clone(), key(&environment));
+    let (builder, meta) = (&environment["spec"]["builder"], &environment["metadata"]);
+    if is_deleted || builder["image"].is_null() {
+        return;
+    }
+    let owner = json!({"apiVersion": "fission.io/v1", "kind": "Environment", "name": name, "uid": meta["uid"]});
+    let pod_name = format!("{name}-{}", text(&meta["resourceVersion"]));
+    let containers =
+        json!([{"name": "builder", "image": builder["image"], "resources": builder["container"]["resources"]}]);
+    let pod = json!({"spec": {"containers": containers},
+        "metadata": {"name": pod_name, "labels": {"owner": "buildermgr", "envName": name}, "ownerReferences": [owner]}});
+    spawn(async move {
+        fission.admit_pod(&namespace, pod, Instant::now() + Duration::from_secs(20)).await?;
+        let ready = json!({"name": "builder", "image": "", "imageID": "", "ready": true, "restartCount": 0});
+        let status = json!({"status": {"containerStatuses": [ready]}});
+        fission.api.send("PATCH", &path(&format!("pods/{pod_name}/status"), &namespace), Some(status)).await.ok()
+    });
+}
+
+pub(super) fn on_package(fission: &Arc<Fission>, package: Value, is_deleted: bool) {
+    if is_deleted || !package["status"].is_null() {
+        return;
+    }
+    let (fission, (namespace, name)) = (fission.clone(), key(&package));
+    spawn(async move {
+        let patch = async |below: &str, patch| {
+            fission.api.send("PATCH", &path(&format!("packages/{name}{below}"), &namespace), Some(patch)).await.ok()
+        };
+        if package["spec"]["deployment"].is_object() {
+            return patch("/status", json!({"status": {"buildstatus": "none"}})).await;
+        }
+        patch("/status", json!({"status": {"buildstatus": "running"}})).await?;
+        let (source, command) =
+            (fission.fetch(&package["spec"]["source"])?, text(&package["spec"]["buildcmd"]).to_owned());
+        let (output, log) = spawn_blocking(move || build(&source, &command)).await.unwrap();
+        let buildstatus = if output.is_some() { "succeeded" } else { "failed" };
+        if let Some(output) = output {
+            let id = fission.store(Some(&namespace), output);
+            let url = url::Url::parse_with_params("http://storagesvc.fission/v1/archive", [("id", id)]).unwrap();
+            patch("", json!({"spec": {"deployment": {"type": "url", "url": url.as_str()}}})).await?;
+        }
+        patch("/status", json!({"status": {"buildstatus": buildstatus, "buildlog": log}})).await
+    });
+}
+
+fn build(source: &[u8], command: &str) -> (Option<Vec<u8>>, String) {
+    let folder = scratch("build");
+    let (source_folder, deployment) = (folder.join("source"), folder.join("deployment"));
+    unpack(source, &source_folder).unwrap();
+    fs::write(folder.join("build"), BUILD).unwrap();
+    fs::set_permissions(folder.join("build"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut words = command.split_whitespace();
+    let mut process = Command::new(words.next().unwrap());
+    process.args(words).current_dir(&source_folder).env("SRC_PKG", &source_folder).env("DEPLOY_PKG", &deployment);
+    let output =
+        process.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())).output().unwrap();
+    let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if !output.status.success() {
+        let own = "error building source package: error waiting for cmd \"sh\": exit status 1\n\
+            Error building deployment package: Internal error\n";
+        return (None, log + own);
+    }
+    let limits = Limits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
+    (Some(Bundle::from_dir(&deployment, &limits).unwrap().blob().to_bytes().unwrap().into()), log)
+}

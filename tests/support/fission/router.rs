@@ -1,0 +1,67 @@
+//! The internal port of Fission's router (`pkg/router`).
+
+use std::time::Duration;
+
+use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
+use serde_json::json;
+
+use super::{Fission, Release, pods::NoPod, signature::is_signed};
+
+pub(super) async fn route(
+    request: HttpRequest,
+    body: web::Bytes,
+    fission: web::Data<Fission>,
+    release: web::Data<Release>,
+) -> HttpResponse {
+    let release = **release;
+    if release == Release::Current && !is_signed(&request, &body, "router-internal") {
+        return HttpResponse::Unauthorized().finish();
+    }
+    let mut parts = request.uri().path().strip_prefix("/fission-function/").unwrap_or_default().splitn(3, '/');
+    let [namespace, name, below] = [(); 3].map(|()| parts.next().unwrap_or_default().to_owned());
+    let is_served = !fission.ignored.lock().contains(&namespace);
+    let Some(function) = fission.functions.lock().get(&(namespace, name)).filter(|_| is_served).cloned() else {
+        return HttpResponse::NotFound().body("404 page not found\n");
+    };
+    let timeout = Duration::from_secs(function["spec"]["functionTimeout"].as_u64().unwrap_or(60));
+    // In a task of its own: a pod goes on loading when the router stops waiting for it.
+    let finding = actix_web::rt::spawn(async move { fission.take_pod(&function, timeout).await });
+    let pod = match tokio::time::timeout(timeout, finding).await {
+        Ok(Ok(Ok(pod))) => pod,
+        Ok(Ok(Err(NoPod::AllBusy))) => return failure(release, 429, "executor", "capacity_exceeded"),
+        _ => return failure(release, 500, "executor", "specialization_failed"),
+    };
+
+    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+    let mut forward = pod.request(request.method().as_str(), &format!("/{below}{query}")).timeout(timeout).body(body);
+    for (name, value) in request.headers().iter().filter(|(name, _)| *name != "content-length") {
+        forward = forward.header(name.as_str(), value.as_bytes());
+    }
+    let answer = async {
+        let response = forward.send().await?;
+        let mut answer = HttpResponse::build(StatusCode::from_u16(response.status().as_u16()).unwrap());
+        for (name, value) in
+            response.headers().iter().filter(|(name, _)| !["connection", "transfer-encoding"].contains(&name.as_str()))
+        {
+            answer.append_header((name.as_str(), value.as_bytes()));
+        }
+        reqwest::Result::Ok(answer.body(response.bytes().await?))
+    };
+    match answer.await {
+        Ok(answer) if !pod.kill_if_over_memory() => answer,
+        Err(error) if error.is_timeout() => failure(release, 504, "timeout", "function_timeout"),
+        Err(error) if error.is_connect() => failure(release, 500, "function", "connection_refused"),
+        _ => failure(release, 500, "function", "function_error"),
+    }
+}
+
+fn failure(release: Release, status: u16, component: &str, reason: &str) -> HttpResponse {
+    let mut response = HttpResponse::build(StatusCode::from_u16(status).unwrap());
+    match release {
+        Release::Old if status == 504 => response.body("no response from function before timeout"),
+        Release::Old => response.body("error sending request to function"),
+        Release::Current => response
+            .insert_header(("x-fission-component", component))
+            .json(json!({"component": component, "reason": reason, "requestId": uuid::Uuid::new_v4()})),
+    }
+}
