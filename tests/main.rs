@@ -4,6 +4,7 @@ mod support;
 
 mod a_minute_long;
 mod archives;
+mod cluster;
 mod console;
 mod lint;
 mod raw_zip;

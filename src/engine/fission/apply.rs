@@ -136,7 +136,7 @@ impl Change<'_> {
             Write::Ensure(object) => self.ensure(object).await,
             Write::Update(object) => self.update(object).await,
             Write::Delete(kind, name) => self.delete(kind, &name).await,
-            Write::Retire(kind, name) => self.engine.retire(self.namespace, kind, &name).await,
+            Write::Retire(kind, name) => self.retire(kind, &name).await,
             Write::Release(name) => self.engine.release(self.namespace, &name).await,
         }
     }
@@ -206,6 +206,17 @@ impl Change<'_> {
             self.undo.push(Undo::Create(kind, found));
         }
         Ok(())
+    }
+
+    async fn retire(&self, kind: Kind, name: &str) -> Result<()> {
+        // Functions that someone else made may share one.
+        if kind == Kind::Package {
+            let functions = self.store(Kind::Function).list::<Function>("").await?;
+            if functions.iter().any(|function| objects::uses(function, kind, name)) {
+                return Ok(());
+            }
+        }
+        self.engine.retire(self.namespace, kind, name).await
     }
 
     /// Whether it belongs to a new function that has already taken the name of the one that this change deleted.

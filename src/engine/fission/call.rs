@@ -14,6 +14,10 @@ use crate::translate::marks::REVISION;
 
 /// How often a call that has no answer yet looks whether its pod can start.
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
+/// How long a node may take to tell that a container has ended.
+const NODE_LAG: Duration = Duration::from_secs(4);
+/// How long loading a function into a pooled pod may take.
+const QUICK_START: Duration = Duration::from_secs(1);
 /// Each try at loading a function uses up a pod.
 const LOAD_TRIES: u32 = 3;
 
@@ -140,7 +144,7 @@ impl Attempts<'_> {
                 pods.discard(name, None).await;
                 Outcome::TimedOut.into()
             }
-            Reply::Broken => failed(pods.inquest(name, self.target.memory_mb).await).into(),
+            Reply::Broken => self.broken().await.into(),
             Reply::Busy => {
                 let error = Error::new(Code::QueueFull, "all of the function's pods are busy");
                 Next::Again(error.with(Detail::RetryAfter(1)))
@@ -157,6 +161,27 @@ impl Attempts<'_> {
                 failed(format!("the function's runtime answered {} in its place: {text}", response.status)).into()
             }
         })
+    }
+
+    /// Only the clock and the node can tell a timeout from a crash.
+    async fn broken(&self) -> Outcome {
+        let (pods, Target { name, timeout, memory_mb, .. }) = (self.engine.pods(self.namespace), self.target);
+        let overtime = self.last_sent.elapsed().checked_sub(*timeout);
+        // Well past the timeout there was a wait for a pod too, which leaves open how long the handler ran.
+        let wait = if overtime.is_some_and(|overtime| overtime < QUICK_START) { Duration::ZERO } else { NODE_LAG };
+        match pods.await_crash(name, wait).await {
+            Some(ending) if ending.reason.as_deref() == Some("OOMKilled") => {
+                failed(format!("the function ran out of memory: its limit is {memory_mb} MB"))
+            }
+            Some(ending) => failed(format!("the function's process exited with status {}", ending.exit_code)),
+            None => {
+                pods.discard(name, None).await;
+                match overtime {
+                    Some(_) => Outcome::TimedOut,
+                    None => failed("the function's process exited, or dropped the connection, before it answered"),
+                }
+            }
+        }
     }
 
     async fn no_route(&self, response: Response) -> Result<Next> {

@@ -3,7 +3,7 @@
 use kube::core::{ObjectMeta, Status};
 
 use super::api::{self, Objects};
-use super::{FissionEngine, objects};
+use super::{FissionEngine, furnish, objects};
 use crate::engine::Object;
 use crate::error::{Code, Error, Result, quoted};
 use crate::translate::marks::{RETIRED_AT, UNFINISHED};
@@ -92,8 +92,13 @@ impl FissionEngine {
         if staying as u64 >= self.quotas.limit(resource) {
             return Ok(Obstacle::Final(self.quotas.exceeded(resource)));
         }
+        // Our own quota may only be slow to take a raised setting.
+        let bound = resource.parse(limit).unwrap_or_default();
+        if staying as u64 >= bound && !refusal.message.contains(&format!("exceeded quota: {},", furnish::NAME)) {
+            return Ok(Obstacle::Final(Error::quota(name, limit)));
+        }
         // With fewer objects than that, it is only the count that lags behind a delete.
-        if found.len() as u64 >= resource.parse(limit).unwrap_or_default() {
+        if found.len() as u64 >= bound {
             let spare = found.iter().filter(|meta| RETIRED_AT.get(meta).is_some() || self.is_abandoned(meta));
             if let Some(oldest) = spare.min_by_key(|meta| RETIRED_AT.get(meta)) {
                 store.delete(oldest).await?;

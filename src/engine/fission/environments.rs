@@ -6,6 +6,7 @@
 use fission_crds::{Environment, Function};
 
 use super::{FissionEngine, objects};
+use crate::engine::Kind;
 use crate::error::Result;
 use crate::translate::marks;
 
@@ -27,8 +28,6 @@ impl FissionEngine {
 
     async fn is_used(&self, namespace: &str, environment: &str) -> Result<bool> {
         let functions = self.cluster.of::<Function>(namespace).list::<Function>("").await?;
-        Ok(functions
-            .iter()
-            .any(|user| objects::is_staying(&user.metadata) && user.spec.environment.name == environment))
+        Ok(functions.iter().any(|function| objects::uses(function, Kind::Environment, environment)))
     }
 }

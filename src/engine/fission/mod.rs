@@ -64,8 +64,6 @@ pub struct FissionEngine {
     served: Recent,
     unserved: Recent,
     hears_reports: AtomicBool,
-    /// The last answer for `/status`, which anyone may ask for at any rate.
-    checks: moka::future::Cache<(), Vec<Check>>,
 }
 
 impl FissionEngine {
@@ -92,7 +90,6 @@ impl FissionEngine {
             served: recent(),
             unserved: recent(),
             hears_reports: AtomicBool::new(false),
-            checks: moka::future::Cache::builder().time_to_live(Duration::from_secs(2)).build(),
         })
     }
 
@@ -171,7 +168,7 @@ impl Engine for FissionEngine {
     }
 
     async fn status(&self) -> Vec<Check> {
-        self.checks.get_with((), self.checks()).await
+        self.checks().await
     }
 
     fn is_leader(&self) -> bool {

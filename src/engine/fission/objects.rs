@@ -1,5 +1,6 @@
 //! Reading a tenant's objects, and which of them count as present.
 
+use fission_crds::Function;
 use kube::{api::DynamicObject, core::ObjectMeta};
 
 use super::{FissionEngine, api};
@@ -15,6 +16,18 @@ pub fn is_staying(meta: &ObjectMeta) -> bool {
 /// Whether the rules above the engine may see it.
 pub fn is_present(meta: &ObjectMeta) -> bool {
     is_staying(meta) && !UNFINISHED.is_set(meta) && marks::label(meta, marks::ROLE).is_none()
+}
+
+/// Whether the Function names this object, and is not on its way out.
+pub fn uses(function: &Function, kind: Kind, name: &str) -> bool {
+    let spec = &function.spec;
+    is_staying(&function.metadata)
+        && match kind {
+            Kind::Environment => spec.environment.name == name,
+            Kind::Package => spec.package.packageref.as_ref().is_some_and(|package| package.name == name),
+            Kind::Secret => spec.secrets.iter().any(|secret| secret.name == name),
+            Kind::Function | Kind::HTTPTrigger | Kind::TimeTrigger => false,
+        }
 }
 
 /// No object has any other kind of name, and one would change the meaning of a request's path.

@@ -14,8 +14,6 @@ use crate::translate::marks::label;
 
 /// Not 0, which would drop the object before the node has stopped the pod.
 const AT_ONCE: Option<u32> = Some(1);
-/// How long a node may take to tell that a container has ended.
-const NODE_LAG: Duration = Duration::from_secs(4);
 /// How long the router may take to stop using a deleted pod.
 const ROUTER_LAG: Duration = Duration::from_millis(300);
 
@@ -78,21 +76,15 @@ impl Pods {
         Ok(ending)
     }
 
-    /// Finds out why a pod dropped a call, deletes it, and gives the words for the caller.
-    pub async fn inquest(&self, function: &str, memory_mb: u32) -> String {
-        let mut patience = Patience::new(NODE_LAG);
+    /// As [`Pods::discard_crashed`], giving the node this long to tell of a crash.
+    pub async fn await_crash(&self, function: &str, wait: Duration) -> Option<ContainerStateTerminated> {
+        let mut patience = Patience::new(wait);
         loop {
-            match self.discard_crashed(function).await {
-                Ok(Some(ending)) if ending.reason.as_deref() == Some("OOMKilled") => {
-                    return format!("the function ran out of memory: its limit is {memory_mb} MB");
-                }
-                Ok(Some(ending)) => return format!("the function's process exited with status {}", ending.exit_code),
-                Ok(None) if patience.wait().await => {}
-                _ => break,
+            match self.discard_crashed(function).await.ok()? {
+                None if patience.wait().await => {}
+                ending => return ending,
             }
         }
-        self.discard(function, None).await;
-        "the function's process exited, or dropped the connection, before it answered".into()
     }
 
     /// Whether the function has a pod, or its pool has one to give.

@@ -30,7 +30,8 @@ pub enum Reply {
     /// The router knows no such function. A Go handler's `http.NotFound` looks the same.
     NoRoute(Response),
     TimedOut,
-    /// The pod dropped the connection, with the call under way. Before v1.27, also [`Reply::NoPod`].
+    /// The call was under way, and ended without an answer. v1.27 says this for a timeout too, and earlier releases
+    /// for [`Reply::NoPod`].
     Broken,
     /// Nothing ran: no pod could be loaded or reached.
     NoPod,

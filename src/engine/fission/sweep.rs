@@ -15,7 +15,7 @@ use super::{FissionEngine, api, objects};
 use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Language;
-use crate::translate::marks::{self, RETIRED_AT, ROLE, UPDATED_AT};
+use crate::translate::marks::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
 
@@ -77,19 +77,18 @@ impl Sweep<'_> {
         // Dependents are listed first, so that the Function of each is in the later list.
         let mut dependents = Vec::new();
         for kind in [Kind::TimeTrigger, Kind::HTTPTrigger, Kind::Package, Kind::Secret] {
-            dependents.extend(self.store(kind).metas(&api::ours()).await?.into_iter().map(|meta| (kind, meta)));
+            let found = self.store(kind).metas("").await?.into_iter();
+            // Someone else's Package becomes ours to delete when its owner replaces it through us.
+            let ours = found.filter(|meta| marks::is_managed(meta) || RETIRED_AT.get(meta).is_some());
+            dependents.extend(ours.map(|meta| (kind, meta)));
         }
         let environments = self.store(Kind::Environment).metas("").await?;
-        let loaded = format!("{},executorType=poolmgr,functionUid", api::ours());
         let pods = engine.cluster.of::<Pod>(self.namespace);
-        let loaded = pods.metas(&loaded).await?;
+        let loaded = pods.metas(&format!("{},executorType=poolmgr,functionUid", api::ours())).await?;
         self.read_functions().await?;
         for pod in loaded.iter().filter(|pod| objects::is_staying(pod)) {
-            if !self
-                .functions
-                .iter()
-                .any(|function| function.metadata.uid.as_deref() == marks::label(pod, "functionUid"))
-            {
+            let runs = |function: &Function| function.metadata.uid.as_deref() == marks::label(pod, "functionUid");
+            if !self.functions.iter().any(runs) {
                 pods.delete(pod).await?;
             }
         }
@@ -125,21 +124,17 @@ impl Sweep<'_> {
         if is_for_builds(meta) {
             return self.abandoned_build(meta).await;
         }
-        let Some(owner) = marks::label(meta, marks::FUNCTION) else { return Ok(()) };
-        let has_owner = self.functions.iter().any(|function| api::name(&function.metadata) == owner);
+        let owner = marks::label(meta, marks::FUNCTION);
+        let has_owner = self.functions.iter().any(|function| function.metadata.name.as_deref() == owner);
         let is_used = match kind {
-            Kind::Package => (self.functions.iter())
-                .any(|function| function.spec.package.packageref.as_ref().is_some_and(|package| package.name == name)),
-            Kind::Secret => {
-                self.functions.iter().flat_map(|function| &function.spec.secrets).any(|secret| secret.name == name)
-            }
+            Kind::Package | Kind::Secret => self.is_used(kind, name),
             _ => has_owner,
         };
         match RETIRED_AT.parse(meta) {
             _ if is_used => Ok(()),
             Some(at) if self.is_due(api::since(at), settings.retire_delay) => self.delete(kind, meta).await,
             Some(_) => Ok(()),
-            None if !self.is_due(api::age(meta), settings.orphan_age) => Ok(()),
+            None if owner.is_none() || !self.is_due(api::age(meta), settings.orphan_age) => Ok(()),
             // It may have been replaced only a moment ago.
             None if has_owner => {
                 self.is_waiting = true;
@@ -163,7 +158,7 @@ impl Sweep<'_> {
 
     async fn environment(&mut self, meta: &ObjectMeta, is_building: bool) -> Result<()> {
         let (settings, name) = (&self.engine.settings, api::name(meta));
-        if self.functions.iter().any(|function| function.spec.environment.name == name) {
+        if self.is_used(Kind::Environment, name) {
             return Ok(());
         }
         if !is_for_builds(meta) {
@@ -185,8 +180,9 @@ impl Sweep<'_> {
     async fn restore_environments(&self, existing: &[ObjectMeta]) -> Result<()> {
         for language in Language::ALL {
             let name = language.environment();
-            let uses =
-                |function: &Function| marks::is_managed(&function.metadata) && function.spec.environment.name == name;
+            let uses = |function: &Function| {
+                LANGUAGE.get(&function.metadata).is_some() && objects::uses(function, Kind::Environment, &name)
+            };
             if self.functions.iter().any(uses) && !existing.iter().any(|meta| api::name(meta) == name) {
                 let environment = self.engine.profile.environment(self.namespace, language);
                 self.store(Kind::Environment).ensure(&environment).await?;
@@ -195,6 +191,10 @@ impl Sweep<'_> {
             }
         }
         Ok(())
+    }
+
+    fn is_used(&self, kind: Kind, name: &str) -> bool {
+        self.functions.iter().any(|function| objects::uses(function, kind, name))
     }
 
     fn is_due(&mut self, age: Duration, limit: Duration) -> bool {

@@ -49,7 +49,8 @@ pub(super) async fn route(
     };
     match answer.await {
         Ok(answer) if !pod.kill_if_over_memory() => answer,
-        Err(error) if error.is_timeout() => failure(release, 504, "timeout", "function_timeout"),
+        // v1.27.0 means to answer so too, but takes its own deadline for a fault of the function.
+        Err(error) if error.is_timeout() && release == Release::Old => failure(release, 504, "", ""),
         Err(error) if error.is_connect() => failure(release, 500, "function", "connection_refused"),
         _ => failure(release, 500, "function", "function_error"),
     }

@@ -1,0 +1,181 @@
+//! What a change stores, and what it leaves when it fails.
+
+use futures_util::future::join_all;
+
+use super::*;
+
+#[tokio::test]
+async fn a_function_is_stored_as_fission_reads_it_and_owns_the_rest() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    user.create_with("hello", Python, &says("hello"), json!({"timeout": 9, "route": "/a/*", "methods": ["PUT"]})).await;
+    user.create_with("big", Python, &large("big"), json!({"memory_mb": 512})).await;
+    let schedule = json!({"name": "nightly", "functionName": "hello", "cron": "0 1 * * *", "subpath": "/x"});
+    user.post("timetriggers").json(schedule).await.expect(201);
+
+    // The API server silently drops a field whose name is misspelt.
+    let (named, to) =
+        (|name: &str| json!({"namespace": namespace.name, "name": name}), json!({"type": "name", "name": "hello"}));
+    let limits = |memory: &str| json!({"limits": {"cpu": "500m", "memory": memory}});
+    for (object, spec) in [
+        (
+            "environments/python-env",
+            json!({"version": 3, "poolsize": 1, "terminationGracePeriod": 10,
+            "runtime": {"image": "ghcr.io/fission/python-env"}, "resources": limits("256Mi")}),
+        ),
+        ("packages/hello-pkg", json!({"environment": named("python-env"), "deployment": {"type": "literal"}})),
+        ("packages/big-pkg", json!({"deployment": {"type": "url", "checksum": {"type": "sha256"}}})),
+        (
+            "functions/hello",
+            json!({"environment": named("python-env"), "functionTimeout": 9, "concurrency": 4, "requestsPerPod": 1,
+            "package": {"packageref": named("hello-pkg"), "functionName": "0-console.adapter.handle"},
+            "InvokeStrategy": {"StrategyType": "execution", "ExecutionStrategy": {"ExecutorType": "poolmgr", "SpecializationTimeout": 120}}}),
+        ),
+        (
+            "functions/big",
+            json!({"resources": limits("512Mi"),
+            "InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "newdeploy", "MinScale": 0, "MaxScale": 4}}}),
+        ),
+        ("httptriggers/hello-route", json!({"host": "fission-console.invalid", "methods": ["PUT"], "functionref": to})),
+        ("timetriggers/nightly", json!({"cron": "0 1 * * *", "method": "POST", "subpath": "/x", "functionref": to})),
+    ] {
+        assert_has(&namespace.get(object).await["spec"], spec);
+    }
+    assert_eq!(namespace.get("packages/hello-pkg").await["status"]["buildstatus"], "none");
+
+    let function = namespace.get("functions/hello").await;
+    let secret = format!("secrets/{}", function["spec"]["secrets"][0]["name"].as_str().unwrap());
+    for object in [&secret, "packages/hello-pkg", "httptriggers/hello-route", "timetriggers/nightly"] {
+        assert_eq!(
+            namespace.get(object).await["metadata"]["ownerReferences"][0]["uid"],
+            function["metadata"]["uid"],
+            "{object}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_schedule_that_moves_to_another_function_outlives_the_first() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    for name in ["first", "second"] {
+        user.create(name, Python, &says(name)).await;
+    }
+    user.post("timetriggers")
+        .json(json!({"name": "tick", "functionName": "first", "cron": "@daily"}))
+        .await
+        .expect(201);
+    user.put("timetriggers/tick").json(json!({"functionName": "second"})).await.expect(200);
+    let owners = namespace.get("timetriggers/tick").await["metadata"]["ownerReferences"].take();
+    assert_eq!((owners.as_array().unwrap().len(), &owners[0]["name"]), (1, &json!("second")));
+}
+
+#[tokio::test]
+async fn every_write_to_a_function_changes_its_spec() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    let generation = async || namespace.get("functions/hello").await["metadata"]["generation"].take();
+    user.create("hello", Python, &says("hello")).await;
+    assert_eq!(generation().await, 2);
+    for (change, expected) in [(json!({"public": true}), 3), (json!({"ttl": "1d"}), 4)] {
+        user.patch("functions/hello").json(change).await.expect(200);
+        assert_eq!(generation().await, expected);
+    }
+}
+
+/// Makes the cluster refuse every new HTTPTrigger, as another quota in an adopted namespace might.
+async fn refuse_routes(namespace: &Namespace) {
+    let quota = json!({"metadata": {"name": "theirs"}, "spec": {"hard": {"count/httptriggers.fission.io": "0"}}});
+    namespace.create("ResourceQuota", quota).await;
+    eventually("it is counted", async || namespace.get("resourcequotas/theirs").await["status"].get("used").cloned())
+        .await;
+}
+
+#[tokio::test]
+async fn a_create_whose_last_write_is_refused_leaves_nothing() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    refuse_routes(&namespace).await;
+    let refused = user.post("functions").json(function("hello", &says("hello"))).await;
+    refused.expect_error(403, "count/httptriggers.fission.io is used up: its limit is 0");
+    namespace.comes_to_hold_no_function().await;
+
+    namespace.api.delete(&namespace.path("resourcequotas/theirs")).await;
+    user.create("hello", Python, &says("hello")).await;
+}
+
+#[tokio::test]
+async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    user.create("hello", Python, &says("hello")).await;
+    namespace.api.delete(&namespace.path("httptriggers/hello-route")).await;
+    refuse_routes(&namespace).await;
+    let (before, secrets) = (namespace.get("functions/hello").await, namespace.names("secrets").await);
+
+    user.patch("functions/hello").json(json!({"timeout": 5, "route": "/new"})).await.expect_error(403, "httptriggers");
+    let after = namespace.get("functions/hello").await;
+    assert_eq!(
+        (&after["spec"], &after["metadata"]["annotations"]),
+        (&before["spec"], &before["metadata"]["annotations"])
+    );
+    assert_eq!(namespace.names("secrets").await, secrets);
+    assert_eq!(user.output("hello").await, "hello");
+}
+
+#[tokio::test]
+async fn a_finalizer_is_waited_for_and_never_removed() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let server = cluster.server().flag("--cluster-patience", "6s").start().await;
+    let (user, namespace) = tenant_of(&server, cluster).await;
+    user.create("hello", Python, &says("old")).await;
+    let finalizers = async || namespace.get("functions/hello").await["metadata"].get("finalizers").cloned();
+    eventually("Fission adds its finalizer", finalizers).await;
+    cluster.fission.stalled.lock().insert(user.namespace());
+
+    user.delete("functions/hello").await.expect(200);
+    user.get("functions/hello").await.expect(404);
+    assert_eq!(user.usage().await, [0; 4]);
+    user.post("functions").json(function("hello", &says("new"))).await.expect_error(502, "not finished deleting");
+    assert!(finalizers().await.is_some());
+
+    cluster.fission.stalled.lock().remove(&user.namespace());
+    user.create("hello", Python, &says("new")).await;
+    assert_eq!(user.output("hello").await, "new");
+}
+
+#[tokio::test]
+async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_function_goes() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let server = cluster.server().env("QUOTA_PACKAGES", "3").start().await;
+    let (user, namespace) = tenant_of(&server, cluster).await;
+    user.create("hello", Python, &says("0")).await;
+    for version in 1..=5 {
+        user.put("functions/hello/code").json(json!({"code": says(&version.to_string())})).await.expect(200);
+        assert_eq!(namespace.names("packages").await.len(), 3.min(version + 1));
+    }
+    assert_eq!(user.output("hello").await, "5");
+    assert_eq!(user.usage().await[1], 1);
+    user.delete("functions/hello").await.expect(200);
+    namespace.comes_to_hold_no_function().await;
+}
+
+#[tokio::test]
+async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica() {
+    needs!(FissionEngine, OwnServer);
+    let second = cluster().await.server().start().await;
+    let race = async |_| {
+        let (here, namespace) = tenant().await;
+        let there = second.login(here.token());
+        there.create("f0", Python, &says("hello")).await;
+        for round in 1..=5 {
+            let (old, new, code) = (format!("functions/f{}", round - 1), format!("f{round}"), says("hello"));
+            let (deleted, _) = tokio::join!(here.delete(&old).into_future(), there.create(&new, Python, &code));
+            deleted.expect(200);
+            assert_eq!(namespace.names("environments").await, ["python-env"]);
+        }
+    };
+    join_all((0..3).map(race)).await;
+}

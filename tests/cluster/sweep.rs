@@ -1,0 +1,106 @@
+//! The housekeeping, and the Lease that says who does it.
+
+use super::adoption::made_by_others;
+use super::*;
+use crate::support::kubernetes::{DYNAMIC, NAMESPACE};
+
+const LEADING: &str = "this replica now does the housekeeping";
+
+pub async fn leads(server: &Server) {
+    eventually("it takes the Lease", async || server.log().contains(LEADING).then_some(())).await;
+}
+
+/// Restarts the server as one that sweeps often, and takes whatever is older than `age` for a leftover.
+async fn start_sweeping(server: &mut Server, age: &str) {
+    let settings = [("--sweep-interval", "300ms"), ("--orphan-age", age), ("--retire-delay", age)];
+    server.restart_with(|server| settings.iter().fold(server, |server, (flag, value)| server.flag(flag, value))).await;
+}
+
+fn ours(name: &str, function: &str) -> Value {
+    json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "fission-console", "fission-console/function": function}})
+}
+
+#[tokio::test]
+async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = exclusive().await;
+    let mut server = cluster.server().start().await;
+    let (user, namespace) = made_by_others(&server, &cluster).await;
+    let archives = || cluster.fission.archives_of(&namespace.name).len();
+    for name in ["kept", "cut-short", "deleted"] {
+        user.create(name, Python, &large(name)).await;
+    }
+    user.create("node", Node, "module.exports = async () => 'node';").await;
+    let package =
+        user.put("functions/kept/code").json(json!({"code": large("new")})).await.expect(200).json()["package"].take();
+    user.delete("functions/deleted").await.expect(200);
+
+    // What crashes leave: a create that never ended, dependents of nothing, and a release that took too much.
+    namespace
+        .patch("functions/cut-short", json!({"metadata": {"annotations": {"fission-console/unfinished": "true"}}}))
+        .await;
+    namespace.create("Secret", json!({"metadata": ours("stray", "gone")})).await;
+    namespace.create("Secret", json!({"metadata": ours("never-used", "kept")})).await;
+    namespace.api.delete(&namespace.path("functions/node")).await;
+    namespace.api.delete(&namespace.path("environments/python-env")).await;
+    namespace.create("Secret", json!({"metadata": {"name": "their-secret"}})).await;
+    cluster.fission.store(Some(&namespace.name), b"their archive".into());
+    user.get("functions/cut-short").await.expect(404);
+    user.post("functions").json(function("cut-short", &says("again"))).await.expect_error(409, "being created");
+
+    start_sweeping(&mut server, "1h").await;
+    namespace.comes_to_hold("environments", &["nodejs-env", "py", "python-env"]).await;
+    for object in ["functions/cut-short", "secrets/stray", "secrets/never-used", "packages/kept-pkg"] {
+        namespace.get(object).await;
+    }
+    assert_eq!(archives(), 5);
+
+    start_sweeping(&mut server, "1s").await;
+    let secret = namespace.get("functions/kept").await["spec"]["secrets"][0]["name"].take();
+    namespace.comes_to_hold("functions", &["kept", "theirs", "twin"]).await;
+    namespace.comes_to_hold("packages", &["code", package.as_str().unwrap()]).await;
+    namespace.comes_to_hold("secrets", &[secret.as_str().unwrap(), "their-secret"]).await;
+    namespace.comes_to_hold("httptriggers", &["kept-route", "their-route"]).await;
+    namespace.comes_to_hold("environments", &["py", "python-env"]).await;
+    eventually("one archive of ours is left", async || (namespace.names("configmaps").await.len() == 1).then_some(()))
+        .await;
+    assert_eq!(archives(), 2);
+    assert_eq!(user.output("kept").await, "new");
+}
+
+#[tokio::test]
+async fn a_changed_quota_reaches_a_tenant_who_does_not_come_back() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = exclusive().await;
+    let mut server = cluster.server().start().await;
+    let (_, namespace) = tenant_of(&server, &cluster).await;
+    server.restart_with(|server| server.env("QUOTA_PODS", "7").flag("--sweep-interval", "300ms")).await;
+    let is_changed =
+        async || (namespace.get("resourcequotas/fission-console").await["spec"]["hard"]["pods"] == "7").then_some(());
+    eventually("the quota is rewritten", is_changed).await;
+}
+
+#[tokio::test]
+async fn one_replica_holds_the_lease_and_the_other_reaps_once_it_dies() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = exclusive().await;
+    let replica = |name: &str| cluster.server().env("HOSTNAME", name).flag("--lease-duration", "8s").start();
+    let mut first = replica("first").await;
+    leads(&first).await;
+    let second = replica("second").await;
+    let (user, namespace) = tenant_of(&second, &cluster).await;
+    user.create("hello", Python, &says("one")).await;
+    assert_eq!(first.login(user.token()).output("hello").await, "one");
+    user.put("functions/hello/code").json(json!({"code": says("two")})).await.expect(200);
+    assert_eq!(first.login(user.token()).output("hello").await, "two");
+
+    let lease = path(&format!("leases/{DYNAMIC}"), NAMESPACE);
+    let holder =
+        async || namespace.api.get(&lease).await.unwrap()["spec"]["holderIdentity"].as_str().unwrap().to_owned();
+    assert!(holder().await.starts_with("first_") && !second.log().contains(LEADING));
+    first.kill();
+    let expired = json!({"metadata": {"annotations": {"fission-console/expires-at": "2020-01-01T00:00:00Z"}}});
+    namespace.patch("functions/hello", expired).await;
+    namespace.comes_to_hold_no_function().await;
+    assert!(holder().await.starts_with("second_"));
+}
