@@ -8,4 +8,6 @@ mod cluster;
 mod console;
 mod lint;
 mod raw_zip;
+mod replicas;
 mod server;
+mod v1;

@@ -119,6 +119,14 @@ impl Bundle {
         Ok(contents)
     }
 
+    /// No more of a file than its first `count` bytes.
+    pub fn read_start(&self, name: &str, count: u64) -> Result<Vec<u8>> {
+        let member = self.member(name).ok_or_else(|| Error::not_found("file", name))?;
+        let mut start = Vec::new();
+        self.0.zip.clone().contents(name, member, member.size)?.take(count).read_to_end(&mut start)?;
+        Ok(start)
+    }
+
     /// The files whose names `keep` accepts.
     pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Result<Self> {
         Self::assemble(self.files().filter(|file| keep(file.name)))

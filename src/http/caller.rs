@@ -10,6 +10,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use super::{Site, State};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
+use crate::records::v1_namespace;
 
 pub const TOKEN_HEADER: &str = "x-auth-token";
 
@@ -35,7 +36,17 @@ pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
     let token = token(request.headers());
     let token = token
         .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))?;
-    site(request).service.auth.tenant(token).await
+    within_namespace(request, site(request).service.auth.tenant(token).await?)
+}
+
+/// A path that has an `{ns}` must name the tenant's own, in either spelling.
+pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant> {
+    match request.match_info().get("ns") {
+        Some(named) if named != tenant.namespace() && named != v1_namespace(&tenant) => {
+            Err(Error::new(Code::Forbidden, format!("that namespace is not yours; yours is {}", v1_namespace(&tenant))))
+        }
+        _ => Ok(tenant),
+    }
 }
 
 impl FromRequest for Tenant {
@@ -75,7 +86,7 @@ impl WriteLimiter {
         Self(NonZeroU32::new(per_second).map(|rate| (rate, RateLimiter::keyed(Quota::per_second(rate)))))
     }
 
-    fn check(&self, tenant: &Tenant) -> Result<()> {
+    pub fn check(&self, tenant: &Tenant) -> Result<()> {
         let Some((rate, limiter)) = &self.0 else { return Ok(()) };
         if limiter.len() > Self::TIDY_ABOVE {
             limiter.retain_recent();

@@ -11,8 +11,10 @@ mod input;
 pub mod invoke;
 mod openapi;
 pub mod operations;
+mod overview;
 mod relay;
 mod settings;
+pub mod v1;
 
 use std::sync::Arc;
 
@@ -65,6 +67,7 @@ pub fn app(
         )
         // First, since it is the path that must be fast.
         .service(web::scope("/fn").default_service(web::to(direct::call_route)))
+        .service(web::scope("/invoke").default_service(web::to(v1::call_by_id)))
         .into_utoipa_app()
         .configure(documented)
         .into_app()
@@ -80,5 +83,9 @@ pub fn app(
 
 /// The routes that the OpenAPI document describes.
 fn documented(config: &mut ServiceConfig) {
-    config.service(scope("/console/api").configure(console::routes)).configure(operations::routes);
+    config
+        .service(scope("/console/api").configure(console::routes).configure(v1::shared_routes))
+        .configure(v1::routes)
+        .configure(overview::routes)
+        .configure(operations::routes);
 }

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use actix_web::dev::{HttpServiceFactory, ResourceDef};
 use actix_web::{App, HttpRequest, HttpResponse};
-use utoipa::OpenApi as _;
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, PathItem, Ref, ResponseBuilder, path::Operation};
+use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::{OpenApi as _, PartialSchema};
 use utoipa_actix_web::AppExt;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -17,7 +18,7 @@ use crate::error::{Code, Error, Result};
 #[openapi(
     info(
         title = "fission-console",
-        description = "Two doors to the same functions: the console API and /v1. A function's own route, under /fn, \
+        description = "Two doors to the same functions: the console API and /v1. A function's own route, under /fn or /invoke, \
                        takes and returns whatever the function does, so it is not listed.",
     ),
     security(("token" = []), ("bearer" = [])),
@@ -31,6 +32,9 @@ pub fn document() -> OpenApi {
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("token", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Auth-Token"))));
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    for (path, item) in &mut api.paths.paths {
+        operations(item).for_each(|(_, operation)| place(operation, path));
+    }
     for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
         for (status, description) in [("4XX", "The request is refused"), ("5XX", "The server or a dependency failed")] {
             let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
@@ -39,6 +43,28 @@ pub fn document() -> OpenApi {
         }
     }
     api
+}
+
+/// Some handlers serve several paths, so what depends on the path is filled in here.
+fn place(operation: &mut Operation, path: &str) {
+    let doors = [("/v1/namespaces/", "v1_namespaced_"), ("/v1/", "v1_")];
+    if let (Some(id), Some((_, door))) =
+        (&mut operation.operation_id, doors.iter().find(|(root, _)| path.starts_with(root)))
+    {
+        id.insert_str(0, door);
+    }
+    let parameters = operation.parameters.get_or_insert_default();
+    parameters.retain(|parameter| !matches!(parameter, RefOr::T(known) if known.parameter_in == ParameterIn::Path));
+    let named = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let text = |name| {
+        ParameterBuilder::new()
+            .name(name)
+            .parameter_in(ParameterIn::Path)
+            .required(Required::True)
+            .schema(Some(String::schema()))
+            .build()
+    };
+    parameters.splice(..0, named.map(text).map(RefOr::T));
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut Operation)> {

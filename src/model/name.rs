@@ -19,6 +19,11 @@ impl<const MAX: usize> Name<MAX> {
         Self(format!("{}-{suffix}", stem.trim_end_matches('-')))
     }
 
+    /// For something that its maker left unnamed.
+    pub fn random(stem: &str) -> Self {
+        Self::derived(stem, &hex::encode(rand::random::<[u8; 4]>()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

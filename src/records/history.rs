@@ -51,7 +51,6 @@ pub struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Invocation {
     /// The call's `X-Request-Id`.
-    #[schema(value_type = String)]
     pub id: Uuid,
     pub started_at: DateTime<Utc>,
     pub duration_ms: f64,
@@ -70,7 +69,6 @@ pub struct Invocation {
 pub struct LastRun {
     pub started_at: DateTime<Utc>,
     pub status: u16,
-    #[schema(value_type = String)]
     pub invocation_id: Uuid,
 }
 

@@ -25,7 +25,6 @@ pub enum Phase {
 /// One background run of a function.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Job {
-    #[schema(value_type = String)]
     pub id: Uuid,
     pub name: String,
     pub function: String,
@@ -40,7 +39,6 @@ pub struct Job {
     /// Why the last attempt failed, or why the job is waiting.
     pub error: Option<String>,
     /// The last attempt's entry in the function's history.
-    #[schema(value_type = Option<String>)]
     pub invocation_id: Option<Uuid>,
     pub created_at: DateTime<Utc>,
     pub started_at: Option<DateTime<Utc>>,

@@ -87,14 +87,18 @@ impl Service {
         Ok(Some(release))
     }
 
+    pub async fn version(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Version> {
+        let version = self.records.version(tenant, function.id, number).await?;
+        version.ok_or_else(|| Error::not_found("version", &number.to_string()))
+    }
+
     pub(super) async fn release_version(
         &self,
         tenant: &Tenant,
         function: &FunctionView,
         number: u32,
     ) -> Result<Release> {
-        let version = self.records.version(tenant, function.id, number).await?;
-        let version = version.ok_or_else(|| Error::not_found("version", &number.to_string()))?;
+        let version = self.version(tenant, function, number).await?;
         match version.status {
             VersionStatus::Ready => {}
             VersionStatus::Building => {

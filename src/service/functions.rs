@@ -122,7 +122,9 @@ impl Service {
     /// Makes a stored version the one that runs. Nothing is built.
     pub async fn activate(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<()> {
         let release = self.release_version(tenant, function, number).await?;
-        self.write_function(tenant, function.id, &FunctionChanges::default(), None, Some(release)).await
+        self.write_function(tenant, function.id, &FunctionChanges::default(), None, Some(release)).await?;
+        self.records.dismiss_failure(tenant, function.id).await.ok();
+        Ok(())
     }
 
     pub async fn delete_function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {

@@ -45,6 +45,9 @@ pub struct Limits {
     /// How long a call waits for its turn before it gets 429
     #[arg(long, env = "CONSOLE_MAX_QUEUE_WAIT", default_value = "2m", value_parser = humantime::parse_duration)]
     pub max_queue_wait: Duration,
+    /// The most jobs of one tenant that run at a time; the others wait
+    #[arg(long, env = "CONSOLE_MAX_RUNNING_JOBS", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_running_jobs: u32,
     /// Delete a demo tenant, with all it has, once its login has gone unused for this long, such as 14d
     #[arg(long, env = "CONSOLE_DEMO_TENANT_IDLE", value_parser = humantime::parse_duration)]
     pub demo_tenant_idle: Option<Duration>,

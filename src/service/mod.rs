@@ -2,18 +2,21 @@
 //!
 //! Management reads a tenant's [`Catalog`] from the store. Calls read a copy of it in memory, the `directory`.
 
+mod background;
 mod build;
 mod calls;
 mod catalog;
 mod dependencies;
 mod directory;
 mod functions;
+mod jobs;
 mod limits;
 mod listener;
 mod packages;
 mod reaper;
 pub mod tenants;
 mod triggers;
+mod uploads;
 
 use std::sync::{Arc, Weak};
 
@@ -26,6 +29,7 @@ pub use catalog::Catalog;
 pub use directory::{Callable, Freshness, Resolution};
 pub use functions::{Edit, FunctionDetails};
 pub use limits::Limits;
+pub use uploads::FunctionStatus;
 
 use crate::auth::{Authenticator, Tenant};
 use crate::engine::{Check, Engine};
@@ -69,7 +73,7 @@ impl Service {
 
     /// All background work, until this future is dropped.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.engine.run(self.clone()), self.records.run(), self.reap());
+        tokio::join!(self.engine.run(self.clone()), self.records.run(), self.reap(), self.run_tasks());
     }
 
     /// Refuses new calls, and waits for those that have begun.

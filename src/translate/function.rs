@@ -56,6 +56,7 @@ impl Translator<'_> {
     ) -> Vec<Write> {
         let mut metadata = marks::managed(self.tenant.namespace(), name.as_str(), None);
         marks::ID.set(&mut metadata, Some(self.function_id()));
+        marks::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
         let spec = FunctionSpec {
             function_timeout: Some(DEFAULT_TIMEOUT),
             requests_per_pod: Some(1),

@@ -21,6 +21,8 @@ pub struct Mark(pub &'static str);
 
 pub const FORMAT: Mark = Mark("fission-console/format");
 pub const ID: Mark = Mark("fission-console/id");
+/// In microseconds since 1970. Kubernetes counts whole seconds, which cannot put a list in order.
+pub const MADE_AT: Mark = Mark("fission-console/made-at");
 pub const UPDATED_AT: Mark = Mark("fission-console/updated-at");
 
 // On a Function.
@@ -114,4 +116,9 @@ pub fn created_at(meta: &ObjectMeta) -> DateTime<Utc> {
         .as_ref()
         .and_then(|time| DateTime::from_timestamp(time.0.as_second(), 0))
         .unwrap_or_default()
+}
+
+/// As [`created_at`], but finer.
+pub fn made_at(meta: &ObjectMeta) -> DateTime<Utc> {
+    MADE_AT.parse(meta).and_then(DateTime::from_timestamp_micros).unwrap_or_else(|| created_at(meta))
 }

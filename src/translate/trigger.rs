@@ -115,6 +115,7 @@ impl Translator<'_> {
     fn trigger_meta(&self, name: &ObjectName, function: Option<&str>) -> ObjectMeta {
         let mut meta = marks::managed(self.tenant.namespace(), name.as_str(), function);
         marks::ID.set(&mut meta, Some(self.id("trigger")));
+        marks::MADE_AT.set(&mut meta, Some(self.now.timestamp_micros()));
         meta
     }
 }

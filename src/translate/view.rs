@@ -21,7 +21,7 @@ pub struct FunctionView {
     pub id: Uuid,
     pub name: String,
     pub language: Option<Language>,
-    /// As `/v1` was given it, else empty.
+    /// As `/v1` was given it, else the language's name.
     pub runtime: String,
     pub description: String,
     pub entrypoint: String,
@@ -48,11 +48,12 @@ impl FunctionView {
         let (meta, spec) = (&object.metadata, &object.spec);
         let text = |mark: marks::Mark| mark.get(meta).unwrap_or_default().to_owned();
         let created_at = marks::created_at(meta);
+        let language = marks::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name));
         Self {
             id: id_of(tenant, meta),
             name: name_of(meta),
-            language: marks::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name)),
-            runtime: text(marks::RUNTIME),
+            language,
+            runtime: marks::RUNTIME.get(meta).or(language.map(Language::as_str)).unwrap_or_default().into(),
             description: text(marks::DESCRIPTION),
             entrypoint: marks::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
             handler_style: marks::HANDLER_STYLE.parse(meta).unwrap_or_default(),
@@ -130,7 +131,7 @@ impl RouteView {
             methods: spec.methods.iter().cloned().chain(older_method).collect(),
             enabled: !marks::DISABLED.is_set(meta),
             opens_invoke,
-            created_at: marks::created_at(meta),
+            created_at: marks::made_at(meta),
             object,
         }
     }
@@ -161,7 +162,7 @@ impl TimerView {
             method: if spec.method.is_empty() { "POST".into() } else { spec.method.clone() },
             subpath: marks::SUBPATH.get(meta).unwrap_or(&spec.subpath).into(),
             enabled: !marks::DISABLED.is_set(meta),
-            created_at: marks::created_at(meta),
+            created_at: marks::made_at(meta),
             object,
         }
     }

@@ -1,0 +1,114 @@
+//! `/funcs`: one page with a tenant's functions and triggers, for curl or for a browser.
+
+mod page;
+mod pass;
+
+use actix_web::http::header;
+use actix_web::web::{Json, Path, Payload, Query};
+use actix_web::{HttpRequest, HttpResponse, get, patch};
+use chrono::{TimeDelta, Utc};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use self::{page::Page, pass::Viewer};
+use super::v1::source::{self, SourceFile, SourceQuery};
+use super::v1::trigger_model::{self, TriggerModel};
+use super::v1::{Named, triggers, triggers::TriggerSwitch};
+use super::{State, caller, relay::COOKIE};
+use crate::error::Result;
+use crate::records::v1_namespace;
+
+const TICKET_LIFE: TimeDelta = TimeDelta::minutes(1);
+const COOKIE_LIFE: TimeDelta = TimeDelta::hours(1);
+/// A URL here may hold a token or a ticket, and a page is one tenant's.
+const NO_STORE: (header::HeaderName, &str) = (header::CACHE_CONTROL, "no-store");
+const NO_REFERRER: (header::HeaderName, &str) = (header::REFERRER_POLICY, "no-referrer");
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(enter_overview).service(get_overview).service(get_overview_source).service(patch_overview_trigger);
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Entrance {
+    /// In place of a header.
+    token: Option<String>,
+}
+
+/// Go to a token's overview
+///
+/// The redirect carries a ticket that is good for a minute, and sets a cookie that is good for an hour.
+#[utoipa::path(tag = "overview", params(Entrance), responses((status = 302, description = "To /funcs/{ns}")))]
+#[get("/funcs")]
+async fn enter_overview(site: State, query: Query<Entrance>, request: HttpRequest) -> Result<HttpResponse> {
+    let tenant = match &query.token {
+        Some(token) => site.service.auth.tenant(token).await?,
+        None => caller::authenticate(&request).await?,
+    };
+    let key = site.service.records.signing_key().await?;
+    let [ticket, cookie] = [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &tenant, Utc::now() + life));
+    let public_url = site.settings.public_url.as_ref();
+    let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
+    let secure = if public_url.is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
+    let life = COOKIE_LIFE.num_seconds();
+    Ok(HttpResponse::Found()
+        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", v1_namespace(&tenant))))
+        .insert_header((
+            header::SET_COOKIE,
+            format!("{COOKIE}={cookie}; Path={root}; Max-Age={life}; HttpOnly; SameSite=Lax{secure}"),
+        ))
+        .insert_header(NO_STORE)
+        .insert_header(NO_REFERRER)
+        .finish())
+}
+
+/// A tenant's functions and triggers
+#[utoipa::path(tag = "overview", responses((status = 200, content((String = "text/plain"), (String = "text/html")))))]
+#[get("/funcs/{ns}")]
+async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
+    let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
+    let triggers = trigger_model::all(&request, &tenant, &catalog).await;
+    let page = Page::new(v1_namespace(&tenant), &catalog.functions, &awaited, &triggers);
+    let mut response = HttpResponse::Ok();
+    response.insert_header(NO_STORE).insert_header(NO_REFERRER);
+    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    Ok(if accepted.contains("text/html") {
+        response.insert_header((header::CONTENT_SECURITY_POLICY, page::policy()));
+        response.content_type("text/html; charset=utf-8").body(page.html())
+    } else {
+        response.content_type("text/plain; charset=utf-8").body(page.text())
+    })
+}
+
+/// Read a function's files
+#[utoipa::path(
+    tag = "overview",
+    params(SourceQuery),
+    responses((status = 200, content((Vec<SourceFile> = "application/json"), ("application/zip")))),
+)]
+#[get("/funcs/{ns}/source/{name}")]
+async fn get_overview_source(
+    site: State,
+    Viewer(tenant): Viewer,
+    path: Path<Named>,
+    query: Query<SourceQuery>,
+) -> Result<HttpResponse> {
+    let mut response = source::answer(&site, &tenant, &path.name, &query).await?;
+    response.headers_mut().insert(NO_STORE.0, header::HeaderValue::from_static(NO_STORE.1));
+    Ok(response)
+}
+
+/// Enable or disable a trigger
+#[utoipa::path(tag = "overview", request_body = TriggerSwitch, responses((status = 200, body = TriggerModel)))]
+#[patch("/funcs/{ns}/triggers/{name}")]
+async fn patch_overview_trigger(
+    site: State,
+    Viewer(tenant): Viewer,
+    path: Path<Named>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<TriggerModel>> {
+    site.write_limiter.check(&tenant)?;
+    triggers::switch(&site, &request, &tenant, &path.name, payload).await.map(Json)
+}

@@ -1,0 +1,83 @@
+//! Who may see an overview: the token's owner, or the bearer of a signed pass that a token was exchanged for. A pass
+//! travels as a ticket in the URL or as a cookie, and opens nothing outside `/funcs`.
+
+use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header};
+use aws_lc_rs::hmac;
+use chrono::{DateTime, Utc};
+use futures_util::future::LocalBoxFuture;
+
+use crate::auth::Tenant;
+use crate::error::{Error, Result};
+use crate::http::{caller, relay::COOKIE};
+use crate::service::Service;
+
+pub struct Viewer(pub Tenant);
+
+impl FromRequest for Viewer {
+    type Error = Error;
+    type Future = LocalBoxFuture<'static, Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let request = request.clone();
+        Box::pin(async move { viewer(&request).await.map(Self) })
+    }
+}
+
+/// `<route prefix>.<end>.<signature>`
+pub fn issue(key: &hmac::Key, tenant: &Tenant, end: DateTime<Utc>) -> String {
+    let signature = hmac::sign(key, statement(tenant, end.timestamp()).as_bytes());
+    format!("{}.{}.{}", tenant.prefix(), end.timestamp(), hex::encode(signature))
+}
+
+async fn viewer(request: &HttpRequest) -> Result<Tenant> {
+    if caller::token(request.headers()).is_some() {
+        return caller::authenticate(request).await;
+    }
+    let ticket = request.query_string().split('&').find_map(|pair| pair.strip_prefix("ticket="));
+    let cookies = request.headers().get_all(header::COOKIE).filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+    let cookie =
+        cookies.flat_map(|list| list.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+    for pass in [ticket, cookie].into_iter().flatten() {
+        if let Some(tenant) = bearer_of(&caller::site(request).service, pass).await? {
+            return caller::within_namespace(request, tenant);
+        }
+    }
+    Err(Error::unauthorized("no token, and no ticket or cookie that is still good: open /funcs?token=YOUR-TOKEN"))
+}
+
+async fn bearer_of(service: &Service, pass: &str) -> Result<Option<Tenant>> {
+    let Some(tenant) = service.auth.by_prefix(pass.split('.').next().unwrap_or_default()).await? else {
+        return Ok(None);
+    };
+    Ok(is_good(service.records.signing_key().await?, &tenant, pass, Utc::now()).then_some(tenant))
+}
+
+fn is_good(key: &hmac::Key, tenant: &Tenant, pass: &str, now: DateTime<Utc>) -> bool {
+    let [_, end, signature] = pass.split('.').collect::<Vec<_>>()[..] else { return false };
+    let (Ok(end), Ok(signature)) = (end.parse(), hex::decode(signature)) else { return false };
+    now.timestamp() < end && hmac::verify(key, statement(tenant, end).as_bytes(), &signature).is_ok()
+}
+
+/// Names the owner in full, so that a pass does not open a later tenant with the same prefix.
+fn statement(tenant: &Tenant, end: i64) -> String {
+    format!("{:?} {} {end}", tenant.owner().kind, tenant.owner().hash)
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::TimeDelta;
+
+    use super::*;
+
+    #[test]
+    fn a_pass_is_good_for_one_tenant_until_its_end() {
+        let (key, tenant, now) = (hmac::Key::new(hmac::HMAC_SHA256, b"key"), Tenant::demo("someone"), Utc::now());
+        let end = now + TimeDelta::minutes(1);
+        let pass = issue(&key, &tenant, end);
+        assert!(is_good(&key, &tenant, &pass, now));
+        assert!(!is_good(&key, &tenant, &pass, end));
+        assert!(!is_good(&key, &Tenant::demo("another"), &pass, now));
+        assert!(!is_good(&key, &tenant, &pass.replacen('.', ".9", 1), now));
+        assert!(!is_good(&hmac::Key::new(hmac::HMAC_SHA256, b"other"), &tenant, &pass, now));
+    }
+}

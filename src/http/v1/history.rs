@@ -1,0 +1,70 @@
+//! A function's calls, and what each printed.
+
+use actix_web::get;
+use actix_web::web::{Json, Path, Query};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_actix_web::service_config::ServiceConfig;
+use uuid::Uuid;
+
+use super::{Named, Within, paging::Paging};
+use crate::auth::Tenant;
+use crate::error::{Error, Result, quoted};
+use crate::http::{State, input};
+use crate::records::Invocation;
+
+/// Each may hold 64 KB.
+const LOGS_AT_ONCE: u32 = 100;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(list_invocations).service(get_invocation).service(list_logs);
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Following {
+    /// The id of the newest call seen so far.
+    #[serde(default, deserialize_with = "input::text")]
+    after: Option<String>,
+}
+
+/// List a function's calls, without their logs
+#[utoipa::path(tag = "history", params(Paging), responses((status = 200, body = Vec<Invocation>)))]
+#[get("/functions/{name}/invocations")]
+async fn list_invocations(
+    site: State,
+    tenant: Tenant,
+    path: Path<Named>,
+    paging: Query<Paging>,
+) -> Result<Json<Vec<Invocation>>> {
+    let function = site.service.function(&tenant, &path.name).await?.function;
+    site.service.records.invocations(&tenant, function.id, paging.0.page()).await.map(Json)
+}
+
+/// Read a call, with what it printed and its stack trace
+#[utoipa::path(tag = "history", responses((status = 200, body = Invocation)))]
+#[get("/functions/{name}/invocations/{id}")]
+async fn get_invocation(site: State, tenant: Tenant, path: Path<Within>) -> Result<Json<Invocation>> {
+    let function = site.service.function(&tenant, &path.name).await?.function;
+    let missing = || Error::not_found("invocation", &path.id);
+    let call = path.id.parse().map_err(|_| missing())?;
+    site.service.records.invocation(&tenant, function.id, call).await?.map(Json).ok_or_else(missing)
+}
+
+/// List a function's calls with their logs
+///
+/// The call that ended last comes first, 100 at most. To follow, ask again with the first one's id as `after`.
+#[utoipa::path(tag = "history", params(Paging, Following), responses((status = 200, body = Vec<Invocation>)))]
+#[get("/functions/{name}/logs")]
+async fn list_logs(
+    site: State,
+    tenant: Tenant,
+    path: Path<Named>,
+    paging: Query<Paging>,
+    following: Query<Following>,
+) -> Result<Json<Vec<Invocation>>> {
+    let invalid = |text| Error::invalid(format!("after must be an invocation's id, not {}", quoted(text)));
+    let after = following.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
+    let function = site.service.function(&tenant, &path.name).await?.function;
+    site.service.records.logs(&tenant, function.id, paging.0.page_of_at_most(LOGS_AT_ONCE), after).await.map(Json)
+}

@@ -1,0 +1,75 @@
+//! Background runs.
+
+use actix_web::web::{Json, Path, Payload, Query};
+use actix_web::{HttpRequest, HttpResponse, delete, get, post};
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Named, paging::Paging};
+use crate::auth::Tenant;
+use crate::error::Result;
+use crate::http::{State, body, caller::Writer, input};
+use crate::model::ObjectName;
+use crate::records::Job;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(list_jobs).service(create_job).service(get_job).service(delete_job);
+}
+
+#[derive(Deserialize, ToSchema)]
+struct JobFields {
+    /// By default, the function's with a random ending.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>, max_length = 63)]
+    name: Option<ObjectName>,
+    /// A name or an id.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = String, required, example = "hello")]
+    function: Option<String>,
+    /// Any JSON, up to 256 KB; `{}` by default.
+    event: Option<serde_json::Value>,
+    /// How many more attempts may follow a first one that fails; none by default, 10 at most.
+    #[serde(default, deserialize_with = "input::positive")]
+    retries: Option<u32>,
+}
+
+/// List jobs
+#[utoipa::path(tag = "jobs", params(Paging), responses((status = 200, body = Vec<Job>)))]
+#[get("/jobs")]
+async fn list_jobs(site: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
+    site.service.records.jobs(&tenant, paging.0.page()).await.map(Json)
+}
+
+/// Run a function in the background
+///
+/// An accepted job survives a crash, and runs at least once.
+#[utoipa::path(tag = "jobs", request_body = JobFields, responses((status = 201, body = Job)))]
+#[post("/jobs")]
+async fn create_job(
+    site: State,
+    Writer(tenant): Writer,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    let JobFields { name, function, event, retries } = body::json(&request, payload).await?;
+    let function = input::required("function", function)?;
+    let event = event.map_or("{}".into(), |event| event.to_string());
+    let job = site.service.create_job(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
+    Ok(HttpResponse::Created().json(job))
+}
+
+/// Read a job
+#[utoipa::path(tag = "jobs", responses((status = 200, body = Job)))]
+#[get("/jobs/{name}")]
+async fn get_job(site: State, tenant: Tenant, path: Path<Named>) -> Result<Json<Job>> {
+    site.service.records.job(&tenant, &path.name).await.map(Json)
+}
+
+/// Delete a job, and cancel it if it has not finished
+#[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
+#[delete("/jobs/{name}")]
+async fn delete_job(site: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
+    site.service.records.delete_job(&tenant, &path.name).await?;
+    Ok(HttpResponse::NoContent().finish())
+}

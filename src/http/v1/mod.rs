@@ -1,0 +1,50 @@
+//! The `/v1` API: a second door to the same functions. Its tree stands under `/v1/namespaces/{ns}`, and for the
+//! token's own namespace under `/v1` too.
+
+pub mod functions;
+mod history;
+mod jobs;
+mod open_call;
+mod paging;
+pub mod source;
+pub mod trigger_model;
+pub(super) mod triggers;
+pub mod versions;
+
+use serde::Deserialize;
+use utoipa_actix_web::{scope, service_config::ServiceConfig};
+
+pub(super) use open_call::call_by_id;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config.service(scope("/v1/namespaces/{ns}").configure(tree)).service(scope("/v1").configure(tree));
+}
+
+/// The routes that the console API has too.
+pub(super) fn shared_routes(config: &mut ServiceConfig) {
+    config.configure(history::routes).configure(versions::routes).service(source::get_source);
+}
+
+fn tree(config: &mut ServiceConfig) {
+    config
+        .configure(functions::routes)
+        .configure(shared_routes)
+        .service(versions::upload)
+        .service(versions::add_version)
+        .configure(triggers::routes)
+        .configure(jobs::routes);
+}
+
+/// A path's `{name}`, which may also be an id. Read by its name, since `{ns}` may stand before it.
+#[derive(Deserialize)]
+pub(super) struct Named {
+    pub name: String,
+}
+
+/// A path to something that belongs to a function.
+#[derive(Deserialize)]
+struct Within {
+    name: String,
+    #[serde(alias = "version")]
+    id: String,
+}

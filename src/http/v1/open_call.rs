@@ -1,0 +1,25 @@
+//! `/invoke/{function id}`: a call with no token, to a function whose owner has opened it.
+
+use actix_web::{HttpRequest, HttpResponse, web::Payload};
+
+use crate::error::{Code, Error, Result};
+use crate::http::{caller, direct};
+use crate::model::Captures;
+use crate::service::Freshness;
+use crate::translate::prefix_of;
+
+pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
+    let missing = || Error::new(Code::NotFound, "function not found, or it has no enabled HTTP trigger");
+    let service = &caller::site(&request).service;
+    let path = request.uri().path().strip_prefix("/invoke/").unwrap_or_default();
+    let (id, below) = path.split_once('/').unwrap_or((path, ""));
+    let id = id.parse().map_err(|_| missing())?;
+    let owner = service.auth.by_prefix(&prefix_of(id)).await?.ok_or_else(missing)?;
+    for freshness in [Freshness::Cached, Freshness::Recent] {
+        if let Some(function) = service.callable_by_id(&owner, id, freshness).await?.filter(|function| function.open) {
+            let captures = Captures { params: Vec::new(), below: format!("/{below}") };
+            return direct::call(&request, payload, &function, captures, direct::Audience::Public).await;
+        }
+    }
+    Err(missing())
+}

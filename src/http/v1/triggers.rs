@@ -1,0 +1,208 @@
+//! HTTP and cron triggers, as one list.
+
+use actix_web::web::{Json, Path, Payload, Query};
+use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post};
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::trigger_model::{TriggerModel, TriggerType, all, find};
+use super::{Named, Within, paging::Paging};
+use crate::auth::Tenant;
+use crate::error::{Error, Result};
+use crate::http::{Site, State, body, caller::Writer, input};
+use crate::model::{ObjectName, Schedule};
+use crate::translate::TimerChanges;
+
+pub(super) fn routes(config: &mut ServiceConfig) {
+    config
+        .service(list_triggers)
+        .service(create_trigger)
+        .service(get_trigger)
+        .service(patch_trigger)
+        .service(delete_trigger)
+        .service(list_function_triggers)
+        .service(create_function_trigger)
+        .service(delete_function_trigger);
+}
+
+#[derive(Deserialize, ToSchema)]
+struct TriggerFields {
+    /// By default, the function's with the type and a random ending.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>, max_length = 63)]
+    name: Option<ObjectName>,
+    #[serde(default, rename = "type", deserialize_with = "input::text")]
+    #[schema(value_type = TriggerType, required)]
+    kind: Option<TriggerType>,
+    /// A name or an id. Required unless the path has it.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(example = "hello")]
+    function: Option<String>,
+    /// For `cron`, written as a time trigger's is.
+    #[serde(default, deserialize_with = "input::text")]
+    #[schema(value_type = Option<String>)]
+    schedule: Option<Schedule>,
+    #[serde(default, deserialize_with = "input::flag")]
+    enabled: Option<bool>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub(in crate::http) struct TriggerSwitch {
+    #[serde(default, deserialize_with = "input::flag")]
+    #[schema(value_type = bool, required)]
+    enabled: Option<bool>,
+}
+
+/// List triggers
+#[utoipa::path(tag = "v1 triggers", params(Paging), responses((status = 200, body = Vec<TriggerModel>)))]
+#[get("/triggers")]
+async fn list_triggers(
+    site: State,
+    tenant: Tenant,
+    paging: Query<Paging>,
+    request: HttpRequest,
+) -> Result<Json<Vec<TriggerModel>>> {
+    let catalog = site.service.catalog(&tenant).await?;
+    paging.cut(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
+}
+
+/// List a function's triggers
+#[utoipa::path(tag = "v1 triggers", params(Paging), responses((status = 200, body = Vec<TriggerModel>)))]
+#[get("/functions/{name}/triggers")]
+async fn list_function_triggers(
+    site: State,
+    tenant: Tenant,
+    path: Path<Named>,
+    paging: Query<Paging>,
+    request: HttpRequest,
+) -> Result<Json<Vec<TriggerModel>>> {
+    let catalog = site.service.catalog(&tenant).await?;
+    let function = catalog.function(&path.name)?;
+    let mut triggers = all(&request, &tenant, &catalog).await;
+    triggers.retain(|trigger| trigger.function == function.name);
+    paging.cut(triggers, TriggerModel::key).map(Json)
+}
+
+/// Create a trigger
+///
+/// An enabled `http` trigger lets anyone call the function at `/invoke/{function id}`, with no token.
+#[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)))]
+#[post("/triggers")]
+async fn create_trigger(
+    site: State,
+    Writer(tenant): Writer,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    create(&site, &request, &tenant, body::json(&request, payload).await?).await
+}
+
+/// Create a trigger for a function
+#[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)))]
+#[post("/functions/{name}/triggers")]
+async fn create_function_trigger(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Named>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    let fields = TriggerFields { function: Some(path.name.clone()), ..body::json(&request, payload).await? };
+    create(&site, &request, &tenant, fields).await
+}
+
+/// Read a trigger
+#[utoipa::path(tag = "v1 triggers", responses((status = 200, body = TriggerModel)))]
+#[get("/triggers/{name}")]
+async fn get_trigger(tenant: Tenant, path: Path<Named>, request: HttpRequest) -> Result<Json<TriggerModel>> {
+    find(&request, &tenant, &path.name).await.map(Json)
+}
+
+/// Enable or disable a trigger
+#[utoipa::path(tag = "v1 triggers", request_body = TriggerSwitch, responses((status = 200, body = TriggerModel)))]
+#[patch("/triggers/{name}")]
+async fn patch_trigger(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Named>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<Json<TriggerModel>> {
+    switch(&site, &request, &tenant, &path.name, payload).await.map(Json)
+}
+
+/// Delete a trigger
+#[utoipa::path(tag = "v1 triggers", responses((status = 204, description = "Deleted")))]
+#[delete("/triggers/{name}")]
+async fn delete_trigger(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Named>,
+    request: HttpRequest,
+) -> Result<HttpResponse> {
+    remove(&site, &tenant, find(&request, &tenant, &path.name).await?).await
+}
+
+/// Delete one of a function's triggers
+#[utoipa::path(tag = "v1 triggers", responses((status = 204, description = "Deleted")))]
+#[delete("/functions/{name}/triggers/{id}")]
+async fn delete_function_trigger(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Within>,
+    request: HttpRequest,
+) -> Result<HttpResponse> {
+    let function = site.service.function(&tenant, &path.name).await?.function;
+    let trigger = find(&request, &tenant, &path.id).await?;
+    if trigger.function != function.name {
+        return Err(Error::not_found("trigger", &path.id));
+    }
+    remove(&site, &tenant, trigger).await
+}
+
+async fn create(site: &Site, request: &HttpRequest, tenant: &Tenant, fields: TriggerFields) -> Result<HttpResponse> {
+    let TriggerFields { name, kind, function, schedule, enabled } = fields;
+    let kind = input::required("type", kind)?;
+    let function = site.service.function(tenant, &input::required("function", function)?).await?.function.name;
+    let name = name.unwrap_or_else(|| ObjectName::random(&format!("{function}-{kind}")));
+    match (kind, schedule) {
+        (TriggerType::Http, Some(_)) => return Err(Error::invalid("only a cron trigger takes a schedule")),
+        (TriggerType::Http, None) => {
+            site.service.create_invoke_trigger(tenant, &name, &function, enabled.unwrap_or(true)).await?;
+        }
+        (TriggerType::Cron, schedule) => {
+            let cron = Some(input::required("schedule", schedule)?);
+            let changes = TimerChanges { function: Some(function), cron, enabled, ..TimerChanges::default() };
+            site.service.create_timer(tenant, &name, changes).await?;
+        }
+    }
+    Ok(HttpResponse::Created().json(find(request, tenant, name.as_str()).await?))
+}
+
+pub(in crate::http) async fn switch(
+    site: &Site,
+    request: &HttpRequest,
+    tenant: &Tenant,
+    key: &str,
+    payload: Payload,
+) -> Result<TriggerModel> {
+    let enabled = input::required("enabled", body::json::<TriggerSwitch>(request, payload).await?.enabled)?;
+    let trigger = find(request, tenant, key).await?;
+    match trigger.kind {
+        TriggerType::Http => drop(site.service.enable_route(tenant, &trigger.name, enabled).await?),
+        TriggerType::Cron => {
+            let changes = TimerChanges { enabled: Some(enabled), ..TimerChanges::default() };
+            site.service.update_timer(tenant, &trigger.name, changes).await?;
+        }
+    }
+    Ok(TriggerModel { enabled, ..trigger })
+}
+
+async fn remove(site: &Site, tenant: &Tenant, trigger: TriggerModel) -> Result<HttpResponse> {
+    match trigger.kind {
+        TriggerType::Http => site.service.delete_route(tenant, &trigger.name).await?,
+        TriggerType::Cron => site.service.delete_timer(tenant, &trigger.name).await?,
+    }
+    Ok(HttpResponse::NoContent().finish())
+}

@@ -1,0 +1,37 @@
+//! A language as `/v1` names it.
+
+use std::str::FromStr;
+
+use super::Language;
+use crate::error::{Error, quoted};
+
+/// Each stands for whichever version of its language the engine has.
+const VERSIONED: [Runtime; 3] =
+    [Runtime("python3.11", Language::Python), Runtime("nodejs20", Language::Nodejs), Runtime("go1.23", Language::Go)];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Runtime(&'static str, Language);
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        self.0
+    }
+
+    pub fn language(self) -> Language {
+        self.1
+    }
+}
+
+impl FromStr for Runtime {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let versioned = VERSIONED.into_iter().find(|runtime| runtime.0.eq_ignore_ascii_case(text));
+        versioned.or_else(|| text.parse().ok().map(|language: Language| Self(language.as_str(), language))).ok_or_else(
+            || {
+                let known = [&VERSIONED.map(Self::name)[..], &Language::ALL.map(Language::as_str)].concat().join(", ");
+                Error::invalid(format!("unsupported runtime {}: use one of {known}", quoted(text)))
+            },
+        )
+    }
+}

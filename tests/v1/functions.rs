@@ -1,0 +1,142 @@
+//! The function model, its addresses, and who may reach it.
+
+use super::*;
+
+#[tokio::test]
+async fn a_function_is_declared_filled_changed_and_deleted() {
+    let user = shared().await.user();
+    let created = declare(&user, "hello").await;
+    let defaults = json!({"name": "hello", "description": "", "runtime": "python3.11", "entrypoint": "handler.handle",
+        "memory_mb": 256, "timeout_sec": 30, "env_vars": {}, "active_version": null, "status": "pending"});
+    assert_has(&created, defaults);
+    user.post("/v1/functions/hello/invoke").await.expect_error(409, "no code");
+    user.post("/v1/functions").json(json!({"name": "hello", "runtime": "python"})).await.expect_error(409, "exists");
+
+    let code = "import os\ndef handle(event, context): return os.environ.get('WORD', 'unset') + event.get('end', '')";
+    let queued = upload(&user, "hello", &[("handler.py", code)]).await;
+    assert_has(&queued, json!({"message": "build queued", "phase": "Pending", "version": "1"}));
+    let key = queued["s3_key"].as_str().unwrap();
+    assert!(key.starts_with(&format!("contexts/{}/hello/", sless(&user))) && key.ends_with(".tar.gz"), "{key}");
+    let mut model = settled(&user, "hello").await;
+    assert_has(&model, json!({"status": "active", "active_version": "1", "id": created["id"]}));
+    assert_eq!(user.output("hello").await, "unset");
+
+    // Tools send back the whole model that they read.
+    (model["env_vars"], model["description"]) = (json!({"WORD": "s3cret"}), json!("Привет"));
+    let by_id = format!("/v1/namespaces/{}/functions/{}", sless(&user), created["id"].as_str().unwrap());
+    let changed = user.put(&by_id).json(model).await.expect(200).json();
+    assert_has(&changed, json!({"env_vars": {"WORD": "s3cret"}, "description": "Привет", "active_version": "1"}));
+    let answer = user.post(&format!("{by_id}/invoke")).json(json!({"end": "!"})).await.expect(200);
+    assert_has(&answer.json(), json!({"status": 200, "response_raw": "s3cret!", "id": answer.header("x-request-id")}));
+    assert!(!user.read("functions").await.to_string().contains("s3cret"));
+
+    assert_eq!(user.delete(&by_id).await.expect(204).text(), "");
+    user.get("functions/hello").await.expect_error(404, "hello");
+    assert_eq!(user.usage().await, [0; 4]);
+}
+
+#[tokio::test]
+async fn both_apis_see_the_same_functions_newest_first() {
+    let user = shared().await.user();
+    user.create("b-console", Python, "def main(): return 'from the console'").await;
+    declare(&user, "c-v1").await;
+    declare(&user, "a-v1").await;
+    assert_eq!(column(&user, "/v1/functions", "name").await, ["a-v1", "c-v1", "b-console"]);
+    assert_eq!(column(&user, "/v1/functions?limit=1&before=a-v1", "name").await, ["c-v1"]);
+    assert_has(&user.read("/v1/functions/b-console").await, json!({"status": "active", "active_version": "1"}));
+    assert_has(&user.read("functions/a-v1").await, json!({"name": "a-v1", "code": ""}));
+    let answer = user.post("/v1/functions/b-console/invoke").await.expect(200).json();
+    assert_eq!(answer["response_raw"], "from the console");
+}
+
+#[tokio::test]
+async fn node_and_go_handlers_take_the_event() {
+    let node = "exports.handle = async (event, context) => ({ sum: event.a + 1 });";
+    let go = "package main\nfunc Handle(event map[string]any) (any, error) {\n\treturn map[string]any{\"sum\": event[\"a\"].(float64) + 1}, nil\n}";
+    for (language, runtime, file, code) in [(Node, "nodejs20", "handler.js", node), (Go, "go1.23", "handler.go", go)] {
+        if !offered(language) {
+            continue;
+        }
+        let user = shared().await.user();
+        user.post("/v1/functions").json(json!({"name": "sum", "runtime": runtime})).await.expect(201);
+        upload(&user, "sum", &[(file, code)]).await;
+        assert_has(&settled(&user, "sum").await, json!({"status": "active", "runtime": runtime}));
+        let answer = user.invoke("sum", json!({"a": 1})).await;
+        assert_eq!(answer["response_raw"].as_str().unwrap().trim(), r#"{"sum":2}"#, "{language}");
+    }
+}
+
+#[tokio::test]
+async fn bad_fields_are_named_and_nothing_is_made() {
+    let user = shared().await.user();
+    for (field, value, named) in [
+        ("name", json!("Bad_Name"), "name"),
+        ("name", json!(null), "name"),
+        ("runtime", json!("cobol85"), "runtime"),
+        ("runtime", json!(null), "runtime"),
+        ("memory_mb", json!(1), "memory_mb"),
+        ("timeout_sec", json!(-1), "timeout"),
+        ("timeout_sec", json!(100_000), "timeout"),
+        ("env_vars", json!({"1A": "x"}), "1A"),
+        ("entrypoint", json!("../x.y"), "entrypoint"),
+    ] {
+        let mut fields = json!({"name": "hello", "runtime": "python3.11"});
+        fields[field] = value;
+        user.post("/v1/functions").json(fields).await.expect_error(400, named);
+    }
+    assert_eq!(user.read("/v1/functions").await, json!([]));
+    user.get("/v1/functions?limit=none").await.expect_error(400, "limit");
+    user.patch("/v1/functions").await.expect_error(405, "PATCH");
+    declare(&user, "hello").await;
+    user.put("/v1/functions/hello").json(json!({"name": "other"})).await.expect_error(400, "name");
+}
+
+#[tokio::test]
+async fn every_route_refuses_everyone_but_the_owner() {
+    let server = shared().await;
+    let (owner, stranger) = (server.user(), server.user());
+    let id = deploy(&owner, "mine", ECHO).await["id"].as_str().unwrap().to_owned();
+    let call = owner.post("/v1/functions/mine/invoke").await.json()["id"].as_str().unwrap().to_owned();
+    owner.post("/v1/triggers").json(json!({"name": "door", "type": "http", "function": id})).await.expect(201);
+    start_job(&owner, json!({"name": "chore", "function": id})).await;
+
+    let routes = format!(
+        "GET functions/{id}, PUT functions/{id}, DELETE functions/{id}, POST functions/{id}/upload, \
+         GET functions/{id}/source, GET functions/{id}/versions, POST functions/{id}/versions, \
+         GET functions/{id}/versions/1, POST functions/{id}/versions/1/activate, POST functions/{id}/invoke, \
+         GET functions/{id}/invocations, GET functions/{id}/invocations/{call}, GET functions/{id}/logs, \
+         GET functions/{id}/triggers, POST functions/{id}/triggers, DELETE functions/{id}/triggers/door, \
+         GET triggers/door, PATCH triggers/door, DELETE triggers/door, GET jobs/chore, DELETE jobs/chore, \
+         POST triggers, POST jobs, GET functions, POST functions, GET triggers, GET jobs"
+    );
+    for (method, path) in routes.split(", ").map(|route| route.split_once(' ').unwrap()) {
+        let send = |client: &Client, base: &str| {
+            let request = client.request(method, &format!("{base}/{path}"));
+            match (method, path.rsplit('/').next().unwrap()) {
+                ("POST", "upload" | "versions") => request.form(form(&[], "code", zip(&[("handler.py", ECHO)]))),
+                ("GET" | "DELETE", _) => request,
+                _ => request.json(json!({"type": "http", "function": id, "enabled": false})),
+            }
+        };
+        let owners = format!("/v1/namespaces/{}", sless(&owner));
+        for base in ["/v1", &owners] {
+            send(&server.anonymous(), base).await.expect_error(401, "token");
+            send(&server.login("eyJ.bad.token"), base).await.expect(401);
+        }
+        send(&stranger, &owners).await.expect_error(403, "namespace");
+        match (method, path) {
+            ("GET", "functions" | "triggers" | "jobs") => assert_eq!(send(&stranger, "/v1").await.json(), json!([])),
+            ("POST", "functions") => {}
+            _ => drop(send(&stranger, "/v1").await.expect_error(404, "not found")),
+        }
+    }
+    for path in ["invocations", &format!("invocations/{call}"), "logs", "versions", "source"] {
+        let path = format!("functions/mine/{path}");
+        server.anonymous().get(&path).await.expect(401);
+        stranger.get(&path).await.expect_error(404, "mine");
+        owner.get(&path).await.expect(200);
+    }
+    stranger.post("functions/mine/versions/1/activate").await.expect_error(404, "mine");
+    stranger.get("/v1/namespaces/sless-0000000000000000/functions").await.expect_error(403, "namespace");
+    assert_eq!(column(&owner, &format!("/v1/namespaces/{}/triggers", owner.namespace()), "enabled").await, [true]);
+}

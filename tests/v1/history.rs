@@ -1,0 +1,72 @@
+//! Each call's entry and its logs.
+
+use super::*;
+
+const TALKER: &str = "def main(event):
+    print('saw', event.get('say'), '\\0')
+    if event.get('fail'): raise ValueError('as asked')
+    return 'done'";
+
+#[tokio::test]
+async fn each_call_has_its_own_logs_and_a_failure_its_trace() {
+    let user = shared().await.user();
+    user.create("talker", Python, TALKER).await;
+    let direct = user.call("talker").await.expect(200);
+    let failed = user.post("/v1/functions/talker/invoke").json(json!({"say": "boom", "fail": true})).await.json();
+
+    let calls = user.read("/v1/functions/talker/invocations").await;
+    assert_has(&calls[0], json!({"id": failed["id"], "status": 500, "source": "invoke", "version": "1"}));
+    assert_has(
+        &calls[1],
+        json!({"id": direct.header("x-request-id"), "status": 200, "source": "http", "cold_start": true, "error": null}),
+    );
+    assert!(calls[0]["error"].as_str().unwrap().contains("as asked") && calls[0].get("logs").is_none());
+    assert!(calls[1]["duration_ms"].as_f64().unwrap() > 0.0);
+    assert!(instant(&calls[0]["started_at"]) >= instant(&calls[1]["started_at"]));
+
+    let entry = user.read(&format!("/v1/functions/talker/invocations/{}", failed["id"].as_str().unwrap())).await;
+    let logs = entry["logs"].as_str().unwrap();
+    assert!(logs.contains("saw boom") && logs.contains("line 3") && !logs.contains("saw None"), "{logs}");
+    for missing in ["nonsense", "00000000-0000-7000-8000-000000000000"] {
+        user.get(&format!("functions/talker/invocations/{missing}")).await.expect_error(404, "invocation");
+    }
+}
+
+#[tokio::test]
+async fn logs_are_paged_and_followed() {
+    let user = shared().await.user();
+    user.create("talker", Python, TALKER).await;
+    let mut ids = Vec::new();
+    for say in 0..4 {
+        let answer = user.post("/v1/functions/talker/invoke").json(json!({"say": say})).await.json();
+        ids.push(answer["id"].as_str().unwrap().to_owned());
+    }
+    for (query, expected) in [
+        ("logs?limit=2".to_owned(), [3, 2]),
+        (format!("logs?limit=2&after={}", ids[0]), [2, 1]),
+        (format!("logs?before={}", ids[2]), [1, 0]),
+        (format!("invocations?limit=2&before={}", ids[3]), [2, 1]),
+    ] {
+        assert_eq!(
+            column(&user, &format!("functions/talker/{query}"), "id").await,
+            expected.map(|call| &*ids[call]),
+            "{query}"
+        );
+    }
+    assert!(user.read("functions/talker/logs").await[0]["logs"].as_str().unwrap().starts_with("saw 3"));
+    assert_eq!(user.read(&format!("functions/talker/logs?after={}", ids[3])).await, json!([]));
+    user.get("functions/talker/invocations?before=yesterday").await.expect_error(400, "before");
+}
+
+#[tokio::test]
+async fn a_new_function_of_an_old_name_starts_with_nothing() {
+    let user = shared().await.user();
+    deploy(&user, "app", ECHO).await;
+    start_job(&user, json!({"name": "chore", "function": "app"})).await;
+    finished(&user, "chore").await;
+    user.delete("functions/app").await.expect(200);
+    declare(&user, "app").await;
+    for path in ["functions/app/invocations", "functions/app/versions", "jobs"] {
+        assert_eq!(user.read(&format!("/v1/{path}")).await, json!([]), "{path}");
+    }
+}
