@@ -9,7 +9,9 @@ use crate::code::entrypoint::default_entrypoint;
 use crate::engine::Write;
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::{EnvVars, FunctionName, Language, Resource};
-use crate::translate::{FunctionChanges, FunctionView, Release, RouteChanges, RouteView, Translator, WorkerConfig};
+use crate::translate::{
+    DEFAULT_TIMEOUT, FunctionChanges, FunctionView, Release, RouteChanges, RouteView, Translator, WorkerConfig,
+};
 
 /// What one request sets, of all that a function has.
 #[derive(Clone, Default)]
@@ -48,6 +50,7 @@ impl Service {
         self.limits.check_changes(&changes)?;
         self.engine.runtime_version(language)?;
         changes.language = Some(language);
+        changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
         let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();
         let upload = match source {
             Some(source) => Some(Upload::arrange(language, entrypoint, source).await?),

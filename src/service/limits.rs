@@ -70,6 +70,11 @@ impl Limits {
         code::Limits { packed: self.max_upload, unpacked: self.max_upload_unpacked, entries: self.max_archive_entries }
     }
 
+    /// An API's default timeout, lowered where the operator allows less.
+    pub fn default_timeout(&self, usual: u32) -> u32 {
+        usual.min(self.max_timeout)
+    }
+
     pub(super) fn check_changes(&self, changes: &FunctionChanges) -> Result<()> {
         within("timeout", changes.timeout, 1..=self.max_timeout, "seconds")?;
         within("memory_mb", changes.memory_mb, MIN_MEMORY_MB..=self.max_memory_mb, "MB")?;

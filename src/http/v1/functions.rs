@@ -132,7 +132,7 @@ async fn create_function(
     let name = input::required("name", fields.name.take())?;
     let language = input::required("runtime", fields.runtime)?.language();
     fields.entrypoint.get_or_insert_with(|| if language == Language::Go { "Handle" } else { "handler.handle" }.into());
-    fields.timeout_sec.get_or_insert(DEFAULT_TIMEOUT);
+    fields.timeout_sec.get_or_insert(site.service.limits.default_timeout(DEFAULT_TIMEOUT));
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
     let function = site.service.create_function(&tenant, &name, language, edit).await?.function;
