@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::pack::Packer;
 use super::unzip::{Links, Member, Zip};
-use super::{Blob, bad_archive, names};
+use super::{Blob, bad_archive, bad_entry, names};
 use crate::error::{Code, Error, Result, quoted};
+use crate::model::Language;
 
 /// The most that [`Bundle::read`] takes into memory.
 const READ_LIMIT: u64 = 256 << 20;
@@ -60,7 +61,10 @@ impl Bundle {
         }
         let mut packer = Packer::new(limits.unpacked);
         for (name, member) in names.iter().zip(members) {
-            packer.add(name, member.executable, member.size, zip.contents(name, member, u64::MAX)?)?;
+            match source_from_utf16(&mut zip, name, member)? {
+                Some(text) => packer.add(name, member.executable, text.len() as u64, text.as_bytes())?,
+                None => packer.add(name, member.executable, member.size, zip.contents(name, member, u64::MAX)?)?,
+            }
         }
         packer.finish()
     }
@@ -190,6 +194,24 @@ impl Bundle {
         }
         packer.finish()
     }
+}
+
+/// Windows PowerShell's `>` saves UTF-16, which no interpreter reads, and which PHP would serve as a page.
+fn source_from_utf16(zip: &mut Zip, name: &str, member: Member) -> Result<Option<String>> {
+    const LARGEST: u64 = 4 << 20;
+    if Language::of_file(name).is_none() || member.size > LARGEST {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    zip.contents(name, member, u64::MAX)?.take(2).read_to_end(&mut bytes)?;
+    let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) else { return Ok(None) };
+    bytes.clear();
+    zip.contents(name, member, member.size)?.read_to_end(&mut bytes)?;
+    let (text, damaged) = encoding.decode_with_bom_removal(&bytes);
+    if damaged {
+        return Err(bad_entry(name, "begins as UTF-16 text and is not: save it as UTF-8"));
+    }
+    Ok(Some(text.into_owned()))
 }
 
 struct File<'a> {

@@ -90,7 +90,7 @@ fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
 fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
     /// Each group captures a declared name, or a list of them.
     fn pattern(source: &str) -> Regex {
-        let source = format!("(?m-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));
+        let source = format!("(?Rm-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));
         Regex::new(&source).expect("the patterns are fixed")
     }
     static NODE: LazyLock<Regex> = LazyLock::new(|| {

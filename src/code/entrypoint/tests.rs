@@ -30,6 +30,7 @@ fn inline_code_is_named_after_the_module() {
         (Go, "app_test.Serve", "", "main.go#Serve"),
         (Php, "", "\u{feff}<?php function Handler($context) {}", "main.php#handler"),
         (Php, "", "<?php\n// function handler()\nclass A { public function handler() {} }", "main.php#"),
+        (Php, "", "<?php\r// from an old Mac\rfunction handler() {}", "main.php#handler"),
         (Php, "run", "", "main.php#run"),
         (Php, "x::run", "", "x.php#run"),
         (Php, r"a.php::App\run", "", r"a.php#App\run"),
