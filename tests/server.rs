@@ -24,9 +24,12 @@ fn files_holding(folder: &Path, text: &str) -> Vec<String> {
 async fn probes_answer_without_a_token() {
     let nobody = shared().await.anonymous();
     nobody.get("/health").await.expect(200);
+    assert!(nobody.request("HEAD", "/health").await.expect(200).bytes.is_empty());
     nobody.get("/ready").await.expect(200);
     let status = nobody.read("/status").await;
-    assert!(["local", "fission"].map(Value::from).contains(&status["engine"]), "{status}");
+    let checks = status["checks"].as_array().unwrap();
+    assert!(checks.iter().any(|check| check["name"] == "database" && check["ok"] == true), "{status}");
+    assert_eq!(status["ok"], checks.iter().all(|check| check["ok"] == true));
 }
 
 #[tokio::test]
@@ -154,6 +157,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("--rate-limit", "-1", "--rate-limit"),
         ("--max-body", "plenty", "--max-body"),
         ("--max-timeout", "0", "--max-timeout"),
+        ("--max-memory-mb", "128", "--default-memory-mb"),
         ("--database-url", "mysql://localhost/db", "--database-url"),
         ("--demo-logins", "false", "--demo-logins"),
     ] {
@@ -235,11 +239,13 @@ async fn the_rate_limit_holds_back_one_tenants_writes_and_nothing_else() {
 #[tokio::test]
 async fn the_body_and_timeout_limits_are_settings() {
     needs!(OwnServer);
-    let server = Server::builder().flag("--max-body", "1024").flag("--max-timeout", "30").start().await;
+    let server = Server::builder().flag("--max-body", "1024").flag("--max-timeout", "25").start().await;
     let user = server.user();
     user.create("hello", Python, HELLO).await;
-    assert_eq!(user.read("functions/hello").await["timeout"], 30, "the default stays within the limit");
-    user.put("functions/hello/timeout").json(json!({"timeout": 31})).await.expect_error(400, "30");
+    assert_eq!(user.read("functions/hello").await["timeout"], 25, "the default stays within the limit");
+    let empty = user.post("/v1/functions").json(json!({"name": "empty", "runtime": "python"})).await.expect(201);
+    assert_eq!(empty.json()["timeout_sec"], 25);
+    user.put("functions/hello/timeout").json(json!({"timeout": 26})).await.expect_error(400, "25");
     user.post("functions/hello/invoke").body(vec![b' '; 1024]).await.expect(200);
     user.post("functions/hello/invoke").body(vec![b' '; 1025]).await.expect_error(413, "1 KB");
 }

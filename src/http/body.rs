@@ -38,13 +38,11 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
 pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) -> Result<T> {
     let body = bytes(request, payload, JSON_LIMIT).await?;
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-    if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
-        return Err(Error::invalid("the body is UTF-16; send JSON as UTF-8"));
-    }
     match serde_json::from_slice(text) {
         Ok(Value::Object(object)) => fields(object),
         Ok(_) => Err(Error::invalid("the body must be a JSON object")),
         Err(_) if text.trim_ascii().is_empty() => Err(Error::invalid("the body is empty; send a JSON object")),
+        Err(_) if str::from_utf8(text).is_err() => Err(Error::invalid("the body is not UTF-8; send JSON as UTF-8")),
         Err(error) => Err(Error::invalid(format!("the body is not valid JSON: {error}"))),
     }
 }

@@ -12,12 +12,16 @@ use crate::error::{Code, Error};
 use crate::metrics::METRICS;
 use crate::model::Method;
 
-pub async fn pass(request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
+pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
     let started = Instant::now();
-    let settings = &caller::site(request.request()).settings;
     let call = ["/fn", "/invoke"]
         .into_iter()
         .find(|root| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/')));
+    // Uptime monitors ask with HEAD. The connection remembers that, and sends no body.
+    if call.is_none() && request.method() == "HEAD" {
+        request.head_mut().method = actix_web::http::Method::GET;
+    }
+    let settings = &caller::site(request.request()).settings;
     let origin = cors::allowed_origin(
         request.request(),
         if call.is_some() { &settings.fn_cors_origins } else { &settings.cors_origins },

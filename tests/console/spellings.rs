@@ -83,3 +83,24 @@ async fn names_in_the_code_need_not_be_ascii() {
     user.create_with("hello", Python, &named(Python, "привет", "ok"), json!({"entrypoint": "main.привет"})).await;
     assert_eq!(user.output("hello").await, "ok");
 }
+
+#[tokio::test]
+async fn zipped_source_that_powershell_saved_as_utf16_runs() {
+    let user = shared().await.user();
+    for language in languages() {
+        let text = format!("\u{feff}{}", says_in(language, "привет"));
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let archive = zip(&[(&format!("main.{}", language.extension()), utf16)]);
+        user.upload(language.name(), language, &archive, &[]).await.expect(201);
+        assert_eq!(user.output(language.name()).await, "привет", "{language}");
+    }
+    user.upload("cut", Python, &zip(&[("main.py", b"\xff\xfed\0e")]), &[]).await.expect_error(400, "UTF-16");
+}
+
+#[tokio::test]
+async fn json_in_another_encoding_is_refused_as_such() {
+    let user = shared().await.user();
+    for body in [&b"\xff\xfe{\0}\0"[..], b"{\"code\": \"# \xef\xf0\xe8\xe2\xe5\xf2\"}"] {
+        user.post("functions").body(body).await.expect_error(400, "UTF-8");
+    }
+}

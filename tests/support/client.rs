@@ -138,7 +138,7 @@ pub struct Request {
 
 impl Request {
     pub fn header(self, name: &str, value: &str) -> Self {
-        Self { builder: self.builder.header(name, value), ..self }
+        Self { builder: self.builder.header(name, value.as_bytes()), ..self }
     }
 
     pub fn json(self, body: Value) -> Self {

@@ -4,8 +4,8 @@
 mod archive;
 mod client;
 pub mod fission;
-pub mod kubernetes;
 mod inspect;
+pub mod kubernetes;
 mod needs;
 mod postgres;
 mod process;
