@@ -6,6 +6,8 @@ export RUST_TEST_THREADS ?= 12
 # Outside CI, a tool that cannot be installed only leaves out what needs it.
 TOLERATE := $(if $(filter true,$(CI)),,|| true)
 
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fission-console/tools/bin
+
 .PHONY: run test lint
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
@@ -15,12 +17,18 @@ run:
 	@cargo run --release --locked --quiet -- setup || true
 	@exec cargo run --release --locked --quiet -- serve $(ARGS)
 
-## Runs every test. A part of them: make test ARGS=console::triggers
+## Runs every test, on both engines. A part of them: make test ARGS=console::triggers
 test:
 	@scripts/setup test $(TOLERATE)
 	cargo test --workspace --locked --no-run
 	@"$${CARGO_TARGET_DIR:-target}/debug/fission-console" setup $(TOLERATE)
 	cargo test --workspace --locked --no-fail-fast -- $(ARGS)
+	@if [ "$(CI)" = true ] || PATH="$(TOOLS):$$PATH" command -v kube-apiserver >/dev/null; then \
+		echo "The black-box tests again, on the Fission engine:"; \
+		CONSOLE_TEST_ENGINE=fission cargo test --workspace --locked --test api -- $(ARGS); \
+	else \
+		echo "left out: every test on the Fission engine, which needs Kubernetes (scripts/setup test installs it)"; \
+	fi
 
 ## Checks formatting and lints, in every language.
 lint:
