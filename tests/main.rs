@@ -6,6 +6,8 @@ mod a_minute_long;
 mod archives;
 mod cluster;
 mod console;
+mod examples;
+mod handlers;
 mod lint;
 mod raw_zip;
 mod replicas;

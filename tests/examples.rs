@@ -1,0 +1,105 @@
+//! Deploys and calls every function in `examples/`, as its README says to.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use aws_lc_rs::hmac;
+
+use crate::support::*;
+
+fn examples_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+async fn deploy(language: Language, name: &str, fields: &[(&str, &str)]) -> Client {
+    let folder = examples_folder().join(language.name()).join(name);
+    let names = names_in(&folder);
+    let sources = names.iter().filter(|file| folder.join(file).is_file());
+    let files: Vec<_> = sources.map(|file| (file.as_str(), fs::read(folder.join(file)).unwrap())).collect();
+    let user = shared().await.user();
+    user.upload(name, language, &zip(&files), fields).await.expect(201);
+    user
+}
+
+#[test]
+fn every_example_is_listed_and_tested() {
+    for language in Language::ALL {
+        for name in names_in(&examples_folder().join(language.name())) {
+            assert!(include_str!("../examples/README.md").contains(&format!("({language}/{name})")), "{name}");
+            assert!(include_str!("examples.rs").contains(&format!("deploy({language:?}, \"{name}\"")), "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_webhook_takes_only_what_is_signed() {
+    let user = deploy(Python, "signed-webhook", &[("methods", "POST"), ("public", "true")]).await;
+    user.patch("functions/signed-webhook").json(json!({"env_vars": {"WEBHOOK_SECRET": "s3cret"}})).await.expect(200);
+    let body = r#"{ "ref":  "main" }"#;
+    let signature = hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"s3cret"), body.as_bytes()));
+    let sender = shared().await.anonymous();
+    let send = |body| {
+        let request = sender.post(&user.fn_path("signed-webhook")).header("X-GitHub-Event", "push");
+        request.header("X-Hub-Signature-256", &format!("sha256={signature}")).body(body)
+    };
+    assert_eq!(send(body).await.expect(202).json(), json!({"received": "push"}));
+    send(r#"{"ref":"main"}"#).await.expect(401);
+}
+
+#[tokio::test]
+async fn the_nightly_job_lists_what_is_due() {
+    let user = deploy(Python, "nightly-renewals", &[]).await;
+    let answer = user.invoke("nightly-renewals", json!({"today": "2030-01-15"})).await;
+    assert_eq!(answer["response_raw"], r#"{"due":["The example.com domain expires on 2030-02-01"]}"#);
+    assert!(user.output("nightly-renewals").await.starts_with(r#"{"due":["#));
+}
+
+#[tokio::test]
+async fn short_links_redirect() {
+    needs!(Node);
+    let user = deploy(Node, "short-links", &[("route", "/go/{name}")]).await;
+    assert_eq!(user.call("go/status").await.expect(302).header("location"), Some("https://status.example.com/"));
+    user.call("go/nowhere").await.expect(404);
+}
+
+#[tokio::test]
+async fn text_stats_counts_words() {
+    needs!(Node);
+    let user = deploy(Node, "text-stats", &[("methods", "POST")]).await;
+    let reply = user.post(&user.fn_path("text-stats?top=1")).body("Да, да: it's so.").await.expect(200);
+    assert_eq!(reply.json(), json!({"words": 4, "minutes": 1, "top": [["да", 2]]}));
+}
+
+#[tokio::test]
+async fn an_identicon_depends_on_the_name_alone() {
+    needs!(Go);
+    let user = deploy(Go, "identicon", &[]).await;
+    let draw = async |name| user.call(&format!("identicon?name={name}")).await.expect(200).bytes;
+    let picture = draw("a").await;
+    assert!(picture.starts_with(b"\x89PNG") && picture == draw("a").await && picture != draw("b").await);
+    user.call("identicon").await.expect(400);
+}
+
+#[tokio::test]
+async fn the_contact_form_names_bad_fields() {
+    needs!(Php);
+    let user = deploy(Php, "contact-form", &[("methods", "POST")]).await;
+    let send = |email| user.post(&user.fn_path("contact-form")).json(json!({"email": email, "message": "Hello"}));
+    assert_eq!(send("a@example.com").await.expect(200).json(), json!({"received": true}));
+    assert_eq!(send("a").await.expect(422).json(), json!({"errors": {"email": "must be an email address"}}));
+}
+
+#[tokio::test]
+async fn a_badge_shows_its_text_as_text() {
+    needs!(Ruby);
+    let user = deploy(Ruby, "badge", &[]).await;
+    let reply = user.call("badge?label=build&value=%3Cok%3E&color=green").await.expect(200);
+    assert_eq!(reply.header("content-type"), Some("image/svg+xml"));
+    assert!(reply.text().contains(">&lt;ok&gt;</text>") && reply.text().contains("#2e7d32"), "{reply:?}");
+}

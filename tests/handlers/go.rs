@@ -1,0 +1,73 @@
+use super::*;
+
+/// Has names of its own that the worker also uses, and a `main`.
+const FORMS: &str = r#"package main
+
+import ("context"; "errors"; "fmt"; "net/http")
+
+var json, log, bytes, shimCall = "own", 1, 2, 3
+var Mux http.Handler
+
+func init() {
+    mux := http.NewServeMux()
+    mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+        w.Header().Add("Set-Cookie", "a=1")
+        w.Header().Add("Set-Cookie", "b=2")
+        w.WriteHeader(201)
+        fmt.Fprint(w, "<html>", json)
+    })
+    Mux = mux
+}
+
+func main() { panic("must not run") }
+
+func WithContext(ctx context.Context, w http.ResponseWriter, r *http.Request) {
+    _, hasDeadline := ctx.Deadline()
+    fmt.Fprint(w, hasDeadline)
+}
+
+func Event(event map[string]any) (any, error) {
+    if event["fail"] != nil { return nil, errors.New("it was asked to") }
+    return map[string]any{"got": event}, nil
+}
+
+func Wrong(int) {}
+"#;
+
+async fn deploy(entrypoint: &str) -> Function {
+    Function::with(Go, FORMS, json!({"entrypoint": entrypoint})).await
+}
+
+#[tokio::test]
+async fn a_handler_may_be_a_variable_set_by_init() {
+    needs!(Go);
+    let reply = deploy("Mux").await.get("1").await;
+    assert_eq!(cookies(&reply), ["a=1", "b=2"]);
+    assert_reply(reply, 201, "text/html", "<html>own");
+}
+
+#[tokio::test]
+async fn a_handler_may_take_a_context() {
+    needs!(Go);
+    assert_eq!(deploy("WithContext").await.text("1").await, "true");
+}
+
+#[tokio::test]
+async fn a_handler_may_take_an_event() {
+    needs!(Go);
+    let function = deploy("Event").await;
+    assert_reply(function.post("1").body(r#"{"a":1}"#).await, 200, "application/json", r#"{"got":{"a":1}}"#);
+    assert_eq!(function.text("1").await, r#"{"got":{}}"#);
+    function.post("1").body("[1]").await.expect(400);
+    assert!(function.post("1").json(json!({"fail": true})).await.expect(500).text().contains("it was asked to"));
+}
+
+#[tokio::test]
+async fn a_missing_or_misshapen_handler_is_explained() {
+    needs!(Go);
+    let function = deploy("Wrong").await;
+    function.assert_fails(&["Wrong is a func(int)", "func(http.ResponseWriter, *http.Request)"]).await;
+    let missing = json!({"name": "missing", "language": "go", "code": FORMS, "entrypoint": "Absent"});
+    let refusal = function.user.post("functions").json(missing).await.expect(400);
+    assert!(refusal.text().contains("undefined: Absent"), "{refusal:?}");
+}

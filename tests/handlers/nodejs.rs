@@ -1,0 +1,119 @@
+use super::*;
+
+#[tokio::test]
+async fn the_request_is_like_expresss() {
+    needs!(Node);
+    let code = r#"module.exports = async ({ request: r }) =>
+        ({ status: 200, body: [r.body ?? null, r.query, r.params, r.get("X-Kind"), r.is("json")] });"#;
+    let function = Function::new(Node, code).await;
+    let post =
+        |kind, body| function.post("42?x=1&x=2&y=").header("x-kind", "a").header("content-type", kind).body(body);
+    for (kind, body, parsed, is_json) in [
+        ("application/json; charset=utf-8", "\u{feff}{\"a\":1}", json!({"a": 1}), json!("json")),
+        ("application/x-www-form-urlencoded", "a=1&b=%26", json!({"a": "1", "b": "&"}), json!(false)),
+        ("application/x-www-form-urlencoded", "{\"a\":1}", json!({"a": 1}), json!(false)),
+        ("text/csv", "a,b", json!("a,b"), json!(false)),
+        ("image/png", "PNG", json!(null), json!(false)),
+    ] {
+        let seen = post(kind, body).await.expect(200).json();
+        assert_eq!(seen, json!([parsed, {"x": ["1", "2"], "y": ""}, {"id": "42"}, "a", is_json]));
+    }
+    post("application/json", "{broken").await.expect(400);
+}
+
+#[tokio::test]
+async fn results_become_responses() {
+    needs!(Node);
+    let code = r#"
+const { Readable } = require("node:stream");
+const results = {
+  string: () => "bare",
+  object: () => ({ status: "fine" }),
+  nothing: () => {},
+  full: () => ({ status: 201, body: "a,b", headers: { "Content-Type": "text/csv", "Set-Cookie": ["a=1", "b=2"] } }),
+  stream: () => ({ status: 200, body: Readable.from(["in ", "parts"]) }),
+  response: ({ response }) => response.status(202).cookie("a", "1").json([1]),
+  piped: ({ request, response }) => { request.pipe(response.type("text")); },
+};
+module.exports = (context) => results[context.request.params.id](context);"#;
+    let function = Function::new(Node, code).await;
+    assert_reply(function.get("string").await, 200, "text/html", "bare");
+    assert_reply(function.get("object").await, 200, "application/json", r#"{"status":"fine"}"#);
+    assert_eq!(function.text("nothing").await, "");
+    assert_eq!(function.text("stream").await, "in parts");
+    assert_reply(function.post("piped").body("through").await, 200, "text/plain", "through");
+    let reply = function.get("full").await;
+    assert_eq!(cookies(&reply), ["a=1", "b=2"]);
+    assert_reply(reply, 201, "text/csv", "a,b");
+    let reply = function.get("response").await;
+    assert_eq!(cookies(&reply), ["a=1; Path=/"]);
+    assert_reply(reply, 202, "application/json", "[1]");
+}
+
+#[tokio::test]
+async fn a_callback_answers_later_and_a_late_throw_fails_only_its_call() {
+    needs!(Node);
+    let code = r#"module.exports = (context, callback) => setTimeout(() => {
+        if (context.request.params.id === "throw") throw new Error("late");
+        callback(201, { later: true }, { "X-Kind": "callback" });
+    }, 1);"#;
+    let function = Function::new(Node, code).await;
+    assert!(function.get("throw").await.expect(500).text().contains("late (main.js:2)"));
+    let reply = function.get("1").await;
+    assert_eq!(reply.header("x-kind"), Some("callback"));
+    assert_reply(reply, 201, "application/json", r#"{"later":true}"#);
+}
+
+#[tokio::test]
+async fn work_left_behind_goes_on_between_calls() {
+    needs!(Node);
+    let code = "let done = false;\nmodule.exports = () => { setTimeout(() => (done = true), 1); return { done }; };";
+    let function = Function::new(Node, code).await;
+    eventually("the timer has fired", async || (function.text("1").await == r#"{"done":true}"#).then_some(())).await;
+}
+
+#[tokio::test]
+async fn es_modules_need_no_package_json() {
+    needs!(Node);
+    let word = ("lib/word.js", "export const word = 'module';");
+    for (entrypoint, file, code) in [
+        (
+            "main",
+            "main.js",
+            "\u{feff}#!/bin/node\r\nimport { word } from './lib/word.js';\r\nexport default () => word",
+        ),
+        ("app.run", "app.js", "const { word } = await import('./lib/word.js');\nexport const run = () => word;"),
+        ("main", "main.mjs", "export default async () => 'module';"),
+        ("main.main", "main.cjs", "module.exports = () => 'module';"),
+    ] {
+        assert_eq!(Function::from_files(Node, entrypoint, &[(file, code), word]).await.text("1").await, "module");
+    }
+}
+
+#[tokio::test]
+async fn the_event_style_takes_an_event_and_returns_data() {
+    needs!(Node);
+    let user = shared().await.user();
+    user.post("/v1/functions").json(json!({"name": "events", "runtime": "nodejs20"})).await.expect(201);
+    let code = "exports.handle = (event, context) => ({ status: 1, event, name: context.functionName });";
+    user.post("/v1/functions/events/upload").form(form(&[], "code", zip(&[("handler.js", code)]))).await.expect(200);
+    let active = async || (user.read("/v1/functions/events").await["status"] == "active").then_some(());
+    eventually("the function is active", active).await;
+    let answer = user.invoke("events", json!([7])).await;
+    assert_has(&answer, json!({"status": 200, "response_raw": r#"{"status":1,"event":[7],"name":"events"}"#}));
+}
+
+#[tokio::test]
+async fn load_errors_name_their_file_and_line() {
+    needs!(Node);
+    for (main, helper, cause) in [
+        ("require('./lib/helper.js')", "\nrequire('absent')", "absent"),
+        ("require('./lib/helper.js')", "\nconst = 1", "SyntaxError"),
+        ("import './lib/helper.js'", "\nimport 'absent'", "absent"),
+        ("import './lib/helper.js'", "export default 1\nconst = 1", "SyntaxError"),
+    ] {
+        let files = [("main.js", main), ("lib/helper.js", helper)];
+        Function::from_files(Node, "main", &files).await.assert_fails(&[cause, "(lib/helper.js:2)"]).await;
+    }
+    Function::new(Node, "exports.other = () => 1").await.assert_fails(&["main.js", "it exports other"]).await;
+}
