@@ -50,6 +50,10 @@ final class Handler
         // A script that has declared something cannot run twice in one process.
         if ($declared !== null && $declared !== self::countDeclarations()) {
             $answer->head['fatal'] = true;
+            if ($answer->body === '' && isset($answer->head['status'])) {
+                error_log("{$this->config['file']} ran as a script and printed nothing. To call one of its "
+                    . 'functions, name it `handler`, or set the entrypoint to that name.');
+            }
         }
         return $answer;
     }
