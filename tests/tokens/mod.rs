@@ -1,0 +1,49 @@
+//! Who gets in, and into which namespace.
+
+mod deck;
+mod issuer;
+mod ownership;
+mod signatures;
+
+use crate::support::*;
+
+async fn sign_in(server: &Server, token: &str, env: &str) -> Reply {
+    server.anonymous().post("auth").json(json!({"token": token, "env": env})).await
+}
+
+async fn list(server: &Server, token: &str) -> Reply {
+    server.login(token).get("functions").await
+}
+
+/// Whether `/status` calls this dependency healthy.
+async fn is_healthy(server: &Server, name: &str) -> bool {
+    let status = server.anonymous().get("/status").await.json();
+    let check = status["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    check.unwrap_or_else(|| panic!("no {name} in {status:#}"))["ok"] == true
+}
+
+#[tokio::test]
+async fn a_jwt_that_nothing_checks_is_no_demo_login() {
+    let jwt = issuer::Key::ed().sign(&issuer::claims(json!({})));
+    list(shared().await, &jwt).await.expect_error(401, "JWT");
+    for lookalike in ["first.middle.last", "eyJ-not-a-token"] {
+        list(shared().await, lookalike).await.expect_error(401, "well-formed");
+    }
+}
+
+#[tokio::test]
+async fn bad_settings_stop_the_start() {
+    needs!(OwnServer);
+    let not_a_key = scratch("key").join("key.pem");
+    std::fs::write(&not_a_key, "hello").unwrap();
+    for (flag, value, cause) in [
+        ("--demo-logins", "false", "nobody could sign in"),
+        ("--public-url", "https://functions.example.com", "--demo-logins"),
+        ("--jwt-public-key", not_a_key.to_str().unwrap(), "PEM"),
+        ("--jwks-url", "ftp://127.0.0.1/keys", "--jwks-url must start with https"),
+        ("--jwt-issuer", "me", "--jwks-url"),
+    ] {
+        let refusal = Server::builder().flag(flag, value).refusal().await;
+        assert!(refusal.contains(cause), "{flag}: {refusal}");
+    }
+}
