@@ -70,7 +70,7 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
         EngineKind::Local => Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, private, quotas }).await?),
         EngineKind::Fission => Arc::new(FissionEngine::connect(&settings.fission, &profile, &quotas).await?),
     };
-    let auth = Authenticator::new(&settings.auth, private, engine.clone())?;
+    let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.clone())?;
     Ok(Service::new(auth, engine, records, profile, settings.limits.clone()))
 }
 

@@ -13,3 +13,4 @@ mod raw_zip;
 mod replicas;
 mod server;
 mod v1;
+mod tokens;

@@ -21,6 +21,8 @@ pub enum Stand {
 }
 
 impl Stand {
+    pub const ALL: [Self; 3] = [Self::Prod, Self::Dev, Self::Test];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Prod => "prod",
@@ -34,7 +36,7 @@ impl FromStr for Stand {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        [Self::Prod, Self::Dev, Self::Test]
+        Self::ALL
             .into_iter()
             .find(|stand| text.eq_ignore_ascii_case(stand.as_str()))
             .ok_or_else(|| Error::invalid(format!("unknown env {}: use prod, dev or test", quoted(text))))

@@ -31,6 +31,7 @@ pub struct Directory {
     arrivals: moka::future::Cache<String, Result<Tenant>>,
     blind_lookups: DefaultDirectRateLimiter,
     roster: Roster,
+    visit_interval: Duration,
 }
 
 struct Holder {
@@ -41,7 +42,7 @@ struct Holder {
 }
 
 impl Directory {
-    pub fn new(settings: &AuthSettings, engine: Arc<dyn Engine>) -> Self {
+    pub fn new(settings: &AuthSettings, idle_limit: Option<Duration>, engine: Arc<dyn Engine>) -> Self {
         Self {
             holders: moka::sync::Cache::builder()
                 .max_capacity(settings.tenant_cache_size)
@@ -50,6 +51,8 @@ impl Directory {
             arrivals: moka::future::Cache::builder().time_to_live(Duration::ZERO).build(),
             blind_lookups: RateLimiter::direct(Quota::per_second(BLIND_LOOKUPS_PER_SECOND)),
             roster: Roster::new(settings, engine.clone()),
+            // Well within the limit, or a tenant in use could pass for idle.
+            visit_interval: idle_limit.map_or(VISIT_INTERVAL, |limit| VISIT_INTERVAL.min(limit / 4)),
             engine,
         }
     }
@@ -75,6 +78,10 @@ impl Directory {
             Some(holder) => Ok(Some(holder.tenant.clone())),
             None => self.look_up(prefix).await,
         }
+    }
+
+    pub fn remembers(&self, tenant: &Tenant) -> bool {
+        self.holders.get(tenant.prefix()).is_some_and(|holder| holder.tenant == *tenant)
     }
 
     pub fn forget(&self, namespace: &str) {
@@ -124,7 +131,7 @@ impl Directory {
     /// From memory. Now and then it notes the visit, behind the caller's back.
     fn recall(self: &Arc<Self>, prefix: &str) -> Option<Arc<Holder>> {
         let holder = self.holders.get(prefix)?;
-        if holder.take_due_visit() {
+        if holder.take_due_visit(self.visit_interval) {
             let (directory, tenant) = (self.clone(), holder.tenant.clone());
             tokio::spawn(async move {
                 if let Err(error) = directory.revisit(&tenant).await {
@@ -151,9 +158,9 @@ impl Holder {
         Arc::new(Self { tenant: tenant.clone(), admitted, last_visit: Mutex::new(Instant::now()) })
     }
 
-    fn take_due_visit(&self) -> bool {
+    fn take_due_visit(&self, interval: Duration) -> bool {
         let mut last_visit = self.last_visit.lock();
-        let due = last_visit.elapsed() >= VISIT_INTERVAL;
+        let due = last_visit.elapsed() >= interval;
         if due {
             *last_visit = Instant::now();
         }

@@ -72,6 +72,11 @@ impl JwtChecker {
         Box::pin(self.passes.try_get_with(question, self.examine(jwt, stand))).await.map_err(Arc::unwrap_or_clone)
     }
 
+    pub fn remembers(&self, jwt: &str) -> bool {
+        let hash = Sha256::digest(jwt).into();
+        Stand::ALL.map(Some).into_iter().chain([None]).any(|stand| self.passes.contains_key(&(hash, stand)))
+    }
+
     pub async fn status(&self) -> Vec<Check> {
         futures_util::future::join_all(self.checkers.iter().map(Checker::status)).await
     }

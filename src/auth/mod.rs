@@ -13,10 +13,10 @@ mod settings;
 mod tenant;
 mod token;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use settings::AuthSettings;
-pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord};
+pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, prefix_of};
 
 use crate::engine::{Check, Engine};
 use crate::error::{Error, Result};
@@ -40,7 +40,13 @@ pub struct Login {
 }
 
 impl Authenticator {
-    pub fn new(settings: &AuthSettings, private: bool, engine: Arc<dyn Engine>) -> anyhow::Result<Self> {
+    /// `idle_limit` is how long a tenant may go unseen before it is deleted.
+    pub fn new(
+        settings: &AuthSettings,
+        private: bool,
+        idle_limit: Option<Duration>,
+        engine: Arc<dyn Engine>,
+    ) -> anyhow::Result<Self> {
         let demo_logins = settings.demo_logins.unwrap_or(private);
         let jwts = JwtChecker::new(settings)?;
         anyhow::ensure!(
@@ -48,7 +54,7 @@ impl Authenticator {
             "nobody could sign in: demo logins are off and nothing checks JWTs. Set --jwks-url, --jwt-public-key or \
              --deck-url-test (or -dev, -prod); or --demo-logins=true, which lets in anyone who can reach this server"
         );
-        Ok(Self { demo_logins, jwts, directory: Arc::new(Directory::new(settings, engine)) })
+        Ok(Self { demo_logins, jwts, directory: Arc::new(Directory::new(settings, idle_limit, engine)) })
     }
 
     /// The tenant of a token from a header, made if it is new. Once known, it comes from memory.
@@ -80,6 +86,17 @@ impl Authenticator {
     /// The tenant that a public route belongs to. It makes none, and takes any text.
     pub async fn by_prefix(&self, prefix: &str) -> Result<Option<Tenant>> {
         self.directory.by_prefix(prefix).await
+    }
+
+    /// Whether this is a token that was lately let in. It asks memory alone.
+    pub fn recognises(&self, token: &str) -> bool {
+        match Token::parse(token) {
+            Ok(Token::Demo(login)) => {
+                self.demo_logins && self.directory.remembers(&Tenant::authenticated(IdentityKind::Demo, login))
+            }
+            Ok(Token::Jwt(jwt)) => self.jwts.remembers(jwt),
+            Err(_) => false,
+        }
     }
 
     /// The tenant was removed, so its owner's next request makes it anew.

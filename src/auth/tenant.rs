@@ -14,7 +14,8 @@ pub(super) fn is_prefix(text: &str) -> bool {
     text.len() == PREFIX_DIGITS && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-pub(super) fn prefix_of(namespace: &str) -> Option<&str> {
+/// A namespace's route prefix.
+pub fn prefix_of(namespace: &str) -> Option<&str> {
     namespace.strip_prefix(NAMESPACE_STEM)?.get(..PREFIX_DIGITS)
 }
 

@@ -71,7 +71,9 @@ impl Key {
                 pair.sign(&RSA_PKCS1_SHA256, &random, message, &mut signature).unwrap();
                 signature
             }),
-            Pair::Ec(pair) => assemble(header("ES256"), claims, |text| pair.sign(&random, text).unwrap().as_ref().into()),
+            Pair::Ec(pair) => {
+                assemble(header("ES256"), claims, |text| pair.sign(&random, text).unwrap().as_ref().into())
+            }
             Pair::Ed(pair) => assemble(header("EdDSA"), claims, |text| pair.sign(text).as_ref().into()),
         }
     }
@@ -99,7 +101,9 @@ impl Key {
                 let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
                 json!({"kid": self.id, "kty": "EC", "crv": "P-256", "x": base64url(x), "y": base64url(y)})
             }
-            Pair::Ed(pair) => json!({"kid": self.id, "kty": "OKP", "crv": "Ed25519", "x": base64url(pair.public_key())}),
+            Pair::Ed(pair) => {
+                json!({"kid": self.id, "kty": "OKP", "crv": "Ed25519", "x": base64url(pair.public_key())})
+            }
         }
     }
 }

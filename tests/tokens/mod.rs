@@ -32,6 +32,19 @@ async fn a_jwt_that_nothing_checks_is_no_demo_login() {
 }
 
 #[tokio::test]
+async fn a_public_function_never_sees_a_token_that_the_server_knows() {
+    let server = shared().await;
+    let (owner, visitor) = (server.user(), server.user());
+    let code = "def main(event, context): return context.request.headers.get('authorization', 'nothing')";
+    owner.create_with("hook", Python, code, json!({"public": true})).await;
+    visitor.get("functions").await.expect(200);
+    for (token, seen) in [(visitor.token(), "nothing"), ("a-webhook-secret", "Bearer a-webhook-secret")] {
+        let call = server.anonymous().get(&owner.fn_path("hook")).header("Authorization", &format!("Bearer {token}"));
+        assert_eq!(call.await.expect(200).text(), seen);
+    }
+}
+
+#[tokio::test]
 async fn bad_settings_stop_the_start() {
     needs!(OwnServer);
     let not_a_key = scratch("key").join("key.pem");

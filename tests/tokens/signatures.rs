@@ -9,7 +9,9 @@ use crate::support::*;
 
 fn signed_with_secret(secret: &[u8]) -> String {
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-    assemble(json!({"alg": "HS256", "kid": "shared"}), &claims(json!({})), |text| hmac::sign(&key, text).as_ref().into())
+    assemble(json!({"alg": "HS256", "kid": "shared"}), &claims(json!({})), |text| {
+        hmac::sign(&key, text).as_ref().into()
+    })
 }
 
 #[tokio::test]
@@ -21,7 +23,10 @@ async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
         let sub = unique("sub");
         let good = key.sign(&claims(json!({"sub": sub, "aud": "not checked"})));
         let login = sign_in(&server, &good, "").await.expect(200).json();
-        assert_eq!([&login["namespace"], &login["email"], &login["env"]], [&namespace_of(&sub), "user@example.com", "test"]);
+        assert_eq!(
+            [&login["namespace"], &login["email"], &login["env"]],
+            [&namespace_of(&sub), "user@example.com", "test"]
+        );
         server.anonymous().get("functions").header("Authorization", &format!("bearer {good}")).await.expect(200);
 
         let parts: Vec<_> = good.split('.').collect();
