@@ -4,6 +4,7 @@ mod support;
 
 mod a_minute_long;
 mod archives;
+mod cli;
 mod cluster;
 mod console;
 mod examples;
@@ -12,5 +13,5 @@ mod lint;
 mod raw_zip;
 mod replicas;
 mod server;
-mod v1;
 mod tokens;
+mod v1;

@@ -1,12 +1,18 @@
-//! The command line.
+//! The command line: the server and its operator's commands here, and in `commands` those for its users.
 
+mod client;
+mod commands;
+mod files;
+mod output;
+mod project;
 mod serve;
 mod tenants;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::engine::local::runner::{self, RunnerSettings};
 use crate::settings::Settings;
 
 /// Post code, call it over HTTP: a multi-tenant functions service. With no command, it serves.
@@ -21,6 +27,12 @@ struct Cli {
 enum Command {
     /// Run the server
     Serve(Box<Settings>),
+    #[command(flatten)]
+    User(Box<commands::Command>),
+    /// Install the libraries that functions are provided with on this machine, and warm Go's build cache
+    Setup(Box<RunnerSettings>),
+    /// Print a shell's completions: source <(fission-console completions bash)
+    Completions { shell: clap_complete::Shell },
     /// List or delete tenants; takes the settings of the server that they belong to
     #[command(subcommand)]
     Tenants(tenants::Command),
@@ -38,11 +50,19 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::LintChild => return crate::lint::child_main(),
         Command::Serve(settings) => block_on(serve::run(*settings)),
+        Command::User(command) => block_on(command.run()),
+        Command::Setup(settings) => runner::setup(&settings),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fission-console", &mut script);
+            output::print_bytes(&script);
+            Ok(())
+        }
         Command::Tenants(command) => block_on(tenants::run(command)),
     };
     result.map_or_else(
         |error| {
-            eprintln!("error: {error:#}");
+            output::report(&error);
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
@@ -55,4 +75,14 @@ fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_flags_clash() {
+        Cli::command().debug_assert();
+    }
 }

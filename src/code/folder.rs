@@ -12,7 +12,17 @@ use crate::error::Result;
 impl Bundle {
     /// Packs a folder that untrusted code wrote and no longer writes. Links and special files are left out.
     pub fn from_dir(root: &Path, limits: &Limits) -> Result<Self> {
-        let (names, paths): (Vec<_>, Vec<_>) = plain_files(root, limits.entries)?.into_iter().unzip();
+        Self::from_paths(plain_files(root, limits.entries)?, limits)
+    }
+
+    /// Packs regular files, each under the name beside its path.
+    pub fn from_paths(files: Vec<(String, PathBuf)>, limits: &Limits) -> Result<Self> {
+        let mut tidy = Vec::new();
+        for (name, path) in files {
+            tidy.extend(names::tidy(&name)?.map(|name| (name, path)));
+        }
+        tidy.sort_unstable();
+        let (names, paths): (Vec<_>, Vec<_>) = tidy.into_iter().unzip();
         names::check_tree(&names, limits.entries)?;
         let mut packer = Packer::new(limits.unpacked);
         for (name, path) in names.iter().zip(paths) {
@@ -42,7 +52,7 @@ impl Bundle {
     }
 }
 
-/// The tidy name and the path of each regular file, sorted.
+/// The tidy name and the path of each regular file.
 fn plain_files(root: &Path, limit: usize) -> Result<Vec<(String, PathBuf)>> {
     if !fs::symlink_metadata(root)?.is_dir() {
         return Err(bad_archive("what was to be packed is not a folder"));
@@ -69,6 +79,5 @@ fn plain_files(root: &Path, limit: usize) -> Result<Vec<(String, PathBuf)>> {
             }
         }
     }
-    files.sort_unstable();
     Ok(files)
 }

@@ -129,8 +129,11 @@ impl Double {
                 while let Some(line) = lines.next_line().await.ok().flatten().filter(|line| !line.is_empty()) {
                     token.extend(line.strip_prefix("authorization: Bearer "));
                 }
-                let (status, text) = state.lock().0(&token);
-                state.lock().1.push(token);
+                let (status, text) = {
+                    let (answer, asked) = &mut *state.lock();
+                    asked.push(token.clone());
+                    answer(&token)
+                };
                 let location = if status == 302 { format!("location: {text}\r\n") } else { String::new() };
                 let reply = format!("HTTP/1.1 {status} -\r\nconnection: close\r\n{location}\r\n{text}");
                 socket.write_all(reply.as_bytes()).await.ok();

@@ -37,8 +37,8 @@ async fn a_namespace_is_its_first_owners_also_after_a_restart() {
 #[tokio::test]
 async fn a_taken_route_prefix_is_refused() {
     // Their SHA-256 hashes share the first 12 hex digits.
-    let [first, second] = ["twin-196836decbeb", "twin-506e067bd13f"].map(async |login| shared().await.login(login));
-    let (first, second) = (first.await, second.await);
+    let server = shared().await;
+    let [first, second] = ["twin-196836decbeb", "twin-506e067bd13f"].map(|login| server.login(login));
     assert!(first.prefix() == second.prefix() && first.namespace() != second.namespace());
     first.get("functions").await.expect(200);
     second.get("functions").await.expect_error(401, "route prefix");

@@ -25,7 +25,7 @@ async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
         let login = sign_in(&server, &good, "").await.expect(200).json();
         assert_eq!(
             [&login["namespace"], &login["email"], &login["env"]],
-            [&namespace_of(&sub), "user@example.com", "test"]
+            [namespace_of(&sub).as_str(), "user@example.com", "test"]
         );
         server.anonymous().get("functions").header("Authorization", &format!("bearer {good}")).await.expect(200);
 

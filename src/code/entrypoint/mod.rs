@@ -9,7 +9,7 @@
 mod search;
 mod spelling;
 
-pub use search::in_go_package;
+pub use search::{USUAL_STEMS, guess, in_go_package, sources};
 pub use spelling::{check_entrypoint, default_entrypoint, is_word};
 
 use super::Bundle;
@@ -97,7 +97,8 @@ fn with_manifests_on_top(language: Language, bundle: Bundle, entry: Entry, files
     })
 }
 
-fn manifest(language: Language) -> &'static str {
+/// The file that lists a project's dependencies.
+pub fn manifest(language: Language) -> &'static str {
     match language {
         Language::Nodejs => "package.json",
         Language::Python => "requirements.txt",

@@ -14,7 +14,7 @@ use crate::model::Language;
 
 /// Larger files are generated ones, and not worth inflating for a guess.
 const SCAN_LIMIT: u64 = 4 << 20;
-const USUAL_STEMS: [&str; 5] = ["index", "main", "handler", "app", "function"];
+pub const USUAL_STEMS: [&str; 5] = ["index", "main", "handler", "app", "function"];
 
 /// The user's own source files, those nearest the top first.
 pub fn sources(language: Language, bundle: &Bundle) -> Vec<&str> {
@@ -73,6 +73,38 @@ pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Ent
         }
         Language::Php | Language::Ruby => declaring().or_else(named).or_else(obvious),
     }
+}
+
+/// The likeliest entrypoint, for code that comes with none.
+pub fn guess(language: Language, bundle: &Bundle) -> String {
+    let default = default_entrypoint(language);
+    let symbols: &[&str] = match language {
+        Language::Go => &["Handler", "Handle"],
+        Language::Python => &["main", "handler", "handle", "lambda_handler"],
+        _ => &["handler", "handle", "main"],
+    };
+    let spell = |file: &str| {
+        let symbol = symbols.iter().find(|symbol| declares(language, bundle, file, symbol))?;
+        Some(match file.rsplit_once('.')? {
+            _ if language == Language::Go => symbol.to_string(),
+            (module, extension) if extension == language.extensions()[0] => format!("{module}.{symbol}"),
+            _ => format!("{file}::{symbol}"),
+        })
+    };
+    let mut files = sources(language, bundle);
+    let is_usual = |file: &str| file.rsplit(['.', '/']).nth(1).is_some_and(|stem| USUAL_STEMS.contains(&stem));
+    files.sort_by_key(|file| (file.matches('/').count(), !is_usual(file)));
+    let guessed = match (language, &files[..]) {
+        // A script needs to declare nothing, so a helper's `handler` must not win over it.
+        (Language::Nodejs, _) => {
+            word_entry(language, bundle, default).map(|entry| spell(&entry.file).unwrap_or(entry.file))
+        }
+        (Language::Python | Language::Ruby | Language::Php, [only]) => {
+            Some(spell(only).unwrap_or_else(|| only.to_string()))
+        }
+        _ => None,
+    };
+    guessed.or_else(|| files.into_iter().find_map(spell)).unwrap_or_else(|| default.into())
 }
 
 fn package_main(bundle: &Bundle) -> Option<String> {

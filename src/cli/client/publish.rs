@@ -1,0 +1,170 @@
+//! Makes a function on the server match some code and settings, for `deploy` and `import`.
+//!
+//! The console API does it in one request, so it takes whatever fits. Larger code goes through `/v1`, where a version is
+//! built before anything else changes.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, bail};
+use futures_util::TryStreamExt;
+use indicatif::{HumanBytes, ProgressBar};
+use reqwest::multipart::{Form, Part};
+use reqwest::{Body, Method};
+use serde::{Serialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{Api, build_failure, function_path, is, v1_function_path};
+use crate::code::Bundle;
+use crate::error::Code;
+use crate::http::v1::versions::VersionModel;
+use crate::model::{HandlerStyle, Language};
+use crate::records::VersionStatus;
+use crate::translate::DEFAULT_TIMEOUT;
+
+/// The console API's limit on an archive, unless its operator has changed it.
+const SMALL_ARCHIVE: u64 = 100 << 10;
+const BUILD_POLL: Duration = Duration::from_millis(250);
+
+pub enum Source {
+    /// One file's text, which the web console can then edit.
+    Text(String),
+    Files(Bundle),
+}
+
+pub struct Release {
+    pub language: Language,
+    pub entrypoint: String,
+    pub source: Source,
+}
+
+/// What is `None` stays as it is.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Changes {
+    pub description: Option<String>,
+    pub handler_style: Option<HandlerStyle>,
+    pub route: Option<String>,
+    pub methods: Option<Vec<String>>,
+    pub public: Option<bool>,
+    pub timeout: Option<u32>,
+    pub memory_mb: Option<u32>,
+    /// Empty removes it.
+    pub ttl: Option<String>,
+    pub env_vars: Option<BTreeMap<String, String>>,
+}
+
+impl Changes {
+    pub fn to_json(&self) -> Value {
+        let Value::Object(mut fields) = json!(self) else { unreachable!("a struct is an object") };
+        fields.retain(|_, value| !value.is_null());
+        fields.into()
+    }
+}
+
+pub struct Publisher<'a> {
+    pub api: &'a Api,
+    pub name: &'a str,
+    pub progress: &'a ProgressBar,
+}
+
+impl Publisher<'_> {
+    pub async fn create(&self, release: &Release, changes: &Changes) -> Result<()> {
+        if self.send_whole(Method::POST, "/console/api/functions", release, changes).await? {
+            return Ok(());
+        }
+        self.declare_then(release.language.as_str(), self.send_in_steps(release, changes)).await
+    }
+
+    pub async fn update(&self, release: &Release, changes: &Changes) -> Result<()> {
+        let below = if matches!(release.source, Source::Text(_)) { "/code" } else { "/archive" };
+        if !self.send_whole(Method::PUT, &function_path(self.name, below), release, changes).await? {
+            return self.send_in_steps(release, changes).await;
+        }
+        if changes.ttl.as_deref() == Some("") {
+            // A PUT never removes a TTL.
+            self.api.change(self.name, &Changes { ttl: changes.ttl.clone(), ..Changes::default() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the function with no code and no route, and takes it back if `fill` fails.
+    pub async fn declare_then(&self, runtime: &str, fill: impl Future<Output = Result<()>>) -> Result<()> {
+        let fields = json!({
+            "name": self.name,
+            "runtime": runtime,
+            // The console API's defaults, so that the size of the code makes no difference.
+            "timeout_sec": DEFAULT_TIMEOUT,
+            "handler_style": HandlerStyle::default(),
+        });
+        self.api.write::<IgnoredAny>(Method::POST, "/v1/functions", &fields).await?;
+        let filled = fill.await;
+        if filled.is_err() {
+            self.api.act::<IgnoredAny>(Method::DELETE, &function_path(self.name, "")).await.ok();
+        }
+        filled
+    }
+
+    /// False if the code is too large for the console API.
+    async fn send_whole(&self, method: Method, path: &str, release: &Release, changes: &Changes) -> Result<bool> {
+        let mut fields = changes.to_json();
+        fields["name"] = self.name.into();
+        fields["language"] = release.language.as_str().into();
+        fields["entrypoint"] = release.entrypoint.as_str().into();
+        self.progress.set_message(format!("Deploying {}", self.name));
+        let sent: Result<IgnoredAny> = match &release.source {
+            Source::Text(code) => {
+                fields["code"] = code.as_str().into();
+                self.api.write(method, path, &fields).await
+            }
+            Source::Files(files) if unpacked_size(files).max(files.blob().size()) > SMALL_ARCHIVE => return Ok(false),
+            Source::Files(files) => {
+                let form = || self.form(&fields, "archive", files);
+                self.api.fetch(|| self.api.request(method.clone(), path).multipart(form())).await
+            }
+        };
+        match sent {
+            Err(error) if is(Code::TooLarge, &error) && matches!(release.source, Source::Files(_)) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    async fn send_in_steps(&self, release: &Release, changes: &Changes) -> Result<()> {
+        let Source::Files(files) = &release.source else { unreachable!("text always goes whole") };
+        let versions = v1_function_path(self.name, "/versions");
+        let form = || self.form(&json!({"entrypoint": release.entrypoint}), "code", files);
+        let mut version: VersionModel =
+            self.api.fetch(|| self.api.request(Method::POST, &versions).multipart(form())).await?;
+        let path = format!("{versions}/{}", version.version);
+        while version.status == VersionStatus::Building {
+            tokio::time::sleep(BUILD_POLL).await;
+            version = self.api.get(&path).await?;
+        }
+        if version.status == VersionStatus::Failed {
+            bail!(build_failure(&version.build_log));
+        }
+        self.api.change(self.name, changes).await?;
+        self.api.act::<IgnoredAny>(Method::POST, &format!("{path}/activate")).await.map(drop)
+    }
+
+    fn form(&self, fields: &Value, zip_field: &'static str, files: &Bundle) -> Form {
+        let texts = fields.as_object().into_iter().flatten();
+        let form = texts.fold(Form::new(), |form, (name, value)| {
+            form.text(name.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))
+        });
+        let (progress, name, size) = (self.progress.clone(), self.name.to_owned(), files.blob().size());
+        let mut sent = 0;
+        let chunks = files.blob().stream().inspect_ok(move |chunk| {
+            sent += chunk.len() as u64;
+            progress.set_message(if sent < size {
+                format!("Uploading {name}: {} of {}", HumanBytes(sent), HumanBytes(size))
+            } else {
+                format!("Building {name}")
+            });
+        });
+        let zip = Part::stream_with_length(Body::wrap_stream(chunks), size).file_name(format!("{}.zip", self.name));
+        form.part(zip_field, zip)
+    }
+}
+
+fn unpacked_size(files: &Bundle) -> u64 {
+    files.names().iter().filter_map(|name| files.size_of(name)).sum()
+}

@@ -1,0 +1,117 @@
+//! `export`.
+
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{SubsecRound, Utc};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    FILES, FORMAT, FUNCTIONS, MANIFEST, Manifest, Outcomes, SETTINGS, SavedFunction, SavedRoute, SavedSchedule,
+};
+use crate::cli::client::{Api, v1_function_path};
+use crate::cli::output::{self, Format};
+use crate::http::console::{function_fields::FunctionDetail, timers::Timer};
+use crate::http::v1::functions::FunctionModel;
+use crate::model::ObjectName;
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// A new or empty folder. Only you can read it, since environment variables may be secrets
+    folder: PathBuf,
+}
+
+impl Export {
+    pub async fn run(self, api: &Api, format: Format) -> Result<()> {
+        let shown = self.folder.display();
+        let is_free = !self.folder.exists() || fs::read_dir(&self.folder).is_ok_and(|mut all| all.next().is_none());
+        ensure!(is_free, "{shown} is not an empty folder; choose a new one, so that no earlier export is lost");
+        let (functions, timers) = tokio::try_join!(api.functions(), api.timers())?;
+
+        let prepare = || {
+            fs::create_dir_all(&self.folder)?;
+            fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
+            fs::create_dir(self.folder.join(FUNCTIONS))
+        };
+        prepare().with_context(|| format!("cannot write {shown}"))?;
+        let mut outcomes = Outcomes::default();
+        for function in &functions {
+            let progress = output::spinner(&format!("Exporting {}", function.name));
+            let outcome = self.save(api, function, &timers).await;
+            progress.finish_and_clear();
+            outcomes.record(&function.name, outcome);
+        }
+        // Last, so that `import` refuses an export that was cut short.
+        let manifest = Manifest { format: FORMAT, exported_at: Utc::now().trunc_subsecs(0) };
+        write_private(&self.folder.join(MANIFEST), &manifest)?;
+        if functions.iter().any(|function| !function.env_vars.0.is_empty()) {
+            output::note("The export holds the values of environment variables: keep it private.");
+        }
+        outcomes.conclude(format, "Exported", &format!("to {shown}"))
+    }
+
+    async fn save(&self, api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Result<()> {
+        // It becomes a path here, whatever the server allows.
+        let name: ObjectName = function.name.parse()?;
+        let saved = describe(api, function, timers).await?;
+        let files = if saved.source_type.is_some() { Some(api.source(name.as_str()).await?) } else { None };
+
+        let folder = self.folder.join(FUNCTIONS).join(name.as_str());
+        let write = || {
+            fs::create_dir(&folder)?;
+            if let Some(files) = &files {
+                files.unpack(&folder.join(FILES)).ok().context("the disk is full or refuses a file's name")?;
+            }
+            write_private(&folder.join(SETTINGS), &saved)
+        };
+        let written = write().with_context(|| format!("cannot write {}", folder.display()));
+        written.inspect_err(|_| drop(fs::remove_dir_all(&folder)))
+    }
+}
+
+async fn describe(api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Result<SavedFunction> {
+    let language = function.language.context("its Environment is for no language that this service runs")?;
+    let model: FunctionModel = api.get(&v1_function_path(&function.name, "")).await?;
+    let triggers = api.http_triggers(&function.name).await?;
+    let schedules = timers.iter().filter(|timer| timer.function == function.name).map(|timer| {
+        let (cron, method, subpath) = (timer.cron.clone(), timer.method.clone(), timer.subpath.clone());
+        (timer.name.clone(), SavedSchedule { cron, method, subpath, enabled: timer.enabled })
+    });
+    Ok(SavedFunction {
+        namespace: function.namespace.clone(),
+        language,
+        runtime: model.runtime,
+        description: function.description.clone(),
+        entrypoint: function.entrypoint.clone(),
+        handler_style: function.handler_style,
+        source_type: (!function.package.is_empty()).then_some(function.source_type),
+        timeout: function.timeout,
+        memory_mb: function.memory_mb,
+        public: function.public,
+        expires_at: function.expires_at,
+        env_vars: function.env_vars.0.clone(),
+        route: (!function.route.is_empty()).then(|| SavedRoute {
+            path: function.route.clone(),
+            methods: function.methods.clone(),
+            enabled: triggers.iter().any(|trigger| trigger.url.as_ref() == Some(&function.url) && trigger.enabled),
+        }),
+        http_triggers: triggers
+            .into_iter()
+            .filter(|trigger| {
+                trigger.url.as_ref().is_some_and(|url| url.ends_with(&format!("/invoke/{}", function.id)))
+            })
+            .map(|trigger| (trigger.name, trigger.enabled))
+            .collect(),
+        schedules: schedules.collect(),
+    })
+}
+
+fn write_private(path: &Path, value: &impl Serialize) -> Result<()> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    let written = file.and_then(|mut file| file.write_all(format!("{:#}\n", json!(value)).as_bytes()));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}

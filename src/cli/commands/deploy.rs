@@ -1,0 +1,129 @@
+//! `deploy`: from a path to a URL.
+
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail, ensure};
+
+use super::functions;
+use super::settings::SettingFlags;
+use crate::cli::client::publish::Publisher;
+use crate::cli::client::{Api, function_path};
+use crate::cli::files;
+use crate::cli::output::{self, Format};
+use crate::cli::project::{self, ProjectArgs};
+use crate::http::console::function_fields::FunctionDetail;
+use crate::model::FunctionName;
+
+const WATCH_POLL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Deploy {
+    #[command(flatten)]
+    project: ProjectArgs,
+    /// The function's name [default: the file's or the folder's]
+    #[arg(long, short)]
+    name: Option<FunctionName>,
+    /// Deploy again whenever a file is saved
+    #[arg(long, short)]
+    watch: bool,
+    /// Deploy even what lint refuses
+    #[arg(long)]
+    no_lint: bool,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+impl Deploy {
+    pub async fn run(self, api: &Api, format: Format) -> Result<()> {
+        let path = &self.project.path;
+        ensure!(path.exists(), "{} does not exist; give a source file, a folder or a zip", path.display());
+        let name = self.name.clone().map_or_else(|| project::name_of(path), Ok)?;
+        if !self.watch {
+            return self.deploy(api, name.as_str(), format).await;
+        }
+        output::note(format!("Watching {}; Ctrl+C stops.", path.display()));
+        // Taken before each deploy, so that a save during one is not missed.
+        let mut deployed = snapshot(path);
+        loop {
+            if let Err(error) = self.deploy(api, name.as_str(), format).await {
+                output::report(&error);
+            }
+            deployed = next_change(path, deployed).await;
+        }
+    }
+
+    async fn deploy(&self, api: &Api, name: &str, format: Format) -> Result<()> {
+        let started = Instant::now();
+        let deployed: Option<FunctionDetail> = api.find(&function_path(name, "")).await?;
+        let was = deployed.as_ref().and_then(|function| Some((function.language?, function.entrypoint.as_str())));
+        let mut project = self.project.read(was)?;
+        let (language, files) = (project.language, project.files.names().len());
+        if let Some((was, _)) = was.filter(|(was, _)| *was != language) {
+            bail!("{name} is a {was} function, and this is {language}; choose another --name, or delete it first");
+        }
+
+        let progress = output::spinner(&format!("Checking {name}"));
+        if !self.no_lint {
+            let report = project.lint().await?;
+            ensure!(report.ok, "{}\nNothing was deployed.", project::faults(&report));
+        }
+        let mut changes = self.settings.changes(deployed.as_ref())?;
+        if deployed.as_ref().is_none_or(|function| function.package.is_empty()) {
+            changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
+        }
+        let (publisher, release) = (Publisher { api, name, progress: &progress }, project.into_release());
+        match deployed {
+            Some(_) => publisher.update(&release, &changes).await?,
+            None => publisher.create(&release, &changes).await?,
+        }
+        let function: FunctionDetail = api.get(&function_path(name, "")).await?;
+        progress.finish_and_clear();
+
+        output::note(format!(
+            "{} {name}, version {} ({language}, {}, entrypoint {}) in {:.2} s",
+            if deployed.is_some() { "Updated" } else { "Created" },
+            output::or_dash(function.version.as_ref()),
+            output::count(files, "file"),
+            function.entrypoint,
+            started.elapsed().as_secs_f64(),
+        ));
+        format.show(&functions::summary(&function), |_| {
+            if !function.url.is_empty() {
+                output::print(&function.url);
+            }
+            if deployed.is_none() {
+                let access =
+                    if function.public { "Anyone may call" } else { "Send your token as X-Auth-Token to call" };
+                output::note(format!("{access} that URL; or try: fission-console invoke {name}"));
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Each file's name, size and time of change. `None` while the path cannot be read, as in the middle of a save.
+type Snapshot = Option<Vec<(String, u64, SystemTime)>>;
+
+fn snapshot(path: &Path) -> Snapshot {
+    let stamp = |(name, path): (String, std::path::PathBuf)| {
+        let metadata = path.metadata().ok()?;
+        Some((name, metadata.len(), metadata.modified().ok()?))
+    };
+    files::list(path).ok()?.files.into_iter().map(stamp).collect()
+}
+
+/// Waits until the files differ and have come to rest. Polling also works on network and container mounts.
+async fn next_change(path: &Path, deployed: Snapshot) -> Snapshot {
+    let mut previous = deployed.clone();
+    loop {
+        let started = Instant::now();
+        let now = snapshot(path);
+        if now.is_some() && now != deployed && now == previous {
+            return now;
+        }
+        previous = now;
+        // A large folder is looked at less often, so that watching stays cheap.
+        tokio::time::sleep(WATCH_POLL.max(started.elapsed() * 10)).await;
+    }
+}

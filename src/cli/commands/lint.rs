@@ -1,0 +1,35 @@
+//! `lint`: the check that `deploy` makes first.
+
+use anyhow::{Result, ensure};
+
+use crate::cli::output::{self, Format};
+use crate::cli::project::{self, ProjectArgs};
+
+#[derive(clap::Args)]
+pub struct Lint {
+    #[command(flatten)]
+    project: ProjectArgs,
+    /// Also list the files that `deploy` would send
+    #[arg(long, conflicts_with = "json")]
+    files: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Lint {
+    pub async fn run(self) -> Result<()> {
+        let mut project = self.project.read(None)?;
+        if self.files {
+            project.files.names().iter().for_each(output::print);
+        }
+        let report = project.lint().await?;
+        self.format.show(&report, |report| {
+            if let (true, Some((entrypoint, files))) = (report.ok, report.results.split_last()) {
+                let files = output::count(files.len(), &format!("{} file", project.language));
+                output::print(format!("No errors in {files}; {}.", entrypoint.output.as_deref().unwrap_or_default()));
+            }
+        });
+        ensure!(report.ok, "{}", project::faults(&report));
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The commands for those who write functions.
+
+mod backup;
+mod deploy;
+mod doctor;
+mod functions;
+mod init;
+mod invoke;
+mod lint;
+mod login;
+mod logs;
+mod schedule;
+mod settings;
+mod versions;
+
+use anyhow::Result;
+
+use super::client::Connection;
+use super::output::Format;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check a token, and save it for the commands that follow
+    Login(Remote<login::Login>),
+    /// Forget the saved token
+    Logout(Remote<login::Logout>),
+    /// Write a first function into a folder
+    Init(init::Init),
+    /// Check a file, a folder or a zip, without a server
+    Lint(lint::Lint),
+    /// Create or update a function from a file, a folder or a zip
+    Deploy(Remote<deploy::Deploy>),
+    /// List functions
+    #[command(visible_alias = "ls")]
+    List(Remote<functions::List>),
+    /// Show a function's settings or its code
+    Get(Remote<functions::Get>),
+    /// Change a function's settings or variables
+    Set(Remote<settings::Set>),
+    /// Call a function
+    Invoke(Remote<invoke::Invoke>),
+    /// Show a function's latest calls, and what each printed
+    Logs(Remote<logs::Logs>),
+    /// List a function's versions
+    Versions(Remote<versions::Versions>),
+    /// Make an earlier version the one that runs
+    Rollback(Remote<versions::Rollback>),
+    /// Run functions on a schedule
+    Schedule(Remote<schedule::Schedule>),
+    /// Delete functions, with their versions, schedules and history
+    #[command(visible_alias = "rm")]
+    Delete(Remote<functions::Delete>),
+    /// Write all your functions and schedules to a folder
+    Export(Remote<backup::Export>),
+    /// Deploy a folder that `export` wrote
+    Import(Remote<backup::Import>),
+    /// Check the server, or this machine, and say how to fix what is wrong
+    Doctor(Box<Remote<doctor::Doctor>>),
+}
+
+#[derive(clap::Args)]
+pub struct Remote<T: clap::Args> {
+    #[command(flatten)]
+    command: T,
+    #[command(flatten, next_help_heading = "Output")]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Login(it) => it.command.run(&it.connection, it.format).await,
+            Self::Logout(it) => it.command.run(&it.connection, it.format),
+            Self::Init(command) => command.run(),
+            Self::Lint(command) => command.run().await,
+            Self::Deploy(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::List(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Get(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Set(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Invoke(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Logs(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Versions(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Rollback(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Schedule(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Delete(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Export(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Import(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Doctor(it) => it.command.run(&it.connection, it.format).await,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! `versions` and `rollback`.
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use reqwest::Method;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::cli::client::{Api, function_path};
+use crate::cli::output::{self, Format};
+use crate::http::v1::versions::VersionModel;
+use crate::records::VersionStatus;
+
+#[derive(clap::Args)]
+pub struct Versions {
+    /// The function
+    name: String,
+}
+
+impl Versions {
+    pub async fn run(self, api: &Api, format: Format) -> Result<()> {
+        format.show(&versions(api, &self.name).await?, |versions| {
+            let rows = versions.iter().map(|version| {
+                let status = match version.status {
+                    _ if version.active => "active",
+                    VersionStatus::Ready => "ready",
+                    VersionStatus::Building => "building",
+                    VersionStatus::Failed => "failed to build",
+                };
+                let (deployed, size) = (output::local_time(version.created_at), HumanBytes(version.size).to_string());
+                [version.version.clone(), status.into(), deployed, size, version.sha256.chars().take(12).collect()]
+            });
+            output::titled_table(["VERSION", "STATUS", "DEPLOYED", "SIZE", "SHA-256"], rows);
+        });
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Rollback {
+    /// The function
+    name: String,
+    /// The version to run, earlier or later [default: the one before the active one]
+    #[arg(id = "number", value_name = "VERSION")]
+    version: Option<u32>,
+}
+
+impl Rollback {
+    pub async fn run(self, api: &Api, format: Format) -> Result<()> {
+        let (name, versions) = (&self.name, versions(api, &self.name).await?);
+        let mut from_active = versions.iter().skip_while(|version| !version.active);
+        let was = from_active.next().map(|version| &version.version);
+        let before = from_active.find(|version| version.status == VersionStatus::Ready);
+        let version = self.version.map(|number| number.to_string()).or(before.map(|version| version.version.clone()));
+        let version =
+            version.with_context(|| format!("{name} has no earlier version; see `fission-console versions {name}`"))?;
+        api.act::<IgnoredAny>(Method::POST, &function_path(name, &format!("/versions/{version}/activate"))).await?;
+        format.show(&json!({"name": name, "version": version, "previous_version": was}), |_| {
+            output::print(format!("{name} now runs version {version} (it ran {}).", output::or_dash(was)));
+        });
+        Ok(())
+    }
+}
+
+/// Newest first.
+async fn versions(api: &Api, name: &str) -> Result<Vec<VersionModel>> {
+    api.get(&function_path(name, "/versions")).await
+}

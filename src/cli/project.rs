@@ -1,0 +1,179 @@
+//! What a path holds: its files, and the name, language and entrypoint that they suggest.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::client::publish::{Release, Source};
+use super::{files, output};
+use crate::code::{Bundle, entrypoint};
+use crate::lint::{LintReport, Linter};
+use crate::model::{FunctionName, Language};
+
+/// The most that the console API takes as text.
+const MAX_TEXT: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct ProjectArgs {
+    /// A source file, a folder or a zip
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// nodejs, python, go, php or ruby [default: from the files]
+    #[arg(long, short)]
+    language: Option<Language>,
+    /// The function to run, as module.function [default: from the files]
+    #[arg(long)]
+    entrypoint: Option<String>,
+}
+
+pub struct Project {
+    pub files: Bundle,
+    pub language: Language,
+    /// Of a lone source file.
+    text: Option<String>,
+    /// Likeliest first; never empty.
+    entrypoints: Vec<String>,
+}
+
+impl ProjectArgs {
+    /// `deployed` is the language and the entrypoint that the function has now.
+    pub fn read(&self, deployed: Option<(Language, &str)>) -> Result<Project> {
+        let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
+        let mut files = if is_zip { files::read_zip(&self.path)? } else { self.pack()? };
+        let language = match self.language {
+            Some(language) => language,
+            None => language_of(&files, deployed.map(|(language, _)| language))
+                .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
+        };
+        let mut text = None;
+        if self.path.is_file() && !is_zip {
+            let (name, contents) = (&files.names()[0], files.read(&files.names()[0])?);
+            files = Bundle::from_files([(module_file(name, language), &contents)])?;
+            text = String::from_utf8(contents).ok().filter(|text| text.len() as u64 <= MAX_TEXT);
+        }
+        let mut entrypoints: Vec<String> = match &self.entrypoint {
+            Some(given) => vec![given.clone()],
+            None => {
+                let kept = deployed.filter(|(was, entrypoint)| *was == language && !entrypoint.is_empty());
+                kept.map(|(_, entrypoint)| entrypoint.into())
+                    .into_iter()
+                    .chain([entrypoint::guess(language, &files)])
+                    .collect()
+            }
+        };
+        entrypoints.dedup();
+        Ok(Project { files, language, text, entrypoints })
+    }
+
+    fn pack(&self) -> Result<Bundle> {
+        let listing = files::list(&self.path)?;
+        for link in &listing.stray_links {
+            output::warn(format!("{link} is left out: it is a link to a folder, or to no file inside this one"));
+        }
+        let files = files::pack(listing.files)?;
+        ensure!(
+            !files.names().is_empty(),
+            "{} has no files that are not hidden or ignored; `fission-console init` writes a first function",
+            self.path.display()
+        );
+        Ok(files)
+    }
+}
+
+impl Project {
+    /// Settles the entrypoint: the first that passes, else the likeliest.
+    pub async fn lint(&mut self) -> Result<LintReport> {
+        let mut first = None;
+        for (index, entrypoint) in self.entrypoints.iter().enumerate() {
+            let own = entrypoint::sources(self.language, &self.files);
+            ensure!(!own.is_empty(), "there is no .{} file to run; check --language", self.language.extensions()[0]);
+            // Other languages' files are assets, and installed libraries are not the user's to fix.
+            let files = match self.lone_file_as(entrypoint) {
+                Some(renamed) => renamed,
+                None => self.files.filtered(|name| Language::of_file(name).is_none() || own.contains(&name))?,
+            };
+            let report = Linter::new().lint(files, Some(entrypoint.clone()), Some(self.language)).await?;
+            if report.ok {
+                self.entrypoints.swap(0, index);
+                return Ok(report);
+            }
+            first.get_or_insert(report);
+        }
+        first.context("there is no entrypoint")
+    }
+
+    pub fn into_release(mut self) -> Release {
+        let found = self.entrypoints.iter().position(|entrypoint| self.text.is_some() || self.has(entrypoint));
+        let entrypoint = self.entrypoints.swap_remove(found.unwrap_or_default());
+        Release {
+            language: self.language,
+            entrypoint,
+            source: self.text.map_or(Source::Files(self.files), Source::Text),
+        }
+    }
+
+    /// The server names inline code after the entrypoint, whatever its file is called here.
+    fn lone_file_as(&self, entrypoint: &str) -> Option<Bundle> {
+        let text = self.text.as_deref().filter(|_| !self.has(entrypoint))?;
+        Some(entrypoint::single_file(self.language, entrypoint, text).ok()?.0)
+    }
+
+    fn has(&self, entrypoint: &str) -> bool {
+        entrypoint::locate(self.language, entrypoint, self.files.clone()).is_ok()
+    }
+}
+
+/// The failures, a line or a few each. An entrypoint that cannot be loaded only repeats its file's.
+pub fn faults(report: &LintReport) -> String {
+    let failed = || report.results.iter().filter(|result| !result.ok);
+    let syntax_errors = failed().any(|result| result.line.is_some());
+    let shown = failed().filter(|result| !syntax_errors || result.line.is_some());
+    let lines: Vec<_> = shown.filter_map(|result| result.output.as_deref()).collect();
+    let advice = if syntax_errors { "" } else { "\nName the function to run with --entrypoint module.function." };
+    format!("{}{advice}", lines.join("\n"))
+}
+
+/// `Image Resizer.py` gives `image-resizer`, and so does `Image Resizer/main.py`.
+pub fn name_of(path: &Path) -> Result<FunctionName> {
+    let whole = if path.is_dir() { path.canonicalize() } else { std::path::absolute(path) };
+    let whole = whole.with_context(|| format!("cannot open {}", path.display()))?;
+    let word = match whole.file_stem().and_then(|stem| stem.to_str()) {
+        _ if whole.is_dir() => whole.file_name(),
+        Some(stem) if entrypoint::USUAL_STEMS.contains(&stem) => whole.parent().and_then(Path::file_name),
+        _ => whole.file_stem(),
+    };
+    let word = word.unwrap_or_default().to_string_lossy().to_lowercase();
+    let parts: Vec<_> = word.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
+    parts.join("-").parse().ok().with_context(|| format!("{word:?} makes no function name; give one with --name"))
+}
+
+/// The language of the source files nearest the top. Among several, the deployed one, or the one with a manifest.
+fn language_of(files: &Bundle, deployed: Option<Language>) -> Result<Language> {
+    let depth = |language| Some(entrypoint::sources(language, files).first()?.matches('/').count());
+    if let Some(language) = deployed.filter(|language| depth(*language).is_some()) {
+        return Ok(language);
+    }
+    let top = Language::ALL.into_iter().filter_map(depth).min();
+    let top = top.context("it has no .py, .js, .go, .php or .rb file; check the path, or give --language")?;
+    let nearest: BTreeSet<_> = Language::ALL.into_iter().filter(|language| depth(*language) == Some(top)).collect();
+    let declared = nearest.iter().filter(|language| files.contains(entrypoint::manifest(**language))).collect();
+    for candidates in [nearest.iter().collect::<Vec<_>>(), declared] {
+        if let [only] = candidates[..] {
+            return Ok(*only);
+        }
+    }
+    let names: Vec<_> = nearest.into_iter().map(Language::as_str).collect();
+    bail!("it has {} files; choose with --language", names.join(" and "))
+}
+
+/// A lone file keeps its name, for the sake of stack traces, if an entrypoint can spell it.
+fn module_file(name: &str, language: Language) -> String {
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    let plain = stem.starts_with(char::is_alphabetic) && stem.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    match Language::of_file(name) {
+        Some(own) if own == language && plain => name.into(),
+        Some(own) if own == language => format!("main{}", &name[stem.len()..]),
+        _ => format!("main.{}", language.extensions()[0]),
+    }
+}

@@ -1,0 +1,90 @@
+//! `export` from one server, and `import` to another.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+/// A function as both APIs show it, less what belongs to its server or its tenant.
+async fn portrait(user: &Client, name: &str) -> String {
+    let detail = user.read(&format!("functions/{name}")).await;
+    let fields = "description language entrypoint handler_style timeout memory_mb env_vars code source_type route methods public";
+    let mut seen: Vec<_> = fields.split(' ').map(|field| format!("{field} {}", detail[field])).collect();
+    seen.push(user.read(&format!("/v1/functions/{name}")).await["runtime"].to_string());
+    for trigger in user.read(&format!("/v1/functions/{name}/triggers")).await.as_array().unwrap() {
+        seen.push(["name", "type", "schedule", "enabled"].map(|field| trigger[field].to_string()).join(" "));
+    }
+    seen.sort();
+    seen.join("\n").replace(&user.prefix(), "PREFIX")
+}
+
+#[tokio::test]
+async fn everything_moves_to_another_server_and_tenant() {
+    needs!(OwnServer, Node);
+    let (from, old) = Shell::new().await;
+    let settings = json!({"entrypoint": "hook.run", "route": "/hooks/{id}", "methods": ["PUT"], "public": true, "timeout": 9,
+        "ttl": "3h", "memory_mb": 128, "description": "Вебхук", "env_vars": {"KEY": "a secret"}});
+    old.create_with("hook", Python, "import os\r\ndef run(): return os.environ['KEY']", settings).await;
+    let timer = json!({"name": "yearly", "functionName": "hook", "cron": "@yearly", "method": "PUT", "subpath": "/x", "enabled": false});
+    old.post("timetriggers").json(timer).await.expect(201);
+    from.write("big/main.py", saying("big"));
+    from.write("big/data.bin", large_file());
+    fs::set_permissions(from.folder.join("big/data.bin"), fs::Permissions::from_mode(0o755)).unwrap();
+    from.ok("deploy big").await;
+    old.patch("/v1/triggers/big-route").json(json!({"enabled": false})).await.expect(200);
+    for (name, runtime) in [("sum", "nodejs20"), ("empty", "python3.11")] {
+        old.post("/v1/functions").json(json!({"name": name, "runtime": runtime})).await.expect(201);
+    }
+    let code = form(&[], "archive", zip(&[("handler.js", "exports.handle = (event, context) => event.a + 1")]));
+    old.put("functions/sum/archive").form(code).await.expect(200);
+    old.post("/v1/functions/sum/triggers").json(json!({"name": "open", "type": "http"})).await.expect(201);
+
+    assert_eq!(from.json("export saved").await["done"], json!(["big", "empty", "hook", "sum"]));
+    let mode = |path| from.folder.join(path).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!([mode("saved"), mode("saved/functions/hook/function.json")], [0o700, 0o600]);
+    from.fails("export saved", &["not an empty folder"]).await;
+
+    let server = Server::builder().start().await;
+    let new = server.user();
+    let to = Shell::of(&server, &new);
+    for _ in 0..2 {
+        to.ok(&format!("import '{}'", from.folder.join("saved").display())).await;
+        for name in ["big", "empty", "hook", "sum"] {
+            assert_eq!(portrait(&new, name).await, portrait(&old, name).await);
+        }
+    }
+    assert_eq!(server.anonymous().put(&new.fn_path("hooks/7")).await.expect(200).text(), "a secret");
+    assert_eq!(new.invoke("sum", json!({"a": 1})).await["response_raw"], "2");
+    assert_has(&new.read("timetriggers/yearly").await, json!({"method": "PUT", "subpath": "/x"}));
+    let [was, is] =
+        [old.read("functions/hook").await, new.read("functions/hook").await].map(|it| instant(&it["expires_at"]));
+    assert!((is - was).num_minutes().abs() < 5, "{was} became {is}");
+
+    to.ok("export again").await;
+    let data = to.folder.join("again/functions/big/files/data.bin");
+    assert_eq!(data.metadata().unwrap().permissions().mode() & 0o777, 0o755);
+    assert!(fs::read(data).unwrap() == fs::read(from.folder.join("big/data.bin")).unwrap());
+}
+
+#[tokio::test]
+async fn a_faulty_export_is_refused_or_imported_as_far_as_it_goes() {
+    let (shell, user) = Shell::new().await;
+    for name in ["expired", "faulty", "good"] {
+        user.create(name, Python, &saying(name)).await;
+    }
+    shell.ok("export saved").await;
+    shell.ok("delete expired faulty good").await;
+    let edit = |file: &str, field: &str, value: Value| {
+        let mut saved: Value = serde_json::from_slice(&fs::read(shell.folder.join(file)).unwrap()).unwrap();
+        saved[field] = value;
+        shell.write(file, format!("\u{feff}{saved}"));
+    };
+    edit("saved/functions/expired/function.json", "expires_at", json!("2020-01-01T00:00:00Z"));
+    edit("saved/functions/faulty/function.json", "timeout", json!(999_999));
+    shell.fails("import saved", &["expired is skipped", "faulty: timeout", "1 function failed"]).await;
+    assert_eq!(shell.json("list").await.as_array().unwrap().len(), 1);
+    assert_eq!(user.output("good").await, "good");
+
+    edit("saved/export.json", "format", json!(2));
+    shell.fails("import saved", &["format 2"]).await;
+    shell.fails("import saved/functions", &["export.json"]).await;
+}

@@ -1,0 +1,82 @@
+//! Calling, reading, scheduling, rolling back and deleting.
+
+use super::*;
+
+#[tokio::test]
+async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
+    let (shell, user) = Shell::new().await;
+    assert_eq!(shell.json("list").await, json!([]));
+    shell.write("job.py", saying("fine"));
+    shell.ok("deploy job.py -e PASSWORD=hunter2").await;
+    shell.fails("rollback job", &["no earlier version"]).await;
+    shell.write("job.py", "def main():\n    print('about to divide')\n    return 1 / 0");
+    shell.ok("deploy job.py").await;
+    shell.fails("invoke job", &["ZeroDivisionError", "job.py"]).await;
+    let logs = shell.ok("logs job").await;
+    assert!(["500", "version 2", "    about to divide", "line 3"].iter().all(|word| logs.contains(word)), "{logs}");
+
+    assert_has(&shell.json("rollback job").await, json!({"version": "1", "previous_version": "2"}));
+    assert_eq!(shell.ok("invoke job").await, "fine");
+    assert!(shell.ok("versions job").await.lines().any(|line| line.starts_with('1') && line.contains("active")));
+    shell.fails("rollback job 7", &["not found", "fission-console versions"]).await;
+
+    shell.ok("set job --timeout 5 -e MORE=1").await;
+    let shown = shell.ok("get job").await + &shell.ok("list").await + &shell.ok("list --json").await;
+    assert!(shown.contains("MORE, PASSWORD") && shown.contains("5 s") && !shown.contains("hunter2"), "{shown}");
+
+    shell.fails("delete job typo", &["typo", "fission-console list"]).await;
+    shell.ok("delete job").await;
+    user.get("functions/job").await.expect(404);
+}
+
+#[tokio::test]
+async fn invoke_carries_bytes_and_logs_cannot_steer_a_terminal() {
+    let (shell, user) = Shell::new().await;
+    let code = "def main(event, context):
+    request = context.request
+    print('\\x1b[2J' + request.headers['x-note'])
+    return request.body, 418 if request.query else 200";
+    user.create("echo", Python, code).await;
+    let bytes: Vec<u8> = (0..=255).collect();
+    shell.write("bytes", &bytes);
+    assert_eq!(shell.command("invoke echo -d @bytes -H 'X-Note: hello'").output().unwrap().stdout, bytes);
+    shell.fails("invoke echo -H X-Note:hi -q 'a=b c'", &["418", "\\u001b[2Jhi"]).await;
+    let logs = shell.ok("logs echo").await;
+    assert!(logs.contains("\\u001b[2Jhello") && !logs.contains('\x1b'), "{logs}");
+    assert_eq!(shell.json("logs echo -n 1").await[0]["logs"], "\x1b[2Jhi\n");
+}
+
+#[tokio::test]
+async fn following_shows_each_call_once_and_in_order() {
+    let (shell, user) = Shell::new().await;
+    user.create("talk", Python, "def main(event): print(event['n'])").await;
+    let mut follower = Process::spawn(&mut shell.command("logs talk --follow --json"));
+    eventually("it follows", async || follower.stderr().contains("Following").then_some(())).await;
+    for n in 0..5 {
+        user.invoke("talk", json!({"n": n})).await;
+    }
+    eventually("five calls are shown", async || (follower.stdout().matches('\n').count() >= 5).then_some(())).await;
+    user.delete("functions/talk").await.expect(200);
+    assert_eq!(follower.wait().await.code(), Some(1));
+    let calls = follower.stdout();
+    let said: Vec<_> = calls.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["logs"].take()).collect();
+    assert_eq!(said, ["0\n", "1\n", "2\n", "3\n", "4\n"]);
+}
+
+#[tokio::test]
+async fn a_schedule_is_set_paused_run_and_deleted() {
+    let (shell, user) = Shell::new().await;
+    user.create("report", Python, &saying("sent")).await;
+    user.create("other", Python, &saying("other")).await;
+    shell.fails("schedule set report '61 * * * *'", &["61"]).await;
+    assert!(shell.ok("schedule set report '0 1 1 1 *'").await.contains("Next"));
+    shell.fails("schedule set other @daily --name report", &["belongs to the function report"]).await;
+    shell.ok("schedule pause report").await;
+    assert_has(&shell.json("schedule set report @yearly").await, json!({"cron": "@yearly", "enabled": false}));
+    assert_eq!(shell.ok("schedule run report").await, "sent");
+    let listed = shell.ok("schedule").await;
+    assert!(listed.contains("paused") && listed.contains("status 200"), "{listed}");
+    assert_eq!(shell.json("schedule resume report").await["enabled"], true);
+    shell.ok("schedule delete report").await;
+    shell.fails("schedule pause report", &["schedule list"]).await;
+}

@@ -1,0 +1,87 @@
+//! The command line, as the real binary against a real server.
+
+mod backup;
+mod deploy;
+mod everyday;
+mod setup;
+
+use std::{fs, path::PathBuf, process::Command};
+
+use crate::support::*;
+
+/// Someone at a terminal, in a folder of their own.
+struct Shell {
+    folder: PathBuf,
+    env: Vec<(&'static str, String)>,
+}
+
+struct Ran {
+    out: String,
+    err: String,
+}
+
+impl Shell {
+    fn offline() -> Self {
+        let folder = scratch("shell");
+        Self { env: vec![("CONSOLE_LOGINS_FILE", folder.join(".config/logins.json").display().to_string())], folder }
+    }
+
+    fn of(server: &Server, user: &Client) -> Self {
+        let mut shell = Self::offline();
+        shell.env.extend([("CONSOLE_URL", server.url()), ("CONSOLE_TOKEN", user.token().into())]);
+        shell
+    }
+
+    /// A new tenant of the shared server.
+    async fn new() -> (Self, Client) {
+        let user = shared().await.user();
+        (Self::of(shared().await, &user), user)
+    }
+
+    fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
+        let path = self.folder.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Arguments are split at spaces, but not inside single quotes.
+    fn command(&self, line: &str) -> Command {
+        let parts = line.split('\'').enumerate();
+        let arguments =
+            parts.flat_map(|(n, part)| if n % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
+        let mut command = binary();
+        command.args(arguments).current_dir(&self.folder).envs(self.env.clone());
+        command
+    }
+
+    async fn run(&self, line: &str, status: i32) -> Ran {
+        let output = tokio::process::Command::from(self.command(line)).stdin(std::process::Stdio::null()).output();
+        let output = output.await.unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert_eq!(output.status.code(), Some(status), "{line}\n{out}\n{err}");
+        Ran { out, err }
+    }
+
+    async fn ok(&self, line: &str) -> String {
+        self.run(line, 0).await.out
+    }
+
+    async fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("{line} --json")).await).unwrap()
+    }
+
+    /// It must fail, and say all of these things.
+    async fn fails(&self, line: &str, words: &[&str]) {
+        let Ran { err, .. } = self.run(line, 1).await;
+        assert!(words.iter().all(|word| err.contains(word)), "{line} should say {words:?}, and said:\n{err}");
+    }
+}
+
+fn saying(text: &str) -> String {
+    format!("def main(): return {text:?}\n")
+}
+
+/// Too large for the console API, since it does not compress.
+fn large_file() -> Vec<u8> {
+    (0..200_000).map(|_| rand::random()).collect()
+}
