@@ -1,5 +1,4 @@
 //! What the tests stand on: servers, a client for each tenant, and a way to say what a test needs.
-#![allow(dead_code, unused_imports)]
 
 mod archive;
 mod client;
