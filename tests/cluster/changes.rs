@@ -124,6 +124,21 @@ async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
 }
 
 #[tokio::test]
+async fn a_quota_that_counted_a_failed_create_is_counted_again() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let server = cluster.server().env("QUOTA_FUNCTIONS", "2").start().await;
+    let (user, namespace) = tenant_of(&server, cluster).await;
+    user.create("first", Python, &says("first")).await;
+    let mut duplicate = namespace.get("functions/first").await;
+    duplicate["metadata"] = json!({"name": "first"});
+    assert_eq!(namespace.api.send("POST", &namespace.path("functions"), Some(duplicate)).await.unwrap_err().0, 409);
+    let quota = namespace.get("resourcequotas/fission-console").await;
+    assert_eq!(quota["status"]["used"]["count/functions.fission.io"], "2");
+    user.create("second", Python, &says("second")).await;
+}
+
+#[tokio::test]
 async fn a_finalizer_is_waited_for_and_never_removed() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;

@@ -123,7 +123,7 @@ fn lack(need: Need) -> Option<String> {
         Need::FissionEngine => unless(on_fission(), "this run is on the local engine"),
         Need::Runs(language) if !chosen(language) => Some("it is not in CONSOLE_TEST_LANGUAGES".into()),
         _ if outside => None,
-        _ if on_fission() && !fission::offers(need) => Some("the test cluster runs no pods".into()),
+        _ if on_fission() && !fission::offers(need) => Some("the test cluster has no stand-in for that".into()),
         Need::Runs(language) => missing(language.program()),
         Need::RealLimits | Need::FiringTimer | Need::Builds => None,
     }

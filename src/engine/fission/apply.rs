@@ -244,6 +244,8 @@ impl Change<'_> {
 
     /// Stops at a failure, since what was not undone may need what is left.
     async fn roll_back(&mut self) -> Result<()> {
+        // A new Function goes first: it may have been finished after all, and must never be seen without its parts.
+        self.undo.sort_by_key(|undo| matches!(undo, Undo::Delete(Kind::Function, _)));
         while let Some(undo) = self.undo.pop() {
             self.revert(undo).await?;
         }

@@ -1,12 +1,18 @@
 //! Creating one object, when the cluster lags: a finalizer holds its name, or its quota has not caught up.
 
+use std::time::Duration;
+
 use kube::core::{ObjectMeta, Status};
+use tokio::time::Instant;
 
 use super::api::{self, Objects};
 use super::{FissionEngine, furnish, objects};
 use crate::engine::Object;
 use crate::error::{Code, Error, Result, quoted};
 use crate::translate::marks::{RETIRED_AT, UNFINISHED};
+
+/// How long a quota gets to catch up by itself.
+const RECOUNT_AFTER: Duration = Duration::from_secs(2);
 
 pub fn lingering(noun: &str, name: &str) -> Error {
     let message = format!("Fission has not finished deleting the {noun} {}; try again shortly", quoted(name));
@@ -17,13 +23,15 @@ pub fn lingering(noun: &str, name: &str) -> Error {
 enum Obstacle {
     /// It should clear by itself; this is the error if it does not.
     Passing(Error),
+    /// Likewise, though the quota may have to be counted again.
+    Miscounted(Error),
     Final(Error),
 }
 
 impl FissionEngine {
     pub(super) async fn create(&self, namespace: &str, object: &Object) -> Result<ObjectMeta> {
         let store = self.cluster.of_kind(object.kind(), namespace);
-        let mut patience = self.patience();
+        let (mut patience, mut recount_at) = (self.patience(), Instant::now() + RECOUNT_AFTER);
         loop {
             let status = match store.create(object).await {
                 Ok(created) => {
@@ -40,18 +48,31 @@ impl FissionEngine {
                 Err(error) => return Err(error.into()),
             };
             let obstacle = if status.is_already_exists() {
-                self.name_taken(&store, object).await?
+                let obstacle = self.name_taken(&store, object).await?;
+                // The quota counts a create that fails like this, so it is not repeated while the name is held.
+                while matches!(obstacle, Obstacle::Passing(_))
+                    && store.meta(object.name()).await?.is_some_and(|holder| holder.deletion_timestamp.is_some())
+                    && patience.wait().await
+                {}
+                obstacle
             } else if status.is_forbidden() && status.message.contains("exceeded quota") {
                 self.quota_full(&store, object, &status).await?
             } else if status.is_conflict() || status.message.contains("status unknown for quota") {
                 // Parallel creates collide on the quota's count, and a new quota has none yet.
-                Obstacle::Passing(Error::new(Code::Unreachable, "the cluster has not counted this tenant's quota yet"))
+                Obstacle::Miscounted(Error::new(
+                    Code::Unreachable,
+                    "the cluster has not counted this tenant's quota yet",
+                ))
             } else {
                 Obstacle::Final(kube::Error::Api(status).into())
             };
+            if matches!(obstacle, Obstacle::Miscounted(_)) && Instant::now() >= recount_at {
+                self.recount(namespace).await?;
+                recount_at = Instant::now() + RECOUNT_AFTER;
+            }
             match obstacle {
-                Obstacle::Passing(_) if patience.wait().await => {}
-                Obstacle::Passing(error) | Obstacle::Final(error) => return Err(error),
+                Obstacle::Passing(_) | Obstacle::Miscounted(_) if patience.wait().await => {}
+                Obstacle::Passing(error) | Obstacle::Miscounted(error) | Obstacle::Final(error) => return Err(error),
             }
         }
     }
@@ -104,7 +125,7 @@ impl FissionEngine {
                 store.delete(oldest).await?;
             }
         }
-        Ok(Obstacle::Passing(Error::quota(name, limit)))
+        Ok(Obstacle::Miscounted(Error::quota(name, limit)))
     }
 }
 

@@ -78,6 +78,14 @@ impl FissionEngine {
         Ok(usage)
     }
 
+    /// A quota counts a create that then fails, and is put right only every five minutes or when its limits change.
+    /// So this changes the limit of something that tenants never make.
+    pub(super) async fn recount(&self, namespace: &str) -> Result<()> {
+        let patch = json!({"spec": {"hard": {"count/podtemplates": rand::random::<u16>().to_string()}}});
+        self.cluster.of::<ResourceQuota>(namespace).merge(furnish::NAME, patch).await?;
+        Ok(())
+    }
+
     /// Kubernetes retries a refused pod ever more rarely, and not when room comes. A write to its ReplicaSet makes it.
     pub(super) async fn refill_pools_for_ever(&self) {
         loop {
