@@ -17,9 +17,10 @@ use std::{
     ops::Deref,
     path::PathBuf,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
-use actix_web::{App, HttpServer, web};
+use actix_web::{App, HttpServer, http::KeepAlive, web};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{MutexGuard, OnceCell};
@@ -185,7 +186,9 @@ async fn serve(fission: Arc<Fission>, listener: TcpListener, release: Release) {
             .route("/v1/archive", web::to(storage::archive))
             .default_service(web::to(router::route))
     };
-    HttpServer::new(app).workers(1).disable_signals().listen(listener).unwrap().run().await.unwrap();
+    // Go's server, unlike this one by default, waits for a slow or idle client.
+    let server = HttpServer::new(app).keep_alive(KeepAlive::Os).client_request_timeout(Duration::ZERO);
+    server.workers(1).disable_signals().listen(listener).unwrap().run().await.unwrap();
 }
 
 /// An object's namespace and name.
