@@ -213,8 +213,9 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::{Io, PoolTimedOut, Protocol, Tls};
         let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        // PostgreSQL's classes for a lost connection, a refused login, a missing database, overload and shutdown.
-        let is_outage = code.len() == 5 && ["08", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
+        // PostgreSQL's classes: connection, read-only standby, login, missing database, overload and shutdown.
+        let is_outage =
+            code.len() == 5 && ["08", "25", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
         match &*code {
             // SQLITE_FULL, SQLITE_IOERR_SHMSIZE and PostgreSQL's disk_full.
             "13" | "4874" | "53100" => Self::storage_full(),

@@ -55,12 +55,15 @@ async fn a_function_that_expired_while_the_server_was_down_is_reaped() {
     let (idle, busy) = (server.user(), server.user());
     create_brief(&idle).await;
     let expires_at = create_brief(&busy).await;
+    let stored_code = server.data_dir().join("objects/contexts").join(crate::v1::sless(&idle));
+    assert!(stored_code.exists());
     server.kill();
     sleep_until(expires_at).await;
     server.restart().await;
 
     busy.create("next", Python, HELLO).await;
     idle.call("brief").await.expect_error(404, "");
+    eventually("its versions are deleted", async || (!stored_code.exists()).then_some(())).await;
     eventually("all of it is deleted", async || (idle.usage().await == [0; 4]).then_some(())).await;
 }
 

@@ -1,5 +1,9 @@
 //! Records in a real PostgreSQL and a real S3 server: through outages, and shared by two servers.
 
+use std::io::{Cursor, Write};
+
+use ::zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
 use crate::support::*;
 use crate::v1::*;
 
@@ -8,6 +12,16 @@ const TABLES: [&str; 6] = ["versions", "invocations", "last_runs", "jobs", "task
 async fn server(postgres: &Postgres, s3: &S3) -> Server {
     let builder = Server::builder().env("CONSOLE_DATABASE_URL", postgres.url());
     s3.settings().into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start().await
+}
+
+/// Compressing megabytes takes a debug build seconds.
+fn stored_zip(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    for (path, content) in files {
+        writer.start_file(path, SimpleFileOptions::default().compression_method(CompressionMethod::Stored)).unwrap();
+        writer.write_all(content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
 }
 
 async fn is_up(user: &Client, dependency: &str) -> bool {
@@ -21,7 +35,7 @@ async fn until_up(user: &Client, dependency: &str) {
 
 #[tokio::test]
 async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
-    needs!(OwnServer, Tool("postgres"), Tool("weed"));
+    needs!(OwnServer, LocalEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
     let server = server(&postgres, &s3).await;
     let user = server.user();
@@ -29,14 +43,12 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     tokio::join!(postgres.start(), s3.start());
     until_up(&user, "database").await;
 
+    deploy(&user, "app", "def handle(event): print('\\0'); return 'one'").await;
     // Large enough to go to S3 in parts.
-    declare(&user, "app").await;
-    let archive =
-        zip(&[("data.bin", noise(6 << 20)), ("handler.py", "def handle(event): print('\\0'); return 'one'".into())]);
+    let archive = stored_zip(&[("data.bin", &noise(5 << 20)), ("handler.py", ECHO.as_bytes())]);
     let queued = user.post("/v1/functions/app/upload").form(form(&[], "code", archive)).await.expect(200).json();
-    assert_eq!(s3.keys().await, [queued["s3_key"].as_str().unwrap()]);
-    assert_eq!(settled(&user, "app").await["status"], "active");
-    redeploy(&user, "app", &saying("two")).await;
+    assert_eq!(s3.keys().await[1..], [queued["s3_key"].as_str().unwrap()]);
+    assert_eq!(settled(&user, "app").await["active_version"], "2");
     user.post("/v1/functions/app/versions/1/activate").await.expect(200);
     start_job(&user, json!({"name": "chore", "function": "app"})).await;
     assert_eq!(finished(&user, "chore").await["result"], "one");
@@ -69,7 +81,9 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["2", "1"]);
     s3.start().await;
 
+    deploy(&user, "later", ECHO).await;
     user.delete("/v1/functions/app").await.expect(204);
+    user.delete("functions/later").await.expect(200);
     let is_empty = |table| postgres.query(&format!("SELECT COUNT(*) FROM {table}")) == "0";
     eventually("no row is left", async || TABLES.into_iter().all(is_empty).then_some(())).await;
     assert_eq!(s3.keys().await, [""; 0]);

@@ -76,6 +76,8 @@ pub async fn form<T: DeserializeOwned>(
         let name = field.name().unwrap_or_default().to_owned();
         if index >= FORM_FIELDS {
             return Err(Error::invalid(format!("the form has more than {FORM_FIELDS} fields")));
+        } else if name != zip_field && filename(&field).to_ascii_lowercase().ends_with(".zip") {
+            return Err(Error::invalid(format!("send the zip in the field {zip_field}, not in {}", quoted(&name))));
         } else if name != zip_field {
             let text = collect(field, "the form's text", text_room).await?;
             text_room -= text.len() as u64;

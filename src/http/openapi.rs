@@ -36,6 +36,14 @@ pub fn document() -> OpenApi {
         operations(item).for_each(|(_, operation)| place(operation, path));
     }
     for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
+        // OpenAPI 3.1 wants a description of every response.
+        for response in operation.responses.responses.values_mut() {
+            if let RefOr::T(response) = response
+                && response.description.is_empty()
+            {
+                response.description = "Success".into();
+            }
+        }
         for (status, description) in [("4XX", "The request is refused"), ("5XX", "The server or a dependency failed")] {
             let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
             let response = ResponseBuilder::new().description(description).content("application/json", body);

@@ -19,8 +19,8 @@ pub struct Backlog {
     failures_kept: usize,
     tenants: HashMap<Tenant, Batch>,
     weight: usize,
-    /// Whether some function is called so often that its entries push each other out.
-    pub is_racing: bool,
+    /// Whether a write has failed, or some function is called so often that its entries push each other out.
+    pub is_congested: bool,
 }
 
 /// One tenant's entries.
@@ -48,7 +48,7 @@ impl Calls {
 impl Backlog {
     pub fn new(calls_kept: u32, failures_kept: u32) -> Self {
         let (calls_kept, failures_kept) = (calls_kept as usize, failures_kept as usize);
-        Self { calls_kept, failures_kept, tenants: HashMap::new(), weight: 0, is_racing: false }
+        Self { calls_kept, failures_kept, tenants: HashMap::new(), weight: 0, is_congested: false }
     }
 
     pub fn push(&mut self, entry: Entry) {
@@ -66,7 +66,7 @@ impl Backlog {
         if calls.recent.len() > self.calls_kept
             && let Some(old) = calls.recent.pop_front()
         {
-            self.is_racing = true;
+            self.is_congested = true;
             let superseded = if old.failed() {
                 calls.older_failures.push_back(old);
                 let surplus = calls.older_failures.len() > self.failures_kept;
@@ -98,6 +98,7 @@ impl Backlog {
     pub fn put_back(&mut self, tenant: &Tenant, batch: Batch) {
         let newer = self.take(tenant);
         self.weight += batch.weight;
+        self.is_congested = true;
         self.tenants.insert(tenant.clone(), batch);
         for calls in newer.into_iter().flat_map(|newer| newer.functions.into_values()) {
             calls.older_failures.into_iter().chain(calls.recent).for_each(|entry| self.push(entry));

@@ -12,6 +12,9 @@ use crate::sql::{Transaction, args};
 /// How long a written file waits for [`keep`].
 const UNCLAIMED_FOR: TimeDelta = TimeDelta::minutes(15);
 
+pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
+                                WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
+
 pub struct File {
     pub path: String,
     pub blob: Blob,
@@ -24,9 +27,7 @@ impl Records {
     pub(super) async fn write_files(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
         let now = Utc::now();
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        let sql = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
-                   WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
-        let mut used = transaction.number(sql, args![tenant, now]).await?;
+        let mut used = transaction.number(STORED_BYTES, args![tenant, now]).await?;
         let limit = self.0.settings.quota_stored_bytes;
         for file in files {
             let charge = if file.charged { file.blob.size() } else { 0 };

@@ -9,15 +9,16 @@ use sqlx::AssertSqlSafe;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::backlog::Batch;
+use super::backlog::{Batch, Calls};
 use super::{Page, Records, enrol};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
-use crate::sql::{Transaction, args, from_json, to_json};
+use crate::metrics::METRICS;
+use crate::sql::{Row, Transaction, args, from_json, to_json};
 
 const PAUSE: Duration = Duration::from_millis(200);
-/// While entries push each other out, waiting longer means writing fewer.
-const RACING_PAUSE: Duration = Duration::from_secs(3);
+/// While entries push each other out or cannot be stored, waiting longer saves work.
+const CONGESTED_PAUSE: Duration = Duration::from_secs(3);
 const ROWS_PER_INSERT: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -32,7 +33,6 @@ pub enum Source {
 /// A call that has ended.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Version 7, so that ids sort by time.
     pub id: Uuid,
     pub tenant: Tenant,
     pub function: Uuid,
@@ -98,13 +98,14 @@ impl Records {
         self.0.backlog.lock().push(entry);
     }
 
-    /// Newest first, without logs.
+    /// The last to end first, without logs.
     pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
-        let before = page.before("an invocation's id")?.unwrap_or(Uuid::max());
-        self.catch_up(tenant).await?;
-        let sql = "SELECT data FROM invocations WHERE namespace = $1 AND function_id = $2 AND id < $3
-                   ORDER BY id DESC LIMIT $4";
-        self.0.database.all(sql, args![tenant, id, before, page.limit]).await?.into_iter().map(from_json).collect()
+        self.page_of_calls("data", tenant, id, page, None).await?.into_iter().map(from_json).collect()
+    }
+
+    /// The same with logs. With `after`, the next ones that ended after that call.
+    pub async fn logs(&self, tenant: &Tenant, id: Uuid, page: Page, after: Option<Uuid>) -> Result<Vec<Invocation>> {
+        self.page_of_calls("data, logs", tenant, id, page, after).await?.into_iter().map(with_logs).collect()
     }
 
     pub async fn invocation(&self, tenant: &Tenant, id: Uuid, call: Uuid) -> Result<Option<Invocation>> {
@@ -113,30 +114,38 @@ impl Records {
         self.0.database.first(sql, args![tenant, id, call]).await?.map(with_logs).transpose()
     }
 
-    /// Calls with their logs, the last to end first. With `after`, the next ones that ended after that call.
-    pub async fn logs(&self, tenant: &Tenant, id: Uuid, page: Page, after: Option<Uuid>) -> Result<Vec<Invocation>> {
+    /// Ordered by their end, so that whoever follows a function misses no slow call.
+    async fn page_of_calls<T: Row>(
+        &self,
+        columns: &'static str,
+        tenant: &Tenant,
+        id: Uuid,
+        page: Page,
+        after: Option<Uuid>,
+    ) -> Result<Vec<T>> {
         let before = page.before("an invocation's id")?;
         let (call, side, order) = match (after, before) {
             (Some(_), Some(_)) => return Err(Error::invalid("give before or after, not both")),
             (Some(call), None) => (call, ">", "ASC"),
             (None, call) => (call.unwrap_or(Uuid::max()), "<", "DESC"),
         };
-        // If that call has left the history, its id still says when it began.
-        let began = call.get_timestamp().map_or(u64::MAX, |time| {
+        // If that call has left the history, an id of ours still says when it began.
+        let began = call.get_timestamp().map_or(if call.is_max() { u64::MAX } else { 0 }, |time| {
             let (seconds, nanos) = time.to_unix();
             seconds.saturating_mul(1_000_000).saturating_add(u64::from(nanos / 1000))
         });
         self.catch_up(tenant).await?;
         let calls = "FROM invocations WHERE namespace = $1 AND function_id = $2";
+        let its_end = format!("COALESCE((SELECT ended_at {calls} AND id = $3), $4)");
         let sql = format!(
-            "SELECT data, logs {calls} AND (ended_at, id) {side} (COALESCE((SELECT ended_at {calls} AND id = $3), $4), $3)
+            "SELECT {columns} {calls} AND (ended_at, id) {side} ({its_end}, $3)
              ORDER BY ended_at {order}, id {order} LIMIT $5"
         );
         let mut rows = self.0.database.all(AssertSqlSafe(sql), args![tenant, id, call, began, page.limit]).await?;
         if after.is_some() {
             rows.reverse();
         }
-        rows.into_iter().map(with_logs).collect()
+        Ok(rows)
     }
 
     /// By the trigger's id.
@@ -160,9 +169,9 @@ impl Records {
     pub(super) async fn write_history(&self) {
         loop {
             tokio::time::sleep(PAUSE).await;
-            if std::mem::take(&mut self.0.backlog.lock().is_racing) {
-                tokio::time::sleep(RACING_PAUSE).await;
-                self.0.backlog.lock().is_racing = false;
+            if std::mem::take(&mut self.0.backlog.lock().is_congested) {
+                tokio::time::sleep(CONGESTED_PAUSE).await;
+                self.0.backlog.lock().is_congested = false;
             }
             self.flush().await;
         }
@@ -178,7 +187,12 @@ impl Records {
             match self.write_batch(transaction, tenant, batch).await {
                 Ok(()) => taken.batch = None,
                 Err(error) if error.code == Code::Unreachable => return Err(error),
-                Err(_) => {}
+                Err(error) if error.code == Code::StorageFull => {}
+                // Trying again would fail again, and hold up all that follows.
+                Err(_) => {
+                    METRICS.history_dropped.inc_by(batch.functions.values().flat_map(Calls::iter).count() as u64);
+                    taken.batch = None;
+                }
             }
         }
         Ok(())
@@ -195,10 +209,12 @@ impl Records {
                 insert(&mut transaction, tenant, id, entries).await?;
             }
             let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
-                       AND id <= (SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2
-                                  ORDER BY id DESC LIMIT 1 OFFSET $3)
-                       AND id NOT IN (SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
-                                      ORDER BY id DESC LIMIT $4)";
+                       AND (ended_at, id) <= (
+                           SELECT ended_at, id FROM invocations WHERE namespace = $1 AND function_id = $2
+                           ORDER BY ended_at DESC, id DESC LIMIT 1 OFFSET $3)
+                       AND id NOT IN (
+                           SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
+                           ORDER BY ended_at DESC, id DESC LIMIT $4)";
             transaction.execute(sql, args![tenant, id, settings.calls_kept, settings.failures_kept]).await?;
             for (&trigger, entry) in &batch.last_runs {
                 if entry.function == id {

@@ -7,6 +7,7 @@ mod files;
 mod history;
 mod installs;
 mod jobs;
+mod room;
 mod settings;
 mod tasks;
 #[cfg(test)]

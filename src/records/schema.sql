@@ -46,7 +46,8 @@ CREATE TABLE invocations (
     logs TEXT NOT NULL,
     PRIMARY KEY (namespace, function_id, id)
 );
-CREATE INDEX failures ON invocations (namespace, function_id, id) WHERE failed = 1;
+CREATE INDEX invocations_by_end ON invocations (namespace, function_id, ended_at, id);
+CREATE INDEX failures_by_end ON invocations (namespace, function_id, ended_at, id) WHERE failed = 1;
 
 CREATE TABLE last_runs (
     namespace TEXT NOT NULL,

@@ -2,6 +2,8 @@
 
 use std::{convert::Infallible, fmt, str::FromStr};
 
+use clap::value_parser;
+
 use crate::model::parse_size;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -26,10 +28,10 @@ pub struct RecordsSettings {
     #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
     pub(super) s3_secret_access_key: Option<Hidden>,
     /// Versions kept of each function
-    #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) versions_kept: u32,
     /// Calls kept in each function's history
-    #[arg(long, env = "CONSOLE_CALLS_KEPT", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, env = "CONSOLE_CALLS_KEPT", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     pub(super) calls_kept: u32,
     /// Failed calls kept in each function's history, however many calls followed them
     #[arg(long, env = "CONSOLE_FAILURES_KEPT", default_value_t = 100)]

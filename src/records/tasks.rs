@@ -143,7 +143,8 @@ pub(super) async fn add<W: Work>(
     function: Uuid,
     work: &W,
 ) -> Result<()> {
-    let sql = "INSERT INTO tasks (id, kind, namespace, prefix, function_id, due_at, data) VALUES ($1, $2, $3, $4, $5, $6, $7)";
+    let sql = "INSERT INTO tasks (id, kind, namespace, prefix, function_id, due_at, data)
+               VALUES ($1, $2, $3, $4, $5, $6, $7)";
     transaction
         .execute(sql, args![id, W::KIND, tenant, tenant.prefix(), function, Utc::now(), to_json(work)?])
         .await

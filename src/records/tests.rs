@@ -101,8 +101,14 @@ async fn the_byte_quota_holds_under_parallel_uploads_and_is_freed_by_a_delete() 
 #[tokio::test]
 async fn history_keeps_the_latest_calls_and_the_latest_failures() {
     let (records, tenant, id, _folder) = open("--calls-kept 3 --failures-kept 2").await;
+    let mut started_at = Utc::now();
+    let mut at_its_own_time = |status| {
+        started_at += TimeDelta::milliseconds(1);
+        Entry { started_at, ..entry(&tenant, id, status) }
+    };
+    // Calls that Fission's timer makes have random ids.
     for batch in [&[500, 501, 201][..], &[502, 202, 203, 204, 205]] {
-        batch.iter().for_each(|&status| records.record(entry(&tenant, id, status)));
+        batch.iter().for_each(|&status| records.record(Entry { id: Uuid::new_v4(), ..at_its_own_time(status) }));
         records.flush().await;
     }
     let calls = records.invocations(&tenant, id, all()).await.unwrap();

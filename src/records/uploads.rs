@@ -13,6 +13,7 @@ use crate::code::Bundle;
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
 use crate::sql::{Transaction, args, from_json, to_json};
+use crate::translate::FunctionView;
 
 /// For each tenant.
 const WAITING_BUILDS: i64 = 20;
@@ -35,18 +36,19 @@ impl Records {
     pub async fn queue_version(
         &self,
         tenant: &Tenant,
-        id: Uuid,
-        name: &str,
+        function: &FunctionView,
         new: NewVersion,
         language: Language,
         activate: bool,
     ) -> Result<Version> {
+        let (id, name, active) = (function.id, &function.name, function.version.unwrap_or_default());
         let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
         if self.0.database.first(sql, args![BuildWork::KIND, tenant]).await? >= Some((WAITING_BUILDS,)) {
             let message = format!("too many builds are waiting: the queue holds {WAITING_BUILDS}");
             return Err(Error::new(Code::QueueFull, message).with(Detail::RetryAfter(5)));
         }
-        let (version, mut transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Building).await?;
+        let (version, mut transaction) =
+            self.insert_version(tenant, id, name, new, VersionStatus::Building, active).await?;
         let work = BuildWork { version: version.number, language, activate, setbacks: 0 };
         tasks::add(&mut transaction, tenant, Uuid::now_v7(), id, &work).await?;
         if activate {

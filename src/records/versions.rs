@@ -48,11 +48,12 @@ pub struct NewVersion {
 impl Records {
     /// Stores a version that is ready, under the function's next number.
     pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Version> {
-        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
+        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready, 0).await?;
         transaction.commit().await?;
         Ok(version)
     }
 
+    /// Its number is `above` this one, even if the records began after the function did.
     pub(super) async fn insert_version(
         &self,
         tenant: &Tenant,
@@ -60,6 +61,7 @@ impl Records {
         name: &str,
         new: NewVersion,
         status: VersionStatus,
+        above: u32,
     ) -> Result<(Version, Transaction)> {
         let NewVersion { entrypoint, source_type, archive_filename, source, built, build_log } = new;
         let (sha256, blob) = spawn_blocking(move || -> Result<_> {
@@ -82,10 +84,10 @@ impl Records {
             return Err(Error::not_found("function", name));
         }
         files::keep(&mut transaction, &written).await?;
-        let sql = "UPDATE functions SET last_version = last_version + 1 WHERE namespace = $1 AND id = $2
-                   RETURNING last_version";
+        let sql = "UPDATE functions SET last_version = 1 + CASE WHEN last_version > $3 THEN last_version ELSE $3 END
+                   WHERE namespace = $1 AND id = $2 RETURNING last_version";
         let version = Version {
-            number: transaction.number(sql, args![tenant, id]).await? as u32,
+            number: transaction.number(sql, args![tenant, id, above]).await? as u32,
             status,
             entrypoint,
             source_type,

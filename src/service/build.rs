@@ -83,8 +83,25 @@ impl Service {
         let Some(upload) = upload else { return Ok(None) };
         let built = self.build(tenant, &upload).await?;
         let mut release = self.package(tenant, &upload, built.as_ref().map(|built| built.output.clone())).await?;
+        self.make_room(
+            tenant,
+            upload.files.blob().size() + built.as_ref().map_or(0, |built| built.output.blob().size()),
+        )
+        .await?;
         release.version = self.records.add_version(tenant, id, name, upload.to_version(built.as_ref())).await?.number;
         Ok(Some(release))
+    }
+
+    /// Deletes old versions, if the tenant's quota needs that to take zips of this size.
+    pub(super) async fn make_room(&self, tenant: &Tenant, bytes: u64) -> Result<()> {
+        // Source is stored as tar.gz, which may be a little larger.
+        let shortfall = self.records.shortfall(tenant, bytes + bytes / 100 + 1024).await?;
+        if shortfall == 0 {
+            return Ok(());
+        }
+        let functions = self.catalog(tenant).await?.functions;
+        let active = functions.iter().filter_map(|function| Some((function.id, function.version?))).collect();
+        self.records.evict_versions(tenant, shortfall, &active).await
     }
 
     pub async fn version(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Version> {

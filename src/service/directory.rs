@@ -35,6 +35,7 @@ struct Slot {
     reading: Mutex<()>,
     writing: Arc<Mutex<()>>,
     installing: Arc<Mutex<()>>,
+    uploading: Arc<Mutex<()>>,
 }
 
 struct Listing {
@@ -95,6 +96,10 @@ impl Directory {
         self.slot(tenant).installing.clone().lock_owned().await
     }
 
+    pub async fn lock_uploads(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
+        self.slot(tenant).uploading.clone().lock_owned().await
+    }
+
     pub fn remove(&self, namespace: &str) {
         self.0.write().remove(namespace);
     }
@@ -104,8 +109,17 @@ impl Directory {
             return slot.clone();
         }
         let new = || {
-            let (listing, changes, required, reading, writing, installing) = Default::default();
-            Arc::new(Slot { tenant: tenant.clone(), listing, changes, required, reading, writing, installing })
+            let (listing, changes, required, reading, writing, installing, uploading) = Default::default();
+            Arc::new(Slot {
+                tenant: tenant.clone(),
+                listing,
+                changes,
+                required,
+                reading,
+                writing,
+                installing,
+                uploading,
+            })
         };
         self.0.write().entry(tenant.namespace().into()).or_insert_with(new).clone()
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::background::{backoff, check_interruptions, is_passing};
@@ -54,6 +55,11 @@ impl Service {
         Ok((self.catalog(tenant).await?, awaited))
     }
 
+    /// An upload takes disk and CPU from its first byte, so a tenant's uploads wait for this before they are read.
+    pub async fn upload_turn(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
+        self.directory.lock_uploads(tenant).await
+    }
+
     /// Code that lacks its entrypoint is refused here, and makes no version.
     pub async fn upload(
         &self,
@@ -66,9 +72,8 @@ impl Service {
         let changes = FunctionChanges { entrypoint, ..FunctionChanges::default() };
         self.limits.check_changes(&changes)?;
         let upload = self.arrange_for(tenant, function, &changes, source).await?;
-        self.records
-            .queue_version(tenant, function.id, &function.name, upload.to_version(None), upload.language, activate)
-            .await
+        self.make_room(tenant, upload.files.blob().size()).await?;
+        self.records.queue_version(tenant, function, upload.to_version(None), upload.language, activate).await
     }
 
     /// A version is `ready` only once it is active too, if it is to be, so that whoever waits for that can call it.
@@ -107,6 +112,7 @@ impl Service {
             && let Some(built) = self.build(tenant, &upload).await?
         {
             version.build_log = built.log;
+            self.make_room(tenant, built.output.blob().size()).await?;
             self.records.attach_build(tenant, task, version, &built.output).await?;
             output = Some(built.output);
         }

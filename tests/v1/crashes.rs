@@ -36,3 +36,19 @@ async fn a_shutdown_finishes_the_running_job_and_writes_the_history() {
     assert_has(&finished(&user, "last").await, json!({"phase": "Succeeded", "attempts": 1}));
     assert_eq!(column(&user, "/v1/functions/nap/invocations", "source").await, ["job"]);
 }
+
+#[tokio::test]
+async fn a_function_that_lost_its_records_still_runs_and_takes_uploads() {
+    needs!(OwnServer);
+    let mut server = Server::builder().start().await;
+    let user = server.user();
+    deploy(&user, "app", &saying("one")).await;
+    server.kill();
+    for file in ["records.db", "records.db-wal", "records.db-shm"] {
+        std::fs::remove_file(server.data_dir().join(file)).unwrap();
+    }
+    server.restart().await;
+    assert_eq!(user.output("app").await, "one");
+    assert_eq!(redeploy(&user, "app", &saying("two")).await["active_version"], "2");
+    assert_eq!(user.output("app").await, "two");
+}

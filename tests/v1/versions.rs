@@ -77,7 +77,7 @@ async fn a_large_upload_runs_and_its_source_comes_back_whole() {
     let user = shared().await.user();
     declare(&user, "big").await;
     let (data, code) = (
-        noise(2 << 20),
+        noise(1100 << 10),
         "import os\ndef handle(event): return os.path.getsize(os.path.dirname(__file__) + '/data.bin')",
     );
     let archive = zip(&[("data.bin", &data[..]), ("handler.py", code.as_bytes())]);
@@ -107,4 +107,22 @@ async fn a_bad_upload_says_why_and_makes_no_version() {
     user.post("/v1/functions/app/upload").json(json!({})).await.expect_error(400, "multipart");
     assert_eq!(user.read("/v1/functions/app/versions").await, json!([]));
     assert_eq!(user.read("/v1/functions/app").await["status"], "pending");
+}
+
+#[tokio::test]
+async fn old_versions_make_room_within_the_byte_quota() {
+    needs!(OwnServer);
+    let server = Server::builder().env("QUOTA_STORED_BYTES", "50Ki").start().await;
+    let user = server.user();
+    declare(&user, "app").await;
+    let send = |size| {
+        let archive = zip(&[("data.bin", noise(size)), ("handler.py", ECHO.into())]);
+        user.post("/v1/functions/app/upload").form(form(&[], "code", archive))
+    };
+    for _ in 0..4 {
+        send(20_000).await.expect(200);
+        settled(&user, "app").await;
+    }
+    send(40_000).await.expect_error(403, "stored bytes");
+    assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["4", "3"]);
 }

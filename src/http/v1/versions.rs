@@ -148,6 +148,7 @@ async fn receive(
     payload: Payload,
     activate: bool,
 ) -> Result<Version> {
+    let _turn = site.service.upload_turn(tenant).await;
     let function = site.service.function(tenant, key).await?.function;
     let (UploadFields { entrypoint }, zip) = body::form(request, payload, "code", site.service.limits.upload()).await?;
     let source = Source::Files { bundle: zip.bundle, source_type: SourceType::Archive, filename: zip.filename };
