@@ -46,12 +46,16 @@ impl ProjectArgs {
             None => language_of(&files, deployed.map(|(language, _)| language))
                 .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
         };
-        let mut text = None;
         if self.path.is_file() && !is_zip {
-            let (name, contents) = (&files.names()[0], files.read(&files.names()[0])?);
-            files = Bundle::from_files([(module_file(name, language), &contents)])?;
-            text = String::from_utf8(contents).ok().filter(|text| text.len() as u64 <= MAX_TEXT);
+            let name = &files.names()[0];
+            files = Bundle::from_files([(module_file(name, language), files.read(name)?)])?;
         }
+        let text = match files.names() {
+            [only] if *only == module_file(only, language) && files.size_of(only) <= Some(MAX_TEXT) => {
+                String::from_utf8(files.read(only)?).ok()
+            }
+            _ => None,
+        };
         let mut entrypoints: Vec<String> = match &self.entrypoint {
             Some(given) => vec![given.clone()],
             None => {

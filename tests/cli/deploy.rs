@@ -10,6 +10,7 @@ async fn each_template_deploys_and_answers() {
         shell.fails(&format!("init hi-{language} --language {language}"), &["exists already"]).await;
         let url = shell.ok(&format!("deploy hi-{language}")).await;
         assert!(url.trim().ends_with(&user.fn_path(&format!("hi-{language}"))), "{url}");
+        assert_eq!(user.read(&format!("functions/hi-{language}")).await["source_type"], "code");
         assert_eq!(user.call(&format!("hi-{language}")).await.expect(200).json()["message"], "Hello, world!");
 
         let ran = shell.run(&format!(r#"invoke hi-{language} -d '{{"name": "Ада"}}'"#), 0).await;

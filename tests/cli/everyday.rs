@@ -11,7 +11,7 @@ async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
     shell.fails("rollback job", &["no earlier version"]).await;
     shell.write("job.py", "def main():\n    print('about to divide')\n    return 1 / 0");
     shell.ok("deploy job.py").await;
-    shell.fails("invoke job", &["ZeroDivisionError", "job.py"]).await;
+    shell.fails("invoke job", &["about to divide", "Traceback", "ZeroDivisionError", "job.py"]).await;
     let logs = shell.ok("logs job").await;
     assert!(["500", "version 2", "    about to divide", "line 3"].iter().all(|word| logs.contains(word)), "{logs}");
 
@@ -39,7 +39,7 @@ async fn invoke_carries_bytes_and_logs_cannot_steer_a_terminal() {
     user.create("echo", Python, code).await;
     let bytes: Vec<u8> = (0..=255).collect();
     shell.write("bytes", &bytes);
-    assert_eq!(shell.command("invoke echo -d @bytes -H 'X-Note: hello'").output().unwrap().stdout, bytes);
+    assert_eq!(shell.command("invoke echo @bytes -H 'X-Note: hello'").output().unwrap().stdout, bytes);
     shell.fails("invoke echo -H X-Note:hi -q 'a=b c'", &["418", "\\u001b[2Jhi"]).await;
     let logs = shell.ok("logs echo").await;
     assert!(logs.contains("\\u001b[2Jhello") && !logs.contains('\x1b'), "{logs}");

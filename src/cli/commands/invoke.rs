@@ -17,7 +17,9 @@ pub struct Invoke {
     /// The function
     name: String,
     /// The request's body: text such as '{"name": "Ada"}', @FILE, or @- for standard input
-    #[arg(long, short)]
+    body: Option<String>,
+    /// The same, as curl spells it
+    #[arg(long, short, value_name = "BODY", conflicts_with = "body")]
     data: Option<String>,
     /// A request header
     #[arg(long, short = 'H', value_name = "'NAME: VALUE'", value_parser = header)]
@@ -29,7 +31,7 @@ pub struct Invoke {
 
 impl Invoke {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        let body = Bytes::from(body(self.data.as_deref().unwrap_or_default())?);
+        let body = Bytes::from(read_body(&self.body.or(self.data).unwrap_or_default())?);
         let headers = HeaderMap::from_iter(self.header);
         let query: Vec<_> = self.query.iter().map(|pair| pair.split_once('=').unwrap_or((pair.as_str(), ""))).collect();
         let path = function_path(&self.name, "/invoke");
@@ -45,9 +47,10 @@ pub fn show(call: &Invoked, format: Format) -> Result<()> {
         None => call.response_raw.clone().into(),
     };
     format.show(call, |call| {
-        // A failed call's log ends with its stack trace.
-        if !call.logs.is_empty() {
-            output::note(call.logs.trim_end());
+        // In place of a body, a failed call has its cause and then its stack trace.
+        let trace = call.error.as_ref().and_then(|error| call.response_raw.strip_prefix(error)).unwrap_or_default();
+        for text in [call.logs.trim_end(), trace.trim()].into_iter().filter(|text| !text.is_empty()) {
+            output::note(text);
         }
         if call.error.is_none() {
             output::note(format!("Status {} in {} ms", call.status, call.latency_ms));
@@ -61,7 +64,7 @@ pub fn show(call: &Invoked, format: Format) -> Result<()> {
     Ok(())
 }
 
-fn body(data: &str) -> Result<Vec<u8>> {
+fn read_body(data: &str) -> Result<Vec<u8>> {
     match data.strip_prefix('@') {
         None => Ok(data.into()),
         Some("-") => {
