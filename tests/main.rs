@@ -15,3 +15,4 @@ mod replicas;
 mod server;
 mod tokens;
 mod v1;
+mod web;

@@ -15,6 +15,7 @@ mod overview;
 mod relay;
 mod settings;
 pub mod v1;
+mod web_console;
 
 use std::sync::Arc;
 
@@ -76,6 +77,7 @@ pub fn app(
                 config.service(operations::metrics);
             }
         })
+        .configure(web_console::routes)
         .service(openapi::viewer())
         .default_service(web::to(openapi::unrouted))
         .wrap(middleware::from_fn(gate::pass))

@@ -1,0 +1,127 @@
+// Linting and deploying zips. The console API takes small ones at once; the others go through /v1's upload.
+
+import { strToU8 } from "fflate";
+import { sleep } from "../lib/browser";
+import { isOwnSource } from "../lib/languages";
+import { pack, unpack } from "../lib/zip";
+import { api, functionPath, STARTING_METHODS } from ".";
+import { ApiError, hasCode, json, upload } from "./http";
+import type { Language, LintResult } from "./types";
+
+/** The console API's default limit, packed and unpacked. */
+const SMALL = 100 * 1024;
+/** How much of a larger zip's source is linted. */
+const LINT_BUDGET = 20 * SMALL;
+/** What the console API gives a function, where /v1 would give less. */
+const TIMEOUT_SECONDS = 60;
+
+type Progress = (part: number) => void;
+
+export interface Lint {
+  results: LintResult[];
+  /** False when only a part was checked, for its size. */
+  complete: boolean;
+}
+
+async function lint(zip: Blob, fields: Record<string, string> = {}): Promise<LintResult[]> {
+  const form = { ...fields, archive: new File([zip], "lint.zip") };
+  return (await upload<{ results: LintResult[] }>("POST", "console/api/ai/lint-archive", form)).results;
+}
+
+/** In as many small zips as it takes. No file may be larger than one. */
+async function lintFiles(files: Iterable<[string, Uint8Array]>): Promise<LintResult[]> {
+  const batches: [string, Uint8Array][][] = [];
+  let room = -1;
+  for (const file of files) {
+    if (file[1].length > room) {
+      batches.push([]);
+      room = SMALL;
+    }
+    batches.at(-1)?.push(file);
+    // An entry's two headers count too.
+    room -= file[1].length + 2 * file[0].length + 100;
+  }
+  const results: LintResult[] = [];
+  for (const batch of batches) results.push(...(await lint(pack(batch))));
+  return results;
+}
+
+/** The syntax errors in edited files. A linter that is out of reach finds none: it must not stop a deploy. */
+export async function syntaxErrors(texts: Iterable<[string, string | null]>): Promise<LintResult[]> {
+  const files = [...texts].flatMap(([name, text]): [string, Uint8Array][] => (text ? [[name, strToU8(text)]] : []));
+  const results = await lintFiles(files.filter(([name, bytes]) => isOwnSource(name) && bytes.length <= SMALL)).catch(
+    () => [],
+  );
+  return results.filter((result) => !result.ok);
+}
+
+export async function lintArchive(zip: File, language: Language, entrypoint: string): Promise<Lint> {
+  const results = await ifSmall(zip, () => lint(zip, { language, entrypoint }));
+  if (results) return { results, complete: true };
+  let budget = LINT_BUDGET;
+  const files = await unpack(zip, (name, size) => {
+    const wanted = isOwnSource(name) && size <= Math.min(SMALL, budget);
+    if (wanted) budget -= size;
+    return wanted;
+  }).catch((error: Error) => Promise.reject(new ApiError(error.message, "invalid_archive")));
+  return { results: await lintFiles(files), complete: false };
+}
+
+/** Gives the new version, once it serves. */
+export async function deployArchive(
+  name: string,
+  zip: File,
+  entrypoint: string,
+  onProgress?: Progress,
+): Promise<string> {
+  const put = () =>
+    upload<{ version: string }>("PUT", `${functionPath(name)}/archive`, { entrypoint, archive: zip }, onProgress);
+  return (await ifSmall(zip, put))?.version ?? uploadAndBuild(name, zip, entrypoint, onProgress);
+}
+
+export async function createFromArchive(
+  fields: { name: string; language: Language; entrypoint: string },
+  zip: File,
+  onProgress: Progress,
+): Promise<void> {
+  const form = { ...fields, methods: STARTING_METHODS.join(), archive: zip };
+  if (await ifSmall(zip, () => upload("POST", "console/api/functions", form, onProgress))) return;
+
+  const { name, language, entrypoint } = fields;
+  await json("POST", "v1/functions", {
+    name,
+    entrypoint,
+    runtime: language,
+    handler_style: "fission",
+    timeout_sec: TIMEOUT_SECONDS,
+  });
+  try {
+    await api.changeFunction(name, { methods: STARTING_METHODS });
+    await uploadAndBuild(name, zip, entrypoint, onProgress);
+  } catch (error) {
+    // As with a small zip, a failure leaves no function behind.
+    await api.deleteFunction(name).catch(() => undefined);
+    throw error;
+  }
+}
+
+/** `undefined` if the zip is too large for `request`, which only the server can tell for sure. */
+async function ifSmall<T>(zip: Blob, request: () => Promise<T>): Promise<T | undefined> {
+  if (zip.size > SMALL) return undefined;
+  return request().catch((error: unknown) => (hasCode(error, "too_large") ? undefined : Promise.reject(error)));
+}
+
+async function uploadAndBuild(name: string, zip: File, entrypoint: string, onProgress?: Progress): Promise<string> {
+  const { version } = await upload<{ version: string }>(
+    "POST",
+    `v1/functions/${name}/upload`,
+    { entrypoint, code: zip },
+    onProgress,
+  );
+  for (let pause = 50; ; pause = Math.min(pause * 1.5, 2000)) {
+    await sleep(pause);
+    const { status, build_log } = await api.version(name, version);
+    if (status === "ready") return version;
+    if (status === "failed") throw new ApiError("", "build_failed", build_log);
+  }
+}

@@ -1,0 +1,83 @@
+// The endpoints of the console API and of /v1 that take or give JSON.
+
+import { sleep } from "../lib/browser";
+import { hasCode, json, send } from "./http";
+import type {
+  FunctionDetail,
+  FunctionSummary,
+  Invocation,
+  Invoked,
+  Job,
+  Language,
+  Quotas,
+  Schedule,
+  ScheduleFields,
+  ServerStatus,
+  SourceFile,
+  Trigger,
+  Version,
+} from "./types";
+
+/** The longest list that the server gives. */
+export const LIST_LIMIT = 1000;
+
+/** A new function answers a browser's address bar and a JSON body alike. */
+export const STARTING_METHODS = ["GET", "POST"];
+
+export const functionPath = (name: string): string => `console/api/functions/${name}`;
+const schedulePath = (name: string): string => `console/api/timetriggers/${name}`;
+const sourcePath = (name: string, version: string | null, format: string): string =>
+  `${functionPath(name)}/source?${new URLSearchParams(version ? { format, version } : { format })}`;
+
+export const api = {
+  status: () => json<ServerStatus>("GET", "status"),
+  checkToken: (token: string, env: string) =>
+    json<{ email: string; namespace: string }>("POST", "console/api/auth", { token, env }),
+  quotas: () => json<Quotas>("GET", "console/api/quota"),
+
+  functions: () => json<FunctionSummary[]>("GET", "v1/functions"),
+  async function(name: string): Promise<FunctionDetail> {
+    const [detail, { status, message }] = await Promise.all([
+      json<FunctionDetail>("GET", functionPath(name)),
+      json<FunctionSummary>("GET", `v1/functions/${name}`),
+    ]);
+    return { ...detail, status, message };
+  },
+  createFunction: (name: string, language: Language, code: string, ttl: string) =>
+    json("POST", "console/api/functions", { name, language, code, ttl, methods: STARTING_METHODS }),
+  changeFunction: (name: string, changes: object) => json("PATCH", functionPath(name), changes),
+  replaceCode: (name: string, code: string) => json<{ version: string }>("PUT", `${functionPath(name)}/code`, { code }),
+  deleteFunction: (name: string) => send("DELETE", functionPath(name)),
+
+  files: (name: string, version: string | null) => json<SourceFile[]>("GET", sourcePath(name, version, "json")),
+  zip: async (name: string, version: string | null) => (await send("GET", sourcePath(name, version, "zip"))).blob(),
+  versions: (name: string) => json<Version[]>("GET", `${functionPath(name)}/versions`),
+  version: (name: string, version: string) => json<Version>("GET", `${functionPath(name)}/versions/${version}`),
+  activate: (name: string, version: string) => send("POST", `${functionPath(name)}/versions/${version}/activate`),
+
+  invocations: (name: string) => json<Invocation[]>("GET", `${functionPath(name)}/invocations?limit=${LIST_LIMIT}`),
+  /** History is written behind the call, so another replica may need a moment to know of it. */
+  async invocation(name: string, id: string): Promise<Invocation> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await json("GET", `${functionPath(name)}/invocations/${id}`);
+      } catch (error) {
+        if (attempt === 4 || !hasCode(error, "not_found")) throw error;
+        await sleep(attempt * 200);
+      }
+    }
+  },
+
+  triggers: () => json<Trigger[]>("GET", "v1/triggers"),
+  schedule: (name: string) => json<Schedule>("GET", schedulePath(name)),
+  createSchedule: (fields: ScheduleFields) => json("POST", "console/api/timetriggers", fields),
+  changeSchedule: (name: string, changes: Partial<ScheduleFields>) => json("PUT", schedulePath(name), changes),
+  runSchedule: (name: string) => json<Invoked>("POST", `${schedulePath(name)}/run`),
+  deleteSchedule: (name: string) => send("DELETE", schedulePath(name)),
+
+  jobs: () => json<Job[]>("GET", `v1/jobs?limit=${LIST_LIMIT}`),
+  /** `event` is valid JSON text. It goes in as it is, since parsing would round its long numbers. */
+  createJob: (name: string, event: string, retries: number) =>
+    send("POST", "v1/jobs", `{"function":${JSON.stringify(name)},"retries":${retries},"event":${event}}`),
+  deleteJob: (name: string) => send("DELETE", `v1/jobs/${name}`),
+};

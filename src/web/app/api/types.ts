@@ -1,0 +1,126 @@
+// The parts of the API's answers that the console reads. docs/openapi.json has them whole.
+
+export type Language = "python" | "nodejs" | "go" | "php" | "ruby";
+export type FunctionStatus = "pending" | "building" | "active" | "failed";
+
+export const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+
+export interface ServerStatus {
+  version: string;
+  demo_logins: boolean;
+  languages: Language[];
+}
+
+/** Counts are numbers; CPU and memory are Kubernetes quantities. */
+export type Quotas = Record<string, { used: number | string; limit: number | string }>;
+
+export interface FunctionSummary {
+  name: string;
+  description: string;
+  language: Language | null;
+  public: boolean;
+  status: FunctionStatus;
+  message: string | null;
+  updated_at: string;
+  expires_at: string | null;
+}
+
+export interface FunctionDetail extends FunctionSummary {
+  entrypoint: string;
+  handler_style: string;
+  timeout: number;
+  memory_mb: number;
+  env_vars: Record<string, string>;
+  /** Empty, as are `methods` and `url`, for a function with no route. */
+  route: string;
+  methods: string[];
+  id: string;
+  /** Empty until it has code. */
+  package: string;
+  version: string | null;
+  source_type: "code" | "archive";
+  archive_filename: string;
+  url: string;
+}
+
+export interface SourceFile {
+  name: string;
+  size: number;
+  binary: boolean;
+  /** `null` for a file that is binary or too large to list. */
+  content: string | null;
+}
+
+export interface Version {
+  version: string;
+  status: "building" | "ready" | "failed";
+  active: boolean;
+  entrypoint: string;
+  size: number;
+  build_log: string;
+  created_at: string;
+}
+
+export interface Invocation {
+  id: string;
+  started_at: string;
+  duration_ms: number;
+  status: number;
+  source: "invoke" | "http" | "cron" | "job";
+  version: string | null;
+  cold_start: boolean;
+  error: string | null;
+  logs?: string;
+}
+
+export interface Invoked {
+  id: string;
+  status: number;
+  response_raw: string;
+  response_base64?: string;
+  headers: Record<string, string>;
+}
+
+export interface Trigger {
+  name: string;
+  type: "http" | "cron";
+  function: string;
+  enabled: boolean;
+  url?: string;
+}
+
+export interface ScheduleFields {
+  name: string;
+  function: string;
+  cron: string;
+  method: string;
+  subpath: string;
+  enabled: boolean;
+}
+
+export interface Schedule extends ScheduleFields {
+  next_runs: string[];
+  last_run: { started_at: string; status: number; invocation_id: string } | null;
+}
+
+export interface Job {
+  name: string;
+  function: string;
+  phase: "Pending" | "Running" | "Succeeded" | "Failed";
+  retries: number;
+  attempts: number;
+  result: unknown;
+  result_truncated: boolean;
+  error: string | null;
+  invocation_id: string | null;
+  created_at: string;
+  started_at: string | null;
+  finished_at: string | null;
+}
+
+export interface LintResult {
+  file: string;
+  ok: boolean;
+  output?: string;
+  line?: number;
+}

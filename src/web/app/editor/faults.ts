@@ -1,0 +1,68 @@
+// Errors at their lines, whether the linter, a build or a call found them.
+
+import { StateEffect, StateField, type Text } from "@codemirror/state";
+import { Decoration, type DecorationSet, EditorView, WidgetType } from "@codemirror/view";
+import type { LintResult } from "../api/types";
+
+export interface Fault {
+  file: string;
+  /** From 1. */
+  line: number;
+  message: string;
+}
+
+/** The linter's `main.py, line 7: message`. */
+export function faultsInLint(results: LintResult[]): Fault[] {
+  return results.map(({ file, line, output = "" }) => ({
+    file,
+    line: line ?? 1,
+    message: output.replace(`${file}, line ${line}: `, ""),
+  }));
+}
+
+/** A compiler's `main.go:12:5: message` lines. */
+export function faultsInBuildLog(log: string): Fault[] {
+  const found = log.matchAll(/^(?:\.\/)?(\S+?):(\d+)(?::\d+)?: (.+)$/gm);
+  return Array.from(found, ([, file = "", line, message = ""]) => ({ file, line: Number(line), message }));
+}
+
+/** A call's error ends in `(main.py:7)`. */
+export function faultsInCallError(error: string): Fault[] {
+  const [, message, file, line] = error.match(/^(.*) \(([^()]+):(\d+)\)$/s) ?? [];
+  return message && file ? [{ file, line: Number(line), message }] : [];
+}
+
+class Note extends WidgetType {
+  constructor(readonly message: string) {
+    super();
+  }
+
+  override eq(other: Note): boolean {
+    return other.message === this.message;
+  }
+
+  toDOM(): HTMLElement {
+    return Object.assign(document.createElement("div"), { className: "fault-note", textContent: this.message });
+  }
+}
+
+export const lineOf = (doc: Text, line: number) => doc.line(Math.max(1, Math.min(line, doc.lines)));
+
+function decorate(doc: Text, faults: Fault[]): DecorationSet {
+  const ranges = faults.flatMap(({ line, message }) => [
+    Decoration.line({ class: "fault" }).range(lineOf(doc, line).from),
+    Decoration.widget({ widget: new Note(message), block: true, side: 1 }).range(lineOf(doc, line).to),
+  ]);
+  return Decoration.set(ranges, true);
+}
+
+export const setFaults = StateEffect.define<Fault[]>();
+
+export const faultMarks = StateField.define<DecorationSet>({
+  create: () => Decoration.none,
+  update(marks, change) {
+    const faults = change.effects.find((effect) => effect.is(setFaults))?.value;
+    return faults ? decorate(change.newDoc, faults) : marks.map(change.changes);
+  },
+  provide: (field) => EditorView.decorations.from(field),
+});

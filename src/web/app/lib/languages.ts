@@ -1,0 +1,50 @@
+// The five languages, and the function that each starts from.
+
+import type { Language } from "../api/types";
+
+/** Filled in by build.mjs from src/templates. */
+declare const TEMPLATES: Record<Language, string>;
+
+interface Traits {
+  title: string;
+  /** The usual one first. */
+  extensions: string[];
+  entrypoint: string;
+}
+
+export const LANGUAGES: Record<Language, Traits> = {
+  python: { title: "Python", extensions: ["py"], entrypoint: "main.main" },
+  nodejs: { title: "Node.js", extensions: ["js", "mjs", "cjs"], entrypoint: "main" },
+  go: { title: "Go", extensions: ["go"], entrypoint: "Handler" },
+  php: { title: "PHP", extensions: ["php"], entrypoint: "handler" },
+  ruby: { title: "Ruby", extensions: ["rb"], entrypoint: "handler" },
+};
+
+export const ALL_LANGUAGES = Object.keys(LANGUAGES) as Language[];
+
+export const template = (language: Language): string => TEMPLATES[language];
+
+export const languageOf = (file: string): Language | undefined =>
+  ALL_LANGUAGES.find((language) => LANGUAGES[language].extensions.some((ending) => file.endsWith(`.${ending}`)));
+
+/** Source that its author wrote, unlike installed packages and what macOS adds to a zip. */
+export const isOwnSource = (file: string): boolean =>
+  languageOf(file) !== undefined && !/(^|\/)(node_modules\/|vendor\/|__MACOSX\/|\._)/.test(file);
+
+export function commonestLanguage(files: string[]): Language | undefined {
+  const found = files.filter(isOwnSource).map(languageOf);
+  const count = (language: Language): number => found.filter((each) => each === language).length;
+  return ALL_LANGUAGES.filter(count).sort((a, b) => count(b) - count(a))[0];
+}
+
+/** The file to open first: the one that the entrypoint names, or else a likely one. */
+export function likelyEntry(files: string[], entrypoint: string): string | undefined {
+  const dotted = (path: string): string => `${path.replace(/\/|::/g, ".")}.`;
+  const sources = files.filter(isOwnSource);
+  return (
+    sources.find((file) => dotted(entrypoint).startsWith(dotted(file.replace(/\.\w+$/, "")))) ??
+    sources.find((file) => /^(main|index|handler)\./.test(file)) ??
+    sources[0] ??
+    files[0]
+  );
+}

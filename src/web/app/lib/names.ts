@@ -1,0 +1,16 @@
+// Names of functions and schedules.
+
+/** For an input's `pattern`. The server has the last word. */
+export const NAME_PATTERN = "[a-z0-9]([a-z0-9\\-]*[a-z0-9])?";
+
+/** A valid name like `wish` that is not taken. */
+export function freeName(wish: string, taken: string[]): string {
+  const tidy = wish
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 50);
+  const stem = tidy.replace(/^-|-$/g, "") || "function";
+  let name = stem;
+  for (let count = 2; taken.includes(name); count++) name = `${stem}-${count}`;
+  return name;
+}

@@ -1,0 +1,60 @@
+// Zips, since lint and multi-file deploys take nothing else.
+
+import { strFromU8, strToU8, unzipSync, type Zippable, zipSync } from "fflate";
+
+/** New text by file name; `null` removes the file. */
+export type Changes = ReadonlyMap<string, string | null>;
+
+const UNIX = 3;
+
+export function pack(files: Iterable<readonly [string, Uint8Array]>, executable = new Set<string>()): Blob {
+  const entries: Zippable = {};
+  for (const [name, bytes] of files) {
+    entries[name] = [bytes, { os: UNIX, attrs: (executable.has(name) ? 0o100755 : 0o100644) * 0x10000 }];
+  }
+  return new Blob([zipSync(entries) as Uint8Array<ArrayBuffer>]);
+}
+
+/** Inflates only the files that `wanted` accepts. */
+export async function unpack(
+  zip: Blob,
+  wanted: (name: string, size: number) => boolean,
+): Promise<Map<string, Uint8Array>> {
+  const bytes = new Uint8Array(await zip.arrayBuffer());
+  return new Map(Object.entries(unzipSync(bytes, { filter: (file) => wanted(file.name, file.originalSize) })));
+}
+
+/** None if it is not a zip, which the server will say better. */
+export async function namesIn(zip: Blob): Promise<string[]> {
+  const names: string[] = [];
+  await unpack(zip, (name) => {
+    names.push(name);
+    return false;
+  }).catch(() => undefined);
+  return names;
+}
+
+/** A zip from the server with `changes` made. Every other file keeps its bytes, and each its permission to run. */
+export async function withChanges(zip: Blob | undefined, changes: Changes): Promise<Blob> {
+  const files = zip ? await unpack(zip, () => true) : new Map<string, Uint8Array>();
+  for (const [name, text] of changes) {
+    if (text === null) files.delete(name);
+    else files.set(name, strToU8(text));
+  }
+  return pack(files, zip && executables(await zip.arrayBuffer()));
+}
+
+/** fflate reads no modes, so this walks the central directory. The server's zips end in no comment. */
+function executables(zip: ArrayBuffer): Set<string> {
+  const [END_LENGTH, ENTRY_LENGTH, ENTRY_SIGNATURE] = [22, 46, 0x02014b50];
+  const view = new DataView(zip);
+  const short = (at: number): number => view.getUint16(at, true);
+  const names = new Set<string>();
+  let at = view.getUint32(zip.byteLength - END_LENGTH + 16, true);
+  while (view.getUint32(at, true) === ENTRY_SIGNATURE) {
+    const [name, extra, comment, mode] = [short(at + 28), short(at + 30), short(at + 32), short(at + 40)];
+    if (mode & 0o111) names.add(strFromU8(new Uint8Array(zip, at + ENTRY_LENGTH, name)));
+    at += ENTRY_LENGTH + name + extra + comment;
+  }
+  return names;
+}

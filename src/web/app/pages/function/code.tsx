@@ -1,0 +1,190 @@
+// The edit-and-test loop: the editor, deploying, and the request beside it.
+
+import { useEffect, useState } from "preact/hooks";
+import { syntaxErrors } from "../../api/archives";
+import { ApiError } from "../../api/http";
+import { type Fault, faultsInBuildLog, faultsInCallError, faultsInLint } from "../../editor/faults";
+import { useAction, useShortcut } from "../../lib/hooks";
+import { likelyEntry } from "../../lib/languages";
+import { useUnsavedWork } from "../../lib/router";
+import type { Changes } from "../../lib/zip";
+import { t } from "../../text";
+import { Button } from "../../ui/controls";
+import { ask } from "../../ui/dialog";
+import { Failure, Loaded, Notice } from "../../ui/feedback";
+import { ZipPicker } from "../../ui/zip-picker";
+import { Upload } from "../upload";
+import type { TabProps } from ".";
+import { FileChooser, FileView, NewFile } from "./files";
+import { RequestPanel, useTrial } from "./request";
+import { useWorkspace } from "./workspace";
+
+const LINT_PAUSE_MS = 700;
+
+export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
+  const workspace = useWorkspace(fn);
+  const { files, changes } = workspace;
+  const dirty = changes.size > 0;
+  const trial = useTrial(fn);
+  const deploying = useAction();
+  const [syntax, setSyntax] = useSyntaxFaults(changes);
+  const [held, setHeld] = useState(false);
+  const [chosen, setChosen] = useState<string>();
+  const [goTo, setGoTo] = useState<{ line: number }>();
+  const [adding, setAdding] = useState(false);
+  const [zip, setZip] = useState<File>();
+  const names = files.map(({ name }) => name);
+  const open = chosen && names.includes(chosen) ? chosen : likelyEntry(names, fn.entrypoint);
+
+  const buildLog = deploying.error instanceof ApiError ? deploying.error.log : undefined;
+  // A call's error is about the code that it ran.
+  const callError = !dirty && trial.record?.version === fn.version ? trial.record.error : undefined;
+  const faults = [...syntax, ...faultsInBuildLog(buildLog ?? ""), ...faultsInCallError(callError ?? "")];
+
+  async function deployed(): Promise<void> {
+    if (trial.afterDeploy) trial.send();
+    await reload();
+  }
+
+  function deploy(checked: boolean): void {
+    deploying.run(async () => {
+      const found = checked ? faultsInLint(await syntaxErrors(changes)) : [];
+      setSyntax(found);
+      setHeld(found.length > 0);
+      if (found[0]) return reveal(found[0]);
+      await workspace.deploy();
+      await deployed();
+    });
+  }
+
+  function reveal({ file, line }: Fault): void {
+    setChosen(file);
+    setGoTo({ line });
+  }
+
+  function choose(name: string): void {
+    setChosen(name);
+    setGoTo(undefined);
+  }
+
+  function edit(name: string, text: string | null): void {
+    workspace.edit(name, text);
+    deploying.clear();
+  }
+
+  async function discard(): Promise<void> {
+    if (!(await ask(t.code.discardQuestion, t.code.discardText, t.code.discard))) return;
+    workspace.discard();
+    deploying.clear();
+  }
+
+  async function remove(name: string): Promise<void> {
+    if (await ask(t.common.deleteQuestion(name), t.code.removeText, t.common.delete)) edit(name, null);
+  }
+
+  async function offer(file: File): Promise<void> {
+    if (!dirty || (await ask(t.code.discardQuestion, t.upload.dropsEdits, t.common.proceed))) setZip(file);
+  }
+
+  async function uploaded(): Promise<void> {
+    workspace.discard();
+    await deployed();
+  }
+
+  useUnsavedWork(dirty, "functions", fn.name);
+  useShortcut("s", shown, () => dirty && deploy(true));
+  useShortcut("Enter", shown, trial.send);
+
+  return (
+    <div class="workbench" hidden={!shown}>
+      <section class="card source" aria-label={t.tabs.code}>
+        <header>
+          <FileChooser files={files} open={open ?? ""} changes={changes} onOpen={choose} />
+          <Button
+            kind="quiet"
+            icon="plus"
+            label={t.code.newFile}
+            disabled={!workspace.deployed.data}
+            onClick={() => setAdding(true)}
+          />
+          {open && files.length > 1 && (
+            <Button kind="quiet" icon="trash" label={t.code.removeFile} onClick={() => remove(open)} />
+          )}
+          <span class="spacer" />
+          {shown && <ZipPicker compact onFile={offer} />}
+          <Button kind="primary" shortcut="S" busy={deploying.busy} disabled={!dirty} onClick={() => deploy(true)}>
+            {t.code.deploy}
+          </Button>
+        </header>
+        {workspace.overtaken && <Notice tone="warn">{t.code.overtaken}</Notice>}
+        <Loaded load={workspace.deployed}>
+          {() => (
+            <FileView
+              file={files.find(({ name }) => name === open)}
+              faults={faults.filter(({ file }) => file === open)}
+              goTo={goTo}
+              onChange={(text) => open && edit(open, text)}
+            />
+          )}
+        </Loaded>
+        <Failure error={deploying.error} />
+        {held && syntax.length > 0 && (
+          <Notice tone="bad" action={<Button onClick={() => deploy(false)}>{t.code.deployAnyway}</Button>}>
+            {t.code.held}
+          </Notice>
+        )}
+        <footer>
+          <span role="status" class={dirty ? "state edited" : "state"}>
+            {deploying.busy
+              ? t.code.deploying
+              : dirty
+                ? t.code.edited
+                : fn.package
+                  ? t.code.deployed
+                  : t.statuses.pending}
+          </span>
+          {dirty && (
+            <button type="button" class="link" onClick={discard}>
+              {t.code.discard}
+            </button>
+          )}
+          <span class="spacer" />
+          {faults[0] && (
+            <button type="button" class="link problems" onClick={() => faults[0] && reveal(faults[0])}>
+              {t.code.problems(faults.length)}
+            </button>
+          )}
+          <span class="keys">{t.code.leaveEditor}</span>
+        </footer>
+      </section>
+      <RequestPanel fn={fn} trial={trial} />
+      {adding && (
+        <NewFile
+          files={files}
+          onCreate={(name) => {
+            edit(name, "");
+            choose(name);
+          }}
+          onClose={() => setAdding(false)}
+        />
+      )}
+      {zip && <Upload zip={zip} fn={fn} onDeployed={uploaded} onClose={() => setZip(undefined)} />}
+    </div>
+  );
+}
+
+/** Lints the edited files whenever typing pauses. */
+function useSyntaxFaults(changes: Changes): [Fault[], (faults: Fault[]) => void] {
+  const [faults, setFaults] = useState<Fault[]>([]);
+  useEffect(() => {
+    let current = true;
+    const lint = (): Promise<unknown> =>
+      syntaxErrors(changes).then((results) => current && setFaults(faultsInLint(results)));
+    const timer = setTimeout(lint, LINT_PAUSE_MS);
+    return () => {
+      current = false;
+      clearTimeout(timer);
+    };
+  }, [JSON.stringify([...changes])]);
+  return [faults.filter(({ file }) => changes.has(file)), setFaults];
+}

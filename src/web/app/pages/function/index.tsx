@@ -1,0 +1,91 @@
+// One function: its heading and its tabs.
+
+import { api } from "../../api";
+import { hasCode } from "../../api/http";
+import type { FunctionDetail } from "../../api/types";
+import { POLL_MS, useLoad } from "../../lib/hooks";
+import { href } from "../../lib/router";
+import { t } from "../../text";
+import { CopyButton } from "../../ui/controls";
+import { Empty, Loaded, Notice } from "../../ui/feedback";
+import { Badge, Countdown, LanguageMark, Status } from "../../ui/values";
+import { Jobs } from "../jobs";
+import { Schedules } from "../schedules";
+import { Code } from "./code";
+import { History } from "./history";
+import { Settings } from "./settings";
+import { Versions } from "./versions";
+
+const TABS = ["code", "history", "versions", "schedules", "jobs", "settings"] as const;
+
+export interface TabProps {
+  fn: FunctionDetail;
+  reload: () => Promise<void>;
+}
+
+export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string }) {
+  const load = useLoad(
+    () => api.function(name),
+    [name],
+    (fn) => (fn?.status === "building" ? 1000 : POLL_MS),
+  );
+  const tab = TABS.find((known) => known === wanted) ?? "code";
+  if (!load.data && hasCode(load.error, "not_found")) {
+    return (
+      <div class="page">
+        <Empty icon="search" title={t.functions.missing(name)} text={t.functions.missingText}>
+          <a class="button" href={href("functions")}>
+            {t.functions.all}
+          </a>
+        </Empty>
+      </div>
+    );
+  }
+  return (
+    <div class={`page function ${tab}`}>
+      <Loaded load={load}>
+        {(fn) => (
+          <>
+            <Heading fn={fn} />
+            <nav class="tabs" aria-label={fn.name}>
+              {TABS.map((each) => (
+                <a key={each} href={href("functions", name, each)} aria-current={each === tab ? "page" : undefined}>
+                  {t.tabs[each]}
+                </a>
+              ))}
+            </nav>
+            {fn.message && <Notice tone="bad">{fn.message}</Notice>}
+            {/* It stays, with its unsaved work, while another tab is shown. */}
+            <Code fn={fn} reload={load.reload} shown={tab === "code"} />
+            {tab === "history" && <History name={name} />}
+            {tab === "versions" && <Versions fn={fn} reload={load.reload} />}
+            {tab === "schedules" && <Schedules only={name} />}
+            {tab === "jobs" && <Jobs only={name} />}
+            {tab === "settings" && <Settings fn={fn} reload={load.reload} />}
+          </>
+        )}
+      </Loaded>
+    </div>
+  );
+}
+
+function Heading({ fn }: { fn: FunctionDetail }) {
+  return (
+    <header class="heading">
+      {fn.language && <LanguageMark language={fn.language} />}
+      <div>
+        <div class="inline">
+          <h1>{fn.name}</h1>
+          <Status status={fn.status} />
+          {fn.version && <Badge tone="plain">{t.versions.numbered(fn.version)}</Badge>}
+          {fn.public && <Badge tone="plain">{t.functions.public}</Badge>}
+          {fn.expires_at && <Countdown until={fn.expires_at} />}
+        </div>
+        <div class="address muted">
+          {fn.url ? <code class="clipped">{fn.url}</code> : t.functions.noRoute}
+          {fn.url && <CopyButton text={() => fn.url} label={t.functions.copyUrl} />}
+        </div>
+      </div>
+    </header>
+  );
+}

@@ -1,0 +1,81 @@
+// What a trial request got back, and what that call printed.
+
+import { useEffect, useMemo, useState } from "preact/hooks";
+import type { Answer } from "../../api/call";
+import type { Invocation } from "../../api/types";
+import { download } from "../../lib/browser";
+import { duration, indented, size } from "../../lib/format";
+import { t } from "../../text";
+import { Button, Segments } from "../../ui/controls";
+import { Notice } from "../../ui/feedback";
+import { Badge, HttpStatus, Output } from "../../ui/values";
+
+/** Not SVG, which can hold a script and is shown as text. */
+const PICTURE = /^image\/(png|jpeg|gif|webp|avif)$/;
+
+export function ResponseView({ name, answer, record }: { name: string; answer: Answer; record?: Invocation | null }) {
+  const [part, setPart] = useState<"body" | "headers">("body");
+  const text = useMemo(() => answer.text && indented(answer.text), [answer]);
+  return (
+    <>
+      <header>
+        <span class="inline" role="status">
+          {answer.status ? <HttpStatus status={answer.status} /> : <Badge tone="plain">3xx</Badge>}
+          <span title={record ? t.request.inFunction(duration(record.duration_ms)) : undefined}>
+            {duration(answer.ms)}
+          </span>
+          <span class="muted">{size(answer.body.size)}</span>
+          {record?.cold_start && <span class="muted">{t.history.cold}</span>}
+        </span>
+        <Segments
+          label={t.request.response}
+          value={part}
+          options={[
+            ["body", t.request.body],
+            ["headers", t.request.headers],
+          ]}
+          onValue={setPart}
+        />
+      </header>
+      <div class="stack">
+        {answer.unsent.length > 0 && <Notice tone="warn">{t.request.unsent(answer.unsent.join(", "))}</Notice>}
+        {!answer.status ? (
+          <p class="muted">{t.request.redirect}</p>
+        ) : part === "headers" ? (
+          <Output text={answer.headers.map((pair) => pair.join(": ")).join("\n")} />
+        ) : record?.error ? (
+          <Notice tone="bad">{record.error}</Notice>
+        ) : text === null ? (
+          <Binary name={name} body={answer.body} />
+        ) : (
+          <Output text={text} empty={t.request.emptyBody} />
+        )}
+        {answer.id && (
+          <section class="stack logs" aria-label={t.request.logs}>
+            <h3>{t.request.logs}</h3>
+            <Output
+              text={record?.logs ?? ""}
+              empty={record ? t.request.noLogs : record === null ? t.request.lostLogs : t.common.loading}
+            />
+          </section>
+        )}
+      </div>
+    </>
+  );
+}
+
+function Binary({ name, body }: { name: string; body: Blob }) {
+  const picture = useMemo(() => (PICTURE.test(body.type) ? URL.createObjectURL(body) : undefined), [body]);
+  useEffect(() => () => void (picture && URL.revokeObjectURL(picture)), [picture]);
+  return (
+    <div class="binary">
+      {picture ? <img src={picture} alt={t.request.response} /> : <span class="muted">{t.request.binary}</span>}
+      <Button
+        icon="download"
+        onClick={() => download(`${name}.${picture ? body.type.replace("image/", "") : "bin"}`, body)}
+      >
+        {t.common.download}
+      </Button>
+    </div>
+  );
+}

@@ -1,0 +1,197 @@
+// A function's settings and environment variables, and deleting it.
+
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { api } from "../../api";
+import { named, type Pair } from "../../api/call";
+import { type FunctionDetail, METHODS } from "../../api/types";
+import { dateTime } from "../../lib/format";
+import { useAction, useShortcut } from "../../lib/hooks";
+import { go, useUnsavedWork } from "../../lib/router";
+import { t } from "../../text";
+import { Button, Checkbox, Pairs, SelectField, TextField } from "../../ui/controls";
+import { ask } from "../../ui/dialog";
+import { Failure, toast } from "../../ui/feedback";
+import type { TabProps } from ".";
+
+/** The settings as they are typed. The API takes numbers as text too. */
+function formOf(fn: FunctionDetail) {
+  return {
+    description: fn.description,
+    route: fn.route,
+    methods: METHODS.filter((method) => fn.methods.includes(method)),
+    public: fn.public,
+    entrypoint: fn.entrypoint,
+    handler_style: fn.handler_style,
+    timeout: `${fn.timeout}`,
+    memory_mb: `${fn.memory_mb}`,
+    env_vars: Object.entries(fn.env_vars) as Pair[],
+    /** `null` removes it. */
+    ttl: "" as string | null,
+  };
+}
+
+type Form = ReturnType<typeof formOf>;
+
+function requestOf({ env_vars, ...rest }: Partial<Form>): object {
+  if (rest.methods?.length === 0) throw new Error(t.settings.needsMethod);
+  if (!env_vars) return rest;
+  if (env_vars.some(([name, value]) => value && !name.trim())) throw new Error(t.settings.unnamed);
+  const pairs = named(env_vars);
+  const twice = pairs.find(([name], index) => pairs.findIndex(([other]) => other === name) < index);
+  if (twice) throw new Error(t.settings.twice(twice[0]));
+  return { ...rest, env_vars: Object.fromEntries(pairs) };
+}
+
+export function Settings({ fn, reload }: TabProps) {
+  const saved = formOf(fn);
+  const [edits, setEdits] = useState<Partial<Form>>({});
+  const [revealed, setRevealed] = useState(false);
+  const [saving, deleting] = [useAction(), useAction()];
+  const form = { ...saved, ...edits };
+  // Only these are sent, so that what someone else has changed meanwhile stays.
+  const changed = Object.entries(edits).filter(
+    ([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key as keyof Form]),
+  );
+  const dirty = changed.length > 0;
+
+  const set =
+    <K extends keyof Form>(key: K) =>
+    (value: Form[K]): void =>
+      setEdits((old) => ({ ...old, [key]: value }));
+  const bind = <K extends keyof Form>(key: K) => ({ value: form[key], onValue: set(key) });
+  const toggle = (method: string): void =>
+    set("methods")(METHODS.filter((each) => form.methods.includes(each) !== (each === method)));
+
+  function save(event: Event): void {
+    event.preventDefault();
+    saving.run(async () => {
+      await api.changeFunction(fn.name, requestOf(Object.fromEntries(changed)));
+      await reload();
+      setEdits((now) => (now === edits ? {} : now));
+      toast(t.settings.saved);
+    });
+  }
+
+  function revert(): void {
+    setEdits({});
+    saving.clear();
+  }
+
+  async function remove(): Promise<void> {
+    if (!(await ask(t.common.deleteQuestion(fn.name), t.settings.deleteText, t.common.delete))) return;
+    await deleting.run(async () => {
+      await api.deleteFunction(fn.name);
+      toast(t.settings.deleted(fn.name));
+      go("functions");
+    });
+  }
+
+  useUnsavedWork(dirty, "functions", fn.name, "settings");
+  useShortcut("s", true, () => dirty && document.forms.namedItem("settings")?.requestSubmit());
+
+  return (
+    <form name="settings" class="settings-form" onSubmit={save}>
+      <Group title={t.settings.general} text={t.settings.generalText}>
+        <TextField label={t.settings.description} maxLength={1000} {...bind("description")} />
+        <TextField
+          label={t.settings.ttl}
+          hint={t.settings.ttlHint}
+          placeholder={
+            fn.expires_at && form.ttl !== null ? t.settings.expiresAt(dateTime(fn.expires_at)) : t.settings.forever
+          }
+          disabled={form.ttl === null}
+          value={form.ttl ?? ""}
+          onValue={(ttl) => set("ttl")(ttl.trim())}
+        />
+        {fn.expires_at && (
+          <Checkbox
+            label={t.settings.keep}
+            checked={form.ttl === null}
+            onValue={(keep) => set("ttl")(keep ? null : "")}
+          />
+        )}
+      </Group>
+      <Group title={t.settings.access} text={t.settings.accessText}>
+        <TextField
+          label={t.settings.route}
+          hint={t.settings.routeHint}
+          class="mono"
+          required={Boolean(fn.route)}
+          {...bind("route")}
+        />
+        <fieldset class="chips mono" aria-label={t.settings.methods}>
+          {METHODS.map((method) => (
+            <button
+              key={method}
+              type="button"
+              aria-pressed={form.methods.includes(method)}
+              onClick={() => toggle(method)}
+            >
+              {method}
+            </button>
+          ))}
+        </fieldset>
+        <Checkbox
+          label={t.settings.public}
+          hint={t.settings.publicHint}
+          checked={form.public}
+          onValue={set("public")}
+        />
+      </Group>
+      <Group title={t.settings.running} text={t.settings.runningText}>
+        <div class="columns">
+          <TextField
+            label={t.settings.entrypoint}
+            class="mono"
+            required={Boolean(fn.entrypoint)}
+            {...bind("entrypoint")}
+          />
+          <SelectField
+            label={t.settings.style}
+            options={Object.entries(t.settings.styles)}
+            {...bind("handler_style")}
+          />
+          <TextField label={t.settings.timeout} numeric required min={1} {...bind("timeout")} />
+          <TextField label={t.settings.memory} numeric required min={1} {...bind("memory_mb")} />
+        </div>
+      </Group>
+      <Group title={t.settings.variables} text={t.settings.variablesText}>
+        <Pairs pairs={form.env_vars} masked={!revealed} onValue={set("env_vars")} />
+        <Checkbox label={t.settings.reveal} checked={revealed} onValue={setRevealed} />
+      </Group>
+      <Group title={t.settings.deletion} text={t.settings.deleteText}>
+        <Failure error={deleting.error} />
+        <div>
+          <Button kind="danger" icon="trash" busy={deleting.busy} onClick={remove}>
+            {t.settings.delete}
+          </Button>
+        </div>
+      </Group>
+      {dirty && (
+        <div class="card save-bar">
+          <Failure error={saving.error} />
+          <div class="toolbar">
+            <p>{t.settings.edited}</p>
+            <Button onClick={revert}>{t.code.discard}</Button>
+            <Button kind="primary" submits shortcut="S" busy={saving.busy}>
+              {t.common.save}
+            </Button>
+          </div>
+        </div>
+      )}
+    </form>
+  );
+}
+
+function Group({ title, text, children }: { title: string; text: string; children: ComponentChildren }) {
+  return (
+    <section class="group">
+      <div>
+        <h2>{title}</h2>
+        <p class="muted">{text}</p>
+      </div>
+      <div class="stack">{children}</div>
+    </section>
+  );
+}

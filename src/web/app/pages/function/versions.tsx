@@ -1,0 +1,127 @@
+// A function's versions, and going back to one.
+
+import { useState } from "preact/hooks";
+import { api } from "../../api";
+import type { Version } from "../../api/types";
+import { download } from "../../lib/browser";
+import { dateTime, size } from "../../lib/format";
+import { POLL_MS, useAction, useLoad } from "../../lib/hooks";
+import { likelyEntry } from "../../lib/languages";
+import { t } from "../../text";
+import { Button } from "../../ui/controls";
+import { Dialog } from "../../ui/dialog";
+import { Empty, Failure, Loaded, toast } from "../../ui/feedback";
+import { Table } from "../../ui/table";
+import { Badge, Output } from "../../ui/values";
+import type { TabProps } from ".";
+import { FileChooser, FileView } from "./files";
+
+export function Versions({ fn, reload }: TabProps) {
+  const load = useLoad(
+    () => api.versions(fn.name),
+    [fn.version],
+    (all) => (all?.some(({ status }) => status === "building") ? 1000 : POLL_MS),
+  );
+  const [open, setOpen] = useState<Version>();
+  const action = useAction();
+
+  async function activate(version: string): Promise<void> {
+    await api.activate(fn.name, version);
+    await Promise.all([reload(), load.reload()]);
+    toast(t.versions.activated(version));
+  }
+  const save = async (version: string): Promise<void> =>
+    download(`${fn.name}-${version}.zip`, await api.zip(fn.name, version));
+
+  return (
+    <div class="stack">
+      <Failure error={action.error} />
+      <Loaded load={load}>
+        {(versions) =>
+          versions.length === 0 ? (
+            <Empty icon="layers" title={t.versions.none} text={t.versions.lead} />
+          ) : (
+            <>
+              <p class="muted">{t.versions.lead}</p>
+              <Table
+                rows={versions}
+                id={({ version }) => version}
+                columns={[
+                  {
+                    title: t.versions.version,
+                    cell: (row) => (
+                      <button type="button" class="row-link" onClick={() => setOpen(row)}>
+                        {t.versions.numbered(row.version)}
+                      </button>
+                    ),
+                  },
+                  { title: t.common.status, cell: (row) => <State version={row} /> },
+                  { title: t.common.created, cell: (row) => dateTime(row.created_at) },
+                  { title: t.settings.entrypoint, cell: (row) => <code>{row.entrypoint}</code> },
+                  { title: t.versions.size, kind: "number", cell: (row) => size(row.size) },
+                  {
+                    title: t.common.actions,
+                    kind: "actions",
+                    cell: ({ version, status, active }) => (
+                      <>
+                        {status === "ready" && !active && (
+                          <Button
+                            kind="quiet"
+                            icon={Number(version) < Number(fn.version) ? "undo" : "play"}
+                            disabled={action.busy}
+                            onClick={() => action.run(() => activate(version))}
+                          >
+                            {Number(version) < Number(fn.version) ? t.versions.rollBack : t.versions.activate}
+                          </Button>
+                        )}
+                        <Button
+                          kind="quiet"
+                          icon="download"
+                          label={t.common.download}
+                          onClick={() => action.run(() => save(version))}
+                        />
+                      </>
+                    ),
+                  },
+                ]}
+              />
+            </>
+          )
+        }
+      </Loaded>
+      {open && <VersionDetails name={fn.name} version={open} onClose={() => setOpen(undefined)} />}
+    </div>
+  );
+}
+
+function State({ version: { status, active } }: { version: Version }) {
+  if (active) return <Badge tone="good">{t.statuses.active}</Badge>;
+  if (status === "ready") return <Badge tone="plain">{t.versions.ready}</Badge>;
+  return <Badge tone={status === "failed" ? "bad" : "warn"}>{t.statuses[status]}</Badge>;
+}
+
+function VersionDetails({ name, version, onClose }: { name: string; version: Version; onClose: () => void }) {
+  const load = useLoad(() => api.files(name, version.version), []);
+  const [chosen, setChosen] = useState<string>();
+  const open = chosen ?? likelyEntry(load.data?.map((file) => file.name) ?? [], version.entrypoint);
+  return (
+    <Dialog wide title={t.versions.numbered(version.version)} onClose={onClose}>
+      <Loaded load={load}>
+        {(files) => (
+          <div class="card source">
+            <header>
+              <FileChooser files={files} open={open ?? ""} onOpen={setChosen} />
+            </header>
+            <FileView file={files.find((file) => file.name === open)} />
+          </div>
+        )}
+      </Loaded>
+      {version.build_log && (
+        <>
+          <h3>{t.versions.buildLog}</h3>
+          <Output text={version.build_log} />
+        </>
+      )}
+    </Dialog>
+  );
+}

@@ -1,0 +1,59 @@
+// A new function from a language's template.
+
+import { useState } from "preact/hooks";
+import { api } from "../api";
+import type { Language } from "../api/types";
+import { ALL_LANGUAGES, LANGUAGES, template } from "../lib/languages";
+import { freeName, NAME_PATTERN } from "../lib/names";
+import { go } from "../lib/router";
+import { t } from "../text";
+import { Segments, TextField } from "../ui/controls";
+import { FormDialog } from "../ui/dialog";
+import { greetOnArrival } from "./function/request";
+
+interface Props {
+  first: Language;
+  languages: Language[];
+  taken: string[];
+  onClose: () => void;
+}
+
+export function NewFunction({ first, languages, taken, onClose }: Props) {
+  const [language, setLanguage] = useState(first);
+  const [typed, setTyped] = useState<string>();
+  const [ttl, setTtl] = useState("");
+  const name = typed ?? freeName(`hello-${language}`, taken);
+
+  async function create(): Promise<void> {
+    await api.createFunction(name, language, template(language), ttl.trim());
+    greetOnArrival(name);
+    go("functions", name);
+  }
+  return (
+    <FormDialog title={t.create.title} verb={t.common.create} onSubmit={create} onClose={onClose}>
+      <Segments
+        label={t.common.language}
+        value={language}
+        options={ALL_LANGUAGES.filter((each) => languages.includes(each)).map((each) => [each, LANGUAGES[each].title])}
+        onValue={setLanguage}
+      />
+      <TextField
+        label={t.common.name}
+        hint={t.create.nameHint}
+        required
+        focused
+        pattern={NAME_PATTERN}
+        value={name}
+        onValue={setTyped}
+      />
+      <TextField
+        label={t.settings.ttl}
+        hint={t.settings.ttlHint}
+        placeholder={t.settings.forever}
+        value={ttl}
+        onValue={setTtl}
+      />
+      {language === "go" && <p class="muted">{t.create.compiles}</p>}
+    </FormDialog>
+  );
+}

@@ -1,0 +1,84 @@
+// Signing in: at first, and again when a token has run out.
+
+import { useState } from "preact/hooks";
+import { api } from "../api";
+import { useAction, useLoad } from "../lib/hooks";
+import { mayLeave } from "../lib/router";
+import { signIn, signOut } from "../lib/session";
+import { t } from "../text";
+import { Button, Checkbox, plainOptions, SelectField, TextField } from "../ui/controls";
+import { Dialog } from "../ui/dialog";
+import { Failure } from "../ui/feedback";
+import { Brand, Preferences } from "../ui/preferences";
+
+const STANDS = ["test", "dev", "prod"];
+
+export function SignInPage() {
+  return (
+    <>
+      <header class="top bare">
+        <Preferences />
+      </header>
+      <main class="sign-in">
+        <Brand />
+        <div class="card stack">
+          <div>
+            <h1>{t.signIn.title}</h1>
+            <p class="muted">{t.signIn.lead}</p>
+          </div>
+          <SignInForm />
+        </div>
+        <a href="licenses.txt">{t.signIn.licences}</a>
+      </main>
+    </>
+  );
+}
+
+export function SignInAgain() {
+  return (
+    <Dialog title={t.signIn.again}>
+      <p class="muted">{t.signIn.refused}</p>
+      <SignInForm />
+      <Button kind="quiet" onClick={async () => (await mayLeave()) && signOut()}>
+        {t.frame.signOut}
+      </Button>
+    </Dialog>
+  );
+}
+
+function SignInForm() {
+  const demo = useLoad(api.status, []).data?.demo_logins;
+  const [typed, setTyped] = useState("");
+  const [stand, setStand] = useState("test");
+  const [lasting, setLasting] = useState(false);
+  const action = useAction();
+  const token = typed.trim().replace(/^Bearer\s+/i, "");
+  const isJwt = token.startsWith("eyJ");
+
+  function submit(event: Event): void {
+    event.preventDefault();
+    action.run(async () => {
+      const { email, namespace } = await api.checkToken(token, stand);
+      signIn({ token, email, namespace }, lasting);
+    });
+  }
+  return (
+    <form class="stack" onSubmit={submit}>
+      <TextField
+        label={demo ? t.signIn.tokenOrLogin : t.signIn.token}
+        hint={demo ? t.signIn.demoHint : t.signIn.tokenHint}
+        class={isJwt ? "masked" : undefined}
+        required
+        focused
+        value={typed}
+        onValue={setTyped}
+      />
+      {isJwt && <SelectField label={t.signIn.stand} value={stand} options={plainOptions(STANDS)} onValue={setStand} />}
+      <Checkbox label={t.signIn.remember} checked={lasting} onValue={setLasting} />
+      <Failure error={action.error} />
+      <Button kind="primary" submits busy={action.busy}>
+        {t.signIn.submit}
+      </Button>
+    </form>
+  );
+}

@@ -1,0 +1,127 @@
+// A zip, linted first, becomes a new function or a new version of one.
+
+import { useEffect, useState } from "preact/hooks";
+import { createFromArchive, deployArchive, type Lint, lintArchive } from "../api/archives";
+import type { FunctionDetail, Language } from "../api/types";
+import { size } from "../lib/format";
+import { useLoad, useSettled } from "../lib/hooks";
+import { ALL_LANGUAGES, commonestLanguage, LANGUAGES, languageOf } from "../lib/languages";
+import { freeName, NAME_PATTERN } from "../lib/names";
+import { go } from "../lib/router";
+import { namesIn } from "../lib/zip";
+import { t } from "../text";
+import { SelectField, TextField } from "../ui/controls";
+import { FormDialog } from "../ui/dialog";
+import { Failure, Notice } from "../ui/feedback";
+import { Icon } from "../ui/icon";
+import { Output } from "../ui/values";
+
+interface Props {
+  zip: File;
+  /** The function whose code it replaces. Without one, a function is made, under a name that is not `taken`. */
+  fn?: FunctionDetail;
+  taken?: string[];
+  onDeployed?: (version: string) => unknown;
+  onClose: () => void;
+}
+
+export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
+  const [name, setName] = useState(() => freeName(zip.name.replace(/\.zip$/i, ""), taken));
+  const [language, setLanguage] = useState(fn?.language ?? undefined);
+  const [typed, setTyped] = useState(fn?.entrypoint ?? "");
+  const [sent, setSent] = useState<number>();
+  useEffect(() => {
+    namesIn(zip).then((names) => setLanguage((known) => known ?? commonestLanguage(names) ?? "python"));
+  }, [zip]);
+
+  const usual = language ? LANGUAGES[language].entrypoint : "";
+  const settled = useSettled(typed.trim(), 400);
+  const lint = useLoad(async () => language && lintArchive(zip, language, settled || usual), [zip, language, settled]);
+  const failing = Boolean(lint.error) || lint.data?.results.some((result) => !result.ok);
+
+  async function deploy(language: Language): Promise<void> {
+    const entrypoint = typed.trim() || usual;
+    setSent(0);
+    try {
+      if (fn) await deployArchive(fn.name, zip, entrypoint, setSent).then(onDeployed);
+      else await createFromArchive({ name, language, entrypoint }, zip, setSent).then(() => go("functions", name));
+    } finally {
+      setSent(undefined);
+    }
+  }
+  return (
+    <FormDialog
+      title={fn ? t.upload.replace(fn.name) : t.upload.create}
+      verb={failing ? t.code.deployAnyway : t.code.deploy}
+      disabled={!lint.data && !lint.error}
+      onSubmit={async () => language && deploy(language)}
+      onClose={onClose}
+    >
+      <p class="chosen-file">
+        <Icon name="file" />
+        <span class="clipped">{zip.name}</span>
+        <span class="muted">{size(zip.size)}</span>
+      </p>
+      {!fn && (
+        <TextField
+          label={t.common.name}
+          hint={t.create.nameHint}
+          required
+          focused
+          pattern={NAME_PATTERN}
+          value={name}
+          onValue={setName}
+        />
+      )}
+      <div class="columns">
+        <SelectField
+          label={t.common.language}
+          disabled={Boolean(fn?.language)}
+          value={language ?? "python"}
+          options={ALL_LANGUAGES.map((each) => [each, LANGUAGES[each].title])}
+          onValue={setLanguage}
+        />
+        <TextField label={t.settings.entrypoint} placeholder={usual} value={typed} onValue={setTyped} />
+      </div>
+      {lint.error ? (
+        <Failure error={lint.error} />
+      ) : lint.data ? (
+        <Findings lint={lint.data} />
+      ) : (
+        <Progress label={t.upload.linting} />
+      )}
+      {sent !== undefined &&
+        (sent < 1 ? (
+          <Progress label={t.upload.sending(Math.round(sent * 100))} part={sent} />
+        ) : (
+          <Progress label={t.upload.building} />
+        ))}
+    </FormDialog>
+  );
+}
+
+function Findings({ lint: { results, complete } }: { lint: Lint }) {
+  const failed = results.filter((result) => !result.ok);
+  // The entrypoint's result repeats its file's syntax error.
+  const faults = failed.filter(
+    ({ line, output }) => line || !failed.some((other) => other.line && output?.endsWith(`${other.output}`)),
+  );
+  const files = results.filter((result) => languageOf(result.file) && !result.output).length;
+  return (
+    <Notice tone={faults.length > 0 ? "bad" : "good"}>
+      <strong>{faults.length > 0 ? t.code.problems(faults.length) : t.upload.clean(files)}</strong>
+      {faults.length > 0 && <Output text={faults.map((fault) => fault.output).join("\n")} />}
+      {!complete && <p>{t.upload.partly}</p>}
+    </Notice>
+  );
+}
+
+function Progress({ label, part }: { label: string; part?: number }) {
+  return (
+    <p class="progress" role="status">
+      {part === undefined && <span class="spinner" />}
+      {label}
+      {part !== undefined && <progress value={part} aria-label={label} />}
+    </p>
+  );
+}

@@ -1,0 +1,106 @@
+// Loading, empty and failed states, notices and toasts.
+
+import type { ComponentChildren } from "preact";
+import { ApiError } from "../api/http";
+import { Cell, useCell } from "../lib/cell";
+import type { Load } from "../lib/hooks";
+import { t } from "../text";
+import { Button } from "./controls";
+import { Icon, type IconName } from "./icon";
+import { Output } from "./values";
+
+export function Notice({
+  tone,
+  action,
+  children,
+}: {
+  tone: "good" | "warn" | "bad";
+  action?: ComponentChildren;
+  children: ComponentChildren;
+}) {
+  return (
+    <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
+      <Icon name={tone === "good" ? "check" : "alert"} />
+      <div>{children}</div>
+      {action}
+    </div>
+  );
+}
+
+/** The kind of error in the viewer's language, and then the server's own sentence. */
+export function Failure({ error, onRetry }: { error: unknown; onRetry?: () => unknown }) {
+  if (!error) return null;
+  const titles: Record<string, string> = t.errors;
+  const { code, log } = error instanceof ApiError ? error : { code: "invalid_input", log: undefined };
+  const message =
+    code === "network" ? t.common.checkConnection : error instanceof Error ? error.message : String(error);
+  return (
+    <Notice tone="bad" action={onRetry && <Button onClick={onRetry}>{t.common.retry}</Button>}>
+      <strong>{titles[code] ?? t.errors.internal}</strong>
+      {log ? <Output text={log} /> : <p class="sentence">{message}</p>}
+    </Notice>
+  );
+}
+
+/** A placeholder until there is data. If a refresh fails, what there is stays below the error. */
+export function Loaded<T>({ load, children }: { load: Load<T>; children: (data: T) => ComponentChildren }) {
+  return (
+    <>
+      <Failure error={load.error} onRetry={load.reload} />
+      {load.data !== undefined ? children(load.data) : !load.error && <Skeleton />}
+    </>
+  );
+}
+
+function Skeleton() {
+  return (
+    <div class="skeleton" role="status" aria-label={t.common.loading}>
+      <i />
+      <i />
+      <i />
+    </div>
+  );
+}
+
+export function Empty({
+  icon,
+  title,
+  text,
+  children,
+}: {
+  icon: IconName;
+  title: string;
+  text: string;
+  children?: ComponentChildren;
+}) {
+  return (
+    <div class="empty">
+      <Icon name={icon} />
+      <h2>{title}</h2>
+      <p>{text}</p>
+      {children}
+    </div>
+  );
+}
+
+const message = new Cell<{ text: string } | undefined>(undefined);
+
+export function toast(text: string): void {
+  const shown = { text };
+  message.set(shown);
+  setTimeout(() => message.value === shown && message.set(undefined), 3000);
+}
+
+export function Toasts() {
+  const shown = useCell(message);
+  return (
+    <div class="toasts" role="status">
+      {shown && (
+        <p>
+          <Icon name="check" />
+          {shown.text}
+        </p>
+      )}
+    </div>
+  );
+}

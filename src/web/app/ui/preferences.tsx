@@ -1,0 +1,48 @@
+// The name, and the switches for language and theme. Both follow the browser until they are pressed.
+
+import { recall, remember } from "../lib/browser";
+import { Cell, useCell } from "../lib/cell";
+import { chooseLocale, locale, t } from "../text";
+import { Button } from "./controls";
+
+const system = matchMedia("(prefers-color-scheme: dark)");
+const wantsDark = (): boolean => recall<boolean>("localStorage", "dark") ?? system.matches;
+const dark = new Cell(wantsDark());
+
+system.addEventListener("change", () => dark.set(wantsDark()));
+dark.watch((isDark) => {
+  document.documentElement.style.colorScheme = isDark ? "dark" : "light";
+});
+
+function chooseDark(isDark: boolean): void {
+  // Choosing what the system has goes back to following it.
+  remember("localStorage", "dark", isDark === system.matches ? undefined : isDark);
+  dark.set(isDark);
+}
+
+export function Brand() {
+  return (
+    <span class="brand">
+      <img src="icon.svg" alt="" width={24} height={24} />
+      Fission Console
+    </span>
+  );
+}
+
+export function Preferences() {
+  const isDark = useCell(dark);
+  const other = locale.value === "en" ? "ru" : "en";
+  return (
+    <>
+      <Button kind="quiet" label={{ en: "English", ru: "Русский" }[other]} onClick={() => chooseLocale(other)}>
+        {other.toUpperCase()}
+      </Button>
+      <Button
+        kind="quiet"
+        icon={isDark ? "sun" : "moon"}
+        label={isDark ? t.frame.light : t.frame.dark}
+        onClick={() => chooseDark(!isDark)}
+      />
+    </>
+  );
+}

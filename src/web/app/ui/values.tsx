@@ -1,0 +1,89 @@
+// How statuses, languages, times and users' text are shown.
+
+import type { ComponentChildren } from "preact";
+import type { FunctionStatus, Language } from "../api/types";
+import { countdown, dateTime, relative } from "../lib/format";
+import { useNow } from "../lib/hooks";
+import { LANGUAGES } from "../lib/languages";
+import { t } from "../text";
+import { Icon } from "./icon";
+
+export type Tone = "good" | "warn" | "bad" | "plain";
+
+/** More would make the page crawl. */
+const MOST_CHARACTERS = 200_000;
+const SOON_MS = 10 * 60_000;
+
+export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }) {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+export function HttpStatus({ status }: { status: number }) {
+  return <Badge tone={status >= 500 ? "bad" : status >= 400 ? "warn" : "good"}>{status}</Badge>;
+}
+
+export function Status({ status }: { status: FunctionStatus }) {
+  const tones = { active: "good", building: "warn", failed: "bad", pending: "plain" } as const;
+  return <Badge tone={tones[status]}>{t.statuses[status]}</Badge>;
+}
+
+export function LanguageMark({ language }: { language: Language }) {
+  return (
+    <span class={`mark ${language}`} aria-hidden="true">
+      {LANGUAGES[language].extensions[0]}
+    </span>
+  );
+}
+
+export function LanguageName({ language }: { language: Language | null }) {
+  if (!language) return <Nothing />;
+  return <span class={`language ${language}`}>{LANGUAGES[language].title}</span>;
+}
+
+export const Nothing = () => <span class="muted">—</span>;
+
+export function Relative({ time }: { time: string }) {
+  return (
+    <time dateTime={time} title={dateTime(time)}>
+      {relative(Date.parse(time) - useNow())}
+    </time>
+  );
+}
+
+export function Countdown({ until }: { until: string }) {
+  const left = Date.parse(until) - useNow();
+  return (
+    <time
+      class={left < SOON_MS ? "countdown soon" : "countdown"}
+      dateTime={until}
+      title={t.settings.expiresAt(dateTime(until))}
+    >
+      <Icon name="clock" />
+      {left > 0 ? countdown(left) : t.functions.expired}
+    </time>
+  );
+}
+
+/** Logs, bodies and traces. */
+export function Output({ text, empty }: { text: string; empty?: string }) {
+  if (!text) return <p class="muted">{empty}</p>;
+  return (
+    <>
+      <pre class="output">{text.slice(0, MOST_CHARACTERS)}</pre>
+      {text.length > MOST_CHARACTERS && <p class="muted">{t.common.cut}</p>}
+    </>
+  );
+}
+
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+  return (
+    <dl class="facts">
+      {Object.entries(facts).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value ?? <Nothing />}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,59 @@
+// Bundles app/ into dist/, which is committed and embedded in the server. The same sources give the same bytes.
+//
+//   node build.mjs [FOLDER]
+
+import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const here = fileURLToPath(new URL(".", import.meta.url));
+const outdir = resolve(process.argv[2] ?? join(here, "dist"));
+
+/** The starter functions, which the command line shares: each language's one file. */
+function templates() {
+  const root = join(here, "../templates");
+  const languages = readdirSync(root, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  const texts = languages.map(({ name }) => {
+    const file = readdirSync(join(root, name)).find((file) => file.startsWith("main."));
+    return [name, readFileSync(join(root, name, String(file)), "utf8")];
+  });
+  return Object.fromEntries(texts.sort());
+}
+
+/**
+ * The licence of each package that has a part in the bundle.
+ * @param {string[]} inputs
+ */
+function notices(inputs) {
+  const folders = inputs.flatMap((path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []);
+  const sections = [...new Set(folders)].sort().map((folder) => {
+    const { name, version } = JSON.parse(readFileSync(join(here, folder, "package.json"), "utf8"));
+    return `${name} ${version}\n\n${readFileSync(join(here, folder, "LICENSE"), "utf8").trim()}\n`;
+  });
+  return ["The web console includes these packages.\n", ...sections].join(`\n${"-".repeat(80)}\n\n`);
+}
+
+if (!process.argv[2]) rmSync(outdir, { recursive: true, force: true });
+const { metafile } = await build({
+  absWorkingDir: here,
+  entryPoints: [
+    { in: "app/main.tsx", out: "console" },
+    { in: "app/styles/index.css", out: "console" },
+  ],
+  outdir,
+  bundle: true,
+  minify: true,
+  lineLimit: 500,
+  charset: "utf8",
+  format: "esm",
+  target: ["chrome123", "firefox120", "safari17.5"],
+  loader: { ".woff2": "file" },
+  assetNames: "[name]",
+  define: { TEMPLATES: JSON.stringify(templates()) },
+  banner: { js: "// Built by src/web/build.mjs. Third-party licences: licenses.txt" },
+  legalComments: "none",
+  metafile: true,
+});
+writeFileSync(join(outdir, "licenses.txt"), notices(Object.keys(metafile.inputs)));
+for (const file of ["index.html", "icon.svg"]) copyFileSync(join(here, "app", file), join(outdir, file));

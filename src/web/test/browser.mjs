@@ -1,0 +1,83 @@
+// Chromium on the console, watched for anything that a user should never meet.
+
+import { chromium } from "playwright-core";
+
+/** Generous, since other tests share the machine. */
+const PATIENCE_MS = 120_000;
+
+export async function openConsole(server, executablePath, options = {}) {
+  const browser = await chromium.launch({
+    executablePath,
+    timeout: PATIENCE_MS,
+    // Chromium's sandbox does not start as root.
+    chromiumSandbox: process.getuid() !== 0,
+    args: [
+      "--disable-background-networking",
+      "--no-proxy-server",
+      `--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE ${new URL(server).hostname}`,
+    ],
+  });
+  const context = await browser.newContext({
+    locale: "en-GB",
+    timezoneId: "Asia/Tokyo",
+    reducedMotion: "reduce",
+    permissions: ["clipboard-read", "clipboard-write"],
+    ...options,
+  });
+  context.setDefaultTimeout(PATIENCE_MS);
+
+  const complaints = [];
+  const addresses = [];
+  context.on("request", (request) => {
+    addresses.push(request.url());
+    if (new URL(request.url()).origin !== new URL(server).origin) complaints.push(`asked for ${request.url()}`);
+  });
+  const page = await context.newPage();
+  page.on("pageerror", (error) => complaints.push(error.stack));
+  page.on("console", (message) => {
+    // Chromium also logs each refusal of the API and of a function, which the walk brings about on purpose.
+    const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn)\//.test(message.location().url);
+    if (message.type() === "error" && !refusal) complaints.push(message.text());
+  });
+  await page.addInitScript(() => {
+    addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
+  });
+  await page.goto(`${server}/console/`);
+  return { browser, context, page, complaints, addresses };
+}
+
+/** What a user does, by the names that a screen reader would give. */
+export function actions(page) {
+  const named = (name) => (typeof name === "string" ? { name, exact: true } : { name });
+  const dialog = page.getByRole("dialog");
+  return {
+    dialog,
+    response: page.getByRole("region", { name: "Response" }),
+    press: (name, within = page) => within.getByRole("button", named(name)).click(),
+    fill: (label, text, within = page) => within.getByRole("textbox", named(label)).last().fill(text),
+    see: (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor(),
+    row: (text) => page.getByRole("row").filter({ hasText: text }),
+    section: (name) => page.getByRole("navigation", { name: "Sections" }).getByRole("link", named(name)).click(),
+    tab: (name) => page.getByRole("main").getByRole("navigation").getByRole("link", named(name)).click(),
+    async closeDialog() {
+      await page.keyboard.press("Escape");
+      await dialog.waitFor({ state: "detached" });
+    },
+    async write(file, text) {
+      await page.getByRole("textbox", named(file)).focus();
+      await page.keyboard.press("ControlOrMeta+a");
+      await page.keyboard.insertText(text);
+    },
+    async drop(name, bytes) {
+      const dataTransfer = await page.evaluateHandle(
+        ([name, base64]) => {
+          const transfer = new DataTransfer();
+          transfer.items.add(new File([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))], name));
+          return transfer;
+        },
+        [name, Buffer.from(bytes).toString("base64")],
+      );
+      for (const type of ["dragenter", "drop"]) await page.dispatchEvent("main", type, { dataTransfer });
+    },
+  };
+}
