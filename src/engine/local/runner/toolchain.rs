@@ -78,13 +78,13 @@ fn recipe(language: Language) -> Recipe {
         },
         Language::Nodejs => Recipe {
             describe: &["-p", "process.versions.node + '\\n' + process.execPath"],
-            oldest: [18, 0],
-            install: "Node.js 18 or later (apt install nodejs npm)",
+            oldest: [18, 19],
+            install: "Node.js 18.19 or later (apt install nodejs npm)",
         },
         Language::Go => Recipe {
             describe: &["env", "GOVERSION", "GOROOT"],
-            oldest: [1, 19],
-            install: "Go 1.19 or later (apt install golang-go)",
+            oldest: [1, 21],
+            install: "Go 1.21 or later (from go.dev, or apt install golang-go)",
         },
         Language::Php => Recipe {
             describe: &[

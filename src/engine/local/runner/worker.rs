@@ -6,7 +6,7 @@ use std::time::Duration;
 use prometheus_client::metrics::gauge::Gauge;
 use serde_json::value::RawValue;
 use tokio::runtime::{self, Handle};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::channel::{Channel, Fault};
 use super::output::{Keep, Output};
@@ -18,6 +18,9 @@ use crate::metrics::METRICS;
 
 /// Far more than an interpreter needs, even on a busy machine.
 const START_TIME: Duration = Duration::from_secs(60);
+/// A call that takes longer is in no hurry, and may be spinning. Loading is allowed more.
+const QUICK_CALL: Duration = Duration::from_millis(100);
+const QUICK_COLD_CALL: Duration = Duration::from_secs(1);
 /// What runtimes say, in lower case, when they are refused memory.
 const OUT_OF_MEMORY: [&str; 5] = ["out of memory", "allocate memory", "allocation failed", "bad_alloc", "memoryerror"];
 
@@ -102,7 +105,7 @@ impl Worker {
         let answer = tokio::select! {
             biased;
             answer = exchange => Some(answer),
-            () = sleep(target.timeout) => None,
+            () = time_out(&self.process, target.timeout, cold) => None,
             never = self.output.follow() => match never {},
         };
 
@@ -138,7 +141,7 @@ impl Worker {
             // Only an adapter may say this: believed here, it would have the call run twice.
             Outcome::Stale => frame::BadFrame::Malformed.into(),
             Outcome::Failed(mut failure) if speaks_of_memory(&failure.message) => {
-                failure.message += &format!(" (its memory limit is {} MB)", target.memory_mb);
+                failure.message += &format!("; the memory limit is {} MB", target.memory_mb);
                 Outcome::Failed(failure)
             }
             outcome => outcome,
@@ -160,16 +163,24 @@ impl Worker {
         let limit = target.memory_mb;
         match status {
             _ if self.process.was_killed_for_memory() || (status != Some(0) && speaks_of_memory(logs)) => {
-                format!("the function ran out of memory (its memory limit is {limit} MB)")
+                format!("the function ran out of memory: its limit is {limit} MB")
             }
             Some(status @ 129..=159) => format!(
-                "the function's process crashed with signal {}; it may have run out of memory (its memory limit is {limit} MB)",
+                "the function's process crashed with signal {}, perhaps out of memory: its limit is {limit} MB",
                 status - 128
             ),
             Some(status) => format!("the function's process exited with status {status} before it answered"),
             None => "the function's process closed its connection to the server".into(),
         }
     }
+}
+
+/// On the way, a long call loses its priority, so that the quick calls of other functions go ahead of it.
+async fn time_out(process: &Process, timeout: Duration, cold: bool) {
+    let start = Instant::now();
+    sleep_until(start + timeout.min(if cold { QUICK_COLD_CALL } else { QUICK_CALL })).await;
+    process.lower_priority();
+    sleep_until(start + timeout).await;
 }
 
 fn speaks_of_memory(text: &str) -> bool {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::job::{Job, Role};
 use super::launch::Launch;
 use super::network::{self, Subnet, Uplink};
-use super::seccomp;
+
 use crate::engine::local::runner::folders::{Folder, Folders};
 use crate::engine::local::runner::settings::{FunctionNetwork, RunnerSettings};
 
@@ -46,8 +46,6 @@ const NAMESPACES: &str = "--unshare-user --disable-userns --unshare-pid --unshar
 const PASSWD: &str = "function:x:1000:1000::/tmp:/bin/sh\n";
 const GROUP: &str = "function:x:1000:\n";
 const SHARED_MEMORY: u64 = 16 << 20;
-/// Whom a root server's jobs run as. In a user namespace alone they would still be root to the kernel.
-const NOBODY: u32 = 65534;
 
 pub struct Jail {
     bwrap: PathBuf,
@@ -61,13 +59,6 @@ pub struct Jail {
 
 impl Jail {
     pub fn new(settings: &RunnerSettings, hidden: &Path, folders: &Folders) -> Result<Self> {
-        for path in &settings.sandbox_paths {
-            ensure!(
-                path.is_absolute() && path.exists(),
-                "--sandbox-paths: {} is not the full path of anything",
-                path.display()
-            );
-        }
         Ok(Self {
             bwrap: which::which("bwrap").ok().context("bwrap is not in PATH")?,
             etc: folders.make_with(&[("passwd", PASSWD), ("group", GROUP), ("resolv.conf", &network::resolver())])?,
@@ -75,13 +66,11 @@ impl Jail {
             hidden: hidden.canonicalize()?,
             denied: settings.function_network_deny.clone(),
             tmp_size: settings.worker_tmp,
-            filter: seccomp::filter()?,
+            #[cfg(target_os = "linux")]
+            filter: super::seccomp::filter()?,
+            #[cfg(not(target_os = "linux"))]
+            filter: Vec::new(),
         })
-    }
-
-    /// The host's user that jobs run as, if it is not the server's own.
-    pub fn user(&self) -> Option<u32> {
-        rustix::process::geteuid().is_root().then_some(NOBODY)
     }
 
     pub fn command(
@@ -92,7 +81,6 @@ impl Jail {
     ) -> io::Result<(Command, Option<Uplink>)> {
         let mut command = Command::new(&self.bwrap);
         command.args(NAMESPACES.split(' ')).current_dir("/");
-        launch.become_user(self.user());
         if matches!(job.role, Role::Build) {
             // The kernel reports the end of a namespace's first process only after that of all the others.
             command.arg("--as-pid-1");
@@ -122,7 +110,8 @@ impl Jail {
     }
 
     fn add_files(&self, command: &mut Command, job: &Job, resolver: &Path, launch: &mut Launch) -> io::Result<()> {
-        command.args(["--proc", "/proc", "--dev", "/dev"]);
+        // Read-only, or a job could rewrite the memory of the first process, whose death is what ends the others.
+        command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]);
         command.args(["--size", &SHARED_MEMORY.to_string(), "--tmpfs", "/dev/shm"]);
         command.args(["--size", &self.tmp_size.to_string(), "--tmpfs", "/tmp"]);
 

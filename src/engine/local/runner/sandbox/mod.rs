@@ -10,10 +10,11 @@ mod launch;
 mod memory;
 mod network;
 mod process;
+#[cfg(target_os = "linux")]
 mod seccomp;
 
 use std::io::{self, PipeReader, Read};
-use std::os::unix::fs::lchown;
+use std::os::unix::fs::{fchown, lchown};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -34,8 +35,15 @@ use memory::Watch;
 
 const SANDBOX_ADVICE: &str = "It needs Linux, bubblewrap 0.8 or later and prlimit (apt install bubblewrap util-linux), \
     and the right to make user namespaces, which containers and Ubuntu's AppArmor settings often withhold";
+const UNSAFE_ADVICE: &str = "If you trust every user with this machine, pass --sandbox off --function-network host";
+const CGROUP_ADVICE: &str = "must be a cgroup v2 folder with no process in it, delegated to this user with the memory \
+    and pids controllers";
 const NETWORK_ADVICE: &str = "It needs the sandbox, slirp4netns (apt install slirp4netns) and access to /dev/net/tun. \
-    The other choices are --function-network none, and --function-network host, where functions can reach this machine's ports";
+    The other choices are --function-network none, and --function-network host, where functions \
+    can reach this machine's ports";
+
+/// Whom a root server's jobs run as. In a user namespace alone they would still be root to the kernel.
+const NOBODY: u32 = 65534;
 
 pub struct Sandbox {
     jail: Option<Jail>,
@@ -48,6 +56,13 @@ pub struct Sandbox {
 impl Sandbox {
     /// Tries the sandbox and the network that the settings ask for. `hidden` stays out of every sandbox.
     pub fn open(settings: &RunnerSettings, private: bool, hidden: &Path, folders: &Folders) -> Result<Self> {
+        for path in &settings.sandbox_paths {
+            ensure!(
+                path.is_absolute() && path.exists(),
+                "--sandbox-paths: {} is not the full path of anything",
+                path.display()
+            );
+        }
         let default = if private { FunctionNetwork::Host } else { FunctionNetwork::Isolated };
         let network = settings.function_network.unwrap_or(default);
         let mut sandbox = Self {
@@ -66,9 +81,7 @@ impl Sandbox {
             if let Err(cause) = tried {
                 let fault = format!("the sandbox does not work here ({cause:#}). {SANDBOX_ADVICE}");
                 if settings.sandbox == SandboxMode::Required || !private {
-                    bail!(
-                        "{fault}. If you trust every user with this machine, pass --sandbox off --function-network host"
-                    );
+                    bail!("{fault}. {UNSAFE_ADVICE}");
                 }
                 tracing::warn!("{fault}");
                 sandbox.jail = None;
@@ -86,12 +99,7 @@ impl Sandbox {
             })?;
         }
         if let Some(root) = &settings.cgroup {
-            let advice = || {
-                format!(
-                    "--cgroup {} must be a cgroup v2 folder with no process in it, delegated to this user with the memory and pids controllers",
-                    root.display()
-                )
-            };
+            let advice = || format!("--cgroup {} {CGROUP_ADVICE}", root.display());
             sandbox.cgroups = Some(Cgroups::open(root).with_context(advice)?);
             sandbox.try_out("true").with_context(advice)?;
         }
@@ -118,9 +126,14 @@ impl Sandbox {
         Job::new(role, limits, self.is_on())
     }
 
+    /// The host's user that jobs run as, if it is not the server's own.
+    fn user(&self) -> Option<u32> {
+        (self.is_on() && rustix::process::geteuid().is_root()).then_some(NOBODY)
+    }
+
     /// Lets a job write all that is in a folder of ours.
     pub fn hand_over(&self, folder: &Path) -> io::Result<()> {
-        match self.jail.as_ref().and_then(Jail::user) {
+        match self.user() {
             Some(user) => folders::walk(folder, |path, _| lchown(path, Some(user), Some(user))),
             None => Ok(()),
         }
@@ -130,7 +143,10 @@ impl Sandbox {
     pub fn spawn(&self, mut job: Job) -> io::Result<(Process, PipeReader)> {
         let (output, printer) = io::pipe()?;
         let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.make(job.limits)).transpose()?;
+        // Or the job could not open `/dev/stdout`.
+        fchown(&printer, self.user(), None)?;
         let mut launch = Launch::default();
+        launch.become_user(self.user());
         launch.limit(&job, cgroup.as_ref())?;
 
         let (mut command, uplink) = match &self.jail {

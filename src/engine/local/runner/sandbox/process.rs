@@ -4,10 +4,13 @@ use std::io;
 use std::process::Child;
 use std::sync::Arc;
 
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, setpriority_pgrp, waitid};
 
 use super::{cgroup::Cgroup, memory::Watch};
 use crate::engine::local::runner::{chores::UNDERTAKER, folders::Folder};
+
+/// As a nice value: about a tenth of the usual share of a busy processor.
+pub(super) const LOW_PRIORITY: i32 = 10;
 
 /// Dropping it kills the job. Only then is its first process collected, so its id is never someone else's.
 pub struct Process {
@@ -54,6 +57,13 @@ impl Process {
         let first = WaitId::Pid(Pid::from_child(&self.children[0]));
         let ended = waitid(first, options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
         Ok(ended.and_then(|ended| ended.exit_status().or_else(|| Some(128 + ended.terminating_signal()?))))
+    }
+
+    /// For good: only root could raise it again. Nothing depends on this, so a failure is ignored.
+    pub fn lower_priority(&self) {
+        let _ = setpriority_pgrp(Some(Pid::from_child(&self.children[0])), LOW_PRIORITY);
+        // Some kernels share the processor between sessions first, and each job is one.
+        let _ = std::fs::write(format!("/proc/{}/autogroup", self.id), LOW_PRIORITY.to_string());
     }
 
     pub fn was_killed_for_memory(&self) -> bool {

@@ -1,27 +1,27 @@
-//! What a new process does to itself between `fork` and `exec`. All of the project's `unsafe` is here.
+//! What a new process does to itself between `fork` and `exec`. All of the project's `unsafe` is in this folder.
 //!
 //! The child of a threaded server may only make system calls: a lock or an allocation could hang it. So [`Launch`]
 //! prepares every value beforehand.
 
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+mod linux;
+
 use std::ffi::{CStr, CString};
 use std::io;
-use std::net::Ipv4Addr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::{ffi::OsStrExt, process::CommandExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::ptr::null;
 
-use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
-use rustix::process::{self, Resource, Rlimit, Signal};
+use rustix::process::{self, Resource, Rlimit};
 
 use super::cgroup::Cgroup;
 use super::job::{Job, Role};
 use super::network::Subnet;
+use super::process::LOW_PRIORITY;
 use crate::engine::local::runner::chores::SPAWNER;
 
 /// Covered, in the child's own view, by the files that its new user could not otherwise reach. Any folder would do
@@ -29,7 +29,6 @@ use crate::engine::local::runner::chores::SPAWNER;
 const STAGE: &CStr = c"/sys";
 /// Each thread's stack is this large, and counts as memory.
 const WORKER_STACK: u64 = 2 << 20;
-const BUILD_NICENESS: i32 = 10;
 
 #[derive(Default)]
 pub struct Launch {
@@ -62,9 +61,11 @@ impl Launch {
             Role::Build => vec![(Resource::Nofile, 8192)],
         };
         self.limits.push((Resource::Core, 0));
-        self.niceness = if matches!(job.role, Role::Build) { BUILD_NICENESS } else { 0 };
+        self.niceness = if matches!(job.role, Role::Build) { LOW_PRIORITY } else { 0 };
         match cgroup {
             Some(cgroup) => self.cgroup = Some(cgroup.entrance()?.into()),
+            // Other systems refuse this limit, or do not apply it.
+            None if !cfg!(target_os = "linux") => {}
             None => self.limits.push((Resource::Data, job.limits.memory + job.limits.headroom)),
         }
         Ok(())
@@ -112,8 +113,6 @@ impl Launch {
         unsafe {
             command.pre_exec(move || {
                 self.prepare()?;
-                // Last, because a change of user clears it.
-                process::set_parent_process_death_signal(Some(Signal::KILL))?;
                 if process::getppid() == Some(server) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
             });
         }
@@ -125,18 +124,10 @@ impl Launch {
         if let Some(cgroup) = &self.cgroup {
             rustix::io::write(cgroup, b"0")?;
         }
-        // Both are wishes: when memory or time runs short on the machine, let it be a job that goes without.
-        let _ = write_file(c"/proc/self/oom_score_adj", b"1000");
-        let _ = process::nice(self.niceness);
-
-        if let Some(network) = &self.network {
-            network.enter()?;
-        }
-        if let Some(user) = self.user {
-            self.stage()?;
-            // SAFETY: no pointer is read, since the list of groups is empty.
-            check(unsafe { libc::setgroups(0, null()) | libc::setgid(user) | libc::setuid(user) })?;
-        }
+        // Only a wish: the server may run at a lower priority already.
+        let _ = process::setpriority_process(None, self.niceness);
+        #[cfg(target_os = "linux")]
+        self.confine()?;
         self.keep_descriptors()?;
         for &(resource, wanted) in &self.limits {
             let limit = Some(process::getrlimit(resource).maximum.map_or(wanted, |most| most.min(wanted)));
@@ -145,26 +136,7 @@ impl Launch {
         Ok(())
     }
 
-    fn stage(&self) -> io::Result<()> {
-        unshare(libc::CLONE_NEWNS)?;
-        // First, so that the host sees none of what follows.
-        mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SLAVE)?;
-        mount(c"tmpfs", STAGE, c"tmpfs", 0)?;
-        for Staged { source, target, is_folder } in &self.staged {
-            if *is_folder {
-                rustix::fs::mkdir(&**target, Mode::RWXU)?;
-            } else {
-                rustix::fs::open(&**target, OFlags::CREATE | OFlags::WRONLY, Mode::RUSR)?;
-            }
-            mount(source, target, c"", libc::MS_BIND | libc::MS_REC)?;
-        }
-        Ok(())
-    }
-
     fn keep_descriptors(&self) -> io::Result<()> {
-        // Whatever started the server may have left it some that are not close-on-exec. Needs Linux 5.11.
-        // SAFETY: this only sets a flag on descriptors.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
         for descriptor in &self.passed {
             fcntl_setfd(descriptor, FdFlags::empty())?;
         }
@@ -174,50 +146,6 @@ impl Launch {
         }
         Ok(())
     }
-}
-
-impl OwnNetwork {
-    fn enter(&self) -> io::Result<()> {
-        if let Some([users, groups]) = &self.maps {
-            unshare(libc::CLONE_NEWUSER)?;
-            write_file(c"/proc/self/setgroups", b"deny")?;
-            write_file(c"/proc/self/uid_map", users.as_bytes())?;
-            write_file(c"/proc/self/gid_map", groups.as_bytes())?;
-        }
-        unshare(libc::CLONE_NEWNET)?;
-        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-        for subnet in &self.unreachable {
-            // SAFETY: the structure is numbers and a pointer, which may be null.
-            let mut route: libc::rtentry = unsafe { std::mem::zeroed() };
-            (route.rt_dst, route.rt_genmask) = (socket_address(subnet.first()), socket_address(subnet.mask()));
-            route.rt_flags = libc::RTF_UP | libc::RTF_REJECT;
-            // SAFETY: this request reads one `rtentry`.
-            check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCADDRT as _, &raw const route) })?;
-        }
-        Ok(())
-    }
-}
-
-fn socket_address(address: Ipv4Addr) -> libc::sockaddr {
-    let mut sa_data = [0; 14];
-    // After the port's two bytes.
-    sa_data[2..6].copy_from_slice(&address.octets().map(|byte| byte as libc::c_char));
-    libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data }
-}
-
-fn unshare(namespace: libc::c_int) -> io::Result<()> {
-    // SAFETY: it takes no pointer, and the table of descriptors is not among what we unshare.
-    check(unsafe { libc::unshare(namespace) })
-}
-
-fn mount(source: &CStr, target: &CStr, kind: &CStr, flags: libc::c_ulong) -> io::Result<()> {
-    // SAFETY: the strings end in NUL, and the options may be null.
-    check(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, null()) })
-}
-
-fn write_file(path: &CStr, contents: &[u8]) -> io::Result<()> {
-    rustix::io::write(rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, contents)?;
-    Ok(())
 }
 
 fn check(result: libc::c_int) -> io::Result<()> {

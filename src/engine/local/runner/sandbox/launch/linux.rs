@@ -1,0 +1,93 @@
+//! The steps of a launch that only Linux has. They too run between `fork` and `exec`.
+
+use std::ffi::CStr;
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
+use std::ptr::null;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use super::{Launch, OwnNetwork, STAGE, Staged, check};
+
+impl Launch {
+    pub(super) fn confine(&self) -> io::Result<()> {
+        // Only a wish: when the machine's memory runs out, let a job be killed rather than the server.
+        let _ = write_file(c"/proc/self/oom_score_adj", b"1000");
+        if let Some(network) = &self.network {
+            network.enter()?;
+        }
+        if let Some(user) = self.user {
+            self.stage()?;
+            // SAFETY: no pointer is read, since the list of groups is empty.
+            check(unsafe { libc::setgroups(0, null()) | libc::setgid(user) | libc::setuid(user) })?;
+        }
+        // Whatever started the server may have left it descriptors that are not close-on-exec. Needs Linux 5.11.
+        // SAFETY: this only sets a flag on descriptors.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+        // Last, because a change of user clears it.
+        Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+    }
+
+    fn stage(&self) -> io::Result<()> {
+        unshare(libc::CLONE_NEWNS)?;
+        // First, so that the host sees none of what follows.
+        mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SLAVE)?;
+        mount(c"tmpfs", STAGE, c"tmpfs", 0)?;
+        for Staged { source, target, is_folder } in &self.staged {
+            if *is_folder {
+                rustix::fs::mkdir(&**target, Mode::RWXU)?;
+            } else {
+                rustix::fs::open(&**target, OFlags::CREATE | OFlags::WRONLY, Mode::RUSR)?;
+            }
+            mount(source, target, c"", libc::MS_BIND | libc::MS_REC)?;
+        }
+        Ok(())
+    }
+}
+
+impl OwnNetwork {
+    fn enter(&self) -> io::Result<()> {
+        if let Some([users, groups]) = &self.maps {
+            unshare(libc::CLONE_NEWUSER)?;
+            write_file(c"/proc/self/setgroups", b"deny")?;
+            write_file(c"/proc/self/uid_map", users.as_bytes())?;
+            write_file(c"/proc/self/gid_map", groups.as_bytes())?;
+        }
+        unshare(libc::CLONE_NEWNET)?;
+        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+        for subnet in &self.unreachable {
+            // SAFETY: the structure is numbers and a pointer, which may be null.
+            let mut route: libc::rtentry = unsafe { std::mem::zeroed() };
+            (route.rt_dst, route.rt_genmask) = (socket_address(subnet.first()), socket_address(subnet.mask()));
+            route.rt_flags = libc::RTF_UP | libc::RTF_REJECT;
+            // SAFETY: this request reads one `rtentry`.
+            check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCADDRT as _, &raw const route) })?;
+        }
+        Ok(())
+    }
+}
+
+fn socket_address(address: Ipv4Addr) -> libc::sockaddr {
+    let mut sa_data = [0; 14];
+    // After the port's two bytes.
+    sa_data[2..6].copy_from_slice(&address.octets().map(|byte| byte as libc::c_char));
+    libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data }
+}
+
+fn unshare(namespace: libc::c_int) -> io::Result<()> {
+    // SAFETY: it takes no pointer, and the table of descriptors is not among what we unshare.
+    check(unsafe { libc::unshare(namespace) })
+}
+
+fn mount(source: &CStr, target: &CStr, kind: &CStr, flags: libc::c_ulong) -> io::Result<()> {
+    // SAFETY: the strings end in NUL, and the options may be null.
+    check(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, null()) })
+}
+
+fn write_file(path: &CStr, contents: &[u8]) -> io::Result<()> {
+    rustix::io::write(rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, contents)?;
+    Ok(())
+}
