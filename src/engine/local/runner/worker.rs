@@ -161,7 +161,9 @@ impl Worker {
 
     fn cause_of_death(&self, status: Option<i32>, logs: &str, target: &Target) -> String {
         let limit = target.memory_mb;
-        match status {
+        // Go's collector can crash when it is refused memory. Go then names the signal, and exits as usual.
+        let go_crashed = logs.lines().any(|line| line.starts_with("SIGSEGV: "));
+        match if go_crashed { Some(128 + libc::SIGSEGV) } else { status } {
             _ if self.process.was_killed_for_memory() || (status != Some(0) && speaks_of_memory(logs)) => {
                 format!("the function ran out of memory: its limit is {limit} MB")
             }

@@ -11,8 +11,10 @@ use super::Lease;
 use crate::engine::local::runner::{supply::Function, worker::Worker};
 use crate::error::{Error, Result};
 
-/// A call that has waited this long is worth a new worker, whatever the function is like.
+/// A call that has waited this long is worth a new worker, unless the function is known to be quick.
 pub const PATIENCE: Duration = Duration::from_millis(20);
+/// A quick function that finishes no call for this long is stuck in slow ones. A shorter gap is a busy machine.
+const STUCK: Duration = Duration::from_millis(100);
 /// A function that takes longer than this at its quickest is worth one at once.
 const SLOW: Duration = Duration::from_millis(2);
 /// For this long, the first in the queue may be passed by a call on the worker's own thread.
@@ -38,7 +40,7 @@ pub struct Group {
     pub waiting: VecDeque<Waiter>,
     pub last_used: Instant,
     pub retired: bool,
-    /// About the shortest of its recent calls.
+    /// About the shortest of its recent calls; zero until one has been timed.
     quickest: Duration,
     paused_until: Instant,
 }
@@ -95,8 +97,16 @@ impl Group {
         }
         // It doubles at most, since those that are starting may turn out to be enough.
         let has_enough_coming = self.starting >= self.waiting.len().min(self.workers - self.starting);
-        let is_crowded = self.workers < *ENOUGH_FOR_QUICK_CALLS && self.waiting.len() > 2 * self.workers;
-        !has_enough_coming && now >= self.paused_until && (waited >= PATIENCE || self.quickest >= SLOW || is_crowded)
+        let would_help = if self.quickest >= SLOW {
+            true
+        } else if self.workers < *ENOUGH_FOR_QUICK_CALLS {
+            waited >= PATIENCE || self.waiting.len() > 2 * self.workers
+        } else if self.quickest.is_zero() {
+            waited >= PATIENCE
+        } else {
+            waited.min(now.duration_since(self.last_used)) >= STUCK
+        };
+        !has_enough_coming && now >= self.paused_until && would_help
     }
 
     /// The queue hears of it only if no other worker will serve it.
