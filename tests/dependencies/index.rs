@@ -1,0 +1,153 @@
+//! A package index on loopback that has one package, `greeting`, for each language.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use flate2::{Compression, write::GzEncoder};
+use parking_lot::Mutex;
+
+use crate::support::*;
+
+pub const VERSIONS: [&str; 2] = ["1.0.0", "1.1.0"];
+
+pub struct Index {
+    pub url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Index {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let index = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let files = [python(), node(&index.url), go(), ruby(), php(&index.url)].concat();
+        let (files, requests) = (Arc::new(HashMap::from_iter(files)), index.requests.clone());
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (files, requests) = (files.clone(), requests.clone());
+                std::thread::spawn(move || answer(stream, &files, &requests));
+            }
+        });
+        index
+    }
+
+    /// How often a package's archive has been fetched.
+    pub fn downloads(&self) -> usize {
+        self.requests
+            .lock()
+            .iter()
+            .filter(|path| [".whl", ".tgz", ".zip", ".gem"].iter().any(|end| path.ends_with(end)))
+            .count()
+    }
+}
+
+fn answer(mut stream: TcpStream, files: &HashMap<String, Vec<u8>>, requests: &Mutex<Vec<String>>) -> Option<()> {
+    let head: Vec<_> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let path = head.first()?.split(' ').nth(1)?;
+    let (status, body) = files.get(path).map_or((404, &[][..]), |body| (200, body));
+    if status == 200 {
+        requests.lock().push(path.into());
+    }
+    let kind = if path.ends_with('/') { "text/html" } else { "application/octet-stream" };
+    let head = format!(
+        "HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+        body.len()
+    );
+    stream.write_all(&[head.as_bytes(), body].concat()).ok()
+}
+
+type Files = Vec<(String, Vec<u8>)>;
+
+fn python() -> Files {
+    let wheels = VERSIONS.map(|version| {
+        let info = format!("greeting-{version}.dist-info");
+        let wheel = zip(&[
+            ("greeting.py", format!("TEXT = 'hello {version}'")),
+            (&format!("{info}/METADATA"), format!("Metadata-Version: 2.1\nName: greeting\nVersion: {version}\n")),
+            (&format!("{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".into()),
+            (&format!("{info}/RECORD"), String::new()),
+        ]);
+        (format!("/pip/greeting-{version}-py3-none-any.whl"), wheel)
+    });
+    let page: String = wheels.iter().map(|(path, _)| format!("<a href='{path}'>wheel</a>")).collect();
+    wheels.into_iter().chain([("/pip/greeting/".into(), format!("<!DOCTYPE html>{page}").into())]).collect()
+}
+
+fn node(url: &str) -> Files {
+    let (mut files, mut listing) = (Vec::new(), json!({"name": "greeting"}));
+    for version in VERSIONS {
+        let (path, mut manifest) =
+            (format!("/npm/greeting-{version}.tgz"), json!({"name": "greeting", "version": version}));
+        let code = format!("module.exports = 'hello {version}';");
+        let archive = gzip(tar(&[("package/package.json", manifest.to_string()), ("package/index.js", code)]));
+        manifest["dist"] = json!({"tarball": format!("{url}{path}")});
+        listing["versions"][version] = manifest;
+        files.push((path, archive));
+    }
+    files.push(("/npm/greeting".into(), listing.to_string().into()));
+    files
+}
+
+fn go() -> Files {
+    let files = VERSIONS.map(|version| {
+        let (path, module) = (format!("/go/example.test/greeting/@v/v{version}"), "module example.test/greeting\n");
+        let source = format!("package greeting\nconst Text = \"hello {version}\"\n");
+        [
+            (format!("{path}.info"), json!({"Version": format!("v{version}")}).to_string().into()),
+            (format!("{path}.mod"), module.into()),
+            (format!("{path}.zip"), zip(&[(&format!("example.test/greeting@v{version}/greeting.go"), source)])),
+        ]
+    });
+    files.concat()
+}
+
+fn php(url: &str) -> Files {
+    let (mut files, mut listing) = (Vec::new(), json!({}));
+    for version in VERSIONS {
+        let path = format!("/composer/greeting-{version}.zip");
+        listing["packages"]["test/greeting"][version] = json!({
+            "name": "test/greeting", "version": version, "autoload": {"files": ["greeting.php"]},
+            "dist": {"type": "zip", "url": format!("{url}{path}")},
+        });
+        files.push((path, zip(&[("greeting.php", format!("<?php const GREETING = 'hello {version}';"))])));
+    }
+    files.push(("/composer/packages.json".into(), listing.to_string().into()));
+    files
+}
+
+fn ruby() -> Files {
+    let gems = VERSIONS.map(|version| {
+        let spec = format!(
+            "--- !ruby/object:Gem::Specification\nname: greeting\nversion: !ruby/object:Gem::Version\n  version: {version}\n\
+             platform: ruby\nsummary: test\nauthors: [test]\nfiles: [lib/greeting.rb]\nrequire_paths: [lib]\n\
+             specification_version: 4\n"
+        );
+        let data = tar(&[("lib/greeting.rb", format!("GREETING = 'hello {version}'"))]);
+        (format!("/ruby/gems/greeting-{version}.gem"), tar(&[("metadata.gz", gzip(spec)), ("data.tar.gz", gzip(data))]))
+    });
+    let listings = [
+        ("/ruby/versions".into(), format!("---\ngreeting {} 0\n", VERSIONS.join(",")).into()),
+        ("/ruby/info/greeting".into(), format!("---\n{} |\n", VERSIONS.join(" |\n")).into()),
+    ];
+    [gems, listings].concat()
+}
+
+fn tar(files: &[(&str, impl AsRef<[u8]>)]) -> Vec<u8> {
+    let mut tar = tar::Builder::new(Vec::new());
+    for (name, content) in files {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(content.as_ref().len() as u64);
+        header.set_mode(0o644);
+        header.set_entry_type(tar::EntryType::Regular);
+        tar.append_data(&mut header, name, content.as_ref()).unwrap();
+    }
+    tar.into_inner().unwrap()
+}
+
+fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}

@@ -1,0 +1,104 @@
+//! Nothing that a function starts outlives its worker, and no worker outlives the server.
+
+use super::*;
+
+/// Starts a process that has the event's `mark` in its command line and has left the worker's session.
+const DAEMON: &str = r#"
+import os, subprocess, threading
+def main(event):
+    subprocess.Popen(["sh", "-c", "sleep 300; :", event["mark"]], start_new_session=True)
+    print("started", file=open("/dev/stdout", "w"), flush=True)
+    if event.get("then") == "exit": os._exit(3)
+    if event.get("then") == "exit later": threading.Timer(0.05, os._exit, [0]).start()
+    if event.get("then") == "hang": threading.Event().wait()
+    return "fine"
+"#;
+
+async fn user_with_daemon(server: &Server, timeout: u32) -> (Client, String) {
+    let (user, mark) = (server.user(), unique("mark"));
+    user.create_with("daemon", Python, DAEMON, json!({"timeout": timeout})).await;
+    user.invoke("daemon", json!({"mark": mark})).await;
+    eventually("the daemon runs", async || (processes_with(&mark) > 0).then_some(())).await;
+    (user, mark)
+}
+
+#[tokio::test]
+async fn a_timeout_kills_the_whole_tree_and_keeps_the_log() {
+    needs!(OwnServer, LocalEngine, Tool("bwrap"));
+    let (user, mark) = user_with_daemon(shared().await, 3).await;
+    let call = user.post("functions/daemon/invoke").json(json!({"mark": mark, "then": "hang"}));
+    let reply = call.await.expect_error(502, "time");
+    until_none_with(&mark).await;
+
+    let path = format!(
+        "/v1/namespaces/{}/functions/daemon/invocations/{}",
+        user.namespace(),
+        reply.header("x-request-id").unwrap()
+    );
+    let entry =
+        eventually("the call is in history", async || Some(user.get(&path).await).filter(|reply| reply.status == 200));
+    assert!(entry.await.json()["logs"].as_str().unwrap().starts_with("started\n"));
+}
+
+#[tokio::test]
+async fn so_does_an_exit() {
+    needs!(OwnServer, LocalEngine, Tool("bwrap"));
+    let (user, mark) = user_with_daemon(shared().await, 60).await;
+    let answer = user.invoke("daemon", json!({"mark": mark, "then": "exit"})).await;
+    assert_has(
+        &answer,
+        json!({"error": "the function's process exited with status 3 before it answered", "logs": "started\n"}),
+    );
+    until_none_with(&mark).await;
+}
+
+#[tokio::test]
+async fn a_worker_that_dies_between_calls_fails_no_call() {
+    needs!(OwnServer, LocalEngine, Tool("bwrap"));
+    let (user, mark) = user_with_daemon(shared().await, 60).await;
+    user.invoke("daemon", json!({"mark": mark, "then": "exit later"})).await;
+    until_none_with(&mark).await;
+    assert_eq!(user.invoke("daemon", json!({"mark": mark})).await["response_raw"], "fine");
+}
+
+#[tokio::test]
+async fn an_update_ends_the_old_workers() {
+    needs!(OwnServer, LocalEngine, Tool("bwrap"));
+    let (user, mark) = user_with_daemon(shared().await, 60).await;
+    user.put("functions/daemon/code").json(json!({"code": "def main(): return 'new'"})).await.expect(200);
+    until_none_with(&mark).await;
+}
+
+#[tokio::test]
+async fn workers_die_with_a_killed_server_and_the_next_one_clears_their_files() {
+    needs!(OwnServer, LocalEngine, Tool("bwrap"));
+    let mut server = sandboxed().await;
+    let (user, mark) = user_with_daemon(&server, 300).await;
+    // A busy worker does not notice that its socket has closed.
+    let hanging =
+        tokio::spawn(user.post("functions/daemon/invoke").json(json!({"mark": mark, "then": "hang"})).try_send());
+    eventually("the second daemon runs", async || (processes_with(&mark) > 1).then_some(())).await;
+    let left: Vec<_> = server.data_dir().join("run").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+
+    server.kill();
+    until_none_with(&mark).await;
+    assert!(hanging.await.unwrap().is_err());
+
+    assert!(left.iter().any(|folder| folder.join("main.py").exists()));
+    server.restart().await;
+    eventually("the old files are gone", async || left.iter().all(|folder| !folder.exists()).then_some(())).await;
+}
+
+#[tokio::test]
+async fn slow_calls_run_side_by_side_and_are_counted() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().start().await;
+    let user = server.user();
+    user.create_with("slow", Python, "import time\ndef main(): time.sleep(300)", json!({"timeout": 300})).await;
+    let calls: Vec<_> = (0..10).map(|_| tokio::spawn(user.call("slow").try_send())).collect();
+    eventually("ten workers run", async || {
+        user.get("/metrics").await.text().contains("fission_console_workers{state=\"assigned\"} 10\n").then_some(())
+    })
+    .await;
+    assert!(calls.iter().all(|call| !call.is_finished()));
+}
