@@ -49,7 +49,8 @@ async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
     let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
     let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());
     let chromium = named.or(usual).unwrap_or("chromium");
-    needs!(Node, Tool("node"), Tool("curl"), Tool(chromium));
+    // The console knows only the API, which the other tests hold both engines to.
+    needs!(LocalEngine, Tool("node"), Tool("curl"), Tool(chromium));
 
     let mut node = std::process::Command::new(tool("node").unwrap());
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test/walk.mjs"));
