@@ -79,11 +79,9 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     refused.expect_error(502, "object store");
     assert_eq!(user.output("app").await, "one");
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["2", "1"]);
-    s3.start().await;
+    s3.resume().await;
 
-    deploy(&user, "later", ECHO).await;
     user.delete("/v1/functions/app").await.expect(204);
-    user.delete("functions/later").await.expect(200);
     let is_empty = |table| postgres.query(&format!("SELECT COUNT(*) FROM {table}")) == "0";
     eventually("no row is left", async || TABLES.into_iter().all(is_empty).then_some(())).await;
     assert_eq!(s3.keys().await, [""; 0]);

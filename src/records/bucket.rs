@@ -97,7 +97,7 @@ fn s3(url: &str, settings: &RecordsSettings) -> anyhow::Result<Box<dyn ObjectSto
     let client = ClientOptions::new()
         .with_allow_http(true)
         .with_connect_timeout(Duration::from_secs(3))
-        .with_read_timeout(Duration::from_secs(15))
+        .with_read_timeout(Duration::from_secs(30))
         .with_timeout(Duration::from_secs(300));
     let store = AmazonS3Builder::new()
         .with_bucket_name(bucket)

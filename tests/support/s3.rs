@@ -1,9 +1,10 @@
 //! A real S3 server, SeaweedFS, on loopback.
 
-use std::{collections::BTreeSet, path::PathBuf, process::Command};
+use std::{collections::BTreeSet, path::PathBuf, process::Command, time::Duration};
 
 use futures_util::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder};
+use tokio::time::timeout;
 
 use super::{Process, eventually, free_port, scratch, tool};
 
@@ -40,7 +41,18 @@ impl S3 {
         ]
     }
 
+    /// Returns once it takes files. SeaweedFS lets one in, then no more until it has been up for 15 seconds.
     pub async fn start(&mut self) {
+        self.resume().await;
+        let store = self.store();
+        let put = async || timeout(Duration::from_secs(1), store.put(&"ready".into(), "x".into())).await.ok()?.ok();
+        for _ in 0..2 {
+            eventually("the S3 server takes a file", &put).await;
+        }
+    }
+
+    /// Returns once it lists and deletes.
+    pub async fn resume(&mut self) {
         let flags = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.electionTimeout=1s \
                      -master.volumeSizeLimitMB=64 -volume.max=30 -volume.minFreeSpace=0 -filer.localSocket=filer.sock \
                      -s3 -s3.localSocket=s3.sock -s3.port.iceberg=0";
@@ -54,11 +66,11 @@ impl S3 {
 
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let (http, store) = (reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(), self.store());
-        eventually("the S3 server takes a file", async || {
+        eventually("the S3 server has the bucket", async || {
             assert!(process.exited().is_none(), "{}", process.stderr());
             // To SeaweedFS, a bucket is a folder of its filer.
             http.post(format!("{}/buckets/{BUCKET}/", self.url(2))).send().await.ok()?;
-            store.put(&"ready".into(), vec![0; 64 * 1024].into()).await.ok()
+            store.list_with_delimiter(None).await.ok()
         })
         .await;
         self.process = Some(process);

@@ -174,7 +174,11 @@ async fn put_function(
 /// Call a function
 ///
 /// The body goes to the function as a POST. A function that throws is 200 with `"status": 500`; a timeout is 502.
-#[utoipa::path(tag = "v1 functions", request_body = Option<serde_json::Value>, responses((status = 200, body = Invoked)))]
+#[utoipa::path(
+    tag = "v1 functions",
+    request_body = Option<serde_json::Value>,
+    responses((status = 200, body = Invoked)),
+)]
 #[post("/functions/{name}/invoke")]
 async fn invoke_function(
     tenant: Tenant,
