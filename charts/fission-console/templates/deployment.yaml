@@ -81,12 +81,6 @@ spec:
             httpGet: {path: /ready, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- if $stateless }}
-          lifecycle:
-            # Keep serving until Services and the Ingress have stopped sending requests here.
-            preStop:
-              exec: {command: [sleep, "5"]}
-          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

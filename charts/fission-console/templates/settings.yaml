@@ -8,6 +8,7 @@
   "CONSOLE_REPORT_LISTEN" "0.0.0.0:9092"
   "CONSOLE_REPORT_URL" (printf "http://%s-internal.%s:9092" $name .Release.Namespace)
   "CONSOLE_PUBLIC_URL" (include "console.publicUrl" .)
+  "CONSOLE_DRAIN_DELAY" (and (include "console.stateless" .) "5s")
   "CONSOLE_NAMESPACE" .Release.Namespace
   "CONSOLE_SERVICE_ACCOUNT" $name
   "CONSOLE_TENANT_ROLE" (printf "%s-tenant" $name)
