@@ -4,6 +4,7 @@ mod adoption;
 mod builds;
 mod calls;
 mod changes;
+mod chart;
 mod outages;
 mod sweep;
 mod tenants;

@@ -135,7 +135,8 @@ impl Kubernetes {
             let mut helm = self.client("helm");
             helm.args(["template", release]).arg(root.join("charts/fission-console")).args(["-n", NAMESPACE]);
             helm.args(["--set", &format!("auth.demoLogins=true,fission.tenancy={tenancy}")]);
-            rbac += &run(helm.args(["-s", "templates/rbac.yaml", "-s", "templates/admission-policy.yaml"]));
+            let templates = ["rbac", "admission-policy", "function-status-policy"];
+            rbac += &run(helm.args(templates.map(|name| format!("--show-only=templates/{name}.yaml"))));
         }
         fs::write(self.folder.join("rbac.yaml"), rbac).unwrap();
         run(self.client("kubectl").args(["create", "--validate=false", "-f"]).arg(self.folder.join("rbac.yaml")));

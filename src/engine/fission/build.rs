@@ -26,6 +26,8 @@ use crate::translate::marks::{self, ROLE, UPDATED_AT};
 pub const BUILD: &str = "build";
 /// What fetching the source and storing the result may add to a build.
 pub const TRANSFERS: Duration = Duration::from_secs(60);
+/// All that `build.sh` leaves of a build that failed.
+const FAILED: &str = ".fission-console-failed";
 
 fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
     let mut meta = marks::managed(namespace, name, None);
@@ -60,7 +62,11 @@ impl FissionEngine {
         self.note_use(namespace, builder_name).await?;
 
         let (archive, log) = result?;
-        Ok(Built { output: spawn_blocking(move || added(&build, archive)).await??, log })
+        let stored = spawn_blocking(move || Bundle::open(archive)).await??;
+        if stored.contains(FAILED) {
+            return Err(Error::build_failed(log));
+        }
+        Ok(Built { output: spawn_blocking(move || added(&build, &stored)).await??, log })
     }
 
     fn builder_size(&self) -> PodSize {
@@ -184,18 +190,15 @@ impl FissionEngine {
                     }
                     return Ok((archive?, buildlog));
                 }
-                "failed" => return Err(self.build_failure(namespace, builder, &buildlog).await),
+                "failed" => return Err(self.builder_failure(namespace, builder, &buildlog).await),
                 _ if patience.wait().await => {}
                 _ => return Err(Error::build_failed("Fission's builder did not finish in time")),
             }
         }
     }
 
-    /// Tells the code's faults from the builder's. Fission adds lines of its own, which name its addresses.
-    async fn build_failure(&self, namespace: &str, builder: &str, log: &str) -> Error {
-        if let Some((output, _)) = log.split_once("error building source package: error waiting for cmd") {
-            return Error::build_failed(output);
-        }
+    /// Why the builder itself failed. Its log names Fission's addresses, so the tenant does not get it.
+    async fn builder_failure(&self, namespace: &str, builder: &str, log: &str) -> Error {
         let pod = self.pods(namespace).builder(builder).await.ok().flatten();
         match pod.as_ref().and_then(pods::crash).and_then(|ending| ending.reason.as_deref()) {
             Some("OOMKilled") => Error::build_failed("the build ran out of memory"),
@@ -221,8 +224,7 @@ fn no_builder(cause: &str) -> Error {
 }
 
 /// Of what the builder stored, the part that the build made.
-fn added(build: &Build, archive: Blob) -> Result<Bundle> {
-    let stored = Bundle::open(archive)?;
+fn added(build: &Build, stored: &Bundle) -> Result<Bundle> {
     if build.language != Language::Go {
         return stored.filtered(|name| !build.input.contains(name));
     }

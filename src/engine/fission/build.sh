@@ -35,4 +35,10 @@ case $status in
     137) echo "the build ran out of memory" ;;
 esac
 rm -r "$own"
-exit $status
+
+# Fission would run a command that fails four more times, and keep only the last log. So a failure is told by a file.
+if [ $status -ne 0 ]; then
+    rm -rf "$DEPLOY_PKG"
+    mkdir "$DEPLOY_PKG"
+    echo $status >"$DEPLOY_PKG/.fission-console-failed"
+fi

@@ -78,8 +78,10 @@ fn build(source: &[u8], command: &str) -> (Option<Vec<u8>>, String) {
     let mut words = command.split_whitespace();
     let mut process = Command::new(words.next().unwrap());
     process.args(words).current_dir(&source_folder).env("SRC_PKG", &source_folder).env("DEPLOY_PKG", &deployment);
-    let output =
-        process.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())).output().unwrap();
+    process.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    // A command that fails is run again in the same folder, and only the last log is kept.
+    let mut runs = std::iter::repeat_with(|| process.output().unwrap()).enumerate();
+    let (_, output) = runs.find(|(retries, output)| output.status.success() || *retries == 4).unwrap();
     let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if !output.status.success() {
         let own = "error building source package: error waiting for cmd \"sh\": exit status 1\n\

@@ -1,0 +1,123 @@
+//! The Helm chart: what it renders, what it refuses, and what its admission policies let through.
+
+use std::process::Command;
+
+use super::*;
+use crate::support::kubernetes::{DYNAMIC, NAMESPACE, run};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/fission-console");
+const PEM: &str = "-----BEGIN PUBLIC KEY-----\n";
+
+fn smallest() -> Value {
+    json!({"auth": {"demoLogins": true}})
+}
+
+/// Every optional part at once.
+fn largest() -> Value {
+    let (url, peers) = ("https://example.com/", json!([{"podSelector": {}}]));
+    let images = json!({"python": "a", "nodejs": "b", "go": "c", "php": "d", "ruby": "e"});
+    json!({
+        "replicas": 2,
+        "auth": {"jwksUrl": url, "jwtPublicKey": PEM, "jwtIssuer": "i", "jwtAudience": "a", "deckUrls": {"prod": url}},
+        "fission": {"tenancy": "external", "signingSecret": "signing", "routerUrl": url, "storageUrl": url},
+        "functions": {"images": images, "builderImages": images, "runtimeClassName": "gvisor",
+            "egress": ["10.0.0.0/24"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
+        "database": {"secret": "db"},
+        "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3"},
+        "settings": {"QUOTA_STORED_BYTES": 10_000_000, "CONSOLE_RATE_LIMIT": 0},
+        "ingress": {"host": "fn.example.com", "className": "nginx", "tlsSecret": "tls"},
+        "networkPolicy": {"apiFrom": peers, "metricsFrom": peers, "routerFrom": peers},
+    })
+}
+
+fn helm(verb: &[&str], values: &Value) -> Command {
+    let file = scratch("values").join("values.json");
+    std::fs::write(&file, values.to_string()).unwrap();
+    let mut helm = Command::new(tool("helm").unwrap());
+    helm.args(verb).args([CHART, "--namespace", NAMESPACE, "--values"]).arg(file);
+    helm
+}
+
+/// The chart's objects, as the API server would store them.
+async fn dry_run(values: &Value) -> Vec<Value> {
+    let file = scratch("chart").join("objects.yaml");
+    std::fs::write(&file, run(&mut helm(&["template", "trial"], values))).unwrap();
+    let mut kubectl = cluster().await.kubernetes.client("kubectl");
+    let stored = run(kubectl.args(["create", "--dry-run=server", "--output=json", "--filename"]).arg(file));
+    serde_json::Deserializer::from_str(&stored).into_iter().map(Result::unwrap).collect()
+}
+
+fn first<'a>(objects: &'a [Value], kind: &str) -> Option<&'a Value> {
+    objects.iter().find(|object| object["kind"] == kind)
+}
+
+#[tokio::test]
+async fn the_chart_is_valid_and_sets_only_what_the_server_reads() {
+    needs!(FissionEngine, OwnServer);
+    let help = run(binary().args(["serve", "--help"]));
+    let known: Vec<_> = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    for (values, has_volume) in [(smallest(), true), (largest(), false)] {
+        run(&mut helm(&["lint", "--strict"], &values));
+        let objects = dry_run(&values).await;
+        assert_eq!(first(&objects, "PersistentVolumeClaim").is_some(), has_volume);
+
+        let settings = first(&objects, "Secret").unwrap()["data"].as_object().unwrap();
+        let container = &first(&objects, "Deployment").unwrap()["spec"]["template"]["spec"]["containers"][0];
+        let secrets = container["env"].as_array().unwrap().iter().map(|variable| variable["name"].as_str().unwrap());
+        for variable in settings.keys().map(String::as_str).chain(secrets) {
+            assert!(known.contains(&variable), "the server does not read {variable}");
+        }
+        if !has_volume {
+            // "10000000" and "0", which Helm would print as 1e+07 and leave out.
+            assert_has(&json!(settings), json!({"QUOTA_STORED_BYTES": "MTAwMDAwMDA=", "CONSOLE_RATE_LIMIT": "MA=="}));
+        }
+    }
+}
+
+#[test]
+fn values_that_cannot_work_are_refused_with_the_reason() {
+    needs!(FissionEngine, OwnServer, Tool("helm"));
+    for (setting, reason) in [
+        ("auth.demoLogins=false", "nobody could log in"),
+        ("replicas=2", "set both database.secret and objectStore.url"),
+        ("replicas=2,database.secret=db", "set both database.secret and objectStore.url"),
+        ("objectStore.url=s3://bucket", "also needs objectStore.endpoint and objectStore.secret"),
+        ("fission.tenacy=external", "tenacy"),
+        ("functions.images.cobol=x", "cobol"),
+    ] {
+        let output = helm(&["template", "trial", "--set", setting], &smallest()).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains(reason), "{setting}: {said}");
+    }
+}
+
+#[tokio::test]
+async fn the_servers_account_is_confined_to_tenants_namespaces() {
+    needs!(FissionEngine, OwnServer);
+    let (kubernetes, (_, tenant)) = (&cluster().await.kubernetes, tenant().await);
+    let account = kubernetes.credentials(DYNAMIC).await;
+    let is_allowed = |command: &str| {
+        let output = kubernetes.client("kubectl").env("KUBECONFIG", &account).args(command.split(' ')).output();
+        let output = output.unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() || said.contains("forbidden"), "{command}: {said}");
+        output.status.success()
+    };
+    let bind = format!("create rolebinding trial --clusterrole={DYNAMIC}-tenant --user=someone --dry-run=server");
+    for (namespace, expected) in [(tenant.name.as_str(), true), (NAMESPACE, false)] {
+        assert_eq!(is_allowed(&format!("get secrets --namespace={namespace}")), expected);
+        assert_eq!(is_allowed(&format!("{bind} --namespace={namespace}")), expected);
+        assert_eq!(is_allowed(&format!("delete namespace {namespace} --dry-run=server")), expected);
+    }
+}
+
+#[tokio::test]
+async fn nobody_may_write_the_status_of_a_tenants_function() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    user.create("hello", Python, &says("hello")).await;
+    let status = json!({"status": {"observedGeneration": 1}});
+    let (_, refusal) =
+        namespace.api.send("PATCH", &namespace.path("functions/hello/status"), Some(status)).await.unwrap_err();
+    assert!(refusal.contains("would stop Fission from reusing"), "{refusal}");
+}
