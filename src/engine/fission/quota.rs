@@ -91,7 +91,9 @@ impl FissionEngine {
         loop {
             sleep(Duration::from_millis(500)).await;
             for namespace in self.seen.resized.take().iter().filter(|_| self.election.is_leader()) {
-                if let Err(error) = self.refill_pools(namespace).await {
+                if self.seen.has_tenant(namespace)
+                    && let Err(error) = self.refill_pools(namespace).await
+                {
                     tracing::warn!(namespace, %error, "cannot retry the pods that the quota refused");
                 }
             }

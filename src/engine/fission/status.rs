@@ -56,6 +56,7 @@ impl FissionEngine {
             };
             unserved.extend(enrolments.into_iter().filter(is_overdue).map(|enrolment| enrolment.spec.namespace));
         }
+        unserved.retain(|namespace| self.seen.has_tenant(namespace));
         match unserved.len() {
             0 => Ok(()),
             count => Err(fault(&format!(

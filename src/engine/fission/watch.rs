@@ -51,6 +51,11 @@ impl Seen {
         self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
     }
 
+    /// False from the moment that its namespace is being deleted.
+    pub fn has_tenant(&self, namespace: &str) -> bool {
+        self.tenants.lock().contains_key(&key("", namespace))
+    }
+
     pub fn usage(&self, namespace: &str) -> Option<Usage> {
         self.quotas.lock().get(&key(namespace, super::furnish::NAME)).cloned()
     }
