@@ -41,6 +41,7 @@ struct Attempts<'a> {
     started: Instant,
     last_sent: Instant,
     failed_loads: u32,
+    waits_given_up: u32,
     stale_pods: Vec<String>,
 }
 
@@ -54,6 +55,7 @@ impl FissionEngine {
             started,
             last_sent: started,
             failed_loads: 0,
+            waits_given_up: 0,
             stale_pods: Vec::new(),
         };
         let mut patience = Patience::new(COLD_START);
@@ -204,7 +206,13 @@ impl Attempts<'_> {
             return Ok(Outcome::Stale.into());
         }
         let error = unavailable("Fission could not start a pod for the function");
-        if self.engine.pods(self.namespace).discard_crashed(&self.target.name).await?.is_some() || gave_up_waiting {
+        if self.engine.pods(self.namespace).discard_crashed(&self.target.name).await?.is_some() {
+            return Ok(Next::Again(error));
+        }
+        if gave_up_waiting {
+            // It also deletes a pod that it has begun to load. Tries that come too soon would use up each new one.
+            sleep(Duration::from_millis(500 << self.waits_given_up.min(5))).await;
+            self.waits_given_up += 1;
             return Ok(Next::Again(error));
         }
         // An adapter always loads, and tells of the code's faults itself.
