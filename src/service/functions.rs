@@ -65,6 +65,8 @@ impl Service {
             if catalog.functions.len() as u64 >= self.limits.quotas.limit(Resource::Functions) {
                 return Err(self.limits.quotas.exceeded(Resource::Functions));
             }
+            // The TTL starts now, however long the build took.
+            let translator = &Translator { now: chrono::Utc::now(), ..*translator };
             let mut writes = translator.create_function(name, &changes, release);
             writes.extend(route_write(translator, catalog, name.as_str(), route.as_ref())?);
             Ok((writes, ()))
