@@ -22,9 +22,13 @@ while IFS= read -r setting; do
 done <"$own/env"
 
 # The builder reads standard error only after standard output has ended, so a long log would block: it goes to a file.
-# Ruby's `build` does nothing without a lock file.
+# Ruby's `build` does nothing without a lock file, and Go's downloads modules even when they are vendored.
+# shellcheck disable=SC2016 # the inner shell expands it
 timeout "$1" sh -c 'if [ -f Gemfile ] && [ ! -f Gemfile.lock ] && command -v bundle >/dev/null; then
     bundle lock || exit
+fi
+if [ -f go.mod ] && [ -f vendor/modules.txt ] && command -v go >/dev/null; then
+    exec go build -buildmode=plugin -mod=vendor -o "$DEPLOY_PKG" .
 fi
 exec build' >"$own/log" 2>&1
 status=$?
