@@ -22,13 +22,14 @@ while IFS= read -r setting; do
 done <"$own/env"
 
 # The builder reads standard error only after standard output has ended, so a long log would block: it goes to a file.
-# Ruby's `build` does nothing without a lock file, and Go's downloads modules even when they are vendored.
+# Ruby's `build` does nothing without a lock file. Go's needs a complete go.sum, and downloads even vendored modules.
 # shellcheck disable=SC2016 # the inner shell expands it
 timeout "$1" sh -c 'if [ -f Gemfile ] && [ ! -f Gemfile.lock ] && command -v bundle >/dev/null; then
     bundle lock || exit
 fi
-if [ -f go.mod ] && [ -f vendor/modules.txt ] && command -v go >/dev/null; then
-    exec go build -buildmode=plugin -mod=vendor -o "$DEPLOY_PKG" .
+if [ -f go.mod ] && [ -n "$GOLANG_VERSION" ]; then
+    [ ! -f vendor/modules.txt ] || exec go build -buildmode=plugin -mod=vendor -o "$DEPLOY_PKG" .
+    go mod tidy || exit
 fi
 exec build' >"$own/log" 2>&1
 status=$?
