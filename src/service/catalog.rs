@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::Utc;
+use kube::core::ObjectMeta;
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
@@ -12,7 +13,7 @@ use crate::engine::{Engine, Kind, Write};
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::model::Resource;
-use crate::translate::{FunctionView, Profile, RouteView, TimerView, Translator};
+use crate::translate::{FunctionView, Profile, RouteView, TimerView, Translator, marks};
 
 /// How often a change is tried against objects that someone else keeps changing.
 const ATTEMPTS: u32 = 5;
@@ -28,11 +29,18 @@ impl Catalog {
     pub(super) async fn load(engine: &dyn Engine, profile: &Profile, tenant: &Tenant) -> Result<Self> {
         let (functions, routes, timers) =
             tokio::try_join!(engine.read_all(tenant), engine.read_all(tenant), engine.read_all(tenant))?;
-        Ok(Self {
+        let mut catalog = Self {
             functions: functions.into_iter().map(|object| FunctionView::read(tenant, profile, object)).collect(),
             routes: routes.into_iter().map(|object| RouteView::read(tenant, object)).collect(),
             timers: timers.into_iter().map(|object| TimerView::read(tenant, object)).collect(),
-        })
+        };
+        // On a cluster a function is the last of its objects to appear, and the first to go.
+        let is_whole = |trigger: &ObjectMeta, function: &str| {
+            !marks::is_managed(trigger) || catalog.functions.iter().any(|found| found.name == function)
+        };
+        catalog.routes.retain(|route| is_whole(&route.object.metadata, &route.function));
+        catalog.timers.retain(|timer| is_whole(&timer.object.metadata, &timer.function));
+        Ok(catalog)
     }
 
     /// By name, or else by id.

@@ -35,6 +35,11 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
         user.put("functions/kept/code").json(json!({"code": large("new")})).await.expect(200).json()["package"].take();
     user.delete("functions/deleted").await.expect(200);
 
+    user.post("timetriggers")
+        .json(json!({"name": "tick", "functionName": "cut-short", "cron": "@daily"}))
+        .await
+        .expect(201);
+
     // What crashes leave: a create that never ended, dependents of nothing, and a release that took too much.
     namespace
         .patch("functions/cut-short", json!({"metadata": {"annotations": {"fission-console/unfinished": "true"}}}))
@@ -46,6 +51,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     namespace.create("Secret", json!({"metadata": {"name": "their-secret"}})).await;
     cluster.fission.store(Some(&namespace.name), b"their archive".into());
     user.get("functions/cut-short").await.expect(404);
+    user.get("timetriggers/tick").await.expect(404);
     user.post("functions").json(function("cut-short", &says("again"))).await.expect_error(409, "being created");
 
     start_sweeping(&mut server, "1h").await;
