@@ -12,7 +12,10 @@ mod object;
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::{DateTime, Utc};
+use fission_crds::{Archive, Checksum, LITERAL_LIMIT};
+use tokio::task::spawn_blocking;
 
 pub use call::{Call, Failure, Outcome, Report, Response, Run, Target};
 pub use object::{Kind, Object, Stored, Write};
@@ -79,6 +82,18 @@ pub trait Engine: Send + Sync {
 }
 
 impl dyn Engine + '_ {
+    /// A zip as a Package holds it: inline if it is small enough, else by its URL.
+    pub async fn archive(&self, tenant: &Tenant, zip: &Blob) -> Result<Archive> {
+        if zip.size() <= LITERAL_LIMIT {
+            let literal = BASE64_STANDARD.encode(zip.to_bytes()?);
+            return Ok(Archive { kind: "literal".into(), literal, ..Archive::default() });
+        }
+        let hashed = zip.clone();
+        let checksum = Checksum { kind: "sha256".into(), sum: spawn_blocking(move || hashed.sha256()).await?? };
+        let url = self.put_archive(tenant, zip).await?;
+        Ok(Archive { kind: "url".into(), url, checksum: Some(checksum), ..Archive::default() })
+    }
+
     pub async fn read<T: Stored>(&self, tenant: &Tenant, name: &str) -> Result<Option<T>> {
         Ok(self.get(tenant, T::KIND, name).await?.and_then(T::from_object))
     }

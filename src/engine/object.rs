@@ -102,7 +102,7 @@ impl Object {
 pub enum Write {
     /// The engine fills in `uid`, `resourceVersion` and `creationTimestamp`.
     Create(Object),
-    /// Creates it unless one of that name exists.
+    /// Creates it unless one of that name exists. On Fission, an Environment of ours is brought up to date.
     Ensure(Object),
     /// Replaces the object, which still carries the `resourceVersion` that it was read with.
     Update(Object),

@@ -1,12 +1,12 @@
 //! Putting code into a Package's archives, and getting the user's files back out.
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use fission_crds::{Archive, Checksum, LITERAL_LIMIT, Package};
+use fission_crds::{Archive, Package};
 use tokio::task::spawn_blocking;
 
 use super::{Service, Source, Upload};
 use crate::auth::Tenant;
-use crate::code::{self, Blob, Bundle};
+use crate::code::{self, Bundle};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::{Language, SourceType};
 use crate::runtimes;
@@ -17,11 +17,11 @@ impl Service {
     pub(super) async fn package(&self, tenant: &Tenant, upload: &Upload, built: Option<Bundle>) -> Result<Release> {
         let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
         let source = match built {
-            Some(_) => Some(self.archive(tenant, files.blob()).await?),
+            Some(_) => Some(self.engine.archive(tenant, files.blob()).await?),
             None => None,
         };
         let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
-        let deployment = self.archive(tenant, deployment.blob()).await?;
+        let deployment = self.engine.archive(tenant, deployment.blob()).await?;
         Ok(Release {
             version: 0,
             language,
@@ -90,20 +90,6 @@ impl Service {
             name = self.function(tenant, &function.name).await?.function.package.filter(|now| *now != wanted);
         }
         Ok(None)
-    }
-
-    async fn archive(&self, tenant: &Tenant, blob: &Blob) -> Result<Archive> {
-        if blob.size() <= LITERAL_LIMIT {
-            return Ok(Archive {
-                kind: "literal".into(),
-                literal: BASE64_STANDARD.encode(blob.to_bytes()?),
-                ..Archive::default()
-            });
-        }
-        let hashed = blob.clone();
-        let checksum = Checksum { kind: "sha256".into(), sum: spawn_blocking(move || hashed.sha256()).await?? };
-        let url = self.engine.put_archive(tenant, blob).await?;
-        Ok(Archive { kind: "url".into(), url, checksum: Some(checksum), ..Archive::default() })
     }
 }
 

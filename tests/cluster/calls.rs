@@ -31,8 +31,12 @@ async fn a_pod_that_timed_out_or_crashed_is_deleted() {
     user.create_with("spin", Python, "def main():\n    while True: pass\n", json!({"timeout": 1})).await;
     user.create("exit", Python, "import os\ndef main():\n    os._exit(3)\n").await;
     assert_eq!(user.call("spin").await.expect(502).json()["code"], "function_timeout");
-    user.call("exit").await.expect_error(500, "exited");
     assert_eq!(namespace.names("pods").await, [""; 0]);
+    let is_deleted = async || {
+        user.call("exit").await.expect_error(500, "exited");
+        namespace.names("pods").await.is_empty().then_some(())
+    };
+    eventually("the crashed pod is deleted", is_deleted).await;
 }
 
 #[tokio::test]
@@ -71,6 +75,22 @@ async fn a_pool_that_the_quota_refused_is_retried_when_room_comes() {
     namespace.api.delete(&namespace.path("pods/hog")).await;
     let is_written = async || namespace.get("replicasets/pool").await["metadata"].get("annotations").cloned();
     eventually("we write to the ReplicaSet", is_written).await;
+}
+
+#[tokio::test]
+async fn one_source_gets_few_connections_to_the_report_port() {
+    needs!(FissionEngine, OwnServer);
+    let address = format!("127.0.0.1:{}", free_port());
+    let server = cluster().await.server().flag("--report-listen", &address).start().await;
+    check(&server, "reports", true).await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let is_answered = async || client.post(format!("http://{address}/report/a/b")).send().await.is_ok();
+    let is_shut_out = async || {
+        let _idle: Vec<_> = (0..8).map(|_| std::net::TcpStream::connect(&address).unwrap()).collect();
+        (!is_answered().await).then_some(())
+    };
+    eventually("a ninth connection is closed", is_shut_out).await;
+    eventually("there is room again", async || is_answered().await.then_some(())).await;
 }
 
 #[tokio::test]

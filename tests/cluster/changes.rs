@@ -108,7 +108,8 @@ async fn a_create_whose_last_write_is_refused_leaves_nothing() {
 async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
-    user.create("hello", Python, &says("hello")).await;
+    let code = "import os\ndef main():\n    return os.environ['WORD']\n";
+    user.create_with("hello", Python, code, json!({"env_vars": {"WORD": "hello"}})).await;
     namespace.api.delete(&namespace.path("httptriggers/hello-route")).await;
     refuse_routes(&namespace).await;
     let (before, secrets) = (namespace.get("functions/hello").await, namespace.names("secrets").await);
@@ -121,6 +122,23 @@ async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
     );
     assert_eq!(namespace.names("secrets").await, secrets);
     assert_eq!(user.output("hello").await, "hello");
+    user.patch("functions/hello").json(json!({"timeout": 50})).await.expect(200);
+    assert_eq!(user.output("hello").await, "hello");
+}
+
+#[tokio::test]
+async fn a_new_image_reaches_an_environment_at_the_next_deploy() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    let environment = async || namespace.get("environments/python-env").await;
+    user.create("first", Python, &says("hello")).await;
+    let before = environment().await;
+    user.create("second", Python, &says("hello")).await;
+    assert_eq!(environment().await, before);
+
+    let upgraded = cluster().await.server().flag("--image-python", "example/python-env").start().await;
+    upgraded.login(user.token()).create("third", Python, &says("hello")).await;
+    assert_eq!(environment().await["spec"]["runtime"]["image"], "example/python-env");
 }
 
 #[tokio::test]

@@ -29,8 +29,8 @@ rules:
       - {{ $name }}-sidecars
       {{- end }}
   - apiGroups: [fission.io]
-    resources: [environments, packages, functions, httptriggers, timetriggers]
-    verbs: [get, list, watch]
+    resources: [environments, functions, httptriggers]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
@@ -63,7 +63,7 @@ metadata:
 rules:
   - apiGroups: [fission.io]
     resources: [environments, packages, functions, httptriggers, timetriggers]
-    verbs: [create, update, patch, delete]
+    verbs: [get, list, create, update, patch, delete]
   - apiGroups: [fission.io]
     resources: [packages/status]
     verbs: [patch]

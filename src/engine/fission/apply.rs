@@ -92,13 +92,11 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
     let deletes_function = |write: &Write| matches!(write, Write::Delete(Kind::Function, _));
     writes.sort_by_key(|write| !deletes_function(write));
     let removes_function = writes.first().is_some_and(deletes_function);
-    let decides = |write: &Write| match write {
+    writes.into_iter().partition(|write| match write {
         Write::Create(_) | Write::Ensure(_) | Write::Update(_) => true,
         Write::Delete(..) => deletes_function(write) || !removes_function,
         Write::Retire(..) | Write::Release(_) => false,
-    };
-    let tidying = writes.split_off(writes.iter().rposition(decides).map_or(0, |last| last + 1));
-    (writes, tidying)
+    })
 }
 
 impl Change<'_> {
@@ -157,13 +155,12 @@ impl Change<'_> {
     }
 
     async fn ensure(&mut self, object: Object) -> Result<()> {
-        let store = self.store(object.kind());
-        if store.meta(object.name()).await?.is_none() {
-            store.ensure(&object).await?;
-            if object.kind() == Kind::Environment {
-                // Last of all, when no Function of this change holds it any more.
-                self.undo.insert(0, Undo::Release(object.name().into()));
-            }
+        let Object::Environment(environment) = object else {
+            return Ok(self.store(object.kind()).ensure(&object).await?);
+        };
+        if self.engine.ensure_environment(self.namespace, &environment).await? {
+            // Last of all, when no Function of this change holds it any more.
+            self.undo.insert(0, Undo::Release(api::name(&environment.metadata).into()));
         }
         Ok(())
     }

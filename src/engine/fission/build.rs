@@ -4,9 +4,8 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::Utc;
-use fission_crds::{Archive, Builder, Checksum, Environment, Extra, LITERAL_LIMIT};
+use fission_crds::{Builder, Environment, Extra};
 use fission_crds::{Package, PackageSpec, PackageStatus, Reference};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
@@ -15,8 +14,9 @@ use tokio::task::spawn_blocking;
 
 use super::quota::{Amounts, PodSize, SIDECAR};
 use super::{FissionEngine, api, patience::Patience, pods};
+use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
-use crate::engine::{Build, Built, Object};
+use crate::engine::{Build, Built, Engine, Object};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
 use crate::runtimes::{self, GoTarget};
@@ -36,7 +36,8 @@ fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
 }
 
 impl FissionEngine {
-    pub(super) async fn run_build(&self, namespace: &str, build: Build) -> Result<Built> {
+    pub(super) async fn run_build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+        let namespace = tenant.namespace();
         self.await_service(namespace).await?;
         let builder = self.builder_environment(namespace, build.language);
         let builder_name = api::name(&builder.metadata);
@@ -49,7 +50,7 @@ impl FissionEngine {
             metadata: build_meta(namespace, &format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12])),
             spec: PackageSpec {
                 environment: Reference::new(namespace, builder_name),
-                source: Some(self.archive(namespace, source).await?),
+                source: Some(<dyn Engine>::archive(self, tenant, &source).await?),
                 deployment: None,
                 extra: Extra::from_iter([("buildcmd".into(), command.into())]),
             },
@@ -120,28 +121,10 @@ impl FissionEngine {
         spawn_blocking(pack).await?
     }
 
-    async fn archive(&self, namespace: &str, zip: Blob) -> Result<Archive> {
-        if zip.size() <= LITERAL_LIMIT {
-            let literal = BASE64_STANDARD.encode(zip.to_bytes()?);
-            return Ok(Archive { kind: "literal".into(), literal, ..Archive::default() });
-        }
-        let url = self.store_archive(namespace, &zip).await?;
-        let checksum = Checksum { kind: "sha256".into(), sum: spawn_blocking(move || zip.sha256()).await?? };
-        Ok(Archive { kind: "url".into(), url, checksum: Some(checksum), ..Archive::default() })
-    }
-
     /// Fission would look for a ready builder only every five seconds, and for ever.
     async fn start_builder(&self, namespace: &str, builder: &Environment) -> Result<()> {
         let (name, pods) = (api::name(&builder.metadata), self.pods(namespace));
-        let environments = self.cluster.of::<Environment>(namespace);
-        // One that was made under other settings, such as an image that has since been put right.
-        if let Some(found) = environments.get::<Environment>(name).await?
-            && marks::is_managed(&found.metadata)
-            && found.spec.builder.map(|found| found.image) != builder.spec.builder.clone().map(|wanted| wanted.image)
-        {
-            environments.delete(&found.metadata).await?;
-        }
-        environments.ensure(builder).await?;
+        self.ensure_environment(namespace, builder).await?;
         let (mut starting, mut appearing) = (Patience::new(self.settings.builder_timeout), self.patience());
         let mut no_room = Patience::new(Duration::from_secs(3));
         loop {

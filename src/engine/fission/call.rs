@@ -176,13 +176,12 @@ impl Attempts<'_> {
                 failed(format!("the function ran out of memory: its limit is {memory_mb} MB"))
             }
             Some(ending) => failed(format!("the function's process exited with status {}", ending.exit_code)),
-            None => {
+            None if overtime.is_some() => {
                 pods.discard(name, None).await;
-                match overtime {
-                    Some(_) => Outcome::TimedOut,
-                    None => failed("the function's process exited, or dropped the connection, before it answered"),
-                }
+                Outcome::TimedOut
             }
+            // Its pod may have been drained, so the others are left alone. A crash told late is found by the next call.
+            None => failed("the function's process exited, or its pod was stopped, before it answered"),
         }
     }
 

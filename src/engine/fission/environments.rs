@@ -1,16 +1,32 @@
-//! Letting go of an Environment without racing a create.
+//! Keeping an Environment as the settings say, and letting go of it without racing a create.
 //!
 //! A create makes its Function and then looks for the Environment again. A release deletes the Environment and then
 //! looks for Functions again. However they interleave, one of the two sees the other's write, and restores it.
 
 use fission_crds::{Environment, Function};
 
-use super::{FissionEngine, objects};
+use super::{FissionEngine, api, furnish, objects};
 use crate::engine::Kind;
 use crate::error::Result;
-use crate::translate::marks;
+use crate::translate::marks::{self, FURNISHED};
 
 impl FissionEngine {
+    /// Creates it, or replaces one that we made under other settings. Returns whether there was none.
+    pub(super) async fn ensure_environment(&self, namespace: &str, wanted: &Environment) -> Result<bool> {
+        let (environments, mut wanted) = (self.cluster.of::<Environment>(namespace), wanted.clone());
+        // The stored spec cannot be compared with ours, since Fission's webhook rewrites it.
+        FURNISHED.set(&mut wanted.metadata, Some(furnish::digest(&wanted.spec)));
+        let Some(found) = environments.meta(api::name(&wanted.metadata)).await? else {
+            environments.ensure(&wanted).await?;
+            return Ok(true);
+        };
+        if marks::is_managed(&found) && FURNISHED.get(&found) != FURNISHED.get(&wanted.metadata) {
+            wanted.metadata.resource_version = found.resource_version;
+            environments.replace(&wanted).await?;
+        }
+        Ok(false)
+    }
+
     pub(super) async fn release(&self, namespace: &str, name: &str) -> Result<()> {
         if !objects::is_name(name) || self.is_used(namespace, name).await? {
             return Ok(());
@@ -21,7 +37,7 @@ impl FissionEngine {
         environments.delete(&found.metadata).await?;
         if self.is_used(namespace, name).await? {
             let metadata = marks::managed(namespace, name, None);
-            environments.ensure(&Environment { metadata, spec: found.spec, status: None }).await?;
+            self.ensure_environment(namespace, &Environment { metadata, spec: found.spec, status: None }).await?;
         }
         Ok(())
     }

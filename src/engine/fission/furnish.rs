@@ -27,11 +27,9 @@ pub struct Furnishings {
     network: Value,
 }
 
-impl Furnishings {
-    /// Changes when a setting does. A namespace notes the one that it was furnished with.
-    pub fn digest(&self) -> String {
-        hex::encode(&Sha256::digest(json!(self).to_string())[..8])
-    }
+/// Changes when a setting does. An object notes the digest of what it was made with.
+pub fn digest(contents: &impl serde::Serialize) -> String {
+    hex::encode(&Sha256::digest(json!(contents).to_string())[..8])
 }
 
 impl FissionEngine {
@@ -68,7 +66,7 @@ impl FissionEngine {
         try_join_all(writes.iter().map(|(objects, object)| self.put_when_allowed(objects, object))).await?;
         let done = json!({
             "labels": {"pod-security.kubernetes.io/enforce": furnishings.pod_security},
-            "annotations": {FURNISHED.0: furnishings.digest()},
+            "annotations": {FURNISHED.0: digest(furnishings)},
         });
         self.cluster.all::<Namespace>().mark(namespace, done).await?;
         Ok(())

@@ -160,7 +160,7 @@ impl Engine for FissionEngine {
     }
 
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
-        self.run_build(tenant.namespace(), build).await
+        self.run_build(tenant, build).await
     }
 
     async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {

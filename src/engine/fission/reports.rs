@@ -1,12 +1,15 @@
 //! The port where adapters tell of calls that Fission's timer made. Tenants' code can reach it, and nothing else of ours.
 
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{net::SocketAddr, time::Duration};
+use std::{any::Any, collections::HashMap, time::Duration};
 
-use actix_web::dev::{Server, ServerHandle};
+use actix_web::dev::{Extensions, Server, ServerHandle};
 use actix_web::http::{KeepAlive, StatusCode};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use crate::engine::{Listener, Report, frame};
@@ -15,7 +18,9 @@ use crate::error::{Code, Error, Result};
 /// Room for a full log with every byte escaped, and a trace.
 const BODY_LIMIT: usize = 512 * 1024;
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
-const CONNECTIONS: usize = 64;
+const CONNECTIONS: usize = 256;
+/// A pod sends one report at a time, and must not be able to crowd out the others.
+const CONNECTIONS_PER_SOURCE: usize = 8;
 
 /// Serves until dropped. A port that is taken is tried again, and `is_listening` says how it stands.
 pub async fn serve(address: SocketAddr, listener: Arc<dyn Listener>, is_listening: &AtomicBool) {
@@ -39,7 +44,24 @@ fn start(address: SocketAddr, listener: Arc<dyn Listener>) -> std::io::Result<Se
     let app =
         move || App::new().app_data(listener.clone()).route("/report/{namespace}/{function}", web::post().to(receive));
     let server = HttpServer::new(app).workers(1).max_connections(CONNECTIONS).keep_alive(KeepAlive::Disabled);
-    Ok(server.disable_signals().bind(address)?.run())
+    let sources = Mutex::default();
+    let admit = move |connection: &dyn Any, data: &mut Extensions| {
+        let Some(stream) = connection.downcast_ref::<TcpStream>() else { return };
+        if let Some(seat) = stream.peer_addr().ok().and_then(|peer| seat(&sources, peer.ip())) {
+            data.insert(seat);
+        } else {
+            rustix::net::shutdown(stream, rustix::net::Shutdown::Both).ok();
+        }
+    };
+    Ok(server.on_connect(admit).disable_signals().bind(address)?.run())
+}
+
+/// Counts as one of the source's connections while it is held; `None` if that has enough.
+fn seat(sources: &Mutex<HashMap<IpAddr, Arc<()>>>, source: IpAddr) -> Option<Arc<()>> {
+    let mut sources = sources.lock();
+    sources.retain(|_, seats| Arc::strong_count(seats) > 1);
+    let seats = sources.entry(source).or_default();
+    (Arc::strong_count(seats) <= CONNECTIONS_PER_SOURCE).then(|| seats.clone())
 }
 
 async fn receive(request: HttpRequest, body: web::Payload, listener: web::Data<dyn Listener>) -> HttpResponse {

@@ -11,7 +11,7 @@ use kube::core::ObjectMeta;
 use tokio::time::sleep;
 
 use super::build::{BUILD, TRANSFERS};
-use super::{FissionEngine, api, objects};
+use super::{FissionEngine, api, furnish, objects};
 use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Language;
@@ -57,7 +57,7 @@ impl FissionEngine {
         for (namespace, furnished) in due.iter().take_while(|_| self.election.is_leader()) {
             let swept = async {
                 // Only in a full round: replicas with different settings would otherwise take turns at it.
-                if furnished.is_empty() || is_full && *furnished != furnishings.digest() {
+                if furnished.is_empty() || is_full && *furnished != furnish::digest(&furnishings) {
                     self.furnish(namespace, &furnishings).await?;
                 }
                 Sweep { engine: self, namespace, functions: Vec::new(), is_waiting: false }.run().await
@@ -185,7 +185,7 @@ impl Sweep<'_> {
             };
             if self.functions.iter().any(uses) && !existing.iter().any(|meta| api::name(meta) == name) {
                 let environment = self.engine.profile.environment(self.namespace, language);
-                self.store(Kind::Environment).ensure(&environment).await?;
+                self.engine.ensure_environment(self.namespace, &environment).await?;
                 // Its last function may have gone since we listed them.
                 self.engine.release(self.namespace, &name).await?;
             }
