@@ -114,8 +114,12 @@ func FissionConsoleAdapter(w http.ResponseWriter, r *http.Request) {
 		answer = shimRun(call, body)
 	}
 	answer.Pod, _ = os.Hostname()
+	var frame bytes.Buffer
+	shimWriteFrame(&frame, answer, answer.body)
 	w.Header().Set("Content-Type", shimFrameType)
-	shimWriteFrame(w, answer, answer.body)
+	// Fission's router now and then cuts off an answer that has no length.
+	w.Header().Set("Content-Length", fmt.Sprint(frame.Len()))
+	frame.WriteTo(w)
 }
 
 func shimServePlainRequest(w http.ResponseWriter, r *http.Request) {

@@ -50,7 +50,9 @@ module FissionConsole
 
       call, body = Frames.read(request.body)
       head, body = call["revision"] == @config["revision"] ? run(call, body) : [{ stale: true }, ""]
-      [200, { "Content-Type" => FRAME_TYPE }, [Frames.pack(head.merge(pod: Socket.gethostname), body)]]
+      frame = Frames.pack(head.merge(pod: Socket.gethostname), body)
+      # Thin adds no length, and Fission's router now and then cuts off an answer that has none.
+      [200, { "Content-Type" => FRAME_TYPE, "Content-Length" => frame.bytesize.to_s }, [frame]]
     end
 
     private
