@@ -9,6 +9,7 @@ TOLERATE := $(if $(filter true,$(CI)),,|| true)
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fission-console/tools/bin
 
 .PHONY: run test lint
+.PHONY: run test lint docs
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
 run:
@@ -37,3 +38,7 @@ lint:
 	git ls-files -z | xargs -0 grep -lE '^#!.*\b(ba)?sh$$' | grep -v '\.md$$' | xargs shellcheck
 	$(foreach script,$(wildcard scripts/lint-*),$(script) &&) true
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+## Rewrites the documents that are made from the code: docs/settings.md and docs/openapi.json.
+docs:
+	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::

@@ -10,6 +10,7 @@ mod console;
 mod dependencies;
 mod examples;
 mod handlers;
+mod generated;
 mod lint;
 mod raw_zip;
 mod replicas;

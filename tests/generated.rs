@@ -1,0 +1,54 @@
+//! Documents that are made from the code and committed. `make docs` writes them anew.
+
+use std::{env, fmt::Write, fs, path::Path};
+
+use clap::{Arg, Args, Command};
+use fission_console::{http::openapi_document, settings::Settings};
+
+fn compare(path: &str, current: &str) {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if env::var_os("WRITE_DOCS").is_some() {
+        fs::write(&file, current).unwrap();
+    }
+    assert!(fs::read_to_string(file).unwrap() == current, "{path} is out of date; run `make docs`");
+}
+
+#[test]
+fn the_openapi_document_is_current() {
+    compare("docs/openapi.json", &(openapi_document().to_pretty_json().unwrap() + "\n"));
+}
+
+#[test]
+fn the_settings_page_is_current() {
+    let mut page = "# Settings\n\n\
+        `fission-console serve` takes each setting as a flag or as an environment variable, and checks them all at \
+        start.\nSizes are written as `64Ki` or `6Mi`, and times as `30s` or `2h`. `make docs` writes this page from \
+        the code.\n"
+        .to_owned();
+    let command = Settings::augment_args(Command::new("serve"));
+    let mut heading = None;
+    for setting in command.get_arguments() {
+        if setting.get_help_heading() != heading {
+            heading = setting.get_help_heading();
+            write!(page, "\n## {}\n\n| flag, variable | default | |\n|---|---|---|\n", heading.unwrap()).unwrap();
+        }
+        page += &row(setting);
+    }
+    compare("docs/settings.md", &page);
+}
+
+fn row(setting: &Arg) -> String {
+    let flag = setting.get_long().unwrap();
+    let variable = setting.get_env().unwrap_or_else(|| panic!("--{flag} has no variable")).display();
+    let help =
+        setting.get_long_help().or(setting.get_help()).unwrap_or_else(|| panic!("--{flag} has no help")).to_string();
+    let help = help.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|").replace('<', "&lt;");
+    let defaults: Vec<_> = setting.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
+    let (help, default) = match help.split_once(" [default: ") {
+        Some((help, default)) => (help, default.trim_end_matches(']').to_owned()),
+        None => (help.as_str(), defaults.join(", ")),
+    };
+    let choices: Vec<_> = setting.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+    let choices = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
+    format!("| `--{flag}`<br>`{variable}` | {default} | {help}{choices} |\n")
+}
