@@ -8,8 +8,7 @@ TOLERATE := $(if $(filter true,$(CI)),,|| true)
 
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fission-console/tools/bin
 
-.PHONY: run test lint
-.PHONY: run test lint docs
+.PHONY: run test lint docs bench faults
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
 run:
@@ -42,3 +41,9 @@ lint:
 ## Rewrites the documents that are made from the code: docs/settings.md and docs/openapi.json.
 docs:
 	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::
+
+## Measures a release build beside its peers, in about eight minutes. A part of it: make bench ARGS=warm
+bench:
+	@scripts/setup bench
+	cargo run --release --locked --quiet -- setup
+	cargo bench --locked --bench peers -- $(ARGS)

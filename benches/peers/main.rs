@@ -1,0 +1,37 @@
+//! The release build beside its peers, on loopback, in one run. `docs/performance.md` has the method.
+//!
+//! `make bench` runs every part; `make bench ARGS='warm starts'` runs those.
+
+mod figures;
+mod neighbours;
+mod peers;
+mod proxy;
+mod scale;
+mod starts;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod timing;
+mod warm;
+
+const PARTS: [&str; 5] = ["warm", "starts", "proxy", "scale", "neighbours"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    assert!(chosen.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {PARTS:?}");
+    rustls::crypto::aws_lc_rs::default_provider().install_default().unwrap();
+
+    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpu.lines().find_map(|line| line.strip_prefix("model name")?.split(": ").nth(1));
+    println!("{} cores, {}", std::thread::available_parallelism().unwrap(), model.unwrap_or("an unknown processor"));
+    println!("Each figure is a median, with the least and the most of its rounds.");
+    for part in PARTS.into_iter().filter(|part| chosen.is_empty() || chosen.iter().any(|name| name == part)) {
+        match part {
+            "warm" => warm::run().await,
+            "starts" => starts::run().await,
+            "proxy" => proxy::run().await,
+            "scale" => scale::run().await,
+            _ => neighbours::run().await,
+        }
+    }
+}

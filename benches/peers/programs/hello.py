@@ -1,0 +1,2 @@
+def hello(request: object) -> str:
+    return "hello world"

@@ -1,0 +1,92 @@
+//! The two ways to time a server: wrk for load, and one kept-alive connection for single requests.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+
+use crate::peers::{GREETING, program};
+use crate::support::{Process, Value};
+
+/// A URL that answers with the greeting.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: String,
+    /// Peers are sent one too, so that every request is as long.
+    pub token: String,
+}
+
+#[derive(Deserialize)]
+pub struct Load {
+    pub per_second: f64,
+    pub median_ms: f64,
+    pub p99_ms: f64,
+    failed: u64,
+    checked: u64,
+}
+
+impl Endpoint {
+    /// Compares every body of a short run, which also warms the server. That slows wrk, so timed runs check statuses.
+    pub async fn check(&self) {
+        let load = finish(self.wrk(32, 2, GREETING)).await;
+        assert!(load.checked > 0, "no answer from {} was checked", self.url);
+    }
+
+    pub async fn load(&self, connections: u32, seconds: u32) -> Load {
+        finish(self.wrk(connections, seconds, "")).await
+    }
+
+    pub fn wrk(&self, connections: u32, seconds: u32, expected_body: &str) -> Process {
+        let mut wrk = Command::new("wrk");
+        wrk.args(["-t1", "--timeout=30s", &format!("-c{connections}"), &format!("-d{seconds}s")]);
+        wrk.args(["-H", &format!("X-Auth-Token: {}", self.token), "-s"]).arg(program("report.lua")).arg(&self.url);
+        Process::spawn(wrk.env("EXPECTED_BODY", expected_body))
+    }
+}
+
+pub async fn finish(mut wrk: Process) -> Load {
+    while wrk.exited().is_none() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    let printed = wrk.stdout();
+    let load: Load = serde_json::from_str(printed.lines().last().unwrap_or_default()).expect(&printed);
+    assert!(load.failed == 0 && load.per_second > 0.0, "wrk saw failures or wrong bodies:\n{printed}");
+    load
+}
+
+pub struct Connection(reqwest::Client);
+
+impl Connection {
+    pub fn new() -> Self {
+        Self(reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap())
+    }
+
+    /// The body of an answer that must be a success.
+    pub async fn send(&self, method: &str, url: &str, token: &str, body: Option<Value>) -> String {
+        let request = self.0.request(method.parse().unwrap(), url).header("X-Auth-Token", token);
+        let response = body.into_iter().fold(request, |request, body| request.json(&body)).send().await.unwrap();
+        let (status, text) = (response.status(), response.text().await.unwrap());
+        assert!(status.is_success(), "{method} {url}: {status} {text}");
+        text
+    }
+
+    pub async fn greet(&self, endpoint: &Endpoint) {
+        assert_eq!(self.send("GET", &endpoint.url, &endpoint.token, None).await, GREETING);
+    }
+
+    /// Asks until something answers.
+    pub async fn await_listener(&self, url: &str) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while self.0.get(url).send().await.is_err() {
+            assert!(Instant::now() < deadline, "nothing answers at {url}");
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+/// Milliseconds.
+pub async fn time<T>(work: impl Future<Output = T>) -> f64 {
+    let started = Instant::now();
+    work.await;
+    started.elapsed().as_secs_f64() * 1000.0
+}
