@@ -28,7 +28,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let service = assemble(&settings).await?;
     let site = Site::new(service.clone(), settings.http.clone());
     let shared = site.clone();
+    let (threads, patience) = (std::thread::available_parallelism()?.get(), settings.http.client_patience);
     let server = HttpServer::new(move || http::app(shared.clone()))
+        .workers(threads)
+        .max_connections((settings.http.max_connections as usize).div_ceil(threads))
+        .on_connect(move |connection, _| drop_when_stalled(connection, patience))
         .keep_alive(KEEP_ALIVE)
         .tcp_nodelay(true)
         .shutdown_timeout(SHUTDOWN_SECONDS)
@@ -65,6 +69,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let (data_dir, profile, private) = (settings.data_dir()?, settings.profile()?, settings.http.is_private());
     let quotas = settings.limits.quotas.clone();
+    let fits = settings.limits.max_body <= settings.http.max_buffered / http::ROOM_SHARES;
+    anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::ROOM_SHARES);
     let records = Records::open(&settings.records, &data_dir).await?;
     let engine: Arc<dyn Engine> = match settings.engine {
         EngineKind::Local => Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, private, quotas }).await?),
@@ -72,6 +78,15 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.clone())?;
     Ok(Service::new(auth, engine, records, profile, settings.limits.clone()))
+}
+
+/// Has the kernel close a connection whose client takes nothing of its answer: actix would wait for ever.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn drop_when_stalled(connection: &dyn std::any::Any, patience: Duration) {
+    #[cfg(target_os = "linux")]
+    if let Some(socket) = connection.downcast_ref::<tokio::net::TcpStream>() {
+        rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().try_into().unwrap_or(u32::MAX)).ok();
+    }
 }
 
 fn metrics_server(address: SocketAddr) -> anyhow::Result<Server> {

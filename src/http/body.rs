@@ -1,8 +1,6 @@
 //! Reading request bodies, within limits of size and patience. A handler takes the raw payload and reads it here, so
 //! that nothing is read for a caller who has not been let in.
 
-use std::time::Duration;
-
 use actix_multipart::{Field, Multipart};
 use actix_web::{HttpMessage, HttpRequest, http::header, web::Payload};
 use bytes::{Bytes, BytesMut};
@@ -10,11 +8,10 @@ use futures_util::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::{caller, room::Claim};
 use crate::code::{Blob, Bundle, Limits};
 use crate::error::{Code, Error, Result, quoted};
 
-/// A client that sends nothing for this long is given up on.
-const PATIENCE: Duration = Duration::from_secs(30);
 /// Room for the most code there may be, were every byte of it escaped.
 const JSON_LIMIT: u64 = 8 << 20;
 /// For all of a form's text fields together.
@@ -30,7 +27,7 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
     }
     match payload.into_inner() {
         actix_web::dev::Payload::None => Ok(Bytes::new()),
-        payload => collect(payload, WHAT, limit).await,
+        payload => collect(request, payload, WHAT, limit).await,
     }
 }
 
@@ -69,7 +66,7 @@ pub async fn form<T: DeserializeOwned>(
     if !is_form(request) {
         return Err(missing());
     }
-    let mut parts = std::pin::pin!(patiently(Multipart::new(request.headers(), payload)).enumerate());
+    let mut parts = std::pin::pin!(patiently(request, Multipart::new(request.headers(), payload)).enumerate());
     let (mut texts, mut text_room, mut upload) = (Map::new(), FORM_TEXT_LIMIT, None);
     while let Some((index, field)) = parts.next().await {
         let field = field?;
@@ -79,13 +76,14 @@ pub async fn form<T: DeserializeOwned>(
         } else if name != zip_field && filename(&field).to_ascii_lowercase().ends_with(".zip") {
             return Err(Error::invalid(format!("send the zip in the field {zip_field}, not in {}", quoted(&name))));
         } else if name != zip_field {
-            let text = collect(field, "the form's text", text_room).await?;
+            let text = collect(request, field, "the form's text", text_room).await?;
             text_room -= text.len() as u64;
             add_text(&mut texts, name, &text)?;
         } else if upload.is_some() {
             return Err(Error::invalid(format!("the form has {zip_field} twice")));
         } else {
-            upload = Some((filename(&field), Blob::collect(patiently(field), "the archive", limits.packed).await?));
+            upload =
+                Some((filename(&field), Blob::collect(patiently(request, field), "the archive", limits.packed).await?));
         }
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
@@ -125,25 +123,30 @@ fn fields<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T> {
 }
 
 async fn collect<E: std::fmt::Display>(
+    request: &HttpRequest,
     chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
     what: &str,
     limit: u64,
 ) -> Result<Bytes> {
-    let (mut chunks, mut all) = (std::pin::pin!(patiently(chunks)), BytesMut::new());
+    let (mut chunks, mut all) = (std::pin::pin!(patiently(request, chunks)), BytesMut::new());
+    let mut claim = Claim::new(request);
     while let Some(chunk) = chunks.next().await.transpose()? {
         if (all.len() + chunk.len()) as u64 > limit {
             return Err(Error::too_large(what, limit));
         }
+        claim.grow_to(all.len() + chunk.len())?;
         all.extend_from_slice(&chunk);
     }
-    Ok(all.freeze())
+    Ok(claim.attach(all.freeze()))
 }
 
 fn patiently<T, E: std::fmt::Display>(
+    request: &HttpRequest,
     items: impl Stream<Item = Result<T, E>> + Unpin,
 ) -> impl Stream<Item = Result<T>> {
-    stream::unfold(items, |mut items| async move {
-        let item = match tokio::time::timeout(PATIENCE, items.next()).await {
+    let patience = caller::site(request).settings.client_patience;
+    stream::unfold(items, move |mut items| async move {
+        let item = match tokio::time::timeout(patience, items.next()).await {
             Ok(item) => item?.map_err(|error| Error::invalid(format!("the request's body is broken: {error}"))),
             Err(_) => Err(Error::new(Code::RequestTimeout, "the request's body stopped arriving")),
         };

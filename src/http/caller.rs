@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use actix_web::http::header::{self, HeaderMap};
-use actix_web::{FromRequest, HttpRequest, dev::Payload};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
@@ -49,13 +49,20 @@ pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant>
     }
 }
 
+/// Also notes the tenant, whose share of the room the request's bodies take.
+async fn admit(request: &HttpRequest) -> Result<Tenant> {
+    let tenant = authenticate(request).await?;
+    request.extensions_mut().insert(tenant.clone());
+    Ok(tenant)
+}
+
 impl FromRequest for Tenant {
     type Error = Error;
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         let request = request.clone();
-        Box::pin(async move { authenticate(&request).await })
+        Box::pin(async move { admit(&request).await })
     }
 }
 
@@ -69,7 +76,7 @@ impl FromRequest for Writer {
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         let request = request.clone();
         Box::pin(async move {
-            let tenant = authenticate(&request).await?;
+            let tenant = admit(&request).await?;
             site(&request).write_limiter.check(&tenant)?;
             Ok(Self(tenant))
         })

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
 use super::{body, caller, error::wrong_method, relay};
 use crate::auth::Tenant;
@@ -44,6 +44,7 @@ pub async fn call(
     audience: Audience,
 ) -> Result<HttpResponse> {
     let service = &caller::site(request).service;
+    request.extensions_mut().insert(function.tenant.clone());
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let called = service.call(function, relay::inward(request, captures, body, audience), Source::Http.into()).await?;
     let response = match called.response {

@@ -7,7 +7,7 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, middleware::Next};
 
-use super::{caller, cors, openapi};
+use super::{caller, cors, openapi, room};
 use crate::error::{Code, Error};
 use crate::metrics::METRICS;
 use crate::model::Method;
@@ -34,7 +34,7 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
         request.into_response(answer)
     } else {
         // In a task of its own, so that a client that goes away cannot stop a change or a call halfway.
-        actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)??
+        actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)?.map(room::meter)?
     };
 
     if let Some(origin) = origin {

@@ -13,6 +13,7 @@ mod openapi;
 pub mod operations;
 mod overview;
 mod relay;
+mod room;
 mod settings;
 pub mod v1;
 mod web_console;
@@ -25,6 +26,7 @@ use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
 
 pub use error::ErrorBody;
 pub use openapi::document as openapi_document;
+pub use room::SHARES as ROOM_SHARES;
 pub use settings::HttpSettings;
 
 use crate::service::Service;
@@ -35,6 +37,7 @@ pub struct Site {
     pub service: Arc<Service>,
     settings: HttpSettings,
     write_limiter: caller::WriteLimiter,
+    room: Arc<room::Room>,
     /// False once the server has been told to stop.
     pub ready: std::sync::atomic::AtomicBool,
 }
@@ -44,7 +47,8 @@ type State = web::Data<Site>;
 impl Site {
     pub fn new(service: Arc<Service>, settings: HttpSettings) -> web::Data<Self> {
         let write_limiter = caller::WriteLimiter::new(settings.rate_limit);
-        web::Data::new(Self { service, settings, write_limiter, ready: true.into() })
+        let room = room::Room::new(settings.max_buffered);
+        web::Data::new(Self { room, service, settings, write_limiter, ready: true.into() })
     }
 
     /// `None` for a trigger that is not served under `/fn`.

@@ -26,6 +26,15 @@ pub struct HttpSettings {
     /// Writes a second for each tenant; 0 is no limit
     #[arg(long, env = "CONSOLE_RATE_LIMIT", default_value_t = 200)]
     pub rate_limit: u32,
+    /// The memory for large bodies on their way in or out, a quarter of it for any one tenant; more get 429
+    #[arg(long, env = "CONSOLE_MAX_BUFFERED", default_value = "512Mi", value_parser = crate::model::parse_size)]
+    pub max_buffered: u64,
+    /// Open connections; further ones wait to be accepted
+    #[arg(long, env = "CONSOLE_MAX_CONNECTIONS", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_connections: u32,
+    /// How long a client may stall while it sends a body or takes an answer
+    #[arg(long, env = "CONSOLE_CLIENT_PATIENCE", default_value = "30s", value_parser = humantime::parse_duration)]
+    pub client_patience: std::time::Duration,
 }
 
 impl HttpSettings {
