@@ -10,7 +10,7 @@ use crate::error::{Error, Result, size};
 use crate::sql::{Transaction, args};
 
 /// How long a written file waits for [`keep`].
-const UNCLAIMED_FOR: TimeDelta = TimeDelta::minutes(15);
+pub const UNCLAIMED_FOR: TimeDelta = TimeDelta::minutes(15);
 
 pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
                                 WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
@@ -65,11 +65,10 @@ impl Records {
         Ok(())
     }
 
-    pub(super) async fn delete_discarded(&self) -> Result<()> {
+    pub(super) async fn delete_discarded(&self, due: DateTime<Utc>) -> Result<()> {
         let database = &self.0.database;
-        let due: Vec<(String,)> =
-            database.all("SELECT path FROM files WHERE discard_at <= $1", args![Utc::now()]).await?;
-        for (path,) in due {
+        let paths: Vec<(String,)> = database.all("SELECT path FROM files WHERE discard_at <= $1", args![due]).await?;
+        for (path,) in paths {
             self.0.bucket.delete(&path).await?;
             database.execute("DELETE FROM files WHERE path = $1", args![path]).await?;
         }

@@ -52,6 +52,7 @@ struct Inner {
     tasks_changed: Notify,
     task_cancelled: Notify,
     signing_key: OnceCell<hmac::Key>,
+    opened_at: DateTime<Utc>,
 }
 
 /// A part of a list that runs from the newest to the oldest.
@@ -96,7 +97,15 @@ impl Records {
             tasks_changed,
             task_cancelled,
             signing_key,
+            opened_at: Utc::now(),
         })))
+    }
+
+    /// Whatever was begun before this time and is not finished never will be. A database that is not shared has one
+    /// server, so that is true of all that is older than this one.
+    pub fn abandoned_before(&self) -> DateTime<Utc> {
+        let long_ago = Utc::now() - files::UNCLAIMED_FOR;
+        if self.0.database.is_shared() { long_ago } else { long_ago.max(self.0.opened_at) }
     }
 
     /// Writes history and deletes unwanted files, until this future is dropped.
@@ -112,7 +121,7 @@ impl Records {
     }
 
     async fn tidy(&self) -> Result<()> {
-        self.delete_discarded().await?;
+        self.delete_discarded(self.abandoned_before() + files::UNCLAIMED_FOR).await?;
         let sql = "DELETE FROM functions WHERE deleted_at < $1";
         self.0.database.execute(sql, args![Utc::now() - DELETION_REMEMBERED]).await.map(drop)
     }
@@ -135,7 +144,7 @@ impl Records {
         transaction.execute("DELETE FROM installs WHERE namespace = $1", args![tenant]).await?;
         transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
         transaction.commit().await?;
-        self.delete_discarded().await
+        self.delete_discarded(Utc::now()).await
     }
 
     /// The namespace and id of each function whose first record is older than this.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use chrono::{TimeDelta, Utc};
+use chrono::Utc;
 
 use super::{Catalog, Service, tenants};
 use crate::auth::IdentityKind;
@@ -13,8 +13,6 @@ use crate::metrics::METRICS;
 
 const EXPIRE_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(15 * 60);
-/// A function's first records are written before the function is; no create takes this long.
-const ORPHAN_AGE: TimeDelta = TimeDelta::minutes(10);
 
 impl Service {
     pub(super) async fn reap(&self) {
@@ -64,7 +62,8 @@ impl Service {
 
     async fn sweep_records(&self) -> Result<()> {
         let mut known: HashMap<String, Vec<_>> = HashMap::new();
-        for (namespace, id) in self.records.known_functions(Utc::now() - ORPHAN_AGE).await? {
+        // A function's first records are written before the function is.
+        for (namespace, id) in self.records.known_functions(self.records.abandoned_before()).await? {
             known.entry(namespace).or_default().push(id);
         }
         for record in self.engine.tenants().await? {
