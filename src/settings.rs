@@ -38,7 +38,7 @@ pub struct Settings {
     #[arg(long, env = "CONSOLE_DATA_DIR")]
     data_dir: Option<PathBuf>,
     /// What to log: a level, or a filter such as info,fission_console=debug
-    #[arg(long, env = "CONSOLE_LOG", default_value = "warn,fission_console=info")]
+    #[arg(long, env = "CONSOLE_LOG", default_value = "warn,fission_console=info,actix_http=off")]
     pub log: String,
     /// How to write the log
     #[arg(long, env = "CONSOLE_LOG_FORMAT", default_value = "auto")]

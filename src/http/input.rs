@@ -74,7 +74,7 @@ pub fn methods<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Method>
 
 /// JSON, which a form sends as text.
 pub fn json<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<Option<T>, D::Error> {
-    present(input)?.map(from_json).transpose()
+    present(input)?.map_or(Ok(None), from_json)
 }
 
 fn from_json<T: DeserializeOwned, E: serde::de::Error>(value: Value) -> Result<T, E> {

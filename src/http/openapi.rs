@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use actix_web::dev::{HttpServiceFactory, ResourceDef};
 use actix_web::{App, HttpRequest, HttpResponse};
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
+use utoipa::openapi::schema::{AllOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
@@ -36,6 +37,7 @@ pub fn document() -> OpenApi {
         operations(item).for_each(|(_, operation)| place(operation, path));
     }
     for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
+        require_fields(operation);
         // OpenAPI 3.1 wants a description of every response.
         for response in operation.responses.responses.values_mut() {
             if let RefOr::T(response) = response
@@ -51,6 +53,19 @@ pub fn document() -> OpenApi {
         }
     }
     api
+}
+
+/// A create and an update share their fields, so a handler names the ones that it cannot do without in `x-requires`.
+fn require_fields(operation: &mut Operation) {
+    let Some(names) = operation.extensions.take().and_then(|mut extensions| extensions.remove("x-requires")) else {
+        return;
+    };
+    let Some(RefOr::T(body)) = &mut operation.request_body else { return };
+    let Some(RefOr::T(json)) = body.content.get_mut("application/json") else { return };
+    let filled = || ObjectBuilder::new().schema_type(Type::String).min_length(Some(1));
+    let names = names.as_array().into_iter().flatten().filter_map(|name| name.as_str());
+    let required = names.fold(ObjectBuilder::new(), |object, name| object.property(name, filled()).required(name));
+    json.schema = json.schema.take().map(|fields| AllOfBuilder::new().item(fields).item(required).into());
 }
 
 /// Some handlers serve several paths, so what depends on the path is filled in here.

@@ -19,7 +19,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 #[derive(Deserialize, ToSchema)]
 struct Credentials {
-    #[schema(value_type = String, required, example = "dev-user-1")]
+    #[schema(value_type = String, required, min_length = 6, example = "dev-user-1")]
     token: Option<String>,
     /// The stand that checks a JWT: `prod`, `dev` or `test` (the default).
     env: Option<String>,

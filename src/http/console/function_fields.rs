@@ -24,7 +24,7 @@ pub struct Archive<T> {
 pub struct FunctionFields {
     /// Required on create.
     #[serde(default, deserialize_with = "input::text")]
-    #[schema(value_type = Option<String>, max_length = 57, example = "hello")]
+    #[schema(value_type = Option<String>, max_length = 57, pattern = "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", example = "hello")]
     pub name: Option<FunctionName>,
     /// Required on create.
     #[serde(default, deserialize_with = "input::text")]
@@ -52,7 +52,7 @@ pub struct FunctionFields {
     pub timeout: Option<u32>,
     /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
     #[serde(default, deserialize_with = "input::clearable")]
-    #[schema(value_type = Option<String>)]
+    #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
     pub ttl: Option<Option<Ttl>>,
     /// Whether the route answers without a token.
     #[serde(default, deserialize_with = "input::flag")]

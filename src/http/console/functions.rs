@@ -36,6 +36,7 @@ async fn list_functions(site: State, tenant: Tenant) -> Result<Json<Vec<Function
 ///
 /// Answers after any build. A failed build is 400 `build_failed`, and changes nothing.
 #[utoipa::path(
+    extensions(("x-requires" = json!(["name", "language", "code"]))),
     tag = "functions",
     request_body(content((FunctionFields = "application/json"), (Archive<FunctionFields> = "multipart/form-data"))),
     responses((status = 201, body = FunctionCreated)),
@@ -122,7 +123,10 @@ async fn patch_function(
 /// Replace a function's code
 ///
 /// `code` is required. The next call runs it.
-#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = CodeUpdated)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["code"]))),
+    tag = "functions", request_body = FunctionFields, responses((status = 200, body = CodeUpdated)),
+)]
 #[put("/functions/{name}/code")]
 async fn put_code(
     site: State,

@@ -95,7 +95,10 @@ async fn list_timers(site: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger
 }
 
 /// Schedule a function
-#[utoipa::path(tag = "time triggers", request_body = TimerFields, responses((status = 201, body = Timer)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["name", "functionName", "cron"]))),
+    tag = "time triggers", request_body = TimerFields, responses((status = 201, body = Timer)),
+)]
 #[post("/timetriggers")]
 async fn create_timer(
     site: State,

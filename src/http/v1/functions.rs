@@ -120,7 +120,10 @@ async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> R
 }
 
 /// Create a function, with no code yet
-#[utoipa::path(tag = "v1 functions", request_body = FunctionSettings, responses((status = 201, body = FunctionModel)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["name", "runtime"]))),
+    tag = "v1 functions", request_body = FunctionSettings, responses((status = 201, body = FunctionModel)),
+)]
 #[post("/functions")]
 async fn create_function(
     site: State,

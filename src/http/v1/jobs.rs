@@ -25,7 +25,7 @@ struct JobFields {
     name: Option<ObjectName>,
     /// A name or an id.
     #[serde(default, deserialize_with = "input::text")]
-    #[schema(value_type = String, required, example = "hello")]
+    #[schema(example = "hello")]
     function: Option<String>,
     /// Any JSON, up to 256 KB; `{}` by default.
     event: Option<serde_json::Value>,
@@ -44,7 +44,10 @@ async fn list_jobs(site: State, tenant: Tenant, paging: Query<Paging>) -> Result
 /// Run a function in the background
 ///
 /// An accepted job survives a crash, and runs at least once.
-#[utoipa::path(tag = "jobs", request_body = JobFields, responses((status = 201, body = Job)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["function"]))),
+    tag = "jobs", request_body = JobFields, responses((status = 201, body = Job)),
+)]
 #[post("/jobs")]
 async fn create_job(
     site: State,

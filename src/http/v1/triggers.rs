@@ -87,7 +87,10 @@ async fn list_function_triggers(
 /// Create a trigger
 ///
 /// An enabled `http` trigger lets anyone call the function at `/invoke/{function id}`, with no token.
-#[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["function"]))),
+    tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)),
+)]
 #[post("/triggers")]
 async fn create_trigger(
     site: State,
