@@ -8,6 +8,7 @@ mod peers;
 mod proxy;
 mod scale;
 mod starts;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod timing;

@@ -17,7 +17,10 @@ pub async fn run() {
     let (quiet, flood) = (peers::greeter(&server, Python).await, peers::greeter(&server, Python).await);
     let spinner = server.user();
     spinner.create("spin", Python, SPIN).await;
-    let noises = [("floods its own function", flood), ("spins the CPU in every worker", peers::route(&server, &spinner, "spin"))];
+    let noises = [
+        ("floods its own function", flood),
+        ("spins the CPU in every worker", peers::route(&server, &spinner, "spin")),
+    ];
 
     let (mut alone, mut beside) = (Rounds::default(), [Rounds::default(), Rounds::default()]);
     for _ in 0..ROUNDS {
@@ -31,7 +34,10 @@ pub async fn run() {
             sleep(Duration::from_secs(3)).await;
         }
     }
-    heading("A tenant's p99 beside a noisy one", &["the other tenant", "p99, ms", "× quiet", "target: 5 ×, or under 20 ms"]);
+    heading(
+        "A tenant's p99 beside a noisy one",
+        &["the other tenant", "p99, ms", "× quiet", "target: 5 ×, or under 20 ms"],
+    );
     row(&[&"is quiet", &alone, &"", &""]);
     for ((what, _), rounds) in noises.iter().zip(&beside) {
         let ratio = rounds.over(&alone);

@@ -21,7 +21,9 @@ pub fn saying(language: Language, text: &str) -> String {
     match language {
         Python => format!("def main(event, context): return {text:?}"),
         Node => format!("module.exports = async () => ({{ status: 200, body: {text:?} }});"),
-        Go => format!("package main\nimport \"net/http\"\nfunc Handler(w http.ResponseWriter, r *http.Request) {{ w.Write([]byte({text:?})) }}"),
+        Go => format!(
+            "package main\nimport \"net/http\"\nfunc Handler(w http.ResponseWriter, r *http.Request) {{ w.Write([]byte({text:?})) }}"
+        ),
         _ => unimplemented!("no {language} function is measured"),
     }
 }

@@ -28,7 +28,10 @@ pub async fn run() {
     let rates = column(&interleaved(&[&ours, &nginx.endpoint], 32, 3).await, |load| load.per_second);
     let (ratio, asked) = (rates[0].over(&rates[1]), requests() - before);
 
-    heading("The Fission engine as a proxy, 32 connections", &["server", "requests/s", "× nginx", "Kubernetes requests", "target: 0.6 ×, none"]);
+    heading(
+        "The Fission engine as a proxy, 32 connections",
+        &["server", "requests/s", "× nginx", "Kubernetes requests", "target: 0.6 ×, none"],
+    );
     row(&[&"ours", &rates[0], &ratio, &asked, &verdict(ratio.median() >= 0.6 && asked == 0)]);
     row(&[&"nginx", &rates[1], &"", &"", &""]);
     peers::print_dropped_history(&server).await;
@@ -44,11 +47,14 @@ fn bare_handler() -> String {
     let address = listener.local_addr().unwrap().to_string();
     let app = move || {
         let answer = answer.clone();
-        let framed = move |_: Bytes| std::future::ready(HttpResponse::Ok().content_type(frame::CONTENT_TYPE).body(answer.clone()));
+        let framed = move |_: Bytes| {
+            std::future::ready(HttpResponse::Ok().content_type(frame::CONTENT_TYPE).body(answer.clone()))
+        };
         App::new().route("/", web::get().to(async || GREETING)).default_service(web::to(framed))
     };
     std::thread::spawn(|| {
-        actix_web::rt::System::new().block_on(async { HttpServer::new(app).disable_signals().listen(listener)?.run().await })
+        actix_web::rt::System::new()
+            .block_on(async { HttpServer::new(app).disable_signals().listen(listener)?.run().await })
     });
     address
 }

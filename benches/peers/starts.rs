@@ -24,7 +24,9 @@ pub async fn run() {
             let create = json!({"name": name, "language": language.name(), "code": saying(language, &name)});
             creates.0.push(deploy(&server, &user, ("POST", "functions"), create, &name, &name).await);
             let (path, text) = (format!("functions/{name}/code"), format!("{GREETING} {index}"));
-            updates.0.push(deploy(&server, &user, ("PUT", &path), json!({"code": saying(language, &text)}), &name, &text).await);
+            updates.0.push(
+                deploy(&server, &user, ("PUT", &path), json!({"code": saying(language, &text)}), &name, &text).await,
+            );
             if language != Go {
                 peer_starts.0.push(peer_start(language).await);
             }
@@ -43,7 +45,14 @@ pub async fn run() {
     }
 }
 
-async fn deploy(server: &Server, user: &Client, (method, path): (&str, &str), body: crate::support::Value, name: &str, answer: &str) -> f64 {
+async fn deploy(
+    server: &Server,
+    user: &Client,
+    (method, path): (&str, &str),
+    body: crate::support::Value,
+    name: &str,
+    answer: &str,
+) -> f64 {
     let (connection, route) = (Connection::new(), peers::route(server, user, name));
     sleep(PAUSE).await;
     time(async {
@@ -58,7 +67,9 @@ async fn cold_calls(server: &Server, user: &Client) -> Rounds {
     for index in 0..TRIES {
         let route = peers::route(server, user, &format!("f{index}"));
         sleep(PAUSE).await;
-        let call = async { assert_eq!(connection.send("GET", &route.url, user.token(), None).await, format!("{GREETING} {index}")) };
+        let call = async {
+            assert_eq!(connection.send("GET", &route.url, user.token(), None).await, format!("{GREETING} {index}"))
+        };
         rounds.0.push(time(call).await);
     }
     rounds

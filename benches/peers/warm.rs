@@ -9,7 +9,8 @@ const ROUNDS: usize = 5;
 
 pub async fn run() {
     let server = peers::ours().await;
-    let others = [Peer::workerd().await, Peer::functions_framework(Node).await, Peer::functions_framework(Python).await];
+    let others =
+        [Peer::workerd().await, Peer::functions_framework(Node).await, Peer::functions_framework(Python).await];
     let names = ["ours, Node", "ours, Python", "workerd", "Functions Framework, Node", "Functions Framework, Python"];
     let ours = [peers::greeter(&server, Node).await, peers::greeter(&server, Python).await];
     let endpoints: Vec<_> = ours.iter().chain(others.iter().map(|peer| &peer.endpoint)).collect();
@@ -18,7 +19,10 @@ pub async fn run() {
 
     let loads = interleaved(&endpoints, 32, 3).await;
     let (rates, tails) = (column(&loads, |load| load.per_second), column(&loads, |load| load.p99_ms));
-    heading("Warm calls, 32 connections", &["server", "requests/s", "× workerd", "p99, ms", "target: 1.25 ×, lower p99"]);
+    heading(
+        "Warm calls, 32 connections",
+        &["server", "requests/s", "× workerd", "p99, ms", "target: 1.25 ×, lower p99"],
+    );
     for (index, name) in names.iter().enumerate() {
         let ratio = rates[index].over(&rates[workerd]);
         let met = ratio.median() >= 1.25 && tails[index].median() < tails[workerd].median();

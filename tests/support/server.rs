@@ -38,7 +38,13 @@ pub async fn shared() -> &'static Server {
 
 /// Our binary, with none of the settings that the developer's shell may hold.
 pub fn binary() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fission-console"));
+    binary_through(&[])
+}
+
+fn binary_through(launcher: &[OsString]) -> Command {
+    let words = [launcher, &[env!("CARGO_BIN_EXE_fission-console").into()]].concat();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
     for (name, _) in std::env::vars_os() {
         if ["CONSOLE_", "QUOTA_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             command.env_remove(name);
@@ -52,6 +58,7 @@ pub struct Builder {
     flags: BTreeMap<String, OsString>,
     env: BTreeMap<String, OsString>,
     on_fission: bool,
+    launcher: Vec<OsString>,
 }
 
 impl Builder {
@@ -75,6 +82,12 @@ impl Builder {
         Self { on_fission: false, ..self }
     }
 
+    /// Has another program start the server, whose command line it gets as its last arguments.
+    pub fn through(self, launcher: &Command) -> Self {
+        let words = std::iter::once(launcher.get_program()).chain(launcher.get_args());
+        Self { launcher: words.map(Into::into).collect(), ..self }
+    }
+
     /// Starts the server and waits until it is ready.
     pub async fn start(self) -> Server {
         let (process, address) = self.launch().await.unwrap_or_else(|log| panic!("the server did not start:\n{log}"));
@@ -90,7 +103,7 @@ impl Builder {
 
     async fn launch(&self) -> Result<(Process, Address), String> {
         assert!(outside_url().is_none(), "this test must begin with needs!(OwnServer)");
-        let mut command = binary();
+        let mut command = binary_through(&self.launcher);
         command.arg("serve");
         for (name, value) in &self.flags {
             command.arg([name.as_ref(), value.as_os_str()].join(OsStr::new("=")));
@@ -126,7 +139,8 @@ pub struct Server {
 impl Server {
     /// A server on a free loopback port and a new data folder, with no rate limit, on this run's engine.
     pub fn builder() -> Builder {
-        let builder = Builder { flags: BTreeMap::new(), env: BTreeMap::new(), on_fission: on_fission() };
+        let builder =
+            Builder { flags: BTreeMap::new(), env: BTreeMap::new(), on_fission: on_fission(), launcher: Vec::new() };
         builder.flag("--listen", "127.0.0.1:0").data_dir(scratch("data")).env("CONSOLE_RATE_LIMIT", "0")
     }
 

@@ -1,0 +1,126 @@
+//! Clients that stall, vanish or only hold connections. `sandbox::limits` has the functions that misbehave.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::*;
+
+const HELLO: &str = "def main(): return 'hello'";
+
+/// Sends the start of a request by hand.
+async fn begin(server: &Server, user: &Client, line: &str, headers: &str, body: &[u8]) -> TcpStream {
+    let socket = TcpSocket::new_v4().unwrap();
+    // So that the kernel does not take a large answer on the client's behalf.
+    socket.set_recv_buffer_size(4096).unwrap();
+    let mut stream = socket.connect(server.url()["http://".len()..].parse().unwrap()).await.unwrap();
+    let head = format!("{line} HTTP/1.1\r\nHost: localhost\r\nX-Auth-Token: {}\r\n{headers}\r\n", user.token());
+    // The server may refuse, and close, before all is sent.
+    stream.write_all(&[head.as_bytes(), body].concat()).await.ok();
+    stream
+}
+
+async fn status(stream: &mut TcpStream) -> Option<u16> {
+    let mut start = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut start).await.ok()?;
+    str::from_utf8(&start[9..]).ok()?.parse().ok()
+}
+
+async fn neighbour(server: &Server) -> Client {
+    let neighbour = server.user();
+    neighbour.create_with("echo", Python, "def main(event): return event", json!({"methods": ["POST"]})).await;
+    neighbour
+}
+
+async fn is_served(neighbour: &Client) {
+    let text = "x".repeat(1 << 20);
+    assert!(neighbour.post("/fn/echo").body(text.clone()).await.expect(200).text() == text);
+}
+
+#[tokio::test]
+async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().flag("--max-buffered", "48Mi").flag("--client-patience", "10m").start().await;
+    let (user, neighbour) = (server.user(), neighbour(&server).await);
+    user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
+    is_served(&neighbour).await;
+    let before = memory_mb(&server, "VmRSS");
+
+    let mut stalled = Vec::new();
+    for _ in 0..40 {
+        stalled.push(begin(&server, &user, "GET /fn/large", "", b"").await);
+        assert!(matches!(status(stalled.last_mut().unwrap()).await, Some(200 | 429)));
+    }
+    user.call("large").await.expect_error(429, "--max-buffered");
+    for _ in 0..40 {
+        let line = "POST /console/api/functions/large/invoke";
+        stalled.push(begin(&server, &user, line, "Content-Length: 6000000\r\n", &vec![b' '; 5_000_000]).await);
+    }
+    is_served(&neighbour).await;
+    let grown = memory_mb(&server, "VmRSS").saturating_sub(before);
+    assert!(grown < 100, "440 MB of stalled bodies took {grown} MB");
+
+    drop(stalled);
+    eventually("the share is free again", async || (user.call("large").await.status == 200).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_client_that_stalls_is_dropped() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().flag("--max-buffered", "24Mi").flag("--client-patience", "2s").start().await;
+    let user = server.user();
+    user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
+    let mut sender = begin(&server, &user, "POST /console/api/functions", "Content-Length: 100\r\n", b"{").await;
+    assert_eq!(status(&mut sender).await, Some(408));
+
+    // It holds the tenant's whole share until it is dropped.
+    let mut reader = begin(&server, &user, "GET /fn/large", "", b"").await;
+    assert_eq!(status(&mut reader).await, Some(200));
+    eventually("the share is free again", async || (user.call("large").await.status == 200).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_client_that_vanishes_leaves_no_half_upload_and_stops_no_call() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().start().await;
+    let user = server.user();
+    user.create("slow", Python, "import time\ndef main(): time.sleep(0.5); return 'done'").await;
+    let headers = "Content-Type: multipart/form-data; boundary=b\r\nContent-Length: 9000000\r\n";
+    let part = b"--b\r\nContent-Disposition: form-data; name=code; filename=a.zip\r\n\r\n";
+    drop(begin(&server, &user, "POST /v1/functions/slow/upload", headers, &[part, &[0; 2_000_000][..]].concat()).await);
+
+    let caller = begin(&server, &user, "GET /fn/slow", "", b"").await;
+    eventually("the call has a worker", async || (user.read("quota").await["pods"]["used"] == 1).then_some(())).await;
+    caller.set_zero_linger().unwrap();
+    drop(caller);
+    let ended = async || user.read("functions/slow/invocations").await.get(0).cloned();
+    assert_eq!(eventually("the call is in history", ended).await["status"], 200);
+    assert_eq!(user.read("functions/slow/versions").await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn thousands_of_idle_connections_cost_little() {
+    needs!(OwnServer, LocalEngine);
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: limit, maximum: limit },
+    )
+    .unwrap();
+    let server = Server::builder().start().await;
+    let user = server.user();
+    user.create("hello", Python, HELLO).await;
+    user.output("hello").await;
+    let (memory, open) = (memory_mb(&server, "VmRSS"), descriptors(&server));
+
+    let mut idle = Vec::new();
+    for _ in 0..3000 {
+        idle.push(begin(&server, &user, "GET /health", "", b"").await);
+        assert_eq!(status(idle.last_mut().unwrap()).await, Some(200));
+    }
+    assert_eq!(user.output("hello").await, "hello");
+    let grown = memory_mb(&server, "VmRSS").saturating_sub(memory);
+    assert!(grown < 100, "they took {grown} MB");
+    println!("3,000 idle connections: {grown} MB");
+    drop(idle);
+    eventually("they are closed", async || (descriptors(&server) < open + 50).then_some(())).await;
+}

@@ -1,0 +1,101 @@
+//! A tenant that creates, updates, deletes and calls at random, and remembers what it was told.
+
+use std::collections::BTreeMap;
+
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use crate::support::*;
+
+const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+
+/// What a function answers, or `None` if there is none.
+type State = Option<String>;
+
+pub struct Tenant {
+    pub user: Client,
+    /// A change that got no clear answer may or may not have been made, so a name can be in one of several states.
+    possible: BTreeMap<&'static str, Vec<State>>,
+    random: StdRng,
+    pub acknowledged: u64,
+    pub unanswered: u64,
+}
+
+fn code(answer: &str) -> String {
+    format!("def main(): return '{answer}'")
+}
+
+impl Tenant {
+    pub fn new(server: &Server, seed: u64) -> Self {
+        let possible = NAMES.map(|name| (name, vec![None])).into();
+        Self { user: server.user(), possible, random: StdRng::seed_from_u64(seed), acknowledged: 0, unanswered: 0 }
+    }
+
+    /// One request. False if the server, or something that it needs, was gone.
+    pub async fn step(&mut self) -> bool {
+        let name = NAMES[self.random.random_range(..NAMES.len())];
+        let (path, answer) = (format!("functions/{name}"), self.random.random::<u32>().to_string());
+        let possible = self.possible.get_mut(name).unwrap();
+        let (request, change) = match self.random.random_range(0..6) {
+            _ if possible.last().unwrap().is_none() => {
+                let function = json!({"name": name, "language": "python", "code": code(&answer)});
+                (self.user.post("functions").json(function), Some(Some(answer)))
+            }
+            0 => (self.user.delete(&path), Some(None)),
+            1 | 2 => (self.user.put(&format!("{path}/code")).json(json!({"code": code(&answer)})), Some(Some(answer))),
+            _ => (self.user.call(name), None),
+        };
+        let Some(reply) = request.try_send().await.ok().filter(|reply| reply.status != 502) else {
+            self.unanswered += u64::from(change.is_some());
+            possible.extend(change);
+            return false;
+        };
+        match (reply.status, change) {
+            (200 | 201, Some(state)) => (*possible, self.acknowledged) = (vec![state], self.acknowledged + 1),
+            (200, None) => assert!(possible.contains(&Some(reply.text())), "none of {possible:?}: {reply:?}"),
+            (404, _) => assert!(possible.contains(&None), "it was lost: {reply:?}"),
+            (409, _) => assert!(possible.len() > 1, "it came back: {reply:?}"),
+            _ => panic!("unexpected: {reply:?}"),
+        }
+        true
+    }
+
+    /// Every acknowledged change is there, and each function has its code, its route and its version.
+    pub async fn verify(&mut self) {
+        for (name, possible) in &mut self.possible {
+            let reply = self.user.get(&format!("functions/{name}")).await;
+            let function = (reply.status != 404).then(|| reply.expect(200).json());
+            let stored = function.as_ref().map(|function| function["code"].as_str().unwrap());
+            let state = possible.iter().find(|state| state.as_deref().map(code).as_deref() == stored);
+            *possible = vec![state.unwrap_or_else(|| panic!("{name} is {stored:?}, not one of {possible:?}")).clone()];
+            let (Some(function), Some(answer)) = (&function, &possible[0]) else {
+                self.user.call(name).await.expect(404);
+                continue;
+            };
+            assert_eq!(self.user.call(name).await.expect(200).text(), *answer);
+            let path = format!("/v1/functions/{name}/source?version={}", function["version"].as_str().unwrap());
+            assert_eq!(self.user.read(&path).await[0]["content"], code(answer));
+        }
+    }
+
+    pub fn functions(&self) -> u64 {
+        self.possible.values().filter(|possible| possible[0].is_some()).count() as u64
+    }
+
+    pub async fn delete_all(&mut self) {
+        for name in self.user.names("functions").await {
+            self.user.delete(&format!("functions/{name}")).await.expect(200);
+        }
+        self.possible.values_mut().for_each(|possible| *possible = vec![None]);
+    }
+}
+
+pub fn tenants(server: &Server, count: u64) -> Vec<Tenant> {
+    (0..count).map(|seed| Tenant::new(server, seed)).collect()
+}
+
+pub fn tally(tenants: &[Tenant]) -> String {
+    let (acknowledged, unanswered) =
+        tenants.iter().fold((0, 0), |sum, tenant| (sum.0 + tenant.acknowledged, sum.1 + tenant.unanswered));
+    assert!(acknowledged > 0, "the run changed nothing");
+    format!("{acknowledged} changes acknowledged, {unanswered} cut short")
+}
