@@ -91,6 +91,10 @@ impl Error {
         Self::new(Code::AlreadyExists, format!("{what} {} already exists", quoted(name)))
     }
 
+    pub fn no_code(function: &str) -> Self {
+        Self::new(Code::NotReady, format!("the function {} has no code yet", quoted(function)))
+    }
+
     pub fn quota(resource: impl Display, limit: impl Display) -> Self {
         Self::new(Code::QuotaExceeded, format!("the quota {resource} is used up: its limit is {limit}"))
     }

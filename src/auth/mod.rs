@@ -99,6 +99,13 @@ impl Authenticator {
         }
     }
 
+    /// Whether this token would make a new demo tenant.
+    pub async fn is_new_login(&self, token: &str) -> Result<bool> {
+        let Ok(Token::Demo(login)) = Token::parse(token) else { return Ok(false) };
+        let Ok(claimant) = self.demo(login) else { return Ok(false) };
+        Ok(self.by_prefix(claimant.prefix()).await?.is_none())
+    }
+
     /// The tenant was removed, so its owner's next request makes it anew.
     pub fn forget(&self, namespace: &str) {
         self.directory.forget(namespace);

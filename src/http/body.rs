@@ -14,6 +14,8 @@ use crate::error::{Code, Error, Result, quoted};
 
 /// Room for the most code there may be, were every byte of it escaped.
 const JSON_LIMIT: u64 = 8 << 20;
+/// Parsed, a value can take a hundred times the room of its text.
+const JSON_VALUES: usize = 50_000;
 /// For all of a form's text fields together.
 const FORM_TEXT_LIMIT: u64 = 2 << 20;
 const FORM_FIELDS: usize = 64;
@@ -33,7 +35,14 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
 
 /// Whatever its content type says, since `curl -d` does not say JSON.
 pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) -> Result<T> {
-    let body = bytes(request, payload, JSON_LIMIT).await?;
+    json_within(request, payload, JSON_LIMIT).await
+}
+
+pub async fn json_within<T: DeserializeOwned>(request: &HttpRequest, payload: Payload, limit: u64) -> Result<T> {
+    let body = bytes(request, payload, limit).await?;
+    if json_values(&body) > JSON_VALUES {
+        return Err(Error::new(Code::TooLarge, format!("the body has more than {JSON_VALUES} JSON values")));
+    }
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
     match serde_json::from_slice(text) {
         Ok(Value::Object(object)) => fields(object),
@@ -42,6 +51,20 @@ pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) 
         Err(_) if str::from_utf8(text).is_err() => Err(Error::invalid("the body is not UTF-8; send JSON as UTF-8")),
         Err(error) => Err(Error::invalid(format!("the body is not valid JSON: {error}"))),
     }
+}
+
+/// About how many values a JSON text has: one for each comma or opening bracket outside a string.
+fn json_values(text: &[u8]) -> usize {
+    let (mut count, mut in_string, mut bytes) = (0, false, text.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 pub fn is_form(request: &HttpRequest) -> bool {

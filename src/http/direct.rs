@@ -27,6 +27,7 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpRe
     // A public route comes first: its Authorization header is the function's business, and may be no token of ours.
     let (resolution, audience) = match public_route(service, method, path, has_token).await? {
         Some(resolution) => (resolution, Audience::Public),
+        None if is_stray_webhook(&request).await? => (Resolution::Missing, Audience::Public),
         None => (own_route(service, &caller::authenticate(&request).await?, method, path).await?, Audience::Owner),
     };
     match resolution {
@@ -72,6 +73,15 @@ async fn public_route(service: &Service, method: &str, path: &str, has_token: bo
     };
     // The caller's own routes may be in memory while the store is down.
     found.await.or_else(|error| if has_token { Ok(None) } else { Err(error) })
+}
+
+/// A new tenant would have no routes anyway. Making one of a webhook's secret would turn that secret into a token,
+/// which is then kept from the function.
+async fn is_stray_webhook(request: &HttpRequest) -> Result<bool> {
+    match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
+        Some(bearer) => caller::site(request).service.auth.is_new_login(bearer).await,
+        None => Ok(false),
+    }
 }
 
 async fn own_route(service: &Service, tenant: &Tenant, method: &str, path: &str) -> Result<Resolution> {

@@ -148,6 +148,11 @@ impl Records {
         Ok(rows)
     }
 
+    pub async fn forget_last_run(&self, tenant: &Tenant, trigger: Uuid) -> Result<()> {
+        let sql = "DELETE FROM last_runs WHERE namespace = $1 AND trigger_id = $2";
+        self.0.database.execute(sql, args![tenant, trigger]).await.map(drop)
+    }
+
     /// By the trigger's id.
     pub async fn last_runs(&self, tenant: &Tenant) -> Result<HashMap<Uuid, LastRun>> {
         self.catch_up(tenant).await?;

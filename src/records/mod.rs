@@ -27,7 +27,7 @@ pub use history::{Entry, Invocation, LastRun, Source};
 pub use jobs::{Job, JobWork, Phase};
 pub use settings::RecordsSettings;
 pub use tasks::{Task, Work};
-pub use uploads::BuildWork;
+pub use uploads::{BuildWork, WAITING_BUILDS, too_many_builds};
 pub use versions::{NewVersion, Version, VersionStatus};
 
 use crate::auth::Tenant;

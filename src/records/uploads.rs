@@ -16,7 +16,12 @@ use crate::sql::{Transaction, args, from_json, to_json};
 use crate::translate::FunctionView;
 
 /// For each tenant.
-const WAITING_BUILDS: i64 = 20;
+pub const WAITING_BUILDS: usize = 20;
+
+pub fn too_many_builds() -> Error {
+    let message = format!("too many builds are waiting: the queue holds {WAITING_BUILDS}");
+    Error::new(Code::QueueFull, message).with(Detail::RetryAfter(5))
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BuildWork {
@@ -43,9 +48,8 @@ impl Records {
     ) -> Result<Version> {
         let (id, name, active) = (function.id, &function.name, function.version.unwrap_or_default());
         let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
-        if self.0.database.first(sql, args![BuildWork::KIND, tenant]).await? >= Some((WAITING_BUILDS,)) {
-            let message = format!("too many builds are waiting: the queue holds {WAITING_BUILDS}");
-            return Err(Error::new(Code::QueueFull, message).with(Detail::RetryAfter(5)));
+        if self.0.database.first(sql, args![BuildWork::KIND, tenant]).await? >= Some((WAITING_BUILDS as i64,)) {
+            return Err(too_many_builds());
         }
         let (version, mut transaction) =
             self.insert_version(tenant, id, name, new, VersionStatus::Building, active).await?;
@@ -96,13 +100,10 @@ impl Records {
         rows.into_iter().map(|(id, data)| Ok((id.parse().map_err(Error::internal)?, from_json((data,))?))).collect()
     }
 
-    /// The user has chosen a version, so an upload that failed before that is no longer news.
-    pub async fn dismiss_failure(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
-        let awaited = self.awaited_versions(tenant).await?.remove(&id);
-        let Some(failed) = awaited.filter(|version| version.status == VersionStatus::Failed) else { return Ok(()) };
-        let sql =
-            "UPDATE functions SET awaited_version = NULL WHERE namespace = $1 AND id = $2 AND awaited_version = $3";
-        self.0.database.execute(sql, args![tenant, id, failed.number]).await.map(drop)
+    /// The user has chosen a version: no earlier upload is to replace it, and one that failed is no longer news.
+    pub async fn await_no_version(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
+        let sql = "UPDATE functions SET awaited_version = NULL WHERE namespace = $1 AND id = $2";
+        self.0.database.execute(sql, args![tenant, id]).await.map(drop)
     }
 }
 

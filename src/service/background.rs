@@ -50,8 +50,8 @@ impl Service {
             }
             running.spawn(async move {
                 let work = async {
-                    match service.auth.by_prefix(&task.prefix).await? {
-                        Some(tenant) => run(service.clone(), tenant, task.clone()).await,
+                    match service.engine.find_tenant(&task.prefix).await? {
+                        Some(record) => run(service.clone(), record.tenant().clone(), task.clone()).await,
                         None => service.records.drop_task(&task).await,
                     }
                 };

@@ -134,12 +134,14 @@ impl Service {
     pub(super) async fn build(&self, tenant: &Tenant, upload: &Upload) -> Result<Option<Built>> {
         let Upload { language, files, .. } = upload.clone();
         if language == Language::Go {
+            let _place = self.directory.join_builds(tenant)?;
             return self.run_build(tenant, upload, files).await.map(Some);
         }
         let runtime = self.engine.runtime_version(language)?;
         let Some(install) = spawn_blocking(move || dependencies::wanted(language, &runtime, &files)).await?? else {
             return Ok(None);
         };
+        let _place = self.directory.join_builds(tenant)?;
         // Two deploys of one manifest take turns, so that the second finds the first one's result.
         let _turn = self.directory.lock_installs(tenant).await;
         if let Some(output) = self.records.installed(tenant, &install.key).await? {

@@ -11,7 +11,7 @@ use super::directory::Queue;
 use super::{Callable, Freshness, Service};
 use crate::auth::Tenant;
 use crate::engine::{Call, Outcome, Response, Run};
-use crate::error::{Code, Detail, Error, Result, quoted};
+use crate::error::{Code, Detail, Error, Result};
 use crate::metrics::METRICS;
 use crate::records::{Entry, Source};
 use crate::translate::TimerView;
@@ -140,10 +140,7 @@ impl Service {
         let started = Instant::now();
         loop {
             let Some(target) = &function.target else {
-                return Err(Error::new(
-                    Code::NotReady,
-                    format!("the function {} has no code yet", quoted(&function.name)),
-                ));
+                return Err(Error::no_code(&function.name));
             };
             let run = self.engine.call(&function.tenant, target, call).await;
             if !matches!(run, Ok(Run { outcome: Outcome::Stale, .. })) || started.elapsed() > STALE_PATIENCE {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use uuid::Uuid;
 
 use super::{Catalog, Service};
@@ -17,6 +17,7 @@ use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{Captures, Resource, Route};
+use crate::records::{WAITING_BUILDS, too_many_builds};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READS_EVERY: Duration = Duration::from_secs(1);
@@ -36,6 +37,7 @@ struct Slot {
     writing: Arc<Mutex<()>>,
     installing: Arc<Mutex<()>>,
     uploading: Arc<Mutex<()>>,
+    builds: Arc<Semaphore>,
 }
 
 struct Listing {
@@ -100,6 +102,11 @@ impl Directory {
         self.slot(tenant).uploading.clone().lock_owned().await
     }
 
+    /// A place among the tenant's builds, each of which holds its files while it waits.
+    pub fn join_builds(&self, tenant: &Tenant) -> Result<OwnedSemaphorePermit> {
+        self.slot(tenant).builds.clone().try_acquire_owned().map_err(|_| too_many_builds())
+    }
+
     pub fn remove(&self, namespace: &str) {
         self.0.write().remove(namespace);
     }
@@ -119,6 +126,7 @@ impl Directory {
                 writing,
                 installing,
                 uploading,
+                builds: Arc::new(Semaphore::new(WAITING_BUILDS)),
             })
         };
         self.0.write().entry(tenant.namespace().into()).or_insert_with(new).clone()
@@ -152,6 +160,11 @@ impl Service {
             }
         }
         Err(Error::not_found("function", key))
+    }
+
+    /// By name, for a caller who has shown no token.
+    pub(super) async fn recent_callable(&self, tenant: &Tenant, name: &str) -> Result<Option<Arc<Callable>>> {
+        Ok(self.listing(tenant, Freshness::Recent).await?.find(|function| function.name == name))
     }
 
     pub async fn callable_by_id(

@@ -36,7 +36,7 @@ impl Service {
     }
 
     pub async fn env_vars(&self, tenant: &Tenant, function: &FunctionView) -> Result<EnvVars> {
-        Ok(self.config(tenant, function).await?.map(|config| config.env).unwrap_or_default())
+        Ok(self.config(tenant, function.revision.as_deref()).await?.map(|config| config.env).unwrap_or_default())
     }
 
     pub async fn create_function(
@@ -59,7 +59,8 @@ impl Service {
 
         let translator = &self.translator(tenant);
         let plan = |catalog: &Catalog, release: Option<Release>| {
-            if catalog.functions.iter().any(|function| function.name == name.as_str()) {
+            // Another function's id is taken too, or that id would stop meaning that function.
+            if catalog.function(name.as_str()).is_ok() {
                 return Err(Error::already_exists("function", name.as_str()));
             }
             if catalog.functions.len() as u64 >= self.limits.quotas.limit(Resource::Functions) {
@@ -107,6 +108,12 @@ impl Service {
         // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
         let moved = changes.entrypoint.as_ref().is_some_and(|entrypoint| *entrypoint != function.entrypoint);
         let source = match source {
+            None if moved && self.is_building(tenant, function.id).await? => {
+                return Err(Error::new(
+                    Code::NotReady,
+                    "an upload is still building; change the entrypoint after that",
+                ));
+            }
             None if moved && function.version.is_some() => Some(self.source(tenant, function).await?),
             source => source,
         };
@@ -127,9 +134,8 @@ impl Service {
     /// Makes a stored version the one that runs. Nothing is built.
     pub async fn activate(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<()> {
         let release = self.release_version(tenant, function, number).await?;
-        self.write_function(tenant, function.id, &FunctionChanges::default(), None, Some(release)).await?;
-        self.records.dismiss_failure(tenant, function.id).await.ok();
-        Ok(())
+        self.records.await_no_version(tenant, function.id).await?;
+        self.write_function(tenant, function.id, &FunctionChanges::default(), None, Some(release)).await
     }
 
     pub async fn delete_function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
@@ -173,7 +179,7 @@ impl Service {
         let release = &release;
         let plan = |catalog: Catalog| async move {
             let (translator, function) = (self.translator(tenant), catalog.function(&id.to_string())?);
-            let config = self.config(tenant, function).await?;
+            let config = self.config(tenant, function.revision.as_deref()).await?;
             // Without its Secret the function would lose its entrypoint and variables.
             if config.is_none() && function.revision.is_some() && release.is_none() {
                 return Err(Error::new(
@@ -193,8 +199,8 @@ impl Service {
         Ok(())
     }
 
-    pub(super) async fn config(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<WorkerConfig>> {
-        let Some(revision) = &function.revision else { return Ok(None) };
+    pub(super) async fn config(&self, tenant: &Tenant, revision: Option<&str>) -> Result<Option<WorkerConfig>> {
+        let Some(revision) = revision else { return Ok(None) };
         Ok(self.engine.read::<Secret>(tenant, revision).await?.as_ref().and_then(WorkerConfig::read))
     }
 
@@ -238,6 +244,9 @@ fn route_write(
         None => (translator.new_route(function, changes), Write::Create),
     };
     let new = RouteView::read(translator.tenant, trigger);
+    if catalog.route_of(function).is_none() {
+        super::triggers::check_free(catalog, &new.name)?;
+    }
     for other in catalog.routes.iter().filter(|other| other.name != new.name) {
         if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
             && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))

@@ -8,7 +8,7 @@ use super::background::{backoff, check_interruptions, is_passing};
 use super::{Called, Freshness, FunctionStatus, Service};
 use crate::auth::Tenant;
 use crate::engine::{Call, Response};
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Code, Error, Result};
 use crate::model::ObjectName;
 use crate::records::{Job, JobWork, Phase, Source, Task, VersionStatus};
 
@@ -37,7 +37,7 @@ impl Service {
         if function.package.is_none()
             && FunctionStatus::of(&function, awaited.get(&function.id)) != FunctionStatus::Building
         {
-            return Err(Error::new(Code::NotReady, format!("the function {} has no code yet", quoted(&function.name))));
+            return Err(Error::no_code(&function.name));
         }
         let name = name.unwrap_or_else(|| ObjectName::random(&function.name)).to_string();
         let created_at = Utc::now().trunc_subsecs(3);
@@ -109,7 +109,7 @@ impl Service {
         self.records.save_job(tenant, task, &job).await.map(drop)
     }
 
-    async fn is_building(&self, tenant: &Tenant, function: Uuid) -> Result<bool> {
+    pub(super) async fn is_building(&self, tenant: &Tenant, function: Uuid) -> Result<bool> {
         let awaited = self.records.awaited_versions(tenant).await?;
         Ok(awaited.get(&function).is_some_and(|version| version.status == VersionStatus::Building))
     }

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{Called, Origin, Service, calls};
+use crate::auth::{self, Tenant};
 use crate::engine::{Listener, Outcome, Report, Response, Run};
 use crate::error::{Error, Result};
 use crate::records::Source;
@@ -22,7 +23,7 @@ impl Listener for Service {
         self.directory.remove(namespace);
     }
 
-    async fn fire(&self, tenant: &crate::auth::Tenant, trigger: &str) {
+    async fn fire(&self, tenant: &Tenant, trigger: &str) {
         let fired = async { self.run_timer(tenant, self.catalog(tenant).await?.timer(trigger)?).await };
         if let Err(error) = fired.await {
             tracing::warn!(
@@ -36,16 +37,17 @@ impl Listener for Service {
 
     async fn report(&self, namespace: &str, name: &str, key: &str, report: Report) -> Result<()> {
         let refused = || Error::unauthorized("the report key is wrong");
-        let prefix = namespace.strip_prefix("fission-").and_then(|digits| digits.get(..12)).ok_or_else(refused)?;
-        let tenant = self.auth.by_prefix(prefix).await?.ok_or_else(refused)?;
-        let catalog = self.catalog(&tenant).await?;
-        let config = self.config(&tenant, catalog.function(name).map_err(|_| refused())?).await?;
+        let tenant = self.auth.by_prefix(auth::prefix_of(namespace).ok_or_else(refused)?).await?.ok_or_else(refused)?;
+        // Any pod can reach the report port, so no more than one object is read until the key has passed.
+        let function = self.recent_callable(&tenant, name).await?.ok_or_else(refused)?;
+        let revision = function.target.as_ref().and_then(|target| target.revision.as_deref());
+        let config = self.config(&tenant, revision).await?;
         let expected = config.and_then(|config| config.report).ok_or_else(refused)?.key;
         aws_lc_rs::constant_time::verify_slices_are_equal(expected.as_bytes(), key.as_bytes())
             .map_err(|_| refused())?;
 
         // The rest is the word of the tenant's own code, about its own history.
-        let function = self.callable(&tenant, name).await?;
+        let catalog = self.catalog(&tenant).await?;
         let outcome = match report.error {
             Some(failure) => Outcome::Failed(failure),
             None => Outcome::Answered(Response {

@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 use super::{Service, Source, Upload};
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::model::{Language, SourceType};
 use crate::runtimes;
 use crate::translate::{FunctionView, Release};
@@ -42,7 +42,7 @@ impl Service {
 
     pub async fn files(&self, tenant: &Tenant, function: &FunctionView) -> Result<(Bundle, SourceType)> {
         let Some(package) = self.read_package(tenant, function).await? else {
-            return Err(Error::new(Code::NotReady, format!("the function {} has no code yet", quoted(&function.name))));
+            return Err(Error::no_code(&function.name));
         };
         let archive =
             [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());

@@ -14,7 +14,7 @@ impl Service {
     pub async fn create_timer(&self, tenant: &Tenant, name: &ObjectName, changes: TimerChanges) -> Result<TimerView> {
         self.write_trigger(tenant, |to, catalog| {
             let changes = with_function(catalog, &changes)?;
-            check_free(catalog, name)?;
+            check_free(catalog, name.as_str())?;
             Ok(Write::Create(to.new_timer(name, &changes).into()))
         })
         .await?;
@@ -30,8 +30,13 @@ impl Service {
     }
 
     pub async fn delete_timer(&self, tenant: &Tenant, name: &str) -> Result<()> {
-        self.write_trigger(tenant, |_, catalog| Ok(Write::Delete(Kind::TimeTrigger, catalog.timer(name)?.name.clone())))
-            .await
+        let plan = |catalog: Catalog| {
+            ready(catalog.timer(name).map(|timer| (vec![Write::Delete(Kind::TimeTrigger, name.into())], timer.id)))
+        };
+        let id = self.change(tenant, plan).await?;
+        // Failing that, its last run goes with its function.
+        self.records.forget_last_run(tenant, id).await.ok();
+        Ok(())
     }
 
     /// A trigger that opens `/invoke/{id}` to callers without a token.
@@ -44,7 +49,7 @@ impl Service {
     ) -> Result<RouteView> {
         self.write_trigger(tenant, |to, catalog| {
             let function = catalog.function(function)?;
-            check_free(catalog, name)?;
+            check_free(catalog, name.as_str())?;
             Ok(Write::Create(to.new_invoke_trigger(name, function, enabled).into()))
         })
         .await?;
@@ -82,9 +87,9 @@ fn with_function(catalog: &Catalog, changes: &TimerChanges) -> Result<TimerChang
 }
 
 /// `/v1` finds a trigger of either kind by its name alone.
-fn check_free(catalog: &Catalog, name: &ObjectName) -> Result<()> {
-    if catalog.timer(name.as_str()).is_ok() || catalog.route(name.as_str()).is_ok() {
-        return Err(Error::already_exists("trigger", name.as_str()));
+pub(super) fn check_free(catalog: &Catalog, name: &str) -> Result<()> {
+    if catalog.timer(name).is_ok() || catalog.route(name).is_ok() {
+        return Err(Error::already_exists("trigger", name));
     }
     Ok(())
 }

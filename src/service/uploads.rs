@@ -55,7 +55,7 @@ impl Service {
         Ok((self.catalog(tenant).await?, awaited))
     }
 
-    /// An upload takes disk and CPU from its first byte, so a tenant's uploads wait for this before they are read.
+    /// Reading an upload, or repacking stored source, takes disk and CPU, so a tenant does one at a time.
     pub async fn upload_turn(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
         self.directory.lock_uploads(tenant).await
     }
@@ -122,7 +122,8 @@ impl Service {
         let release = &Release { version: version.number, ..self.package(tenant, &upload, output).await? };
         let plan = |catalog: Catalog| async move {
             let function = catalog.function(&task.function.to_string())?;
-            if function.version >= Some(release.version) {
+            let is_awaited = self.records.awaited_versions(tenant).await?.contains_key(&function.id);
+            if !is_awaited || function.version >= Some(release.version) {
                 return Ok((Vec::new(), ()));
             }
             if function.language.is_some_and(|language| language != release.language) {
@@ -130,7 +131,8 @@ impl Service {
                     "the function's runtime was changed during the build; upload its code again",
                 ));
             }
-            let (config, changes) = (self.config(tenant, function).await?, FunctionChanges::default());
+            let (config, changes) =
+                (self.config(tenant, function.revision.as_deref()).await?, FunctionChanges::default());
             Ok((self.translator(tenant).update_function(function, config, &changes, Some(release.clone())), ()))
         };
         self.change(tenant, plan).await

@@ -228,3 +228,22 @@ async fn a_deleted_name_is_free_at_once() {
         user.delete("functions/hello").await.expect(200);
     }
 }
+
+#[tokio::test]
+async fn a_name_cannot_take_the_place_of_an_id_or_a_trigger() {
+    let (user, code) = (shared().await.user(), "def main(): pass");
+    user.create("first", Python, code).await;
+    let timer = json!({"name": "second-route", "functionName": "first", "cron": "@yearly"});
+    user.post("timetriggers").json(timer).await.expect(201);
+    for name in [user.read("functions/first").await["id"].take(), json!("second")] {
+        let function = json!({"name": name, "language": "python", "code": code});
+        user.post("functions").json(function).await.expect_error(409, "already exists");
+    }
+}
+
+#[tokio::test]
+async fn json_is_bounded_by_its_values_and_not_by_what_its_strings_hold() {
+    let user = shared().await.user();
+    user.post("functions").json(json!({"x": vec![0; 60_000]})).await.expect_error(413, "JSON values");
+    user.create("commas", Python, &format!("# \"{}\ndef main(): pass", ",".repeat(60_000))).await;
+}

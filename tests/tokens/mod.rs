@@ -38,6 +38,8 @@ async fn a_public_function_never_sees_a_token_that_the_server_knows() {
     let code = "def main(event, context): return context.request.headers.get('authorization', 'nothing')";
     owner.create_with("hook", Python, code, json!({"public": true})).await;
     visitor.get("functions").await.expect(200);
+    // A delivery to the wrong path must not make the secret a login.
+    server.anonymous().get(&owner.fn_path("typo")).header("Authorization", "Bearer a-webhook-secret").await.expect(404);
     for (token, seen) in [(visitor.token(), "nothing"), ("a-webhook-secret", "Bearer a-webhook-secret")] {
         let call = server.anonymous().get(&owner.fn_path("hook")).header("Authorization", &format!("Bearer {token}"));
         assert_eq!(call.await.expect(200).text(), seen);

@@ -126,3 +126,16 @@ async fn old_versions_make_room_within_the_byte_quota() {
     send(40_000).await.expect_error(403, "stored bytes");
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["4", "3"]);
 }
+
+#[tokio::test]
+async fn a_rollback_is_not_undone_by_an_upload_that_came_before_it() {
+    let user = shared().await.user();
+    deploy(&user, "app", &saying("one")).await;
+    for text in ["two", "three", "four"] {
+        upload(&user, "app", &[("handler.py", &saying(text))]).await;
+    }
+    user.post("/v1/functions/app/versions/1/activate").await.expect(200);
+    let ready = async || (user.read("/v1/functions/app/versions/4").await["status"] == "ready").then_some(());
+    eventually("version 4 is ready", ready).await;
+    assert_eq!(user.output("app").await, "one");
+}

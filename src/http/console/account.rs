@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::http::{State, body};
 use crate::model::Resource;
 
+/// Anyone may send these.
+const CREDENTIALS_LIMIT: u64 = 32 << 10;
+
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(sign_in).service(get_quota);
 }
@@ -52,7 +55,7 @@ pub enum Amount {
 #[utoipa::path(tag = "account", security(()), request_body = Credentials, responses((status = 200, body = SignedIn)))]
 #[post("/auth")]
 async fn sign_in(site: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
-    let Credentials { token, env } = body::json(&request, payload).await?;
+    let Credentials { token, env } = body::json_within(&request, payload, CREDENTIALS_LIMIT).await?;
     let login = site.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
     Ok(Json(SignedIn { ok: true, env: login.env, namespace: login.tenant.namespace().into(), email: login.email }))
 }

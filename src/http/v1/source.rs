@@ -68,6 +68,7 @@ pub(in crate::http) async fn answer(
 ) -> Result<HttpResponse> {
     let service = &site.service;
     let function = service.function(tenant, key).await?.function;
+    let _turn = service.upload_turn(tenant).await;
     let files = match &query.version {
         Some(text) => {
             service.records.source_of(&service.version(tenant, &function, versions::number(text)?).await?).await?
