@@ -16,7 +16,8 @@ struct Footprint {
 #[tokio::test]
 async fn memory_descriptors_processes_and_disk_come_back() {
     needs!(OwnServer, LocalEngine);
-    let server = Server::builder().flag("--worker-idle", "1s").start().await;
+    // Blank workers wait ten minutes for a function, which would hide one that was left behind.
+    let server = Server::builder().flag("--worker-idle", "1s").flag("--blank-workers", "0").start().await;
     let mut tenants = traffic::tenants(&server, 4);
     let seconds = amount("CONSOLE_TEST_SOAK_SECONDS", 4);
     // Caches, connection pools and the databases' logs reach their sizes first.
