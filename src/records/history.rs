@@ -163,6 +163,8 @@ impl Records {
 
     /// Writes what waits, as far as the database lets it.
     pub async fn flush(&self) {
+        // A batch that is being written is no longer in the backlog, and a shutdown must wait for it too.
+        let _turn = self.0.flushing.lock().await;
         let tenants = self.0.backlog.lock().tenants();
         for tenant in tenants {
             if self.catch_up(&tenant).await.is_err() {

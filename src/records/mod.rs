@@ -48,6 +48,7 @@ struct Inner {
     database: Database,
     bucket: bucket::Bucket,
     backlog: Mutex<backlog::Backlog>,
+    flushing: tokio::sync::Mutex<()>,
     discarded: Notify,
     tasks_changed: Notify,
     task_cancelled: Notify,
@@ -87,12 +88,13 @@ impl Records {
             Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
         };
         let backlog = Mutex::new(backlog::Backlog::new(settings.calls_kept, settings.failures_kept));
-        let (discarded, tasks_changed, task_cancelled, signing_key) = Default::default();
+        let (flushing, discarded, tasks_changed, task_cancelled, signing_key) = Default::default();
         Ok(Self(Arc::new(Inner {
             settings: settings.clone(),
             database,
             bucket,
             backlog,
+            flushing,
             discarded,
             tasks_changed,
             task_cancelled,
