@@ -41,7 +41,7 @@ pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) 
 pub async fn json_within<T: DeserializeOwned>(request: &HttpRequest, payload: Payload, limit: u64) -> Result<T> {
     let body = bytes(request, payload, limit).await?;
     if json_values(&body) > JSON_VALUES {
-        return Err(Error::new(Code::TooLarge, format!("the body has more than {JSON_VALUES} JSON values")));
+        return Err(Error::invalid(format!("the body has more than {JSON_VALUES} JSON values")));
     }
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
     match serde_json::from_slice(text) {

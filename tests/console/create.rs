@@ -244,6 +244,6 @@ async fn a_name_cannot_take_the_place_of_an_id_or_a_trigger() {
 #[tokio::test]
 async fn json_is_bounded_by_its_values_and_not_by_what_its_strings_hold() {
     let user = shared().await.user();
-    user.post("functions").json(json!({"x": vec![0; 60_000]})).await.expect_error(413, "JSON values");
+    user.post("functions").json(json!({"x": vec![0; 60_000]})).await.expect_error(400, "JSON values");
     user.create("commas", Python, &format!("# \"{}\ndef main(): pass", ",".repeat(60_000))).await;
 }
