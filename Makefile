@@ -25,7 +25,7 @@ test:
 	cargo test --workspace --locked --no-fail-fast -- $(ARGS)
 	@if [ "$(CI)" = true ] || PATH="$(TOOLS):$$PATH" command -v kube-apiserver >/dev/null; then \
 		echo "The black-box tests again, on the Fission engine:"; \
-		CONSOLE_TEST_ENGINE=fission cargo test --workspace --locked --test api -- $(ARGS); \
+		CONSOLE_TEST_ENGINE=fission RUST_TEST_THREADS=8 cargo test --workspace --locked --test api -- $(ARGS); \
 	else \
 		echo "left out: every test on the Fission engine, which needs Kubernetes (scripts/setup test installs it)"; \
 	fi

@@ -69,7 +69,8 @@ async fn the_number_and_the_rate_of_new_tenants_are_capped() {
 
 #[tokio::test]
 async fn a_public_route_is_found_among_invented_prefixes() {
-    needs!(OwnServer);
+    // The rule is above the engine, and this flood would stall the API server that other tests share.
+    needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().flag("--tenant-cache-size", "0").start().await;
     let owner = server.user();
     owner.create_with("hook", Python, "def main(): return 'found'", json!({"public": true})).await;
