@@ -45,7 +45,7 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
 
     deploy(&user, "app", "def handle(event): print('\\0'); return 'one'").await;
     // Large enough to go to S3 in parts.
-    let archive = stored_zip(&[("data.bin", &noise(5 << 20)), ("handler.py", ECHO.as_bytes())]);
+    let archive = stored_zip(&[("data.bin", &random_bytes(5 << 20)), ("handler.py", ECHO.as_bytes())]);
     let queued = user.post("/v1/functions/app/upload").form(form(&[], "code", archive)).await.expect(200).json();
     assert_eq!(s3.keys().await[1..], [queued["s3_key"].as_str().unwrap()]);
     assert_eq!(settled(&user, "app").await["active_version"], "2");

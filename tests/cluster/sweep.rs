@@ -10,12 +10,6 @@ pub async fn leads(server: &Server) {
     eventually("it takes the Lease", async || server.log().contains(LEADING).then_some(())).await;
 }
 
-/// Restarts the server as one that sweeps often, and takes whatever is older than `age` for a leftover.
-async fn start_sweeping(server: &mut Server, age: &str) {
-    let settings = [("--sweep-interval", "300ms"), ("--orphan-age", age), ("--retire-delay", age)];
-    server.restart_with(|server| settings.iter().fold(server, |server, (flag, value)| server.flag(flag, value))).await;
-}
-
 fn ours(name: &str, function: &str) -> Value {
     json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "fission-console", "fission-console/function": function}})
 }
@@ -54,14 +48,14 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     user.get("timetriggers/tick").await.expect(404);
     user.post("functions").json(function("cut-short", &says("again"))).await.expect_error(409, "being created");
 
-    start_sweeping(&mut server, "1h").await;
+    server.restart_with(|server| server.sweeping("1h")).await;
     namespace.comes_to_hold("environments", &["nodejs-env", "py", "python-env"]).await;
     for object in ["functions/cut-short", "secrets/stray", "secrets/never-used", "packages/kept-pkg"] {
         namespace.get(object).await;
     }
     assert_eq!(archives(), 5);
 
-    start_sweeping(&mut server, "1s").await;
+    server.restart_with(|server| server.sweeping("1s")).await;
     let secret = namespace.get("functions/kept").await["spec"]["secrets"][0]["name"].take();
     namespace.comes_to_hold("functions", &["kept", "theirs", "twin"]).await;
     namespace.comes_to_hold("packages", &["code", package.as_str().unwrap()]).await;

@@ -1,6 +1,5 @@
 //! A function that fails takes down that call and nothing else, and its owner learns why.
 
-use super::handlers::*;
 use crate::support::*;
 
 /// Does what its event says, and otherwise answers `fine`.

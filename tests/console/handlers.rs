@@ -14,37 +14,6 @@ def main(event, context):
 /// Answers with the request's bytes.
 pub const ECHO: &str = "def main(event, context): return context.request.body";
 
-/// Python that answers with `text`.
-pub fn says(text: &str) -> String {
-    says_in(Python, text)
-}
-
-/// A function at the language's default entrypoint that answers with `text`.
-pub fn says_in(language: Language, text: &str) -> String {
-    match language {
-        Python => named(language, "main", text),
-        Node => format!("module.exports = async function (ctx) {{ return {{ status: 200, body: \"{text}\" }}; }};\n"),
-        Go => named(language, "Handler", text),
-        Php | Ruby => named(language, "handler", text),
-    }
-}
-
-/// A function called `name` that answers with `text`.
-pub fn named(language: Language, name: &str, text: &str) -> String {
-    match language {
-        Python => format!("def {name}(event, context):\n    return \"{text}\"\n"),
-        Node => format!("exports.{name} = async (ctx) => ({{ status: 200, body: \"{text}\" }});\n"),
-        Go => format!(
-            "package main\n\nimport \"net/http\"\n\n\
-             func {name}(w http.ResponseWriter, r *http.Request) {{\n\tw.Write([]byte(\"{text}\"))\n}}\n"
-        ),
-        Php => {
-            format!("<?php\nfunction {name}($context) {{\n$context['response']->getBody()->write(\"{text}\");\n}}\n")
-        }
-        Ruby => format!("def {name}\n  \"{text}\"\nend\n"),
-    }
-}
-
 /// The body of a create, with `fields` in place of a good Python function's own.
 pub fn function(fields: Value) -> Value {
     merged(json!({"name": "hello", "language": "python", "code": says("hello")}), fields)
@@ -65,10 +34,4 @@ pub async fn user_with_hello() -> Client {
     let user = shared().await.user();
     user.create("hello", Python, &says("hello")).await;
     user
-}
-
-/// Letters and digits that compress poorly, the same on every run.
-pub fn noise(length: usize) -> String {
-    use rand::{RngExt, SeedableRng, distr::Alphanumeric, rngs::StdRng};
-    StdRng::seed_from_u64(7).sample_iter(Alphanumeric).take(length).map(char::from).collect()
 }

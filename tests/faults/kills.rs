@@ -1,39 +1,150 @@
-//! `kill -9` at random moments. `cluster::outages` does the same to the Fission engine.
+//! `kill -9` at random moments, on each engine.
 
-use std::time::Duration;
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::*;
+use super::{traffic::Tenant, *};
+use crate::support::fission::{Cluster, Namespace};
+
+/// A sweep must wait for the Lease, so not every kill has its own.
+const KILLS_BETWEEN_SWEEPS: usize = 10;
+
+/// For each kill, how long the traffic runs before it.
+fn moments(longest_ms: u64) -> Vec<Duration> {
+    let mut random = StdRng::seed_from_u64(1);
+    (0..amount("CONSOLE_TEST_KILLS", 5)).map(|_| Duration::from_millis(random.random_range(0..longest_ms))).collect()
+}
+
+fn tenants(server: &Server) -> Vec<Tenant> {
+    let mut tenants = traffic::tenants(server, 3);
+    tenants[0].large_share = 0.5;
+    tenants
+}
+
+/// Kills the server in the middle of traffic, and waits for all that it had started to go with it.
+async fn kill_after(moment: Duration, server: &mut Server, tenants: &mut [Tenant]) {
+    traffic::step_each(tenants).await;
+    let is_killed = Cell::new(false);
+    let traffic = join_all(tenants.iter_mut().map(async |tenant| {
+        while !is_killed.get() {
+            let step = tenant.step().await;
+            assert!(step.is_ok() || is_killed.get(), "before the kill: {step:?}");
+        }
+    }));
+    let kill = async {
+        tokio::time::sleep(moment).await;
+        let workers = descendants(server);
+        server.kill();
+        is_killed.set(true);
+        workers
+    };
+    let (_, workers) = tokio::join!(traffic, kill);
+    let is_gone = |pid: &u32| stat(*pid).is_none_or(|(state, _)| state == "Z");
+    eventually("its workers are gone", async || workers.iter().all(is_gone).then_some(())).await;
+}
+
+async fn restart_and_verify(server: &mut Server, tenants: &mut [Tenant]) {
+    server.restart().await;
+    join_all(tenants.iter_mut().map(Tenant::verify)).await;
+}
 
 #[tokio::test]
 async fn what_was_acknowledged_is_there_and_nothing_else_is_left() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
-    let (mut tenants, mut random) = (traffic::tenants(&server, 3), StdRng::seed_from_u64(1));
-    let kills = amount("CONSOLE_TEST_KILLS", 5);
-    for _ in 0..kills {
-        join_all(tenants.iter_mut().map(traffic::Tenant::step)).await;
-        let traffic = join_all(tenants.iter_mut().map(async |tenant| while tenant.step().await {}));
-        let kill = async {
-            tokio::time::sleep(Duration::from_millis(random.random_range(0..300))).await;
-            let workers = descendants(&server);
-            server.kill();
-            workers
-        };
-        let (_, workers) = tokio::join!(traffic, kill);
-        let is_gone = |pid: &u32| stat(*pid).is_none_or(|(state, _)| state == "Z");
-        eventually("its workers are gone", async || workers.iter().all(is_gone).then_some(())).await;
-
-        server.restart().await;
-        for tenant in &mut tenants {
-            tenant.verify().await;
-            let count = tenant.functions();
-            assert_eq!(tenant.user.usage().await, [count, count, count, 0]);
+    let (mut tenants, moments) = (tenants(&server), moments(300));
+    for moment in &moments {
+        kill_after(*moment, &mut server, &mut tenants).await;
+        restart_and_verify(&mut server, &mut tenants).await;
+        for tenant in &tenants {
+            assert!(tenant.is_counted_right().await, "{:?} for {:?}", tenant.user.usage().await, tenant.functions());
         }
     }
-    join_all(tenants.iter_mut().map(traffic::Tenant::delete_all)).await;
-    eventually("no code is left on disk", async || code_files(&server).is_empty().then_some(())).await;
-    println!("{kills} kills: {}", traffic::tally(&tenants));
+    join_all(tenants.iter_mut().map(Tenant::delete_all)).await;
+    until_none("code is left on disk", async || code_files(&server)).await;
+    println!("{} kills: {}", moments.len(), traffic::tally(&tenants));
+}
+
+#[tokio::test]
+async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest() {
+    needs!(OwnServer, FissionEngine);
+    let cluster = fission::exclusive().await;
+    // This server never sweeps. But a create that was cut short would hold its name for as long as it is young.
+    let mut server = cluster.server().flag("--orphan-age", "1ms").start().await;
+    let (mut tenants, moments) = (tenants(&server), moments(1000));
+    let (mut swept, mut unrecorded) = (0, 0);
+    for batch in moments.chunks(KILLS_BETWEEN_SWEEPS) {
+        for moment in batch {
+            kill_after(*moment, &mut server, &mut tenants).await;
+            let may_be_lost = usize::from(tenants[0].was_cut_short_in_large_code());
+            restart_and_verify(&mut server, &mut tenants).await;
+            let lost = take_archives_without_receipt(&cluster, &tenants[0]).await;
+            assert!(lost <= may_be_lost, "{lost} archives have no receipt");
+            unrecorded += lost;
+        }
+        server.kill();
+        swept += sweep(&cluster, &tenants).await;
+        restart_and_verify(&mut server, &mut tenants).await;
+    }
+    join_all(tenants.iter_mut().map(Tenant::delete_all)).await;
+    server.kill();
+    sweep(&cluster, &tenants).await;
+    let tally = traffic::tally(&tenants);
+    println!("{} kills: {tally}, {swept} leftovers swept, {unrecorded} archives without a receipt", moments.len());
+}
+
+/// Has another replica sweep until only the tenants' functions are left. Gives the number of leftovers at its start.
+async fn sweep(cluster: &Cluster, tenants: &[Tenant]) -> usize {
+    let amiss = async || join_all(tenants.iter().map(|tenant| amiss(cluster, tenant))).await.concat();
+    let at_first = amiss().await.len();
+    let _sweeper = cluster.server().sweeping("1s").start().await;
+    until_none("objects are stray or missing", amiss).await;
+    at_first
+}
+
+/// The objects and archives that the tenant's functions need and lack, and those that none of them needs.
+async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
+    let namespace = Namespace::of(&tenant.user, cluster);
+    let mut needed = BTreeSet::new();
+    for name in tenant.functions() {
+        let spec = namespace.get(&format!("functions/{name}")).await["spec"].take();
+        let named = |resource: &str, reference: &Value| format!("{resource}/{}", reference["name"].as_str().unwrap());
+        let package = named("packages", &spec["package"]["packageref"]);
+        if let Some(id) = archive_id(&namespace.get(&package).await["spec"]["deployment"]["url"]) {
+            needed.extend([format!("archive {id}"), format!("receipt {id}")]);
+        }
+        needed.extend([format!("functions/{name}"), format!("httptriggers/{name}-route"), package]);
+        needed.extend([named("secrets", &spec["secrets"][0]), named("environments", &spec["environment"])]);
+    }
+    let mut found = BTreeSet::new();
+    for resource in ["functions", "httptriggers", "packages", "secrets", "environments"] {
+        found.extend(namespace.names(resource).await.iter().map(|name| format!("{resource}/{name}")));
+    }
+    found.extend(receipts(&namespace).await.iter().map(|id| format!("receipt {id}")));
+    found.extend(cluster.fission.archives_of(&namespace.name).iter().map(|id| format!("archive {id}")));
+    found.symmetric_difference(&needed).cloned().collect()
+}
+
+/// Fission's storage chooses an archive's id, so the receipt comes second, and a kill between the two leaves an
+/// archive that no sweep can know for ours. Gives the number of those.
+async fn take_archives_without_receipt(cluster: &Cluster, tenant: &Tenant) -> usize {
+    let namespace = Namespace::of(&tenant.user, cluster);
+    let receipts = receipts(&namespace).await;
+    let is_lost = |id: &String, _: &mut _| id.contains(&namespace.name) && !receipts.contains(id);
+    cluster.fission.archives.lock().extract_if(is_lost).count()
+}
+
+/// The ids of the archives that have a receipt.
+async fn receipts(namespace: &Namespace) -> Vec<String> {
+    let notes = namespace.api.list(&namespace.path("configmaps")).await;
+    notes
+        .iter()
+        .filter_map(|note| archive_id(&note["metadata"]["annotations"]["fission-console/archive-url"]))
+        .collect()
+}
+
+fn archive_id(url: &Value) -> Option<String> {
+    url::Url::parse(url.as_str()?).ok()?.query_pairs().find(|(name, _)| name == "id").map(|(_, id)| id.into())
 }

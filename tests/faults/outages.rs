@@ -17,12 +17,12 @@ async fn what_was_acknowledged_is_there_once_all_is_back() {
     let mut server =
         s3.settings().into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start().await;
     let mut tenants = traffic::tenants(&server, 2);
-    join_all(tenants.iter_mut().map(traffic::Tenant::step)).await;
+    traffic::step_each(&mut tenants).await;
 
     let (client, over) = (server.anonymous(), Cell::new(false));
     let traffic = join_all(tenants.iter_mut().map(async |tenant| {
         while !over.get() {
-            tenant.step().await;
+            tenant.step().await.ok();
             sleep(Duration::from_millis(50)).await;
         }
     }));
@@ -52,17 +52,10 @@ async fn what_was_acknowledged_is_there_once_all_is_back() {
     tokio::join!(traffic, faults);
 
     // What an outage cut short is the sweep's to finish.
-    let sweeping = [("--sweep-interval", "300ms"), ("--orphan-age", "1s"), ("--retire-delay", "1s")];
-    server
-        .restart_with(|builder| sweeping.iter().fold(builder, |builder, (flag, value)| builder.flag(flag, value)))
-        .await;
+    server.restart_with(|server| server.sweeping("1s")).await;
     for tenant in &mut tenants {
         tenant.verify().await;
-        let count = tenant.functions();
-        eventually("only whole functions count", async || {
-            (tenant.user.usage().await == [count, count, count, 0]).then_some(())
-        })
-        .await;
+        eventually("only whole functions count", async || tenant.is_counted_right().await.then_some(())).await;
     }
     println!("{rounds} outages of each: {}", traffic::tally(&tenants));
 }

@@ -34,7 +34,7 @@ async fn load_and_rest(server: &Server, tenants: &mut [traffic::Tenant], seconds
     let end = Instant::now() + Duration::from_secs(seconds);
     join_all(tenants.iter_mut().map(async |tenant| {
         while Instant::now() < end {
-            assert!(tenant.step().await, "a request failed");
+            tenant.step().await.unwrap();
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         tenant.verify().await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::support::*;
@@ -16,24 +17,28 @@ pub struct Tenant {
     /// A change that got no clear answer may or may not have been made, so a name can be in one of several states.
     possible: BTreeMap<&'static str, Vec<State>>,
     random: StdRng,
-    pub acknowledged: u64,
-    pub unanswered: u64,
+    /// How much of its code is too large for a Package, from 0 to 1.
+    pub large_share: f64,
+    acknowledged: u64,
+    unanswered: u64,
 }
 
 fn code(answer: &str) -> String {
-    format!("def main(): return '{answer}'")
+    if answer.starts_with("large") { large(answer) } else { says(answer) }
 }
 
 impl Tenant {
-    pub fn new(server: &Server, seed: u64) -> Self {
+    fn new(server: &Server, seed: u64) -> Self {
         let possible = NAMES.map(|name| (name, vec![None])).into();
-        Self { user: server.user(), possible, random: StdRng::seed_from_u64(seed), acknowledged: 0, unanswered: 0 }
+        let random = StdRng::seed_from_u64(seed);
+        Self { user: server.user(), possible, random, large_share: 0.0, acknowledged: 0, unanswered: 0 }
     }
 
-    /// One request. False if the server, or something that it needs, was gone.
-    pub async fn step(&mut self) -> bool {
+    /// One request. An error if the server, or something that it needs, was gone.
+    pub async fn step(&mut self) -> Result<(), String> {
         let name = NAMES[self.random.random_range(..NAMES.len())];
-        let (path, answer) = (format!("functions/{name}"), self.random.random::<u32>().to_string());
+        let size = if self.random.random_bool(self.large_share) { "large" } else { "small" };
+        let (path, answer) = (format!("functions/{name}"), format!("{size} {}", self.random.random::<u32>()));
         let possible = self.possible.get_mut(name).unwrap();
         let (request, change) = match self.random.random_range(0..6) {
             _ if possible.last().unwrap().is_none() => {
@@ -44,10 +49,13 @@ impl Tenant {
             1 | 2 => (self.user.put(&format!("{path}/code")).json(json!({"code": code(&answer)})), Some(Some(answer))),
             _ => (self.user.call(name), None),
         };
-        let Some(reply) = request.try_send().await.ok().filter(|reply| reply.status != 502) else {
-            self.unanswered += u64::from(change.is_some());
-            possible.extend(change);
-            return false;
+        let reply = match request.try_send().await {
+            Ok(reply) if reply.status != 502 => reply,
+            unclear => {
+                self.unanswered += u64::from(change.is_some());
+                possible.extend(change);
+                return Err(format!("{unclear:?}"));
+            }
         };
         match (reply.status, change) {
             (200 | 201, Some(state)) => (*possible, self.acknowledged) = (vec![state], self.acknowledged + 1),
@@ -56,7 +64,7 @@ impl Tenant {
             (409, _) => assert!(possible.len() > 1, "it came back: {reply:?}"),
             _ => panic!("unexpected: {reply:?}"),
         }
-        true
+        Ok(())
     }
 
     /// Every acknowledged change is there, and each function has its code, its route and its version.
@@ -66,7 +74,8 @@ impl Tenant {
             let function = (reply.status != 404).then(|| reply.expect(200).json());
             let stored = function.as_ref().map(|function| function["code"].as_str().unwrap());
             let state = possible.iter().find(|state| state.as_deref().map(code).as_deref() == stored);
-            *possible = vec![state.unwrap_or_else(|| panic!("{name} is {stored:?}, not one of {possible:?}")).clone()];
+            assert!(state.is_some(), "{name} is {:.80}, not one of {possible:?}", stored.unwrap_or("absent"));
+            *possible = Vec::from_iter(state.cloned());
             let (Some(function), Some(answer)) = (&function, &possible[0]) else {
                 self.user.call(name).await.expect(404);
                 continue;
@@ -77,8 +86,19 @@ impl Tenant {
         }
     }
 
-    pub fn functions(&self) -> u64 {
-        self.possible.values().filter(|possible| possible[0].is_some()).count() as u64
+    pub fn was_cut_short_in_large_code(&self) -> bool {
+        self.possible.values().flat_map(|possible| &possible[1..]).flatten().any(|answer| answer.starts_with("large"))
+    }
+
+    /// The names of its functions, as of the last `verify`.
+    pub fn functions(&self) -> Vec<&'static str> {
+        self.possible.iter().filter(|(_, possible)| possible[0].is_some()).map(|(name, _)| *name).collect()
+    }
+
+    /// Whether its quota counts those functions, each with one package and one route, and nothing else.
+    pub async fn is_counted_right(&self) -> bool {
+        let count = self.functions().len() as u64;
+        self.user.usage().await == [count, count, count, 0]
     }
 
     pub async fn delete_all(&mut self) {
@@ -91,6 +111,11 @@ impl Tenant {
 
 pub fn tenants(server: &Server, count: u64) -> Vec<Tenant> {
     (0..count).map(|seed| Tenant::new(server, seed)).collect()
+}
+
+/// One request of each tenant, with nothing in its way.
+pub async fn step_each(tenants: &mut [Tenant]) {
+    join_all(tenants.iter_mut().map(async |tenant| tenant.step().await.unwrap())).await;
 }
 
 pub fn tally(tenants: &[Tenant]) -> String {

@@ -6,6 +6,7 @@
 mod builder;
 mod controllers;
 mod gate;
+mod namespace;
 mod pods;
 mod router;
 mod signature;
@@ -26,6 +27,7 @@ use serde_json::Value;
 use tokio::sync::{MutexGuard, OnceCell};
 
 pub use gate::Gate;
+pub use namespace::Namespace;
 pub use signature::sign;
 
 use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};

@@ -2,6 +2,7 @@
 
 mod archive;
 mod client;
+mod code;
 pub mod fission;
 mod inspect;
 pub mod kubernetes;
@@ -15,6 +16,7 @@ mod wait;
 
 pub use archive::{form, zip};
 pub use client::{Client, Request, namespace_of};
+pub use code::{large, named, noise, says, says_in};
 pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
 pub use needs::{Language, Language::*, Need, Need::*, languages, offered, tool};
@@ -24,7 +26,7 @@ pub use reply::Reply;
 pub use s3::S3;
 pub use serde_json::{Value, json};
 pub use server::{ALLOWED_ORIGIN, Server, binary, shared};
-pub use wait::{eventually, eventually_within};
+pub use wait::{eventually, eventually_within, until_none};
 
 /// A name that no other test, and no earlier run against the same server, has used.
 pub fn unique(prefix: &str) -> String {

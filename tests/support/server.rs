@@ -77,6 +77,11 @@ impl Builder {
         self.flag("--data-dir", folder.as_ref())
     }
 
+    /// On the Fission engine: sweeps often, and takes whatever is older than `age` for a leftover.
+    pub fn sweeping(self, age: &str) -> Self {
+        self.flag("--sweep-interval", "300ms").flag("--orphan-age", age).flag("--retire-delay", age)
+    }
+
     /// Leaves the choice of engine to the test's own flags, whatever `CONSOLE_TEST_ENGINE` says.
     pub fn without_test_cluster(self) -> Self {
         Self { on_fission: false, ..self }

@@ -1,20 +1,37 @@
 //! Waiting for something to become true. Deadlines are generous: they end a failure, and measure nothing.
 
+use std::fmt::Debug;
 use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Asks `probe` until it answers `Some`, for up to a minute.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    eventually_within(Duration::from_secs(60), what, probe).await
+    eventually_within(PATIENCE, what, probe).await
 }
 
-pub async fn eventually_within<T>(patience: Duration, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn eventually_within<T>(patience: Duration, what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    poll(patience, probe).await.unwrap_or_else(|| panic!("waited {patience:?} in vain for this: {what}"))
+}
+
+/// Asks `probe` until it finds nothing. A failure shows what it still finds.
+pub async fn until_none<T: Debug>(what: &str, mut probe: impl AsyncFnMut() -> Vec<T>) {
+    let mut found = Vec::new();
+    let is_empty = async || {
+        found = probe().await;
+        found.is_empty().then_some(())
+    };
+    poll(PATIENCE, is_empty).await.unwrap_or_else(|| panic!("after {PATIENCE:?}, {what}: {found:#?}"));
+}
+
+async fn poll<T>(patience: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     let mut pause = Duration::from_millis(10);
     loop {
-        if let Some(found) = probe().await {
+        let found = probe().await;
+        if found.is_some() || started.elapsed() >= patience {
             return found;
         }
-        assert!(started.elapsed() < patience, "waited {patience:?} in vain for this: {what}");
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_millis(400));
     }

@@ -80,7 +80,7 @@ pub fn sless(user: &Client) -> String {
 }
 
 /// Bytes that do not compress.
-pub fn noise(size: usize) -> Vec<u8> {
+pub fn random_bytes(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     aws_lc_rs::rand::fill(&mut bytes).unwrap();
     bytes

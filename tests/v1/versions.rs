@@ -77,7 +77,7 @@ async fn a_large_upload_runs_and_its_source_comes_back_whole() {
     let user = shared().await.user();
     declare(&user, "big").await;
     let (data, code) = (
-        noise(1100 << 10),
+        random_bytes(1100 << 10),
         "import os\ndef handle(event): return os.path.getsize(os.path.dirname(__file__) + '/data.bin')",
     );
     let archive = zip(&[("data.bin", &data[..]), ("handler.py", code.as_bytes())]);
@@ -116,7 +116,7 @@ async fn old_versions_make_room_within_the_byte_quota() {
     let user = server.user();
     declare(&user, "app").await;
     let send = |size| {
-        let archive = zip(&[("data.bin", noise(size)), ("handler.py", ECHO.into())]);
+        let archive = zip(&[("data.bin", random_bytes(size)), ("handler.py", ECHO.into())]);
         user.post("/v1/functions/app/upload").form(form(&[], "code", archive))
     };
     for _ in 0..4 {
