@@ -2,18 +2,19 @@
 
 import { useEffect } from "preact/hooks";
 import { useCell } from "./lib/cell";
-import { href, mayLeave, path } from "./lib/router";
-import { expired, type Session, session, signOut } from "./lib/session";
+import { href, path } from "./lib/router";
+import { expired, type Session, session } from "./lib/session";
 import { FunctionPage } from "./pages/function";
 import { FunctionsPage } from "./pages/functions";
 import { Jobs } from "./pages/jobs";
 import { Schedules } from "./pages/schedules";
-import { SignInAgain, SignInPage } from "./pages/sign-in";
+import { leave, SignInAgain, SignInPage } from "./pages/sign-in";
 import { locale, t } from "./text";
-import { Button } from "./ui/controls";
+import { Brand } from "./ui/brand";
+import { Button } from "./ui/button";
 import { Questions } from "./ui/dialog";
-import { Toasts } from "./ui/feedback";
-import { Brand, Preferences } from "./ui/preferences";
+import { Preferences } from "./ui/preferences";
+import { Toasts } from "./ui/toast";
 
 const SECTIONS = ["functions", "schedules", "jobs"] as const;
 
@@ -59,12 +60,7 @@ function Console({ account }: { account: Session }) {
           {account.email}
         </span>
         <Preferences />
-        <Button
-          kind="quiet"
-          icon="leave"
-          label={t.frame.signOut}
-          onClick={async () => (await mayLeave()) && signOut()}
-        />
+        <Button kind="quiet" icon="leave" label={t.frame.signOut} onClick={leave} />
       </header>
       <main>
         {section === "functions" && (name ? <FunctionPage key={name} name={name} tab={tab} /> : <FunctionsPage />)}

@@ -1,4 +1,4 @@
-// Storage, the clipboard and downloads, where browsers differ or may refuse.
+// Small services of the browser: storage, the clipboard, downloads and their kin.
 
 type Area = "localStorage" | "sessionStorage";
 
@@ -39,5 +39,8 @@ export function download(name: string, contents: Blob): void {
 }
 
 export const sleep = (ms: number): Promise<void> => new Promise((wake) => setTimeout(wake, ms));
+
+/** While one is, the page below it takes no shortcut and no dropped file. */
+export const isDialogOpen = (): boolean => document.querySelector("dialog[open]") !== null;
 
 export const COMMAND_KEY = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl+";

@@ -59,21 +59,3 @@ export function countdown(ms: number): string {
   }
   return parts.slice(0, 2).join(" ");
 }
-
-/** Indents JSON token by token, so that long numbers and repeated keys stay as they were sent. Other text is kept. */
-export function indented(text: string): string {
-  try {
-    JSON.parse(text);
-  } catch {
-    return text;
-  }
-  let depth = 0;
-  const line = (): string => `\n${"  ".repeat(Math.min(depth, 40))}`;
-  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") depth++;
-    if (token === "}" || token === "]") depth--;
-    if (["{", "[", ","].includes(token)) return token + line();
-    if (["}", "]"].includes(token)) return line() + token;
-    return token === ":" ? ": " : token.trim();
-  });
-}

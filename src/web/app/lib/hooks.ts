@@ -1,6 +1,7 @@
 // Loading, acting, ticking and shortcuts.
 
 import { type Inputs, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { isDialogOpen } from "./browser";
 
 export interface Load<T> {
   /** The latest answer. It stays while a later attempt fails. */
@@ -12,6 +13,8 @@ export interface Load<T> {
 }
 
 export const POLL_MS = 10_000;
+/** While a build or a job is under way. */
+export const BUSY_POLL_MS = 1000;
 
 /** Loads when `inputs` change, and again after the milliseconds that `refresh` gives, while the tab is in view. */
 export function useLoad<T>(load: () => Promise<T>, inputs: Inputs, refresh?: (data?: T) => number): Load<T> {
@@ -48,7 +51,7 @@ export function useLoad<T>(load: () => Promise<T>, inputs: Inputs, refresh?: (da
   return { ...state, reload, set };
 }
 
-export interface Action {
+interface Action {
   busy: boolean;
   error?: unknown;
   /** Does nothing while an earlier run goes on. */
@@ -110,7 +113,7 @@ export function useShortcut(key: "s" | "Enter", enabled: boolean, act: () => voi
       if (!(event.ctrlKey || event.metaKey) || event.altKey || pressed.toLowerCase() !== key.toLowerCase()) return;
       event.preventDefault();
       event.stopPropagation();
-      if (!event.repeat && !document.querySelector("dialog[open]")) latest.current();
+      if (!event.repeat && !isDialogOpen()) latest.current();
     };
     addEventListener("keydown", listen, true);
     return () => removeEventListener("keydown", listen, true);

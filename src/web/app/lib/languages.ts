@@ -22,6 +22,10 @@ export const LANGUAGES: Record<Language, Traits> = {
 
 export const ALL_LANGUAGES = Object.keys(LANGUAGES) as Language[];
 
+/** For a choice among `languages`, in the usual order. */
+export const languageOptions = (languages: Language[]): [Language, string][] =>
+  ALL_LANGUAGES.filter((each) => languages.includes(each)).map((each) => [each, LANGUAGES[each].title]);
+
 export const template = (language: Language): string => TEMPLATES[language];
 
 export const languageOf = (file: string): Language | undefined =>

@@ -1,8 +1,5 @@
 // Names of functions and schedules.
 
-/** For an input's `pattern`. The server has the last word. */
-export const NAME_PATTERN = "[a-z0-9]([a-z0-9\\-]*[a-z0-9])?";
-
 /** A valid name like `wish` that is not taken. */
 export function freeName(wish: string, taken: string[]): string {
   const tidy = wish

@@ -2,14 +2,15 @@
 
 import { useState } from "preact/hooks";
 import { api } from "../api";
-import { splitUrl } from "../api/call";
+import { splitUrl } from "../api/request";
 import type { FunctionSummary, Language, Trigger } from "../api/types";
 import { POLL_MS, useLoad } from "../lib/hooks";
 import { ALL_LANGUAGES, LANGUAGES } from "../lib/languages";
 import { href } from "../lib/router";
 import { t } from "../text";
-import { Button, VERBATIM } from "../ui/controls";
+import { Button } from "../ui/button";
 import { Empty, Loaded } from "../ui/feedback";
+import { VERBATIM } from "../ui/fields";
 import { Table } from "../ui/table";
 import { Badge, Countdown, LanguageMark, LanguageName, Nothing, Relative, Status } from "../ui/values";
 import { ZipPicker } from "../ui/zip-picker";

@@ -2,31 +2,24 @@
 
 import { useState } from "preact/hooks";
 import { api } from "../api";
-import { isJson } from "../api/call";
 import type { Job } from "../api/types";
-import { dateTime, duration } from "../lib/format";
-import { POLL_MS, useAction, useLoad } from "../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, useAction, useLoad } from "../lib/hooks";
 import { href } from "../lib/router";
 import { t } from "../text";
-import { Button, Field, plainOptions, SelectField, TextField, VERBATIM } from "../ui/controls";
-import { ask, Dialog, FormDialog } from "../ui/dialog";
-import { Empty, Failure, Loaded, Notice } from "../ui/feedback";
+import { Button } from "../ui/button";
+import { ask } from "../ui/dialog";
+import { Empty, Failure, Loaded } from "../ui/feedback";
 import { Table } from "../ui/table";
-import { Badge, Facts, Nothing, Output, Relative } from "../ui/values";
-
-const isUnfinished = (job: Job): boolean => job.phase === "Pending" || job.phase === "Running";
-
-const attempts = (job: Job): string => t.common.partOf(`${job.attempts}`, `${Math.max(job.attempts, job.retries + 1)}`);
-
-const took = ({ started_at, finished_at }: Job): string | null =>
-  started_at && finished_at && duration(Date.parse(finished_at) - Date.parse(started_at));
+import { Nothing, Relative } from "../ui/values";
+import { attempts, isUnfinished, JobDetails, Phase, took } from "./job-details";
+import { JobForm } from "./job-form";
 
 /** `only` is a function's name. */
 export function Jobs({ only }: { only?: string }) {
   const load = useLoad(
     async () => (await api.jobs()).filter((job) => !only || job.function === only),
     [only],
-    (jobs) => (jobs?.some(isUnfinished) ? 1000 : POLL_MS),
+    (jobs) => (jobs?.some(isUnfinished) ? BUSY_POLL_MS : POLL_MS),
   );
   const functions = useLoad(async () => (only ? [only] : (await api.functions()).map(({ name }) => name)), [only]).data;
   const [creating, setCreating] = useState(false);
@@ -91,84 +84,9 @@ export function Jobs({ only }: { only?: string }) {
         }
       </Loaded>
       {creating && functions && (
-        <NewJob functions={functions} onCreated={load.reload} onClose={() => setCreating(false)} />
+        <JobForm functions={functions} onCreated={load.reload} onClose={() => setCreating(false)} />
       )}
       {open && <JobDetails job={open} onClose={() => setOpenName(undefined)} />}
     </div>
-  );
-}
-
-function Phase({ job: { phase } }: { job: Job }) {
-  const tones = { Pending: "plain", Running: "warn", Succeeded: "good", Failed: "bad" } as const;
-  return <Badge tone={tones[phase]}>{t.phases[phase]}</Badge>;
-}
-
-function NewJob({
-  functions,
-  onCreated,
-  onClose,
-}: {
-  functions: string[];
-  onCreated: () => Promise<void>;
-  onClose: () => void;
-}) {
-  const [target, setTarget] = useState(functions[0] ?? "");
-  const [event, setEvent] = useState("");
-  const [retries, setRetries] = useState("0");
-  async function start(): Promise<void> {
-    const text = event.trim() || "{}";
-    if (!isJson(text)) throw new Error(t.jobs.notJson);
-    await api.createJob(target, text, Number(retries));
-    await onCreated();
-  }
-  return (
-    <FormDialog title={t.jobs.create} verb={t.jobs.start} onSubmit={start} onClose={onClose}>
-      <div class="columns">
-        <SelectField label={t.common.function} value={target} options={plainOptions(functions)} onValue={setTarget} />
-        <TextField label={t.jobs.retries} numeric min={0} max={10} value={retries} onValue={setRetries} />
-      </div>
-      <Field label={t.jobs.event} hint={t.jobs.eventHint}>
-        {(control) => (
-          <textarea
-            {...VERBATIM}
-            {...control}
-            class="mono"
-            rows={6}
-            placeholder="{}"
-            value={event}
-            onInput={({ currentTarget }) => setEvent(currentTarget.value)}
-          />
-        )}
-      </Field>
-    </FormDialog>
-  );
-}
-
-function JobDetails({ job, onClose }: { job: Job; onClose: () => void }) {
-  const id = job.invocation_id;
-  const call = useLoad(async () => (id ? api.invocation(job.function, id) : undefined), [id]);
-  const result =
-    typeof job.result === "string" ? job.result : job.result === null ? "" : JSON.stringify(job.result, null, 2);
-  return (
-    <Dialog wide title={job.name} onClose={onClose}>
-      <Facts
-        facts={{
-          [t.common.status]: <Phase job={job} />,
-          [t.jobs.attempts]: attempts(job),
-          [t.history.started]: job.started_at && dateTime(job.started_at),
-          [t.history.duration]: took(job),
-        }}
-      />
-      {job.error && <Notice tone={isUnfinished(job) ? "warn" : "bad"}>{job.error}</Notice>}
-      <h3>{t.jobs.result}</h3>
-      <Output text={result} empty={t.jobs.noResult} />
-      {job.result_truncated && <p class="muted">{t.common.cut}</p>}
-      {id && (
-        <>
-          <h3>{t.request.logs}</h3>
-          <Loaded load={call}>{(call) => <Output text={call?.logs ?? ""} empty={t.request.noLogs} />}</Loaded>
-        </>
-      )}
-    </Dialog>
   );
 }

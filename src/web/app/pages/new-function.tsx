@@ -3,13 +3,13 @@
 import { useState } from "preact/hooks";
 import { api } from "../api";
 import type { Language } from "../api/types";
-import { ALL_LANGUAGES, LANGUAGES, template } from "../lib/languages";
-import { freeName, NAME_PATTERN } from "../lib/names";
+import { languageOptions, template } from "../lib/languages";
+import { freeName } from "../lib/names";
 import { go } from "../lib/router";
 import { t } from "../text";
-import { Segments, TextField } from "../ui/controls";
 import { FormDialog } from "../ui/dialog";
-import { greetOnArrival } from "./function/request";
+import { NameField, Segments, TextField } from "../ui/fields";
+import { greetOnArrival } from "./function/trial";
 
 interface Props {
   first: Language;
@@ -31,21 +31,8 @@ export function NewFunction({ first, languages, taken, onClose }: Props) {
   }
   return (
     <FormDialog title={t.create.title} verb={t.common.create} onSubmit={create} onClose={onClose}>
-      <Segments
-        label={t.common.language}
-        value={language}
-        options={ALL_LANGUAGES.filter((each) => languages.includes(each)).map((each) => [each, LANGUAGES[each].title])}
-        onValue={setLanguage}
-      />
-      <TextField
-        label={t.common.name}
-        hint={t.create.nameHint}
-        required
-        focused
-        pattern={NAME_PATTERN}
-        value={name}
-        onValue={setTyped}
-      />
+      <Segments label={t.common.language} value={language} options={languageOptions(languages)} onValue={setLanguage} />
+      <NameField focused value={name} onValue={setTyped} />
       <TextField
         label={t.settings.ttl}
         hint={t.settings.ttlHint}

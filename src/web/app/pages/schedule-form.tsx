@@ -4,10 +4,10 @@ import { useState } from "preact/hooks";
 import { api } from "../api";
 import { METHODS, type Schedule } from "../api/types";
 import { TIME_ZONE } from "../lib/format";
-import { freeName, NAME_PATTERN } from "../lib/names";
+import { freeName } from "../lib/names";
 import { t } from "../text";
-import { plainOptions, SelectField, TextField } from "../ui/controls";
 import { FormDialog } from "../ui/dialog";
+import { NameField, plainOptions, SelectField, TextField } from "../ui/fields";
 
 const PRESETS = [
   ["* * * * *", "minutely"],
@@ -57,14 +57,7 @@ export function ScheduleForm({ schedule, functions, taken, onSaved, onClose }: P
     >
       <div class="columns">
         <SelectField label={t.common.function} value={target} options={plainOptions(functions)} onValue={setTarget} />
-        <TextField
-          label={t.common.name}
-          required
-          disabled={Boolean(schedule)}
-          pattern={NAME_PATTERN}
-          value={name}
-          onValue={setTyped}
-        />
+        <NameField disabled={Boolean(schedule)} value={name} onValue={setTyped} />
       </div>
       <TextField
         label={t.schedules.cron}

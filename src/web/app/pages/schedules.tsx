@@ -7,7 +7,7 @@ import { dateTime, TIME_ZONE } from "../lib/format";
 import { POLL_MS, useAction, useLoad } from "../lib/hooks";
 import { href } from "../lib/router";
 import { t } from "../text";
-import { Button } from "../ui/controls";
+import { Button } from "../ui/button";
 import { ask } from "../ui/dialog";
 import { Empty, Failure, Loaded } from "../ui/feedback";
 import { Table } from "../ui/table";

@@ -1,4 +1,4 @@
-// Signing in: at first, and again when a token has run out.
+// Signing in, at first and again when a token has run out, and signing out.
 
 import { useState } from "preact/hooks";
 import { api } from "../api";
@@ -6,12 +6,19 @@ import { useAction, useLoad } from "../lib/hooks";
 import { mayLeave } from "../lib/router";
 import { signIn, signOut } from "../lib/session";
 import { t } from "../text";
-import { Button, Checkbox, plainOptions, SelectField, TextField } from "../ui/controls";
+import { Brand } from "../ui/brand";
+import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
 import { Failure } from "../ui/feedback";
-import { Brand, Preferences } from "../ui/preferences";
+import { Checkbox, plainOptions, SelectField, TextField } from "../ui/fields";
+import { Preferences } from "../ui/preferences";
 
 const STANDS = ["test", "dev", "prod"];
+
+/** Signs out, asking first if that would lose work. */
+export async function leave(): Promise<void> {
+  if (await mayLeave()) signOut();
+}
 
 export function SignInPage() {
   return (
@@ -39,7 +46,7 @@ export function SignInAgain() {
     <Dialog title={t.signIn.again}>
       <p class="muted">{t.signIn.refused}</p>
       <SignInForm />
-      <Button kind="quiet" onClick={async () => (await mayLeave()) && signOut()}>
+      <Button kind="quiet" onClick={leave}>
         {t.frame.signOut}
       </Button>
     </Dialog>

@@ -5,14 +5,14 @@ import { createFromArchive, deployArchive, type Lint, lintArchive } from "../api
 import type { FunctionDetail, Language } from "../api/types";
 import { size } from "../lib/format";
 import { useLoad, useSettled } from "../lib/hooks";
-import { ALL_LANGUAGES, commonestLanguage, LANGUAGES, languageOf } from "../lib/languages";
-import { freeName, NAME_PATTERN } from "../lib/names";
+import { ALL_LANGUAGES, commonestLanguage, LANGUAGES, languageOf, languageOptions } from "../lib/languages";
+import { freeName } from "../lib/names";
 import { go } from "../lib/router";
 import { namesIn } from "../lib/zip";
 import { t } from "../text";
-import { SelectField, TextField } from "../ui/controls";
 import { FormDialog } from "../ui/dialog";
 import { Failure, Notice } from "../ui/feedback";
+import { NameField, SelectField, TextField } from "../ui/fields";
 import { Icon } from "../ui/icon";
 import { Output } from "../ui/values";
 
@@ -62,23 +62,13 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
         <span class="clipped">{zip.name}</span>
         <span class="muted">{size(zip.size)}</span>
       </p>
-      {!fn && (
-        <TextField
-          label={t.common.name}
-          hint={t.create.nameHint}
-          required
-          focused
-          pattern={NAME_PATTERN}
-          value={name}
-          onValue={setName}
-        />
-      )}
+      {!fn && <NameField focused value={name} onValue={setName} />}
       <div class="columns">
         <SelectField
           label={t.common.language}
           disabled={Boolean(fn?.language)}
           value={language ?? "python"}
-          options={ALL_LANGUAGES.map((each) => [each, LANGUAGES[each].title])}
+          options={languageOptions(ALL_LANGUAGES)}
           onValue={setLanguage}
         />
         <TextField label={t.settings.entrypoint} placeholder={usual} value={typed} onValue={setTyped} />

@@ -33,6 +33,7 @@ export const en = {
     showMore: "Show more",
     status: "Status",
     value: "Value",
+    nameHint: "Lower-case Latin letters, digits and hyphens.",
     checkConnection: "Check your connection, and that the server is running.",
     cut: "Only the beginning is shown.",
     functionFirst: "Create a function first.",
@@ -105,7 +106,6 @@ export const en = {
   },
   create: {
     title: "New function",
-    nameHint: "Lower-case Latin letters, digits and hyphens.",
     compiles: "Go is compiled, so the first deploy takes longer.",
   },
   upload: {

@@ -7,7 +7,7 @@ import { ru } from "./ru";
 
 const DICTIONARIES = { en, ru };
 
-export type Locale = keyof typeof DICTIONARIES;
+type Locale = keyof typeof DICTIONARIES;
 
 const wishes = [recall<string>("localStorage", "locale"), ...navigator.languages.map((tag) => tag.split("-")[0])];
 

@@ -5,7 +5,7 @@ import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Cell, useCell } from "../lib/cell";
 import { useAction } from "../lib/hooks";
 import { t } from "../text";
-import { Button } from "./controls";
+import { Button } from "./button";
 import { Failure } from "./feedback";
 
 interface DialogProps {

@@ -1,11 +1,10 @@
-// Loading, empty and failed states, notices and toasts.
+// Loading, empty and failed states, and notices.
 
 import type { ComponentChildren } from "preact";
 import { ApiError } from "../api/http";
-import { Cell, useCell } from "../lib/cell";
 import type { Load } from "../lib/hooks";
 import { t } from "../text";
-import { Button } from "./controls";
+import { Button } from "./button";
 import { Icon, type IconName } from "./icon";
 import { Output } from "./values";
 
@@ -79,28 +78,6 @@ export function Empty({
       <h2>{title}</h2>
       <p>{text}</p>
       {children}
-    </div>
-  );
-}
-
-const message = new Cell<{ text: string } | undefined>(undefined);
-
-export function toast(text: string): void {
-  const shown = { text };
-  message.set(shown);
-  setTimeout(() => message.value === shown && message.set(undefined), 3000);
-}
-
-export function Toasts() {
-  const shown = useCell(message);
-  return (
-    <div class="toasts" role="status">
-      {shown && (
-        <p>
-          <Icon name="check" />
-          {shown.text}
-        </p>
-      )}
     </div>
   );
 }

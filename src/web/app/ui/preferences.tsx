@@ -1,9 +1,9 @@
-// The name, and the switches for language and theme. Both follow the browser until they are pressed.
+// The switches for language and theme. Both follow the browser until they are pressed.
 
 import { recall, remember } from "../lib/browser";
 import { Cell, useCell } from "../lib/cell";
 import { chooseLocale, locale, t } from "../text";
-import { Button } from "./controls";
+import { Button } from "./button";
 
 const system = matchMedia("(prefers-color-scheme: dark)");
 const wantsDark = (): boolean => recall<boolean>("localStorage", "dark") ?? system.matches;
@@ -18,15 +18,6 @@ function chooseDark(isDark: boolean): void {
   // Choosing what the system has goes back to following it.
   remember("localStorage", "dark", isDark === system.matches ? undefined : isDark);
   dark.set(isDark);
-}
-
-export function Brand() {
-  return (
-    <span class="brand">
-      <img src="icon.svg" alt="" width={24} height={24} />
-      Fission Console
-    </span>
-  );
 }
 
 export function Preferences() {

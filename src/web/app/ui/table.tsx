@@ -3,11 +3,11 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { t } from "../text";
-import { Button } from "./controls";
+import { Button } from "./button";
 
 const PAGE = 50;
 
-export interface Column<T> {
+interface Column<T> {
   title: string;
   /** `actions` has a heading only for screen readers. */
   kind?: "number" | "actions" | "long";

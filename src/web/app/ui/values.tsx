@@ -8,7 +8,7 @@ import { LANGUAGES } from "../lib/languages";
 import { t } from "../text";
 import { Icon } from "./icon";
 
-export type Tone = "good" | "warn" | "bad" | "plain";
+type Tone = "good" | "warn" | "bad" | "plain";
 
 /** More would make the page crawl. */
 const MOST_CHARACTERS = 200_000;

@@ -1,9 +1,10 @@
 // Choosing a zip: with a button, or by dropping it anywhere on the page.
 
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { isDialogOpen } from "../lib/browser";
 import { useLatest } from "../lib/hooks";
 import { t } from "../text";
-import { Button } from "./controls";
+import { Button } from "./button";
 import { Icon } from "./icon";
 
 export function ZipPicker({ compact, onFile }: { compact?: boolean; onFile: (file: File) => void }) {
@@ -48,7 +49,7 @@ function useFileDrop(onFile: (file: File) => void): boolean {
         // Neither the browser nor the editor should open it.
         event.preventDefault();
         event.stopPropagation();
-        if (!document.querySelector("dialog[open]")) act?.(event.dataTransfer.files[0]);
+        if (!isDialogOpen()) act?.(event.dataTransfer.files[0]);
       };
       addEventListener(type, listen, { capture: true, signal: listening.signal });
     };

@@ -9,14 +9,15 @@ import { likelyEntry } from "../../lib/languages";
 import { useUnsavedWork } from "../../lib/router";
 import type { Changes } from "../../lib/zip";
 import { t } from "../../text";
-import { Button } from "../../ui/controls";
+import { Button } from "../../ui/button";
 import { ask } from "../../ui/dialog";
 import { Failure, Loaded, Notice } from "../../ui/feedback";
 import { ZipPicker } from "../../ui/zip-picker";
 import { Upload } from "../upload";
 import type { TabProps } from ".";
 import { FileChooser, FileView, NewFile } from "./files";
-import { RequestPanel, useTrial } from "./request";
+import { RequestPanel } from "./request";
+import { useTrial } from "./trial";
 import { useWorkspace } from "./workspace";
 
 const LINT_PAUSE_MS = 700;

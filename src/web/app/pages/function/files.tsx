@@ -6,9 +6,9 @@ import { Editor, type EditorProps } from "../../editor";
 import { size } from "../../lib/format";
 import type { Changes } from "../../lib/zip";
 import { t } from "../../text";
-import { Select, TextField } from "../../ui/controls";
 import { FormDialog } from "../../ui/dialog";
 import { Empty } from "../../ui/feedback";
+import { Select, TextField } from "../../ui/fields";
 
 /** More than these become a list to pick from. */
 const MOST_TABS = 4;

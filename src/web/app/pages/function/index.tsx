@@ -3,10 +3,10 @@
 import { api } from "../../api";
 import { hasCode } from "../../api/http";
 import type { FunctionDetail } from "../../api/types";
-import { POLL_MS, useLoad } from "../../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, useLoad } from "../../lib/hooks";
 import { href } from "../../lib/router";
 import { t } from "../../text";
-import { CopyButton } from "../../ui/controls";
+import { CopyButton } from "../../ui/button";
 import { Empty, Loaded, Notice } from "../../ui/feedback";
 import { Badge, Countdown, LanguageMark, Status } from "../../ui/values";
 import { Jobs } from "../jobs";
@@ -27,7 +27,7 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
   const load = useLoad(
     () => api.function(name),
     [name],
-    (fn) => (fn?.status === "building" ? 1000 : POLL_MS),
+    (fn) => (fn?.status === "building" ? BUSY_POLL_MS : POLL_MS),
   );
   const tab = TABS.find((known) => known === wanted) ?? "code";
   if (!load.data && hasCode(load.error, "not_found")) {

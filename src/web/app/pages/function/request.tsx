@@ -1,75 +1,17 @@
 // The request beside the editor.
 
-import { useEffect, useRef, useState } from "preact/hooks";
-import { api } from "../../api";
-import { type Answer, asCurl, call, named, splitUrl, type Trial, takesBody } from "../../api/call";
-import { type FunctionDetail, type Invocation, METHODS } from "../../api/types";
-import { recall, remember } from "../../lib/browser";
+import { useState } from "preact/hooks";
+import { asCurl } from "../../api/curl";
+import { takesBody } from "../../api/request";
+import { type FunctionDetail, METHODS } from "../../api/types";
+import { named } from "../../lib/pairs";
 import { t } from "../../text";
-import { Button, Checkbox, CopyButton, Pairs, plainOptions, Segments, Select, VERBATIM } from "../../ui/controls";
+import { Button, CopyButton } from "../../ui/button";
 import { Failure } from "../../ui/feedback";
+import { Checkbox, plainOptions, Segments, Select, VERBATIM } from "../../ui/fields";
+import { Pairs } from "../../ui/pairs";
 import { ResponseView } from "./response";
-
-/** By function id. Only in memory, since a header may hold a secret. */
-const kept = new Map<string, Partial<Trial>>();
-
-let newcomer: string | undefined;
-
-/** A function just made from a template is called as its page opens, so that the first thing seen is its answer. */
-export function greetOnArrival(name: string): void {
-  newcomer = name;
-}
-
-interface Outcome {
-  busy?: boolean;
-  error?: unknown;
-  answer?: Answer;
-  /** The call's entry in history, which comes after the answer; `null` if there is none to be had. */
-  record?: Invocation | null;
-}
-
-export interface TrialState extends Outcome {
-  request: Trial;
-  change: (fields: Partial<Trial>) => void;
-  send: () => Promise<void>;
-  afterDeploy: boolean;
-  setAfterDeploy: (on: boolean) => void;
-}
-
-export function useTrial(fn: FunctionDetail): TrialState {
-  const greets = newcomer === fn.name;
-  const [typed, setTyped] = useState<Partial<Trial>>(kept.get(fn.id) ?? (greets ? { body: '{"name": "Ada"}' } : {}));
-  const [outcome, setOutcome] = useState<Outcome>({});
-  const [afterDeploy, setAfterDeploy] = useState(recall<boolean>("localStorage", "send-after-deploy") ?? true);
-  const turn = useRef(0);
-  kept.set(fn.id, typed);
-
-  const method = fn.methods.includes("POST") ? "POST" : (fn.methods[0] ?? "POST");
-  const path = splitUrl(fn.url)?.path.replace(/\*$/, "") ?? "";
-  const request = { method, path, query: [], headers: [], body: "", ...typed };
-
-  async function send(): Promise<void> {
-    const mine = ++turn.current;
-    const show = (next: Outcome): void => void (mine === turn.current && setOutcome(next));
-    setOutcome((old) => ({ ...old, busy: true }));
-    try {
-      const answer = await call(fn, request);
-      show({ answer });
-      show({ answer, record: answer.id ? await api.invocation(fn.name, answer.id).catch(() => null) : null });
-    } catch (error) {
-      show({ error });
-    }
-  }
-
-  useEffect(() => {
-    newcomer = undefined;
-    if (greets) send();
-  }, []);
-  useEffect(() => remember("localStorage", "send-after-deploy", afterDeploy), [afterDeploy]);
-
-  const change = (fields: Partial<Trial>): void => setTyped((old) => ({ ...old, ...fields }));
-  return { ...outcome, request, change, send, afterDeploy, setAfterDeploy };
-}
+import type { TrialState } from "./trial";
 
 export function RequestPanel({ fn, trial }: { fn: FunctionDetail; trial: TrialState }) {
   const { request, change } = trial;

@@ -4,10 +4,12 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Answer } from "../../api/call";
 import type { Invocation } from "../../api/types";
 import { download } from "../../lib/browser";
-import { duration, indented, size } from "../../lib/format";
+import { duration, size } from "../../lib/format";
+import { indented } from "../../lib/json";
 import { t } from "../../text";
-import { Button, Segments } from "../../ui/controls";
+import { Button } from "../../ui/button";
 import { Notice } from "../../ui/feedback";
+import { Segments } from "../../ui/fields";
 import { Badge, HttpStatus, Output } from "../../ui/values";
 
 /** Not SVG, which can hold a script and is shown as text. */

@@ -3,15 +3,18 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { api } from "../../api";
-import { named, type Pair } from "../../api/call";
 import { type FunctionDetail, METHODS } from "../../api/types";
 import { dateTime } from "../../lib/format";
 import { useAction, useShortcut } from "../../lib/hooks";
+import { named, type Pair } from "../../lib/pairs";
 import { go, useUnsavedWork } from "../../lib/router";
 import { t } from "../../text";
-import { Button, Checkbox, Pairs, SelectField, TextField } from "../../ui/controls";
+import { Button } from "../../ui/button";
 import { ask } from "../../ui/dialog";
-import { Failure, toast } from "../../ui/feedback";
+import { Failure } from "../../ui/feedback";
+import { Checkbox, SelectField, TextField } from "../../ui/fields";
+import { Pairs } from "../../ui/pairs";
+import { toast } from "../../ui/toast";
 import type { TabProps } from ".";
 
 /** The settings as they are typed. The API takes numbers as text too. */

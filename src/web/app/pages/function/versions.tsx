@@ -5,13 +5,14 @@ import { api } from "../../api";
 import type { Version } from "../../api/types";
 import { download } from "../../lib/browser";
 import { dateTime, size } from "../../lib/format";
-import { POLL_MS, useAction, useLoad } from "../../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, useAction, useLoad } from "../../lib/hooks";
 import { likelyEntry } from "../../lib/languages";
 import { t } from "../../text";
-import { Button } from "../../ui/controls";
+import { Button } from "../../ui/button";
 import { Dialog } from "../../ui/dialog";
-import { Empty, Failure, Loaded, toast } from "../../ui/feedback";
+import { Empty, Failure, Loaded } from "../../ui/feedback";
 import { Table } from "../../ui/table";
+import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
 import type { TabProps } from ".";
 import { FileChooser, FileView } from "./files";
@@ -20,7 +21,7 @@ export function Versions({ fn, reload }: TabProps) {
   const load = useLoad(
     () => api.versions(fn.name),
     [fn.version],
-    (all) => (all?.some(({ status }) => status === "building") ? 1000 : POLL_MS),
+    (all) => (all?.some(({ status }) => status === "building") ? BUSY_POLL_MS : POLL_MS),
   );
   const [open, setOpen] = useState<Version>();
   const action = useAction();

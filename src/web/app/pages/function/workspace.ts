@@ -12,7 +12,7 @@ interface Deployed {
   files: SourceFile[];
 }
 
-export interface Workspace {
+interface Workspace {
   deployed: Load<Deployed>;
   /** With the edits made. */
   files: SourceFile[];

@@ -1,65 +1,8 @@
-// Buttons and form fields.
+// Form fields.
 
 import type { ComponentChildren, ComponentProps } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Pair } from "../api/call";
-import { COMMAND_KEY, copy } from "../lib/browser";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { t } from "../text";
-import { Icon, type IconName } from "./icon";
-
-interface ButtonProps {
-  kind?: "primary" | "danger" | "quiet";
-  icon?: IconName;
-  /** For a button that shows only its icon. */
-  label?: string;
-  /** The key that presses it, with Ctrl or ⌘. */
-  shortcut?: string;
-  busy?: boolean;
-  disabled?: boolean;
-  submits?: boolean;
-  onClick?: () => unknown;
-  children?: ComponentChildren;
-}
-
-export function Button({ kind, icon, label, shortcut, busy, disabled, submits, onClick, children }: ButtonProps) {
-  return (
-    <button
-      type={submits ? "submit" : "button"}
-      class={`button ${kind ?? ""} ${children ? "" : "square"}`}
-      aria-label={label}
-      title={label}
-      aria-busy={busy}
-      disabled={disabled}
-      onClick={onClick}
-    >
-      {busy ? <span class="spinner" /> : icon && <Icon name={icon} />}
-      {children}
-      {shortcut && <kbd>{COMMAND_KEY + shortcut}</kbd>}
-    </button>
-  );
-}
-
-export function CopyButton({
-  text,
-  label,
-  children,
-}: {
-  text: () => string;
-  label?: string;
-  children?: ComponentChildren;
-}) {
-  const [copied, setCopied] = useState(false);
-  async function press(): Promise<void> {
-    await copy(text());
-    setCopied(true);
-    setTimeout(() => setCopied(false), 1500);
-  }
-  return (
-    <Button kind="quiet" icon={copied ? "check" : "copy"} label={label} onClick={press}>
-      {children}
-    </Button>
-  );
-}
 
 /** What ties a control to its label and hint. */
 interface Labelled {
@@ -116,6 +59,19 @@ export function TextField({ label, hint, numeric, focused, onValue, ...rest }: T
         />
       )}
     </Field>
+  );
+}
+
+/** The name of a function or a schedule. The server has the last word on it. */
+export function NameField(props: Pick<TextFieldProps, "focused" | "disabled" | "value" | "onValue">) {
+  return (
+    <TextField
+      label={t.common.name}
+      hint={t.common.nameHint}
+      required
+      pattern="[a-z0-9]([a-z0-9\-]*[a-z0-9])?"
+      {...props}
+    />
   );
 }
 
@@ -184,53 +140,5 @@ export function Checkbox({
         {hint && <small>{hint}</small>}
       </span>
     </label>
-  );
-}
-
-/** Names and values. There is always a blank row at the end to type the next one into. */
-export function Pairs({
-  pairs,
-  masked,
-  onValue,
-}: {
-  pairs: Pair[];
-  masked?: boolean;
-  onValue: (pairs: Pair[]) => void;
-}) {
-  const rows: Pair[] = [...pairs, ["", ""]];
-  const change = (index: number, pair: Pair): void =>
-    onValue(index < pairs.length ? pairs.with(index, pair) : [...pairs, pair]);
-  return (
-    <div class="pairs">
-      {rows.map(([name, value], index) => (
-        <div key={index}>
-          <input
-            {...VERBATIM}
-            aria-label={t.common.name}
-            placeholder={t.common.name}
-            value={name}
-            onInput={(event) => change(index, [event.currentTarget.value, value])}
-          />
-          {/* An input would drop the line breaks of a pasted key. */}
-          <textarea
-            {...VERBATIM}
-            rows={1}
-            class={masked && value ? "masked" : undefined}
-            aria-label={t.common.value}
-            placeholder={t.common.value}
-            value={value}
-            onInput={(event) => change(index, [name, event.currentTarget.value])}
-          />
-          {index < pairs.length && (
-            <Button
-              kind="quiet"
-              icon="close"
-              label={t.common.removeRow}
-              onClick={() => onValue(pairs.toSpliced(index, 1))}
-            />
-          )}
-        </div>
-      ))}
-    </div>
   );
 }

@@ -1,0 +1,19 @@
+// A trial request as a curl command.
+
+import { ROOT, TOKEN_HEADER } from "./http";
+import { content, splitUrl, type Trial, target } from "./request";
+import type { FunctionDetail } from "./types";
+
+/** For a POSIX shell. The token is left to `$CONSOLE_TOKEN`, so that the line is safe to share. */
+export function asCurl(fn: FunctionDetail, trial: Trial): string {
+  const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
+  const { method, headers, body } = content(fn, trial);
+  const url = target(fn, trial, splitUrl(fn.url)?.base ?? ROOT).href;
+  const verb = { GET: "", HEAD: " --head" }[method] ?? ` -X ${method}`;
+  return [
+    `curl${verb}${/[[\]{}]/.test(url) ? " --globoff" : ""} ${quoted(url)}`,
+    ...(fn.public && fn.url ? [] : [`-H "${TOKEN_HEADER}: $CONSOLE_TOKEN"`]),
+    ...headers.map(([name, value]) => `-H ${quoted(value.trim() ? `${name}: ${value}` : `${name};`)}`),
+    ...(body ? [`--data-raw ${quoted(body)}`] : []),
+  ].join(" \\\n  ");
+}

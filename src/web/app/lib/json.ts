@@ -1,0 +1,24 @@
+// JSON as text, which is never parsed and written again: that would round its long numbers.
+
+export function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Indents JSON token by token, so that it stays as it was sent. Other text is kept. */
+export function indented(text: string): string {
+  if (!isJson(text)) return text;
+  let depth = 0;
+  const line = (): string => `\n${"  ".repeat(Math.min(depth, 40))}`;
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+    if (token === "{" || token === "[") depth++;
+    if (token === "}" || token === "]") depth--;
+    if (["{", "[", ","].includes(token)) return token + line();
+    if (["}", "]"].includes(token)) return line() + token;
+    return token === ":" ? ": " : token.trim();
+  });
+}
