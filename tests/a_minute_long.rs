@@ -7,11 +7,9 @@ use chrono::{DateTime, Utc};
 
 use crate::support::*;
 
-const HELLO: &str = "def main(): return 'hello'";
-
 /// Creates `brief`, with the shortest TTL and a time trigger, and gives the end of its life.
 async fn create_brief(user: &Client) -> DateTime<Utc> {
-    let created = user.create_with("brief", Python, HELLO, json!({"ttl": "1m", "public": true})).await;
+    let created = user.create_with("brief", Python, &says("hello"), json!({"ttl": "1m", "public": true})).await;
     let trigger = json!({"name": "yearly", "functionName": "brief", "cron": "0 0 29 2 *"});
     user.post("timetriggers").json(trigger).await.expect(201);
     instant(&created["expires_at"])
@@ -25,7 +23,7 @@ async fn sleep_until(time: DateTime<Utc>) {
 async fn an_expired_function_is_gone_everywhere_at_once() {
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
-    user.create_with("reprieved", Python, HELLO, json!({"ttl": "1m"})).await;
+    user.create_with("reprieved", Python, &says("hello"), json!({"ttl": "1m"})).await;
     user.patch("functions/reprieved").json(json!({"ttl": null})).await.expect(200);
     create_brief(&other).await;
     let expires_at = create_brief(&user).await;
@@ -33,7 +31,7 @@ async fn an_expired_function_is_gone_everywhere_at_once() {
     user.call("brief").await.expect(200);
     sleep_until(expires_at).await;
 
-    other.create("brief", Python, "def main(): return 'again'").await;
+    other.create("brief", Python, &says("again")).await;
     for path in [&user.fn_path("brief"), "functions/brief", "/v1/functions/brief", "timetriggers/yearly"] {
         user.get(path).await.expect_error(404, "");
     }
@@ -55,13 +53,13 @@ async fn a_function_that_expired_while_the_server_was_down_is_reaped() {
     let (idle, busy) = (server.user(), server.user());
     create_brief(&idle).await;
     let expires_at = create_brief(&busy).await;
-    let stored_code = server.data_dir().join("objects/contexts").join(crate::v1::sless(&idle));
+    let stored_code = server.data_dir().join("objects/contexts").join(idle.sless());
     assert!(stored_code.exists());
     server.kill();
     sleep_until(expires_at).await;
     server.restart().await;
 
-    busy.create("next", Python, HELLO).await;
+    busy.create("next", Python, &says("hello")).await;
     idle.call("brief").await.expect_error(404, "");
     // On the test cluster the Lease may be with another test's server, which has records of its own.
     if offered(LocalEngine) {

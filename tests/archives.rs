@@ -23,7 +23,7 @@ async fn assert_works(language: Language, entrypoint: &str, entries: &[RawEntry]
 /// Create, update and lint all refuse it alike, and nothing changes.
 async fn assert_refused(cases: &[(Vec<u8>, u16, &str)]) {
     let user = shared().await.user();
-    user.create("old", Python, "def main(): return 'old'").await;
+    user.create("old", Python, &says("old")).await;
     for (archive, status, cause) in cases {
         user.upload("new", Python, archive, &[]).await.expect_error(*status, cause);
         user.put("functions/old/archive").form(form(&[], "archive", &archive[..])).await.expect_error(*status, cause);

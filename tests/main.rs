@@ -3,6 +3,7 @@
 mod support;
 
 mod a_minute_long;
+mod adapters;
 mod archives;
 mod cli;
 mod cluster;

@@ -10,8 +10,7 @@ use crate::v1::*;
 const TABLES: [&str; 6] = ["versions", "invocations", "last_runs", "jobs", "tasks", "files"];
 
 async fn server(postgres: &Postgres, s3: &S3) -> Server {
-    let builder = Server::builder().env("CONSOLE_DATABASE_URL", postgres.url());
-    s3.settings().into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start().await
+    Server::builder().envs(postgres.settings()).envs(s3.settings()).start().await
 }
 
 /// Compressing megabytes takes a debug build seconds.
@@ -24,24 +23,15 @@ fn stored_zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
-async fn is_up(user: &Client, dependency: &str) -> bool {
-    let status = user.get("/status").await.json();
-    status["checks"].as_array().unwrap().iter().find(|check| check["name"] == dependency).unwrap()["ok"] == true
-}
-
-async fn until_up(user: &Client, dependency: &str) {
-    eventually(&format!("the {dependency} is back"), async || is_up(user, dependency).await.then_some(())).await;
-}
-
 #[tokio::test]
 async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     needs!(OwnServer, LocalEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
     let server = server(&postgres, &s3).await;
     let user = server.user();
-    assert_eq!(tokio::join!(is_up(&user, "database"), is_up(&user, "object store")), (false, false));
+    tokio::join!(server.check("database", false), server.check("object store", false));
     tokio::join!(postgres.start(), s3.start());
-    until_up(&user, "database").await;
+    server.check("database", true).await;
 
     deploy(&user, "app", "def handle(event): print('\\0'); return 'one'").await;
     // Large enough to go to S3 in parts.
@@ -71,11 +61,11 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     job.expect_error(502, "database");
     user.get("/ready").await.expect(200);
     postgres.start().await;
-    until_up(&user, "database").await;
+    server.check("database", true).await;
     assert_eq!(column(&user, "/v1/functions/app/logs", "id").await.len(), 22);
 
     s3.stop();
-    let refused = user.put("functions/app/code").json(json!({"code": saying("three")})).await;
+    let refused = user.put_code("app", &named(Python, "handle", "three")).await;
     refused.expect_error(502, "object store");
     assert_eq!(user.output("app").await, "one");
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["2", "1"]);
@@ -98,8 +88,8 @@ async fn two_servers_share_versions_history_and_jobs() {
     let here = first.user();
     let there = second.login(here.token());
 
-    deploy(&here, "app", &saying("one")).await;
-    redeploy(&there, "app", &saying("two")).await;
+    deploy(&here, "app", &named(Python, "handle", "one")).await;
+    redeploy(&there, "app", &named(Python, "handle", "two")).await;
     there.post("/v1/functions/app/versions/1/activate").await.expect(200);
     assert_eq!(column(&here, "/v1/functions/app/versions", "active").await, [false, true]);
     let redirect = first.anonymous().get(&format!("/funcs?token={}", here.token())).await;

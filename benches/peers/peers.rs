@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use crate::support::{Client, Go, Language, Node, Process, Python, Server, free_port, scratch, tool};
+use crate::support::{Client, Language, Process, Python, Server, free_port, says_in, scratch, tool};
 use crate::timing::{Connection, Endpoint};
 
 pub const GREETING: &str = "hello world";
@@ -16,18 +16,6 @@ fn installed(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(".tools/bench").join(path)
 }
 
-/// A function that answers with this text.
-pub fn saying(language: Language, text: &str) -> String {
-    match language {
-        Python => format!("def main(event, context): return {text:?}"),
-        Node => format!("module.exports = async () => ({{ status: 200, body: {text:?} }});"),
-        Go => format!(
-            "package main\nimport \"net/http\"\nfunc Handler(w http.ResponseWriter, r *http.Request) {{ w.Write([]byte({text:?})) }}"
-        ),
-        _ => unimplemented!("no {language} function is measured"),
-    }
-}
-
 /// With the token check, the sandbox and history, as always.
 pub async fn ours() -> Server {
     Server::builder().flag("--sandbox", "required").start().await
@@ -39,7 +27,7 @@ pub fn route(server: &Server, user: &Client, function: &str) -> Endpoint {
 
 pub async fn greeter(server: &Server, language: Language) -> Endpoint {
     let user = server.user();
-    user.create("hello", language, &saying(language, GREETING)).await;
+    user.create("hello", language, &says_in(language, GREETING)).await;
     route(server, &user, "hello")
 }
 

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use fission_console::engine::frame;
 
 use crate::figures::{heading, row, verdict};
-use crate::peers::{self, GREETING, Peer, saying};
-use crate::support::{Python, fission, json};
+use crate::peers::{self, GREETING, Peer};
+use crate::support::{Python, fission, json, says_in};
 use crate::warm::{column, interleaved};
 
 pub async fn run() {
@@ -18,7 +18,7 @@ pub async fn run() {
     let builder = cluster.server().flag("--function-concurrency", "32").flag("--quota-pods", "32");
     let mut server = builder.start().await;
     let user = server.user();
-    user.create("hello", Python, &saying(Python, GREETING)).await;
+    user.create("hello", Python, &says_in(Python, GREETING)).await;
     server.restart_with(|builder| builder.flag("--router-url", format!("http://{router}"))).await;
     let (ours, nginx) = (peers::route(&server, &user, "hello"), Peer::nginx(&router).await);
 

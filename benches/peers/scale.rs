@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use crate::figures::{Rounds, heading, row, verdict};
-use crate::peers::{self, GREETING, saying};
-use crate::support::{Python, Server, json};
+use crate::peers::{self, GREETING};
+use crate::support::{Python, Server, json, says_in};
 use crate::timing::{Connection, Endpoint, time};
 
 const FUNCTIONS_EACH: usize = 10;
@@ -16,10 +16,10 @@ const TRIES: usize = 100;
 pub async fn run() {
     let (small, mut large) = (peers::ours().await, peers::ours().await);
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let idle = resident_mb(&large);
+    let idle = large.memory_mb("VmRSS");
     fill(&small, 100).await;
     fill(&large, 1000).await;
-    let full = resident_mb(&large);
+    let full = large.memory_mb("VmRSS");
     heading("The server's own memory", &["", "resident, MB", "target", ""]);
     for (what, used, target) in [("idle", idle, 30), ("1,000 tenants of 10 functions, all in use", full, 150)] {
         row(&[&what, &used, &target, &verdict(used <= target)]);
@@ -53,7 +53,7 @@ fn login(tenant: usize) -> String {
 }
 
 async fn create(connection: &Connection, server: &Server, token: &str, name: &str) {
-    let function = json!({"name": name, "language": "python", "code": saying(Python, GREETING)});
+    let function = json!({"name": name, "language": "python", "code": says_in(Python, GREETING)});
     connection.send("POST", &format!("{}/console/api/functions", server.url()), token, Some(function)).await;
 }
 
@@ -80,10 +80,4 @@ async fn perform(operation: &str, connection: &Connection, server: &Server) -> f
             took
         }
     }
-}
-
-fn resident_mb(server: &Server) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()).unwrap();
-    kilobytes.parse::<u64>().unwrap().div_ceil(1024)
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::figures::{Rounds, heading, row, verdict};
-use crate::peers::{self, GREETING, Peer, saying};
-use crate::support::{Client, Go, Language, Node, Python, Server, json};
+use crate::peers::{self, GREETING, Peer};
+use crate::support::{Client, Go, Language, Node, Python, Server, json, says_in};
 use crate::timing::{Connection, time};
 
 const TRIES: usize = 15;
@@ -21,11 +21,11 @@ pub async fn run() {
         let (mut creates, mut updates, mut peer_starts) = (Rounds::default(), Rounds::default(), Rounds::default());
         for index in 0..if language == Go { 5 } else { TRIES } {
             let name = format!("f{index}");
-            let create = json!({"name": name, "language": language.name(), "code": saying(language, &name)});
+            let create = json!({"name": name, "language": language.name(), "code": says_in(language, &name)});
             creates.0.push(deploy(&server, &user, ("POST", "functions"), create, &name, &name).await);
             let (path, text) = (format!("functions/{name}/code"), format!("{GREETING} {index}"));
             updates.0.push(
-                deploy(&server, &user, ("PUT", &path), json!({"code": saying(language, &text)}), &name, &text).await,
+                deploy(&server, &user, ("PUT", &path), json!({"code": says_in(language, &text)}), &name, &text).await,
             );
             if language != Go {
                 peer_starts.0.push(peer_start(language).await);

@@ -26,8 +26,8 @@ async fn everything_moves_to_another_server_and_tenant() {
     old.create_with("hook", Python, "import os\r\ndef run(): return os.environ['KEY']", settings).await;
     let timer = json!({"name": "yearly", "functionName": "hook", "cron": "@yearly", "method": "PUT", "subpath": "/x", "enabled": false});
     old.post("timetriggers").json(timer).await.expect(201);
-    from.write("big/main.py", saying("big"));
-    from.write("big/data.bin", large_file());
+    from.write("big/main.py", says("big"));
+    from.write("big/data.bin", random_bytes(200_000));
     fs::set_permissions(from.folder.join("big/data.bin"), fs::Permissions::from_mode(0o755)).unwrap();
     from.ok("deploy big").await;
     old.patch("/v1/triggers/big-route").json(json!({"enabled": false})).await.expect(200);
@@ -69,7 +69,7 @@ async fn everything_moves_to_another_server_and_tenant() {
 async fn a_faulty_export_is_refused_or_imported_as_far_as_it_goes() {
     let (shell, user) = Shell::new().await;
     for name in ["expired", "faulty", "good"] {
-        user.create(name, Python, &saying(name)).await;
+        user.create(name, Python, &says(name)).await;
     }
     shell.ok("export saved").await;
     shell.ok("delete expired faulty good").await;

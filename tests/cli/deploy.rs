@@ -30,7 +30,7 @@ async fn name_language_and_entrypoint_come_from_the_files() {
     shell.write("my_api/static/page.js", "<not> javascript");
     shell.write("hook/index.js", "module.exports = async () => 'ok'");
     shell.write("named.mjs", "export const handler = async () => 'ok'");
-    shell.write("packed.zip", zip(&[("app/main.py", &saying("ok"))]));
+    shell.write("packed.zip", zip(&[("app/main.py", &says("ok"))]));
     for (path, name, entrypoint) in [
         ("'Image Resizer.py'", "image-resizer", "main.handler"),
         ("my_api/", "my-api", "service.handle"),
@@ -52,7 +52,7 @@ async fn name_language_and_entrypoint_come_from_the_files() {
 #[tokio::test]
 async fn ignored_hidden_and_outside_files_stay_at_home() {
     let shell = Shell::offline();
-    shell.write("app/main.py", saying("ok"));
+    shell.write("app/main.py", says("ok"));
     shell.write("app/.gitignore", "*.log\nbuild/\n");
     shell.write("app/.consoleignore", "!.kept\nnotes.txt\n");
     for file in
@@ -93,14 +93,14 @@ async fn an_update_keeps_the_settings_and_lint_guards_it() {
 #[tokio::test]
 async fn a_large_folder_deploys_as_a_small_one_does() {
     let (shell, user) = Shell::new().await;
-    shell.write("big/data.bin", large_file());
-    shell.write("big/main.py", saying("one"));
+    shell.write("big/data.bin", random_bytes(200_000));
+    shell.write("big/main.py", says("one"));
     shell.fails("deploy big --route /a/../b", &["route"]).await;
     assert_eq!(user.read("functions").await, json!([]));
 
     assert_has(&shell.json("deploy big").await, json!({"timeout": 60, "methods": ["GET", "POST"], "version": "1"}));
     assert_eq!(user.call("big").await.expect(200).text(), "one");
-    shell.write("big/main.py", saying("two"));
+    shell.write("big/main.py", says("two"));
     assert_has(&shell.json("deploy big --timeout 9").await, json!({"timeout": 9, "version": "2"}));
     assert_eq!(user.output("big").await, "two");
 }
@@ -108,7 +108,7 @@ async fn a_large_folder_deploys_as_a_small_one_does() {
 #[tokio::test]
 async fn watch_deploys_each_save_and_outlasts_a_mistake() {
     let (shell, user) = Shell::new().await;
-    shell.write("live/main.py", saying("one"));
+    shell.write("live/main.py", says("one"));
     let watcher = Process::spawn(&mut shell.command("deploy live --watch"));
     let answers = async |text: &str| {
         eventually(text, async || (user.call("live").await.text() == text).then_some(())).await;
@@ -116,6 +116,6 @@ async fn watch_deploys_each_save_and_outlasts_a_mistake() {
     answers("one").await;
     shell.write("live/main.py", "def main(:");
     eventually("the error is shown", async || watcher.stderr().contains("main.py").then_some(())).await;
-    shell.write("live/main.py", saying("two"));
+    shell.write("live/main.py", says("two"));
     answers("two").await;
 }

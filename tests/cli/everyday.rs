@@ -6,7 +6,7 @@ use super::*;
 async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
     let (shell, user) = Shell::new().await;
     assert_eq!(shell.json("list").await, json!([]));
-    shell.write("job.py", saying("fine"));
+    shell.write("job.py", says("fine"));
     shell.ok("deploy job.py -e PASSWORD=hunter2").await;
     shell.fails("rollback job", &["no earlier version"]).await;
     shell.write("job.py", "def main():\n    print('about to divide')\n    return 1 / 0");
@@ -66,8 +66,8 @@ async fn following_shows_each_call_once_and_in_order() {
 #[tokio::test]
 async fn a_schedule_is_set_paused_run_and_deleted() {
     let (shell, user) = Shell::new().await;
-    user.create("report", Python, &saying("sent")).await;
-    user.create("other", Python, &saying("other")).await;
+    user.create("report", Python, &says("sent")).await;
+    user.create("other", Python, &says("other")).await;
     shell.fails("schedule set report '61 * * * *'", &["61"]).await;
     assert!(shell.ok("schedule set report '0 1 1 1 *'").await.contains("Next"));
     shell.fails("schedule set other @daily --name report", &["belongs to the function report"]).await;

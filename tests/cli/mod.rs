@@ -76,12 +76,3 @@ impl Shell {
         assert!(words.iter().all(|word| err.contains(word)), "{line} should say {words:?}, and said:\n{err}");
     }
 }
-
-fn saying(text: &str) -> String {
-    format!("def main(): return {text:?}\n")
-}
-
-/// Too large for the console API, since it does not compress.
-fn large_file() -> Vec<u8> {
-    (0..200_000).map(|_| rand::random()).collect()
-}

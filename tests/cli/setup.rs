@@ -19,7 +19,7 @@ async fn a_login_is_private_and_goes_to_its_own_server_alone() {
     let said = String::from_utf8(said).unwrap();
     assert!(said.contains(&user.namespace()) && !said.contains(user.token()), "{said}");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    user.create("mine", Python, &saying("hi")).await;
+    user.create("mine", Python, &says("hi")).await;
     assert_eq!(shell.json("list").await[0]["name"], "mine");
     assert_eq!(shell.json("list --token someone-else").await, json!([]));
     shell.fails(&format!("list --url {url}/another"), &["not signed in"]).await;

@@ -1,7 +1,7 @@
 //! Calls, and the pods that they need or spoil.
 
 use super::*;
-use crate::support::fission::sign;
+use crate::support::fission::{SlowPool, sign};
 
 #[tokio::test]
 async fn a_warm_call_makes_no_kubernetes_request() {
@@ -40,18 +40,32 @@ async fn a_pod_that_timed_out_or_crashed_is_deleted() {
 }
 
 #[tokio::test]
+async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
+    needs!(FissionEngine, OwnServer);
+    let (pools, (user, namespace)) = (&cluster().await.fission.slow_pools, tenant().await);
+    user.create_with("hello", Python, &says("hello"), json!({"timeout": 3})).await;
+    pools.lock().insert(user.namespace(), SlowPool::default());
+    assert_eq!(user.output("hello").await, "hello");
+    let lost = pools.lock()[&namespace.name].pods_lost;
+    assert!((1..SlowPool::MOST_PODS_LOST).contains(&lost), "its tries cost {lost} pods");
+}
+
+#[tokio::test]
 async fn a_full_pod_quota_is_named_and_a_deleted_function_frees_it() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
     let server = cluster.server().env("QUOTA_PODS", "1").start().await;
-    let user = server.user();
+    let (user, namespace) = tenant_of(&server, cluster).await;
     user.create("hello", Python, &says("hello")).await;
     user.create("other", Python, &says("other")).await;
     assert_eq!(user.output("other").await, "other");
 
     user.call("hello").await.expect_error(403, "the quota pods is used up: its limit is 1");
-    assert_eq!(user.read("quota").await["pods"]["used"].to_string().replace('"', ""), "1");
+    let pods_counted = async || number(&user.read("quota").await["pods"]["used"]);
+    assert_eq!(pods_counted().await, 1);
     user.delete("functions/other").await.expect(200);
+    assert_eq!(namespace.names("pods").await, [""; 0]);
+    eventually("Kubernetes has counted again", async || (pods_counted().await == 0).then_some(())).await;
     assert_eq!(user.output("hello").await, "hello");
 }
 
@@ -82,7 +96,7 @@ async fn one_source_gets_few_connections_to_the_report_port() {
     needs!(FissionEngine, OwnServer);
     let address = format!("127.0.0.1:{}", free_port());
     let server = cluster().await.server().flag("--report-listen", &address).start().await;
-    check(&server, "reports", true).await;
+    server.check("reports", true).await;
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let is_answered = async || client.post(format!("http://{address}/report/a/b")).send().await.is_ok();
     let is_shut_out = async || {

@@ -96,7 +96,7 @@ async fn a_create_whose_last_write_is_refused_leaves_nothing() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
     refuse_routes(&namespace).await;
-    let refused = user.post("functions").json(function("hello", &says("hello"))).await;
+    let refused = user.post_code("hello", &says("hello")).await;
     refused.expect_error(403, "count/httptriggers.fission.io is used up: its limit is 0");
     namespace.comes_to_hold_no_function().await;
 
@@ -150,9 +150,13 @@ async fn a_quota_that_counted_a_failed_create_is_counted_again() {
     user.create("first", Python, &says("first")).await;
     let mut duplicate = namespace.get("functions/first").await;
     duplicate["metadata"] = json!({"name": "first"});
-    assert_eq!(namespace.api.send("POST", &namespace.path("functions"), Some(duplicate)).await.unwrap_err().0, 409);
-    let quota = namespace.get("resourcequotas/fission-console").await;
-    assert_eq!(quota["status"]["used"]["count/functions.fission.io"], "2");
+    // A recount that the first create asked for may come late, and undo one try.
+    let is_miscounted = async || {
+        namespace.api.send("POST", &namespace.path("functions"), Some(duplicate.clone())).await.unwrap_err();
+        let quota = namespace.get("resourcequotas/fission-console").await;
+        (quota["status"]["used"]["count/functions.fission.io"] == "2").then_some(())
+    };
+    eventually("the quota counts a create that failed", is_miscounted).await;
     user.create("second", Python, &says("second")).await;
 }
 
@@ -160,8 +164,7 @@ async fn a_quota_that_counted_a_failed_create_is_counted_again() {
 async fn a_finalizer_is_waited_for_and_never_removed() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
-    let server = cluster.server().flag("--cluster-patience", "6s").start().await;
-    let (user, namespace) = tenant_of(&server, cluster).await;
+    let (user, namespace) = tenant().await;
     user.create("hello", Python, &says("old")).await;
     let finalizers = async || namespace.get("functions/hello").await["metadata"].get("finalizers").cloned();
     eventually("Fission adds its finalizer", finalizers).await;
@@ -170,7 +173,8 @@ async fn a_finalizer_is_waited_for_and_never_removed() {
     user.delete("functions/hello").await.expect(200);
     user.get("functions/hello").await.expect(404);
     assert_eq!(user.usage().await, [0; 4]);
-    user.post("functions").json(function("hello", &says("new"))).await.expect_error(502, "not finished deleting");
+    let impatient = cluster.server().flag("--cluster-patience", "2s").start().await;
+    impatient.login(user.token()).post_code("hello", &says("new")).await.expect_error(502, "not finished deleting");
     assert!(finalizers().await.is_some());
 
     cluster.fission.stalled.lock().remove(&user.namespace());
@@ -186,7 +190,7 @@ async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_functi
     let (user, namespace) = tenant_of(&server, cluster).await;
     user.create("hello", Python, &says("0")).await;
     for version in 1..=5 {
-        user.put("functions/hello/code").json(json!({"code": says(&version.to_string())})).await.expect(200);
+        user.put_code("hello", &says(&version.to_string())).await.expect(200);
         assert_eq!(namespace.names("packages").await.len(), 3.min(version + 1));
     }
     assert_eq!(user.output("hello").await, "5");

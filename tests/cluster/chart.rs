@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::support::kubernetes::{DYNAMIC, NAMESPACE, run};
+use crate::support::kubernetes::{DYNAMIC, NAMESPACE};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/fission-console");
 const PEM: &str = "-----BEGIN PUBLIC KEY-----\n";
@@ -104,7 +104,7 @@ async fn the_servers_account_is_confined_to_tenants_namespaces() {
         output.status.success()
     };
     let bind = format!("create rolebinding trial --clusterrole={DYNAMIC}-tenant --user=someone --dry-run=server");
-    for (namespace, expected) in [(tenant.name.as_str(), true), (NAMESPACE, false)] {
+    for (namespace, expected) in [(tenant.name.as_str(), true), (NAMESPACE, false), ("kube-system", false)] {
         assert_eq!(is_allowed(&format!("get secrets --namespace={namespace}")), expected);
         assert_eq!(is_allowed(&format!("{bind} --namespace={namespace}")), expected);
         assert_eq!(is_allowed(&format!("delete namespace {namespace} --dry-run=server")), expected);

@@ -24,17 +24,3 @@ async fn tenant_of(server: &Server, cluster: &Cluster) -> (Client, Namespace) {
     let namespace = Namespace::of(&user, cluster);
     (user, namespace)
 }
-
-fn function(name: &str, code: &str) -> Value {
-    json!({"name": name, "language": "python", "code": code})
-}
-
-/// One line of `/status`, once it is as `ok` says.
-async fn check(server: &Server, name: &str, ok: bool) -> String {
-    let line = async || {
-        let status = server.anonymous().read("/status").await;
-        let line = status["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap();
-        (line["ok"] == ok).then(|| line["detail"].as_str().unwrap().to_owned())
-    };
-    eventually(&format!("the check {name} has ok = {ok}"), line).await
-}

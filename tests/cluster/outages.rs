@@ -18,20 +18,17 @@ async fn without_the_api_server_warm_calls_go_on() {
     };
     eventually("the server has caught up with the create", is_settled).await;
 
-    cluster.kubernetes.stop_api_server();
-    // Checked afterwards, so that a failure leaves the next test its cluster.
-    let (call, list, newcomer) =
-        (user.call("hello").await, user.get("functions").await, server.user().get("functions").await);
-    let (ready, status) = (server.anonymous().get("/ready").await, server.anonymous().get("/status").await);
+    cluster.kubernetes.stop();
+    assert_eq!(user.call("hello").await.expect(200).text(), "hello");
+    for caller in [&user, &server.user()] {
+        caller.get("functions").await.expect_error(502, "the cluster cannot be reached");
+    }
+    server.anonymous().get("/ready").await.expect(200);
+    assert!(server.check("kubernetes", false).await.contains("the cluster cannot be reached"));
     let restarted = cluster.server().start().await;
-    cluster.kubernetes.start_api_server().await;
-    assert_eq!(call.expect(200).text(), "hello");
-    list.expect_error(502, "the cluster cannot be reached");
-    newcomer.expect_error(502, "the cluster cannot be reached");
-    ready.expect(200);
-    assert!(status.text().contains("the cluster cannot be reached"), "{}", status.text());
 
-    check(&server, "kubernetes", true).await;
+    cluster.kubernetes.resume().await;
+    server.check("kubernetes", true).await;
     eventually("it serves again", async || (user.get("functions").await.status == 200).then_some(())).await;
     user.create("again", Python, &says("again")).await;
     assert_eq!(restarted.login(user.token()).output("again").await, "again");
@@ -52,21 +49,18 @@ async fn without_the_router_and_storage_only_calls_and_large_packages_fail() {
 
     gate.cut().await;
     user.call("hello").await.expect_error(502, "Fission's router cannot be reached");
-    user.post("functions")
-        .json(function("large", &large("large")))
-        .await
-        .expect_error(502, "storage service cannot be reached");
+    user.post_code("large", &large("large")).await.expect_error(502, "storage service cannot be reached");
     user.create("small", Python, &says("small")).await;
     assert_eq!(user.names("functions").await, ["hello", "small"]);
     for name in ["router", "storage"] {
-        assert!(!check(&server, name, false).await.contains("127.0.0.1"));
+        assert!(!server.check(name, false).await.contains("127.0.0.1"));
     }
 
     gate.mend();
     user.create("large", Python, &large("large")).await;
     assert_eq!(user.output("large").await, "large");
-    check(&server, "router", true).await;
-    check(&server, "storage", true).await;
+    server.check("router", true).await;
+    server.check("storage", true).await;
 }
 
 #[tokio::test]
@@ -80,5 +74,5 @@ async fn a_wrong_secret_is_named() {
     let user = server.user();
     user.create("hello", Python, &says("hello")).await;
     user.call("hello").await.expect_error(502, "refuses our signature");
-    assert!(check(&server, "storage", false).await.contains("--fission-secret-file"));
+    assert!(server.check("storage", false).await.contains("--fission-secret-file"));
 }

@@ -25,8 +25,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
         user.create(name, Python, &large(name)).await;
     }
     user.create("node", Node, "module.exports = async () => 'node';").await;
-    let package =
-        user.put("functions/kept/code").json(json!({"code": large("new")})).await.expect(200).json()["package"].take();
+    let package = user.put_code("kept", &large("new")).await.expect(200).json()["package"].take();
     user.delete("functions/deleted").await.expect(200);
 
     user.post("timetriggers")
@@ -46,7 +45,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     cluster.fission.store(Some(&namespace.name), b"their archive".into());
     user.get("functions/cut-short").await.expect(404);
     user.get("timetriggers/tick").await.expect(404);
-    user.post("functions").json(function("cut-short", &says("again"))).await.expect_error(409, "being created");
+    user.post_code("cut-short", &says("again")).await.expect_error(409, "being created");
 
     server.restart_with(|server| server.sweeping("1h")).await;
     namespace.comes_to_hold("environments", &["nodejs-env", "py", "python-env"]).await;
@@ -91,8 +90,11 @@ async fn one_replica_holds_the_lease_and_the_other_reaps_once_it_dies() {
     let (user, namespace) = tenant_of(&second, &cluster).await;
     user.create("hello", Python, &says("one")).await;
     assert_eq!(first.login(user.token()).output("hello").await, "one");
-    user.put("functions/hello/code").json(json!({"code": says("two")})).await.expect(200);
-    assert_eq!(first.login(user.token()).output("hello").await, "two");
+    user.put_code("hello", &says("two")).await.expect(200);
+    // Another replica's reads go to the store, but its warm calls learn of a change from a watch.
+    let there = first.login(user.token());
+    assert_eq!(there.read("functions/hello").await["code"], says("two"));
+    eventually("the new code answers there", async || (there.output("hello").await == "two").then_some(())).await;
 
     let lease = path(&format!("leases/{DYNAMIC}"), NAMESPACE);
     let holder =

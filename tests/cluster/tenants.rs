@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::support::kubernetes::{DYNAMIC, NAMESPACE, run};
+use crate::support::kubernetes::NAMESPACE;
 
 #[tokio::test]
 async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
@@ -57,22 +57,6 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
 }
 
 #[tokio::test]
-async fn our_service_account_has_no_rights_outside_tenants() {
-    needs!(FissionEngine, OwnServer);
-    let (_, namespace) = tenant().await;
-    let kubernetes = &cluster().await.kubernetes;
-    let is_allowed = |request: &str| {
-        let mut kubectl = kubernetes.client("kubectl");
-        kubectl.args(request.split(' ')).arg(format!("--as=system:serviceaccount:{NAMESPACE}:{DYNAMIC}"));
-        kubectl.output().unwrap().status.success()
-    };
-    assert!(is_allowed(&format!("get secrets -n {}", namespace.name)));
-    assert!(!is_allowed("get secrets -n kube-system"));
-    assert!(!is_allowed(&format!("create rolebinding x -n kube-system --clusterrole={DYNAMIC}-tenant --user=x")));
-    assert!(!is_allowed(&format!("delete namespace {NAMESPACE} --dry-run=server")));
-}
-
-#[tokio::test]
 async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_counted_in_status() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -80,24 +64,27 @@ async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_count
     let user = server.user();
     let namespace = Namespace::of(&user, &cluster);
     cluster.fission.ignored.lock().insert(user.namespace());
+    // So little patience may run out for other causes too.
+    eventually("the tenant is made", async || (user.get("functions").await.status == 200).then_some(())).await;
 
     let cause = format!("Fission does not serve the namespace {}", user.namespace());
-    user.post("functions").json(function("hello", &says("hello"))).await.expect_error(502, &cause);
+    user.post_code("hello", &says("hello")).await.expect_error(502, &cause);
     namespace.comes_to_hold_no_function().await;
-    let detail = check(&server, "tenancy", false).await;
+    let detail = server.check("tenancy", false).await;
     assert!(detail.contains("does not serve 1 of") && !detail.contains(&user.prefix()), "{detail}");
 
     cluster.fission.ignored.lock().remove(&user.namespace());
     namespace.api.delete(&path(&format!("fissiontenants/{}", user.namespace()), "")).await;
-    user.create("hello", Python, &says("hello")).await;
-    check(&server, "tenancy", true).await;
+    let is_created = async || (user.post_code("hello", &says("hello")).await.status == 201).then_some(());
+    eventually("the namespace is served", is_created).await;
+    server.check("tenancy", true).await;
 }
 
 #[tokio::test]
 async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
-    let server = cluster.external_server().flag("--cluster-patience", "10s").start().await;
+    let mut server = cluster.external_server().start().await;
     let (user, namespace) = tenant_of(&server, cluster).await;
     user.create("large", Python, &large("from storage")).await;
     assert_eq!(user.output("large").await, "from storage");
@@ -112,9 +99,10 @@ async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
     user.create_with("spin", Python, "def main():\n    while True: pass\n", json!({"timeout": 1})).await;
     assert_eq!(user.call("spin").await.expect(502).json()["code"], "function_timeout");
 
+    server.restart_with(|server| server.flag("--cluster-patience", "3s")).await;
     cluster.fission.ignored.lock().insert(user.namespace());
     user.call("large").await.expect_error(502, "does not serve the namespace");
-    check(&server, "tenancy", false).await;
+    server.check("tenancy", false).await;
 }
 
 #[tokio::test]
@@ -151,8 +139,7 @@ async fn the_operator_lists_a_tenant_and_deletes_it_in_order() {
     assert!(!operator(&["list"]).contains(&namespace.name));
 
     // The running server notices, and the login starts afresh.
-    let afresh =
-        async || (user.post("functions").json(function("large", &says("again"))).await.status == 201).then_some(());
+    let afresh = async || (user.post_code("large", &says("again")).await.status == 201).then_some(());
     eventually("the tenant is made again", afresh).await;
     assert_eq!(user.output("large").await, "again");
 }

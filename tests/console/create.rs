@@ -204,7 +204,7 @@ async fn go_that_does_not_compile_names_its_line_and_changes_nothing() {
 async fn delete_takes_all_that_belongs_to_the_function() {
     let user = user_with_hello().await;
     user.create("other", Python, &says("other")).await;
-    user.put("functions/hello/code").json(json!({"code": says("second")})).await.expect(200);
+    user.put_code("hello", &says("second")).await.expect(200);
     user.post("timetriggers").json(trigger(json!({}))).await.expect(201);
     user.post("timetriggers").json(trigger(json!({"name": "kept", "functionName": "other"}))).await.expect(201);
     user.call("hello").await.expect(200);

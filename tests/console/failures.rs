@@ -49,7 +49,7 @@ async fn code_that_cannot_load_says_why_to_its_owner_alone() {
         let public = nobody.get(&user.fn_path(name)).await.expect_error(500, "").text().to_lowercase();
         assert!(!public.contains(cause) && !public.contains("main.py"), "{public}");
     }
-    user.put("functions/syntax/code").json(json!({"code": says("mended")})).await.expect(200);
+    user.put_code("syntax", &says("mended")).await.expect(200);
     assert_eq!(user.output("syntax").await, "mended");
 }
 

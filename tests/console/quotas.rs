@@ -79,7 +79,7 @@ async fn updates_never_use_up_the_package_quota() {
     let user = server.user();
     user.create("hello", Python, &says("0")).await;
     for round in ["1", "2", "3", "4"] {
-        user.put("functions/hello/code").json(json!({"code": says(round)})).await.expect(200);
+        user.put_code("hello", &says(round)).await.expect(200);
     }
     assert_eq!(user.output("hello").await, "4");
 }

@@ -12,6 +12,12 @@ const OBJECT_ROUTES: &[&str] = &[
     "PUT functions/hello/code",
     "PUT functions/hello/archive",
     "PUT functions/hello/timeout",
+    "GET functions/hello/invocations",
+    "GET functions/hello/invocations/{call}",
+    "GET functions/hello/logs",
+    "GET functions/hello/source",
+    "GET functions/hello/versions",
+    "POST functions/hello/versions/1/activate",
     "POST timetriggers",
     "GET timetriggers/nightly",
     "PUT timetriggers/nightly",
@@ -30,6 +36,7 @@ const OBJECT_ROUTES: &[&str] = &[
     "POST ~/functions/{fn}/invoke",
     "GET ~/functions/{fn}/invocations",
     "GET ~/functions/{fn}/invocations/{call}",
+    "GET ~/functions/{fn}/logs",
     "GET ~/functions/{fn}/triggers",
     "POST ~/functions/{fn}/triggers",
     "DELETE ~/functions/{fn}/triggers/nightly",
@@ -67,7 +74,7 @@ impl Owner {
 
     /// Each route's method and path, in every way that it can be addressed.
     fn expand(&self, routes: &[&'static str]) -> Vec<(&'static str, String)> {
-        let namespace = self.user.namespace().replace("fission-", "sless-");
+        let namespace = self.user.sless();
         let mut expanded = Vec::new();
         for route in routes {
             let (method, path) = route.split_once(' ').unwrap();
@@ -144,7 +151,12 @@ async fn another_tenant_can_neither_see_nor_change_anything() {
     for (method, path) in owner.expand(OBJECT_ROUTES) {
         let status = if names_the_namespace(&path) { 403 } else { 404 };
         valid_request(&neighbour, method, &path).await.expect_error(status, "");
+        if method == "GET" {
+            owner.user.get(&path).await.expect(200);
+        }
     }
+    neighbour.post(&format!("/v1/namespaces/{}/functions", owner.user.sless())).await.expect_error(403, "namespace");
+    neighbour.get("/v1/namespaces/sless-0000000000000000/functions").await.expect_error(403, "namespace");
     for (_, path) in owner.expand(LISTS) {
         match names_the_namespace(&path) {
             true => drop(neighbour.get(&path).await.expect_error(403, "namespace")),
@@ -152,7 +164,7 @@ async fn another_tenant_can_neither_see_nor_change_anything() {
         }
     }
     assert_eq!(owner.belongings().await, before);
-    owner.user.get("/v1/jobs/once").await.expect(200);
+    owner.user.get(&format!("/v1/namespaces/{}/jobs/once", owner.user.namespace())).await.expect(200);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use super::handlers::*;
 use crate::support::*;
 
 async fn put_code(user: &Client, name: &str, code: &str) -> String {
-    let answer = user.put(&format!("functions/{name}/code")).json(json!({"code": code})).await.expect(200).json();
+    let answer = user.put_code(name, code).await.expect(200).json();
     assert_eq!(answer["updated"], true);
     answer["package"].as_str().unwrap().to_owned()
 }

@@ -106,6 +106,16 @@ async fn go_mod() {
 }
 
 #[tokio::test]
+async fn go_sum_is_completed_for_fissions_builder() {
+    needs!(OwnServer, FissionEngine, Tool("go"));
+    let index = Index::start();
+    let settings = format!("GOPROXY={}/go no_proxy=127.0.0.1", index.url);
+    let server = Server::builder().flag("--builder-env", settings).start().await;
+    server.user().upload("greet", Go, &project(Go, VERSIONS[0], ""), &[]).await.expect(201);
+    assert_eq!(index.downloads(), 1);
+}
+
+#[tokio::test]
 async fn composer_json() {
     needs!(OwnServer, LocalEngine, Php, Tool("composer"));
     installs_from_the_mirror(Php).await;
@@ -138,12 +148,16 @@ async fn vendored_go_modules_need_no_network() {
 
 /// A Node function whose install runs `script`.
 fn installing(script: &str) -> Vec<u8> {
-    let manifest = json!({"dependencies": {"own": "file:own"}, "scripts": {"postinstall": script}}).to_string();
-    zip(&[
-        ("package.json", &*manifest),
-        ("own/package.json", r#"{"name": "own", "version": "1.0.0"}"#),
-        ("main.js", "module.exports = async () => 'hello';"),
-    ])
+    with_install_script(&says_in(Node, "hello"), script)
+}
+
+#[tokio::test]
+async fn a_ttl_starts_after_the_build() {
+    needs!(Builds, Node, Tool("npm"));
+    let (user, asked_at) = (shared().await.user(), chrono::Utc::now());
+    let created = user.upload("slow", Node, &installing("sleep 4"), &[("ttl", "1h")]).await.expect(201).json();
+    // The stored time has no fraction of a second.
+    assert!((instant(&created["expires_at"]) - asked_at).num_seconds() >= 3600 + 3, "asked at {asked_at}: {created}");
 }
 
 #[tokio::test]

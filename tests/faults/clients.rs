@@ -1,11 +1,9 @@
-//! Clients that stall, vanish or only hold connections. `sandbox::limits` has the functions that misbehave.
+//! Clients that stall, vanish or only hold connections.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::*;
-
-const HELLO: &str = "def main(): return 'hello'";
 
 /// Sends the start of a request by hand.
 async fn begin(server: &Server, user: &Client, line: &str, headers: &str, body: &[u8]) -> TcpStream {
@@ -43,7 +41,7 @@ async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
     let (user, neighbour) = (server.user(), neighbour(&server).await);
     user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
     is_served(&neighbour).await;
-    let before = memory_mb(&server, "VmRSS");
+    let before = server.memory_mb("VmRSS");
 
     let mut stalled = Vec::new();
     for _ in 0..40 {
@@ -56,7 +54,7 @@ async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
         stalled.push(begin(&server, &user, line, "Content-Length: 6000000\r\n", &vec![b' '; 5_000_000]).await);
     }
     is_served(&neighbour).await;
-    let grown = memory_mb(&server, "VmRSS").saturating_sub(before);
+    let grown = server.memory_mb("VmRSS").saturating_sub(before);
     assert!(grown < 100, "440 MB of stalled bodies took {grown} MB");
 
     drop(stalled);
@@ -75,7 +73,9 @@ async fn a_client_that_stalls_is_dropped() {
     // It holds the tenant's whole share until it is dropped.
     let mut reader = begin(&server, &user, "GET /fn/large", "", b"").await;
     assert_eq!(status(&mut reader).await, Some(200));
-    eventually("the share is free again", async || (user.call("large").await.status == 200).then_some(())).await;
+    let answer = async || user.call("large").try_send().await.ok().filter(|reply| reply.status == 200);
+    eventually("the share is free again", answer).await;
+    assert!(reader.read_exact(&mut vec![0; 6_000_000]).await.is_err(), "it still got its whole answer");
 }
 
 #[tokio::test]
@@ -108,9 +108,9 @@ async fn thousands_of_idle_connections_cost_little() {
     .unwrap();
     let server = Server::builder().start().await;
     let user = server.user();
-    user.create("hello", Python, HELLO).await;
+    user.create("hello", Python, &says("hello")).await;
     user.output("hello").await;
-    let (memory, open) = (memory_mb(&server, "VmRSS"), descriptors(&server));
+    let (memory, open) = (server.memory_mb("VmRSS"), procfs::descriptors(server.pid()));
 
     let mut idle = Vec::new();
     for _ in 0..3000 {
@@ -118,9 +118,28 @@ async fn thousands_of_idle_connections_cost_little() {
         assert_eq!(status(idle.last_mut().unwrap()).await, Some(200));
     }
     assert_eq!(user.output("hello").await, "hello");
-    let grown = memory_mb(&server, "VmRSS").saturating_sub(memory);
+    assert!(procfs::descriptors(server.pid()) > 3000, "they did not stay open");
+    let grown = server.memory_mb("VmRSS").saturating_sub(memory);
     assert!(grown < 100, "they took {grown} MB");
     println!("3,000 idle connections: {grown} MB");
     drop(idle);
-    eventually("they are closed", async || (descriptors(&server) < open + 50).then_some(())).await;
+    eventually("they are closed", async || (procfs::descriptors(server.pid()) < open + 50).then_some(())).await;
+}
+
+#[tokio::test]
+async fn connections_beyond_the_limit_wait_to_be_accepted() {
+    needs!(OwnServer, LocalEngine);
+    // The limit is shared out among the server's threads, one for each core.
+    let limit = std::thread::available_parallelism().unwrap().get();
+    let server = Server::builder().flag("--max-connections", limit.to_string()).start().await;
+    let (user, mut held) = (server.user(), Vec::new());
+    for _ in 0..limit {
+        held.push(begin(&server, &user, "GET /health", "", b"").await);
+        assert_eq!(status(held.last_mut().unwrap()).await, Some(200));
+    }
+    let mut further = begin(&server, &user, "GET /health", "", b"").await;
+    let second = std::time::Duration::from_secs(1);
+    tokio::time::timeout(second, further.readable()).await.expect_err("it was taken beyond the limit");
+    held.pop();
+    assert_eq!(status(&mut further).await, Some(200));
 }

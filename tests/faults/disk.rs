@@ -16,8 +16,8 @@ async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
     // Inside, the only user is root, whom the sandbox would have to leave for another.
     let server =
         Server::builder().data_dir(disk.join("data")).flag("--sandbox", "off").through(&launcher).start().await;
-    let (user, saying) = (server.user(), |text: &str| format!("def main(): return '{text}'"));
-    user.create("kept", Python, &saying("one")).await;
+    let user = server.user();
+    user.create("kept", Python, &says("one")).await;
     user.output("kept").await;
 
     let ballast = Path::new("/proc")
@@ -28,13 +28,13 @@ async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
     let mut file = fs::File::create(&ballast).unwrap();
     assert!((0..8192).any(|_| file.write_all(&[0; 4096]).is_err()), "the disk did not fill");
     drop(file);
-    let create = || user.post("functions").json(json!({"name": "new", "language": "python", "code": saying("new")}));
-    let update = || user.put("functions/kept/code").json(json!({"code": saying("two")}));
+    let create = || user.post_code("new", &says("new"));
+    let update = || user.put_code("kept", &says("two"));
     create().await.expect_error(507, "disk is full");
     update().await.expect_error(507, "disk is full");
     assert_eq!(user.output("kept").await, "one");
     assert_eq!(user.names("functions").await, ["kept"]);
-    assert_eq!(user.read("functions/kept").await["code"], saying("one"));
+    assert_eq!(user.read("functions/kept").await["code"], says("one"));
 
     fs::remove_file(ballast).unwrap();
     create().await.expect(201);

@@ -1,12 +1,12 @@
 //! `kill -9` at random moments, on each engine.
 
-use std::{cell::Cell, collections::BTreeSet, time::Duration};
+use std::{cell::Cell, time::Duration};
 
 use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
+use super::leftovers::{sweep, take_archives_without_receipt};
 use super::{traffic::Tenant, *};
-use crate::support::fission::{Cluster, Namespace};
 
 /// A sweep must wait for the Lease, so not every kill has its own.
 const KILLS_BETWEEN_SWEEPS: usize = 10;
@@ -35,14 +35,13 @@ async fn kill_after(moment: Duration, server: &mut Server, tenants: &mut [Tenant
     }));
     let kill = async {
         tokio::time::sleep(moment).await;
-        let workers = descendants(server);
+        let workers = procfs::descendants(server.pid());
         server.kill();
         is_killed.set(true);
         workers
     };
     let (_, workers) = tokio::join!(traffic, kill);
-    let is_gone = |pid: &u32| stat(*pid).is_none_or(|(state, _)| state == "Z");
-    eventually("its workers are gone", async || workers.iter().all(is_gone).then_some(())).await;
+    eventually("its workers are gone", async || (!workers.iter().copied().any(procfs::is_alive)).then_some(())).await;
 }
 
 async fn restart_and_verify(server: &mut Server, tenants: &mut [Tenant]) {
@@ -93,58 +92,4 @@ async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest(
     sweep(&cluster, &tenants).await;
     let tally = traffic::tally(&tenants);
     println!("{} kills: {tally}, {swept} leftovers swept, {unrecorded} archives without a receipt", moments.len());
-}
-
-/// Has another replica sweep until only the tenants' functions are left. Gives the number of leftovers at its start.
-async fn sweep(cluster: &Cluster, tenants: &[Tenant]) -> usize {
-    let amiss = async || join_all(tenants.iter().map(|tenant| amiss(cluster, tenant))).await.concat();
-    let at_first = amiss().await.len();
-    let _sweeper = cluster.server().sweeping("1s").start().await;
-    until_none("objects are stray or missing", amiss).await;
-    at_first
-}
-
-/// The objects and archives that the tenant's functions need and lack, and those that none of them needs.
-async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
-    let namespace = Namespace::of(&tenant.user, cluster);
-    let mut needed = BTreeSet::new();
-    for name in tenant.functions() {
-        let spec = namespace.get(&format!("functions/{name}")).await["spec"].take();
-        let named = |resource: &str, reference: &Value| format!("{resource}/{}", reference["name"].as_str().unwrap());
-        let package = named("packages", &spec["package"]["packageref"]);
-        if let Some(id) = archive_id(&namespace.get(&package).await["spec"]["deployment"]["url"]) {
-            needed.extend([format!("archive {id}"), format!("receipt {id}")]);
-        }
-        needed.extend([format!("functions/{name}"), format!("httptriggers/{name}-route"), package]);
-        needed.extend([named("secrets", &spec["secrets"][0]), named("environments", &spec["environment"])]);
-    }
-    let mut found = BTreeSet::new();
-    for resource in ["functions", "httptriggers", "packages", "secrets", "environments"] {
-        found.extend(namespace.names(resource).await.iter().map(|name| format!("{resource}/{name}")));
-    }
-    found.extend(receipts(&namespace).await.iter().map(|id| format!("receipt {id}")));
-    found.extend(cluster.fission.archives_of(&namespace.name).iter().map(|id| format!("archive {id}")));
-    found.symmetric_difference(&needed).cloned().collect()
-}
-
-/// Fission's storage chooses an archive's id, so the receipt comes second, and a kill between the two leaves an
-/// archive that no sweep can know for ours. Gives the number of those.
-async fn take_archives_without_receipt(cluster: &Cluster, tenant: &Tenant) -> usize {
-    let namespace = Namespace::of(&tenant.user, cluster);
-    let receipts = receipts(&namespace).await;
-    let is_lost = |id: &String, _: &mut _| id.contains(&namespace.name) && !receipts.contains(id);
-    cluster.fission.archives.lock().extract_if(is_lost).count()
-}
-
-/// The ids of the archives that have a receipt.
-async fn receipts(namespace: &Namespace) -> Vec<String> {
-    let notes = namespace.api.list(&namespace.path("configmaps")).await;
-    notes
-        .iter()
-        .filter_map(|note| archive_id(&note["metadata"]["annotations"]["fission-console/archive-url"]))
-        .collect()
-}
-
-fn archive_id(url: &Value) -> Option<String> {
-    url::Url::parse(url.as_str()?).ok()?.query_pairs().find(|(name, _)| name == "id").map(|(_, id)| id.into())
 }

@@ -1,4 +1,4 @@
-//! The API server, PostgreSQL and S3, each stopped and started in the middle of mixed traffic.
+//! The API server, PostgreSQL and S3, each stopped and started under mixed traffic; and PostgreSQL hung.
 
 use std::{cell::Cell, time::Duration};
 
@@ -13,49 +13,76 @@ async fn what_was_acknowledged_is_there_once_all_is_back() {
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
     tokio::join!(postgres.start(), s3.start());
     let cluster = fission::exclusive().await;
-    let builder = cluster.server().env("CONSOLE_DATABASE_URL", postgres.url());
-    let mut server =
-        s3.settings().into_iter().fold(builder, |builder, (name, value)| builder.env(name, value)).start().await;
+    let mut server = cluster.server().envs(postgres.settings()).envs(s3.settings()).start().await;
     let mut tenants = traffic::tenants(&server, 2);
     traffic::step_each(&mut tenants).await;
 
-    let (client, over) = (server.anonymous(), Cell::new(false));
+    let over = Cell::new(false);
     let traffic = join_all(tenants.iter_mut().map(async |tenant| {
         while !over.get() {
             tenant.step().await.ok();
             sleep(Duration::from_millis(50)).await;
         }
     }));
-    let until = async |ok: bool| {
-        eventually("/status tells of it", async || (client.read("/status").await["ok"] == ok).then_some(())).await;
+    // Then the traffic gets a second of it.
+    let until = async |check: &str, ok: bool| {
+        server.check(check, ok).await;
         sleep(Duration::from_secs(1)).await;
     };
     let rounds = amount("CONSOLE_TEST_OUTAGES", 1);
     let faults = async {
         for _ in 0..rounds {
-            until(true).await;
             postgres.stop();
-            until(false).await;
+            until("database", false).await;
             postgres.start().await;
-            until(true).await;
+            until("database", true).await;
             s3.stop();
-            until(false).await;
+            until("object store", false).await;
             s3.start().await;
-            until(true).await;
-            cluster.kubernetes.stop_api_server();
-            until(false).await;
-            cluster.kubernetes.start_api_server().await;
+            until("object store", true).await;
+            cluster.kubernetes.stop();
+            until("kubernetes", false).await;
+            cluster.kubernetes.resume().await;
+            until("kubernetes", true).await;
         }
-        until(true).await;
         over.set(true);
     };
     tokio::join!(traffic, faults);
 
-    // What an outage cut short is the sweep's to finish.
-    server.restart_with(|server| server.sweeping("1s")).await;
-    for tenant in &mut tenants {
-        tenant.verify().await;
-        eventually("only whole functions count", async || tenant.is_counted_right().await.then_some(())).await;
-    }
+    join_all(tenants.iter_mut().map(traffic::Tenant::verify)).await;
+    server.kill();
+    leftovers::sweep(&cluster, &tenants).await;
+    server.restart().await;
+    join_all(tenants.iter_mut().map(traffic::Tenant::verify)).await;
     println!("{rounds} outages of each: {}", traffic::tally(&tenants));
+}
+
+#[tokio::test]
+async fn a_database_that_hangs_neither_fails_nor_holds_up_a_warm_call() {
+    needs!(OwnServer, Tool("postgres"));
+    let mut postgres = Postgres::new().await;
+    postgres.start().await;
+    let server = Server::builder().envs(postgres.settings()).start().await;
+    let user = server.user();
+    user.create("hello", Python, &says("hello")).await;
+    user.call("hello").await.expect(200);
+    user.read("functions/hello/invocations").await;
+
+    // Calls that each waited out the server's deadline for the database would not end in time.
+    let calls = async || {
+        let all = async {
+            for _ in 0..40 {
+                assert_eq!(user.call("hello").await.expect(200).text(), "hello");
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), all).await.expect("calls wait for the database");
+    };
+    postgres.freeze();
+    calls().await;
+    user.get("functions/hello/invocations").await.expect_error(502, "database");
+    calls().await;
+
+    postgres.thaw();
+    server.check("database", true).await;
+    assert_eq!(user.read("functions/hello/invocations").await.as_array().unwrap().len(), 81);
 }

@@ -38,15 +38,12 @@ impl Tenant {
     pub async fn step(&mut self) -> Result<(), String> {
         let name = NAMES[self.random.random_range(..NAMES.len())];
         let size = if self.random.random_bool(self.large_share) { "large" } else { "small" };
-        let (path, answer) = (format!("functions/{name}"), format!("{size} {}", self.random.random::<u32>()));
+        let answer = format!("{size} {}", self.random.random::<u32>());
         let possible = self.possible.get_mut(name).unwrap();
         let (request, change) = match self.random.random_range(0..6) {
-            _ if possible.last().unwrap().is_none() => {
-                let function = json!({"name": name, "language": "python", "code": code(&answer)});
-                (self.user.post("functions").json(function), Some(Some(answer)))
-            }
-            0 => (self.user.delete(&path), Some(None)),
-            1 | 2 => (self.user.put(&format!("{path}/code")).json(json!({"code": code(&answer)})), Some(Some(answer))),
+            _ if possible.last().unwrap().is_none() => (self.user.post_code(name, &code(&answer)), Some(Some(answer))),
+            0 => (self.user.delete(&format!("functions/{name}")), Some(None)),
+            1 | 2 => (self.user.put_code(name, &code(&answer)), Some(Some(answer))),
             _ => (self.user.call(name), None),
         };
         let reply = match request.try_send().await {

@@ -65,11 +65,7 @@ impl Function {
 
     /// What the call that gave `reply` printed.
     async fn log_of(&self, reply: &Reply) -> String {
-        let path = format!("/v1/functions/subject/invocations/{}", reply.header("x-request-id").unwrap());
-        let entry = eventually("the call is in history", async || {
-            Some(self.user.get(&path).await).filter(|entry| entry.status == 200)
-        });
-        entry.await.json()["logs"].as_str().unwrap().to_owned()
+        self.user.log_of("subject", reply).await
     }
 }
 

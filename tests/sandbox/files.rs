@@ -42,14 +42,9 @@ async fn nor_does_an_install_script() {
         // A link is the other way in: the server, which can read its target, packs what the build leaves.
         let note = server.data_dir().join("note");
         let script = format!("({search}) >node_modules/found; ln -s {} node_modules/link", note.display());
-        let manifest = json!({"dependencies": {"own": "file:own"}, "scripts": {"postinstall": script}}).to_string();
-        let archive = zip(&[
-            ("package.json", &*manifest),
-            ("own/package.json", r#"{"name": "own", "version": "1.0.0"}"#),
-            ("main.js", "const fs = require('fs');
-                module.exports = async () => [fs.readFileSync('node_modules/found', 'utf8').trim(), fs.existsSync('node_modules/link')];"),
-        ]);
-        let user = server.user();
+        let main = "const fs = require('fs');
+            module.exports = async () => [fs.readFileSync('node_modules/found', 'utf8').trim(), fs.existsSync('node_modules/link')];";
+        let (user, archive) = (server.user(), with_install_script(main, &script));
         user.upload("probe", Node, &archive, &[]).await.expect(201);
         assert_eq!(user.output("probe").await, json!([found, false]).to_string());
     }

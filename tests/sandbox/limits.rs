@@ -102,12 +102,6 @@ async fn a_long_call_loses_its_priority() {
     assert_eq!(user.output("long").await, "lowered");
 }
 
-fn peak_memory_mb(server: &Server) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
-}
-
 #[tokio::test]
 async fn floods_of_output_leave_the_server_small() {
     needs!(OwnServer, LocalEngine);
@@ -128,7 +122,7 @@ def main(event):
     let user = server.user();
     user.create("flood", Python, CODE).await;
     user.output("flood").await;
-    let before = peak_memory_mb(&server);
+    let before = server.memory_mb("VmHWM");
 
     let answer = user.invoke("flood", json!({"flood": "log"})).await;
     assert_eq!(answer["response_raw"], "fine");
@@ -140,5 +134,5 @@ def main(event):
         assert!(answer["error"].as_str().unwrap().contains(cause), "{answer:#}");
         assert_eq!(user.output("flood").await, "fine");
     }
-    assert!(peak_memory_mb(&server) < before + 40, "it was {before} MB, and is {} MB", peak_memory_mb(&server));
+    assert!(server.memory_mb("VmHWM") < before + 40, "it was {before} MB, and is {} MB", server.memory_mb("VmHWM"));
 }

@@ -6,7 +6,7 @@ mod network;
 mod processes;
 mod starting;
 
-use crate::support::*;
+use crate::support::{procfs::processes_with, *};
 
 /// Runs its event's `sh` as a shell script, and answers with all that the script printed.
 const SHELL: &str = r#"
@@ -34,13 +34,6 @@ impl Shell {
 
 async fn sandboxed() -> Server {
     Server::builder().flag("--sandbox", "required").start().await
-}
-
-/// How many processes on this machine have `word` in their command line.
-fn processes_with(word: &str) -> usize {
-    let commands =
-        std::fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| std::fs::read(entry.path().join("cmdline")));
-    commands.filter(|command| String::from_utf8_lossy(command).contains(word)).count()
 }
 
 async fn until_none_with(word: &str) {

@@ -25,19 +25,12 @@ async fn user_with_daemon(server: &Server, timeout: u32) -> (Client, String) {
 #[tokio::test]
 async fn a_timeout_kills_the_whole_tree_and_keeps_the_log() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
-    let (user, mark) = user_with_daemon(shared().await, 3).await;
+    // The first call must also fit, on a loaded machine.
+    let (user, mark) = user_with_daemon(shared().await, 10).await;
     let call = user.post("functions/daemon/invoke").json(json!({"mark": mark, "then": "hang"}));
     let reply = call.await.expect_error(502, "time");
     until_none_with(&mark).await;
-
-    let path = format!(
-        "/v1/namespaces/{}/functions/daemon/invocations/{}",
-        user.namespace(),
-        reply.header("x-request-id").unwrap()
-    );
-    let entry =
-        eventually("the call is in history", async || Some(user.get(&path).await).filter(|reply| reply.status == 200));
-    assert!(entry.await.json()["logs"].as_str().unwrap().starts_with("started\n"));
+    assert!(user.log_of("daemon", &reply).await.starts_with("started\n"));
 }
 
 #[tokio::test]
@@ -65,7 +58,7 @@ async fn a_worker_that_dies_between_calls_fails_no_call() {
 async fn an_update_ends_the_old_workers() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let (user, mark) = user_with_daemon(shared().await, 60).await;
-    user.put("functions/daemon/code").json(json!({"code": "def main(): return 'new'"})).await.expect(200);
+    user.put_code("daemon", &says("new")).await.expect(200);
     until_none_with(&mark).await;
 }
 

@@ -48,6 +48,11 @@ impl Client {
         namespace_of(self.token())
     }
 
+    /// `sless-<16 hex>`, as `/v1` and `/funcs` spell the namespace.
+    pub fn sless(&self) -> String {
+        self.namespace().replace("fission-", "sless-")
+    }
+
     /// The 12 hex digits that begin its routes.
     pub fn prefix(&self) -> String {
         self.namespace()["fission-".len()..][..12].to_owned()
@@ -102,6 +107,15 @@ impl Client {
     pub async fn create_with(&self, name: &str, language: Language, code: &str, mut fields: Value) -> Value {
         (fields["name"], fields["language"], fields["code"]) = (name.into(), language.name().into(), code.into());
         self.post("functions").json(fields).await.expect(201).json()
+    }
+
+    /// The create of a Python function, whose answer is left to be judged.
+    pub fn post_code(&self, name: &str, code: &str) -> Request {
+        self.post("functions").json(json!({"name": name, "language": "python", "code": code}))
+    }
+
+    pub fn put_code(&self, name: &str, code: &str) -> Request {
+        self.put(&format!("functions/{name}/code")).json(json!({"code": code}))
     }
 
     /// Posts a zip as a new function, and leaves the answer to be judged.

@@ -1,10 +1,11 @@
-//! The code of functions that answer with a given text.
+//! Code and data for the functions that tests deploy.
 
 use std::sync::LazyLock;
 
 use rand::{RngExt, SeedableRng, distr::Alphanumeric, rngs::StdRng};
 
 use super::Language::{self, *};
+use super::{json, zip};
 
 /// Python that answers with `text`.
 pub fn says(text: &str) -> String {
@@ -43,7 +44,25 @@ pub fn large(text: &str) -> String {
     format!("{}# {}\n", says(text), *BALLAST)
 }
 
+/// The zip of a Node function that has the dependency `greeting` among its files, and whose install runs `script`.
+pub fn with_install_script(main: &str, script: &str) -> Vec<u8> {
+    let manifest = json!({"dependencies": {"greeting": "file:greeting"}, "scripts": {"postinstall": script}});
+    zip(&[
+        ("main.js", main),
+        ("package.json", &manifest.to_string()),
+        ("greeting/package.json", r#"{"name": "greeting", "version": "1.0.0", "bin": "index.js"}"#),
+        ("greeting/index.js", r#"module.exports = "from a dependency";"#),
+    ])
+}
+
 /// Letters and digits that compress poorly, the same on every run.
 pub fn noise(length: usize) -> String {
     StdRng::seed_from_u64(7).sample_iter(Alphanumeric).take(length).map(char::from).collect()
+}
+
+/// Bytes that do not compress.
+pub fn random_bytes(size: usize) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    aws_lc_rs::rand::fill(&mut bytes).unwrap();
+    bytes
 }

@@ -8,6 +8,7 @@ mod controllers;
 mod gate;
 mod namespace;
 mod pods;
+mod pool;
 mod router;
 mod signature;
 mod storage;
@@ -28,6 +29,7 @@ use tokio::sync::{MutexGuard, OnceCell};
 
 pub use gate::Gate;
 pub use namespace::Namespace;
+pub use pool::SlowPool;
 pub use signature::sign;
 
 use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};
@@ -54,7 +56,10 @@ pub async fn exclusive() -> Exclusive {
     static SECOND: OnceCell<Cluster> = OnceCell::const_new();
     static TURN: LazyLock<tokio::sync::Mutex<()>> = LazyLock::new(Default::default);
     let turn = TURN.lock().await;
-    Exclusive { cluster: SECOND.get_or_init(Cluster::start).await, _turn: turn }
+    let cluster = SECOND.get_or_init(Cluster::start).await;
+    // The test before may have failed in the middle of an outage.
+    cluster.kubernetes.resume().await;
+    Exclusive { cluster, _turn: turn }
 }
 
 pub struct Exclusive {
@@ -126,7 +131,7 @@ impl Cluster {
 }
 
 fn with(settings: Vec<(String, String)>) -> Builder {
-    settings.iter().fold(Server::builder().without_test_cluster(), |builder, (name, value)| builder.env(name, value))
+    Server::builder().without_test_cluster().envs(settings)
 }
 
 fn common_settings(fission: SocketAddr, credentials: &std::path::Path) -> Vec<(String, String)> {
@@ -165,12 +170,14 @@ pub struct Fission {
     pub ignored: Mutex<HashSet<String>>,
     /// Namespaces where deleted Functions keep their finalizer.
     pub stalled: Mutex<HashSet<String>>,
+    /// By namespace. Any other has a pod at once.
+    pub slow_pools: Mutex<HashMap<String, SlowPool>>,
 }
 
 impl Fission {
     fn new(api: Api) -> Self {
-        let (functions, pods, archives, ignored, stalled) = Default::default();
-        Self { api, functions, pods, archives, ignored, stalled }
+        let (functions, pods, archives, ignored, stalled, slow_pools) = Default::default();
+        Self { api, functions, pods, archives, ignored, stalled, slow_pools }
     }
 
     /// The ids of the archives that were stored with this namespace's key.

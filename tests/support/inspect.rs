@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::Client;
+use super::{Client, Reply, eventually};
 
 impl Client {
     /// The JSON at `path`, which must answer 200.
@@ -18,6 +18,13 @@ impl Client {
         let mut names: Vec<_> = objects.as_array().unwrap().iter().map(name).collect();
         names.sort();
         names
+    }
+
+    /// What the call of this function that gave `reply` printed.
+    pub async fn log_of(&self, name: &str, reply: &Reply) -> String {
+        let path = format!("/v1/functions/{name}/invocations/{}", reply.header("x-request-id").unwrap());
+        let entry = async || Some(self.get(&path).await).filter(|entry| entry.status == 200);
+        eventually("the call is in history", entry).await.json()["logs"].as_str().unwrap().to_owned()
     }
 
     /// How many functions, packages, HTTP triggers and time triggers count against its quota.

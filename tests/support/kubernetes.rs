@@ -1,6 +1,8 @@
 //! A real Kubernetes control plane on loopback: etcd, the API server and the controller manager, with Fission's
 //! resources and our chart's RBAC. It has no node.
 
+mod api;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -13,7 +15,9 @@ use base64::prelude::*;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Process, eventually_within, free_port, scratch, tool, unique};
+pub use api::{Api, path};
+
+use super::{Process, eventually_within, free_port, run, scratch, tool, unique};
 
 /// Where Fission and our chart are installed.
 pub const NAMESPACE: &str = "fission";
@@ -29,8 +33,9 @@ pub struct Kubernetes {
     port: u16,
     etcd_url: String,
     token: String,
-    api_server: Mutex<Option<Process>>,
-    others: Vec<Process>,
+    _etcd: Process,
+    /// The API server, then the controller manager.
+    servers: Mutex<Vec<Process>>,
 }
 
 impl Kubernetes {
@@ -40,24 +45,41 @@ impl Kubernetes {
         let mut etcd = program("etcd");
         etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
         etcd.args(["--listen-peer-urls", &peer_url, "--unsafe-no-fsync", "--data-dir"]).arg(folder.join("etcd"));
-        let others = vec![Process::spawn(&mut etcd)];
-        let mut this =
-            Self { folder, port: free_port(), etcd_url, token: unique("admin"), api_server: Mutex::new(None), others };
+        let (port, token) = (free_port(), unique("admin"));
+        let this = Self { folder, port, etcd_url, token, _etcd: Process::spawn(&mut etcd), servers: Mutex::default() };
         this.write_files();
         this.start_api_server().await;
         this.install();
-
         // Started last, since it looks for new kinds of resource only twice a minute.
+        this.start_controllers().await;
+        this
+    }
+
+    /// `kill -9` of all but etcd.
+    pub fn stop(&self) {
+        self.servers.lock().clear();
+    }
+
+    /// Ends an outage, if there is one. A controller manager that lived through it would sit out its own back-off,
+    /// and leave the next test without quotas or garbage collection meanwhile.
+    pub async fn resume(&self) {
+        if self.servers.lock().len() < 2 {
+            self.stop();
+            self.start_api_server().await;
+            self.start_controllers().await;
+        }
+    }
+
+    async fn start_controllers(&self) {
         let mut manager = program("kube-controller-manager");
         manager.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=1000"]);
-        manager.args(["--controllers", CONTROLLERS, "--kubeconfig"]).arg(this.folder.join("admin"));
-        this.others.push(Process::spawn(&mut manager));
-        let (api, probe) =
-            (this.api(), json!({"metadata": {"name": "probe"}, "spec": {"hard": {"count/functions.fission.io": "1"}}}));
-        api.create(&path("resourcequotas", "default"), probe).await;
-        let counted = async || api.get(&path("resourcequotas/probe", "default")).await?["status"].get("used").cloned();
+        manager.args(["--controllers", CONTROLLERS, "--kubeconfig"]).arg(self.folder.join("admin"));
+        self.servers.lock().push(Process::spawn(&mut manager));
+        let (api, quotas, name) = (self.api(), path("resourcequotas", "default"), unique("probe"));
+        let probe = json!({"metadata": {"name": name}, "spec": {"hard": {"count/functions.fission.io": "1"}}});
+        api.create(&quotas, probe).await;
+        let counted = async || api.get(&format!("{quotas}/{name}")).await?["status"].get("used").cloned();
         eventually_within(START, "the controller manager counts quotas", counted).await;
-        this
     }
 
     fn write_files(&self) {
@@ -84,7 +106,7 @@ impl Kubernetes {
         .to_string()
     }
 
-    pub async fn start_api_server(&self) {
+    async fn start_api_server(&self) {
         let mut command = program("kube-apiserver");
         command.current_dir(&self.folder).args([
             "--etcd-servers",
@@ -112,12 +134,7 @@ impl Kubernetes {
             api.send("GET", "/readyz", None).await.ok()
         };
         eventually_within(START, "the API server is ready", is_ready).await;
-        *self.api_server.lock() = Some(process);
-    }
-
-    /// `kill -9`.
-    pub fn stop_api_server(&self) {
-        self.api_server.lock().take();
+        self.servers.lock().push(process);
     }
 
     fn install(&self) {
@@ -152,8 +169,7 @@ impl Kubernetes {
 
     /// The administrator's client. It must stay on the runtime that first uses it.
     pub fn api(&self) -> Api {
-        let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
-        Api { client, url: format!("https://127.0.0.1:{}", self.port), token: self.token.clone() }
+        Api::new(self.port, &self.token)
     }
 
     /// A kubeconfig file for one of the chart's ServiceAccounts.
@@ -178,105 +194,6 @@ impl Kubernetes {
     }
 }
 
-/// `path("functions/hello", namespace)`. An empty namespace means all, or none.
-pub fn path(resource: &str, namespace: &str) -> String {
-    let group = match resource.split(['/', '?']).next().unwrap() {
-        "environments" | "packages" | "functions" | "httptriggers" | "timetriggers" | "fissiontenants" => {
-            "apis/fission.io"
-        }
-        "rolebindings" => "apis/rbac.authorization.k8s.io",
-        "networkpolicies" => "apis/networking.k8s.io",
-        "leases" => "apis/coordination.k8s.io",
-        "endpointslices" => "apis/discovery.k8s.io",
-        "replicasets" => "apis/apps",
-        _ => "api",
-    };
-    if namespace.is_empty() {
-        format!("/{group}/v1/{resource}")
-    } else {
-        format!("/{group}/v1/namespaces/{namespace}/{resource}")
-    }
-}
-
-#[derive(Clone)]
-pub struct Api {
-    client: reqwest::Client,
-    url: String,
-    token: String,
-}
-
-impl Api {
-    /// An error is the status, 0 for no answer, and what was said. A PATCH is a merge.
-    pub async fn send(&self, method: &str, path: &str, body: Option<Value>) -> Result<Value, (u16, String)> {
-        let mut request = self.request(method, path).timeout(Duration::from_secs(60));
-        if let Some(body) = body {
-            let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-            request = request.header("content-type", kind).body(body.to_string());
-        }
-        let response = request.send().await.map_err(|error| (0, error.to_string()))?;
-        let (status, text) = (response.status(), response.text().await.map_err(|error| (0, error.to_string()))?);
-        if status.is_success() {
-            Ok(serde_json::from_str(&text).unwrap_or_default())
-        } else {
-            Err((status.as_u16(), text))
-        }
-    }
-
-    pub async fn get(&self, path: &str) -> Option<Value> {
-        match self.send("GET", path, None).await {
-            Err((404, _)) => None,
-            found => Some(found.unwrap()),
-        }
-    }
-
-    pub async fn list(&self, path: &str) -> Vec<Value> {
-        self.get(path).await.unwrap()["items"].as_array().unwrap().clone()
-    }
-
-    pub async fn create(&self, path: &str, object: Value) -> Value {
-        self.send("POST", path, Some(object)).await.unwrap()
-    }
-
-    pub async fn patch(&self, path: &str, patch: Value) -> Value {
-        self.send("PATCH", path, Some(patch)).await.unwrap()
-    }
-
-    pub async fn delete(&self, path: &str) {
-        self.send("DELETE", path, None).await.unwrap();
-    }
-
-    /// Passes on each object and each change, with whether it is a deletion, for ever.
-    pub async fn watch(&self, path: &str, mut on_event: impl FnMut(Value, bool)) {
-        loop {
-            if let Ok(mut response) = self.request("GET", path).query(&[("watch", "true")]).send().await {
-                let mut pending = Vec::new();
-                while let Ok(Some(chunk)) = response.chunk().await {
-                    pending.extend(chunk);
-                    while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
-                        let mut event: Value = serde_json::from_slice(&pending[..end]).unwrap_or_default();
-                        pending.drain(..=end);
-                        if event["object"]["metadata"]["uid"].is_string() {
-                            on_event(event["object"].take(), event["type"] == "DELETED");
-                        }
-                    }
-                }
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-    }
-
-    fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
-        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url)).bearer_auth(&self.token)
-    }
-}
-
 fn program(name: &str) -> Command {
     Command::new(tool(name).unwrap_or_else(|| panic!("{name} is not installed (scripts/setup test installs it)")))
-}
-
-/// What a command that must succeed prints.
-pub fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }

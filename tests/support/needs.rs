@@ -101,6 +101,13 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     installed.filter(|path| path.exists()).or_else(|| which::which(name).ok())
 }
 
+/// What `fission-console setup` installed for a language, by the start of its folder's name: `python-3.11.7-`.
+pub fn provided(start: &str) -> Option<PathBuf> {
+    let folders = dirs::cache_dir()?.join("fission-console/libraries").read_dir().ok()?.flatten();
+    let is_wanted = |name: &str| name.starts_with(start) && !name.ends_with(".lock") && !name.ends_with(".partial");
+    folders.filter(|entry| is_wanted(&entry.file_name().to_string_lossy())).last().map(|entry| entry.path())
+}
+
 pub(super) fn outside_url() -> Option<String> {
     setting("CONSOLE_TEST_URL").map(|url| url.trim_end_matches('/').to_owned())
 }

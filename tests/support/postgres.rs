@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, process::Command};
 
-use rustix::process::{Signal, geteuid};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use super::{Process, eventually, free_port, scratch, tool};
+use super::{Process, eventually, free_port, procfs, run, scratch, tool};
 
 pub struct Postgres {
     folder: PathBuf,
@@ -21,12 +21,19 @@ impl Postgres {
         std::fs::write(folder.join("password"), Self::PASSWORD).unwrap();
         let mut initdb = command("initdb");
         initdb.args("-D data -U console --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync".split(' '));
+        // A debug build under load could spend its whole time for connecting on the default's rounds of hashing.
+        initdb.args(["-c", "scram_iterations=16"]);
         let mut initdb = Process::spawn(initdb.current_dir(&folder));
         assert!(initdb.wait().await.success(), "{}", initdb.stderr());
         Self { folder, port: free_port(), process: None }
     }
 
-    pub fn url(&self) -> String {
+    /// The server's environment variables.
+    pub fn settings(&self) -> [(&'static str, String); 1] {
+        [("CONSOLE_DATABASE_URL", self.url())]
+    }
+
+    fn url(&self) -> String {
         format!("postgres://console:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
     }
 
@@ -43,6 +50,7 @@ impl Postgres {
 
     /// As in a crash: sessions are cut, and nothing is tidied.
     pub fn stop(&mut self) {
+        self.thaw();
         if let Some(mut process) = self.process.take() {
             process.signal(Signal::QUIT);
             while process.exited().is_none() {
@@ -51,11 +59,27 @@ impl Postgres {
         }
     }
 
+    /// As in a hang: connections stay open, and new ones are taken, but nothing is answered.
+    pub fn freeze(&self) {
+        self.signal_all(Signal::STOP);
+    }
+
+    pub fn thaw(&self) {
+        self.signal_all(Signal::CONT);
+    }
+
+    /// The first process first, so that it starts no others meanwhile.
+    fn signal_all(&self, signal: Signal) {
+        let Some(first) = self.process.as_ref().map(Process::id) else { return };
+        // A session may have just ended.
+        let send = |pid: u32| kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap_or_default();
+        send(first);
+        procfs::descendants(first).into_iter().for_each(send);
+    }
+
     /// Runs a statement, and gives what it printed.
     pub fn query(&self, sql: &str) -> String {
-        let output = Command::new(tool("psql").unwrap()).args(["-XAtc", sql, &self.url()]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().into()
+        run(Command::new(tool("psql").unwrap()).args(["-XAtc", sql, &self.url()])).trim().into()
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::{
     fs::{self, File},
-    net::TcpListener,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::LazyLock,
 };
@@ -38,9 +37,18 @@ pub fn scratch(label: &str) -> PathBuf {
     folder
 }
 
-/// A loopback port that was free a moment ago, for programs that cannot choose their own.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+/// The files at any depth below a folder, if there is one. Links are not followed.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.map(ignore::DirEntry::into_path).collect()
+}
+
+/// What a command that must succeed prints.
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A running program, killed when dropped. Its output goes to files, so it needs no thread or runtime of ours.

@@ -1,6 +1,6 @@
 //! A real S3 server, SeaweedFS, on loopback.
 
-use std::{collections::BTreeSet, path::PathBuf, process::Command, time::Duration};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use futures_util::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder};
@@ -15,7 +15,7 @@ const PARTS: [&str; 4] = ["master", "volume", "filer", "s3"];
 pub struct S3 {
     folder: PathBuf,
     /// For each of `PARTS`, its HTTP and gRPC ports.
-    ports: Vec<[u16; 2]>,
+    ports: [[u16; 2]; PARTS.len()],
     process: Option<Process>,
 }
 
@@ -24,11 +24,7 @@ impl S3 {
 
     /// Not started.
     pub fn new() -> Self {
-        let mut ports = BTreeSet::new();
-        while ports.len() < 2 * PARTS.len() {
-            ports.insert(free_port());
-        }
-        Self { folder: scratch("s3"), ports: Vec::from_iter(ports).as_chunks().0.to_vec(), process: None }
+        Self { folder: scratch("s3"), ports: PARTS.map(|_| [free_port(), free_port()]), process: None }
     }
 
     /// The server's environment variables.

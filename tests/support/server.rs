@@ -17,7 +17,7 @@ use super::{
     client::Address,
     eventually, fission,
     needs::{on_fission, outside_url},
-    scratch, unique,
+    procfs, scratch, unique,
 };
 
 /// The origin that the shared server allows, for the API and for `/fn`.
@@ -71,6 +71,10 @@ impl Builder {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.insert(name.into(), value.as_ref().into());
         self
+    }
+
+    pub fn envs(self, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>) -> Self {
+        variables.into_iter().fold(self, |builder, (name, value)| builder.env(name.as_ref(), value))
     }
 
     pub fn data_dir(self, folder: impl AsRef<Path>) -> Self {
@@ -173,6 +177,22 @@ impl Server {
 
     pub fn pid(&self) -> u32 {
         self.own().1.id()
+    }
+
+    /// `VmRSS`, `VmHWM` or `RssAnon`.
+    pub fn memory_mb(&self, field: &str) -> u64 {
+        procfs::memory_mb(self.pid(), field).expect("the server runs")
+    }
+
+    /// What a line of `/status` says, once it is as `ok` says. It must be waited for, since `/status` is cached.
+    pub async fn check(&self, name: &str, ok: bool) -> String {
+        let line = async || {
+            let status = self.anonymous().read("/status").await;
+            let line = status["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+            let line = line.unwrap_or_else(|| panic!("no {name} in {status:#}"));
+            (line["ok"] == ok).then(|| line["detail"].as_str().unwrap().to_owned())
+        };
+        eventually(&format!("the check {name} has ok = {ok}"), line).await
     }
 
     /// All that it has printed since it last started.

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::issuer::{Double, Key, claims};
-use super::{is_healthy, list, sign_in};
+use super::{list, sign_in};
 use crate::support::*;
 
 fn jwt() -> String {
@@ -48,7 +48,7 @@ async fn one_refusal_is_forgiven() {
     .await;
     let server = Server::builder().flag("--deck-url-test", &deck.url).start().await;
     list(&server, &token).await.expect(200);
-    assert!(is_healthy(&server, "deck-test").await);
+    server.check("deck-test", true).await;
 }
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn a_url_that_is_no_checker_passes_nobody() {
     let (deck, elsewhere) = (Double::start(|_| (200, "Welcome".into())).await, Double::deck(&[&token]).await);
     let server = Server::builder().flag("--deck-url-test", &deck.url).start().await;
     list(&server, &token).await.expect_error(502, "made-up token");
-    assert!(!is_healthy(&server, "deck-test").await);
+    server.check("deck-test", false).await;
 
     for status in [302, 404, 500] {
         deck.always(status, &elsewhere.url);

@@ -1,5 +1,6 @@
 //! Who gets in, and into which namespace.
 
+mod caps;
 mod deck;
 mod issuer;
 mod ownership;
@@ -13,13 +14,6 @@ async fn sign_in(server: &Server, token: &str, env: &str) -> Reply {
 
 async fn list(server: &Server, token: &str) -> Reply {
     server.login(token).get("functions").await
-}
-
-/// Whether `/status` calls this dependency healthy.
-async fn is_healthy(server: &Server, name: &str) -> bool {
-    let status = server.anonymous().get("/status").await.json();
-    let check = status["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
-    check.unwrap_or_else(|| panic!("no {name} in {status:#}"))["ok"] == true
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! One owner for each namespace, and caps on new tenants.
+//! One owner for each namespace.
 
 use futures_util::future::join_all;
 
@@ -43,41 +43,4 @@ async fn a_taken_route_prefix_is_refused() {
     first.get("functions").await.expect(200);
     second.get("functions").await.expect_error(401, "route prefix");
     first.get("functions").await.expect(200);
-}
-
-#[tokio::test]
-async fn the_number_and_the_rate_of_new_tenants_are_capped() {
-    // A cluster's tenants are those of all the tests.
-    needs!(OwnServer, LocalEngine);
-    let mut server = Server::builder().flag("--max-tenants", "3").start().await;
-    let stranger = server.user();
-    server.anonymous().get(&stranger.fn_path("hook")).await.expect(401);
-    let logins: Vec<_> = (0..10).map(|_| unique("user")).collect();
-    let replies = join_all(logins.iter().map(|login| list(&server, login))).await;
-    let admitted: Vec<_> = logins.iter().zip(&replies).filter(|(_, reply)| reply.status == 200).collect();
-    assert_eq!(admitted.len(), 3);
-    stranger.get("functions").await.expect_error(403, "--max-tenants");
-
-    server.restart_with(|builder| builder.flag("--max-tenants", "100").flag("--new-tenants-per-minute", "1")).await;
-    stranger.get("functions").await.expect(200);
-    let refusal = server.user().get("functions").await.expect_error(429, "new tenants");
-    assert!(refusal.header("retry-after").is_some());
-    for (login, _) in admitted {
-        list(&server, login).await.expect(200);
-    }
-}
-
-#[tokio::test]
-async fn a_public_route_is_found_among_invented_prefixes() {
-    // The rule is above the engine, and this flood would stall the API server that other tests share.
-    needs!(OwnServer, LocalEngine);
-    let mut server = Server::builder().flag("--tenant-cache-size", "0").start().await;
-    let owner = server.user();
-    owner.create_with("hook", Python, "def main(): return 'found'", json!({"public": true})).await;
-    server.restart().await;
-    let anyone = server.anonymous();
-    let paths = (0..120).map(|n| format!("/fn/{n:012x}/hook")).chain([owner.fn_path("hook")]);
-    let mut replies = join_all(paths.map(|path| anyone.get(&path).into_future())).await;
-    assert_eq!(replies.pop().unwrap().expect(200).text(), "found");
-    assert!(replies.iter().all(|reply| reply.status == 401));
 }

@@ -4,7 +4,7 @@ use aws_lc_rs::hmac;
 use futures_util::future::join_all;
 
 use super::issuer::{Double, Key, assemble, base64url, claims, in_seconds};
-use super::{is_healthy, list, sign_in};
+use super::{list, sign_in};
 use crate::support::*;
 
 fn signed_with_secret(secret: &[u8]) -> String {
@@ -90,7 +90,7 @@ async fn a_jwks_is_followed_through_an_outage_and_a_new_key() {
         list(&server, &key.sign(&claims(json!({})))).await.expect(200);
     }
     list(&server, &signed_with_secret(secret)).await.expect_error(401, "signature");
-    assert!(is_healthy(&server, "jwks").await);
+    server.check("jwks", true).await;
 
     let strangers: Vec<_> = (0..40).map(|_| Key::ed().sign(&claims(json!({})))).collect();
     for reply in join_all(strangers.iter().map(|token| list(&server, token))).await {
@@ -102,7 +102,7 @@ async fn a_jwks_is_followed_through_an_outage_and_a_new_key() {
     let token = new.sign(&claims(json!({})));
     eventually("an unknown key is 502", async || (list(&server, &token).await.status == 502).then_some(())).await;
     list(&server, &old[1].sign(&claims(json!({})))).await.expect(200);
-    assert!(!is_healthy(&server, "jwks").await);
+    server.check("jwks", false).await;
 
     jwks.always(200, json!({"keys": [new.jwk()]}));
     eventually("the new key passes", async || (list(&server, &token).await.status == 200).then_some(())).await;

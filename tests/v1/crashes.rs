@@ -13,7 +13,7 @@ async fn jobs_and_uploads_are_finished_after_kill_9() {
     start_job(&user, json!({"name": "running", "function": "slow"})).await;
     job_in(&user, "running", &["Running"]).await;
     start_job(&user, json!({"name": "accepted", "function": "echo", "event": [1]})).await;
-    upload(&user, "late", &[("handler.py", &saying("built"))]).await;
+    upload(&user, "late", &[("handler.py", &named(Python, "handle", "built"))]).await;
     server.restart().await;
 
     assert_has(&finished(&user, "running").await, json!({"phase": "Succeeded", "attempts": 2, "result": "finished"}));
@@ -42,13 +42,13 @@ async fn a_function_that_lost_its_records_still_runs_and_takes_uploads() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
     let user = server.user();
-    deploy(&user, "app", &saying("one")).await;
+    deploy(&user, "app", &named(Python, "handle", "one")).await;
     server.kill();
     for file in ["records.db", "records.db-wal", "records.db-shm"] {
         std::fs::remove_file(server.data_dir().join(file)).unwrap();
     }
     server.restart().await;
     assert_eq!(user.output("app").await, "one");
-    assert_eq!(redeploy(&user, "app", &saying("two")).await["active_version"], "2");
+    assert_eq!(redeploy(&user, "app", &named(Python, "handle", "two")).await["active_version"], "2");
     assert_eq!(user.output("app").await, "two");
 }

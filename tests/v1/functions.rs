@@ -1,4 +1,4 @@
-//! The function model, its addresses, and who may reach it.
+//! The function model and its addresses. `console::tenants` has who may reach it.
 
 use super::*;
 
@@ -16,14 +16,14 @@ async fn a_function_is_declared_filled_changed_and_deleted() {
     let queued = upload(&user, "hello", &[("handler.py", code)]).await;
     assert_has(&queued, json!({"message": "build queued", "phase": "Pending", "version": "1"}));
     let key = queued["s3_key"].as_str().unwrap();
-    assert!(key.starts_with(&format!("contexts/{}/hello/", sless(&user))) && key.ends_with(".tar.gz"), "{key}");
+    assert!(key.starts_with(&format!("contexts/{}/hello/", user.sless())) && key.ends_with(".tar.gz"), "{key}");
     let mut model = settled(&user, "hello").await;
     assert_has(&model, json!({"status": "active", "active_version": "1", "id": created["id"]}));
     assert_eq!(user.output("hello").await, "unset");
 
     // Tools send back the whole model that they read.
     (model["env_vars"], model["description"]) = (json!({"WORD": "s3cret"}), json!("Привет"));
-    let by_id = format!("/v1/namespaces/{}/functions/{}", sless(&user), created["id"].as_str().unwrap());
+    let by_id = format!("/v1/namespaces/{}/functions/{}", user.sless(), created["id"].as_str().unwrap());
     let changed = user.put(&by_id).json(model).await.expect(200).json();
     assert_has(&changed, json!({"env_vars": {"WORD": "s3cret"}, "description": "Привет", "active_version": "1"}));
     let answer = user.post(&format!("{by_id}/invoke")).json(json!({"end": "!"})).await.expect(200);
@@ -38,7 +38,7 @@ async fn a_function_is_declared_filled_changed_and_deleted() {
 #[tokio::test]
 async fn both_apis_see_the_same_functions_newest_first() {
     let user = shared().await.user();
-    user.create("b-console", Python, "def main(): return 'from the console'").await;
+    user.create("b-console", Python, &says("from the console")).await;
     declare(&user, "c-v1").await;
     declare(&user, "a-v1").await;
     assert_eq!(column(&user, "/v1/functions", "name").await, ["a-v1", "c-v1", "b-console"]);
@@ -89,54 +89,4 @@ async fn bad_fields_are_named_and_nothing_is_made() {
     user.patch("/v1/functions").await.expect_error(405, "PATCH");
     declare(&user, "hello").await;
     user.put("/v1/functions/hello").json(json!({"name": "other"})).await.expect_error(400, "name");
-}
-
-#[tokio::test]
-async fn every_route_refuses_everyone_but_the_owner() {
-    let server = shared().await;
-    let (owner, stranger) = (server.user(), server.user());
-    let id = deploy(&owner, "mine", ECHO).await["id"].as_str().unwrap().to_owned();
-    let call = owner.post("/v1/functions/mine/invoke").await.json()["id"].as_str().unwrap().to_owned();
-    owner.post("/v1/triggers").json(json!({"name": "door", "type": "http", "function": id})).await.expect(201);
-    start_job(&owner, json!({"name": "chore", "function": id})).await;
-
-    let routes = format!(
-        "GET functions/{id}, PUT functions/{id}, DELETE functions/{id}, POST functions/{id}/upload, \
-         GET functions/{id}/source, GET functions/{id}/versions, POST functions/{id}/versions, \
-         GET functions/{id}/versions/1, POST functions/{id}/versions/1/activate, POST functions/{id}/invoke, \
-         GET functions/{id}/invocations, GET functions/{id}/invocations/{call}, GET functions/{id}/logs, \
-         GET functions/{id}/triggers, POST functions/{id}/triggers, DELETE functions/{id}/triggers/door, \
-         GET triggers/door, PATCH triggers/door, DELETE triggers/door, GET jobs/chore, DELETE jobs/chore, \
-         POST triggers, POST jobs, GET functions, POST functions, GET triggers, GET jobs"
-    );
-    for (method, path) in routes.split(", ").map(|route| route.split_once(' ').unwrap()) {
-        let send = |client: &Client, base: &str| {
-            let request = client.request(method, &format!("{base}/{path}"));
-            match (method, path.rsplit('/').next().unwrap()) {
-                ("POST", "upload" | "versions") => request.form(form(&[], "code", zip(&[("handler.py", ECHO)]))),
-                ("GET" | "DELETE", _) => request,
-                _ => request.json(json!({"type": "http", "function": id, "enabled": false})),
-            }
-        };
-        let owners = format!("/v1/namespaces/{}", sless(&owner));
-        for base in ["/v1", &owners] {
-            send(&server.anonymous(), base).await.expect_error(401, "token");
-            send(&server.login("eyJ.bad.token"), base).await.expect(401);
-        }
-        send(&stranger, &owners).await.expect_error(403, "namespace");
-        match (method, path) {
-            ("GET", "functions" | "triggers" | "jobs") => assert_eq!(send(&stranger, "/v1").await.json(), json!([])),
-            ("POST", "functions") => {}
-            _ => drop(send(&stranger, "/v1").await.expect_error(404, "not found")),
-        }
-    }
-    for path in ["invocations", &format!("invocations/{call}"), "logs", "versions", "source"] {
-        let path = format!("functions/mine/{path}");
-        server.anonymous().get(&path).await.expect(401);
-        stranger.get(&path).await.expect_error(404, "mine");
-        owner.get(&path).await.expect(200);
-    }
-    stranger.post("functions/mine/versions/1/activate").await.expect_error(404, "mine");
-    stranger.get("/v1/namespaces/sless-0000000000000000/functions").await.expect_error(403, "namespace");
-    assert_eq!(column(&owner, &format!("/v1/namespaces/{}/triggers", owner.namespace()), "enabled").await, [true]);
 }

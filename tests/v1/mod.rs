@@ -18,11 +18,6 @@ def handle(event, context):
     if context.request.headers['x-job-attempt'] == '1': time.sleep(25)
     return 'finished'";
 
-/// Python that answers with this text.
-pub fn saying(text: &str) -> String {
-    format!("def handle(event): return {text:?}")
-}
-
 /// A Python function with no code yet.
 pub async fn declare(user: &Client, name: &str) -> Value {
     user.post("/v1/functions").json(json!({"name": name, "runtime": "python3.11"})).await.expect(201).json()
@@ -72,16 +67,4 @@ pub async fn finished(user: &Client, name: &str) -> Value {
 /// One field of each item of a list.
 pub async fn column(user: &Client, path: &str, field: &str) -> Vec<Value> {
     user.read(path).await.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
-}
-
-/// `sless-<16 hex>`
-pub fn sless(user: &Client) -> String {
-    user.namespace().replace("fission-", "sless-")
-}
-
-/// Bytes that do not compress.
-pub fn random_bytes(size: usize) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    aws_lc_rs::rand::fill(&mut bytes).unwrap();
-    bytes
 }

@@ -11,7 +11,7 @@ async fn the_overview_is_a_table_for_curl_and_escaped_html_for_a_browser() {
         .json(json!({"name": "nightly", "type": "cron", "function": "hello", "schedule": "0 1 * * *"}))
         .await
         .expect(201);
-    let path = format!("/funcs/{}", sless(&user));
+    let path = format!("/funcs/{}", user.sless());
 
     let table = user.get(&path).await.expect(200);
     assert!(table.header("content-type").unwrap().starts_with("text/plain"));
@@ -29,8 +29,8 @@ async fn the_overview_is_a_table_for_curl_and_escaped_html_for_a_browser() {
 async fn a_ticket_or_cookie_opens_its_own_overview_and_nothing_else() {
     let server = shared().await;
     let (user, stranger, anyone) = (server.user(), server.user(), server.anonymous());
-    user.create("hello", Python, "def main(): return 'hi'").await;
-    let (path, strangers) = (format!("/funcs/{}", sless(&user)), format!("/funcs/{}", sless(&stranger)));
+    user.create("hello", Python, &says("hi")).await;
+    let (path, strangers) = (format!("/funcs/{}", user.sless()), format!("/funcs/{}", stranger.sless()));
     let toggle = format!("{path}/triggers/hello-route");
     for (method, path) in [("GET", &path), ("GET", &format!("{path}/source/hello")), ("PATCH", &toggle)] {
         anyone.request(method, path).await.expect_error(401, "token");

@@ -7,7 +7,7 @@ use super::*;
 #[tokio::test]
 async fn a_broken_version_is_rolled_back() {
     let user = shared().await.user();
-    deploy(&user, "app", &saying("one")).await;
+    deploy(&user, "app", &named(Python, "handle", "one")).await;
     redeploy(&user, "app", "def handle(event):\n    raise ValueError('two is broken')").await;
     assert_eq!(user.invoke("app", json!({})).await["status"], 500);
 
@@ -16,7 +16,7 @@ async fn a_broken_version_is_rolled_back() {
     assert_eq!(user.output("app").await, "one");
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["2", "1"]);
     assert_eq!(column(&user, "functions/app/versions", "active").await, [false, true]);
-    assert_eq!(column(&user, "/v1/functions/app/source", "content").await, [saying("one")]);
+    assert_eq!(column(&user, "/v1/functions/app/source", "content").await, [named(Python, "handle", "one")]);
     for missing in ["3", "0", "latest", "99999999999"] {
         user.post(&format!("/v1/functions/app/versions/{missing}/activate")).await.expect_error(404, "version");
     }
@@ -25,7 +25,7 @@ async fn a_broken_version_is_rolled_back() {
 #[tokio::test]
 async fn a_version_can_wait_to_be_activated_and_brings_its_entrypoint() {
     let user = shared().await.user();
-    deploy(&user, "app", &saying("one")).await;
+    deploy(&user, "app", &named(Python, "handle", "one")).await;
     let code = form(&[("entrypoint", "other.run")], "code", zip(&[("other.py", "def run(event): return 'two'")]));
     let version = user.post("/v1/functions/app/versions").form(code).await.expect(201).json();
     assert_has(&version, json!({"version": "2", "active": false}));
@@ -44,7 +44,7 @@ async fn the_last_of_many_uploads_serves_and_ten_are_kept() {
     let user = shared().await.user();
     declare(&user, "app").await;
     for number in 1..=12 {
-        upload(&user, "app", &[("handler.py", &saying(&number.to_string()))]).await;
+        upload(&user, "app", &[("handler.py", &named(Python, "handle", &number.to_string()))]).await;
     }
     assert_eq!(settled(&user, "app").await["active_version"], "12");
     assert_eq!(user.output("app").await, "12");
@@ -130,9 +130,9 @@ async fn old_versions_make_room_within_the_byte_quota() {
 #[tokio::test]
 async fn a_rollback_is_not_undone_by_an_upload_that_came_before_it() {
     let user = shared().await.user();
-    deploy(&user, "app", &saying("one")).await;
+    deploy(&user, "app", &named(Python, "handle", "one")).await;
     for text in ["two", "three", "four"] {
-        upload(&user, "app", &[("handler.py", &saying(text))]).await;
+        upload(&user, "app", &[("handler.py", &named(Python, "handle", text))]).await;
     }
     user.post("/v1/functions/app/versions/1/activate").await.expect(200);
     let ready = async || (user.read("/v1/functions/app/versions/4").await["status"] == "ready").then_some(());

@@ -1,8 +1,6 @@
 //! Fission's builder manager and builder (`pkg/buildermgr`, `pkg/builder`). It runs a Package's `buildcmd` here.
 
 use std::{
-    fs,
-    os::unix::fs::PermissionsExt,
     process::Command,
     sync::Arc,
     time::{Duration, Instant},
@@ -15,13 +13,8 @@ use serde_json::{Value, json};
 use super::{Fission, key, storage::unpack, text};
 use crate::support::{kubernetes::path, scratch};
 
-/// In place of a builder image's `build`.
-const BUILD: &str = r#"#!/bin/sh
-set -ex
-if [ -f package.json ]; then npm install --offline; fi
-if [ -f requirements.txt ]; then python3 -m pip install -r requirements.txt -t .; fi
-cp -r "$SRC_PKG" "$DEPLOY_PKG"
-"#;
+/// Has what stands in for a builder image's `build`.
+const IMAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/fission/image");
 
 pub(super) fn on_environment(fission: &Arc<Fission>, environment: Value, is_deleted: bool) {
     let (fission, (namespace, name)) = (fission.clone(), key(&environment));
@@ -58,7 +51,8 @@ pub(super) fn on_package(fission: &Arc<Fission>, package: Value, is_deleted: boo
         patch("/status", json!({"status": {"buildstatus": "running"}})).await?;
         let (source, command) =
             (fission.fetch(&package["spec"]["source"])?, text(&package["spec"]["buildcmd"]).to_owned());
-        let (output, log) = spawn_blocking(move || build(&source, &command)).await.unwrap();
+        let is_go = package["spec"]["environment"]["name"] == "go-builder";
+        let (output, log) = spawn_blocking(move || build(&source, &command, is_go)).await.unwrap();
         let buildstatus = if output.is_some() { "succeeded" } else { "failed" };
         if let Some(output) = output {
             let id = fission.store(Some(&namespace), output);
@@ -69,16 +63,19 @@ pub(super) fn on_package(fission: &Arc<Fission>, package: Value, is_deleted: boo
     });
 }
 
-fn build(source: &[u8], command: &str) -> (Option<Vec<u8>>, String) {
+fn build(source: &[u8], command: &str, is_go: bool) -> (Option<Vec<u8>>, String) {
     let folder = scratch("build");
     let (source_folder, deployment) = (folder.join("source"), folder.join("deployment"));
     unpack(source, &source_folder).unwrap();
-    fs::write(folder.join("build"), BUILD).unwrap();
-    fs::set_permissions(folder.join("build"), fs::Permissions::from_mode(0o755)).unwrap();
     let mut words = command.split_whitespace();
     let mut process = Command::new(words.next().unwrap());
     process.args(words).current_dir(&source_folder).env("SRC_PKG", &source_folder).env("DEPLOY_PKG", &deployment);
-    process.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    process.env("PATH", format!("{IMAGE}:{}", std::env::var("PATH").unwrap()));
+    if is_go {
+        // No module comes from outside, unless a test names its own mirror.
+        process.envs([("GOLANG_VERSION", "1"), ("GOPROXY", "off"), ("GOSUMDB", "off"), ("GOTOOLCHAIN", "local")]);
+        process.env("GOPATH", folder.join("go")).env("GOCACHE", folder.join("cache"));
+    }
     // A command that fails is run again in the same folder, and only the last log is kept.
     let mut runs = std::iter::repeat_with(|| process.output().unwrap()).enumerate();
     let (_, output) = runs.find(|(retries, output)| output.status.success() || *retries == 4).unwrap();

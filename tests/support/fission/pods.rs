@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{Fission, key, storage::unpack, text};
-use crate::support::kubernetes::{path, run};
-use crate::support::{Process, scratch, tool, unique};
+use crate::support::kubernetes::path;
+use crate::support::{Process, procfs, provided, run, scratch, tool, unique};
 
 /// Sooner than Fission's two minutes, to keep a run's processes few.
 const IDLE: Duration = Duration::from_secs(20);
@@ -74,12 +74,9 @@ impl Pod {
     /// What a memory cgroup would have done during the call.
     pub fn kill_if_over_memory(&self) -> bool {
         let mut process = self.server.get().unwrap().0.lock();
-        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
-        let peak_kb =
-            status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok());
         let limit =
             text(&self.function["spec"]["resources"]["limits"]["memory"]).trim_end_matches("Mi").parse().unwrap_or(256);
-        let is_over = peak_kb.is_some_and(|peak| peak / 1024 > limit);
+        let is_over = procfs::memory_mb(process.id(), "VmHWM").is_some_and(|peak| peak > limit);
         if is_over {
             self.is_over_memory.store(true, SeqCst);
             process.kill();
@@ -220,13 +217,7 @@ fn stand_in(image: &str) -> Command {
         let script = "import sys, platform; print(sys.executable, platform.python_version(), sep='\\n', end='-')";
         let found = run(Command::new("python3").args(["-c", script]));
         let (program, version) = found.split_once('\n').unwrap();
-        let libraries =
-            fs::read_dir(dirs::cache_dir().unwrap().join("fission-console/libraries")).into_iter().flatten().flatten();
-        let is_ours = |name: &str| {
-            name.starts_with(&format!("python-{version}")) && !name.ends_with(".lock") && !name.ends_with(".partial")
-        };
-        let folder = libraries.filter(|entry| is_ours(&entry.file_name().to_string_lossy())).last();
-        (program.into(), folder.map(|entry| entry.path()).unwrap_or_default())
+        (program.into(), provided(&format!("python-{version}")).unwrap_or_default())
     });
     let (program, script) = match image.contains("python") {
         true => (PYTHON.0.clone().into(), "server.py"),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
+use fission_console::engine::frame;
 use serde_json::json;
 
 use super::{Fission, Release, pods::NoPod, signature::is_signed};
@@ -20,10 +21,13 @@ pub(super) async fn route(
     let mut parts = request.uri().path().strip_prefix("/fission-function/").unwrap_or_default().splitn(3, '/');
     let [namespace, name, below] = [(); 3].map(|()| parts.next().unwrap_or_default().to_owned());
     let is_served = !fission.ignored.lock().contains(&namespace);
-    let Some(function) = fission.functions.lock().get(&(namespace, name)).filter(|_| is_served).cloned() else {
+    let Some(function) = fission.functions.lock().get(&(namespace.clone(), name)).filter(|_| is_served).cloned() else {
         return HttpResponse::NotFound().body("404 page not found\n");
     };
     let timeout = Duration::from_secs(function["spec"]["functionTimeout"].as_u64().unwrap_or(60));
+    if fission.waits_in_vain(&namespace, timeout).await {
+        return failure(release, 500, "executor", "specialization_failed");
+    }
     // In a task of its own: a pod goes on loading when the router stops waiting for it.
     let finding = actix_web::rt::spawn(async move { fission.take_pod(&function, timeout).await });
     let pod = match tokio::time::timeout(timeout, finding).await {
@@ -39,6 +43,11 @@ pub(super) async fn route(
     }
     let answer = async {
         let response = forward.send().await?;
+        let is_frame = response.headers().get("content-type").is_some_and(|kind| kind == frame::CONTENT_TYPE);
+        if is_frame && response.content_length().is_none() {
+            // The real one cuts off such an answer only now and then.
+            return Ok(failure(release, 500, "function", "function_error"));
+        }
         let mut answer = HttpResponse::build(StatusCode::from_u16(response.status().as_u16()).unwrap());
         for (name, value) in
             response.headers().iter().filter(|(name, _)| !["connection", "transfer-encoding"].contains(&name.as_str()))

@@ -1,0 +1,73 @@
+//! The adapters that the test cluster cannot run, each called once as its image's server would call it.
+//!
+//! Fission's router now and then cuts off an answer that has no `Content-Length`, and these servers add none.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use fission_console::runtimes::{GoTarget, adapter_files, go_files};
+use fission_console::{engine::frame, model};
+
+use crate::support::*;
+
+const RUBY_SERVER: &str = r#"
+require "json"
+module Fission; module V2; module Specializer; end; end; end
+load "./0-console/adapter.rb"
+request = Struct.new(:content_type, :body).new(ENV["FRAME_TYPE"], File.open("call", "rb"))
+_, headers, body = fission_console_adapter(Struct.new(:request).new(request))
+File.write("lengths", [headers["Content-Length"], body.join.bytesize].join(" "))
+"#;
+
+const GO_SERVER: &str = r#"package main
+import ("fmt"; "net/http"; "net/http/httptest"; "os")
+func Handler(w http.ResponseWriter, r *http.Request) {}
+func main() {
+    call, _ := os.Open("call")
+    request, answer := httptest.NewRequest("POST", "/", call), httptest.NewRecorder()
+    request.Header.Set("Content-Type", os.Getenv("FRAME_TYPE"))
+    FissionConsoleAdapter(answer, request)
+    os.WriteFile("lengths", fmt.Appendf(nil, "%s %d", answer.Result().Header.Get("Content-Length"), answer.Body.Len()), 0o600)
+}"#;
+
+/// A folder with these files, a configuration, and a frame named `call`.
+fn pod(files: &[(&str, &str)]) -> PathBuf {
+    let folder = scratch("adapter");
+    for (name, text) in [files, &[("secrets/tenant/one/config.json", r#"{"revision": "one"}"#)]].concat() {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), text).unwrap();
+    }
+    let mut call = Vec::new();
+    frame::put_head(&mut call, &json!({"revision": "another"}), 0);
+    fs::write(folder.join("call"), call).unwrap();
+    folder
+}
+
+fn assert_gives_its_length(pod: PathBuf, server: &mut Command) {
+    run(server.current_dir(&pod).env("CONSOLE_SECRETS_DIR", "secrets").env("FRAME_TYPE", frame::CONTENT_TYPE));
+    let lengths = fs::read_to_string(pod.join("lengths")).unwrap();
+    let (stated, real) = lengths.split_once(' ').unwrap();
+    assert_eq!(stated, real);
+}
+
+#[test]
+fn rubys_answer_has_a_length() {
+    needs!(OwnServer, Ruby);
+    let pod = pod(adapter_files(model::Language::Ruby));
+    assert_gives_its_length(pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
+}
+
+#[test]
+fn gos_answer_has_a_length() {
+    needs!(OwnServer, Go);
+    let adapter = go_files("Handler", GoTarget::Plugin);
+    let mut files: Vec<_> = adapter.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+    files.extend([("go.mod", "module function\ngo 1.21\n"), ("main.go", GO_SERVER)]);
+    // The standard library, as `fission-console setup` compiled it, saves half a minute.
+    let cache = scratch("go-cache");
+    if let Some(seed) = provided("go-") {
+        run(Command::new("sh").args(["-c", r#"cp -Rs "$0"/?? "$1""#]).args([&seed, &cache]));
+    }
+    let mut go = Command::new(tool("go").unwrap());
+    go.args(["run", "-trimpath", "."]).env("GOCACHE", cache);
+    assert_gives_its_length(pod(&files), go.envs([("CGO_ENABLED", "0"), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]));
+}

@@ -1,0 +1,63 @@
+//! What faults leave in the cluster and in Fission's storage, and the sweep that takes it.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
+use super::traffic::Tenant;
+use crate::support::fission::{Cluster, Namespace};
+use crate::support::*;
+
+/// Has another replica sweep until only the tenants' functions are left. Gives the number of leftovers at its start.
+pub async fn sweep(cluster: &Cluster, tenants: &[Tenant]) -> usize {
+    let amiss = async || join_all(tenants.iter().map(|tenant| amiss(cluster, tenant))).await.concat();
+    let at_first = amiss().await.len();
+    let _sweeper = cluster.server().sweeping("1s").start().await;
+    until_none("objects are stray or missing", amiss).await;
+    at_first
+}
+
+/// The objects and archives that the tenant's functions need and lack, and those that none of them needs.
+async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
+    let namespace = Namespace::of(&tenant.user, cluster);
+    let mut needed = BTreeSet::new();
+    for name in tenant.functions() {
+        let spec = namespace.get(&format!("functions/{name}")).await["spec"].take();
+        let named = |resource: &str, reference: &Value| format!("{resource}/{}", reference["name"].as_str().unwrap());
+        let package = named("packages", &spec["package"]["packageref"]);
+        if let Some(id) = archive_id(&namespace.get(&package).await["spec"]["deployment"]["url"]) {
+            needed.extend([format!("archive {id}"), format!("receipt {id}")]);
+        }
+        needed.extend([format!("functions/{name}"), format!("httptriggers/{name}-route"), package]);
+        needed.extend([named("secrets", &spec["secrets"][0]), named("environments", &spec["environment"])]);
+    }
+    let mut found = BTreeSet::new();
+    for resource in ["functions", "httptriggers", "packages", "secrets", "environments"] {
+        found.extend(namespace.names(resource).await.iter().map(|name| format!("{resource}/{name}")));
+    }
+    found.extend(receipts(&namespace).await.iter().map(|id| format!("receipt {id}")));
+    found.extend(cluster.fission.archives_of(&namespace.name).iter().map(|id| format!("archive {id}")));
+    found.symmetric_difference(&needed).cloned().collect()
+}
+
+/// Fission's storage chooses an archive's id, so the receipt comes second, and a kill between the two leaves an
+/// archive that no sweep can know for ours. Gives the number of those.
+pub async fn take_archives_without_receipt(cluster: &Cluster, tenant: &Tenant) -> usize {
+    let namespace = Namespace::of(&tenant.user, cluster);
+    let receipts = receipts(&namespace).await;
+    let is_lost = |id: &String, _: &mut _| id.contains(&namespace.name) && !receipts.contains(id);
+    cluster.fission.archives.lock().extract_if(is_lost).count()
+}
+
+/// The ids of the archives that have a receipt.
+async fn receipts(namespace: &Namespace) -> Vec<String> {
+    let notes = namespace.api.list(&namespace.path("configmaps")).await;
+    notes
+        .iter()
+        .filter_map(|note| archive_id(&note["metadata"]["annotations"]["fission-console/archive-url"]))
+        .collect()
+}
+
+fn archive_id(url: &Value) -> Option<String> {
+    url::Url::parse(url.as_str()?).ok()?.query_pairs().find(|(name, _)| name == "id").map(|(_, id)| id.into())
+}
