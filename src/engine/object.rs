@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use serde::Serialize;
 
+use crate::error::{Code, Error, quoted};
 use crate::model::Resource;
 
 /// One of the types that an [`Object`] can hold.
@@ -90,6 +91,14 @@ impl Kind {
             Self::TimeTrigger => "time trigger",
         }
     }
+
+    /// The error for a write to an object that is no longer as it was read.
+    pub(super) fn conflict(self, name: &str) -> Error {
+        Error::new(
+            Code::Conflict,
+            format!("{} {} was changed by another request; try again", self.noun(), quoted(name)),
+        )
+    }
 }
 
 impl Object {
@@ -106,10 +115,19 @@ pub enum Write {
     Ensure(Object),
     /// Replaces the object, which still carries the `resourceVersion` that it was read with.
     Update(Object),
-    /// Frees the name at once. An absent object is no error.
-    Delete(Kind, String),
+    /// Deletes the very object that was read, and frees its name at once. `Conflict` if it has gone meanwhile, even
+    /// if another has taken its name. Nothing is created or updated in the same change.
+    Delete { kind: Kind, name: String, uid: Option<String> },
+    /// Deletes a Package or Secret of the Function that this change deletes. An absent one is no error.
+    Discard(Kind, String),
     /// Deletes a replaced Package or Secret once no call that is under way can need it.
     Retire(Kind, String),
     /// Deletes this Environment if we made it and no Function uses it.
     Release(String),
+}
+
+impl Write {
+    pub fn delete(kind: Kind, read: &ObjectMeta) -> Self {
+        Self::Delete { kind, name: read.name.clone().unwrap_or_default(), uid: read.uid.clone() }
+    }
 }

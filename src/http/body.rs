@@ -11,6 +11,8 @@ use serde_json::{Map, Value};
 use super::{caller, room::Claim};
 use crate::code::{Blob, Bundle, Limits};
 use crate::error::{Code, Error, Result, quoted};
+use crate::model::SourceType;
+use crate::service::Source;
 
 /// Room for the most code there may be, were every byte of it escaped.
 const JSON_LIMIT: u64 = 8 << 20;
@@ -75,6 +77,12 @@ pub fn is_form(request: &HttpRequest) -> bool {
 pub struct Zip {
     pub bundle: Bundle,
     pub filename: String,
+}
+
+impl From<Zip> for Source {
+    fn from(Zip { bundle, filename }: Zip) -> Self {
+        Self::Files { bundle, source_type: SourceType::Archive, filename }
+    }
 }
 
 /// A multipart form's text fields, and the zip in `zip_field`.

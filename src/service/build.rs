@@ -6,13 +6,13 @@ use uuid::Uuid;
 use super::{Service, dependencies, limits};
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::code::entrypoint::{self, Entry};
+use crate::code::entrypoint::{self, Entry, default_entrypoint};
 use crate::engine::{Build, Built};
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::model::{Language, SourceType};
 use crate::records::{NewVersion, Version, VersionStatus};
-use crate::translate::{FunctionView, Release};
+use crate::translate::{FunctionChanges, FunctionView, Release};
 
 /// Code as a user gives it.
 #[derive(Clone)]
@@ -72,6 +72,25 @@ impl Upload {
 }
 
 impl Service {
+    /// Finds the entrypoint of an existing function, or the one in `changes`, in new code.
+    pub(super) async fn arrange_for(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        changes: &FunctionChanges,
+        source: Source,
+    ) -> Result<Upload> {
+        let language = match changes.language {
+            Some(language) => language,
+            None => self.language_of(tenant, function).await?,
+        };
+        self.engine.runtime_version(language)?;
+        let entrypoint = [changes.entrypoint.as_deref().unwrap_or_default(), &function.entrypoint]
+            .into_iter()
+            .find(|text| !text.is_empty());
+        Upload::arrange(language, entrypoint.unwrap_or(default_entrypoint(language)).into(), source).await
+    }
+
     /// Builds the upload and stores it as the function's next version.
     pub(super) async fn release_upload(
         &self,

@@ -1,22 +1,14 @@
-//! A tenant's functions and triggers as the store has them, and the way to change them.
-
-use std::collections::BTreeMap;
+//! A tenant's functions and triggers as the store has them.
 
 use chrono::Utc;
 use kube::core::ObjectMeta;
-use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::Service;
 use crate::auth::Tenant;
 use crate::engine::{Engine, Kind, Write};
-use crate::error::{Code, Error, Result};
-use crate::metrics::METRICS;
-use crate::model::Resource;
+use crate::error::{Error, Result};
 use crate::translate::{FunctionView, Profile, RouteView, TimerView, Translator, marks};
-
-/// How often a change is tried against objects that someone else keeps changing.
-const ATTEMPTS: u32 = 5;
 
 pub struct Catalog {
     pub functions: Vec<FunctionView>,
@@ -78,8 +70,8 @@ impl Catalog {
         let routes = self.routes.iter().filter(|route| route.function == function.name);
         let timers = self.timers.iter().filter(|timer| timer.function == function.name);
         routes
-            .map(|route| Write::Delete(Kind::HTTPTrigger, route.name.clone()))
-            .chain(timers.map(|timer| Write::Delete(Kind::TimeTrigger, timer.name.clone())))
+            .map(|route| Write::delete(Kind::HTTPTrigger, &route.object.metadata))
+            .chain(timers.map(|timer| Write::delete(Kind::TimeTrigger, &timer.object.metadata)))
             .chain(
                 translator.delete_function(function, self.functions.iter().filter(|other| other.name != function.name)),
             )
@@ -92,9 +84,15 @@ impl Catalog {
         self.timers.retain(|timer| timer.function != function);
     }
 
-    fn expired(&self) -> Vec<FunctionView> {
-        let now = Utc::now();
-        self.functions.iter().filter(|function| function.expires_at.is_some_and(|end| end <= now)).cloned().collect()
+    /// Returns whether there were any.
+    pub(super) fn hide_expired(&mut self) -> bool {
+        let expired = self.expired();
+        expired.iter().for_each(|function| self.remove(&function.name));
+        !expired.is_empty()
+    }
+
+    pub(super) fn expired(&self) -> Vec<FunctionView> {
+        self.functions.iter().filter(|function| function.has_expired(Utc::now())).cloned().collect()
     }
 }
 
@@ -102,65 +100,25 @@ impl Service {
     /// What the tenant has. A function whose TTL has ended is not in it, whether or not the reaper has come.
     pub async fn catalog(&self, tenant: &Tenant) -> Result<Catalog> {
         let mut catalog = Catalog::load(&*self.engine, &self.profile, tenant).await?;
-        for function in catalog.expired() {
-            catalog.remove(&function.name);
-        }
+        catalog.hide_expired();
         Ok(catalog)
     }
 
-    /// Applies the writes that `plan` makes of the catalog, and returns what it returns beside them. One tenant's
-    /// changes take turns, and `plan` runs again if another replica came in between.
-    pub(super) async fn change<T, F>(&self, tenant: &Tenant, plan: impl Fn(Catalog) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<(Vec<Write>, T)>>,
-    {
-        let turn = self.directory.lock(tenant).await;
-        let mut attempt = 1;
-        loop {
-            let (writes, result) = plan(self.purged_catalog(tenant, &turn).await?).await?;
-            match self.apply(tenant, writes).await {
-                Err(error) if error.code == Code::Conflict && attempt < ATTEMPTS => attempt += 1,
-                applied => return applied.map(|()| result),
-            }
+    /// As [`Catalog::function`], without reading the rest.
+    pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
+        let live = |object| {
+            Some(FunctionView::read(tenant, &self.profile, object)).filter(|found| !found.has_expired(Utc::now()))
+        };
+        let mut found = self.engine.read(tenant, key).await?.and_then(live);
+        if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {
+            found = self.engine.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
         }
+        found.ok_or_else(|| Error::not_found("function", key))
     }
 
-    /// Deletes the functions whose TTL has ended.
-    pub(super) async fn purge(&self, tenant: &Tenant) -> Result<()> {
-        self.purged_catalog(tenant, &self.directory.lock(tenant).await).await.map(drop)
-    }
-
-    pub async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
-        self.purge(tenant).await?;
-        self.engine.usage(tenant).await
-    }
-
-    /// The function is gone already, so records that cannot be removed now are left to the reaper's sweep.
-    pub(super) async fn forget(&self, tenant: &Tenant, function: Uuid) {
-        self.records.forget(tenant, function).await.ok();
-    }
-
-    async fn purged_catalog(&self, tenant: &Tenant, _turn: &OwnedMutexGuard<()>) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&*self.engine, &self.profile, tenant).await?;
-        for function in catalog.expired() {
-            let deleted = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function)).await;
-            METRICS.reaped.get_or_create(&[("kind", "function"), ("outcome", super::outcome(&deleted))]).inc();
-            deleted?;
-            tracing::info!(
-                namespace = tenant.namespace(),
-                function = function.name,
-                "deleted a function whose TTL ended"
-            );
-            self.forget(tenant, function.id).await;
-            catalog.remove(&function.name);
-        }
-        Ok(catalog)
-    }
-
-    async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
-        let applied = self.engine.apply(tenant, writes).await;
-        // Whether a write that got no answer took effect is unknown, but calls must not wait for a store that is down.
-        self.refresh(tenant.namespace(), applied.is_ok());
-        applied
+    /// As [`Catalog::timer`], without reading the rest.
+    pub(super) async fn timer(&self, tenant: &Tenant, name: &str) -> Result<TimerView> {
+        let found = self.engine.read(tenant, name).await?.map(|object| TimerView::read(tenant, object));
+        found.ok_or_else(|| Error::not_found(Kind::TimeTrigger.noun(), name))
     }
 }

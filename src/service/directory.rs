@@ -107,6 +107,11 @@ impl Directory {
         self.slot(tenant).builds.clone().try_acquire_owned().map_err(|_| too_many_builds())
     }
 
+    /// Grows with every change to the tenant's objects that this replica makes or hears of.
+    pub fn changes(&self, tenant: &Tenant) -> u64 {
+        self.slot(tenant).changes.load(SeqCst)
+    }
+
     pub fn remove(&self, namespace: &str) {
         self.0.write().remove(namespace);
     }

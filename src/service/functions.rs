@@ -1,26 +1,18 @@
 //! Creating, reading, changing and deleting functions.
 
+use std::future::ready;
+
 use k8s_openapi::api::core::v1::Secret;
 use uuid::Uuid;
 
-use super::{Catalog, Service, Source, Upload};
+use super::{Catalog, Edit, Service, Upload, change::Preview, triggers::plan_route};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
-use crate::engine::Write;
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Code, Error, Result};
 use crate::model::{EnvVars, FunctionName, Language, Resource};
 use crate::translate::{
     DEFAULT_TIMEOUT, FunctionChanges, FunctionView, Release, RouteChanges, RouteView, Translator, WorkerConfig,
 };
-
-/// What one request sets, of all that a function has.
-#[derive(Clone, Default)]
-pub struct Edit {
-    pub changes: FunctionChanges,
-    /// `Some` gives the function a route if it has none.
-    pub route: Option<RouteChanges>,
-    pub source: Option<Source>,
-}
 
 #[derive(Clone)]
 pub struct FunctionDetails {
@@ -29,7 +21,7 @@ pub struct FunctionDetails {
 }
 
 impl Service {
-    pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<FunctionDetails> {
+    pub async fn function_details(&self, tenant: &Tenant, key: &str) -> Result<FunctionDetails> {
         let catalog = self.catalog(tenant).await?;
         let function = catalog.function(key)?.clone();
         Ok(FunctionDetails { route: catalog.route_of(&function.name).cloned(), function })
@@ -46,7 +38,7 @@ impl Service {
         language: Language,
         edit: Edit,
     ) -> Result<FunctionDetails> {
-        let Edit { mut changes, route, source } = edit;
+        let Edit { mut changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
         self.engine.runtime_version(language)?;
         changes.language = Some(language);
@@ -69,41 +61,32 @@ impl Service {
             // The TTL starts now, however long the build took.
             let translator = &Translator { now: chrono::Utc::now(), ..*translator };
             let mut writes = translator.create_function(name, &changes, release);
-            writes.extend(route_write(translator, catalog, name.as_str(), route.as_ref())?);
-            Ok((writes, ()))
+            let (write, route) = plan_route(translator, catalog, name.as_str(), route.as_ref())?;
+            writes.extend(write);
+            Ok((writes, route))
         };
-        // A refusal should not have to wait for a build, or leave a version to be taken back.
-        plan(&self.catalog(tenant).await?, None)?;
+        let preview = self.preview(tenant).await?;
+        plan(&preview.catalog, None)?;
 
         let id = translator.function_id();
         let created = async {
             let release = self.release_upload(tenant, id, name.as_str(), upload).await?;
-            self.change(tenant, |catalog| std::future::ready(plan(&catalog, release.clone()))).await
+            self.change(tenant, Some(preview), |catalog| ready(plan(&catalog, release.clone()))).await
         };
         let created = created.await;
         if is_refusal(&created) {
             self.forget(tenant, id).await;
         }
-        created?;
-        self.function(tenant, name.as_str()).await
+        Ok(FunctionDetails { route: created?, function: self.function(tenant, name.as_str()).await? })
     }
 
-    pub async fn update_function(&self, tenant: &Tenant, key: &str, edit: Edit) -> Result<FunctionDetails> {
-        let Edit { mut changes, route, source } = edit;
+    pub async fn update_function(&self, tenant: &Tenant, key: &str, mut edit: Edit) -> Result<FunctionDetails> {
+        let preview = self.preview(tenant).await?;
+        let function = &preview.catalog.function(key)?.clone();
+        edit.fit(function)?;
+        let Edit { changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
-        let catalog = self.catalog(tenant).await?;
-        let function = catalog.function(key)?;
-        route_write(&self.translator(tenant), &catalog, &function.name, route.as_ref())?;
-        changes.language = changes.language.filter(|language| Some(*language) != function.language);
-        if changes.language.is_some() && function.package.is_some() && source.is_none() {
-            return Err(Error::invalid("a function that has code cannot change its language; create another function"));
-        }
-        if function.is_foreign() && source.is_none() && (changes.env_vars.is_some() || changes.handler_style.is_some())
-        {
-            return Err(Error::invalid(
-                "this function was deployed by another tool; update its code here first, then set env_vars or handler_style",
-            ));
-        }
+        plan_route(&self.translator(tenant), &preview.catalog, &function.name, route.as_ref())?;
 
         // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
         let moved = changes.entrypoint.as_ref().is_some_and(|entrypoint| *entrypoint != function.entrypoint);
@@ -123,19 +106,20 @@ impl Service {
         };
         let release = self.release_upload(tenant, function.id, &function.name, upload).await?;
         let version = release.as_ref().map(|release| release.version);
-        let updated = self.write_function(tenant, function.id, &changes, route.as_ref(), release).await;
+        let updated = self.write_function(tenant, Some(preview), function.id, &changes, route.as_ref(), release).await;
         if let Some(version) = version.filter(|_| is_refusal(&updated)) {
             self.records.discard_version(tenant, function.id, version).await.ok();
         }
-        updated?;
-        self.function(tenant, &function.name).await
+        Ok(FunctionDetails { route: updated?, function: self.function(tenant, &function.name).await? })
     }
 
     /// Makes a stored version the one that runs. Nothing is built.
-    pub async fn activate(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<()> {
-        let release = self.release_version(tenant, function, number).await?;
+    pub async fn activate(&self, tenant: &Tenant, key: &str, number: u32) -> Result<FunctionView> {
+        let function = self.function(tenant, key).await?;
+        let release = self.release_version(tenant, &function, number).await?;
         self.records.await_no_version(tenant, function.id).await?;
-        self.write_function(tenant, function.id, &FunctionChanges::default(), None, Some(release)).await
+        self.write_function(tenant, None, function.id, &FunctionChanges::default(), None, Some(release)).await?;
+        self.function(tenant, &function.name).await
     }
 
     pub async fn delete_function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
@@ -143,39 +127,21 @@ impl Service {
             let function = catalog.function(key)?;
             Ok((catalog.deletion(&self.translator(tenant), function), function.clone()))
         };
-        let function = self.change(tenant, plan).await?;
+        let function = self.change(tenant, None, plan).await?;
         self.forget(tenant, function.id).await;
         Ok(function)
     }
 
-    /// Finds the entrypoint of an existing function, or the one in `changes`, in new code.
-    pub(super) async fn arrange_for(
+    /// By id, so that a change never lands on a later function of the same name. Returns the route that it has now.
+    async fn write_function(
         &self,
         tenant: &Tenant,
-        function: &FunctionView,
-        changes: &FunctionChanges,
-        source: Source,
-    ) -> Result<Upload> {
-        let language = match changes.language {
-            Some(language) => language,
-            None => self.language_of(tenant, function).await?,
-        };
-        self.engine.runtime_version(language)?;
-        let entrypoint = [changes.entrypoint.as_deref().unwrap_or_default(), &function.entrypoint]
-            .into_iter()
-            .find(|text| !text.is_empty());
-        Upload::arrange(language, entrypoint.unwrap_or(default_entrypoint(language)).into(), source).await
-    }
-
-    /// By id, so that a change never lands on a later function of the same name.
-    pub(super) async fn write_function(
-        &self,
-        tenant: &Tenant,
+        preview: Option<Preview>,
         id: Uuid,
         changes: &FunctionChanges,
         route: Option<&RouteChanges>,
         release: Option<Release>,
-    ) -> Result<()> {
+    ) -> Result<Option<RouteView>> {
         let release = &release;
         let plan = |catalog: Catalog| async move {
             let (translator, function) = (self.translator(tenant), catalog.function(&id.to_string())?);
@@ -188,73 +154,25 @@ impl Service {
                 ));
             }
             let mut writes = translator.update_function(function, config, changes, release.clone());
-            writes.extend(route_write(&translator, &catalog, &function.name, route)?);
-            Ok((writes, ()))
+            let (write, route) = plan_route(&translator, &catalog, &function.name, route)?;
+            writes.extend(write);
+            Ok((writes, route))
         };
-        self.change(tenant, plan).await?;
+        let route = self.change(tenant, preview, plan).await?;
         if let Some(release) = release {
             // Old versions that cannot be removed now go at the next deploy.
             self.records.prune_versions(tenant, id, release.version).await.ok();
         }
-        Ok(())
+        Ok(route)
     }
 
     pub(super) async fn config(&self, tenant: &Tenant, revision: Option<&str>) -> Result<Option<WorkerConfig>> {
         let Some(revision) = revision else { return Ok(None) };
         Ok(self.engine.read::<Secret>(tenant, revision).await?.as_ref().and_then(WorkerConfig::read))
     }
-
-    /// A function that someone else made may tell its language only through its Environment's image.
-    pub(super) async fn language_of(&self, tenant: &Tenant, function: &FunctionView) -> Result<Language> {
-        match function.language {
-            Some(language) => Ok(language),
-            None => self.environment_language(tenant, &function.object.spec.environment.name).await,
-        }
-    }
-
-    pub async fn environment_language(&self, tenant: &Tenant, name: &str) -> Result<Language> {
-        if let Some(language) = Language::ALL.into_iter().find(|language| language.environment() == name) {
-            return Ok(language);
-        }
-        let environments = self.engine.read_all::<fission_crds::Environment>(tenant).await?;
-        let image = environments
-            .iter()
-            .find(|found| found.metadata.name.as_deref() == Some(name))
-            .map(|found| &found.spec.runtime.image);
-        image.and_then(|image| Language::of_environment(image)).or_else(|| Language::of_environment(name)).ok_or_else(
-            || Error::invalid(format!("the environment {} is not for nodejs, python, go, php or ruby", quoted(name))),
-        )
-    }
 }
 
 /// Whether nothing was written. When the store gave no answer, the change may have taken effect.
 fn is_refusal<T>(result: &Result<T>) -> bool {
     result.as_ref().is_err_and(|error| error.code != Code::Unreachable)
-}
-
-fn route_write(
-    translator: &Translator,
-    catalog: &Catalog,
-    function: &str,
-    changes: Option<&RouteChanges>,
-) -> Result<Option<Write>> {
-    let Some(changes) = changes else { return Ok(None) };
-    let (trigger, write): (_, fn(_) -> Write) = match catalog.route_of(function) {
-        Some(route) => (translator.change_route(route.object.clone(), changes), Write::Update),
-        None => (translator.new_route(function, changes), Write::Create),
-    };
-    let new = RouteView::read(translator.tenant, trigger);
-    if catalog.route_of(function).is_none() {
-        super::triggers::check_free(catalog, &new.name)?;
-    }
-    for other in catalog.routes.iter().filter(|other| other.name != new.name) {
-        if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
-            && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))
-        {
-            let message =
-                format!("the route {method} {} is taken by the function {}", new.route, quoted(&other.function));
-            return Err(Error::new(Code::AlreadyExists, message));
-        }
-    }
-    Ok(Some(write(new.object.into())))
 }

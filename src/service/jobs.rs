@@ -32,11 +32,8 @@ impl Service {
         if event.len() > MAX_EVENT {
             return Err(Error::too_large("a job's event", MAX_EVENT as u64));
         }
-        let (catalog, awaited) = self.catalog_with_uploads(tenant).await?;
-        let function = catalog.function(function)?.clone();
-        if function.package.is_none()
-            && FunctionStatus::of(&function, awaited.get(&function.id)) != FunctionStatus::Building
-        {
+        let (function, awaited) = self.function_with_upload(tenant, function).await?;
+        if function.package.is_none() && FunctionStatus::of(&function, awaited.as_ref()) != FunctionStatus::Building {
             return Err(Error::no_code(&function.name));
         }
         let name = name.unwrap_or_else(|| ObjectName::random(&function.name)).to_string();

@@ -6,10 +6,13 @@ mod background;
 mod build;
 mod calls;
 mod catalog;
+mod change;
 mod dependencies;
 mod directory;
+mod edit;
 mod functions;
 mod jobs;
+mod languages;
 mod limits;
 mod listener;
 mod packages;
@@ -18,6 +21,7 @@ pub mod tenants;
 mod triggers;
 mod uploads;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use chrono::Utc;
@@ -27,13 +31,16 @@ pub use build::{Source, Upload};
 pub use calls::{Called, Origin};
 pub use catalog::Catalog;
 pub use directory::{Callable, Freshness, Resolution};
-pub use functions::{Edit, FunctionDetails};
+pub use edit::Edit;
+pub use functions::FunctionDetails;
 pub use limits::Limits;
 pub use uploads::FunctionStatus;
 
 use crate::auth::{Authenticator, Tenant};
 use crate::engine::{Check, Engine};
+use crate::error::Result;
 use crate::lint::Linter;
+use crate::model::Resource;
 use crate::records::Records;
 use crate::translate::{Profile, Translator};
 
@@ -82,6 +89,12 @@ impl Service {
         self.running_calls.wait().await;
     }
 
+    /// How much of each of the engine's quotas the tenant uses.
+    pub async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
+        self.purge(tenant).await?;
+        self.engine.usage(tenant).await
+    }
+
     pub async fn status(&self) -> Vec<Check> {
         let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
         [engine, records, auth].concat()
@@ -93,6 +106,6 @@ impl Service {
 }
 
 /// A metric's label.
-fn outcome<T>(result: &crate::error::Result<T>) -> &'static str {
+fn outcome<T>(result: &Result<T>) -> &'static str {
     if result.is_ok() { "ok" } else { "failed" }
 }

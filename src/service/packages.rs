@@ -87,7 +87,7 @@ impl Service {
                 return Ok(Some(package));
             }
             // A deploy may have replaced it since the function was read.
-            name = self.function(tenant, &function.name).await?.function.package.filter(|now| *now != wanted);
+            name = self.function(tenant, &function.name).await?.package.filter(|now| *now != wanted);
         }
         Ok(None)
     }

@@ -5,7 +5,7 @@ use chrono::Utc;
 use super::Catalog;
 use crate::auth::Tenant;
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::records::Records;
 use crate::translate::{Profile, Translator};
 
@@ -15,8 +15,11 @@ pub async fn remove(engine: &dyn Engine, records: &Records, profile: &Profile, t
     let mut catalog = Catalog::load(engine, profile, tenant).await?;
     let functions = catalog.functions.clone();
     for function in &functions {
-        engine.apply(tenant, catalog.deletion(&translator, function)).await?;
-        catalog.remove(&function.name);
+        match engine.apply(tenant, catalog.deletion(&translator, function)).await {
+            // After a conflict it is gone already.
+            Err(error) if error.code != Code::Conflict => return Err(error),
+            _ => catalog.remove(&function.name),
+        }
     }
     records.forget_tenant(tenant).await?;
     engine.remove_tenant(tenant).await?;

@@ -5,37 +5,37 @@ use std::future::ready;
 use super::{Catalog, Service};
 use crate::auth::Tenant;
 use crate::engine::{Kind, Write};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
 use crate::translate::{RouteChanges, RouteView, TimerChanges, TimerView, Translator};
 
 impl Service {
     /// `changes` name the function and the schedule.
     pub async fn create_timer(&self, tenant: &Tenant, name: &ObjectName, changes: TimerChanges) -> Result<TimerView> {
-        self.write_trigger(tenant, |to, catalog| {
+        self.write_trigger(tenant, |translator, catalog| {
             let changes = with_function(catalog, &changes)?;
             check_free(catalog, name.as_str())?;
-            Ok(Write::Create(to.new_timer(name, &changes).into()))
+            Ok((Write::Create(translator.new_timer(name, &changes).into()), ()))
         })
         .await?;
-        self.catalog(tenant).await?.timer(name.as_str()).cloned()
+        self.timer(tenant, name.as_str()).await
     }
 
     pub async fn update_timer(&self, tenant: &Tenant, name: &str, changes: TimerChanges) -> Result<TimerView> {
-        self.write_trigger(tenant, |to, catalog| {
-            Ok(Write::Update(to.change_timer(catalog.timer(name)?, &with_function(catalog, &changes)?).into()))
+        self.write_trigger(tenant, |translator, catalog| {
+            let timer = translator.change_timer(catalog.timer(name)?, &with_function(catalog, &changes)?);
+            Ok((Write::Update(timer.into()), ()))
         })
         .await?;
-        self.catalog(tenant).await?.timer(name).cloned()
+        self.timer(tenant, name).await
     }
 
     pub async fn delete_timer(&self, tenant: &Tenant, name: &str) -> Result<()> {
-        let plan = |catalog: Catalog| {
-            ready(catalog.timer(name).map(|timer| (vec![Write::Delete(Kind::TimeTrigger, name.into())], timer.id)))
-        };
-        let id = self.change(tenant, plan).await?;
+        let deleted = self.write_trigger(tenant, |_, catalog| {
+            catalog.timer(name).map(|timer| (Write::delete(Kind::TimeTrigger, &timer.object.metadata), timer.id))
+        });
         // Failing that, its last run goes with its function.
-        self.records.forget_last_run(tenant, id).await.ok();
+        self.records.forget_last_run(tenant, deleted.await?).await.ok();
         Ok(())
     }
 
@@ -47,37 +47,73 @@ impl Service {
         function: &str,
         enabled: bool,
     ) -> Result<RouteView> {
-        self.write_trigger(tenant, |to, catalog| {
-            let function = catalog.function(function)?;
+        self.write_trigger(tenant, |translator, catalog| {
+            let trigger = translator.new_invoke_trigger(name, catalog.function(function)?, enabled);
             check_free(catalog, name.as_str())?;
-            Ok(Write::Create(to.new_invoke_trigger(name, function, enabled).into()))
+            Ok((Write::Create(trigger.clone().into()), RouteView::read(tenant, trigger)))
         })
-        .await?;
-        self.catalog(tenant).await?.route(name.as_str()).cloned()
+        .await
     }
 
-    pub async fn enable_route(&self, tenant: &Tenant, name: &str, enabled: bool) -> Result<RouteView> {
+    pub async fn enable_route(&self, tenant: &Tenant, name: &str, enabled: bool) -> Result<()> {
         let changes = RouteChanges { enabled: Some(enabled), ..RouteChanges::default() };
-        self.write_trigger(tenant, |to, catalog| {
-            Ok(Write::Update(to.change_route(catalog.route(name)?.object.clone(), &changes).into()))
+        self.write_trigger(tenant, |translator, catalog| {
+            let trigger = translator.change_route(catalog.route(name)?.object.clone(), &changes);
+            Ok((Write::Update(trigger.into()), ()))
         })
-        .await?;
-        self.catalog(tenant).await?.route(name).cloned()
+        .await
     }
 
     pub async fn delete_route(&self, tenant: &Tenant, name: &str) -> Result<()> {
-        self.write_trigger(tenant, |_, catalog| Ok(Write::Delete(Kind::HTTPTrigger, catalog.route(name)?.name.clone())))
-            .await
+        self.write_trigger(tenant, |_, catalog| {
+            Ok((Write::delete(Kind::HTTPTrigger, &catalog.route(name)?.object.metadata), ()))
+        })
+        .await
     }
 
-    async fn write_trigger(
+    /// A change of one write.
+    async fn write_trigger<T>(
         &self,
         tenant: &Tenant,
-        plan: impl Fn(&Translator, &Catalog) -> Result<Write>,
-    ) -> Result<()> {
-        self.change(tenant, |catalog| ready(plan(&self.translator(tenant), &catalog).map(|write| (vec![write], ()))))
-            .await
+        plan: impl Fn(&Translator, &Catalog) -> Result<(Write, T)>,
+    ) -> Result<T> {
+        let plan = |catalog| plan(&self.translator(tenant), &catalog).map(|(write, result)| (vec![write], result));
+        self.change(tenant, None, |catalog| ready(plan(catalog))).await
     }
+}
+
+/// The write that `changes` need to a function's own route, and the route that it has afterwards.
+pub(super) fn plan_route(
+    translator: &Translator,
+    catalog: &Catalog,
+    function: &str,
+    changes: Option<&RouteChanges>,
+) -> Result<(Option<Write>, Option<RouteView>)> {
+    let old = catalog.route_of(function);
+    let Some(changes) = changes else { return Ok((None, old.cloned())) };
+    let (trigger, write): (_, fn(_) -> Write) = match old {
+        Some(old) => (translator.change_route(old.object.clone(), changes), Write::Update),
+        None => (translator.new_route(function, changes), Write::Create),
+    };
+    let new = RouteView::read(translator.tenant, trigger);
+    if old.is_none() {
+        check_free(catalog, &new.name)?;
+    }
+    check_unclaimed(catalog, &new)?;
+    Ok((Some(write(new.object.clone().into())), Some(new)))
+}
+
+fn check_unclaimed(catalog: &Catalog, new: &RouteView) -> Result<()> {
+    for other in catalog.routes.iter().filter(|other| other.name != new.name) {
+        if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
+            && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))
+        {
+            let message =
+                format!("the route {method} {} is taken by the function {}", new.route, quoted(&other.function));
+            return Err(Error::new(Code::AlreadyExists, message));
+        }
+    }
+    Ok(())
 }
 
 /// The changes with their function, which may be given by id, checked and named.
@@ -87,7 +123,7 @@ fn with_function(catalog: &Catalog, changes: &TimerChanges) -> Result<TimerChang
 }
 
 /// `/v1` finds a trigger of either kind by its name alone.
-pub(super) fn check_free(catalog: &Catalog, name: &str) -> Result<()> {
+fn check_free(catalog: &Catalog, name: &str) -> Result<()> {
     if catalog.timer(name).is_ok() || catalog.route(name).is_ok() {
         return Err(Error::already_exists("trigger", name));
     }

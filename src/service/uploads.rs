@@ -55,6 +55,14 @@ impl Service {
         Ok((self.catalog(tenant).await?, awaited))
     }
 
+    /// The same for one function.
+    pub async fn function_with_upload(&self, tenant: &Tenant, key: &str) -> Result<(FunctionView, Option<Version>)> {
+        let mut awaited = self.records.awaited_versions(tenant).await?;
+        let function = self.function(tenant, key).await?;
+        let upload = awaited.remove(&function.id);
+        Ok((function, upload))
+    }
+
     /// Reading an upload, or repacking stored source, takes disk and CPU, so a tenant does one at a time.
     pub async fn upload_turn(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
         self.directory.lock_uploads(tenant).await
@@ -97,8 +105,8 @@ impl Service {
             }
         };
         // First, because ending the task ends this future.
-        if let Ok(details) = self.function(tenant, &task.function.to_string()).await {
-            self.records.prune_versions(tenant, task.function, details.function.version.unwrap_or_default()).await.ok();
+        if let Ok(function) = self.function(tenant, &task.function.to_string()).await {
+            self.records.prune_versions(tenant, task.function, function.version.unwrap_or_default()).await.ok();
         }
         self.records.finish_build(tenant, task, &version).await
     }
@@ -135,6 +143,6 @@ impl Service {
                 (self.config(tenant, function.revision.as_deref()).await?, FunctionChanges::default());
             Ok((self.translator(tenant).update_function(function, config, &changes, Some(release.clone())), ()))
         };
-        self.change(tenant, plan).await
+        self.change(tenant, None, plan).await
     }
 }

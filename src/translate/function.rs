@@ -85,9 +85,9 @@ impl Translator<'_> {
         mut others: impl Iterator<Item = &'f FunctionView>,
     ) -> Vec<Write> {
         let package = function.package.clone().filter(|_| !others.any(|other| other.package == function.package));
-        std::iter::once(Write::Delete(Kind::Function, function.name.clone()))
-            .chain(package.map(|name| Write::Delete(Kind::Package, name)))
-            .chain(function.revision.clone().map(|name| Write::Delete(Kind::Secret, name)))
+        std::iter::once(Write::delete(Kind::Function, &function.object.metadata))
+            .chain(package.map(|name| Write::Discard(Kind::Package, name)))
+            .chain(function.revision.clone().map(|name| Write::Discard(Kind::Secret, name)))
             .chain([Write::Release(function.object.spec.environment.name.clone())])
             .collect()
     }

@@ -82,6 +82,10 @@ impl FunctionView {
         self.package.is_some() && self.revision.is_none()
     }
 
+    pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
+
     /// `None` until it has code.
     pub fn target(&self) -> Option<Target> {
         Some(Target {

@@ -1,6 +1,7 @@
 //! What a change stores, and what it leaves when it fails.
 
 use futures_util::future::join_all;
+use sqlx::{Connection, Executor, SqliteConnection};
 
 use super::*;
 
@@ -215,4 +216,53 @@ async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica
         }
     };
     join_all((0..3).map(race)).await;
+}
+
+#[tokio::test]
+async fn a_change_lists_the_tenants_objects_once() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    let kubernetes = &cluster().await.kubernetes;
+    let lists = || {
+        let requests = kubernetes.requests_about(&namespace.name);
+        requests.iter().filter(|request| request.starts_with("list") && request.contains("/timetriggers")).count()
+    };
+    user.create("hello", Python, &says("hello")).await;
+    // Late news of the change before, or a slow machine, rightly makes it read again.
+    let reads_once = async || {
+        let before = lists();
+        user.put("/v1/functions/hello").json(json!({"description": "new"})).await.expect(200);
+        (lists() == before + 1).then_some(())
+    };
+    eventually("an update reads the catalog once", reads_once).await;
+}
+
+#[tokio::test]
+async fn a_slow_replica_does_not_delete_a_function_that_another_has_made_anew() {
+    needs!(FissionEngine, OwnServer);
+    let slow = cluster().await.server().start().await;
+    let (here, namespace) = tenant().await;
+    let there = slow.login(here.token());
+    for name in ["first", "second"] {
+        here.create(name, Python, &says("old")).await;
+    }
+    there.read("functions").await;
+
+    // It deletes the first, and then waits for its database before it goes on to the second.
+    let records = format!("sqlite:{}", slow.data_dir().join("records.db").display());
+    let mut database = SqliteConnection::connect(&records).await.unwrap();
+    database.execute("BEGIN IMMEDIATE").await.unwrap();
+    let expired = json!({"metadata": {"annotations": {"fission-console/expires-at": "2020-01-01T00:00:00Z"}}});
+    for function in ["functions/second", "functions/first"] {
+        namespace.patch(function, expired.clone()).await;
+    }
+    let meanwhile = async {
+        eventually("the first is deleted", async || namespace.find("functions/first").await.is_none().then_some(()))
+            .await;
+        here.create("second", Python, &says("new")).await;
+        database.close().await.unwrap();
+    };
+    tokio::join!(there.get("quota").into_future(), meanwhile).0.expect(200);
+    assert_eq!(here.call("second").await.expect(200).text(), "new");
+    assert_eq!(here.usage().await, [1, 1, 1, 0]);
 }

@@ -18,7 +18,7 @@ pub use connection::Connection;
 use crate::code::Bundle;
 use crate::error::Code;
 use crate::http::ErrorBody;
-use crate::http::console::{function_fields::FunctionDetail, timers::Timer};
+use crate::http::console::{function_model::FunctionDetail, timers::Timer};
 use crate::http::v1::trigger_model::{TriggerModel, TriggerType};
 use crate::outbound;
 

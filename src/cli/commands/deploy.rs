@@ -12,7 +12,7 @@ use crate::cli::client::{Api, function_path};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
-use crate::http::console::function_fields::FunctionDetail;
+use crate::http::console::function_model::FunctionDetail;
 use crate::model::FunctionName;
 
 const WATCH_POLL: Duration = Duration::from_millis(100);

@@ -6,7 +6,7 @@ use super::functions;
 use crate::cli::client::publish::Changes;
 use crate::cli::client::{Api, function_path};
 use crate::cli::output::Format;
-use crate::http::console::function_fields::FunctionDetail;
+use crate::http::console::function_model::FunctionDetail;
 use crate::model::HandlerStyle;
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@
 //! - A new Function is made first, marked unfinished so that nobody sees it, and owns all that follows. Taking the
 //!   mark off decides the create.
 //! - An update decides a change: what it points to was made before, and what it replaces is retired after.
-//! - Deleting the Function, which is done first, decides a delete.
+//! - The first delete decides a change that deletes, and a Function goes before its triggers.
 //!
 //! A failure before that write undoes the others. What a crash leaves, or a failure after it, is the sweep's.
 
@@ -13,17 +13,10 @@ use fission_crds::Function;
 use kube::{api::DynamicObject, core::ObjectMeta};
 use serde_json::json;
 
-use super::{FissionEngine, api, objects, pods};
+use super::{FissionEngine, api, objects, pods, undo::Undo};
 use crate::engine::{Kind, Object, Write};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::translate::marks::{self, RETIRED_AT, UNFINISHED};
-
-enum Undo {
-    Delete(Kind, ObjectMeta),
-    Replace(Kind, DynamicObject),
-    Create(Kind, DynamicObject),
-    Release(String),
-}
 
 struct Change<'a> {
     engine: &'a FissionEngine,
@@ -51,7 +44,8 @@ impl FissionEngine {
             deleted: None,
         };
         let outcome = change.make(deciding).await;
-        let rest = if outcome.is_ok() { change.tidy(tidying).await } else { change.roll_back().await };
+        let rest =
+            if outcome.is_ok() { change.tidy(tidying).await } else { self.roll_back(namespace, change.undo).await };
         if let Err(error) = rest {
             tracing::warn!(namespace, %error, "leaving the rest of a change to the sweep");
         }
@@ -89,14 +83,12 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
     if let Some((first, function)) = first_create.zip(writes.iter().position(creates_function)) {
         writes[first..=function].rotate_right(1);
     }
-    let deletes_function = |write: &Write| matches!(write, Write::Delete(Kind::Function, _));
-    writes.sort_by_key(|write| !deletes_function(write));
-    let removes_function = writes.first().is_some_and(deletes_function);
-    writes.into_iter().partition(|write| match write {
-        Write::Create(_) | Write::Ensure(_) | Write::Update(_) => true,
-        Write::Delete(..) => deletes_function(write) || !removes_function,
-        Write::Retire(..) | Write::Release(_) => false,
-    })
+    writes.sort_by_key(|write| !matches!(write, Write::Delete { kind: Kind::Function, .. }));
+    if let Some(Write::Delete { .. }) = writes.first() {
+        let tidying = writes.split_off(1);
+        return (writes, tidying);
+    }
+    writes.into_iter().partition(|write| matches!(write, Write::Create(_) | Write::Ensure(_) | Write::Update(_)))
 }
 
 impl Change<'_> {
@@ -133,7 +125,8 @@ impl Change<'_> {
             Write::Create(object) => self.create(object).await,
             Write::Ensure(object) => self.ensure(object).await,
             Write::Update(object) => self.update(object).await,
-            Write::Delete(kind, name) => self.delete(kind, &name).await,
+            Write::Delete { kind, name, uid } => self.delete(kind, &name, uid).await,
+            Write::Discard(kind, name) => self.discard(kind, &name).await,
             Write::Retire(kind, name) => self.retire(kind, &name).await,
             Write::Release(name) => self.engine.release(self.namespace, &name).await,
         }
@@ -150,7 +143,7 @@ impl Change<'_> {
             self.functions.push(created.clone());
             self.unfinished.push(Function { metadata: created.clone(), ..*function });
         }
-        self.undo.push(Undo::Delete(kind, created));
+        self.undo.push(Undo::Delete(kind, Box::new(created)));
         Ok(())
     }
 
@@ -170,7 +163,7 @@ impl Change<'_> {
         let before = store.get::<DynamicObject>(object.name()).await?;
         let mut before = before
             .filter(|before| objects::is_present(&before.metadata))
-            .ok_or_else(|| Error::new(Code::Conflict, format!("the {} was deleted meanwhile", kind.noun())))?;
+            .ok_or_else(|| kind.conflict(object.name()))?;
         match &mut object {
             Object::Function(function) => touch_spec(function),
             other => self.set_owner(other.meta_mut()).await?,
@@ -178,7 +171,7 @@ impl Change<'_> {
         match store.replace(&object).await {
             Ok(after) => {
                 before.metadata.resource_version = after.resource_version;
-                self.undo.push(Undo::Replace(kind, before));
+                self.undo.push(Undo::Replace(kind, Box::new(before)));
                 Ok(())
             }
             Err(error) => {
@@ -191,18 +184,26 @@ impl Change<'_> {
         }
     }
 
-    async fn delete(&mut self, kind: Kind, name: &str) -> Result<()> {
+    async fn delete(&mut self, kind: Kind, name: &str, uid: Option<String>) -> Result<()> {
         let store = self.store(kind);
-        let found = if objects::is_name(name) { store.get::<DynamicObject>(name).await? } else { None };
-        let Some(found) = found.filter(|found| !self.is_successor(&found.metadata)) else { return Ok(()) };
-        store.delete(&found.metadata).await?;
+        let Some(found) = store.meta(name).await?.filter(|found| found.uid == uid && objects::is_staying(found)) else {
+            // The cluster may have been quicker than we are with what the deleted Function owned.
+            return if self.deleted.is_some() { Ok(()) } else { Err(kind.conflict(name)) };
+        };
+        store.delete(&found).await?;
         if kind == Kind::Function {
             // Its retired Packages and Secrets follow it, since it owns them.
-            self.deleted = Some(found.metadata);
-        } else if self.deleted.is_none() {
-            self.undo.push(Undo::Create(kind, found));
+            self.deleted = Some(found);
         }
         Ok(())
+    }
+
+    async fn discard(&self, kind: Kind, name: &str) -> Result<()> {
+        let found = if objects::is_name(name) { self.store(kind).meta(name).await? } else { None };
+        match found.filter(|found| !self.is_successor(found)) {
+            Some(found) => Ok(self.store(kind).delete(&found).await?),
+            None => Ok(()),
+        }
     }
 
     async fn retire(&self, kind: Kind, name: &str) -> Result<()> {
@@ -236,30 +237,6 @@ impl Change<'_> {
         let owners = meta.owner_references.get_or_insert_default();
         owners.retain(|other| other.kind != owner.kind);
         owners.push(owner);
-        Ok(())
-    }
-
-    /// Stops at a failure, since what was not undone may need what is left.
-    async fn roll_back(&mut self) -> Result<()> {
-        // A new Function goes first: it may have been finished after all, and must never be seen without its parts.
-        self.undo.sort_by_key(|undo| matches!(undo, Undo::Delete(Kind::Function, _)));
-        while let Some(undo) = self.undo.pop() {
-            self.revert(undo).await?;
-        }
-        Ok(())
-    }
-
-    async fn revert(&self, undo: Undo) -> Result<()> {
-        match undo {
-            Undo::Delete(kind, meta) => self.store(kind).delete(&meta).await?,
-            Undo::Replace(kind, before) => drop(self.store(kind).replace(&before).await?),
-            Undo::Create(kind, mut before) => {
-                (before.metadata.resource_version, before.metadata.uid) = (None, None);
-                let before = Object::from_json(kind, &json!(before).to_string()).map_err(Error::internal)?;
-                self.engine.create(self.namespace, &before).await?;
-            }
-            Undo::Release(name) => self.engine.release(self.namespace, &name).await?,
-        }
         Ok(())
     }
 

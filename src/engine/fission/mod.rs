@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! tenants, furnish             a Namespace with its rights, quota and network policy, enrolled with Fission
-//! objects, apply, create       reads, and writes that are whole or absent     ->  api      Kubernetes
+//! objects, apply, create, undo reads, and writes that are whole or absent     ->  api      Kubernetes
 //! call, pods                   calls, and the pods that they spoil            ->  router   Fission's router
 //! build, archives              builds, and packages too large for an object   ->  storage  Fission's storage
 //! watch, lease, sweep, reports the background work
@@ -29,6 +29,7 @@ mod status;
 mod storage;
 mod sweep;
 mod tenants;
+mod undo;
 mod watch;
 
 use std::sync::{Arc, atomic::AtomicBool};

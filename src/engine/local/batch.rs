@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::auth::Tenant;
 use crate::engine::{Kind, Object, Write};
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Transaction, args, to_json};
 use crate::translate::marks;
@@ -49,7 +49,11 @@ impl<'a> Batch<'a> {
                 None => self.create(object).await,
             },
             Write::Update(object) => self.update(object).await,
-            Write::Delete(kind, name) | Write::Retire(kind, name) => self.delete(kind, &name).await,
+            Write::Delete { kind, name, uid } => match self.stored(kind, &name).await? {
+                Some(stored) if stored.meta().uid == uid => self.delete(kind, &name).await,
+                _ => Err(kind.conflict(&name)),
+            },
+            Write::Discard(kind, name) | Write::Retire(kind, name) => self.delete(kind, &name).await,
             Write::Release(name) => self.release(&name).await,
         }
     }
@@ -86,11 +90,8 @@ impl<'a> Batch<'a> {
     async fn update(&mut self, mut object: Object) -> Result<()> {
         let (kind, name) = (object.kind(), object.name().to_owned());
         let stored = self.stored(kind, &name).await?;
-        let Some(stored) = stored.filter(|stored| stored.meta().resource_version == object.meta().resource_version)
-        else {
-            let message = format!("{} {} was changed by another request; try again", kind.noun(), quoted(&name));
-            return Err(Error::new(Code::Conflict, message));
-        };
+        let stored = stored.filter(|stored| stored.meta().resource_version == object.meta().resource_version);
+        let stored = stored.ok_or_else(|| kind.conflict(&name))?;
         let spec = |object: &Object| serde_json::to_value(object).ok().map(|mut json| json["spec"].take());
         let spec_changed = spec(&stored) != spec(&object);
         let (meta, old) = (object.meta_mut(), stored.meta());

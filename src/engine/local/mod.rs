@@ -119,14 +119,14 @@ impl Engine for LocalEngine {
         let (mut old_revisions, mut changes_timers) = (Vec::new(), false);
         for write in &writes {
             match write {
-                Write::Delete(Kind::Secret, name) | Write::Retire(Kind::Secret, name) => {
+                Write::Discard(Kind::Secret, name) | Write::Retire(Kind::Secret, name) => {
                     old_revisions.push(name.clone())
                 }
-                Write::Delete(kind, _) | Write::Retire(kind, _) => changes_timers |= *kind == Kind::TimeTrigger,
+                Write::Delete { kind, .. } => changes_timers |= *kind == Kind::TimeTrigger,
                 Write::Create(object) | Write::Ensure(object) | Write::Update(object) => {
                     changes_timers |= object.kind() == Kind::TimeTrigger;
                 }
-                Write::Release(_) => {}
+                Write::Discard(..) | Write::Retire(..) | Write::Release(_) => {}
             }
         }
         self.store.apply(tenant, writes).await?;

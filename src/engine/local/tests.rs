@@ -34,8 +34,8 @@ fn create(name: &str) -> Write {
     Write::Create(function(name).into())
 }
 
-fn delete(name: &str) -> Write {
-    Write::Delete(Kind::Function, name.into())
+async fn delete(engine: &Arc<dyn Engine>, tenant: &Tenant, name: &str) -> Write {
+    Write::delete(Kind::Function, engine.get(tenant, Kind::Function, name).await.unwrap().unwrap().meta())
 }
 
 async fn names(engine: &Arc<dyn Engine>, tenant: &Tenant, kind: Kind) -> Vec<String> {
@@ -52,7 +52,7 @@ async fn a_batch_is_whole_or_absent_and_only_growth_meets_the_quota() {
     assert_eq!(names(&engine, &tenant, Kind::Function).await, ["a", "b"]);
 
     let (lowered, _) = open(&folder, 1).await;
-    lowered.apply(&tenant, vec![create("c"), delete("a")]).await.unwrap();
+    lowered.apply(&tenant, vec![create("c"), delete(&engine, &tenant, "a").await]).await.unwrap();
     assert_eq!(lowered.apply(&tenant, vec![create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
     assert_eq!(lowered.usage(&tenant).await.unwrap()[&Resource::Functions], 2);
 }
@@ -77,6 +77,18 @@ async fn an_update_needs_the_version_that_was_read() {
 }
 
 #[tokio::test]
+async fn a_delete_spares_a_later_object_of_the_same_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let (engine, tenant) = open(&folder, 3).await;
+    engine.apply(&tenant, vec![create("a")]).await.unwrap();
+    let delete = delete(&engine, &tenant, "a").await;
+    engine.apply(&tenant, vec![delete.clone()]).await.unwrap();
+    engine.apply(&tenant, vec![create("a")]).await.unwrap();
+    assert_eq!(engine.apply(&tenant, vec![delete]).await.unwrap_err().code, Code::Conflict);
+    assert_eq!(names(&engine, &tenant, Kind::Function).await, ["a"]);
+}
+
+#[tokio::test]
 async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last_package() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
@@ -93,7 +105,11 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
     assert!(engine.get_archive(&tenant, "local://archives/../../engine.db").await.is_err());
 
     for (name, still_used) in [("a", true), ("b", false)] {
-        let writes = vec![delete(name), Write::Retire(Kind::Package, name.into()), Write::Release("python-env".into())];
+        let writes = vec![
+            delete(&engine, &tenant, name).await,
+            Write::Retire(Kind::Package, name.into()),
+            Write::Release("python-env".into()),
+        ];
         engine.apply(&tenant, writes).await.unwrap();
         assert_eq!(names(&engine, &tenant, Kind::Environment).await.len(), usize::from(still_used));
         assert_eq!(engine.get_archive(&tenant, &url).await.is_ok(), still_used);

@@ -1,12 +1,10 @@
-//! What the console API takes and gives of a function.
+//! What the console API takes of a function.
 
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use uuid::Uuid;
 
 use crate::http::{body::Zip, input};
-use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, Method, Route, SourceType, Ttl};
+use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
 use crate::service::{Edit, Source};
 use crate::translate::{FunctionChanges, RouteChanges};
 
@@ -69,104 +67,19 @@ pub struct FunctionFields {
 
 impl FunctionFields {
     pub(super) fn into_edit(self, zip: Option<Zip>) -> Edit {
-        let Self {
-            entrypoint,
-            route,
-            methods,
-            timeout,
-            ttl,
-            public,
-            env_vars,
-            memory_mb,
-            description,
-            handler_style,
-            code,
-            ..
-        } = self;
-        let archive =
-            zip.map(|Zip { bundle, filename }| Source::Files { bundle, source_type: SourceType::Archive, filename });
-        Edit {
-            changes: FunctionChanges {
-                entrypoint,
-                timeout,
-                ttl,
-                public,
-                env_vars,
-                memory_mb,
-                description,
-                handler_style,
-                ..FunctionChanges::default()
-            },
-            route: (route.is_some() || methods.is_some()).then_some(RouteChanges { route, methods, enabled: None }),
-            source: archive.or(code.map(Source::Code)),
-        }
+        let Self { route, methods, code, .. } = self;
+        let changes = FunctionChanges {
+            entrypoint: self.entrypoint,
+            timeout: self.timeout,
+            ttl: self.ttl,
+            public: self.public,
+            env_vars: self.env_vars,
+            memory_mb: self.memory_mb,
+            description: self.description,
+            handler_style: self.handler_style,
+            ..FunctionChanges::default()
+        };
+        let route = (route.is_some() || methods.is_some()).then_some(RouteChanges { route, methods, enabled: None });
+        Edit { name: None, changes, route, source: zip.map(Source::from).or(code.map(Source::Code)) }
     }
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FunctionCreated {
-    pub name: String,
-    pub namespace: String,
-    pub environment: String,
-    pub package: String,
-    pub httptrigger: String,
-    pub route: String,
-    pub url: String,
-    pub source_type: SourceType,
-    pub expires_at: Option<DateTime<Utc>>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FunctionDetail {
-    pub id: Uuid,
-    pub name: String,
-    pub namespace: String,
-    pub description: String,
-    /// `null` for a function that another tool made in an Environment that we do not know.
-    pub language: Option<Language>,
-    pub environment: String,
-    /// Empty until it has code.
-    pub package: String,
-    /// The active version.
-    pub version: Option<String>,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
-    pub timeout: u32,
-    pub memory_mb: u32,
-    pub env_vars: EnvVars,
-    pub created_at: DateTime<Utc>,
-    pub updated_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
-    /// The text as it was sent; empty for an archive.
-    pub code: String,
-    pub source_type: SourceType,
-    pub archive_filename: String,
-    /// Empty, as are `methods` and `url`, for a function with no route.
-    pub route: String,
-    pub methods: Vec<String>,
-    pub url: String,
-    pub public: bool,
-    /// The `Function` object.
-    #[schema(value_type = Object)]
-    pub raw: fission_crds::Function,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct CodeUpdated {
-    pub updated: bool,
-    pub package: String,
-    pub version: Option<String>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct TimeoutUpdated {
-    pub updated: bool,
-    pub timeout: u32,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FunctionDeleted {
-    pub deleted: bool,
-    pub name: String,
-    pub package: String,
 }

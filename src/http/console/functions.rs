@@ -5,12 +5,12 @@ use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post, put};
 use fission_crds::Function;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::function_fields::*;
+use super::function_fields::{Archive, FunctionFields};
+use super::function_model::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, TimeoutUpdated};
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::invoke::{self, Invoked};
-use crate::http::{Site, State, body, caller::Writer, input::required};
-use crate::service::{Edit, FunctionDetails};
+use crate::http::{State, body, caller::Writer, input::required};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -59,24 +59,12 @@ async fn create_function(
         (None, Some(environment)) => site.service.environment_language(&tenant, environment).await?,
         (language, _) => required("language", language)?,
     };
-    let Edit { changes, route, source } = fields.into_edit(zip);
-    let edit = Edit { changes, route: Some(route.unwrap_or_default()), source: Some(required("code", source)?) };
+    let mut edit = fields.into_edit(zip);
+    required("code", edit.source.as_ref())?;
+    edit.route.get_or_insert_default();
 
     let details = site.service.create_function(&tenant, &name, language, edit).await?;
-    let url = url(&site, &request, &details);
-    let FunctionDetails { function, route } = details;
-    let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
-    Ok(HttpResponse::Created().json(FunctionCreated {
-        name: function.name,
-        namespace: tenant.namespace().into(),
-        environment: function.object.spec.environment.name,
-        package: function.package.unwrap_or_default(),
-        httptrigger,
-        route,
-        url,
-        source_type: function.source_type.unwrap_or_default(),
-        expires_at: function.expires_at,
-    }))
+    Ok(HttpResponse::Created().json(FunctionCreated::of(&site, &request, &tenant, details)))
 }
 
 /// Read a function
@@ -88,7 +76,8 @@ async fn get_function(
     name: Path<String>,
     request: HttpRequest,
 ) -> Result<Json<FunctionDetail>> {
-    describe(&site, &request, &tenant, site.service.function(&tenant, &name).await?).await
+    let details = site.service.function_details(&tenant, &name).await?;
+    FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
 }
 
 /// Call a function
@@ -116,8 +105,8 @@ async fn patch_function(
     payload: Payload,
 ) -> Result<Json<FunctionDetail>> {
     let fields: FunctionFields = body::json(&request, payload).await?;
-    describe(&site, &request, &tenant, site.service.update_function(&tenant, &name, fields.into_edit(None)).await?)
-        .await
+    let details = site.service.update_function(&tenant, &name, fields.into_edit(None)).await?;
+    FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
 }
 
 /// Replace a function's code
@@ -137,7 +126,7 @@ async fn put_code(
 ) -> Result<Json<CodeUpdated>> {
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
-    site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)).await.map(code_updated)
+    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)).await?.into()))
 }
 
 /// Replace a function's code with a zip
@@ -155,7 +144,7 @@ async fn put_archive(
     payload: Payload,
 ) -> Result<Json<CodeUpdated>> {
     let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
-    site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))).await.map(code_updated)
+    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))).await?.into()))
 }
 
 /// Change a function's timeout and entrypoint
@@ -185,52 +174,4 @@ async fn delete_function(site: State, Writer(tenant): Writer, name: Path<String>
 /// A front end may send its whole form with new code, blank fields and all; only PATCH removes a TTL.
 fn keeping_ttl(fields: FunctionFields) -> FunctionFields {
     FunctionFields { ttl: fields.ttl.filter(Option::is_some), ..fields }
-}
-
-fn code_updated(FunctionDetails { function, .. }: FunctionDetails) -> Json<CodeUpdated> {
-    let version = function.version.map(|number| number.to_string());
-    Json(CodeUpdated { updated: true, package: function.package.unwrap_or_default(), version })
-}
-
-fn url(site: &Site, request: &HttpRequest, details: &FunctionDetails) -> String {
-    details.route.as_ref().and_then(|route| site.route_url(request, route)).unwrap_or_default()
-}
-
-async fn describe(
-    site: &Site,
-    request: &HttpRequest,
-    tenant: &Tenant,
-    details: FunctionDetails,
-) -> Result<Json<FunctionDetail>> {
-    let url = url(site, request, &details);
-    let FunctionDetails { function, route } = details;
-    let ((code, source_type), env_vars) =
-        tokio::try_join!(site.service.code(tenant, &function), site.service.env_vars(tenant, &function))?;
-    let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
-    Ok(Json(FunctionDetail {
-        id: function.id,
-        name: function.name,
-        namespace: tenant.namespace().into(),
-        description: function.description,
-        language: function.language,
-        environment: function.object.spec.environment.name.clone(),
-        package: function.package.unwrap_or_default(),
-        version: function.version.map(|number| number.to_string()),
-        entrypoint: function.entrypoint,
-        handler_style: function.handler_style,
-        timeout: function.timeout,
-        memory_mb: function.memory_mb,
-        env_vars,
-        created_at: function.created_at,
-        updated_at: function.updated_at,
-        expires_at: function.expires_at,
-        code,
-        source_type,
-        archive_filename: function.archive_filename,
-        route,
-        methods,
-        url,
-        public: function.public,
-        raw: function.object,
-    }))
 }

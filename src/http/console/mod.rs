@@ -1,8 +1,9 @@
 //! The console API, under `/console/api`.
 
 pub mod account;
-pub mod function_fields;
-pub mod functions;
+mod function_fields;
+pub mod function_model;
+mod functions;
 mod lint;
 pub mod timers;
 

@@ -1,23 +1,20 @@
-//! The function model: list, create, read, change, call and delete.
+//! Functions: list, create, read, change, call and delete.
 
 use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, delete, get, post, put};
-use chrono::{DateTime, Utc};
 use futures_util::future::try_join_all;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
-use uuid::Uuid;
 
-use super::{Named, paging::Paging};
+use super::{Named, function_model::FunctionModel, paging::Paging};
 use crate::auth::Tenant;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::http::invoke::{self, Invoked};
-use crate::http::{Site, State, body, caller::Writer, input};
+use crate::http::{State, body, caller::Writer, input};
 use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, Runtime, Ttl};
-use crate::records::Version;
-use crate::service::{Edit, FunctionStatus};
-use crate::translate::{FunctionChanges, FunctionView, marks};
+use crate::service::Edit;
+use crate::translate::{FunctionChanges, marks};
 
 /// Seconds.
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -83,30 +80,6 @@ impl From<FunctionSettings> for FunctionChanges {
     }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FunctionModel {
-    pub id: Uuid,
-    pub name: String,
-    pub description: String,
-    pub runtime: String,
-    /// The version of the language that really runs it.
-    pub runtime_version: Option<String>,
-    pub language: Option<Language>,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
-    pub memory_mb: u32,
-    pub timeout_sec: u32,
-    pub env_vars: EnvVars,
-    pub public: bool,
-    pub active_version: Option<String>,
-    pub status: FunctionStatus,
-    /// Why the latest upload failed.
-    pub message: Option<String>,
-    pub created_at: DateTime<Utc>,
-    pub updated_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
-}
-
 /// List functions
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
@@ -114,9 +87,11 @@ async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> R
     let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
     let functions = paging
         .cut(catalog.functions, |function| (marks::made_at(&function.object.metadata), &function.name, function.id))?;
-    try_join_all(functions.iter().map(|function| describe(&site, &tenant, function, awaited.get(&function.id))))
-        .await
-        .map(Json)
+    try_join_all(
+        functions.iter().map(|function| FunctionModel::of(&site, &tenant, function, awaited.get(&function.id))),
+    )
+    .await
+    .map(Json)
 }
 
 /// Create a function, with no code yet
@@ -139,14 +114,15 @@ async fn create_function(
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
     let function = site.service.create_function(&tenant, &name, language, edit).await?.function;
-    Ok(HttpResponse::Created().json(describe(&site, &tenant, &function, None).await?))
+    Ok(HttpResponse::Created().json(FunctionModel::of(&site, &tenant, &function, None).await?))
 }
 
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
 async fn get_function(site: State, tenant: Tenant, path: Path<Named>) -> Result<Json<FunctionModel>> {
-    read(&site, &tenant, &path.name).await.map(Json)
+    let (function, awaited) = site.service.function_with_upload(&tenant, &path.name).await?;
+    FunctionModel::of(&site, &tenant, &function, awaited.as_ref()).await.map(Json)
 }
 
 /// Change a function
@@ -160,18 +136,11 @@ async fn put_function(
     payload: Payload,
 ) -> Result<Json<FunctionModel>> {
     let mut fields: FunctionSettings = body::json(&request, payload).await?;
-    let old = read(&site, &tenant, &path.name).await?;
-    if fields.name.as_ref().is_some_and(|name| name.as_str() != old.name) {
-        return Err(Error::invalid("a function's name cannot be changed; create another function"));
-    }
-    // Tools send back all that they read, and a function that another tool deployed takes no change to these.
-    fields.env_vars.take_if(|vars| *vars == old.env_vars);
-    fields.handler_style.take_if(|style| *style == old.handler_style);
-    fields.memory_mb.take_if(|megabytes| *megabytes == old.memory_mb);
-    site.service
-        .update_function(&tenant, &old.id.to_string(), Edit { changes: fields.into(), ..Edit::default() })
-        .await?;
-    read(&site, &tenant, &old.name).await.map(Json)
+    let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
+    // Before the function is read, as in `catalog_with_uploads`.
+    let awaited = site.service.records.awaited_versions(&tenant).await?;
+    let function = site.service.update_function(&tenant, &path.name, edit).await?.function;
+    FunctionModel::of(&site, &tenant, &function, awaited.get(&function.id)).await.map(Json)
 }
 
 /// Call a function
@@ -198,41 +167,4 @@ async fn invoke_function(
 async fn delete_function(site: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
     site.service.delete_function(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
-}
-
-pub(super) async fn read(site: &Site, tenant: &Tenant, key: &str) -> Result<FunctionModel> {
-    let (catalog, awaited) = site.service.catalog_with_uploads(tenant).await?;
-    let function = catalog.function(key)?;
-    describe(site, tenant, function, awaited.get(&function.id)).await
-}
-
-async fn describe(
-    site: &Site,
-    tenant: &Tenant,
-    function: &FunctionView,
-    awaited: Option<&Version>,
-) -> Result<FunctionModel> {
-    let status = FunctionStatus::of(function, awaited);
-    let failed = awaited.filter(|_| status == FunctionStatus::Failed);
-    Ok(FunctionModel {
-        id: function.id,
-        name: function.name.clone(),
-        description: function.description.clone(),
-        runtime: function.runtime.clone(),
-        runtime_version: function.language.and_then(|language| site.service.engine.runtime_version(language).ok()),
-        language: function.language,
-        entrypoint: function.entrypoint.clone(),
-        handler_style: function.handler_style,
-        memory_mb: function.memory_mb,
-        timeout_sec: function.timeout,
-        env_vars: site.service.env_vars(tenant, function).await?,
-        public: function.public,
-        active_version: function.version.map(|number| number.to_string()),
-        status,
-        message: failed
-            .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
-        created_at: function.created_at,
-        updated_at: function.updated_at,
-        expires_at: function.expires_at,
-    })
 }

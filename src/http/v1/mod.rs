@@ -1,7 +1,8 @@
 //! The `/v1` API: a second door to the same functions. Its tree stands under `/v1/namespaces/{ns}`, and for the
 //! token's own namespace under `/v1` too.
 
-pub mod functions;
+pub mod function_model;
+mod functions;
 mod history;
 mod jobs;
 mod open_call;

@@ -67,7 +67,7 @@ pub(in crate::http) async fn answer(
     query: &SourceQuery,
 ) -> Result<HttpResponse> {
     let service = &site.service;
-    let function = service.function(tenant, key).await?.function;
+    let function = service.function(tenant, key).await?;
     let _turn = service.upload_turn(tenant).await;
     let files = match &query.version {
         Some(text) => {

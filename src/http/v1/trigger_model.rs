@@ -59,6 +59,39 @@ pub struct TriggerModel {
 }
 
 impl TriggerModel {
+    /// `function` is the id of the one that it calls, if that exists.
+    pub(super) fn of_route(request: &HttpRequest, route: &RouteView, function: Option<Uuid>) -> Self {
+        let site = caller::site(request);
+        Self {
+            id: route.id,
+            name: route.name.clone(),
+            kind: TriggerType::Http,
+            function: route.function.clone(),
+            enabled: route.enabled,
+            url: match function {
+                Some(id) if route.opens_invoke => Some(format!("{}/invoke/{id}", site.settings.base_url(request))),
+                _ => site.route_url(request, route),
+            },
+            schedule: None,
+            last_run: None,
+            created_at: route.created_at,
+        }
+    }
+
+    pub(super) fn of_timer(timer: &TimerView, last_run: Option<LastRun>) -> Self {
+        Self {
+            id: timer.id,
+            name: timer.name.clone(),
+            kind: TriggerType::Cron,
+            function: timer.function.clone(),
+            enabled: timer.enabled,
+            url: None,
+            schedule: Some(timer.cron.clone()),
+            last_run,
+            created_at: timer.created_at,
+        }
+    }
+
     pub(super) fn key(&self) -> (DateTime<Utc>, &str, Uuid) {
         (self.created_at, &self.name, self.id)
     }
@@ -70,39 +103,15 @@ fn whole_seconds<S: Serializer>(time: &DateTime<Utc>, to: S) -> Result<S::Ok, S:
 }
 
 pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog: &Catalog) -> Vec<TriggerModel> {
-    let site = caller::site(request);
     let mut last_runs = HashMap::new();
     if !catalog.timers.is_empty() {
         // Triggers can be read and changed while history is down.
-        last_runs = site.service.records.last_runs(tenant).await.unwrap_or_default();
+        last_runs = caller::site(request).service.records.last_runs(tenant).await.unwrap_or_default();
     }
-    let http = |route: &RouteView| TriggerModel {
-        id: route.id,
-        name: route.name.clone(),
-        kind: TriggerType::Http,
-        function: route.function.clone(),
-        enabled: route.enabled,
-        url: match catalog.function(&route.function) {
-            Ok(function) if route.opens_invoke => {
-                Some(format!("{}/invoke/{}", site.settings.base_url(request), function.id))
-            }
-            _ => site.route_url(request, route),
-        },
-        schedule: None,
-        last_run: None,
-        created_at: route.created_at,
+    let http = |route: &RouteView| {
+        TriggerModel::of_route(request, route, catalog.function(&route.function).ok().map(|function| function.id))
     };
-    let cron = |timer: &TimerView| TriggerModel {
-        id: timer.id,
-        name: timer.name.clone(),
-        kind: TriggerType::Cron,
-        function: timer.function.clone(),
-        enabled: timer.enabled,
-        url: None,
-        schedule: Some(timer.cron.clone()),
-        last_run: last_runs.remove(&timer.id),
-        created_at: timer.created_at,
-    };
+    let cron = |timer: &TimerView| TriggerModel::of_timer(timer, last_runs.remove(&timer.id));
     catalog.routes.iter().map(http).chain(catalog.timers.iter().map(cron)).collect()
 }
 

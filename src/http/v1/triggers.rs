@@ -156,7 +156,7 @@ async fn delete_function_trigger(
     path: Path<Within>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    let function = site.service.function(&tenant, &path.name).await?.function;
+    let function = site.service.function(&tenant, &path.name).await?;
     let trigger = find(&request, &tenant, &path.id).await?;
     if trigger.function != function.name {
         return Err(Error::not_found("trigger", &path.id));
@@ -167,20 +167,22 @@ async fn delete_function_trigger(
 async fn create(site: &Site, request: &HttpRequest, tenant: &Tenant, fields: TriggerFields) -> Result<HttpResponse> {
     let TriggerFields { name, kind, function, schedule, enabled } = fields;
     let kind = input::required("type", kind)?;
-    let function = site.service.function(tenant, &input::required("function", function)?).await?.function.name;
-    let name = name.unwrap_or_else(|| ObjectName::random(&format!("{function}-{kind}")));
-    match (kind, schedule) {
+    let function = site.service.function(tenant, &input::required("function", function)?).await?;
+    let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
+    let created = match (kind, schedule) {
         (TriggerType::Http, Some(_)) => return Err(Error::invalid("only a cron trigger takes a schedule")),
         (TriggerType::Http, None) => {
-            site.service.create_invoke_trigger(tenant, &name, &function, enabled.unwrap_or(true)).await?;
+            let (id, enabled) = (function.id, enabled.unwrap_or(true));
+            let route = site.service.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
+            TriggerModel::of_route(request, &route, Some(id))
         }
         (TriggerType::Cron, schedule) => {
             let cron = Some(input::required("schedule", schedule)?);
-            let changes = TimerChanges { function: Some(function), cron, enabled, ..TimerChanges::default() };
-            site.service.create_timer(tenant, &name, changes).await?;
+            let changes = TimerChanges { function: Some(function.name), cron, enabled, ..TimerChanges::default() };
+            TriggerModel::of_timer(&site.service.create_timer(tenant, &name, changes).await?, None)
         }
-    }
-    Ok(HttpResponse::Created().json(find(request, tenant, name.as_str()).await?))
+    };
+    Ok(HttpResponse::Created().json(created))
 }
 
 pub(in crate::http) async fn switch(
@@ -193,7 +195,7 @@ pub(in crate::http) async fn switch(
     let enabled = input::required("enabled", body::json::<TriggerSwitch>(request, payload).await?.enabled)?;
     let trigger = find(request, tenant, key).await?;
     match trigger.kind {
-        TriggerType::Http => drop(site.service.enable_route(tenant, &trigger.name, enabled).await?),
+        TriggerType::Http => site.service.enable_route(tenant, &trigger.name, enabled).await?,
         TriggerType::Cron => {
             let changes = TimerChanges { enabled: Some(enabled), ..TimerChanges::default() };
             site.service.update_timer(tenant, &trigger.name, changes).await?;

@@ -7,14 +7,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::functions::{self, FunctionModel};
+use super::function_model::FunctionModel;
 use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::{Site, State, body, caller::Writer, input};
-use crate::model::SourceType;
 use crate::records::{Version, VersionStatus};
-use crate::service::Source;
 use crate::translate::FunctionView;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -110,7 +108,7 @@ async fn list_versions(
     path: Path<Named>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<VersionModel>>> {
-    let function = site.service.function(&tenant, &path.name).await?.function;
+    let function = site.service.function(&tenant, &path.name).await?;
     let versions = site.service.records.versions(&tenant, function.id, paging.0.page()).await?;
     let active = active_now(&site, &tenant, &function).await?;
     Ok(Json(versions.into_iter().map(|version| describe(version, active)).collect()))
@@ -120,7 +118,7 @@ async fn list_versions(
 #[utoipa::path(tag = "versions", responses((status = 200, body = VersionModel)))]
 #[get("/functions/{name}/versions/{version}")]
 async fn get_version(site: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
-    let function = site.service.function(&tenant, &path.name).await?.function;
+    let function = site.service.function(&tenant, &path.name).await?;
     let version = site.service.version(&tenant, &function, number(&path.id)?).await?;
     Ok(Json(describe(version, active_now(&site, &tenant, &function).await?)))
 }
@@ -131,9 +129,8 @@ async fn get_version(site: State, tenant: Tenant, path: Path<Within>) -> Result<
 #[utoipa::path(tag = "versions", responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/versions/{version}/activate")]
 async fn activate_version(site: State, Writer(tenant): Writer, path: Path<Within>) -> Result<Json<FunctionModel>> {
-    let function = site.service.function(&tenant, &path.name).await?.function;
-    site.service.activate(&tenant, &function, number(&path.id)?).await?;
-    functions::read(&site, &tenant, &function.name).await.map(Json)
+    let function = site.service.activate(&tenant, &path.name, number(&path.id)?).await?;
+    FunctionModel::of(&site, &tenant, &function, None).await.map(Json)
 }
 
 pub(super) fn number(text: &str) -> Result<u32> {
@@ -149,15 +146,14 @@ async fn receive(
     activate: bool,
 ) -> Result<Version> {
     let _turn = site.service.upload_turn(tenant).await;
-    let function = site.service.function(tenant, key).await?.function;
+    let function = site.service.function(tenant, key).await?;
     let (UploadFields { entrypoint }, zip) = body::form(request, payload, "code", site.service.limits.upload()).await?;
-    let source = Source::Files { bundle: zip.bundle, source_type: SourceType::Archive, filename: zip.filename };
-    site.service.upload(tenant, &function, source, entrypoint, activate).await
+    site.service.upload(tenant, &function, zip.into(), entrypoint, activate).await
 }
 
 /// Read after the versions, so that an upload that has just become ready is not shown as inactive.
 async fn active_now(site: &Site, tenant: &Tenant, function: &FunctionView) -> Result<Option<u32>> {
-    Ok(site.service.function(tenant, &function.name).await?.function.version)
+    Ok(site.service.function(tenant, &function.name).await?.version)
 }
 
 fn describe(version: Version, active: Option<u32>) -> VersionModel {

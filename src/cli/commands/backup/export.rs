@@ -15,8 +15,8 @@ use super::{
 };
 use crate::cli::client::{Api, v1_function_path};
 use crate::cli::output::{self, Format};
-use crate::http::console::{function_fields::FunctionDetail, timers::Timer};
-use crate::http::v1::functions::FunctionModel;
+use crate::http::console::{function_model::FunctionDetail, timers::Timer};
+use crate::http::v1::function_model::FunctionModel;
 use crate::model::ObjectName;
 
 #[derive(clap::Args)]

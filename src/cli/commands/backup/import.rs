@@ -16,7 +16,7 @@ use crate::cli::commands::schedule;
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::code::Bundle;
-use crate::http::console::function_fields::FunctionDetail;
+use crate::http::console::function_model::FunctionDetail;
 use crate::model::SourceType;
 
 #[derive(clap::Args)]

@@ -1,0 +1,72 @@
+//! How `/v1` shows a function.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::auth::Tenant;
+use crate::error::{Error, Result};
+use crate::http::Site;
+use crate::model::{EnvVars, HandlerStyle, Language};
+use crate::records::Version;
+use crate::service::FunctionStatus;
+use crate::translate::FunctionView;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct FunctionModel {
+    pub id: Uuid,
+    pub name: String,
+    pub description: String,
+    pub runtime: String,
+    /// The version of the language that really runs it.
+    pub runtime_version: Option<String>,
+    pub language: Option<Language>,
+    pub entrypoint: String,
+    pub handler_style: HandlerStyle,
+    pub memory_mb: u32,
+    pub timeout_sec: u32,
+    pub env_vars: EnvVars,
+    pub public: bool,
+    pub active_version: Option<String>,
+    pub status: FunctionStatus,
+    /// Why the latest upload failed.
+    pub message: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
+}
+
+impl FunctionModel {
+    /// `awaited` is the upload that decides its status.
+    pub(super) async fn of(
+        site: &Site,
+        tenant: &Tenant,
+        function: &FunctionView,
+        awaited: Option<&Version>,
+    ) -> Result<Self> {
+        let status = FunctionStatus::of(function, awaited);
+        let failed = awaited.filter(|_| status == FunctionStatus::Failed);
+        Ok(Self {
+            id: function.id,
+            name: function.name.clone(),
+            description: function.description.clone(),
+            runtime: function.runtime.clone(),
+            runtime_version: function.language.and_then(|language| site.service.engine.runtime_version(language).ok()),
+            language: function.language,
+            entrypoint: function.entrypoint.clone(),
+            handler_style: function.handler_style,
+            memory_mb: function.memory_mb,
+            timeout_sec: function.timeout,
+            env_vars: site.service.env_vars(tenant, function).await?,
+            public: function.public,
+            active_version: function.version.map(|number| number.to_string()),
+            status,
+            message: failed
+                .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
+            created_at: function.created_at,
+            updated_at: function.updated_at,
+            expires_at: function.expires_at,
+        })
+    }
+}

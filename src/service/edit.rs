@@ -1,0 +1,42 @@
+//! What one request sets, of all that a function has, and what of that an existing function refuses.
+
+use super::Source;
+use crate::error::{Error, Result};
+use crate::model::{EnvVars, FunctionName};
+use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
+
+#[derive(Clone, Default)]
+pub struct Edit {
+    /// An update may repeat the function's name, and no more.
+    pub name: Option<FunctionName>,
+    pub changes: FunctionChanges,
+    /// `Some` gives the function a route if it has none.
+    pub route: Option<RouteChanges>,
+    pub source: Option<Source>,
+}
+
+impl Edit {
+    /// Drops what only repeats how the function is, since tools send back all that they read; refuses what it cannot take.
+    pub(super) fn fit(&mut self, function: &FunctionView) -> Result<()> {
+        if self.name.as_ref().is_some_and(|name| name.as_str() != function.name) {
+            return Err(Error::invalid("a function's name cannot be changed; create another function"));
+        }
+        let changes = &mut self.changes;
+        changes.language.take_if(|language| Some(*language) == function.language);
+        if self.source.is_some() {
+            return Ok(());
+        }
+        if changes.language.is_some() && function.package.is_some() {
+            return Err(Error::invalid("a function that has code cannot change its language; create another function"));
+        }
+        changes.memory_mb.take_if(|megabytes| *megabytes == function.memory_mb);
+        changes.handler_style.take_if(|style| *style == function.handler_style);
+        let sets_variables = changes.env_vars.as_ref().is_some_and(|vars| *vars != EnvVars::default());
+        if function.is_foreign() && (sets_variables || changes.handler_style.is_some()) {
+            return Err(Error::invalid(
+                "this function was deployed by another tool; update its code here first, then set env_vars or handler_style",
+            ));
+        }
+        Ok(())
+    }
+}
