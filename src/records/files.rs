@@ -28,12 +28,13 @@ impl Records {
         let now = Utc::now();
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         let mut used = transaction.number(STORED_BYTES, args![tenant, now]).await?;
-        let limit = self.0.settings.quota_stored_bytes;
+        let settings = &self.0.settings;
         for file in files {
             let charge = if file.charged { file.blob.size() } else { 0 };
             used += charge;
-            if file.charged && used > limit {
-                return Err(Error::quota("stored bytes", size(limit)));
+            if file.charged && used > settings.version_bytes() {
+                let limit = format!("{}, of which a tenth is kept for history", size(settings.quota_stored_bytes));
+                return Err(Error::quota("stored bytes", limit));
             }
             let values = args![&*file.path, tenant, charge, now + UNCLAIMED_FOR];
             transaction.execute("INSERT INTO files VALUES ($1, $2, $3, $4)", values).await?;

@@ -1,4 +1,4 @@
-//! Each function's recent calls. They are written behind the call, so the database's health never shows in one.
+//! Each function's recent calls, and reading them. `history_writer` puts them there.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,17 +9,10 @@ use sqlx::AssertSqlSafe;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::backlog::{Batch, Calls};
-use super::{Page, Records, enrol};
+use super::{Page, Records};
 use crate::auth::Tenant;
-use crate::error::{Code, Error, Result};
-use crate::metrics::METRICS;
-use crate::sql::{Row, Transaction, args, from_json, to_json};
-
-const PAUSE: Duration = Duration::from_millis(200);
-/// While entries push each other out or cannot be stored, waiting longer saves work.
-const CONGESTED_PAUSE: Duration = Duration::from_secs(3);
-const ROWS_PER_INSERT: usize = 50;
+use crate::error::{Error, Result};
+use crate::sql::{Row, args, from_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -77,7 +70,7 @@ impl Entry {
         self.error.is_some() || self.status >= 500
     }
 
-    fn outline(&self) -> Invocation {
+    pub(super) fn outline(&self) -> Invocation {
         Invocation {
             id: self.id,
             started_at: self.started_at.trunc_subsecs(3),
@@ -93,11 +86,6 @@ impl Entry {
 }
 
 impl Records {
-    /// Never blocks and never fails: an entry for which there is no room is counted and dropped.
-    pub fn record(&self, entry: Entry) {
-        self.0.backlog.lock().push(entry);
-    }
-
     /// The last to end first, without logs.
     pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
         self.page_of_calls("data", tenant, id, page, None).await?.into_iter().map(from_json).collect()
@@ -160,112 +148,6 @@ impl Records {
         let rows: Vec<(String, String)> = self.0.database.all(sql, args![tenant]).await?;
         rows.into_iter().map(|(trigger, data)| Ok((trigger.parse().unwrap_or_default(), from_json((data,))?))).collect()
     }
-
-    /// Writes what waits, as far as the database lets it.
-    pub async fn flush(&self) {
-        // A batch that is being written is no longer in the backlog, and a shutdown must wait for it too.
-        let _turn = self.0.flushing.lock().await;
-        let tenants = self.0.backlog.lock().tenants();
-        for tenant in tenants {
-            if self.catch_up(&tenant).await.is_err() {
-                break;
-            }
-        }
-    }
-
-    pub(super) async fn write_history(&self) {
-        loop {
-            tokio::time::sleep(PAUSE).await;
-            if std::mem::take(&mut self.0.backlog.lock().is_congested) {
-                tokio::time::sleep(CONGESTED_PAUSE).await;
-                self.0.backlog.lock().is_congested = false;
-            }
-            self.flush().await;
-        }
-    }
-
-    /// Writes the tenant's waiting entries. Only an outage is an error: with a full disk, the rest can still be read.
-    async fn catch_up(&self, tenant: &Tenant) -> Result<()> {
-        // Taking the tenant's lock first also waits for a batch that is being written.
-        let transaction = self.0.database.begin(tenant.namespace()).await?;
-        let Some(batch) = self.0.backlog.lock().take(tenant) else { return transaction.commit().await };
-        let mut taken = Taken { records: self, tenant, batch: Some(batch) };
-        if let Some(batch) = &taken.batch {
-            match self.write_batch(transaction, tenant, batch).await {
-                Ok(()) => taken.batch = None,
-                Err(error) if error.code == Code::Unreachable => return Err(error),
-                Err(error) if error.code == Code::StorageFull => {}
-                // Trying again would fail again, and hold up all that follows.
-                Err(_) => {
-                    METRICS.history_dropped.inc_by(batch.functions.values().flat_map(Calls::iter).count() as u64);
-                    taken.batch = None;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn write_batch(&self, mut transaction: Transaction, tenant: &Tenant, batch: &Batch) -> Result<()> {
-        let settings = &self.0.settings;
-        for (&id, calls) in &batch.functions {
-            if !enrol(&mut transaction, tenant, id).await? {
-                continue;
-            }
-            let entries: Vec<_> = calls.iter().collect();
-            for entries in entries.chunks(ROWS_PER_INSERT) {
-                insert(&mut transaction, tenant, id, entries).await?;
-            }
-            let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
-                       AND (ended_at, id) <= (
-                           SELECT ended_at, id FROM invocations WHERE namespace = $1 AND function_id = $2
-                           ORDER BY ended_at DESC, id DESC LIMIT 1 OFFSET $3)
-                       AND id NOT IN (
-                           SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
-                           ORDER BY ended_at DESC, id DESC LIMIT $4)";
-            transaction.execute(sql, args![tenant, id, settings.calls_kept, settings.failures_kept]).await?;
-            for (&trigger, entry) in &batch.last_runs {
-                if entry.function == id {
-                    note_last_run(&mut transaction, trigger, entry).await?;
-                }
-            }
-        }
-        transaction.commit().await
-    }
-}
-
-/// A batch on its way to the database. It goes back to the backlog if the write fails or is cancelled.
-struct Taken<'a> {
-    records: &'a Records,
-    tenant: &'a Tenant,
-    batch: Option<Batch>,
-}
-
-impl Drop for Taken<'_> {
-    fn drop(&mut self) {
-        if let Some(batch) = self.batch.take() {
-            self.records.0.backlog.lock().put_back(self.tenant, batch);
-        }
-    }
-}
-
-async fn insert(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, entries: &[&Entry]) -> Result<()> {
-    let (mut values, mut rows) = (args![tenant, id], Vec::new());
-    for entry in entries {
-        let [a, b, c, d, e] = std::array::from_fn(|column| values.len() + column + 1);
-        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e})"));
-        let ended_at = entry.started_at.timestamp_micros().saturating_add(entry.duration.as_micros() as i64);
-        values.extend(args![entry.id, ended_at, entry.failed(), to_json(&entry.outline())?, &*entry.logs]);
-    }
-    let sql = format!("INSERT INTO invocations VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
-    transaction.execute(AssertSqlSafe(sql), values).await.map(drop)
-}
-
-async fn note_last_run(transaction: &mut Transaction, trigger: Uuid, entry: &Entry) -> Result<()> {
-    let run = LastRun { started_at: entry.started_at.trunc_subsecs(3), status: entry.status, invocation_id: entry.id };
-    let sql = "INSERT INTO last_runs VALUES ($1, $2, $3, $4, $5) ON CONFLICT (namespace, trigger_id) DO UPDATE
-               SET function_id = $3, started_at = $4, data = $5 WHERE last_runs.started_at <= $4";
-    let values = args![&entry.tenant, trigger, entry.function, entry.started_at, to_json(&run)?];
-    transaction.execute(sql, values).await.map(drop)
 }
 
 fn with_logs((data, logs): (String, String)) -> Result<Invocation> {

@@ -8,10 +8,12 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::tasks::{self, Task, Work};
-use super::{Page, Records, enrol};
+use super::{Page, Records, functions::enrol};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Transaction, args, from_json, to_json};
+
+const COUNT: &str = "SELECT COUNT(*) FROM jobs WHERE namespace = $1";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Phase {
@@ -34,7 +36,7 @@ pub struct Job {
     pub attempts: u32,
     /// The body of the last answer: parsed if it is JSON, else its text.
     pub result: serde_json::Value,
-    /// Whether `result` is only the first 64 KB of that text.
+    /// Whether `result` is only the start of that text: 64 KB, by default.
     pub result_truncated: bool,
     /// Why the last attempt failed, or why the job is waiting.
     pub error: Option<String>,
@@ -63,12 +65,16 @@ impl Records {
         if !enrol(&mut transaction, tenant, function).await? {
             return Err(Error::not_found("function", &job.function));
         }
+        // Another job's id is taken too, or that id would stop meaning that job.
+        let sql = "SELECT COUNT(*) FROM jobs WHERE namespace = $1 AND id = $2";
+        let is_an_id = transaction.number(sql, args![tenant, &*job.name]).await? > 0;
         let sql = "INSERT INTO jobs VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT DO NOTHING";
-        if transaction.execute(sql, args![tenant, &*job.name, job.id, function, to_json(job)?]).await? == 0 {
+        if is_an_id || transaction.execute(sql, args![tenant, &*job.name, job.id, function, to_json(job)?]).await? == 0
+        {
             return Err(Error::already_exists("job", &job.name));
         }
         let limit = self.0.settings.quota_jobs;
-        let count = transaction.number("SELECT COUNT(*) FROM jobs WHERE namespace = $1", args![tenant]).await?;
+        let count = transaction.number(COUNT, args![tenant]).await?;
         let surplus = count.saturating_sub(limit);
         let sql = "DELETE FROM jobs WHERE id IN (
                        SELECT id FROM jobs WHERE namespace = $1 AND finished = 1 ORDER BY id LIMIT $2)";
@@ -77,6 +83,11 @@ impl Records {
         }
         tasks::add(&mut transaction, tenant, job.id, function, &JobWork { event, failures: 0 }).await?;
         self.commit_tasks(transaction).await
+    }
+
+    /// How many jobs the tenant has, and may have.
+    pub async fn job_usage(&self, tenant: &Tenant) -> Result<(u64, u64)> {
+        Ok((self.0.database.number(COUNT, args![tenant]).await?, self.0.settings.quota_jobs))
     }
 
     /// By name, or else by id.

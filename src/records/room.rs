@@ -1,4 +1,4 @@
-//! Old versions give way to new ones when a tenant's stored bytes run out.
+//! A tenant's stored bytes, and the old versions that give way to new ones when those run out.
 
 use std::collections::HashMap;
 
@@ -13,8 +13,15 @@ use crate::sql::{args, from_json};
 impl Records {
     /// How many bytes must go before the tenant can store this many more.
     pub async fn shortfall(&self, tenant: &Tenant, bytes: u64) -> Result<u64> {
-        let used = self.0.database.first::<(i64,)>(STORED_BYTES, args![tenant, Utc::now()]).await?;
-        Ok((used.map_or(0, |(used,)| used as u64) + bytes).saturating_sub(self.0.settings.quota_stored_bytes))
+        let used = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
+        Ok((used + bytes).saturating_sub(self.0.settings.version_bytes()))
+    }
+
+    /// The bytes that the tenant's versions and history take, and may take.
+    pub async fn byte_usage(&self, tenant: &Tenant) -> Result<(u64, u64)> {
+        let versions = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
+        let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
+        Ok((versions + self.0.database.number(sql, args![tenant]).await?, self.0.settings.quota_stored_bytes))
     }
 
     /// Deletes the oldest versions that failed or that the `active` ones have replaced, but only if that frees enough.

@@ -6,6 +6,7 @@ CREATE TABLE functions (
     deleted_at BIGINT,
     last_version BIGINT NOT NULL DEFAULT 0,
     awaited_version BIGINT,
+    history_bytes BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (namespace, id)
 );
 
@@ -42,11 +43,12 @@ CREATE TABLE invocations (
     id TEXT NOT NULL,
     ended_at BIGINT NOT NULL,
     failed BIGINT NOT NULL,
+    size BIGINT NOT NULL,
     data TEXT NOT NULL,
     logs TEXT NOT NULL,
     PRIMARY KEY (namespace, function_id, id)
 );
-CREATE INDEX invocations_by_end ON invocations (namespace, function_id, ended_at, id);
+CREATE INDEX invocations_by_end ON invocations (namespace, function_id, ended_at, id, size);
 CREATE INDEX failures_by_end ON invocations (namespace, function_id, ended_at, id) WHERE failed = 1;
 
 CREATE TABLE last_runs (

@@ -12,6 +12,9 @@ pub struct RecordsSettings {
     /// postgres://user:password@host/database, which replicas can share [default: SQLite, in the data folder]
     #[arg(long, env = "CONSOLE_DATABASE_URL", hide_env_values = true)]
     pub(super) database_url: Option<Hidden>,
+    /// The most connections that this replica opens to PostgreSQL
+    #[arg(long, env = "CONSOLE_DATABASE_CONNECTIONS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub(super) database_connections: u32,
     /// s3://bucket/prefix, which replicas can share [default: a folder in the data folder]
     #[arg(long, env = "CONSOLE_OBJECT_STORE_URL")]
     pub(super) object_store_url: Option<String>,
@@ -36,12 +39,23 @@ pub struct RecordsSettings {
     /// Failed calls kept in each function's history, however many calls followed them
     #[arg(long, env = "CONSOLE_FAILURES_KEPT", default_value_t = 100)]
     pub(super) failures_kept: u32,
-    /// The size of all of a tenant's versions
+    /// The size of a tenant's versions and history; a tenth is for history, whose oldest calls make room
     #[arg(long, env = "QUOTA_STORED_BYTES", default_value = "2Gi", value_parser = parse_size)]
     pub(super) quota_stored_bytes: u64,
     /// A tenant's jobs; the oldest finished ones make room for new ones
     #[arg(long, env = "QUOTA_JOBS", default_value_t = 200)]
     pub(super) quota_jobs: u64,
+}
+
+impl RecordsSettings {
+    /// History has a share of its own, so that calls cannot make a deploy fail, nor versions leave no room for calls.
+    pub(super) fn history_bytes(&self) -> u64 {
+        self.quota_stored_bytes / 10
+    }
+
+    pub(super) fn version_bytes(&self) -> u64 {
+        self.quota_stored_bytes - self.history_bytes()
+    }
 }
 
 /// A setting that `Debug` does not show.

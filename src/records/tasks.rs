@@ -16,6 +16,7 @@ const LEASE: Duration = Duration::from_secs(12);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// How soon a task that another replica added, or one that has come due, is noticed.
 const POLL: Duration = Duration::from_millis(500);
+const RENEW: &str = "UPDATE tasks SET due_at = $3 WHERE id = $1 AND holder = $2";
 
 /// What one kind of task needs to know.
 pub trait Work: Serialize + DeserializeOwned {
@@ -90,10 +91,7 @@ impl Records {
     }
 
     async fn renew_until_lost<W>(&self, task: &Task<W>) {
-        let renew = || {
-            let sql = "UPDATE tasks SET due_at = $3 WHERE id = $1 AND holder = $2";
-            self.0.database.execute(sql, args![task.id, task.holder, Utc::now() + LEASE])
-        };
+        let renew = || self.0.database.execute(RENEW, args![task.id, task.holder, Utc::now() + LEASE]);
         let mut renewed = Instant::now();
         loop {
             let round = async {
@@ -130,8 +128,7 @@ impl Records {
     /// Begins a transaction in which the task is sure to be ours. `None` if it is not.
     pub(super) async fn begin_as_holder<W>(&self, tenant: &Tenant, task: &Task<W>) -> Result<Option<Transaction>> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        let sql = "UPDATE tasks SET due_at = $3 WHERE id = $1 AND holder = $2";
-        let is_ours = transaction.execute(sql, args![task.id, task.holder, Utc::now() + LEASE]).await? > 0;
+        let is_ours = transaction.execute(RENEW, args![task.id, task.holder, Utc::now() + LEASE]).await? > 0;
         Ok(is_ours.then_some(transaction))
     }
 }

@@ -2,10 +2,12 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use tempfile::TempDir;
+use uuid::Uuid;
 
 use super::*;
 use crate::code::Bundle;
 use crate::error::Code;
+use crate::model::SourceType;
 
 #[derive(Parser)]
 struct Flags {
@@ -34,11 +36,12 @@ fn bundle(text: &str) -> Bundle {
 fn code(text: &str) -> NewVersion {
     NewVersion {
         entrypoint: "main.main".into(),
-        source_type: "code".into(),
+        source_type: SourceType::Code,
         archive_filename: String::new(),
         source: bundle(text),
         built: Some(bundle("built")),
         build_log: "log\0".into(),
+        follows: 0,
     }
 }
 
@@ -83,6 +86,8 @@ async fn versions_are_numbered_read_back_and_pruned() {
 
     records.discard_version(&tenant, id, 4).await.unwrap();
     assert_eq!(records.add_version(&tenant, id, "hello", code("five")).await.unwrap().number, 4);
+    let after_lost_records = NewVersion { follows: 7, ..code("eight") };
+    assert_eq!(records.add_version(&tenant, Uuid::new_v4(), "old", after_lost_records).await.unwrap().number, 8);
 }
 
 #[tokio::test]

@@ -15,11 +15,9 @@ use crate::model::Language;
 use crate::sql::{Transaction, args, from_json, to_json};
 use crate::translate::FunctionView;
 
-/// For each tenant.
-pub const WAITING_BUILDS: usize = 20;
-
-pub fn too_many_builds() -> Error {
-    let message = format!("too many builds are waiting: the queue holds {WAITING_BUILDS}");
+/// `limit` is for each tenant.
+pub fn too_many_builds(limit: u32) -> Error {
+    let message = format!("too many builds are waiting: the queue holds {limit}");
     Error::new(Code::QueueFull, message).with(Detail::RetryAfter(5))
 }
 
@@ -45,14 +43,15 @@ impl Records {
         new: NewVersion,
         language: Language,
         activate: bool,
+        max_waiting: u32,
     ) -> Result<Version> {
-        let (id, name, active) = (function.id, &function.name, function.version.unwrap_or_default());
+        let id = function.id;
         let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
-        if self.0.database.first(sql, args![BuildWork::KIND, tenant]).await? >= Some((WAITING_BUILDS as i64,)) {
-            return Err(too_many_builds());
+        if self.0.database.number(sql, args![BuildWork::KIND, tenant]).await? >= max_waiting.into() {
+            return Err(too_many_builds(max_waiting));
         }
         let (version, mut transaction) =
-            self.insert_version(tenant, id, name, new, VersionStatus::Building, active).await?;
+            self.insert_version(tenant, id, &function.name, new, VersionStatus::Building).await?;
         let work = BuildWork { version: version.number, language, activate, setbacks: 0 };
         tasks::add(&mut transaction, tenant, Uuid::now_v7(), id, &work).await?;
         if activate {

@@ -6,10 +6,11 @@ use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::files::{self, File};
-use super::{Page, Records, enrol, v1_namespace};
+use super::{Page, Records, functions::enrol, v1_namespace};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
+use crate::model::SourceType;
 use crate::sql::{Transaction, args, from_json, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -25,7 +26,7 @@ pub struct Version {
     pub number: u32,
     pub status: VersionStatus,
     pub entrypoint: String,
-    pub source_type: String,
+    pub source_type: SourceType,
     pub archive_filename: String,
     /// Of the stored tar.gz, as is `size`.
     pub sha256: String,
@@ -38,22 +39,24 @@ pub struct Version {
 
 pub struct NewVersion {
     pub entrypoint: String,
-    pub source_type: String,
+    pub source_type: SourceType,
     pub archive_filename: String,
     pub source: Bundle,
     pub built: Option<Bundle>,
     pub build_log: String,
+    /// The function's active version, or 0. The new number is higher, even if the records began after the function did.
+    pub follows: u32,
 }
 
 impl Records {
     /// Stores a version that is ready, under the function's next number.
     pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Version> {
-        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready, 0).await?;
+        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
         transaction.commit().await?;
         Ok(version)
     }
 
-    /// Its number is `above` this one, even if the records began after the function did.
+    /// The caller commits.
     pub(super) async fn insert_version(
         &self,
         tenant: &Tenant,
@@ -61,9 +64,8 @@ impl Records {
         name: &str,
         new: NewVersion,
         status: VersionStatus,
-        above: u32,
     ) -> Result<(Version, Transaction)> {
-        let NewVersion { entrypoint, source_type, archive_filename, source, built, build_log } = new;
+        let NewVersion { entrypoint, source_type, archive_filename, source, built, build_log, follows } = new;
         let (sha256, blob) = spawn_blocking(move || -> Result<_> {
             let packed = source.to_tar_gz()?;
             Ok((packed.sha256()?, packed))
@@ -87,7 +89,7 @@ impl Records {
         let sql = "UPDATE functions SET last_version = 1 + CASE WHEN last_version > $3 THEN last_version ELSE $3 END
                    WHERE namespace = $1 AND id = $2 RETURNING last_version";
         let version = Version {
-            number: transaction.number(sql, args![tenant, id, above]).await? as u32,
+            number: transaction.number(sql, args![tenant, id, follows]).await? as u32,
             status,
             entrypoint,
             source_type,

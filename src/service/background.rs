@@ -9,8 +9,6 @@ use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::records::{Task, Work};
 
-const BUILDS_AT_ONCE: usize = 8;
-const JOBS_AT_ONCE: usize = 128;
 /// A task that was under way at this many crashes may be their cause, and is failed.
 const MAX_INTERRUPTIONS: u32 = 5;
 
@@ -19,18 +17,20 @@ impl Service {
         self.records.reclaim_tasks().await;
         tokio::join!(
             // A tenant's uploads build one at a time, in their order.
-            self.work_through(BUILDS_AT_ONCE, 1, |service, tenant, task| async move {
+            self.work_through(self.limits.replica_uploads, 1, |service, tenant, task| async move {
                 service.run_upload(&tenant, &task).await
             }),
-            self.work_through(JOBS_AT_ONCE, self.limits.max_running_jobs, |service, tenant, task| async move {
-                service.run_job(&tenant, &task).await
-            }),
+            self.work_through(
+                self.limits.replica_jobs,
+                self.limits.max_running_jobs,
+                |service, tenant, task| async move { service.run_job(&tenant, &task).await }
+            ),
         );
     }
 
     async fn work_through<W, F>(
         self: &Arc<Self>,
-        at_once: usize,
+        at_once: u32,
         each_tenant: u32,
         run: fn(Arc<Self>, Tenant, Arc<Task<W>>) -> F,
     ) where
@@ -40,7 +40,7 @@ impl Service {
         let mut running = JoinSet::new();
         loop {
             while running.try_join_next().is_some() {}
-            if running.len() >= at_once {
+            if running.len() >= at_once as usize {
                 running.join_next().await;
             }
             let (service, task) = (self.clone(), Arc::new(self.records.next_task::<W>(each_tenant).await));

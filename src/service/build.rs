@@ -51,22 +51,20 @@ impl Upload {
 
     /// The upload that a version was made of, given that version's files.
     pub(super) async fn of_version(language: Language, version: &Version, bundle: Bundle) -> Result<Self> {
-        let source = Source::Files {
-            bundle,
-            source_type: version.source_type.parse()?,
-            filename: version.archive_filename.clone(),
-        };
+        let source =
+            Source::Files { bundle, source_type: version.source_type, filename: version.archive_filename.clone() };
         Self::arrange(language, version.entrypoint.clone(), source).await
     }
 
-    pub(super) fn to_version(&self, built: Option<&Built>) -> NewVersion {
+    pub(super) fn to_version(&self, built: Option<&Built>, active: Option<u32>) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
-            source_type: self.source_type.to_string(),
+            source_type: self.source_type,
             archive_filename: self.filename.clone(),
             source: self.files.clone(),
             built: built.map(|built| built.output.clone()),
             build_log: built.map(|built| built.log.clone()).unwrap_or_default(),
+            follows: active.unwrap_or_default(),
         }
     }
 }
@@ -97,17 +95,16 @@ impl Service {
         tenant: &Tenant,
         id: Uuid,
         name: &str,
+        active: Option<u32>,
         upload: Option<Upload>,
     ) -> Result<Option<Release>> {
         let Some(upload) = upload else { return Ok(None) };
         let built = self.build(tenant, &upload).await?;
         let mut release = self.package(tenant, &upload, built.as_ref().map(|built| built.output.clone())).await?;
-        self.make_room(
-            tenant,
-            upload.files.blob().size() + built.as_ref().map_or(0, |built| built.output.blob().size()),
-        )
-        .await?;
-        release.version = self.records.add_version(tenant, id, name, upload.to_version(built.as_ref())).await?.number;
+        let new = upload.to_version(built.as_ref(), active);
+        self.make_room(tenant, [&new.source].into_iter().chain(&new.built).map(|files| files.blob().size()).sum())
+            .await?;
+        release.version = self.records.add_version(tenant, id, name, new).await?.number;
         Ok(Some(release))
     }
 
@@ -153,14 +150,14 @@ impl Service {
     pub(super) async fn build(&self, tenant: &Tenant, upload: &Upload) -> Result<Option<Built>> {
         let Upload { language, files, .. } = upload.clone();
         if language == Language::Go {
-            let _place = self.directory.join_builds(tenant)?;
+            let _place = self.directory.join_builds(tenant, self.limits.max_waiting_builds)?;
             return self.run_build(tenant, upload, files).await.map(Some);
         }
         let runtime = self.engine.runtime_version(language)?;
         let Some(install) = spawn_blocking(move || dependencies::wanted(language, &runtime, &files)).await?? else {
             return Ok(None);
         };
-        let _place = self.directory.join_builds(tenant)?;
+        let _place = self.directory.join_builds(tenant, self.limits.max_waiting_builds)?;
         // Two deploys of one manifest take turns, so that the second finds the first one's result.
         let _turn = self.directory.lock_installs(tenant).await;
         if let Some(output) = self.records.installed(tenant, &install.key).await? {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 use uuid::Uuid;
 
 use super::{Catalog, Service};
@@ -17,7 +17,7 @@ use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{Captures, Resource, Route};
-use crate::records::{WAITING_BUILDS, too_many_builds};
+use crate::records::too_many_builds;
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READS_EVERY: Duration = Duration::from_secs(1);
@@ -37,7 +37,8 @@ struct Slot {
     writing: Arc<Mutex<()>>,
     installing: Arc<Mutex<()>>,
     uploading: Arc<Mutex<()>>,
-    builds: Arc<Semaphore>,
+    /// Each build that runs or waits holds a clone.
+    builds: Arc<()>,
 }
 
 struct Listing {
@@ -103,8 +104,9 @@ impl Directory {
     }
 
     /// A place among the tenant's builds, each of which holds its files while it waits.
-    pub fn join_builds(&self, tenant: &Tenant) -> Result<OwnedSemaphorePermit> {
-        self.slot(tenant).builds.clone().try_acquire_owned().map_err(|_| too_many_builds())
+    pub fn join_builds(&self, tenant: &Tenant, limit: u32) -> Result<Arc<()>> {
+        let place = self.slot(tenant).builds.clone();
+        if Arc::strong_count(&place) - 1 > limit as usize { Err(too_many_builds(limit)) } else { Ok(place) }
     }
 
     /// Grows with every change to the tenant's objects that this replica makes or hears of.
@@ -131,7 +133,7 @@ impl Directory {
                 writing,
                 installing,
                 uploading,
-                builds: Arc::new(Semaphore::new(WAITING_BUILDS)),
+                builds: Arc::default(),
             })
         };
         self.0.write().entry(tenant.namespace().into()).or_insert_with(new).clone()

@@ -70,7 +70,7 @@ impl Service {
 
         let id = translator.function_id();
         let created = async {
-            let release = self.release_upload(tenant, id, name.as_str(), upload).await?;
+            let release = self.release_upload(tenant, id, name.as_str(), None, upload).await?;
             self.change(tenant, Some(preview), |catalog| ready(plan(&catalog, release.clone()))).await
         };
         let created = created.await;
@@ -104,7 +104,7 @@ impl Service {
             Some(source) => Some(self.arrange_for(tenant, function, &changes, source).await?),
             None => None,
         };
-        let release = self.release_upload(tenant, function.id, &function.name, upload).await?;
+        let release = self.release_upload(tenant, function.id, &function.name, function.version, upload).await?;
         let version = release.as_ref().map(|release| release.version);
         let updated = self.write_function(tenant, Some(preview), function.id, &changes, route.as_ref(), release).await;
         if let Some(version) = version.filter(|_| is_refusal(&updated)) {

@@ -12,8 +12,6 @@ use crate::error::{Code, Error, Result};
 use crate::model::ObjectName;
 use crate::records::{Job, JobWork, Phase, Source, Task, VersionStatus};
 
-const MAX_EVENT: usize = 256 << 10;
-const MAX_RESULT: usize = 64 << 10;
 const MAX_RETRIES: u32 = 10;
 
 impl Service {
@@ -29,8 +27,8 @@ impl Service {
         if retries > MAX_RETRIES {
             return Err(Error::invalid(format!("retries must be from 0 to {MAX_RETRIES}, not {retries}")));
         }
-        if event.len() > MAX_EVENT {
-            return Err(Error::too_large("a job's event", MAX_EVENT as u64));
+        if event.len() as u64 > self.limits.max_job_event {
+            return Err(Error::too_large("a job's event", self.limits.max_job_event));
         }
         let (function, awaited) = self.function_with_upload(tenant, function).await?;
         if function.package.is_none() && FunctionStatus::of(&function, awaited.as_ref()) != FunctionStatus::Building {
@@ -65,7 +63,8 @@ impl Service {
             job.invocation_id = Some(called.id);
             called.response
         });
-        (job.result, job.result_truncated) = response.as_ref().map(result_of).unwrap_or_default();
+        let kept = |response| result_of(response, self.limits.max_job_result as usize);
+        (job.result, job.result_truncated) = response.as_ref().map(kept).unwrap_or_default();
         job.error = match response {
             Ok(Response { status: ..400, .. }) => None,
             Ok(Response { status, .. }) => Some(format!("the function answered with the status {status}")),
@@ -113,8 +112,8 @@ impl Service {
 }
 
 /// The body, and whether it was cut.
-fn result_of(response: &Response) -> (Value, bool) {
-    let kept = &response.body[..response.body.len().min(MAX_RESULT)];
+fn result_of(response: &Response, limit: usize) -> (Value, bool) {
+    let kept = &response.body[..response.body.len().min(limit)];
     let is_cut = kept.len() < response.body.len();
     let says_json =
         |(name, value): &(String, String)| name.eq_ignore_ascii_case("content-type") && value.contains("json");

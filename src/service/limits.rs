@@ -48,6 +48,21 @@ pub struct Limits {
     /// The most jobs of one tenant that run at a time; the others wait
     #[arg(long, env = "CONSOLE_MAX_RUNNING_JOBS", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_running_jobs: u32,
+    /// The most jobs of all tenants that one replica runs at a time
+    #[arg(long, env = "CONSOLE_REPLICA_JOBS", default_value_t = 128, value_parser = clap::value_parser!(u32).range(1..))]
+    pub replica_jobs: u32,
+    /// The largest event of a job
+    #[arg(long, env = "CONSOLE_MAX_JOB_EVENT", default_value = "256Ki", value_parser = parse_size)]
+    pub max_job_event: u64,
+    /// How much of its function's answer a job keeps
+    #[arg(long, env = "CONSOLE_MAX_JOB_RESULT", default_value = "64Ki", value_parser = parse_size)]
+    pub max_job_result: u64,
+    /// The most builds of one tenant that run or wait; more get 429
+    #[arg(long, env = "CONSOLE_MAX_WAITING_BUILDS", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_waiting_builds: u32,
+    /// The most /v1 uploads of all tenants that one replica builds and activates at a time
+    #[arg(long, env = "CONSOLE_REPLICA_UPLOADS", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
+    pub replica_uploads: u32,
     /// Delete a demo tenant, with all it has, once its login has gone unused for this long, such as 14d
     #[arg(long, env = "CONSOLE_DEMO_TENANT_IDLE", value_parser = humantime::parse_duration)]
     pub demo_tenant_idle: Option<Duration>,

@@ -81,7 +81,8 @@ impl Service {
         self.limits.check_changes(&changes)?;
         let upload = self.arrange_for(tenant, function, &changes, source).await?;
         self.make_room(tenant, upload.files.blob().size()).await?;
-        self.records.queue_version(tenant, function, upload.to_version(None), upload.language, activate).await
+        let (new, max_waiting) = (upload.to_version(None, function.version), self.limits.max_waiting_builds);
+        self.records.queue_version(tenant, function, new, upload.language, activate, max_waiting).await
     }
 
     /// A version is `ready` only once it is active too, if it is to be, so that whoever waits for that can call it.

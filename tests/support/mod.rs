@@ -28,7 +28,7 @@ pub use process::{Process, files_under, run, scratch};
 pub use reply::Reply;
 pub use s3::S3;
 pub use serde_json::{Value, json};
-pub use server::{ALLOWED_ORIGIN, Server, binary, shared};
+pub use server::{ALLOWED_ORIGIN, Builder, Server, binary, shared};
 pub use wait::{eventually, eventually_within, until_none};
 
 /// A name that no other test, and no earlier run against the same server, has used.

@@ -70,3 +70,38 @@ async fn a_new_function_of_an_old_name_starts_with_nothing() {
         assert_eq!(user.read(&format!("/v1/{path}")).await, json!([]), "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_noisy_functions_oldest_calls_make_room_within_the_byte_quota() {
+    needs!(OwnServer);
+    fill_history(Server::builder()).await;
+}
+
+#[tokio::test]
+async fn they_make_room_in_postgresql_too() {
+    needs!(OwnServer, LocalEngine, Tool("postgres"));
+    let mut postgres = Postgres::new().await;
+    postgres.start().await;
+    fill_history(Server::builder().envs(postgres.settings())).await;
+}
+
+async fn fill_history(settings: Builder) {
+    let server = settings.env("QUOTA_STORED_BYTES", "1000k").start().await;
+    let user = server.user();
+    let used = async || number(&user.read("quota").await["stored_bytes"]["used"]);
+    for name in ["quiet", "noisy"] {
+        user.create(name, Python, TALKER).await;
+    }
+    let versions = used().await;
+    let quiet = user.invoke("quiet", json!({})).await["id"].take();
+    let mut noisy = Vec::new();
+    for _ in 0..5 {
+        noisy.insert(0, user.invoke("noisy", json!({"say": "x".repeat(30_000)})).await["id"].take());
+    }
+    assert_eq!(column(&user, "functions/noisy/invocations", "id").await, noisy[..3]);
+    assert_eq!(column(&user, "functions/quiet/invocations", "id").await, [quiet]);
+    assert!((90_000..=100_000).contains(&(used().await - versions)));
+
+    user.delete("functions/noisy").await.expect(200);
+    assert!(used().await < versions + 1000);
+}

@@ -20,6 +20,7 @@ async fn a_job_that_follows_an_upload_runs_that_code() {
         json!({"id": job["invocation_id"], "source": "job"}),
     );
     user.post("/v1/jobs").json(json!({"function": "echo", "name": name})).await.expect_error(409, "exists");
+    user.post("/v1/jobs").json(json!({"function": "echo", "name": job["id"]})).await.expect_error(409, "exists");
     user.post("/v1/jobs").json(json!({"function": "echo", "retries": 11})).await.expect_error(400, "retries");
     user.post("/v1/jobs")
         .json(json!({"function": "echo", "event": "x".repeat(300_000)}))
@@ -76,6 +77,7 @@ async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
     start_job(&user, json!({"name": "short", "function": "nap", "event": 0})).await;
     user.post("/v1/jobs").json(json!({"function": "nap"})).await.expect_error(403, "jobs");
     assert_eq!(user.read("/v1/jobs/short").await["phase"], "Pending");
+    assert_eq!(user.read("quota").await["jobs"], json!({"used": 2, "limit": 2}));
 
     user.delete("/v1/jobs/long").await.expect(204);
     assert_eq!(finished(&user, "short").await["phase"], "Succeeded");
@@ -83,4 +85,17 @@ async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
         start_job(&user, json!({"name": name, "function": "nap", "event": 0})).await;
     }
     assert_eq!(column(&user, "/v1/jobs", "name").await, ["fourth", "third"]);
+}
+
+#[tokio::test]
+async fn the_sizes_of_an_event_and_a_result_are_settings() {
+    needs!(OwnServer);
+    let server = Server::builder().flag("--max-job-event", "1Ki").flag("--max-job-result", "10").start().await;
+    let user = server.user();
+    deploy(&user, "echo", ECHO).await;
+    let job = |length| json!({"name": "echo", "function": "echo", "event": "x".repeat(length)});
+    user.post("/v1/jobs").json(job(2000)).await.expect_error(413, "1 KB");
+    start_job(&user, job(1000)).await;
+    let job = finished(&user, "echo").await;
+    assert_eq!((job["result"].as_str().unwrap().len(), &job["result_truncated"]), (10, &json!(true)));
 }

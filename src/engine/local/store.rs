@@ -46,8 +46,7 @@ impl Store {
     }
 
     pub async fn count(&self, tenant: &Tenant, kind: Kind) -> Result<u64> {
-        let row = self.database.first::<(i64,)>(batch::COUNT, args![tenant, kind.as_str()]).await?;
-        Ok(row.map_or(0, |(count,)| count as u64))
+        self.database.number(batch::COUNT, args![tenant, kind.as_str()]).await
     }
 
     pub async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {

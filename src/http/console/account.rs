@@ -70,5 +70,12 @@ async fn get_quota(site: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static
         let used = usage.get(&resource).copied().unwrap_or_default();
         (resource.as_str(), Quota { used: amount(used), limit: amount(site.service.limits.quotas.limit(resource)) })
     };
-    Ok(Json(Resource::ALL.map(quota).into()))
+    let mut quotas = BTreeMap::from(Resource::ALL.map(quota));
+    // The others can be read while the database is down.
+    let records = &site.service.records;
+    if let Ok((bytes, jobs)) = tokio::try_join!(records.byte_usage(&tenant), records.job_usage(&tenant)) {
+        let count = |(used, limit)| Quota { used: Amount::Count(used), limit: Amount::Count(limit) };
+        quotas.extend([("stored_bytes", count(bytes)), ("jobs", count(jobs))]);
+    }
+    Ok(Json(quotas))
 }

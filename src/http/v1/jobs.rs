@@ -27,7 +27,7 @@ struct JobFields {
     #[serde(default, deserialize_with = "input::text")]
     #[schema(example = "hello")]
     function: Option<String>,
-    /// Any JSON, up to 256 KB; `{}` by default.
+    /// Any JSON, up to the server's limit (256 KB by default); `{}` if there is none.
     event: Option<serde_json::Value>,
     /// How many more attempts may follow a first one that fails; none by default, 10 at most.
     #[serde(default, deserialize_with = "input::positive")]

@@ -1,22 +1,27 @@
 //! A thin layer over sqlx, so that one SQL text serves SQLite and PostgreSQL and every failure is an [`Error`].
 
+mod failure;
+#[cfg(test)]
+mod tests;
+mod values;
+
 use std::fs::OpenOptions;
 use std::os::unix::{ffi::OsStrExt, fs::OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use chrono::{DateTime, Utc};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use serde::{Serialize, de::DeserializeOwned};
-use sqlx::any::{AnyArguments, AnyConnectOptions, AnyPoolOptions, AnyRow};
-use sqlx::{Any, AnyConnection, AnyPool, Arguments, ConnectOptions, Executor, FromRow, SqlSafeStr};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
+use sqlx::{Any, AnyConnection, AnyPool, ConnectOptions, Executor, FromRow, SqlSafeStr};
 use tokio::sync::OnceCell;
 
-use crate::auth::Tenant;
-use crate::error::{Code, Error, Result};
+pub(crate) use values::{Arg, args, from_json, time, to_json};
 
-const DEPENDENCY: &str = "the database";
+use crate::error::{Code, Error, Result};
+use failure::within;
+use values::bind;
+
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 const QUERY_DEADLINE: Duration = Duration::from_secs(10);
 /// A local file does not go away, so a slow disk is waited for.
@@ -71,8 +76,9 @@ impl Database {
     }
 
     /// A server that is down is no error yet: it is migrated when it first answers.
-    pub async fn postgres(url: &str, migrations: Migrations) -> anyhow::Result<Self> {
-        let pool = AnyPoolOptions::new().acquire_timeout(CONNECT_DEADLINE).connect_lazy_with(options(url)?);
+    pub async fn postgres(url: &str, connections: u32, migrations: Migrations) -> anyhow::Result<Self> {
+        let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_DEADLINE);
+        let pool = pool.connect_lazy_with(options(url)?);
         let database =
             Self { readers: pool.clone(), writers: pool, shared: true, migrations, migrated: OnceCell::new() };
         match database.ready().await {
@@ -94,6 +100,11 @@ impl Database {
 
     pub async fn first<T: Row>(&self, sql: &'static str, args: Vec<Arg>) -> Result<Option<T>> {
         Ok(self.all(sql, args).await?.into_iter().next())
+    }
+
+    /// A count or a sum; 0 for no row.
+    pub async fn number(&self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
+        Ok(self.first::<(i64,)>(sql, args).await?.map_or(0, |(number,)| number as u64))
     }
 
     /// One durable statement. Returns how many rows it changed.
@@ -203,128 +214,4 @@ async fn fetch<T: Row>(
 
 async fn execute(on: &mut AnyConnection, limit: Duration, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<u64> {
     Ok(within(limit, sqlx::query_with(sql, bind(args)?).execute(on)).await?.rows_affected())
-}
-
-async fn within<T>(deadline: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(deadline, work).await.map_err(|late| Error::unreachable(DEPENDENCY, late))??)
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error::{Io, PoolTimedOut, Protocol, Tls};
-        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        // PostgreSQL's classes: connection, read-only standby, login, missing database, overload and shutdown.
-        let is_outage =
-            code.len() == 5 && ["08", "25", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
-        match &*code {
-            // SQLITE_FULL, SQLITE_IOERR_SHMSIZE and PostgreSQL's disk_full.
-            "13" | "4874" | "53100" => Self::storage_full(),
-            _ if is_outage || matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut) => {
-                Self::unreachable(DEPENDENCY, &error)
-            }
-            _ => Self::internal(&error),
-        }
-    }
-}
-
-/// The value of one `$N`.
-pub enum Arg {
-    Text(String),
-    Number(Option<i64>),
-}
-
-/// The values of `$1`, `$2`…
-macro_rules! args {
-    ($($value:expr),* $(,)?) => { vec![$($crate::sql::Arg::from($value)),*] };
-}
-pub(crate) use args;
-
-macro_rules! arg_from {
-    ($($value:ident: $type:ty => $arg:expr,)*) => {
-        $(impl From<$type> for Arg {
-            fn from($value: $type) -> Self {
-                $arg
-            }
-        })*
-    };
-}
-
-arg_from! {
-    text: String => Self::Text(text),
-    // PostgreSQL refuses a NUL, which no stored name has.
-    text: &str => Self::Text(text.replace('\0', "\u{fffd}")),
-    tenant: &Tenant => tenant.namespace().into(),
-    id: uuid::Uuid => Self::Text(id.to_string()),
-    flag: bool => Self::Number(Some(flag.into())),
-    number: u32 => Self::Number(Some(number.into())),
-    number: i64 => Self::Number(Some(number)),
-    number: u64 => Self::Number(Some(number.try_into().unwrap_or(i64::MAX))),
-    time: DateTime<Utc> => Some(time).into(),
-    time: Option<DateTime<Utc>> => Self::Number(time.map(|time| time.timestamp_micros())),
-}
-
-fn bind(args: Vec<Arg>) -> Result<AnyArguments> {
-    let mut bound = AnyArguments::default();
-    for arg in args {
-        match arg {
-            Arg::Text(text) => bound.add(text),
-            Arg::Number(number) => bound.add(number),
-        }
-        .map_err(Error::internal)?;
-    }
-    Ok(bound)
-}
-
-/// Times are stored as microseconds since 1970.
-pub fn time(micros: i64) -> DateTime<Utc> {
-    DateTime::from_timestamp_micros(micros).unwrap_or_default()
-}
-
-/// What no query looks into is stored as JSON, in a column named `data`.
-pub fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(Error::internal)
-}
-
-pub fn from_json<T: DeserializeOwned>((data,): (String,)) -> Result<T> {
-    serde_json::from_str(&data).map_err(Error::internal)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
-    use super::*;
-
-    const STEPS: Migrations = &["CREATE TABLE notes (text TEXT)", "ALTER TABLE notes ADD COLUMN size BIGINT"];
-
-    #[tokio::test]
-    async fn an_older_schema_is_upgraded_and_a_newer_one_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("odd ?#% имя.db");
-        let old = Database::sqlite(&path, &STEPS[..1]).await.unwrap();
-        old.execute("INSERT INTO notes VALUES ($1)", args!["kept"]).await.unwrap();
-
-        let new = Database::sqlite(&path, STEPS).await.unwrap();
-        let rows: Vec<(String, Option<i64>)> = new.all("SELECT text, size FROM notes", args![]).await.unwrap();
-        assert_eq!(rows, [("kept".into(), None)]);
-        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-
-        let refusal = Database::sqlite(&path, &STEPS[..1]).await.err().unwrap();
-        assert!(format!("{refusal:#}").contains("schema version 2"), "{refusal:#}");
-    }
-
-    #[tokio::test]
-    async fn a_full_database_says_so_and_heals() {
-        let folder = tempfile::tempdir().unwrap();
-        let database = Database::sqlite(&folder.path().join("small.db"), STEPS).await.unwrap();
-        let insert = async || {
-            let mut transaction = database.begin("notes").await?;
-            transaction.execute("INSERT INTO notes (text) VALUES ($1)", args!["x".repeat(1 << 20)]).await?;
-            transaction.commit().await
-        };
-        database.execute("PRAGMA max_page_count = 20", args![]).await.unwrap();
-        assert_eq!(insert().await.unwrap_err().code, Code::StorageFull);
-        database.execute("PRAGMA max_page_count = 2000", args![]).await.unwrap();
-        insert().await.unwrap();
-    }
 }

@@ -1,0 +1,30 @@
+//! Which of a database's failures are an outage, a full disk, or a fault of ours.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+
+const DEPENDENCY: &str = "the database";
+
+/// Work that takes too long is an outage.
+pub async fn within<T>(deadline: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    Ok(tokio::time::timeout(deadline, work).await.map_err(|late| Error::unreachable(DEPENDENCY, late))??)
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Io, PoolTimedOut, Protocol, Tls};
+        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+        // PostgreSQL's classes: connection, read-only standby, login, missing database, overload and shutdown.
+        let is_outage =
+            code.len() == 5 && ["08", "25", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
+        match &*code {
+            // SQLITE_FULL, SQLITE_IOERR_SHMSIZE and PostgreSQL's disk_full.
+            "13" | "4874" | "53100" => Self::storage_full(),
+            _ if is_outage || matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut) => {
+                Self::unreachable(DEPENDENCY, &error)
+            }
+            _ => Self::internal(&error),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! How values go into a statement, and come back out of a row.
+
+use chrono::{DateTime, Utc};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Arguments, any::AnyArguments};
+
+use crate::auth::Tenant;
+use crate::error::{Error, Result};
+
+/// The value of one `$N`.
+pub enum Arg {
+    Text(String),
+    Number(Option<i64>),
+}
+
+/// The values of `$1`, `$2`…
+macro_rules! args {
+    ($($value:expr),* $(,)?) => { vec![$($crate::sql::Arg::from($value)),*] };
+}
+pub(crate) use args;
+
+macro_rules! arg_from {
+    ($($value:ident: $type:ty => $arg:expr,)*) => {
+        $(impl From<$type> for Arg {
+            fn from($value: $type) -> Self {
+                $arg
+            }
+        })*
+    };
+}
+
+arg_from! {
+    text: String => Self::Text(text),
+    // PostgreSQL refuses a NUL, which no stored name has.
+    text: &str => Self::Text(text.replace('\0', "\u{fffd}")),
+    tenant: &Tenant => tenant.namespace().into(),
+    id: uuid::Uuid => Self::Text(id.to_string()),
+    flag: bool => Self::Number(Some(flag.into())),
+    number: u32 => Self::Number(Some(number.into())),
+    number: i64 => Self::Number(Some(number)),
+    number: u64 => Self::Number(Some(number.try_into().unwrap_or(i64::MAX))),
+    time: DateTime<Utc> => Some(time).into(),
+    time: Option<DateTime<Utc>> => Self::Number(time.map(|time| time.timestamp_micros())),
+}
+
+pub(super) fn bind(args: Vec<Arg>) -> Result<AnyArguments> {
+    let mut bound = AnyArguments::default();
+    for arg in args {
+        match arg {
+            Arg::Text(text) => bound.add(text),
+            Arg::Number(number) => bound.add(number),
+        }
+        .map_err(Error::internal)?;
+    }
+    Ok(bound)
+}
+
+/// Times are stored as microseconds since 1970.
+pub fn time(micros: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(micros).unwrap_or_default()
+}
+
+/// What no query looks into is stored as JSON, in a column named `data`.
+pub fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
+}
+
+pub fn from_json<T: DeserializeOwned>((data,): (String,)) -> Result<T> {
+    serde_json::from_str(&data).map_err(Error::internal)
+}
