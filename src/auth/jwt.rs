@@ -139,13 +139,13 @@ impl Checker {
 
     async fn status(&self) -> Check {
         let (name, health, finding) = match self {
-            Self::Key(_) => ("jwt-public-key".into(), Ok(()), "loaded"),
+            Self::Key(_) => ("jwt-public-key".to_owned(), Ok(()), "loaded"),
             Self::Jwks(jwks) => ("jwks".into(), jwks.health().await, "publishes signing keys"),
             Self::Deck(deck) => {
                 (format!("deck-{}", deck.stand.as_str()), deck.health().await, "refuses a made-up token")
             }
         };
-        Check { name, ok: health.is_ok(), detail: health.map_or_else(|error| error.message, |()| finding.into()) }
+        Check::new(&name, health.map(|()| finding))
     }
 }
 

@@ -10,9 +10,7 @@ use super::{files, output};
 use crate::code::{Bundle, entrypoint};
 use crate::lint::{LintReport, Linter};
 use crate::model::{FunctionName, Language};
-
-/// The most that the console API takes as text.
-const MAX_TEXT: u64 = 1 << 20;
+use crate::service::MAX_CODE;
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {
@@ -51,7 +49,7 @@ impl ProjectArgs {
             files = Bundle::from_files([(module_file(name, language), files.read(name)?)])?;
         }
         let text = match files.names() {
-            [only] if *only == module_file(only, language) && files.size_of(only) <= Some(MAX_TEXT) => {
+            [only] if *only == module_file(only, language) && files.size_of(only) <= Some(MAX_CODE) => {
                 String::from_utf8(files.read(only)?).ok()
             }
             _ => None,
@@ -178,6 +176,6 @@ fn module_file(name: &str, language: Language) -> String {
     match Language::of_file(name) {
         Some(own) if own == language && plain => name.into(),
         Some(own) if own == language => format!("main{}", &name[stem.len()..]),
-        _ => format!("main.{}", language.extensions()[0]),
+        _ => language.main_file(),
     }
 }

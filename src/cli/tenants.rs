@@ -2,8 +2,9 @@
 
 use anyhow::Context;
 use chrono::SecondsFormat;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::output::{self, Format};
 use crate::engine::{Engine, Kind, fission::FissionEngine, local::LocalEngine};
 use crate::records::Records;
 use crate::service::tenants;
@@ -13,9 +14,8 @@ use crate::settings::{EngineKind, Settings};
 pub enum Command {
     /// List tenants, with their number of functions and their last visit
     List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        format: Format,
         #[command(flatten)]
         settings: Box<Settings>,
     },
@@ -31,7 +31,7 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::List { json, settings } => list(&*open(&settings).await?, json).await,
+        Command::List { format, settings } => list(&*open(&settings).await?, format).await,
         Command::Delete { namespace, settings } => delete(&settings, &namespace).await,
     }
 }
@@ -45,7 +45,7 @@ async fn open(settings: &Settings) -> anyhow::Result<Box<dyn Engine>> {
     })
 }
 
-async fn list(engine: &dyn Engine, as_json: bool) -> anyhow::Result<()> {
+async fn list(engine: &dyn Engine, format: Format) -> anyhow::Result<()> {
     let mut rows = Vec::new();
     for record in engine.tenants().await? {
         let tenant = record.tenant();
@@ -57,16 +57,13 @@ async fn list(engine: &dyn Engine, as_json: bool) -> anyhow::Result<()> {
             "last_seen": record.last_seen.to_rfc3339_opts(SecondsFormat::Secs, true),
         }));
     }
-    if as_json {
-        println!("{:#}", json!(rows));
-        return Ok(());
-    }
-    println!("{:26}{:6}{:11}{:22}LAST SEEN", "NAMESPACE", "KIND", "FUNCTIONS", "CREATED");
-    for row in rows {
-        let [namespace, kind, functions, created, seen] = ["namespace", "kind", "functions", "created_at", "last_seen"]
-            .map(|key| row[key].to_string().replace('"', ""));
-        println!("{namespace:26}{kind:6}{functions:11}{created:22}{seen}");
-    }
+    format.show(&rows, |rows| {
+        let cells = |row: &Value| {
+            ["namespace", "kind", "functions", "created_at", "last_seen"]
+                .map(|key| row[key].as_str().map_or_else(|| row[key].to_string(), Into::into))
+        };
+        output::titled_table(["NAMESPACE", "KIND", "FUNCTIONS", "CREATED", "LAST SEEN"], rows.iter().map(cells));
+    });
     Ok(())
 }
 
@@ -78,6 +75,6 @@ async fn delete(settings: &Settings, namespace: &str) -> anyhow::Result<()> {
     std::fs::create_dir_all(settings.data_dir()?)?;
     let records = Records::open(&settings.records, &settings.data_dir()?).await?;
     let functions = tenants::remove(&*engine, &records, &settings.profile()?, record.tenant()).await?;
-    println!("Deleted {namespace}; it had {functions} function(s).");
+    output::print(format!("Deleted {namespace}; it had {}.", output::count(functions, "function")));
     Ok(())
 }

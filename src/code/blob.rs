@@ -71,12 +71,16 @@ impl Blob {
 
     /// In hex.
     pub fn sha256(&self) -> io::Result<String> {
-        let (mut reader, mut digest, mut chunk) = (self.reader(), Sha256::new(), [0; 16 * 1024]);
-        loop {
-            match reader.read(&mut chunk)? {
-                0 => return Ok(hex::encode(digest.finalize())),
-                count => digest.update(&chunk[..count]),
-            }
+        sha256(self.reader()).map(hex::encode)
+    }
+}
+
+pub fn sha256(mut bytes: impl Read) -> io::Result<[u8; 32]> {
+    let (mut digest, mut chunk) = (Sha256::new(), [0; 16 * 1024]);
+    loop {
+        match bytes.read(&mut chunk)? {
+            0 => return Ok(digest.finalize().into()),
+            count => digest.update(&chunk[..count]),
         }
     }
 }

@@ -12,7 +12,7 @@ mod pack;
 mod tarball;
 mod unzip;
 
-pub use blob::{Blob, BlobReader, BlobWriter};
+pub use blob::{Blob, BlobReader, BlobWriter, sha256};
 pub use bundle::{Bundle, Limits};
 pub use unzip::is_zip;
 

@@ -81,6 +81,6 @@ pub struct Report {
     pub status: Option<u16>,
     pub cold: bool,
     pub error: Option<Failure>,
+    /// The engine has cut them, as it does a [`Run`]'s.
     pub logs: String,
-    pub revision: String,
 }

@@ -52,8 +52,8 @@ pub trait Engine: Send + Sync {
     /// How much of each quota is in use, in the unit of [`Resource::parse`].
     async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>>;
 
-    /// The functions, of any tenant, whose TTL has ended.
-    async fn expired(&self, now: DateTime<Utc>) -> Result<Vec<(Tenant, String)>>;
+    /// The tenants that have a function whose TTL has ended.
+    async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>>;
 
     /// Keeps an archive that is too large for a Package, and returns its URL. It is deleted with the Package that
     /// names it, or after a while if none does.
@@ -140,4 +140,11 @@ pub struct Check {
     pub ok: bool,
     /// What was found, or what is wrong and how to fix it.
     pub detail: String,
+}
+
+impl Check {
+    pub fn new(name: &str, found: Result<impl ToString, impl ToString>) -> Self {
+        let ok = found.is_ok();
+        Self { name: name.into(), ok, detail: found.map_or_else(|fault| fault.to_string(), |found| found.to_string()) }
+    }
 }

@@ -65,12 +65,6 @@ pub struct Linter {
     running: Semaphore,
 }
 
-impl Default for Linter {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl Linter {
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);

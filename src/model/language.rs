@@ -40,6 +40,11 @@ impl Language {
         }
     }
 
+    /// The name of a function's file where nothing else names it.
+    pub fn main_file(self) -> String {
+        format!("main.{}", self.extensions()[0])
+    }
+
     pub fn of_file(path: &str) -> Option<Self> {
         let (_, extension) = path.rsplit_once('.')?;
         Self::ALL.into_iter().find(|language| language.extensions().contains(&extension))

@@ -8,6 +8,7 @@ mod quota;
 mod route;
 mod runtime;
 mod schedule;
+mod subpath;
 mod ttl;
 mod words;
 
@@ -15,10 +16,11 @@ pub use env_vars::EnvVars;
 pub use language::Language;
 pub use method::Method;
 pub use name::{FunctionName, Name, ObjectName};
-pub use quota::{Quotas, Resource, bytes as parse_size, cpu as parse_cpu};
-pub use route::{Captures, Route, Subpath};
+pub use quota::{Quotas, Resource, parse_cpu, parse_size};
+pub use route::{Captures, Route};
 pub use runtime::Runtime;
 pub use schedule::Schedule;
+pub use subpath::Subpath;
 pub use ttl::Ttl;
 pub use words::{HandlerStyle, SourceType};
 

@@ -84,12 +84,12 @@ impl Resource {
 }
 
 /// Reads a CPU setting, such as `500m`.
-pub fn cpu(quantity: &str) -> Result<u64, String> {
+pub fn parse_cpu(quantity: &str) -> Result<u64, String> {
     Resource::LimitsCpu.parse(quantity)
 }
 
 /// Reads a size setting, such as `6Mi`.
-pub fn bytes(quantity: &str) -> Result<u64, String> {
+pub fn parse_size(quantity: &str) -> Result<u64, String> {
     Resource::LimitsMemory.parse(quantity)
 }
 
@@ -112,16 +112,16 @@ pub struct Quotas {
     #[arg(long, env = "QUOTA_PODS", default_value_t = 30)]
     quota_pods: u64,
     /// The sum of the pods' CPU requests
-    #[arg(long, env = "QUOTA_REQ_CPU", default_value = "1", value_parser = cpu)]
+    #[arg(long, env = "QUOTA_REQ_CPU", default_value = "1", value_parser = parse_cpu)]
     quota_req_cpu: u64,
     /// The sum of the pods' CPU limits
-    #[arg(long, env = "QUOTA_LIM_CPU", default_value = "12", value_parser = cpu)]
+    #[arg(long, env = "QUOTA_LIM_CPU", default_value = "12", value_parser = parse_cpu)]
     quota_lim_cpu: u64,
     /// The sum of the pods' memory requests
-    #[arg(long, env = "QUOTA_REQ_MEMORY", default_value = "2Gi", value_parser = bytes)]
+    #[arg(long, env = "QUOTA_REQ_MEMORY", default_value = "2Gi", value_parser = parse_size)]
     quota_req_memory: u64,
     /// The sum of the pods' or workers' memory limits
-    #[arg(long, env = "QUOTA_LIM_MEMORY", default_value = "6Gi", value_parser = bytes)]
+    #[arg(long, env = "QUOTA_LIM_MEMORY", default_value = "6Gi", value_parser = parse_size)]
     quota_lim_memory: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Paths that reach a function: a route's pattern, and a schedule's subpath.
+//! A route: the pattern of the paths that reach a function.
 
 use std::{borrow::Cow, str::FromStr};
 
@@ -111,7 +111,8 @@ impl FromStr for Route {
     }
 }
 
-fn rooted(given: &str) -> Result<String, String> {
+/// With a `/` in front.
+pub(super) fn rooted(given: &str) -> Result<String, String> {
     if given.len() > MAX_LENGTH {
         return Err(format!("is longer than {MAX_LENGTH} bytes"));
     }
@@ -132,47 +133,13 @@ fn parse_segment(part: &str) -> Result<Segment, String> {
     }
 }
 
-fn check_literal(part: &str) -> Result<(), String> {
+pub(super) fn check_literal(part: &str) -> Result<(), String> {
     if matches!(part, "" | "." | "..") {
         return Err("has an empty, \".\" or \"..\" segment".into());
     }
     match part.chars().find(|c| !c.is_alphanumeric() && !"-._~@:+,=".contains(*c)) {
         Some(bad) => Err(format!("may not have the character {bad:?} there")),
         None => Ok(()),
-    }
-}
-
-/// The path, and perhaps the query, of a scheduled call. Fission's timer appends it to the function's URL unchecked.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Subpath(String);
-
-impl Subpath {
-    /// As the user gave it.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn rooted(&self) -> String {
-        format!("/{}", self.0.strip_prefix('/').unwrap_or(&self.0))
-    }
-}
-
-impl FromStr for Subpath {
-    type Err = Error;
-
-    fn from_str(given: &str) -> Result<Self, Error> {
-        let refuse = |fault: String| Error::invalid(format!("the subpath {} {fault}", quoted(given)));
-        let text = rooted(given).map_err(refuse)?;
-        let (path, query) = text.split_once('?').unwrap_or((&text, ""));
-        path[1..].split_terminator('/').try_for_each(check_literal).map_err(refuse)?;
-        if let Some(bad) = query.chars().find(|c| !c.is_ascii_graphic() || *c == '#') {
-            return Err(refuse(format!("may not have the character {bad:?} in its query")));
-        }
-        // The stock servers would take these for themselves, and load other code.
-        if matches!(path.trim_end_matches('/'), "/specialize" | "/v2/specialize" | "/healthz") {
-            return Err(refuse("belongs to Fission's runtime".into()));
-        }
-        Ok(Self(given.into()))
     }
 }
 
@@ -204,10 +171,6 @@ mod tests {
         ] {
             assert!(bad.parse::<Route>().is_err(), "{bad}");
         }
-        for bad in ["/../other", "..", "/%2e%2e/x", "/a#b", "/a?b c", "v2/specialize"] {
-            assert!(bad.parse::<Subpath>().is_err(), "{bad}");
-        }
-        assert_eq!("-2".parse::<Subpath>().unwrap().rooted(), "/-2");
     }
 
     #[test]

@@ -144,14 +144,9 @@ impl Records {
 
     pub async fn status(&self) -> Vec<Check> {
         let Inner { database, bucket, .. } = &*self.0;
-        let check = |name: &str, kind: &str, result: Result<()>| Check {
-            name: name.into(),
-            ok: result.is_ok(),
-            detail: result.map_or_else(|error| error.message, |()| kind.into()),
-        };
         let (rows, files) =
             tokio::join!(database.all::<(i64,)>("SELECT version FROM migrations", args![]), bucket.probe());
         let kind = if database.is_shared() { "PostgreSQL" } else { "SQLite" };
-        vec![check("database", kind, rows.map(drop)), check("object store", bucket.kind(), files)]
+        vec![Check::new("database", rows.map(|_| kind)), Check::new("object store", files.map(|()| bucket.kind()))]
     }
 }

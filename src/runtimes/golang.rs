@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::RESERVED_PREFIX;
+use crate::code::Bundle;
+use crate::error::Result;
 
 /// What `go build` is to make of a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +16,19 @@ pub enum GoTarget {
     Worker,
     /// A plugin for Fission's Go server.
     Plugin,
+}
+
+/// What to write over the user's files before `go build`: ours, and theirs as the compiler must see them. Blocks.
+pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec<(String, String)>> {
+    let mut files = Vec::new();
+    for name in source.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
+        // What is not UTF-8 is left for the compiler to point at.
+        if let Ok(text) = String::from_utf8(source.read(name)?) {
+            files.push((name.clone(), go_source(&text, target).into_owned()));
+        }
+    }
+    files.extend(go_files(symbol, target));
+    Ok(files)
 }
 
 /// The files to put beside the user's before `go build`, for the handler named `symbol`.
@@ -39,7 +54,7 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
 
 /// One of the user's top-level files as it must be compiled, each line keeping its number: a
 /// shebang becomes a comment, and a `func main` gives way to the worker's.
-pub fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
+fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
     static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A\u{feff}?#!"));
     // Comments and literals are matched too, so that a `func main` inside one is passed over.
     static MAIN: LazyLock<Regex> = LazyLock::new(|| {

@@ -6,7 +6,7 @@
 
 mod golang;
 
-pub use golang::{GoTarget, go_files, go_source};
+pub use golang::{GoTarget, go_files, go_overlay};
 
 use crate::model::Language;
 

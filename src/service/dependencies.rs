@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::code::Bundle;
+use crate::code::{Bundle, entrypoint};
 use crate::error::Result;
 use crate::model::Language;
 
@@ -17,26 +17,25 @@ pub struct Install {
 const MANIFEST_LIMIT: u64 = 1 << 20;
 
 pub fn wanted(language: Language, runtime_version: &str, files: &Bundle) -> Result<Option<Install>> {
-    // The manifest comes first. Someone who ships the installed folder has done the install.
-    let (manifests, installed): (&[&str], _) = match language {
-        Language::Python => (&["requirements.txt"], None),
-        Language::Nodejs => {
-            (&["package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc"], Some("node_modules/"))
-        }
-        Language::Ruby => (&["Gemfile", "Gemfile.lock"], Some("vendor/bundle/")),
-        Language::Php => (&["composer.json", "composer.lock"], Some("vendor/autoload.php")),
+    // What the installer reads beside the manifest; and its folder, since whoever ships that has done the install.
+    let (companions, installed): (&[&str], _) = match language {
+        Language::Python => (&[], None),
+        Language::Nodejs => (&["package-lock.json", "npm-shrinkwrap.json", ".npmrc"], Some("node_modules/")),
+        Language::Ruby => (&["Gemfile.lock"], Some("vendor/bundle/")),
+        Language::Php => (&["composer.lock"], Some("vendor/autoload.php")),
         Language::Go => return Ok(None),
     };
+    let manifest = entrypoint::manifest(language);
     let shipped = installed.is_some_and(|folder| files.names().iter().any(|name| name.starts_with(folder)));
-    let needs = match files.size_of(manifests[0]) {
+    let needs = match files.size_of(manifest) {
         None => Needs::Nothing,
         Some(_) if shipped => Needs::Nothing,
         Some(MANIFEST_LIMIT..) => Needs::AllFiles,
-        Some(_) => needs(language, String::from_utf8_lossy(&files.read(manifests[0])?).trim_start_matches('\u{feff}')),
+        Some(_) => needs(language, String::from_utf8_lossy(&files.read(manifest)?).trim_start_matches('\u{feff}')),
     };
     let input = match needs {
         Needs::Nothing => return Ok(None),
-        Needs::Manifests => files.filtered(|name| manifests.contains(&name))?,
+        Needs::Manifests => files.filtered(|name| name == manifest || companions.contains(&name))?,
         Needs::AllFiles => files.clone(),
     };
     let key = hex::encode(Sha256::digest(format!("{language} {runtime_version} {}", input.blob().sha256()?)));
@@ -52,46 +51,50 @@ enum Needs {
 }
 
 fn needs(language: Language, manifest: &str) -> Needs {
-    let lines = || manifest.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let (any, own_files) = match (language, serde_json::from_str::<Value>(manifest)) {
-        (Language::Python, _) => (lines().count() > 0, lines().any(names_python_file)),
-        (Language::Ruby, _) => {
-            let own_files =
-                lines().any(|line| ["path", "gemspec", "eval_gemfile", "file:"].iter().any(|word| line.contains(word)));
-            (own_files || lines().any(|line| line.contains("gem ") || line.contains("gem(")), own_files)
-        }
+    let lines: Vec<_> =
+        manifest.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    match (language, serde_json::from_str(manifest)) {
+        (Language::Python, _) => Needs::of(!lines.is_empty(), lines.into_iter().any(names_python_file)),
+        (Language::Ruby, _) => bundler_needs(&lines),
         // The installer's own message says what is wrong with it.
-        (_, Err(_)) => (true, false),
-        (Language::Nodejs, Ok(json)) => {
-            let ranges = || {
-                ["dependencies", "optionalDependencies"]
-                    .iter()
-                    .filter_map(|key| json[key].as_object())
-                    .flat_map(|map| map.values())
-            };
-            let local = ranges()
-                .filter_map(Value::as_str)
-                .any(|range| ["file:", "link:", "."].iter().any(|start| range.starts_with(start)));
-            let scripts = ["preinstall", "install", "postinstall", "prepare"]
-                .iter()
-                .any(|name| json["scripts"][name].is_string());
-            (ranges().count() > 0 || !json["workspaces"].is_null(), local || scripts || !json["workspaces"].is_null())
-        }
-        (_, Ok(json)) => {
-            let is_package = |name: &String| name.contains('/');
-            let own_files = ["autoload", "repositories", "scripts"].iter().any(|key| !json[key].is_null());
-            (
-                json["require"].as_object().is_some_and(|map| map.keys().any(is_package))
-                    || !json["autoload"].is_null(),
-                own_files,
-            )
-        }
-    };
-    match (any, own_files) {
-        (false, _) => Needs::Nothing,
-        (true, false) => Needs::Manifests,
-        (true, true) => Needs::AllFiles,
+        (_, Err(_)) => Needs::Manifests,
+        (Language::Nodejs, Ok(package)) => npm_needs(&package),
+        (_, Ok(package)) => composer_needs(&package),
     }
+}
+
+impl Needs {
+    fn of(installs: bool, reads_own_files: bool) -> Self {
+        match (installs, reads_own_files) {
+            (false, _) => Self::Nothing,
+            (true, false) => Self::Manifests,
+            (true, true) => Self::AllFiles,
+        }
+    }
+}
+
+fn bundler_needs(lines: &[&str]) -> Needs {
+    let mentions = |words: &[&str]| lines.iter().any(|line| words.iter().any(|word| line.contains(word)));
+    let own_files = mentions(&["path", "gemspec", "eval_gemfile", "file:"]);
+    Needs::of(own_files || mentions(&["gem ", "gem("]), own_files)
+}
+
+fn npm_needs(package: &Value) -> Needs {
+    let lists = ["dependencies", "optionalDependencies"].into_iter().filter_map(|key| package[key].as_object());
+    let ranges: Vec<_> = lists.flat_map(|list| list.values()).collect();
+    let is_local = |range: &str| ["file:", "link:", "."].iter().any(|start| range.starts_with(start));
+    let has_local = ranges.iter().filter_map(|range| range.as_str()).any(is_local);
+    let has_scripts =
+        ["preinstall", "install", "postinstall", "prepare"].iter().any(|name| package["scripts"][name].is_string());
+    let has_workspaces = !package["workspaces"].is_null();
+    Needs::of(!ranges.is_empty() || has_workspaces, has_local || has_scripts || has_workspaces)
+}
+
+fn composer_needs(package: &Value) -> Needs {
+    let has = |key: &str| !package[key].is_null();
+    // A name without a vendor is PHP itself, or an extension.
+    let has_packages = package["require"].as_object().is_some_and(|list| list.keys().any(|name| name.contains('/')));
+    Needs::of(has_packages || has("autoload"), has("autoload") || has("repositories") || has("scripts"))
 }
 
 fn names_python_file(line: &str) -> bool {

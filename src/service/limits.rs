@@ -7,7 +7,8 @@ use crate::error::{Error, Result, size};
 use crate::model::{Quotas, Resource, parse_size};
 use crate::translate::FunctionChanges;
 
-const MAX_CODE: u64 = 1 << 20;
+/// The most that the console API takes as text.
+pub const MAX_CODE: u64 = 1 << 20;
 const MAX_DESCRIPTION: usize = 1000;
 const MIN_MEMORY_MB: u32 = 32;
 
@@ -37,7 +38,7 @@ pub struct Limits {
     #[arg(long, env = "CONSOLE_MAX_TIMEOUT", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_timeout: u32,
     /// The most memory that a function may have, in MB
-    #[arg(long, env = "CONSOLE_MAX_MEMORY_MB", default_value_t = 2048, value_parser = clap::value_parser!(u32).range(32..))]
+    #[arg(long, env = "CONSOLE_MAX_MEMORY_MB", default_value_t = 2048, value_parser = clap::value_parser!(u32).range(i64::from(MIN_MEMORY_MB)..))]
     pub max_memory_mb: u32,
     /// The most calls of one tenant that wait for their turn; more get 429
     #[arg(long, env = "CONSOLE_MAX_QUEUE", default_value_t = 256)]

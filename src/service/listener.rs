@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Called, Origin, Service, calls};
 use crate::auth::{self, Tenant};
-use crate::engine::{Listener, Outcome, Report, Response, Run};
+use crate::engine::{Listener, Outcome, Report, Response};
 use crate::error::{Error, Result};
 use crate::records::Source;
 
@@ -56,15 +56,13 @@ impl Listener for Service {
                 body: Default::default(),
             }),
         };
-        let mut logs = report.logs;
-        logs.truncate(logs.floor_char_boundary(Run::LOG_LIMIT + 200));
         let duration = Duration::try_from_secs_f64(report.duration_ms / 1000.0)
             .unwrap_or_default()
             .min(Duration::from_secs(86_400));
         let called = Called {
             id: report.id.parse().unwrap_or_else(|_| Uuid::now_v7()),
             duration,
-            logs,
+            logs: report.logs,
             response: calls::response(outcome, &function),
         };
         let trigger = catalog.timer(&report.trigger).ok().filter(|timer| timer.function == name).map(|timer| timer.id);

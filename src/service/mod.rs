@@ -33,7 +33,7 @@ pub use catalog::Catalog;
 pub use directory::{Callable, Freshness, Resolution};
 pub use edit::Edit;
 pub use functions::FunctionDetails;
-pub use limits::Limits;
+pub use limits::{Limits, MAX_CODE};
 pub use uploads::FunctionStatus;
 
 use crate::auth::{Authenticator, Tenant};

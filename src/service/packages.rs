@@ -56,7 +56,7 @@ impl Service {
         spawn_blocking(move || {
             if !code::is_zip(&blob) {
                 // Fission's CLI stores a single file bare, without its name.
-                let name = language.map_or("main".into(), |language| format!("main.{}", language.extensions()[0]));
+                let name = language.map_or("main".into(), Language::main_file);
                 return Ok((Bundle::from_files([(name, blob.to_bytes()?)])?, SourceType::Code));
             }
             let files = Bundle::open(blob)?.filtered(|name| !runtimes::is_adapter_file(name))?;

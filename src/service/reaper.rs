@@ -1,6 +1,6 @@
 //! Housekeeping, done by one replica: expired functions, idle demo tenants, and records that a crash left.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -37,8 +37,7 @@ impl Service {
     }
 
     async fn expire(&self) -> Result<()> {
-        let due: HashSet<_> = self.engine.expired(Utc::now()).await?.into_iter().map(|(tenant, _)| tenant).collect();
-        for tenant in due {
+        for tenant in self.engine.tenants_to_reap(Utc::now()).await? {
             // One tenant's trouble must not keep the others' functions alive.
             self.purge(&tenant).await.ok();
         }

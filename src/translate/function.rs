@@ -6,7 +6,7 @@ use fission_crds::{
 };
 
 use super::config::{ReportTo, WorkerConfig};
-use super::{DEFAULT_TIMEOUT, FunctionView, Translator, marks};
+use super::{DEFAULT_TIMEOUT, FunctionView, Translator, marks, view::timeout_of};
 use crate::code::entrypoint::Entry;
 use crate::engine::{Kind, Write};
 use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
@@ -195,8 +195,7 @@ impl Translator<'_> {
     ) -> WorkerConfig {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = marks::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
-        config.timeout_ms =
-            u64::from(function.spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)) * 1000;
+        config.timeout_ms = u64::from(timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.clone();
         }

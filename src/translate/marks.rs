@@ -3,7 +3,7 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use kube::core::ObjectMeta;
 
-/// The value of [`FORMAT`] that this release writes, and the newest that it reads.
+/// The value of [`FORMAT`] that this release writes.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Label, with the value [`MANAGER`], on everything that we made.
@@ -109,6 +109,10 @@ pub fn is_managed(meta: &ObjectMeta) -> bool {
 
 pub fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub fn set_label(meta: &mut ObjectMeta, key: &str, value: &str) {
+    meta.labels.get_or_insert_default().insert(key.into(), value.into());
 }
 
 pub fn created_at(meta: &ObjectMeta) -> DateTime<Utc> {

@@ -78,7 +78,7 @@ impl Translator<'_> {
         if let Some(function) = &changes.function {
             spec.functionref = FunctionRef::named(function);
             if marks::is_managed(&metadata) {
-                metadata.labels.get_or_insert_default().insert(marks::FUNCTION.into(), function.clone());
+                marks::set_label(&mut metadata, marks::FUNCTION, function);
             }
         }
         if let Some(method) = changes.method {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use fission_crds::{Function, HTTPTrigger, TimeTrigger};
+use fission_crds::{Function, FunctionSpec, HTTPTrigger, TimeTrigger};
 use kube::core::ObjectMeta;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -67,7 +67,7 @@ impl FunctionView {
                 .filter(|name| !name.is_empty()),
             version: marks::VERSION.parse(meta),
             revision: marks::REVISION.get(meta).map(Into::into),
-            timeout: spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT),
+            timeout: timeout_of(spec),
             memory_mb: marks::MEMORY_MB.parse(meta).unwrap_or(profile.default_memory_mb),
             public: marks::PUBLIC.is_set(meta),
             expires_at: marks::EXPIRES_AT.parse(meta),
@@ -170,6 +170,11 @@ impl TimerView {
             object,
         }
     }
+}
+
+/// Seconds. Fission reads 0 as none.
+pub(super) fn timeout_of(spec: &FunctionSpec) -> u32 {
+    spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)
 }
 
 fn name_of(meta: &ObjectMeta) -> String {

@@ -25,7 +25,7 @@ pub struct Init {
 impl Init {
     pub fn run(self) -> Result<()> {
         let Self { folder, language, format } = self;
-        let file = folder.join(format!("main.{}", language.extensions()[0]));
+        let file = folder.join(language.main_file());
         ensure!(!file.exists(), "{} exists already; deploy it, or choose another folder", file.display());
         let write = || {
             fs::create_dir_all(&folder)?;

@@ -32,7 +32,7 @@ pub struct Entry {
 pub fn single_file(language: Language, entrypoint: &str, code: &str) -> Result<(Bundle, Entry)> {
     let file = match Spelling::parse(language, entrypoint)? {
         Spelling::Files(mut files) if language != Language::Go => files.swap_remove(0).file,
-        _ => format!("main.{}", language.extensions()[0]),
+        _ => language.main_file(),
     };
     locate(language, entrypoint, Bundle::from_files([(file, code)])?)
 }

@@ -28,7 +28,7 @@ impl FissionEngine {
     /// Makes the archive ours to delete.
     pub(super) async fn write_receipt(&self, namespace: &str, url: &str) -> Result<()> {
         let mut metadata = marks::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
-        metadata.labels.get_or_insert_default().insert(ROLE.into(), RECEIPT.into());
+        marks::set_label(&mut metadata, ROLE, RECEIPT);
         ARCHIVE_URL.set(&mut metadata, Some(url));
         self.cluster.of::<ConfigMap>(namespace).create(&ConfigMap { metadata, ..ConfigMap::default() }).await?;
         self.seen.unswept.add(namespace);

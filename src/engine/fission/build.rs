@@ -31,7 +31,7 @@ const FAILED: &str = ".fission-console-failed";
 
 fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
     let mut meta = marks::managed(namespace, name, None);
-    meta.labels.get_or_insert_default().insert(ROLE.into(), BUILD.into());
+    marks::set_label(&mut meta, ROLE, BUILD);
     meta
 }
 
@@ -114,7 +114,8 @@ impl FissionEngine {
         let (input, go_symbol) = (build.input.clone(), (build.language == Language::Go).then(|| build.symbol.clone()));
         let pack = move || {
             if let Some(symbol) = go_symbol {
-                files.extend(go_files(&input, &symbol)?);
+                let overlay = runtimes::go_overlay(&input, &symbol, GoTarget::Plugin)?;
+                files.extend(overlay.into_iter().map(|(name, text)| (name, text.into())));
             }
             Ok(Bundle::from_files(files)?.merged(&input)?.blob().clone())
         };
@@ -188,18 +189,6 @@ impl FissionEngine {
             _ => Error::unreachable("Fission's builder", log),
         }
     }
-}
-
-/// The adapter, and the user's own package as the compiler must see it.
-fn go_files(input: &Bundle, symbol: &str) -> Result<Vec<(String, Vec<u8>)>> {
-    let adapter = runtimes::go_files(symbol, GoTarget::Plugin).into_iter();
-    let mut files: Vec<_> = adapter.map(|(name, text)| (name, text.into())).collect();
-    for name in input.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
-        if let Ok(text) = String::from_utf8(input.read(name)?) {
-            files.push((name.clone(), runtimes::go_source(&text, GoTarget::Plugin).into_owned().into()));
-        }
-    }
-    Ok(files)
 }
 
 fn no_builder(cause: &str) -> Error {

@@ -140,8 +140,8 @@ impl Engine for FissionEngine {
         self.read_usage(tenant.namespace()).await
     }
 
-    async fn expired(&self, now: DateTime<Utc>) -> Result<Vec<(Tenant, String)>> {
-        Ok(self.seen.expired(now))
+    async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
+        Ok(self.seen.tenants_to_reap(now))
     }
 
     async fn put_archive(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {

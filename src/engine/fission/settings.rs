@@ -5,7 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use humantime::parse_duration;
 use url::Url;
 
-use crate::model::{Language, Resource, parse_size};
+use crate::model::{Language, is_identifier, parse_cpu, parse_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tenancy {
@@ -66,8 +66,7 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_BUILDER_IMAGES", value_delimiter = ',', value_parser = per_language)]
     builder_images: Vec<(Language, String)>,
     /// A builder's CPU limit
-    #[arg(long, env = "CONSOLE_BUILDER_CPU", default_value = "2")]
-    #[arg(value_parser = |text: &str| Resource::LimitsCpu.parse(text))]
+    #[arg(long, env = "CONSOLE_BUILDER_CPU", default_value = "2", value_parser = parse_cpu)]
     pub builder_cpu: u64,
     /// A builder's memory limit
     #[arg(long, env = "CONSOLE_BUILDER_MEMORY", default_value = "1Gi", value_parser = parse_size)]
@@ -171,10 +170,7 @@ fn per_language(text: &str) -> Result<(Language, String), String> {
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    let (name, value) = text.split_once('=').filter(|(name, _)| is_name(name)).ok_or("expected NAME=VALUE")?;
+    let (name, value) = text.split_once('=').filter(|(name, _)| is_identifier(name)).ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }
 

@@ -24,11 +24,7 @@ impl FissionEngine {
             ("reports", reports, "listening for reports of scheduled calls"),
         ]
         .into_iter()
-        .map(|(name, result, well)| Check {
-            name: name.into(),
-            ok: result.is_ok(),
-            detail: result.map_or_else(|error| error.message, |()| well.into()),
-        })
+        .map(|(name, result, well)| Check::new(name, result.map(|()| well)))
         .collect()
     }
 

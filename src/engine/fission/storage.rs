@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::{FissionSettings, Tenancy, signer::Signer};
-use crate::code::Blob;
+use crate::code::{Blob, sha256};
 use crate::error::{Code, Error, Result};
 
 const NAME: &str = "Fission's storage service";
@@ -124,16 +124,6 @@ impl Storage {
 pub fn id(url: &str) -> Option<String> {
     let url = Url::parse(url).ok().filter(|url| url.path() == PATH)?;
     url.query_pairs().find(|(name, _)| name == "id").map(|(_, id)| id.into())
-}
-
-fn sha256(mut bytes: impl Read) -> std::io::Result<Vec<u8>> {
-    let (mut digest, mut chunk) = (Sha256::new(), [0; 16 * 1024]);
-    loop {
-        match bytes.read(&mut chunk)? {
-            0 => return Ok(digest.finalize().to_vec()),
-            count => digest.update(&chunk[..count]),
-        }
-    }
 }
 
 fn unreachable(error: reqwest::Error) -> Error {

@@ -80,7 +80,7 @@ impl FissionEngine {
 
     fn claim_marks(&self, tenant: &Tenant) -> Value {
         let mut meta = marks::managed(tenant.namespace(), tenant.namespace(), None);
-        meta.labels.get_or_insert_default().insert(PREFIX.into(), tenant.prefix().into());
+        marks::set_label(&mut meta, PREFIX, tenant.prefix());
         OWNER_KIND.set(&mut meta, json!(tenant.owner().kind).as_str());
         OWNER_HASH.set(&mut meta, Some(&tenant.owner().hash));
         LAST_SEEN.set_time(&mut meta, Some(Utc::now()));

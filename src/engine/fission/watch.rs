@@ -38,12 +38,11 @@ pub struct Seen {
 }
 
 impl Seen {
-    pub fn expired(&self, now: DateTime<Utc>) -> Vec<(Tenant, String)> {
+    pub fn tenants_to_reap(&self, now: DateTime<Utc>) -> Vec<Tenant> {
         let (functions, tenants) = (self.functions.lock(), self.tenants.lock());
         let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
-        expired
-            .filter_map(|((namespace, name), _)| Some((tenants.get(&key("", namespace))?.0.clone(), name.to_string())))
-            .collect()
+        let namespaces: HashSet<_> = expired.map(|((namespace, _), _)| namespace).collect();
+        namespaces.into_iter().filter_map(|namespace| Some(tenants.get(&key("", namespace))?.0.clone())).collect()
     }
 
     /// Each tenant's namespace, and the digest of what it was furnished with.

@@ -151,8 +151,8 @@ impl Engine for LocalEngine {
         Ok(usage)
     }
 
-    async fn expired(&self, now: DateTime<Utc>) -> Result<Vec<(Tenant, String)>> {
-        self.store.expired(now).await
+    async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
+        self.store.tenants_to_reap(now).await
     }
 
     async fn put_archive(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
@@ -176,9 +176,7 @@ impl Engine for LocalEngine {
     }
 
     async fn status(&self) -> Vec<Check> {
-        let read = self.store.find_tenant("").await;
-        let (ok, detail) = read.map_or_else(|error| (false, error.message), |_| (true, "SQLite".into()));
-        let mut checks = vec![Check { name: "store".into(), ok, detail }];
+        let mut checks = vec![Check::new("store", self.store.find_tenant("").await.map(|_| "SQLite"))];
         checks.extend(self.runner.iter().flat_map(Runner::status));
         checks
     }

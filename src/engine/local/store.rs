@@ -4,7 +4,6 @@ use std::{path::Path, time::Duration};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use chrono::{DateTime, Utc};
 use fission_crds::Package;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -58,15 +57,6 @@ impl Store {
         // The change stands either way, and the sweep gets what this leaves.
         self.remove_unnamed(tenant.namespace(), released).await.ok();
         Ok(())
-    }
-
-    pub async fn expired(&self, now: DateTime<Utc>) -> Result<Vec<(Tenant, String)>> {
-        let sql = "SELECT namespace, name FROM objects WHERE expires_at <= $1";
-        let mut expired = Vec::new();
-        for (namespace, name) in self.database.all::<(String, String)>(sql, args![now]).await? {
-            expired.extend(self.tenant_of(&namespace).await?.map(|tenant| (tenant, name)));
-        }
-        Ok(expired)
     }
 
     /// Removes the archives, of this age or more, that no Package names.

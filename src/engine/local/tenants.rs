@@ -1,6 +1,6 @@
 //! The tenants of the local store.
 
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::store::Store;
 use crate::auth::{Tenant, TenantRecord};
@@ -43,6 +43,11 @@ impl Store {
 
     pub async fn tenants_with_timers(&self) -> Result<Vec<TenantRecord>> {
         self.tenants_where("namespace IN (SELECT namespace FROM objects WHERE kind = 'TimeTrigger')", args![]).await
+    }
+
+    pub async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
+        let condition = "namespace IN (SELECT namespace FROM objects WHERE expires_at <= $1)";
+        Ok(self.tenants_where(condition, args![now]).await?.iter().map(|record| record.tenant().clone()).collect())
     }
 
     async fn tenants_where(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {

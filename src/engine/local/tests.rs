@@ -72,8 +72,8 @@ async fn an_update_needs_the_version_that_was_read() {
 
     let stored: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
     assert_eq!((stored.metadata.generation, stored.metadata.uid), (Some(2), read.metadata.uid));
-    assert_eq!(engine.expired(now).await.unwrap(), [(tenant, "a".into())]);
-    assert_eq!(engine.expired(now - chrono::TimeDelta::seconds(2)).await.unwrap(), []);
+    assert_eq!(engine.tenants_to_reap(now).await.unwrap(), [tenant]);
+    assert_eq!(engine.tenants_to_reap(now - chrono::TimeDelta::seconds(2)).await.unwrap(), []);
 }
 
 #[tokio::test]

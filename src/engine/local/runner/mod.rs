@@ -136,9 +136,7 @@ impl Runner {
     }
 
     pub fn status(&self) -> Vec<Check> {
-        let languages = Language::ALL.map(|language| {
-            operator::check(language.as_str(), self.runtime_version(language).map_err(|error| error.message))
-        });
+        let languages = Language::ALL.map(|language| Check::new(language.as_str(), self.runtime_version(language)));
         self.machine.sandbox.checks().into_iter().chain(languages).collect()
     }
 

@@ -28,7 +28,7 @@ pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
                 if lacks { format!("; `fission-console setup` adds {}", extras(language)) } else { String::new() };
             format!("{} at {}{advice}", toolchain.version, toolchain.program.display())
         });
-        check(language.as_str(), found.map_err(|missing| format!("{} ({})", missing.advice, missing.cause)))
+        Check::new(language.as_str(), found.map_err(|missing| format!("{} ({})", missing.advice, missing.cause)))
     }));
     checks
 }
@@ -42,13 +42,9 @@ fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) 
     let tried = (|| {
         let scratch = tempfile::tempdir()?;
         let checks = Sandbox::open(&settings, true, scratch.path(), &Folders::open(scratch.path())?)?.checks();
-        anyhow::Ok(checks.into_iter().filter(|check| check.name == name).map(|check| check.detail).collect())
+        anyhow::Ok(checks.into_iter().filter(|check| check.name == name).map(|check| check.detail).collect::<String>())
     })();
-    check(name, tried.map_err(|fault| format!("{fault:#}")))
-}
-
-pub(super) fn check(name: &str, found: Result<String, String>) -> Check {
-    Check { name: name.into(), ok: found.is_ok(), detail: found.unwrap_or_else(|fault| fault) }
+    Check::new(name, tried.map_err(|fault| format!("{fault:#}")))
 }
 
 /// Installs what is missing of the [`Libraries`], saying so on standard error. Functions run without them, so a

@@ -15,13 +15,7 @@ use crate::runtimes::{self, GoTarget};
 
 /// Makes the user's package a program that serves their handler.
 pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
-    for name in build.input.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
-        // What is not UTF-8 is left for the compiler to point at.
-        if let Ok(text) = String::from_utf8(build.input.read(name)?) {
-            fs::write(source.join(name), &*runtimes::go_source(&text, GoTarget::Worker))?;
-        }
-    }
-    for (name, text) in runtimes::go_files(&build.symbol, GoTarget::Worker) {
+    for (name, text) in runtimes::go_overlay(&build.input, &build.symbol, GoTarget::Worker)? {
         fs::write(source.join(name), text)?;
     }
     Ok(())
