@@ -23,11 +23,16 @@ impl Edit {
         }
         let changes = &mut self.changes;
         changes.language.take_if(|language| Some(*language) == function.language);
+        if let Some(language) = changes.language {
+            if function.package.is_some() {
+                return Err(Error::invalid(
+                    "a function that has code cannot change its language; create another function",
+                ));
+            }
+            changes.runtime.get_or_insert(language.to_string());
+        }
         if self.source.is_some() {
             return Ok(());
-        }
-        if changes.language.is_some() && function.package.is_some() {
-            return Err(Error::invalid("a function that has code cannot change its language; create another function"));
         }
         changes.memory_mb.take_if(|megabytes| *megabytes == function.memory_mb);
         changes.handler_style.take_if(|style| *style == function.handler_style);

@@ -213,3 +213,14 @@ async fn a_refused_update_changes_nothing() {
     }
     assert_eq!(user.call("hello").await.expect(200).text(), "hello");
 }
+
+#[tokio::test]
+async fn a_patch_may_repeat_the_name_and_language_but_not_change_them() {
+    let user = shared().await.user();
+    user.create("hello", Python, &says("hello")).await;
+    let patch = |fields| user.patch("functions/hello").json(fields);
+    patch(json!({"name": "other"})).await.expect_error(400, "name cannot be changed");
+    patch(json!({"language": "ruby"})).await.expect_error(400, "cannot change its language");
+    let same = patch(json!({"name": "hello", "language": "python", "timeout": 7})).await.expect(200).json();
+    assert_has(&same, json!({"name": "hello", "language": "python", "timeout": 7}));
+}

@@ -17,7 +17,7 @@ pub struct Archive<T> {
     fields: T,
 }
 
-/// The fields of a create. PATCH and the PUTs take any of them but `name`, `language` and `environment`.
+/// The fields of a create. PATCH and the PUTs take the same, but cannot rename a function or change its code's language.
 #[derive(Default, Deserialize, ToSchema)]
 pub struct FunctionFields {
     /// Required on create.

@@ -105,7 +105,10 @@ async fn patch_function(
     payload: Payload,
 ) -> Result<Json<FunctionDetail>> {
     let fields: FunctionFields = body::json(&request, payload).await?;
-    let details = site.service.update_function(&tenant, &name, fields.into_edit(None)).await?;
+    let (new_name, language) = (fields.name.clone(), fields.language);
+    let mut edit = fields.into_edit(None);
+    (edit.name, edit.changes.language) = (new_name, language);
+    let details = site.service.update_function(&tenant, &name, edit).await?;
     FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
 }
 
