@@ -1,19 +1,32 @@
 //! A multi-tenant functions service. `docs/architecture.md` shows how the modules fit together.
 
-pub mod auth;
-pub mod cli;
-pub mod code;
-pub mod engine;
-pub mod error;
-pub mod http;
-pub mod lint;
-pub mod metrics;
-pub mod model;
-pub mod outbound;
-pub mod records;
-pub mod runtimes;
-pub mod server;
-pub mod service;
-pub mod settings;
+mod auth;
+mod cli;
+mod code;
+mod engine;
+mod error;
+mod http;
+mod lint;
+mod metrics;
+mod model;
+mod outbound;
+mod records;
+mod runtimes;
+mod server;
+mod service;
+mod settings;
 mod sql;
-pub mod translate;
+mod translate;
+
+pub use cli::main;
+
+/// What this project's own tests and benchmarks reach past HTTP for. It may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::code::{Bundle, Limits, entrypoint};
+    pub use crate::engine::{Outcome, frame};
+    pub use crate::http::openapi_document;
+    pub use crate::model::{Language, Route, Schedule, Subpath, Ttl};
+    pub use crate::runtimes::{GoTarget, adapter_files, go_files};
+    pub use crate::settings::Settings;
+}

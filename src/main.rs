@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    fission_console::cli::main()
+    fission_console::main()
 }

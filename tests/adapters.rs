@@ -4,8 +4,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use fission_console::runtimes::{GoTarget, adapter_files, go_files};
-use fission_console::{engine::frame, model};
+use fission_console::internals::{self, GoTarget, adapter_files, frame, go_files};
 
 use crate::support::*;
 
@@ -52,7 +51,7 @@ fn assert_gives_its_length(pod: PathBuf, server: &mut Command) {
 #[test]
 fn rubys_answer_has_a_length() {
     needs!(OwnServer, Ruby);
-    let pod = pod(adapter_files(model::Language::Ruby));
+    let pod = pod(adapter_files(internals::Language::Ruby));
     assert_gives_its_length(pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
 }
 

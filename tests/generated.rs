@@ -3,7 +3,7 @@
 use std::{env, fmt::Write, fs, path::Path};
 
 use clap::{Arg, Args, Command};
-use fission_console::{http::openapi_document, settings::Settings};
+use fission_console::internals::{Settings, openapi_document};
 
 fn compare(path: &str, current: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

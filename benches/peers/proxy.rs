@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use actix_web::{App, HttpResponse, HttpServer, web};
 use bytes::Bytes;
-use fission_console::engine::frame;
+use fission_console::internals::frame;
 
 use crate::figures::{heading, row, verdict};
 use crate::peers::{self, GREETING, Peer};

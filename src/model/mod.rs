@@ -15,7 +15,7 @@ mod words;
 pub use env_vars::EnvVars;
 pub use language::Language;
 pub use method::Method;
-pub use name::{FunctionName, Name, ObjectName};
+pub use name::{FunctionName, ObjectName};
 pub use quota::{Quotas, Resource, parse_cpu, parse_size};
 pub use route::{Captures, Route};
 pub use runtime::Runtime;

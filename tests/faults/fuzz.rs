@@ -2,9 +2,7 @@
 //! accepted must be safe to use.
 
 use chrono::DateTime;
-use fission_console::code::{Bundle, Limits, entrypoint};
-use fission_console::engine::{Outcome, frame};
-use fission_console::model::{self, Route, Schedule, Subpath, Ttl};
+use fission_console::internals::{self, Bundle, Limits, Outcome, Route, Schedule, Subpath, Ttl, entrypoint, frame};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::*;
@@ -104,10 +102,12 @@ fn routes_and_subpaths() {
 #[test]
 fn entrypoints() {
     fuzz_text(&["main.main", "lib/app.handler", "index.php::run", "Handler", "app.mjs"], |text| {
-        let placed = model::Language::ALL.map(|language| {
+        let placed = internals::Language::ALL.map(|language| {
             let Ok((bundle, entry)) = entrypoint::single_file(language, text, "code") else { return false };
             assert!(stays_inside(&entry.file) && bundle.contains(&entry.file));
-            assert!(language != model::Language::Go || entry.symbol.chars().all(|c| c.is_alphanumeric() || c == '_'));
+            assert!(
+                language != internals::Language::Go || entry.symbol.chars().all(|c| c.is_alphanumeric() || c == '_')
+            );
             assert_eq!(entrypoint::locate(language, text, bundle).unwrap().1, entry);
             true
         });

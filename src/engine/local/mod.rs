@@ -16,7 +16,7 @@ use anyhow::ensure;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-pub use lock::{DataDirLock, lock_data_dir};
+pub use lock::lock_data_dir;
 
 use self::runner::{Host, Runner, RunnerSettings};
 use self::{store::Store, timer::Timer};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use actix_web::rt::{spawn, task::spawn_blocking};
-use fission_console::code::{Bundle, Limits};
+use fission_console::internals::{Bundle, Limits};
 use serde_json::{Value, json};
 
 use super::{Fission, key, storage::unpack, text};

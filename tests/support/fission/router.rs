@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
-use fission_console::engine::frame;
+use fission_console::internals::frame;
 use serde_json::json;
 
 use super::{Fission, Release, pods::NoPod, signature::is_signed};

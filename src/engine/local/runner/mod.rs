@@ -34,7 +34,7 @@ use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
 pub use operator::{diagnose, setup};
-pub use settings::{FunctionNetwork, RunnerSettings, SandboxMode};
+pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
 use crate::code::Bundle;
