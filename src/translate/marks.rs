@@ -58,6 +58,7 @@ pub const FURNISHED: Mark = Mark("fission-console/furnished");
 pub const UNFINISHED: Mark = Mark("fission-console/unfinished");
 pub const RETIRED_AT: Mark = Mark("fission-console/retired-at");
 pub const ARCHIVE_URL: Mark = Mark("fission-console/archive-url");
+pub const ARCHIVE_SHA256: Mark = Mark("fission-console/archive-sha256");
 
 impl Mark {
     pub fn get(self, meta: &ObjectMeta) -> Option<&str> {

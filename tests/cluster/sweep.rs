@@ -1,5 +1,7 @@
 //! The housekeeping, and the Lease that says who does it.
 
+use sha2::{Digest, Sha256};
+
 use super::adoption::made_by_others;
 use super::*;
 use crate::support::kubernetes::{DYNAMIC, NAMESPACE};
@@ -65,6 +67,28 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
         .await;
     assert_eq!(archives(), 2);
     assert_eq!(user.output("kept").await, "new");
+}
+
+#[tokio::test]
+async fn an_upload_whose_answer_was_lost_is_found_by_its_hash() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = exclusive().await;
+    let server = cluster.server().sweeping("1s").start().await;
+    let (user, namespace) = tenant_of(&server, &cluster).await;
+    let store = |owner, file: &str| cluster.fission.store(owner, file.into());
+    let lost = store(Some(&namespace.name), "ours");
+    let kept = [store(Some(&namespace.name), "theirs"), store(Some("another-tenant"), "ours"), store(None, "ours")];
+    for (name, file) in [("archive-stored", "ours"), ("archive-never-sent", "nowhere")] {
+        let labels = json!({"app.kubernetes.io/managed-by": "fission-console", "fission-console/role": "archive"});
+        let hash = json!({"fission-console/archive-sha256": hex::encode(Sha256::digest(file))});
+        namespace.create("ConfigMap", json!({"metadata": {"name": name, "labels": labels, "annotations": hash}})).await;
+    }
+    // Any change brings the sweep here.
+    user.create("hello", Python, &says("hello")).await;
+
+    namespace.comes_to_hold("configmaps", &[]).await;
+    let archives = cluster.fission.archives.lock();
+    assert!(!archives.contains_key(&lost) && kept.iter().all(|id| archives.contains_key(id)));
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::{cell::Cell, time::Duration};
 use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::leftovers::{sweep, take_archives_without_receipt};
+use super::leftovers::sweep;
 use super::{traffic::Tenant, *};
 
 /// A sweep must wait for the Lease, so not every kill has its own.
@@ -73,15 +73,11 @@ async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest(
     // This server never sweeps. But a create that was cut short would hold its name for as long as it is young.
     let mut server = cluster.server().flag("--orphan-age", "1ms").start().await;
     let (mut tenants, moments) = (tenants(&server), moments(1000));
-    let (mut swept, mut unrecorded) = (0, 0);
+    let mut swept = 0;
     for batch in moments.chunks(KILLS_BETWEEN_SWEEPS) {
         for moment in batch {
             kill_after(*moment, &mut server, &mut tenants).await;
-            let may_be_lost = usize::from(tenants[0].was_cut_short_in_large_code());
             restart_and_verify(&mut server, &mut tenants).await;
-            let lost = take_archives_without_receipt(&cluster, &tenants[0]).await;
-            assert!(lost <= may_be_lost, "{lost} archives have no receipt");
-            unrecorded += lost;
         }
         server.kill();
         swept += sweep(&cluster, &tenants).await;
@@ -91,5 +87,5 @@ async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest(
     server.kill();
     sweep(&cluster, &tenants).await;
     let tally = traffic::tally(&tenants);
-    println!("{} kills: {tally}, {swept} leftovers swept, {unrecorded} archives without a receipt", moments.len());
+    println!("{} kills: {tally}, {swept} leftovers swept", moments.len());
 }

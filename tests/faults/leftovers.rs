@@ -40,15 +40,6 @@ async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
     found.symmetric_difference(&needed).cloned().collect()
 }
 
-/// Fission's storage chooses an archive's id, so the receipt comes second, and a kill between the two leaves an
-/// archive that no sweep can know for ours. Gives the number of those.
-pub async fn take_archives_without_receipt(cluster: &Cluster, tenant: &Tenant) -> usize {
-    let namespace = Namespace::of(&tenant.user, cluster);
-    let receipts = receipts(&namespace).await;
-    let is_lost = |id: &String, _: &mut _| id.contains(&namespace.name) && !receipts.contains(id);
-    cluster.fission.archives.lock().extract_if(is_lost).count()
-}
-
 /// The ids of the archives that have a receipt.
 async fn receipts(namespace: &Namespace) -> Vec<String> {
     let notes = namespace.api.list(&namespace.path("configmaps")).await;

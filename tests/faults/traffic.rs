@@ -83,10 +83,6 @@ impl Tenant {
         }
     }
 
-    pub fn was_cut_short_in_large_code(&self) -> bool {
-        self.possible.values().flat_map(|possible| &possible[1..]).flatten().any(|answer| answer.starts_with("large"))
-    }
-
     /// The names of its functions, as of the last `verify`.
     pub fn functions(&self) -> Vec<&'static str> {
         self.possible.iter().filter(|(_, possible)| possible[0].is_some()).map(|(name, _)| *name).collect()

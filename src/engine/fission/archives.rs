@@ -2,62 +2,106 @@
 //!
 //! The service tells neither who uploaded an archive nor when. So each of ours has a receipt, a ConfigMap in the
 //! tenant's namespace, and only an archive with a receipt is ever deleted.
+//!
+//! The service chooses an archive's URL, and a crash may lose its answer. So a receipt is written before the upload,
+//! with the archive's hash, and gets the URL afterwards. The sweep finds the archive of one that never did.
 
 use std::{collections::HashSet, time::Duration};
 
 use fission_crds::Package;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
+use serde_json::json;
+use tokio::task::spawn_blocking;
 
 use super::{FissionEngine, api, storage};
 use crate::code::Blob;
-use crate::error::Result;
-use crate::translate::marks::{self, ARCHIVE_URL, ROLE};
+use crate::error::{Code, Result};
+use crate::translate::marks::{self, ARCHIVE_SHA256, ARCHIVE_URL, Mark, ROLE};
 
 const RECEIPT: &str = "archive";
 
 impl FissionEngine {
     pub(super) async fn store_archive(&self, namespace: &str, archive: &Blob) -> Result<String> {
+        let receipt = self.new_receipt(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
         let url = self.storage.upload(namespace, archive).await?;
-        if let Err(error) = self.write_receipt(namespace, &url).await {
-            self.storage.delete(namespace, &url).await?;
-            return Err(error);
+        let filled_in = json!({"annotations": {ARCHIVE_URL.0: url}});
+        match self.cluster.of::<ConfigMap>(namespace).mark(api::name(&receipt), filled_in).await {
+            // The sweep took a slow upload for a lost one.
+            Err(error) if api::code(&error) == Some(404) => self.write_receipt(namespace, &url).await?,
+            marked => drop(marked?),
         }
         Ok(url)
     }
 
     /// Makes the archive ours to delete.
     pub(super) async fn write_receipt(&self, namespace: &str, url: &str) -> Result<()> {
+        self.new_receipt(namespace, ARCHIVE_URL, url).await.map(drop)
+    }
+
+    async fn new_receipt(&self, namespace: &str, mark: Mark, value: &str) -> Result<ObjectMeta> {
         let mut metadata = marks::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
         marks::set_label(&mut metadata, ROLE, RECEIPT);
-        ARCHIVE_URL.set(&mut metadata, Some(url));
-        self.cluster.of::<ConfigMap>(namespace).create(&ConfigMap { metadata, ..ConfigMap::default() }).await?;
+        mark.set(&mut metadata, Some(value));
+        let receipt = ConfigMap { metadata, ..ConfigMap::default() };
+        let created = self.cluster.of::<ConfigMap>(namespace).create(&receipt).await?;
         self.seen.unswept.add(namespace);
-        Ok(())
+        Ok(created.metadata)
     }
 
     /// Deletes those of at least this age that no Package names. Returns whether a younger one is waiting.
     pub(super) async fn sweep_archives(&self, namespace: &str, age: Duration) -> Result<bool> {
-        let store = self.cluster.of::<ConfigMap>(namespace);
-        let receipts = store.metas(&format!("{},{ROLE}={RECEIPT}", api::ours())).await?;
+        let (store, selector) = (self.cluster.of::<ConfigMap>(namespace), format!("{},{ROLE}={RECEIPT}", api::ours()));
+        let mut receipts = store.metas(&selector).await?;
         if receipts.is_empty() {
             return Ok(false);
         }
         let packages = self.cluster.of::<Package>(namespace).list::<Package>("").await?;
         let archives = packages.iter().flat_map(|package| [&package.spec.source, &package.spec.deployment]).flatten();
         let named: HashSet<_> = archives.filter_map(|archive| storage::id(&archive.url)).collect();
+        let is_named = |url: &str| storage::id(url).is_some_and(|id| named.contains(&id));
+
+        let is_lost = |receipt: &&ObjectMeta| ARCHIVE_URL.get(receipt).is_none() && api::age(receipt) >= age;
+        let lost: Vec<_> = receipts.iter().filter(is_lost).collect();
+        if !lost.is_empty() {
+            self.recover(namespace, &lost, is_named).await?;
+            receipts = store.metas(&selector).await?;
+        }
+
         let mut waiting = false;
         for receipt in &receipts {
-            let url = ARCHIVE_URL.get(receipt).unwrap_or_default();
-            if storage::id(url).is_some_and(|id| named.contains(&id)) {
-                continue;
+            match ARCHIVE_URL.get(receipt) {
+                Some(url) if is_named(url) => {}
+                Some(url) if api::age(receipt) >= age => {
+                    self.storage.delete(namespace, url).await?;
+                    store.delete(receipt).await?;
+                }
+                _ => waiting = true,
             }
-            if api::age(receipt) < age {
-                waiting = true;
-                continue;
-            }
-            self.storage.delete(namespace, url).await?;
-            store.delete(receipt).await?;
         }
         Ok(waiting)
     }
+
+    /// Replaces receipts that never got a URL with new ones for the archives that match them. Those start young,
+    /// since a match may be a deploy of the same code that is still under way.
+    async fn recover(&self, namespace: &str, lost: &[&ObjectMeta], is_named: impl Fn(&str) -> bool) -> Result<()> {
+        for url in self.storage.list(namespace).await?.into_iter().filter(|url| !is_named(url)) {
+            let found = match self.storage.download(namespace, &url).await {
+                // Gone meanwhile, or larger than any of ours.
+                Err(error) if matches!(error.code, Code::NotFound | Code::TooLarge) => continue,
+                archive => hash(archive?).await?,
+            };
+            if lost.iter().any(|receipt| ARCHIVE_SHA256.get(receipt) == Some(&found)) {
+                self.write_receipt(namespace, &url).await?;
+            }
+        }
+        for receipt in lost {
+            self.cluster.of::<ConfigMap>(namespace).delete(receipt).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn hash(archive: Blob) -> Result<String> {
+    Ok(spawn_blocking(move || archive.sha256()).await??)
 }

@@ -59,9 +59,20 @@ impl Storage {
             .body(Body::wrap_stream(stream::iter([Ok(head)]).chain(archive.stream()).chain(stream::iter([Ok(tail)]))));
         let response = self.send(request, namespace, &digest).await?.error_for_status().map_err(unreachable)?;
         let Uploaded { id } = response.json().await.map_err(unreachable)?;
-        let mut url = self.pod_url.clone();
-        url.query_pairs_mut().append_pair("id", &id);
-        Ok(url.into())
+        Ok(self.url_of(&id))
+    }
+
+    /// The URLs of the archives that were uploaded for this namespace. There are none where the service does not
+    /// keep namespaces apart: any of its archives could be another tenant's.
+    pub async fn list(&self, namespace: &str) -> Result<Vec<String>> {
+        if !self.confines {
+            return Ok(Vec::new());
+        }
+        let request = self.client.get(self.url.clone()).timeout(TRANSFER_DEADLINE);
+        let response = self.send(request, namespace, &Sha256::digest([])).await?;
+        let ids: Vec<String> = response.error_for_status().map_err(unreachable)?.json().await.map_err(unreachable)?;
+        let folder = format!("_tenant_/{namespace}/");
+        Ok(ids.iter().filter(|id| id.contains(&folder)).map(|id| self.url_of(id)).collect())
     }
 
     pub async fn download(&self, namespace: &str, url: &str) -> Result<Blob> {
@@ -88,6 +99,12 @@ impl Storage {
     pub async fn probe(&self) -> Result<()> {
         let response = self.ask(Method::HEAD, "default", "fission-console-probe", Duration::from_secs(3)).await?;
         if response.status().is_server_error() { Err(Error::unreachable(NAME, response.status())) } else { Ok(()) }
+    }
+
+    fn url_of(&self, id: &str) -> String {
+        let mut url = self.pod_url.clone();
+        url.query_pairs_mut().append_pair("id", id);
+        url.into()
     }
 
     /// Only the id is used, so a Package cannot send us to another host.

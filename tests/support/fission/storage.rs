@@ -29,9 +29,12 @@ pub(super) async fn archive(
             None => HttpResponse::BadRequest().body("missing upload file\n"),
         };
     }
-    let id = query.get("id").map_or("", String::as_str);
-    let owner = id.split_once("/_tenant_/").and_then(|(_, rest)| rest.split('/').next());
-    if confined.zip(owner).is_some_and(|(caller, owner)| caller != owner) {
+    let Some(id) = query.get("id") else {
+        let mut ids: Vec<_> = fission.archives.lock().keys().cloned().collect();
+        ids.retain(|id| confined.is_none() || owner_of(id) == confined);
+        return HttpResponse::Ok().body(json!(ids).to_string());
+    };
+    if confined.zip(owner_of(id)).is_some_and(|(caller, owner)| caller != owner) {
         return HttpResponse::NotFound().body("Error retrieving item: not found\n");
     }
     let mut archives = fission.archives.lock();
@@ -44,6 +47,10 @@ pub(super) async fn archive(
         (_, Some(file)) => HttpResponse::Ok().body(file),
         (_, None) => HttpResponse::NotFound().body("Error retrieving item: not found\n"),
     }
+}
+
+fn owner_of(id: &str) -> Option<&str> {
+    id.split_once("/_tenant_/")?.1.split('/').next()
 }
 
 async fn upload(request: &HttpRequest, body: web::Bytes) -> Option<Vec<u8>> {
