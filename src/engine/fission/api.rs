@@ -212,12 +212,31 @@ impl From<kube::Error> for Error {
                 403 if status.message.contains("being terminated") => {
                     Self::new(Code::NotReady, "this tenant is being removed; try again shortly")
                 }
-                403 => Self::internal(error),
+                // Also from an API server that has just started, until it has read its roles.
+                401 | 403 => {
+                    tracing::warn!(cause = status.message, "the cluster refuses this server's ServiceAccount");
+                    Self::new(Code::Unreachable, "the cluster refuses this server's requests; try again shortly")
+                }
                 404 | 409 => Self::new(Code::Conflict, "it was changed by someone else meanwhile; try again"),
                 _ => Self::unreachable("the cluster", error),
             },
             kube::Error::SerdeError(_) | kube::Error::BuildRequest(_) => Self::internal(error),
             _ => Self::unreachable("the cluster", anyhow::Error::new(error)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    #[test]
+    fn a_cluster_that_refuses_us_is_an_outage_and_not_our_fault() {
+        for code in [401, 403, 429, 500, 503] {
+            let refusal = kube::Error::Api(Status::failure("no", "Any").with_code(code).boxed());
+            assert_eq!(Error::from(refusal).code, Code::Unreachable, "{code}");
         }
     }
 }
