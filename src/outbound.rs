@@ -1,4 +1,6 @@
-//! HTTP clients that carry a token.
+//! HTTP clients that carry a token or a signature.
+
+use std::time::Duration;
 
 use url::{Host, Url};
 
@@ -8,6 +10,18 @@ pub fn client_for(url: &Url) -> reqwest::ClientBuilder {
         .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none());
     if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+/// For one of Fission's services.
+pub fn cluster_client(url: &Url) -> reqwest::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        // Or each request is copied, in case HTTP/2 refuses it.
+        .retry(reqwest::retry::never().max_retries_per_request(0))
+        .connect_timeout(Duration::from_secs(3));
+    // The machine's certificates take time to read, and memory to keep.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }.build()
 }
 
 /// Whether requests to it cross a network unencrypted.

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::quality::RandomState;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
@@ -26,7 +27,7 @@ const BLIND_LOOKUPS_PER_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 pub struct Directory {
     engine: Arc<dyn Engine>,
     /// Entries do not expire, so that calls go on while the store is down.
-    holders: moka::sync::Cache<String, Arc<Holder>>,
+    holders: moka::sync::Cache<String, Arc<Holder>, RandomState>,
     /// Keeps nothing: it makes parallel first requests share one admission.
     arrivals: moka::future::Cache<String, Result<Tenant>>,
     blind_lookups: DefaultDirectRateLimiter,
@@ -47,7 +48,7 @@ impl Directory {
             holders: moka::sync::Cache::builder()
                 .max_capacity(settings.tenant_cache_size)
                 .eviction_policy(EvictionPolicy::lru())
-                .build(),
+                .build_with_hasher(RandomState::default()),
             arrivals: moka::future::Cache::builder().time_to_live(Duration::ZERO).build(),
             blind_lookups: RateLimiter::direct(Quota::per_second(BLIND_LOOKUPS_PER_SECOND)),
             roster: Roster::new(settings, engine.clone()),

@@ -1,5 +1,6 @@
 //! Whose things a request may touch.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -35,13 +36,19 @@ pub struct Owner {
 }
 
 /// The right to act in one namespace. It comes from a checked token or from a stored [`TenantRecord`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tenant(Arc<(String, Owner)>);
+
+impl Hash for Tenant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digits().hash(state);
+    }
+}
 
 impl Tenant {
     pub(super) fn authenticated(kind: IdentityKind, identity: &str) -> Self {
         let hash = hex::encode(Sha256::digest(identity));
-        Self(Arc::new((format!("{NAMESPACE_STEM}{}", &hash[..16]), Owner { kind, hash })))
+        Self(Arc::new(([NAMESPACE_STEM, &hash[..16]].concat(), Owner { kind, hash })))
     }
 
     #[cfg(test)]

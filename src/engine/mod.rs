@@ -17,7 +17,7 @@ use chrono::{DateTime, Utc};
 use fission_crds::{Archive, Checksum, LITERAL_LIMIT};
 use tokio::task::spawn_blocking;
 
-pub use call::{Call, Failure, Outcome, Report, Response, Run, Target};
+pub use call::{Call, Failure, Outcome, Report, Response, Run, Target, is_hop_by_hop};
 pub use object::{Kind, Object, Stored, Write};
 
 use crate::auth::{Tenant, TenantRecord};

@@ -25,10 +25,15 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpRe
     let has_token = caller::token(request.headers()).is_some();
 
     // A public route comes first: its Authorization header is the function's business, and may be no token of ours.
-    let (resolution, audience) = match public_route(service, method, path, has_token).await? {
-        Some(resolution) => (resolution, Audience::Public),
-        None if is_stray_webhook(&request).await? => (Resolution::Missing, Audience::Public),
-        None => (own_route(service, &caller::authenticate(&request).await?, method, path).await?, Audience::Owner),
+    let (resolution, audience) = match prefixed_route(service, method, path, has_token).await? {
+        public if public.is_public() => (public, Audience::Public),
+        _ if is_stray_webhook(&request).await? => (Resolution::Missing, Audience::Public),
+        private => match (private, caller::authenticate(&request).await?) {
+            (Resolution::Found(function, captures), tenant) if function.tenant == tenant => {
+                (Resolution::Found(function, captures), Audience::Owner)
+            }
+            (_, tenant) => (own_route(service, &tenant, method, path).await?, Audience::Owner),
+        },
     };
     match resolution {
         Resolution::Found(function, captures) => call(&request, payload, &function, captures, audience).await,
@@ -58,21 +63,17 @@ pub async fn call(
     Ok(relay::with_request_id(response, called.id))
 }
 
-async fn public_route(service: &Service, method: &str, path: &str, has_token: bool) -> Result<Option<Resolution>> {
+/// Among the routes of whoever has the prefix that the path starts with.
+async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: bool) -> Result<Resolution> {
     let found = async {
-        let Some(owner) = service.auth.by_prefix(first_segment(path)).await? else { return Ok(None) };
-        let resolution = match service.resolve(&owner, method, path, Freshness::Cached).await? {
-            Resolution::Missing => service.resolve(&owner, method, path, Freshness::Recent).await?,
-            known => known,
-        };
-        Ok(Some(resolution).filter(|resolution| match resolution {
-            Resolution::Found(function, _) => function.public,
-            Resolution::WrongMethod { public, .. } => *public,
-            Resolution::Missing => false,
-        }))
+        let Some(owner) = service.auth.by_prefix(first_segment(path)).await? else { return Ok(Resolution::Missing) };
+        match service.resolve(&owner, method, path, Freshness::Cached).await? {
+            Resolution::Missing => service.resolve(&owner, method, path, Freshness::Recent).await,
+            known => Ok(known),
+        }
     };
     // The caller's own routes may be in memory while the store is down.
-    found.await.or_else(|error| if has_token { Ok(None) } else { Err(error) })
+    found.await.or_else(|error| if has_token { Ok(Resolution::Missing) } else { Err(error) })
 }
 
 /// A new tenant would have no routes anyway. Making one of a webhook's secret would turn that secret into a token,

@@ -6,24 +6,12 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{caller, direct::Audience};
-use crate::engine::{Call, Response};
+use crate::engine::{Call, Response, is_hop_by_hop};
 use crate::model::Captures;
 
 /// The name of the cookie that the overview pages set.
 pub const COOKIE: &str = "fission_console";
 
-const HOP_BY_HOP: [&str; 10] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "content-length",
-];
 /// These would reach beyond the function, to the whole origin that it shares with the web console.
 const ORIGIN_WIDE: [&str; 6] =
     ["service-worker-allowed", "clear-site-data", "strict-transport-security", "alt-svc", "nel", "report-to"];
@@ -33,14 +21,14 @@ pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: 
     let connection = sent.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let mut headers = Vec::with_capacity(sent.len() + 2);
     for (name, value) in sent {
-        let (name, value) = (name.as_str(), String::from_utf8_lossy(value.as_bytes()));
+        let (name, text) = (name.as_str(), || String::from_utf8_lossy(value.as_bytes()));
         let value = match name {
             caller::TOKEN_HEADER | "expect" => None,
-            "authorization" if is_our_token(request, &value, audience) => None,
-            "cookie" => without_our_cookie(&value),
-            _ if HOP_BY_HOP.contains(&name) || name.starts_with("x-fission-") => None,
+            "authorization" if is_our_token(request, &text(), audience) => None,
+            "cookie" => without_our_cookie(&text()),
+            _ if is_hop_by_hop(name) || name.starts_with("x-fission-") => None,
             _ if connection.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name)) => None,
-            _ => Some(value.into_owned()),
+            _ => Some(text().into_owned()),
         };
         headers.extend(value.map(|value| (name.to_owned(), value)));
     }
@@ -55,7 +43,7 @@ pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: 
     }
     let Captures { params, below: path } = captures;
     Call {
-        method: request.method().to_string(),
+        method: request.method().as_str().into(),
         path,
         query: request.query_string().into(),
         headers,
@@ -86,7 +74,7 @@ pub fn outward(answer: Response) -> HttpResponse {
         HttpResponse::with_body(StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY), answer.body);
     for (name, value) in answer.headers {
         let Ok(name) = HeaderName::try_from(name) else { continue };
-        let held_back = HOP_BY_HOP.contains(&name.as_str())
+        let held_back = is_hop_by_hop(name.as_str())
             || ORIGIN_WIDE.contains(&name.as_str())
             || (name == header::SET_COOKIE && is_our_cookie(&value));
         if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !held_back) {

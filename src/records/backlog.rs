@@ -1,7 +1,8 @@
 //! Calls that wait in memory to be written to the history.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::Entry;
@@ -48,7 +49,7 @@ impl Calls {
 impl Backlog {
     pub fn new(calls_kept: u32, failures_kept: u32) -> Self {
         let (calls_kept, failures_kept) = (calls_kept as usize, failures_kept as usize);
-        Self { calls_kept, failures_kept, tenants: HashMap::new(), weight: 0, is_congested: false }
+        Self { calls_kept, failures_kept, tenants: HashMap::default(), weight: 0, is_congested: false }
     }
 
     pub fn push(&mut self, entry: Entry) {

@@ -3,6 +3,7 @@
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+use super::locks::Work;
 use super::{Service, dependencies, limits};
 use crate::auth::Tenant;
 use crate::code::Bundle;
@@ -150,16 +151,16 @@ impl Service {
     pub(super) async fn build(&self, tenant: &Tenant, upload: &Upload) -> Result<Option<Built>> {
         let Upload { language, files, .. } = upload.clone();
         if language == Language::Go {
-            let _place = self.directory.join_builds(tenant, self.limits.max_waiting_builds)?;
+            let _place = self.locks.join_builds(tenant, self.limits.max_waiting_builds)?;
             return self.run_build(tenant, upload, files).await.map(Some);
         }
         let runtime = self.engine.runtime_version(language)?;
         let Some(install) = spawn_blocking(move || dependencies::wanted(language, &runtime, &files)).await?? else {
             return Ok(None);
         };
-        let _place = self.directory.join_builds(tenant, self.limits.max_waiting_builds)?;
+        let _place = self.locks.join_builds(tenant, self.limits.max_waiting_builds)?;
         // Two deploys of one manifest take turns, so that the second finds the first one's result.
-        let _turn = self.directory.lock_installs(tenant).await;
+        let _turn = self.locks.take(tenant, Work::Installing).await;
         if let Some(output) = self.records.installed(tenant, &install.key).await? {
             return Ok(Some(Built {
                 output,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
+use super::locks::Work;
 use super::{Catalog, Service};
 use crate::auth::Tenant;
 use crate::engine::Write;
@@ -45,7 +46,7 @@ impl Service {
     where
         F: Future<Output = Result<(Vec<Write>, T)>>,
     {
-        let turn = self.directory.lock(tenant).await;
+        let turn = self.locks.take(tenant, Work::Changing).await;
         let mut attempt = 1;
         loop {
             let catalog = match preview.take().filter(|preview| self.still_holds(tenant, preview)) {

@@ -2,14 +2,14 @@
 //!
 //! Each tenant's listing is read whole: at its first call, after each change, and when a call finds nothing in it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use foldhash::HashMap;
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
+use tokio::sync::{Mutex, Semaphore};
 use uuid::Uuid;
 
 use super::{Catalog, Service};
@@ -17,7 +17,6 @@ use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{Captures, Resource, Route};
-use crate::records::too_many_builds;
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READS_EVERY: Duration = Duration::from_secs(1);
@@ -34,11 +33,6 @@ struct Slot {
     /// A listing older than this lacks a change that we have answered for, and may not be used.
     required: AtomicU64,
     reading: Mutex<()>,
-    writing: Arc<Mutex<()>>,
-    installing: Arc<Mutex<()>>,
-    uploading: Arc<Mutex<()>>,
-    /// Each build that runs or waits holds a clone.
-    builds: Arc<()>,
 }
 
 struct Listing {
@@ -90,25 +84,17 @@ pub enum Resolution {
     Missing,
 }
 
+impl Resolution {
+    pub fn is_public(&self) -> bool {
+        match self {
+            Self::Found(function, _) => function.public,
+            Self::WrongMethod { public, .. } => *public,
+            Self::Missing => false,
+        }
+    }
+}
+
 impl Directory {
-    pub async fn lock(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
-        self.slot(tenant).writing.clone().lock_owned().await
-    }
-
-    pub async fn lock_installs(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
-        self.slot(tenant).installing.clone().lock_owned().await
-    }
-
-    pub async fn lock_uploads(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
-        self.slot(tenant).uploading.clone().lock_owned().await
-    }
-
-    /// A place among the tenant's builds, each of which holds its files while it waits.
-    pub fn join_builds(&self, tenant: &Tenant, limit: u32) -> Result<Arc<()>> {
-        let place = self.slot(tenant).builds.clone();
-        if Arc::strong_count(&place) - 1 > limit as usize { Err(too_many_builds(limit)) } else { Ok(place) }
-    }
-
     /// Grows with every change to the tenant's objects that this replica makes or hears of.
     pub fn changes(&self, tenant: &Tenant) -> u64 {
         self.slot(tenant).changes.load(SeqCst)
@@ -123,18 +109,8 @@ impl Directory {
             return slot.clone();
         }
         let new = || {
-            let (listing, changes, required, reading, writing, installing, uploading) = Default::default();
-            Arc::new(Slot {
-                tenant: tenant.clone(),
-                listing,
-                changes,
-                required,
-                reading,
-                writing,
-                installing,
-                uploading,
-                builds: Arc::default(),
-            })
+            let (listing, changes, required, reading) = Default::default();
+            Arc::new(Slot { tenant: tenant.clone(), listing, changes, required, reading })
         };
         self.0.write().entry(tenant.namespace().into()).or_insert_with(new).clone()
     }

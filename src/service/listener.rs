@@ -21,6 +21,7 @@ impl Listener for Service {
     fn tenant_removed(&self, namespace: &str) {
         self.auth.forget(namespace);
         self.directory.remove(namespace);
+        self.locks.remove(namespace);
     }
 
     async fn fire(&self, tenant: &Tenant, trigger: &str) {

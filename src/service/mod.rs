@@ -15,6 +15,7 @@ mod jobs;
 mod languages;
 mod limits;
 mod listener;
+mod locks;
 mod packages;
 mod reaper;
 pub mod tenants;
@@ -52,6 +53,7 @@ pub struct Service {
     pub limits: Limits,
     pub linter: Linter,
     directory: directory::Directory,
+    locks: locks::Locks,
     running_calls: TaskTracker,
     this: Weak<Self>,
 }
@@ -64,7 +66,7 @@ impl Service {
         profile: Profile,
         limits: Limits,
     ) -> Arc<Self> {
-        let (directory, running_calls) = Default::default();
+        let (directory, locks, running_calls) = Default::default();
         Arc::new_cyclic(|this| Self {
             auth,
             engine,
@@ -73,6 +75,7 @@ impl Service {
             limits,
             linter: Linter::new(),
             directory,
+            locks,
             running_calls,
             this: this.clone(),
         })

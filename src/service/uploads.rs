@@ -7,6 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::background::{backoff, check_interruptions, is_passing};
+use super::locks::Work;
 use super::{Catalog, Service, Source, Upload};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
@@ -65,7 +66,7 @@ impl Service {
 
     /// Reading an upload, or repacking stored source, takes disk and CPU, so a tenant does one at a time.
     pub async fn upload_turn(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
-        self.directory.lock_uploads(tenant).await
+        self.locks.take(tenant, Work::Uploading).await
     }
 
     /// Code that lacks its entrypoint is refused here, and makes no version.

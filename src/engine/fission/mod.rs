@@ -71,11 +71,6 @@ impl FissionEngine {
     /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
     pub async fn connect(settings: &FissionSettings, profile: &Profile, quotas: &Quotas) -> anyhow::Result<Self> {
         let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(3))
-            .build()?;
         let cluster = api::Cluster::infer().await?;
         let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
         Ok(Self {
@@ -83,8 +78,8 @@ impl FissionEngine {
             profile: profile.clone(),
             quotas: quotas.clone(),
             builder_ca: read_setting("--builder-ca-file", settings.builder_ca_file.as_deref())?.unwrap_or_default(),
-            router: router::Router::new(client.clone(), settings.router_url()?, master.as_deref()),
-            storage: storage::Storage::new(client, settings, master)?,
+            router: router::Router::new(settings.router_url()?, master.as_deref()),
+            storage: storage::Storage::new(settings, master)?,
             election: lease::Election::new(&cluster, settings),
             cluster,
             seen: watch::Seen::default(),

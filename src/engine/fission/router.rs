@@ -7,19 +7,20 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, StatusCode};
 use sha2::{Digest, Sha256};
+use thread_local::ThreadLocal;
 use url::Url;
 
 use super::signer::{self, Signer};
 use crate::engine::frame::{self, Answer, BadFrame};
-use crate::engine::{Call, Response, Target};
+use crate::engine::{Call, Response, Target, is_hop_by_hop};
 use crate::error::{Error, Result, quoted};
+use crate::outbound;
 
 const NAME: &str = "Fission's router";
 /// What Fission allows for finding and loading a pod, before the function's own time starts.
 pub const COLD_START: Duration = Duration::from_secs(135);
 /// What Go would escape in a path before it checks the signature.
 const ESCAPED_BY_GO: &AsciiSet = &CONTROLS.add(b'|').add(b'^').add(b'\\');
-const HOP_BY_HOP: [&str; 6] = ["connection", "content-length", "host", "keep-alive", "transfer-encoding", "upgrade"];
 
 pub enum Reply {
     /// From an adapter.
@@ -40,24 +41,29 @@ pub enum Reply {
 }
 
 pub struct Router {
-    client: reqwest::Client,
+    /// One for each thread: a connection is served by the thread that opened it, which any other would have to wake.
+    clients: ThreadLocal<reqwest::Client>,
     url: Url,
     signer: Option<Signer>,
 }
 
 impl Router {
-    pub fn new(client: reqwest::Client, url: Url, master: Option<&[u8]>) -> Self {
-        Self { client, url, signer: master.map(|master| Signer::derive(master, "router-internal")) }
+    pub fn new(url: Url, master: Option<&[u8]>) -> Self {
+        Self {
+            clients: ThreadLocal::new(),
+            url,
+            signer: master.map(|master| Signer::derive(master, "router-internal")),
+        }
     }
 
     pub async fn call(&self, namespace: &str, target: &Target, call: &Call) -> Result<Reply> {
         let mut url = self.url.clone();
-        let path = format!("/fission-function/{namespace}/{}", target.name);
+        let path = ["/fission-function", namespace, &target.name].join("/");
         let (request, body, limit) = if target.revision.is_some() {
             url.set_path(&path);
             let mut request = Request::new(Method::POST, url);
             request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(frame::CONTENT_TYPE));
-            (request, frame::encode_call(target, call), frame::answer_limit(call))
+            (request, frame::encode_call(target, call).into(), frame::answer_limit(call))
         } else {
             (plain_request(url, &path, call)?, call.body.clone(), call.max_response_bytes)
         };
@@ -94,7 +100,8 @@ impl Router {
         }
         *request.body_mut() = Some(body.into());
         *request.timeout_mut() = Some(deadline);
-        let sent = self.client.execute(request).await;
+        let client = self.clients.get_or_try(|| outbound::cluster_client(&self.url)).map_err(Error::internal)?;
+        let sent = client.execute(request).await;
         sent.map_err(|error| Error::unreachable(NAME, anyhow::Error::new(error.without_url())))
     }
 }
@@ -112,7 +119,7 @@ fn plain_request(mut url: Url, function_path: &str, call: &Call) -> Result<Reque
     url.set_query(Some(call.query.as_str()).filter(|query| !query.is_empty()));
     let method = call.method.parse().map_err(|_| Error::invalid(format!("bad method {}", quoted(&call.method))))?;
     let mut request = Request::new(method, url);
-    for (name, value) in call.headers.iter().filter(|(name, _)| !HOP_BY_HOP.contains(&name.as_str())) {
+    for (name, value) in call.headers.iter().filter(|(name, _)| name != "host" && !is_hop_by_hop(name)) {
         if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
             request.headers_mut().append(name, value);
         }
@@ -152,7 +159,7 @@ fn classify(status: u16, headers: &HeaderMap, body: Bytes) -> Reply {
         _ => {
             let headers = headers
                 .iter()
-                .filter(|(name, _)| !HOP_BY_HOP.contains(&name.as_str()))
+                .filter(|(name, _)| !is_hop_by_hop(name.as_str()))
                 .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
             let no_route = status == 404 && body.trim_ascii() == b"404 page not found";
             let response = Response { status, headers: headers.collect(), body };

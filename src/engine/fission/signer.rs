@@ -2,10 +2,14 @@
 
 use aws_lc_rs::{hkdf, hmac};
 use chrono::Utc;
-use reqwest::{Request, header::HeaderValue};
+use reqwest::Request;
+use reqwest::header::{HeaderName, HeaderValue};
 use url::Position;
 
 use crate::error::{Code, Error};
+
+const TIMESTAMP: HeaderName = HeaderName::from_static("x-fission-auth-timestamp");
+const SIGNATURE: HeaderName = HeaderName::from_static("x-fission-auth-signature");
 
 pub fn refused(service: &str) -> Error {
     let hint = "--fission-secret-file must hold Fission's secret, and the clocks must agree";
@@ -27,13 +31,14 @@ impl Signer {
         let now = Utc::now().timestamp();
         let signature = self.signature(request, digest, now);
         let headers = request.headers_mut();
-        headers.insert("x-fission-auth-timestamp", now.into());
-        headers.insert("x-fission-auth-signature", HeaderValue::try_from(signature).expect("hex is a header value"));
+        headers.insert(TIMESTAMP, now.into());
+        headers.insert(SIGNATURE, HeaderValue::try_from(signature).expect("hex is a header value"));
     }
 
     fn signature(&self, request: &Request, digest: &[u8], time: i64) -> String {
         let target = &request.url()[Position::BeforePath..Position::AfterQuery];
-        let message = format!("{}\n{target}\n{}\n{}", request.method(), hex::encode(digest), time - time % 60);
+        let message =
+            [request.method().as_str(), target, &hex::encode(digest), &(time - time % 60).to_string()].join("\n");
         hex::encode(hmac::sign(&self.0, message.as_bytes()))
     }
 }

@@ -31,9 +31,15 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(client: reqwest::Client, settings: &FissionSettings, master: Option<Vec<u8>>) -> anyhow::Result<Self> {
+    pub fn new(settings: &FissionSettings, master: Option<Vec<u8>>) -> anyhow::Result<Self> {
         let (url, pod_url) = (settings.storage_url()?.join(PATH)?, settings.storage_pod_url()?.join(PATH)?);
-        Ok(Self { client, url, pod_url, master, confines: settings.tenancy == Tenancy::Dynamic })
+        Ok(Self {
+            client: crate::outbound::cluster_client(&url)?,
+            url,
+            pod_url,
+            master,
+            confines: settings.tenancy == Tenancy::Dynamic,
+        })
     }
 
     /// Returns the archive's URL.
