@@ -4,7 +4,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Call, Failure, Outcome, Response, Run, Target};
 use crate::error::{quoted, size};
@@ -13,6 +13,10 @@ pub const CONTENT_TYPE: &str = "application/vnd.fission-console.frame";
 
 /// The two lengths that a frame starts with.
 pub const PREFIX: usize = 8;
+/// What a worker sends in place of the answers to the rest of a batch, when it will not start those calls.
+pub const BATCH_DROPPED: [u8; PREFIX] = [0; PREFIX];
+/// What a worker prints before each call of a batch but the first.
+pub const LOG_MARK: &[u8] = b"\0next call\0";
 /// Room for a full log with every byte escaped, a trace and the headers.
 const HEAD_LIMIT: usize = 1 << 20;
 const MESSAGE_LIMIT: usize = 2 * 1024;
@@ -66,11 +70,20 @@ pub fn put_call_head(buffer: &mut Vec<u8>, target: &Target, call: &Call) {
     put_head(buffer, &head, call.body.len());
 }
 
-pub fn encode_call(target: &Target, call: &Call) -> Bytes {
-    let mut frame = Vec::with_capacity(1024 + call.body.len());
+pub fn encode_call(target: &Target, call: &Call) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(512 + call.body.len());
     put_call_head(&mut frame, target, call);
     frame.extend_from_slice(&call.body);
-    frame.into()
+    frame
+}
+
+/// Calls' frames, as the body of one that has no head.
+pub fn encode_batch<'a>(calls: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
+    let size: usize = calls.clone().map(<[u8]>::len).sum();
+    let mut frame = Vec::with_capacity(PREFIX + size);
+    frame.extend([0, size as u32].into_iter().flat_map(u32::to_be_bytes));
+    calls.for_each(|call| frame.extend_from_slice(call));
+    frame
 }
 
 /// The most that an answer to `call` may take.
@@ -138,7 +151,13 @@ impl Answer {
         if frame.len() != PREFIX + head + body {
             return Err(BadFrame::Malformed);
         }
-        let answer = serde_json::from_slice(&frame[PREFIX..][..head]).map_err(|_| BadFrame::Malformed)?;
+        let text = &frame[PREFIX..][..head];
+        let answer = serde_json::from_slice(text).or_else(|_| {
+            // JSON that will not do, such as a header with half a surrogate pair, leaves the process fit for more calls.
+            serde_json::from_slice::<IgnoredAny>(text).map_err(|_| BadFrame::Malformed)?;
+            let message = "the response's status or headers cannot be read: send a number and valid Unicode".into();
+            Ok(Self { error: Some(Failure { message, trace: String::new() }), ..Self::default() })
+        })?;
         Ok(Self { body: frame.slice(PREFIX + head..), ..answer })
     }
 

@@ -17,6 +17,10 @@ const BUFFER_SIZE = 65536;
 // Node reports rejected promises and tidies up only when its loop turns.
 const CALLS_PER_TURN = 128;
 const NO_BODY = Buffer.alloc(0);
+const BATCH_WINDOW = 0.01;
+const BATCH_DROPPED = Buffer.alloc(LENGTHS_SIZE);
+const LOG_MARK = Buffer.from("\0next call\0");
+const seconds = process.uptime;
 
 const input = Buffer.allocUnsafeSlow(BUFFER_SIZE);
 const output = Buffer.allocUnsafeSlow(BUFFER_SIZE);
@@ -28,6 +32,10 @@ let socket;
 let headInOutput;
 let calls = 0;
 let loopTurned = false;
+/** @type {Buffer} The frames of the calls that have yet to start. */
+let batch = NO_BODY;
+let batchCloses = 0;
+let answeredAt = 0;
 
 /** @type {(descriptor: number, data: Buffer, size?: number) => void} */
 function writeAll(descriptor, data, size = data.length) {
@@ -65,15 +73,47 @@ function readFrame(buffer) {
 function serveFrame(frame) {
   const start = bodyStart(frame);
   const end = frameSize(frame);
+  if (start === LENGTHS_SIZE) {
+    batch = frame.subarray(start, end);
+    batchCloses = answeredAt + BATCH_WINDOW;
+    serveFromBatch();
+    return;
+  }
   // A copy, since the handler may keep it and the frame's buffer is reused.
   const body = start === end ? NO_BODY : Buffer.from(frame.subarray(start, end));
   serve(headText(frame), body, answer);
 }
 
+function serveFromBatch() {
+  const frame = batch;
+  batch = batch.subarray(frameSize(frame));
+  serveFrame(frame);
+}
+
+function dropBatch() {
+  if (batch.length === 0) return;
+  batch = NO_BODY;
+  if (socket) socket.write(BATCH_DROPPED);
+  else writeAll(SOCKET, BATCH_DROPPED);
+}
+
+function serveNext() {
+  // Only after the answer is out: the server takes the rest back if it finds none in time.
+  if (batch.length > 0 && seconds() < batchCloses) {
+    writeAll(1, LOG_MARK);
+    serveFromBatch();
+  } else {
+    dropBatch();
+    serveFrame(readFrame(input));
+  }
+}
+
 /** @param {Answer} answer */
 function answer({ head, body }) {
+  answeredAt = seconds();
   if (socket) {
     socket.write(pack(head, body));
+    dropBatch();
     return;
   }
   if (head !== headInOutput)
@@ -94,15 +134,17 @@ const SETTLED = Promise.resolve();
 const afterMicrotasks = () => process.nextTick(awaitCall);
 
 function awaitCall() {
-  if (loopTurned || process.getActiveResourcesInfo().length > 0) waitInEventLoop();
-  else if (calls++ % CALLS_PER_TURN === 0) setImmediate(watchLoopAndRead);
-  else serveFrame(readFrame(input));
+  if (loopTurned || process.getActiveResourcesInfo().length > 0) {
+    dropBatch();
+    waitInEventLoop();
+  } else if (calls++ % CALLS_PER_TURN === 0) setImmediate(watchLoopAndServe);
+  else serveNext();
 }
 
-function watchLoopAndRead() {
+function watchLoopAndServe() {
   loopTurned = false;
   setImmediate(() => (loopTurned = true)).unref();
-  serveFrame(readFrame(input));
+  serveNext();
 }
 
 function waitInEventLoop() {

@@ -3,13 +3,17 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Instant;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::time::timeout_at;
 
 use super::output;
 use crate::engine::frame::{self, BadFrame};
+
+const READ_SIZE: usize = 2048;
 
 pub enum Fault {
     /// The worker ended before it had read all that we sent.
@@ -30,45 +34,67 @@ impl From<io::Error> for Fault {
     }
 }
 
-pub struct Channel(Receiver);
+pub struct Channel {
+    socket: Receiver,
+    /// Read, and not yet taken as a frame.
+    received: BytesMut,
+}
 
 impl Channel {
     /// With the worker's end, which stays blocking.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = UnixStream::pair()?;
-        Ok((Self(output::listen(ours.into())?), theirs.into()))
+        Ok((Self { socket: output::listen(ours.into())?, received: BytesMut::new() }, theirs.into()))
     }
 
     pub fn move_here(&mut self) -> io::Result<()> {
-        output::move_here(&mut self.0)
+        output::move_here(&mut self.socket)
     }
 
     /// Nearly always one system call, with no waiting.
     pub async fn send(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault> {
-        let sent = match rustix::io::writev(&self.0, &[io::IoSlice::new(head), io::IoSlice::new(body)]) {
+        let sent = match rustix::io::writev(&self.socket, &[io::IoSlice::new(head), io::IoSlice::new(body)]) {
             Err(rustix::io::Errno::AGAIN) => 0,
             other => other.map_err(io::Error::from)?,
         };
         if sent < head.len() + body.len() {
-            let mut sender = Sender::from_owned_fd_unchecked(self.0.as_fd().try_clone_to_owned()?)?;
+            let mut sender = Sender::from_owned_fd_unchecked(self.socket.as_fd().try_clone_to_owned()?)?;
             sender.write_all(&head[sent.min(head.len())..]).await?;
             sender.write_all(&body[sent.saturating_sub(head.len())..]).await?;
         }
         Ok(())
     }
 
-    /// One frame, and whatever the worker wrongly sent with it.
     pub async fn receive(&mut self, max_body: u64) -> Result<Bytes, Fault> {
-        let mut received = Vec::with_capacity(1024);
         loop {
-            if self.0.read_buf(&mut received).await? == 0 {
+            let have = self.received.len();
+            match frame::length(&self.received, max_body).map_err(Fault::Bad)? {
+                // With the buffer, so that an idle worker keeps none.
+                Some(length) if length == have => return Ok(std::mem::take(&mut self.received).freeze()),
+                Some(length) if length < have => return Ok(self.received.split_to(length).freeze()),
+                length => self.received.reserve(length.map_or(READ_SIZE, |length| length - have)),
+            }
+            if self.socket.read_buf(&mut self.received).await? == 0 {
                 return Err(Fault::Closed);
             }
-            match frame::length(&received, max_body).map_err(Fault::Bad)? {
-                Some(length) if length <= received.len() => return Ok(received.into()),
-                Some(length) => received.reserve_exact(length - received.len()),
-                None => {}
-            }
+        }
+    }
+
+    /// Whether something came after the last frame.
+    pub fn has_more(&self) -> bool {
+        !self.received.is_empty()
+    }
+
+    /// Waits for the first byte of a frame, or for the end. True if at that time there is still neither.
+    pub async fn is_silent_until(&mut self, time: Instant) -> Result<bool, Fault> {
+        if self.has_more() {
+            return Ok(false);
+        }
+        self.received.reserve(READ_SIZE);
+        match timeout_at(time.into(), self.socket.read_buf(&mut self.received)).await {
+            Ok(read) => Ok(read.map(|_| false)?),
+            // The kernel is asked, since the runtime may not have heard yet.
+            Err(_) => Ok(rustix::io::ioctl_fionread(&self.socket) == Ok(0)),
         }
     }
 }

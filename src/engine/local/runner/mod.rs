@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! call  -> pool -> supply -> blanks -> machine -> sandbox
-//!           `-> worker (channel, output)            ^
+//!           `-> worker (dialogue, output)           ^
 //! build -> build -----------------------------------'
 //! ```
 
@@ -10,6 +10,7 @@ mod blanks;
 mod build;
 mod channel;
 mod chores;
+mod dialogue;
 mod folders;
 mod libraries;
 mod machine;
@@ -17,6 +18,7 @@ mod mirrors;
 mod operator;
 mod output;
 mod pool;
+mod printed;
 mod sandbox;
 mod settings;
 mod supply;
@@ -27,7 +29,7 @@ mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -44,7 +46,7 @@ use crate::model::{Language, Quotas, Resource};
 use blanks::Blanks;
 use build::Builder;
 use machine::Machine;
-use pool::{Caps, Pool};
+use pool::{Caps, Pool, Wish};
 use supply::Supply;
 
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
@@ -104,7 +106,8 @@ impl Runner {
                 return Err(self.quotas.exceeded(resource));
             }
         }
-        while let Some(lease) = self.pool.lease(tenant, target, revision, language).await? {
+        let wish = Wish { tenant, target, revision, language, call, since: Instant::now() };
+        while let Some(lease) = self.pool.lease(&wish).await? {
             if let Some(run) = lease.call(target, call).await? {
                 return Ok(run);
             }

@@ -1,36 +1,27 @@
-//! What a job prints, kept within bounds however much that is.
+//! The pipe that a job prints into.
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
-use crate::engine::Run;
+use super::printed::{Keep, Printed};
 
-const CHUNK: usize = 64 * 1024;
+const CHUNK: usize = 16 * 1024;
 /// A job can enlarge its pipe to a megabyte.
-const CHUNKS_IN_A_PIPE: usize = 16;
+const CHUNKS_IN_A_PIPE: usize = 64;
 /// Between reads of what will be thrown away, so that endless printing costs the server little.
 const THROTTLE: Duration = Duration::from_millis(1);
 
-/// Which end of a long output matters.
-#[derive(Clone, Copy)]
-pub enum Keep {
-    Start,
-    End,
-}
-
 pub struct Output {
     pipe: Receiver,
-    keep: Keep,
-    printed: Vec<u8>,
+    printed: Printed,
 }
 
 impl Output {
     pub fn new(pipe: PipeReader, keep: Keep) -> io::Result<Self> {
-        Ok(Self { pipe: listen(pipe.into())?, keep, printed: Vec::new() })
+        Ok(Self { pipe: listen(pipe.into())?, printed: Printed::new(keep) })
     }
 
     pub fn move_here(&mut self) -> io::Result<()> {
@@ -40,39 +31,54 @@ impl Output {
     /// Reads for as long as it is polled, so that the job never blocks on a full pipe.
     pub async fn follow(&mut self) -> std::convert::Infallible {
         while self.pipe.readable().await.is_ok() {
-            self.printed.reserve(if self.printed.is_empty() { 1024 } else { CHUNK });
-            if !matches!(self.pipe.read_buf(&mut self.printed).await, Ok(1..)) {
-                break;
-            }
-            if self.trim() {
-                tokio::time::sleep(THROTTLE).await;
+            match self.pipe.try_io(|| read_chunk(&self.pipe, &mut self.printed)) {
+                Ok(Chunk::End) => break,
+                Ok(Chunk::TooMuch) => tokio::time::sleep(THROTTLE).await,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => break,
+                _ => {}
             }
         }
         std::future::pending().await
     }
 
-    /// All that was printed since the last time: a little over [`Run::LOG_LIMIT`] bytes, if there was more.
-    pub fn take(&mut self) -> Vec<u8> {
-        let mut chunk = [std::mem::MaybeUninit::uninit(); CHUNK];
-        for _ in 0..CHUNKS_IN_A_PIPE {
-            match rustix::io::read(&self.pipe, &mut chunk) {
-                Ok((read, _)) if !read.is_empty() => self.printed.extend_from_slice(read),
-                _ => break,
-            }
-            self.trim();
-        }
-        std::mem::take(&mut self.printed)
+    /// What comes next is the output of this many calls, with a mark between each two.
+    pub fn expect_calls(&mut self, count: usize) {
+        self.printed.expect_marks(count - 1);
     }
 
-    /// Whether there was too much.
-    fn trim(&mut self) -> bool {
-        let excess = self.printed.len().saturating_sub(Run::LOG_LIMIT + size_of::<char>());
-        match self.keep {
-            Keep::Start => self.printed.truncate(self.printed.len() - excess),
-            Keep::End => drop(self.printed.drain(..excess)),
-        }
-        excess > 0
+    /// Moves on to the next of those calls. False if it has not begun.
+    pub fn next_call(&mut self) -> bool {
+        self.catch_up();
+        self.printed.pass_mark()
     }
+
+    /// All that the call printed: a little over the limit, if there was more.
+    pub fn take(&mut self) -> Vec<u8> {
+        self.catch_up();
+        self.printed.take()
+    }
+
+    fn catch_up(&mut self) {
+        for _ in 0..CHUNKS_IN_A_PIPE {
+            if self.printed.has_mark() || matches!(read_chunk(&self.pipe, &mut self.printed), Ok(Chunk::End) | Err(_)) {
+                break;
+            }
+        }
+    }
+}
+
+enum Chunk {
+    Kept,
+    TooMuch,
+    End,
+}
+
+fn read_chunk(pipe: &Receiver, printed: &mut Printed) -> io::Result<Chunk> {
+    Ok(match rustix::io::read(pipe, &mut [std::mem::MaybeUninit::uninit(); CHUNK])?.0 {
+        [] => Chunk::End,
+        read if printed.add(read) => Chunk::Kept,
+        _ => Chunk::TooMuch,
+    })
 }
 
 /// Registers a pipe or a socket with this thread's runtime, for reading alone: a socket that was also registered for

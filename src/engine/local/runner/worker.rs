@@ -9,7 +9,10 @@ use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::channel::{Channel, Fault};
-use super::output::{Keep, Output};
+use super::dialogue::Dialogue;
+use super::output::Output;
+use super::pool::Batch;
+use super::printed::Keep;
 use super::sandbox::Process;
 use crate::engine::frame::{self, Answer};
 use crate::engine::{Call, Outcome, Run, Target};
@@ -26,14 +29,10 @@ const OUT_OF_MEMORY: [&str; 5] = ["out of memory", "allocate memory", "allocatio
 
 pub struct Worker {
     process: Process,
-    channel: Channel,
+    dialogue: Dialogue,
     output: Output,
     /// The runtime that listens to it.
     home: runtime::Id,
-    /// Whether it has said that it is ready.
-    greeted: bool,
-    /// The frame that goes ahead of its first call.
-    load: Option<Vec<u8>>,
     /// False during a call, so that one that is abandoned or goes wrong is the worker's last.
     reusable: bool,
     counted: Counted,
@@ -43,11 +42,9 @@ impl Worker {
     pub fn new(process: Process, channel: Channel, output: PipeReader) -> io::Result<Self> {
         Ok(Self {
             process,
-            channel,
+            dialogue: Dialogue::new(channel),
             output: Output::new(output, Keep::Start)?,
             home: Handle::current().id(),
-            greeted: false,
-            load: None,
             reusable: true,
             counted: Counted::among("blank"),
         })
@@ -61,14 +58,17 @@ impl Worker {
         self.reusable
     }
 
+    pub fn takes_batch(&self, now: std::time::Instant) -> bool {
+        self.dialogue.takes_batch(now)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.process.status().is_some()
     }
 
     /// Waits for an interpreter to start. None of a user's code has run yet, so a failure is ours.
     pub async fn wait_until_ready(&mut self) -> Result<()> {
-        self.greeted = matches!(timeout(START_TIME, self.channel.receive(0)).await, Ok(Ok(_)));
-        if self.greeted {
+        if matches!(timeout(START_TIME, self.dialogue.await_greeting()).await, Ok(Ok(()))) {
             return Ok(());
         }
         let (status, printed) = (self.status().await, frame::cap_logs(&self.output.take()));
@@ -77,58 +77,53 @@ impl Worker {
 
     /// Gives it its function. `root` is where it sees the files.
     pub fn assign(&mut self, config: &RawValue, root: &str) {
-        #[derive(serde::Serialize)]
-        struct Load<'a> {
-            load: &'a RawValue,
-            root: &'a str,
-        }
-        frame::put_head(self.load.insert(Vec::new()), &Load { load: config, root }, 0);
+        self.dialogue.assign(config, root);
         self.counted = Counted::among("assigned");
     }
 
-    /// `None` if the worker turns out to have ended since its last call, so that nothing ran.
-    pub async fn call(&mut self, target: &Target, call: &Call) -> Result<Option<Run>> {
+    /// `None` if nothing ran: the worker had ended since its last call, or dropped this one from its batch.
+    pub async fn call(&mut self, target: &Target, call: &Call, batch: &mut Batch) -> Result<Option<Run>> {
         self.reusable = false;
         self.move_here()?;
-        let cold = self.load.is_some();
-        let mut head = self.load.take().unwrap_or_else(|| Vec::with_capacity(1024));
-        frame::put_call_head(&mut head, target, call);
-
-        let exchange = async {
-            if !std::mem::replace(&mut self.greeted, true) {
-                self.channel.receive(0).await?;
-            }
-            self.channel.send(&head, &call.body).await?;
-            let frame = self.channel.receive(call.max_response_bytes).await?;
-            Answer::decode(frame, call.max_response_bytes).map_err(Fault::Bad)
-        };
-        let answer = tokio::select! {
+        let (cold, follows) = (self.dialogue.is_cold(), batch.is_sent());
+        if !follows {
+            self.output.expect_calls(1 + batch.calls_behind());
+        }
+        let ending = tokio::select! {
             biased;
-            answer = exchange => Some(answer),
-            () = time_out(&self.process, target.timeout, cold) => None,
+            answer = self.dialogue.exchange(target, call, batch) => Ending::from(answer),
+            () = time_out(&self.process, target.timeout, cold) => Ending::TimedOut,
             never = self.output.follow() => match never {},
         };
+        if ending.starts_no_more_calls() {
+            batch.requeue_behind();
+        }
 
-        let status = match answer {
-            Some(Err(Fault::Unread)) if !cold => return Ok(None),
-            Some(Err(Fault::Unread | Fault::Closed)) => self.status().await,
-            _ => None,
+        let has_begun = !follows || self.output.next_call();
+        let outcome = match ending {
+            Ending::Answered(answer) => self.accept(answer, target),
+            Ending::Dropped => {
+                self.reusable = true;
+                return Ok(None);
+            }
+            Ending::Fault(Fault::Bad(frame)) => frame.into(),
+            Ending::Fault(Fault::Ours(error)) => return Err(error.into()),
+            Ending::Fault(Fault::Unread) if !cold && !follows => return Ok(None),
+            _ if !has_begun => return Ok(None),
+            Ending::TimedOut => Outcome::TimedOut,
+            Ending::Fault(Fault::Unread | Fault::Closed) => {
+                let (status, logs) = (self.status().await, frame::cap_logs(&self.output.take()));
+                let outcome = frame::failed(self.cause_of_death(status, &logs, target));
+                return Ok(Some(Run { outcome, logs, cold }));
+            }
         };
-        let logs = frame::cap_logs(&self.output.take());
-        let outcome = match answer {
-            None => Outcome::TimedOut,
-            Some(Ok(answer)) => self.accept(answer, target),
-            Some(Err(Fault::Unread | Fault::Closed)) => frame::failed(self.cause_of_death(status, &logs, target)),
-            Some(Err(Fault::Bad(frame))) => frame.into(),
-            Some(Err(Fault::Ours(error))) => return Err(error.into()),
-        };
-        Ok(Some(Run { outcome, logs, cold }))
+        Ok(Some(Run { outcome, logs: frame::cap_logs(&self.output.take()), cold }))
     }
 
     fn move_here(&mut self) -> io::Result<()> {
         let here = Handle::current().id();
         if self.home != here {
-            self.channel.move_here()?;
+            self.dialogue.move_here()?;
             self.output.move_here()?;
             self.home = here;
         }
@@ -173,6 +168,31 @@ impl Worker {
             ),
             Some(status) => format!("the function's process exited with status {status} before it answered"),
             None => "the function's process closed its connection to the server".into(),
+        }
+    }
+}
+
+/// How the wait for an answer ended.
+enum Ending {
+    Answered(Answer),
+    Dropped,
+    TimedOut,
+    Fault(Fault),
+}
+
+impl From<Result<Option<Answer>, Fault>> for Ending {
+    fn from(exchange: Result<Option<Answer>, Fault>) -> Self {
+        exchange.map_or_else(Self::Fault, |answer| answer.map_or(Self::Dropped, Self::Answered))
+    }
+}
+
+impl Ending {
+    fn starts_no_more_calls(&self) -> bool {
+        match self {
+            Self::Answered(answer) => answer.fatal,
+            Self::Dropped | Self::TimedOut | Self::Fault(Fault::Unread | Fault::Closed) => true,
+            // It lives, and may have gone on to the next.
+            Self::Fault(Fault::Bad(_) | Fault::Ours(_)) => false,
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Who has how many workers, and who gives way when there is no room for another.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
 
 use super::group::{Group, PATIENCE};
 use crate::engine::local::runner::supply::Function;
@@ -40,7 +41,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(caps: Caps) -> Self {
-        Self { caps, accounts: HashMap::new(), workers: 0, starved: Vec::new() }
+        Self { caps, accounts: HashMap::default(), workers: 0, starved: Vec::new() }
     }
 
     pub fn add(&mut self, function: Function) -> &mut Group {

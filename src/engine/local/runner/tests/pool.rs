@@ -1,9 +1,8 @@
-//! The pool's rules, with real Python workers, where the counts can be seen from inside.
+//! Who gets how many workers.
 
 use std::collections::HashSet;
 use std::time::Instant;
 
-use clap::Parser;
 use futures_util::future::join_all;
 
 use super::*;
@@ -15,50 +14,13 @@ def main(event, context):
     time.sleep(event['sleep'])
     return NAME";
 
-struct OneHandler;
-
-#[async_trait]
-impl CodeSource for OneHandler {
-    async fn load(&self, _: &Tenant, target: &Target) -> Result<Option<Code>> {
-        let config = serde_json::json!({"revision": target.revision, "function_name": target.name, "file": "main.py",
-            "symbol": "main", "handler_style": "event", "timeout_ms": 1000, "env": {}});
-        let code = Code { bundle: Bundle::from_files([("main.py", HANDLER)])?, config: config.to_string().into() };
-        Ok((target.name != "gone").then_some(code))
-    }
-}
-
-struct Rig {
-    runner: Runner,
-    _data: tempfile::TempDir,
-}
-
 async fn rig(flags: &str) -> Rig {
-    #[derive(Parser)]
-    struct Flags {
-        #[command(flatten)]
-        settings: RunnerSettings,
-        #[command(flatten)]
-        quotas: Quotas,
-    }
-    let Flags { settings, quotas } = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
-    let data = tempfile::tempdir().unwrap();
-    let host = Host { data_dir: data.path().into(), private: true, quotas };
-    Rig { runner: Runner::start(&settings, host, Arc::new(OneHandler)).await.unwrap(), _data: data }
+    Rig::start(flags, Language::Python, HANDLER).await
 }
 
 impl Rig {
     async fn run(&self, login: &str, name: &str, seconds: f32) -> Result<Run> {
-        let target = Target {
-            name: name.into(),
-            language: Some(Language::Python),
-            package: name.into(),
-            revision: Some(name.into()),
-            timeout: Duration::from_secs(120),
-            memory_mb: 128,
-        };
-        let body = serde_json::json!({"sleep": seconds}).to_string().into();
-        let call = Call { method: "POST".into(), path: "/".into(), body, max_response_bytes: 4096, ..Call::default() };
-        self.runner.call(&Tenant::demo(login), &target, &call).await
+        self.send(login, name, json!({"sleep": seconds})).await
     }
 
     /// The name of the worker that answered.
