@@ -5,6 +5,7 @@ mod cli;
 mod code;
 mod engine;
 mod error;
+mod heap;
 mod http;
 mod lint;
 mod metrics;

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use actix_web::dev::{HttpServiceFactory, ResourceDef};
-use actix_web::{App, HttpRequest, HttpResponse};
+use actix_web::dev::HttpServiceFactory;
+use actix_web::{App, HttpRequest, HttpResponse, http::header::ContentType, web};
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::{AllOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
@@ -98,27 +98,35 @@ fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut O
 
 /// `/openapi.json`, and a viewer at `/docs/` that loads nothing from another host.
 pub fn viewer() -> impl HttpServiceFactory {
-    let viewer =
-        SwaggerUi::new("/docs/{_:.*}").url("/openapi.json", document()).config(Config::default().validator_url("none"));
-    (actix_web::web::redirect("/docs", "docs/"), viewer)
+    // Made when first asked for, and kept as text: as a tree it takes megabytes.
+    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_json().expect("the document is plain data"));
+    let text = web::get().to(async || HttpResponse::Ok().content_type(ContentType::json()).body(TEXT.as_str()));
+    let viewer = SwaggerUi::new("/docs/{_:.*}").config(Config::from("/openapi.json").validator_url("none"));
+    (web::resource("/openapi.json").route(text), web::redirect("/docs", "docs/"), viewer)
 }
 
 struct Path {
     pattern: String,
-    matcher: ResourceDef,
     methods: Vec<&'static str>,
+}
+
+impl Path {
+    fn takes(&self, path: &str) -> bool {
+        let mut given = path.split('/');
+        let fits = |own: &str, given: &str| if own.starts_with('{') { !given.is_empty() } else { own == given };
+        self.pattern.split('/').all(|own| given.next().is_some_and(|given| fits(own, given))) && given.next().is_none()
+    }
 }
 
 fn find(path: &str) -> Option<&'static Path> {
     static PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| {
         let read = |(pattern, mut item): (String, PathItem)| Path {
-            matcher: ResourceDef::new(pattern.as_str()),
             methods: operations(&mut item).map(|(method, _)| method).collect(),
             pattern,
         };
         document().paths.paths.into_iter().map(read).collect()
     });
-    PATHS.iter().find(|known| known.matcher.is_match(path))
+    PATHS.iter().find(|known| known.takes(path))
 }
 
 pub fn pattern_of(path: &str) -> Option<&'static str> {
