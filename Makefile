@@ -42,10 +42,9 @@ lint:
 docs:
 	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::
 
-## Measures a release build beside its peers, in about eight minutes. A part of it: make bench ARGS=warm
+## Measures a release build beside its peers, in about nine minutes after the build. A part of it: make bench ARGS=warm
 bench:
 	@scripts/setup bench
-	cargo run --release --locked --quiet -- setup
 	cargo bench --locked --bench peers -- $(ARGS)
 
 ## The long fault runs, in about half an hour. `make test` makes short ones.

@@ -21,6 +21,8 @@ async fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(chosen.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {PARTS:?}");
     rustls::crypto::aws_lc_rs::default_provider().install_default().unwrap();
+    let setup = std::process::Command::new(env!("CARGO_BIN_EXE_fission-console")).arg("setup").status();
+    assert!(setup.unwrap().success(), "the languages could not be set up");
 
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpu.lines().find_map(|line| line.strip_prefix("model name")?.split(": ").nth(1));

@@ -1,6 +1,6 @@
 //! The Fission engine as a proxy, beside nginx: both in front of a bare handler that stands in for the router.
 
-use std::net::TcpListener;
+use std::{net::TcpListener, time::Duration};
 
 use actix_web::{App, HttpResponse, HttpServer, web};
 use bytes::Bytes;
@@ -22,18 +22,21 @@ pub async fn run() {
     server.restart_with(|builder| builder.flag("--router-url", format!("http://{router}"))).await;
     let (ours, nginx) = (peers::route(&server, &user, "hello"), Peer::nginx(&router).await);
 
+    // The new server's first sweep of its records reads every tenant, whether or not calls come.
+    tokio::time::sleep(Duration::from_secs(35)).await;
     ours.check().await;
-    let requests = || cluster.kubernetes.requests_about(&user.namespace()).len();
-    let before = requests();
+    let requests = || cluster.kubernetes.requests_about(&user.namespace());
+    let before = requests().len();
     let rates = column(&interleaved(&[&ours, &nginx.endpoint], 32, 3).await, |load| load.per_second);
-    let (ratio, asked) = (rates[0].over(&rates[1]), requests() - before);
+    let (ratio, asked) = (rates[0].over(&rates[1]), requests().split_off(before));
 
     heading(
         "The Fission engine as a proxy, 32 connections",
         &["server", "requests/s", "× nginx", "Kubernetes requests", "target: 0.6 ×, none"],
     );
-    row(&[&"ours", &rates[0], &ratio, &asked, &verdict(ratio.median() >= 0.6 && asked == 0)]);
+    row(&[&"ours", &rates[0], &ratio, &asked.len(), &verdict(ratio.median() >= 0.6 && asked.is_empty())]);
     row(&[&"nginx", &rates[1], &"", &"", &""]);
+    asked.iter().for_each(|request| println!("Kubernetes was asked: {request}"));
     peers::print_dropped_history(&server).await;
     nginx.stop().await;
 }
