@@ -3,15 +3,14 @@
 //! The service tells neither who uploaded an archive nor when. So each of ours has a receipt, a ConfigMap in the
 //! tenant's namespace, and only an archive with a receipt is ever deleted.
 //!
-//! The service chooses an archive's URL, and a crash may lose its answer. So a receipt is written before the upload,
-//! with the archive's hash, and gets the URL afterwards. The sweep finds the archive of one that never did.
+//! The service chooses an archive's URL, and a crash may lose its answer. So before the upload there is a receipt with
+//! the archive's hash, which one with the URL then replaces. The sweep finds the archive of a hash that was left.
 
 use std::{collections::HashSet, time::Duration};
 
 use fission_crds::Package;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
-use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::{FissionEngine, api, storage};
@@ -23,14 +22,14 @@ const RECEIPT: &str = "archive";
 
 impl FissionEngine {
     pub(super) async fn store_archive(&self, namespace: &str, archive: &Blob) -> Result<String> {
-        let receipt = self.new_receipt(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
+        let by_hash = self.new_receipt(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
         let url = self.storage.upload(namespace, archive).await?;
-        let filled_in = json!({"annotations": {ARCHIVE_URL.0: url}});
-        match self.cluster.of::<ConfigMap>(namespace).mark(api::name(&receipt), filled_in).await {
-            // The sweep took a slow upload for a lost one.
-            Err(error) if api::code(&error) == Some(404) => self.write_receipt(namespace, &url).await?,
-            marked => drop(marked?),
+        // A new one, so that however long the upload took, the deploy has all of `--orphan-age` to name the archive.
+        if let Err(error) = self.write_receipt(namespace, &url).await {
+            self.storage.delete(namespace, &url).await?;
+            return Err(error);
         }
+        self.cluster.of::<ConfigMap>(namespace).delete(&by_hash).await?;
         Ok(url)
     }
 
@@ -52,37 +51,35 @@ impl FissionEngine {
     /// Deletes those of at least this age that no Package names. Returns whether a younger one is waiting.
     pub(super) async fn sweep_archives(&self, namespace: &str, age: Duration) -> Result<bool> {
         let (store, selector) = (self.cluster.of::<ConfigMap>(namespace), format!("{},{ROLE}={RECEIPT}", api::ours()));
-        let mut receipts = store.metas(&selector).await?;
-        if receipts.is_empty() {
+        let (due, young): (Vec<_>, Vec<_>) =
+            store.metas(&selector).await?.into_iter().partition(|receipt| api::age(receipt) >= age);
+        if due.is_empty() && young.is_empty() {
             return Ok(false);
         }
+        // Read after the ages were, so that the deploy of each that is due has had its time.
         let packages = self.cluster.of::<Package>(namespace).list::<Package>("").await?;
         let archives = packages.iter().flat_map(|package| [&package.spec.source, &package.spec.deployment]).flatten();
         let named: HashSet<_> = archives.filter_map(|archive| storage::id(&archive.url)).collect();
         let is_named = |url: &str| storage::id(url).is_some_and(|id| named.contains(&id));
 
-        let is_lost = |receipt: &&ObjectMeta| ARCHIVE_URL.get(receipt).is_none() && api::age(receipt) >= age;
-        let lost: Vec<_> = receipts.iter().filter(is_lost).collect();
-        if !lost.is_empty() {
-            self.recover(namespace, &lost, is_named).await?;
-            receipts = store.metas(&selector).await?;
-        }
-
-        let mut waiting = false;
-        for receipt in &receipts {
+        let mut lost = Vec::new();
+        for receipt in &due {
             match ARCHIVE_URL.get(receipt) {
                 Some(url) if is_named(url) => {}
-                Some(url) if api::age(receipt) >= age => {
+                Some(url) => {
                     self.storage.delete(namespace, url).await?;
                     store.delete(receipt).await?;
                 }
-                _ => waiting = true,
+                None => lost.push(receipt),
             }
         }
-        Ok(waiting)
+        if !lost.is_empty() {
+            self.recover(namespace, &lost, is_named).await?;
+        }
+        Ok(!lost.is_empty() || young.iter().any(|receipt| !ARCHIVE_URL.get(receipt).is_some_and(is_named)))
     }
 
-    /// Replaces receipts that never got a URL with new ones for the archives that match them. Those start young,
+    /// Replaces receipts that have only a hash with new ones for the archives that match them. Those start young,
     /// since a match may be a deploy of the same code that is still under way.
     async fn recover(&self, namespace: &str, lost: &[&ObjectMeta], is_named: impl Fn(&str) -> bool) -> Result<()> {
         for url in self.storage.list(namespace).await?.into_iter().filter(|url| !is_named(url)) {
