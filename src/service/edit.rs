@@ -2,7 +2,7 @@
 
 use super::Source;
 use crate::error::{Error, Result};
-use crate::model::{EnvVars, FunctionName};
+use crate::model::{EnvVars, FunctionName, Language};
 use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
 
 #[derive(Clone, Default)]
@@ -17,12 +17,12 @@ pub struct Edit {
 
 impl Edit {
     /// Drops what only repeats how the function is, since tools send back all that they read; refuses what it cannot take.
-    pub(super) fn fit(&mut self, function: &FunctionView) -> Result<()> {
+    pub(super) fn fit(&mut self, function: &FunctionView, its_language: Option<Language>) -> Result<()> {
         if self.name.as_ref().is_some_and(|name| name.as_str() != function.name) {
             return Err(Error::invalid("a function's name cannot be changed; create another function"));
         }
         let changes = &mut self.changes;
-        changes.language.take_if(|language| Some(*language) == function.language);
+        changes.language.take_if(|language| Some(*language) == its_language);
         if let Some(language) = changes.language {
             if function.package.is_some() {
                 return Err(Error::invalid(

@@ -83,7 +83,11 @@ impl Service {
     pub async fn update_function(&self, tenant: &Tenant, key: &str, mut edit: Edit) -> Result<FunctionDetails> {
         let preview = self.preview(tenant).await?;
         let function = &preview.catalog.function(key)?.clone();
-        edit.fit(function)?;
+        let language = match edit.changes.language {
+            Some(_) if function.package.is_some() => Some(self.language_of(tenant, function).await?),
+            _ => function.language,
+        };
+        edit.fit(function, language)?;
         let Edit { changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
         plan_route(&self.translator(tenant), &preview.catalog, &function.name, route.as_ref())?;

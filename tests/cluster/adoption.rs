@@ -47,6 +47,9 @@ async fn functions_that_others_made_are_listed_read_called_updated_and_deleted()
     let request = user.put(&format!("{}?x=1&x=%26", user.fn_path("theirs"))).header("X-Mine", "kept").body("text");
     assert_eq!(request.await.expect(418).text(), "PUT /?x=1&x=%26 kept text");
 
+    user.patch("functions/theirs").json(json!({"language": "python", "timeout": 5})).await.expect(200);
+    user.patch("functions/theirs").json(json!({"language": "go"})).await.expect_error(400, "language");
+
     user.put_code("theirs", &says("ours now")).await.expect(200);
     assert_eq!(user.output("theirs").await, "ours now");
     assert_eq!(namespace.get("functions/theirs").await["spec"]["idletimeout"], 77);
