@@ -57,7 +57,7 @@ impl Pool {
         let home = Handle::current().id();
         loop {
             let (function, mut granted) = {
-                let (mut ledger, now) = (self.ledger.lock(), Instant::now());
+                let mut ledger = self.ledger.lock();
                 let group = match ledger.group(tenant.namespace(), revision) {
                     Some(group) => group,
                     None => ledger.add(Function::new(tenant, target, revision, language)),
@@ -66,12 +66,10 @@ impl Pool {
                     return Ok(None);
                 }
                 if let Some(worker) = group.take_idle(home) {
-                    return Ok(Some(Lease::new(self, &group.function, worker, Batch::of_one(now))));
+                    return Ok(Some(Lease::new(self, &group.function, worker, Batch::of_one(Instant::now()))));
                 }
                 let (function, granted) = (group.function.clone(), group.join(wish, home));
-                if group.wants_worker(now) {
-                    self.grow(&mut ledger, &function);
-                }
+                self.grow(&mut ledger, &function);
                 (function, granted)
             };
             loop {
