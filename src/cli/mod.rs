@@ -5,6 +5,7 @@ mod commands;
 mod files;
 mod output;
 mod project;
+mod project_id;
 mod serve;
 mod tenants;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::client::publish::{Release, Source};
-use super::{files, output};
+use super::files::{self, LeftOut};
 use crate::code::{Bundle, entrypoint};
 use crate::lint::{LintReport, Linter};
 use crate::model::{FunctionName, Language};
@@ -27,6 +27,7 @@ pub struct ProjectArgs {
 
 pub struct Project {
     pub files: Bundle,
+    pub left_out: LeftOut,
     pub language: Language,
     /// Of a lone source file.
     text: Option<String>,
@@ -38,7 +39,8 @@ impl ProjectArgs {
     /// `deployed` is the language and the entrypoint that the function has now.
     pub fn read(&self, deployed: Option<(Language, &str)>) -> Result<Project> {
         let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
-        let mut files = if is_zip { files::read_zip(&self.path)? } else { self.pack()? };
+        let (mut files, left_out) =
+            if is_zip { (files::read_zip(&self.path)?, LeftOut::default()) } else { self.pack()? };
         let language = match self.language {
             Some(language) => language,
             None => language_of(&files, deployed.map(|(language, _)| language))
@@ -65,21 +67,17 @@ impl ProjectArgs {
             }
         };
         entrypoints.dedup();
-        Ok(Project { files, language, text, entrypoints })
+        Ok(Project { files, left_out, language, text, entrypoints })
     }
 
-    fn pack(&self) -> Result<Bundle> {
+    fn pack(&self) -> Result<(Bundle, LeftOut)> {
         let listing = files::list(&self.path)?;
-        for link in &listing.stray_links {
-            output::warn(format!("{link} is left out: it is a link to a folder, or to no file inside this one"));
-        }
         let files = files::pack(listing.files)?;
-        ensure!(
-            !files.names().is_empty(),
-            "{} has no files that are not hidden or ignored; `fission-console init` writes a first function",
-            self.path.display()
-        );
-        Ok(files)
+        if files.names().is_empty() {
+            listing.left_out.report(false);
+            bail!("{} has no files to deploy; `fission-console init` writes a first function", self.path.display());
+        }
+        Ok((files, listing.left_out))
     }
 }
 
@@ -136,16 +134,21 @@ pub fn faults(report: &LintReport) -> String {
     format!("{}{advice}", lines.join("\n"))
 }
 
-/// `Image Resizer.py` gives `image-resizer`, and so does `Image Resizer/main.py`.
-pub fn name_of(path: &Path) -> Result<FunctionName> {
-    let whole = if path.is_dir() { path.canonicalize() } else { std::path::absolute(path) };
-    let whole = whole.with_context(|| format!("cannot open {}", path.display()))?;
-    let word = match whole.file_stem().and_then(|stem| stem.to_str()) {
-        _ if whole.is_dir() => whole.file_name(),
-        Some(stem) if entrypoint::USUAL_STEMS.contains(&stem) => whole.parent().and_then(Path::file_name),
-        _ => whole.file_stem(),
-    };
-    let word = word.unwrap_or_default().to_string_lossy().to_lowercase();
+/// The path that a function is named after: a folder, or a file less its extension. `main.py` stands for its folder.
+pub fn naming_path(path: &Path) -> Result<PathBuf> {
+    let real = |path: &Path| path.canonicalize().with_context(|| format!("cannot open {}", path.display()));
+    if path.is_dir() {
+        return real(path);
+    }
+    let whole = std::path::absolute(path)?;
+    let (folder, stem) = (real(whole.parent().unwrap_or(&whole))?, whole.file_stem().unwrap_or_default());
+    let is_usual = entrypoint::USUAL_STEMS.iter().any(|usual| stem.eq_ignore_ascii_case(usual));
+    Ok(if is_usual { folder } else { folder.join(stem) })
+}
+
+/// `Image Resizer` gives `image-resizer`.
+pub fn name_of(naming_path: &Path) -> Result<FunctionName> {
+    let word = naming_path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let parts: Vec<_> = word.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
     parts.join("-").parse().ok().with_context(|| format!("{word:?} makes no function name; give one with --name"))
 }

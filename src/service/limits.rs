@@ -10,6 +10,7 @@ use crate::translate::FunctionChanges;
 /// The most that the console API takes as text.
 pub const MAX_CODE: u64 = 1 << 20;
 const MAX_DESCRIPTION: usize = 1000;
+const MAX_PROJECT: usize = 500;
 const MIN_MEMORY_MB: u32 = 32;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -99,6 +100,9 @@ impl Limits {
         }
         if changes.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
             return Err(Error::invalid(format!("description is longer than {MAX_DESCRIPTION} characters")));
+        }
+        if changes.project.as_ref().is_some_and(|text| text.chars().count() > MAX_PROJECT) {
+            return Err(Error::invalid(format!("project is longer than {MAX_PROJECT} characters")));
         }
         changes.entrypoint.as_deref().map_or(Ok(()), code::entrypoint::check_entrypoint)
     }

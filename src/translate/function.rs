@@ -18,6 +18,7 @@ pub struct FunctionChanges {
     pub language: Option<Language>,
     pub runtime: Option<String>,
     pub description: Option<String>,
+    pub project: Option<String>,
     pub entrypoint: Option<String>,
     pub handler_style: Option<HandlerStyle>,
     pub timeout: Option<u32>,
@@ -150,6 +151,7 @@ impl Translator<'_> {
         for (mark, value) in [
             (marks::RUNTIME, changes.runtime.clone()),
             (marks::DESCRIPTION, changes.description.clone()),
+            (marks::PROJECT, changes.project.clone()),
             (marks::ENTRYPOINT, changes.entrypoint.clone()),
             (marks::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
             (marks::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),

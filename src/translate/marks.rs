@@ -29,6 +29,7 @@ pub const UPDATED_AT: Mark = Mark("fission-console/updated-at");
 pub const LANGUAGE: Mark = Mark("fission-console/language");
 pub const RUNTIME: Mark = Mark("fission-console/runtime");
 pub const DESCRIPTION: Mark = Mark("fission-console/description");
+pub const PROJECT: Mark = Mark("fission-console/project");
 pub const ENTRYPOINT: Mark = Mark("fission-console/entrypoint");
 pub const HANDLER_STYLE: Mark = Mark("fission-console/handler-style");
 pub const SOURCE_TYPE: Mark = Mark("fission-console/source-type");

@@ -24,6 +24,7 @@ pub struct FunctionView {
     /// As `/v1` was given it, else the language's name.
     pub runtime: String,
     pub description: String,
+    pub project: String,
     pub entrypoint: String,
     pub handler_style: HandlerStyle,
     /// `None` if the code did not come through us.
@@ -55,6 +56,7 @@ impl FunctionView {
             language,
             runtime: marks::RUNTIME.get(meta).or(language.map(Language::as_str)).unwrap_or_default().into(),
             description: text(marks::DESCRIPTION),
+            project: text(marks::PROJECT),
             entrypoint: marks::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
             handler_style: marks::HANDLER_STYLE.parse(meta).unwrap_or_default(),
             source_type: marks::SOURCE_TYPE.parse(meta),

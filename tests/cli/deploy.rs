@@ -65,7 +65,57 @@ async fn ignored_hidden_and_outside_files_stay_at_home() {
     std::os::unix::fs::symlink("data/a.csv", shell.folder.join("app/inside")).unwrap();
     let ran = shell.run("lint app --files", 0).await;
     assert!(ran.out.starts_with(".kept\ndata/a.csv\ninside\nmain.py\nNo errors"), "{}", ran.out);
-    assert!(ran.err.contains("outside is left out"), "{}", ran.err);
+    let said = "Left out (hidden): .env
+Left out (ignored): a.log, build/, notes.txt
+Left out (the server installs dependencies): venv/
+Left out (neither files nor links to files in this folder): outside
+To send one, add a line such as !/.env to .consoleignore in the deployed folder.
+";
+    assert_eq!(ran.err, said);
+}
+
+#[tokio::test]
+async fn exports_and_private_keys_are_left_out_until_they_are_named() {
+    let (shell, user) = Shell::new().await;
+    let pem = |kind: &str| format!("-----BEGIN {kind}-----\nbm90IGEga2V5\n-----END {kind}-----\n");
+    let deployed = async || {
+        let files = user.read("functions/app/source").await;
+        files.as_array().unwrap().iter().map(|file| file["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    shell.write("app/main.py", format!("{}\nSAMPLE = '''{}'''", says("ok"), pem("PRIVATE KEY")));
+    shell.ok("deploy app -e PASSWORD=hunter2").await;
+    shell.ok("export app/backup").await;
+    shell.ok("export app/old/unfinished").await;
+    fs::remove_file(shell.folder.join("app/old/unfinished/export.json")).unwrap();
+    shell.write("app/id_rsa", "any");
+    shell.write("app/tls/both.pem", pem("CERTIFICATE") + &pem("EC PRIVATE KEY"));
+    shell.write("app/tls/ca.pem", pem("CERTIFICATE"));
+    shell.write("app/tls/key.der", [0x30, 0x82, 0x04, 0xbe, 0x02, 0x01, 0x00, 0x30, 0x0d]);
+    shell.write("app/account.json", json!({"private_key": pem("PRIVATE KEY")}).to_string());
+    shell.write("app/export.json", r#"{"format": "csv"}"#);
+    shell.write("app/prices.csv", "1");
+    shell.write("app/.env", "A=1");
+    shell.write("app/.gitignore", "*.csv\n.env\n");
+    shell.write("app/.consoleignore", "!*.pem\n");
+
+    let said = shell.run("deploy app", 0).await.err;
+    for line in [
+        "(hidden): .env\n",
+        "(ignored): prices.csv\n",
+        "(private keys): account.json, id_rsa, tls/both.pem, tls/key.der\n",
+        "(exports): backup/, old/unfinished/\n",
+        "!/.env to .consoleignore",
+    ] {
+        assert!(said.contains(line), "{line} is not in\n{said}");
+    }
+    assert_eq!(deployed().await, "export.json main.py tls/ca.pem");
+    for part in ["app/backup", "app/backup/functions", "app/backup/functions/app"] {
+        shell.fails(&format!("deploy {part} --name copy"), &["is an export", "import"]).await;
+    }
+
+    shell.write("app/.consoleignore", "!/.env\n!/prices.csv\n!/tls/both.pem\n");
+    shell.ok("deploy app").await;
+    assert_eq!(deployed().await, ".env export.json main.py prices.csv tls/both.pem tls/ca.pem");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod backup;
 mod deploy;
 mod everyday;
+mod projects;
 mod setup;
 
 use std::{fs, path::PathBuf, process::Command};

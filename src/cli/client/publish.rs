@@ -41,6 +41,7 @@ pub struct Release {
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Changes {
     pub description: Option<String>,
+    pub project: Option<String>,
     pub handler_style: Option<HandlerStyle>,
     pub route: Option<String>,
     pub methods: Option<Vec<String>>,

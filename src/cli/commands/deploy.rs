@@ -1,6 +1,6 @@
 //! `deploy`: from a path to a URL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
@@ -12,6 +12,7 @@ use crate::cli::client::{Api, function_path};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
+use crate::cli::project_id::ProjectId;
 use crate::http::console::function_model::FunctionDetail;
 use crate::model::FunctionName;
 
@@ -21,7 +22,7 @@ const WATCH_POLL: Duration = Duration::from_millis(100);
 pub struct Deploy {
     #[command(flatten)]
     project: ProjectArgs,
-    /// The function's name [default: the file's or the folder's]
+    /// The function's name. Given so, it may be another project's function [default: the file's or the folder's]
     #[arg(long, short)]
     name: Option<FunctionName>,
     /// Deploy again whenever a file is saved
@@ -38,24 +39,29 @@ impl Deploy {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         let path = &self.project.path;
         ensure!(path.exists(), "{} does not exist; give a source file, a folder or a zip", path.display());
-        let name = self.name.clone().map_or_else(|| project::name_of(path), Ok)?;
+        let naming_path = project::naming_path(path)?;
+        let name = self.name.clone().map_or_else(|| project::name_of(&naming_path), Ok)?;
+        let id = ProjectId::of(&naming_path);
         if !self.watch {
-            return self.deploy(api, name.as_str(), format).await;
+            return self.deploy(api, name.as_str(), &id, format).await;
         }
         output::note(format!("Watching {}; Ctrl+C stops.", path.display()));
         // Taken before each deploy, so that a save during one is not missed.
         let mut deployed = snapshot(path);
         loop {
-            if let Err(error) = self.deploy(api, name.as_str(), format).await {
+            if let Err(error) = self.deploy(api, name.as_str(), &id, format).await {
                 output::report(&error);
             }
             deployed = next_change(path, deployed).await;
         }
     }
 
-    async fn deploy(&self, api: &Api, name: &str, format: Format) -> Result<()> {
+    async fn deploy(&self, api: &Api, name: &str, id: &ProjectId, format: Format) -> Result<()> {
         let started = Instant::now();
         let deployed: Option<FunctionDetail> = api.find(&function_path(name, "")).await?;
+        if let Some(function) = deployed.as_ref().filter(|_| self.name.is_none()) {
+            check_project(function, id)?;
+        }
         let was = deployed.as_ref().and_then(|function| Some((function.language?, function.entrypoint.as_str())));
         let mut project = self.project.read(was)?;
         let (language, files) = (project.language, project.files.names().len());
@@ -63,12 +69,14 @@ impl Deploy {
             bail!("{name} is a {was} function, and this is {language}; choose another --name, or delete it first");
         }
 
+        project.left_out.report(false);
         let progress = output::spinner(&format!("Checking {name}"));
         if !self.no_lint {
             let report = project.lint().await?;
             ensure!(report.ok, "{}\nNothing was deployed.", project::faults(&report));
         }
         let mut changes = self.settings.changes(deployed.as_ref())?;
+        changes.project = Some(id.to_string());
         if deployed.as_ref().is_none_or(|function| function.package.is_empty()) {
             changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
         }
@@ -102,15 +110,31 @@ impl Deploy {
     }
 }
 
-/// Each file's name, size and time of change. `None` while the path cannot be read, as in the middle of a save.
-type Snapshot = Option<Vec<(String, u64, SystemTime)>>;
+/// Folders such as `api` are common, and the new code would get the other function's URL, access and variables.
+fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
+    let FunctionDetail { name, project, package, .. } = function;
+    let origin = match project.as_str() {
+        "" if package.is_empty() => return Ok(()),
+        "" => "exists, and has no record of the project that it came from",
+        project if id.matches(project) => return Ok(()),
+        _ => "was deployed from another project",
+    };
+    bail!(
+        "the function {name} {origin}, so nothing was deployed.\n\
+         Give this one another name with --name. To replace that one's code, and keep its access and variables, \
+         give --name {name} once."
+    )
+}
+
+/// Each file's path, size and time of change. `None` while the path cannot be read, as in the middle of a save.
+type Snapshot = Option<Vec<(PathBuf, u64, SystemTime)>>;
 
 fn snapshot(path: &Path) -> Snapshot {
-    let stamp = |(name, path): (String, std::path::PathBuf)| {
-        let metadata = path.metadata().ok()?;
-        Some((name, metadata.len(), metadata.modified().ok()?))
+    let stamp = |path: PathBuf| {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        Some((path, metadata.len(), metadata.modified().ok()?))
     };
-    files::list(path).ok()?.files.into_iter().map(stamp).collect()
+    Some(files::walk(&path.canonicalize().ok()?).ok()?.into_iter().filter_map(stamp).collect())
 }
 
 /// Waits until the files differ and have come to rest. Polling also works on network and container mounts.

@@ -9,7 +9,7 @@ use crate::cli::project::{self, ProjectArgs};
 pub struct Lint {
     #[command(flatten)]
     project: ProjectArgs,
-    /// Also list the files that `deploy` would send
+    /// Also list the files that `deploy` would send, and all that it would leave out
     #[arg(long, conflicts_with = "json")]
     files: bool,
     #[command(flatten)]
@@ -22,6 +22,7 @@ impl Lint {
         if self.files {
             project.files.names().iter().for_each(output::print);
         }
+        project.left_out.report(self.files);
         let report = project.lint().await?;
         self.format.show(&report, |report| {
             if let (true, Some((entrypoint, files))) = (report.ok, report.results.split_last()) {

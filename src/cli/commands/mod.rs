@@ -1,6 +1,6 @@
 //! The commands for those who write functions.
 
-mod backup;
+pub mod backup;
 mod deploy;
 mod doctor;
 mod functions;

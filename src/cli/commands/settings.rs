@@ -67,6 +67,7 @@ impl SettingFlags {
         }
         Ok(Changes {
             description: self.description.clone(),
+            project: None,
             handler_style: self.handler_style,
             route: self.route.clone(),
             methods: self.methods.clone(),

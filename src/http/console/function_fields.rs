@@ -61,6 +61,8 @@ pub struct FunctionFields {
     #[serde(default, deserialize_with = "input::positive")]
     pub memory_mb: Option<u32>,
     pub description: Option<String>,
+    /// Where its code comes from, as `fission-console deploy` records it.
+    pub project: Option<String>,
     #[serde(default, deserialize_with = "input::text")]
     pub handler_style: Option<HandlerStyle>,
 }
@@ -76,6 +78,7 @@ impl FunctionFields {
             env_vars: self.env_vars,
             memory_mb: self.memory_mb,
             description: self.description,
+            project: self.project,
             handler_style: self.handler_style,
             ..FunctionChanges::default()
         };

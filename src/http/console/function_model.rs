@@ -50,6 +50,8 @@ pub struct FunctionDetail {
     pub name: String,
     pub namespace: String,
     pub description: String,
+    /// Where its code comes from, as `fission-console deploy` records it; else empty.
+    pub project: String,
     /// `null` for a function that another tool made in an Environment that we do not know.
     pub language: Option<Language>,
     pub environment: String,
@@ -96,6 +98,7 @@ impl FunctionDetail {
             name: function.name,
             namespace: tenant.namespace().into(),
             description: function.description,
+            project: function.project,
             language: function.language,
             environment: function.object.spec.environment.name.clone(),
             package: function.package.unwrap_or_default(),

@@ -69,6 +69,7 @@ impl From<FunctionSettings> for FunctionChanges {
             language: fields.runtime.map(Runtime::language),
             runtime: fields.runtime.map(|runtime| runtime.name().into()),
             description: fields.description,
+            project: None,
             entrypoint: fields.entrypoint,
             handler_style: fields.handler_style,
             timeout: fields.timeout_sec,

@@ -86,6 +86,7 @@ async fn describe(api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Res
         language,
         runtime: model.runtime,
         description: function.description.clone(),
+        project: function.project.clone(),
         entrypoint: function.entrypoint.clone(),
         handler_style: function.handler_style,
         source_type: (!function.package.is_empty()).then_some(function.source_type),

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use reqwest::Method;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, rehome};
+use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, read_json, rehome};
 use crate::cli::client::publish::{Changes, Publisher, Release, Source};
 use crate::cli::client::{Api, function_path};
 use crate::cli::commands::schedule;
@@ -112,6 +112,7 @@ fn changes(saved: &SavedFunction, namespace: &str) -> Changes {
     let minutes_left = saved.expires_at.map(|end| ((end - Utc::now()).num_seconds().max(1) + 59) / 60);
     Changes {
         description: Some(saved.description.clone()),
+        project: Some(saved.project.clone()),
         handler_style: Some(saved.handler_style),
         route: saved.route.as_ref().map(|route| rehome(&route.path, &saved.namespace, namespace)),
         methods: saved.route.as_ref().map(|route| route.methods.clone()),
@@ -145,9 +146,4 @@ async fn restore_triggers(api: &Api, name: &str, saved: &SavedFunction) -> Resul
         schedule::set(api, schedule, fields).await?;
     }
     Ok(())
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || anyhow::Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -10,10 +10,12 @@ mod export;
 mod import;
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use export::Export;
 pub use import::Import;
@@ -29,7 +31,7 @@ const FUNCTIONS: &str = "functions";
 const SETTINGS: &str = "function.json";
 const FILES: &str = "files";
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Manifest {
     format: u32,
     exported_at: DateTime<Utc>,
@@ -43,6 +45,9 @@ struct SavedFunction {
     /// As `/v1` spells it.
     runtime: String,
     description: String,
+    /// Exports of 0.1.0 have none.
+    #[serde(default)]
+    project: String,
     entrypoint: String,
     handler_style: HandlerStyle,
     /// `None` if it has no code yet.
@@ -71,6 +76,29 @@ struct SavedSchedule {
     method: String,
     subpath: String,
     enabled: bool,
+}
+
+/// Also one that was cut short, and so has no manifest.
+pub fn is_export(folder: &Path) -> bool {
+    read_json::<Manifest>(&folder.join(MANIFEST)).is_ok() || holds_functions(&folder.join(FUNCTIONS))
+}
+
+/// Whether this is an export, or a part of one that has a function's settings.
+pub fn holds_saved_settings(folder: &Path) -> bool {
+    is_export(folder) || holds_functions(folder) || is_saved_function(folder)
+}
+
+fn holds_functions(folder: &Path) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| is_saved_function(&entry.path()))
+}
+
+fn is_saved_function(folder: &Path) -> bool {
+    read_json::<SavedFunction>(&folder.join(SETTINGS)).is_ok()
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || anyhow::Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?);
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// One function's failure does not stop the others, so each has its outcome.

@@ -1,0 +1,61 @@
+//! Telling the user what a deploy leaves out, and how to send it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::IGNORE_FILE;
+use crate::cli::output;
+
+/// For each reason, unless all are asked for.
+const MOST_NAMES: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Hidden,
+    Ignored,
+    PrivateKey,
+    Export,
+    Installed,
+    NotAFile,
+}
+
+impl Reason {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Hidden => "hidden",
+            Self::Ignored => "ignored",
+            Self::PrivateKey => "private keys",
+            Self::Export => "exports",
+            Self::Installed => "the server installs dependencies",
+            Self::NotAFile => "neither files nor links to files in this folder",
+        }
+    }
+
+    fn can_be_sent(self) -> bool {
+        !matches!(self, Self::Installed | Self::NotAFile)
+    }
+}
+
+#[derive(Default)]
+pub struct LeftOut(BTreeMap<Reason, BTreeSet<String>>);
+
+impl LeftOut {
+    pub(super) fn add(&mut self, reason: Reason, name: String) {
+        self.0.entry(reason).or_default().insert(name);
+    }
+
+    pub fn report(&self, all: bool) {
+        for (reason, names) in &self.0 {
+            let shown: Vec<_> =
+                names.iter().map(String::as_str).take(if all { names.len() } else { MOST_NAMES }).collect();
+            let rest = match names.len() - shown.len() {
+                0 => String::new(),
+                more => format!(", and {more} more that `fission-console lint --files` lists"),
+            };
+            output::note(format!("Left out ({}): {}{rest}", reason.label(), shown.join(", ")));
+        }
+        if let Some(name) = self.0.iter().find(|(reason, _)| reason.can_be_sent()).and_then(|(_, names)| names.first())
+        {
+            output::note(format!("To send one, add a line such as !/{name} to {IGNORE_FILE} in the deployed folder."));
+        }
+    }
+}
