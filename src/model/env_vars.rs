@@ -40,3 +40,43 @@ impl fmt::Debug for EnvVars {
         f.debug_set().entries(self.0.keys()).finish()
     }
 }
+
+/// The variables that a request sets, and as `null` those that it removes. As parsed, they replace all others.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Option<String>>")]
+pub struct EnvChanges {
+    set: EnvVars,
+    removed: Vec<String>,
+    keeps_others: bool,
+}
+
+impl TryFrom<BTreeMap<String, Option<String>>> for EnvChanges {
+    type Error = Error;
+
+    fn try_from(vars: BTreeMap<String, Option<String>>) -> Result<Self, Error> {
+        let removed = vars.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name.clone()).collect();
+        let set: BTreeMap<_, _> = vars.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        Ok(Self { set: set.try_into()?, removed, keeps_others: false })
+    }
+}
+
+impl EnvChanges {
+    /// The same changes, keeping the variables that they do not name.
+    pub fn merging(self) -> Self {
+        Self { keeps_others: true, ..self }
+    }
+
+    pub fn sets_any(&self) -> bool {
+        !self.set.0.is_empty()
+    }
+
+    /// Fails if the result is over the limit.
+    pub fn apply(&self, current: EnvVars) -> Result<EnvVars, Error> {
+        let mut vars = if self.keeps_others { current.0 } else { BTreeMap::new() };
+        for name in &self.removed {
+            vars.remove(name);
+        }
+        vars.extend(self.set.0.clone());
+        vars.try_into()
+    }
+}

@@ -12,7 +12,7 @@ mod subpath;
 mod ttl;
 mod words;
 
-pub use env_vars::EnvVars;
+pub use env_vars::{EnvChanges, EnvVars};
 pub use language::Language;
 pub use method::Method;
 pub use name::{FunctionName, ObjectName};

@@ -61,7 +61,7 @@ impl Catalog {
 
     /// The route that the console API shows as the function's: `<name>-route`, or failing that another one to it.
     pub fn route_of(&self, function: &str) -> Option<&RouteView> {
-        let routes = self.routes.iter().filter(|route| route.function == function && !route.opens_invoke);
+        let routes = self.routes.iter().filter(|route| route.is_route_of(function));
         routes.min_by_key(|route| route.name.strip_suffix("-route") != Some(function))
     }
 

@@ -17,6 +17,7 @@ use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{Captures, Resource, Route};
+use crate::translate::{FunctionView, PublicAccess};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READS_EVERY: Duration = Duration::from_secs(1);
@@ -54,9 +55,8 @@ pub struct Callable {
     pub tenant: Tenant,
     pub id: Uuid,
     pub name: String,
-    pub public: bool,
-    /// Whether `/invoke/{id}` answers.
-    pub open: bool,
+    public_route: bool,
+    pub access: PublicAccess,
     pub(super) version: Option<u32>,
     pub(super) target: Option<Target>,
     pub(super) turns: Arc<Semaphore>,
@@ -87,7 +87,7 @@ pub enum Resolution {
 impl Resolution {
     pub fn is_public(&self) -> bool {
         match self {
-            Self::Found(function, _) => function.public,
+            Self::Found(function, _) => function.public_route,
             Self::WrongMethod { public, .. } => *public,
             Self::Missing => false,
         }
@@ -168,7 +168,7 @@ impl Service {
                 return Ok(Resolution::Found(function.clone(), captures));
             }
             allow.extend(methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>());
-            public &= function.public;
+            public &= function.public_route;
         }
         Ok(if allow.is_empty() { Resolution::Missing } else { Resolution::WrongMethod { allow, public } })
     }
@@ -223,15 +223,14 @@ impl Service {
             || Arc::new(Queue { turns: Semaphore::new(pods), waiting: AtomicUsize::new(0) }),
             |previous| previous.queue.clone(),
         );
-        let enabled = || catalog.routes.iter().filter(|route| route.enabled);
-        let callable = |function: &crate::translate::FunctionView| {
+        let callable = |function: &FunctionView| {
             let earlier = previous.and_then(|previous| previous.find(|earlier| earlier.id == function.id));
             Arc::new(Callable {
                 tenant: tenant.clone(),
                 id: function.id,
                 name: function.name.clone(),
-                public: function.public,
-                open: function.public || enabled().any(|route| route.opens_invoke && route.function == function.name),
+                public_route: function.public_route,
+                access: PublicAccess::of(function, &catalog.routes),
                 version: function.version,
                 target: function.target(),
                 turns: earlier.map_or_else(
@@ -243,7 +242,10 @@ impl Service {
             })
         };
         let functions: Vec<_> = catalog.functions.iter().map(callable).collect();
-        let mut routes: Vec<_> = enabled()
+        let mut routes: Vec<_> = catalog
+            .routes
+            .iter()
+            .filter(|route| route.enabled)
             .filter_map(|route| {
                 let function = functions.iter().find(|function| function.name == route.function)?;
                 Some((route.pattern.clone()?, route.methods.clone(), function.clone()))

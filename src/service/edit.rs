@@ -2,7 +2,7 @@
 
 use super::Source;
 use crate::error::{Error, Result};
-use crate::model::{EnvVars, FunctionName, Language};
+use crate::model::{EnvChanges, FunctionName, Language};
 use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
 
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ impl Edit {
         }
         changes.memory_mb.take_if(|megabytes| *megabytes == function.memory_mb);
         changes.handler_style.take_if(|style| *style == function.handler_style);
-        let sets_variables = changes.env_vars.as_ref().is_some_and(|vars| *vars != EnvVars::default());
+        let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
         if function.is_foreign() && (sets_variables || changes.handler_style.is_some()) {
             return Err(Error::invalid(
                 "this function was deployed by another tool; update its code here first, then set env_vars or handler_style",

@@ -60,7 +60,7 @@ impl Service {
             }
             // The TTL starts now, however long the build took.
             let translator = &Translator { now: chrono::Utc::now(), ..*translator };
-            let mut writes = translator.create_function(name, &changes, release);
+            let mut writes = translator.create_function(name, &changes, release)?;
             let (write, route) = plan_route(translator, catalog, name.as_str(), route.as_ref())?;
             writes.extend(write);
             Ok((writes, route))
@@ -157,7 +157,7 @@ impl Service {
                     "the function's configuration is missing; deploy its code again",
                 ));
             }
-            let mut writes = translator.update_function(function, config, changes, release.clone());
+            let mut writes = translator.update_function(function, &catalog.routes, config, changes, release.clone())?;
             let (write, route) = plan_route(&translator, &catalog, &function.name, route)?;
             writes.extend(write);
             Ok((writes, route))

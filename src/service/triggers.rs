@@ -7,7 +7,7 @@ use crate::auth::Tenant;
 use crate::engine::{Kind, Write};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::translate::{RouteChanges, RouteView, TimerChanges, TimerView, Translator};
+use crate::translate::{FunctionView, PublicAccess, RouteChanges, RouteView, TimerChanges, TimerView, Translator};
 
 impl Service {
     /// `changes` name the function and the schedule.
@@ -64,11 +64,32 @@ impl Service {
         .await
     }
 
+    /// A function's last route is made private first: with no route, `public_route` would open `/invoke/{id}` to every
+    /// method. That takes a change of its own, since one that deletes cannot update.
     pub async fn delete_route(&self, tenant: &Tenant, name: &str) -> Result<()> {
-        self.write_trigger(tenant, |_, catalog| {
-            Ok((Write::delete(Kind::HTTPTrigger, &catalog.route(name)?.object.metadata), ()))
-        })
-        .await
+        let plan = |catalog: Catalog| async move {
+            let route = catalog.route(name)?;
+            let is_last = catalog
+                .routes
+                .iter()
+                .filter(|other| other.is_route_of(&route.function))
+                .map(|other| &other.name)
+                .eq([name]);
+            let Some(function) =
+                catalog.function(&route.function).ok().filter(|function| is_last && function.public_route)
+            else {
+                return Ok((vec![Write::delete(Kind::HTTPTrigger, &route.object.metadata)], true));
+            };
+            Ok((vec![self.translator(tenant).make_route_private(function)], false))
+        };
+        while !self.change(tenant, None, plan).await? {}
+        Ok(())
+    }
+
+    /// Whether a caller without a token can reach the function in any way.
+    pub async fn is_public(&self, tenant: &Tenant, function: &FunctionView) -> Result<bool> {
+        let routes = self.engine.read_all(tenant).await?.into_iter().map(|object| RouteView::read(tenant, object));
+        Ok(PublicAccess::of(function, &routes.collect::<Vec<_>>()).is_public())
     }
 
     /// A change of one write.

@@ -143,7 +143,16 @@ impl Service {
             }
             let (config, changes) =
                 (self.config(tenant, function.revision.as_deref()).await?, FunctionChanges::default());
-            Ok((self.translator(tenant).update_function(function, config, &changes, Some(release.clone())), ()))
+            Ok((
+                self.translator(tenant).update_function(
+                    function,
+                    &catalog.routes,
+                    config,
+                    &changes,
+                    Some(release.clone()),
+                )?,
+                (),
+            ))
         };
         self.change(tenant, None, plan).await
     }

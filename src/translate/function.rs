@@ -6,10 +6,11 @@ use fission_crds::{
 };
 
 use super::config::{ReportTo, WorkerConfig};
-use super::{DEFAULT_TIMEOUT, FunctionView, Translator, marks, view::timeout_of};
+use super::{DEFAULT_TIMEOUT, FunctionView, RouteView, Translator, marks, view::timeout_of};
 use crate::code::entrypoint::Entry;
 use crate::engine::{Kind, Write};
-use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
+use crate::error::Result;
+use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
 use crate::runtimes;
 
 /// `None` leaves a setting as it is, or at its default.
@@ -23,8 +24,10 @@ pub struct FunctionChanges {
     pub handler_style: Option<HandlerStyle>,
     pub timeout: Option<u32>,
     pub memory_mb: Option<u32>,
-    pub env_vars: Option<EnvVars>,
+    pub env_vars: Option<EnvChanges>,
+    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open.
     pub public: Option<bool>,
+    pub public_route: Option<bool>,
     /// `Some(None)` removes the TTL.
     pub ttl: Option<Option<Ttl>>,
 }
@@ -54,7 +57,7 @@ impl Translator<'_> {
         name: &FunctionName,
         changes: &FunctionChanges,
         release: Option<Release>,
-    ) -> Vec<Write> {
+    ) -> Result<Vec<Write>> {
         let mut metadata = marks::managed(self.tenant.namespace(), name.as_str(), None);
         marks::ID.set(&mut metadata, Some(self.function_id()));
         marks::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
@@ -65,18 +68,19 @@ impl Translator<'_> {
         };
         let blank = FunctionView::read(self.tenant, self.profile, Function { metadata, spec, status: None });
         let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(blank.memory_mb)), ..changes.clone() };
-        self.change(&blank, None, &changes, release, |function| Write::Create(function.into()))
+        self.change(&blank, &[], None, &changes, release, |function| Write::Create(function.into()))
     }
 
-    /// `config` is what the function's Secret holds now.
+    /// `routes` are the tenant's, and `config` is what the function's Secret holds now.
     pub fn update_function(
         &self,
         function: &FunctionView,
+        routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
         release: Option<Release>,
-    ) -> Vec<Write> {
-        self.change(function, config, changes, release, |function| Write::Update(function.into()))
+    ) -> Result<Vec<Write>> {
+        self.change(function, routes, config, changes, release, |function| Write::Update(function.into()))
     }
 
     /// `others` are the tenant's other functions: someone else's may share a Package with this one.
@@ -97,14 +101,17 @@ impl Translator<'_> {
     fn change(
         &self,
         old: &FunctionView,
+        routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
         release: Option<Release>,
         write: fn(Function) -> Write,
-    ) -> Vec<Write> {
+    ) -> Result<Vec<Write>> {
         let namespace = self.tenant.namespace();
         let mut function = old.object.clone();
+        let (public_route, disabled_triggers) = self.change_access(old, routes, changes)?;
         let (mut before, mut after) = (Vec::new(), Vec::new());
+        marks::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
         self.set_fields(&mut function, changes);
 
         if let Some(language) = release.as_ref().map(|release| release.language).or(changes.language) {
@@ -123,7 +130,7 @@ impl Translator<'_> {
                 marks::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
             }
         } else {
-            let mut new = self.configure(&function, config.clone().unwrap_or_default(), changes, release.as_ref());
+            let mut new = self.configure(&function, config.clone().unwrap_or_default(), changes, release.as_ref())?;
             let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.memory_mb);
             if release.is_some() || resized || Some(&new) != config.as_ref() {
                 new.revision = ObjectName::derived(&old.name, &format!("cfg-{}", self.suffix())).to_string();
@@ -141,7 +148,7 @@ impl Translator<'_> {
             before.push(Write::Create(self.attach(&mut function, name.as_str(), release).into()));
             after.extend(old.package.clone().map(|name| Write::Retire(Kind::Package, name)));
         }
-        before.into_iter().chain([write(function)]).chain(after).collect()
+        Ok(before.into_iter().chain(disabled_triggers).chain([write(function)]).chain(after).collect())
     }
 
     fn set_fields(&self, function: &mut Function, changes: &FunctionChanges) {
@@ -159,9 +166,6 @@ impl Translator<'_> {
             if value.is_some() {
                 mark.set(meta, value);
             }
-        }
-        if let Some(public) = changes.public {
-            marks::PUBLIC.set_flag(meta, public);
         }
         if let Some(ttl) = changes.ttl {
             marks::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(self.now)));
@@ -194,12 +198,12 @@ impl Translator<'_> {
         mut config: WorkerConfig,
         changes: &FunctionChanges,
         release: Option<&Release>,
-    ) -> WorkerConfig {
+    ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = marks::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
         config.timeout_ms = u64::from(timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {
-            config.env = env_vars.clone();
+            config.env = env_vars.apply(config.env)?;
         }
         if let Some(Release { entry, .. }) = release {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
@@ -213,7 +217,7 @@ impl Translator<'_> {
             ),
             key: config.report.take().map_or_else(|| hex::encode(self.derive("report key")), |report| report.key),
         });
-        config
+        Ok(config)
     }
 
     /// Points the function at a new Package, and returns that.

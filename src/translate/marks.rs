@@ -38,7 +38,7 @@ pub const VERSION: Mark = Mark("fission-console/version");
 pub const REVISION: Mark = Mark("fission-console/revision");
 pub const MEMORY_MB: Mark = Mark("fission-console/memory-mb");
 pub const EXPIRES_AT: Mark = Mark("fission-console/expires-at");
-pub const PUBLIC: Mark = Mark("fission-console/public");
+pub const PUBLIC_ROUTE: Mark = Mark("fission-console/public");
 
 // On a trigger.
 pub const DISABLED: Mark = Mark("fission-console/disabled");

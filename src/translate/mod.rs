@@ -8,6 +8,7 @@
 //!
 //! A change edits the objects as they were read, so whatever we do not know about survives it.
 
+mod access;
 mod config;
 mod function;
 pub mod marks;
@@ -21,6 +22,7 @@ use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+pub use access::PublicAccess;
 pub use config::WorkerConfig;
 pub use function::{FunctionChanges, Release};
 pub use profile::Profile;

@@ -44,13 +44,14 @@ fn written<T: Stored>(writes: &[Write]) -> Option<T> {
 fn created(name: &str) -> Vec<Write> {
     let env_vars = serde_json::from_value(json!({"KEY": "hidden"})).ok();
     let changes = FunctionChanges { ttl: Some("2d".parse().ok()), env_vars, ..FunctionChanges::default() };
-    translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, release(1)))
+    translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, release(1))).unwrap()
 }
 
 fn updated(before: &[Write], changes: FunctionChanges, release: Option<Release>) -> Vec<Write> {
     translate(2, |to| {
         let function = FunctionView::read(to.tenant, to.profile, written(before).unwrap());
-        to.update_function(&function, written(before).and_then(|secret| WorkerConfig::read(&secret)), &changes, release)
+        let config = written(before).and_then(|secret| WorkerConfig::read(&secret));
+        to.update_function(&function, &[], config, &changes, release).unwrap()
     })
 }
 

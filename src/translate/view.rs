@@ -37,7 +37,8 @@ pub struct FunctionView {
     pub revision: Option<String>,
     pub timeout: u32,
     pub memory_mb: u32,
-    pub public: bool,
+    /// Whether its routes need no token. [`super::PublicAccess`] says what is open in all.
+    pub public_route: bool,
     pub expires_at: Option<DateTime<Utc>>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
@@ -71,7 +72,7 @@ impl FunctionView {
             revision: marks::REVISION.get(meta).map(Into::into),
             timeout: timeout_of(spec),
             memory_mb: marks::MEMORY_MB.parse(meta).unwrap_or(profile.default_memory_mb),
-            public: marks::PUBLIC.is_set(meta),
+            public_route: marks::PUBLIC_ROUTE.is_set(meta),
             expires_at: marks::EXPIRES_AT.parse(meta),
             created_at,
             updated_at: marks::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
@@ -140,6 +141,11 @@ impl RouteView {
             created_at: marks::made_at(meta),
             object,
         }
+    }
+
+    /// Whether it is one of that function's routes, and not an `http` trigger.
+    pub fn is_route_of(&self, function: &str) -> bool {
+        self.function == function && !self.opens_invoke
     }
 }
 

@@ -4,6 +4,7 @@ mod auth;
 mod browsers;
 mod calls;
 mod create;
+mod doors;
 mod errors;
 mod failures;
 mod handlers;

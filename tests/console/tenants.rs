@@ -1,4 +1,4 @@
-//! Every route against no token, a bad token and another tenant's token.
+//! Every route against no token, a bad token and another tenant's token. [`super::doors`] has the calls.
 
 use super::handlers::*;
 use crate::support::*;
@@ -191,13 +191,4 @@ async fn no_request_can_name_a_namespace() {
     let created = neighbour.create_with("planted", Python, &says("x"), json!({"namespace": namespace})).await;
     assert_eq!(created["namespace"], neighbour.namespace());
     assert_eq!(owner.names("functions").await, ["hello"]);
-}
-
-#[tokio::test]
-async fn a_private_function_has_no_door_without_a_token() {
-    let (user, nobody) = (user_with_hello().await, shared().await.anonymous());
-    let id = user.read("/v1/functions/hello").await["id"].as_str().unwrap().to_owned();
-    nobody.get(&user.fn_path("hello")).await.expect_error(401, "token");
-    nobody.get(&format!("/invoke/{id}")).await.expect_error(404, "");
-    nobody.post(&format!("/invoke/{id}")).await.expect_error(404, "");
 }

@@ -186,8 +186,61 @@ async fn variables_reach_the_function_and_stay_out_of_its_objects() {
     assert_eq!(user.output("hello").await, secret);
     patch(&user, json!({"env_vars": {"GREETING": "changed"}})).await;
     assert_eq!(user.output("hello").await, "changed");
-    patch(&user, json!({"env_vars": {}})).await;
+    patch(&user, json!({"env_vars": {"GREETING": null}})).await;
     assert_eq!(user.output("hello").await, "unset");
+}
+
+const SHOWS_VARIABLES: &str =
+    "import os\ndef main(): return {k: v for k, v in os.environ.items() if k.startswith('V_')}";
+
+/// What the function sees, which must be what the API shows.
+async fn variables(user: &Client) -> Value {
+    let seen: Value = serde_json::from_str(&user.output("hello").await).unwrap();
+    assert_eq!(user.read("functions/hello").await["env_vars"], seen);
+    seen
+}
+
+#[tokio::test]
+async fn a_patch_merges_variables_and_a_put_replaces_them() {
+    let user = shared().await.user();
+    user.create_with("hello", Python, SHOWS_VARIABLES, json!({"env_vars": {"V_A": "1", "V_B": "1", "V_C": "1"}})).await;
+    patch(&user, json!({"env_vars": {"V_A": "2", "V_C": null, "V_D": "", "V_NEVER_SET": null}})).await;
+    patch(&user, json!({"env_vars": {}})).await;
+    assert_eq!(variables(&user).await, json!({"V_A": "2", "V_B": "1", "V_D": ""}));
+
+    let code = json!({"code": SHOWS_VARIABLES, "env_vars": {"V_CODE": "1", "V_A": null}});
+    user.put("functions/hello/code").json(code).await.expect(200);
+    assert_eq!(variables(&user).await, json!({"V_CODE": "1"}));
+    let archive = form(&[("env_vars", r#"{"V_ZIP": "1"}"#)], "archive", zip(&[("main.py", SHOWS_VARIABLES)]));
+    user.put("functions/hello/archive").form(archive).await.expect(200);
+    assert_eq!(variables(&user).await, json!({"V_ZIP": "1"}));
+    user.put("/v1/functions/hello").json(json!({"env_vars": {}})).await.expect(200);
+    assert_eq!(variables(&user).await, json!({}));
+}
+
+#[tokio::test]
+async fn clients_that_each_add_a_variable_all_keep_theirs() {
+    let user = shared().await.user();
+    user.create("hello", Python, SHOWS_VARIABLES).await;
+    let names: Vec<_> = (0..6).map(|client| format!("V_{client}")).collect();
+    let additions = join_all(names.iter().map(|name| patch(&user, json!({"env_vars": {name: "set"}}))));
+    tokio::join!(additions, put_code(&user, "hello", SHOWS_VARIABLES));
+    assert_eq!(variables(&user).await, Value::from_iter(names.into_iter().map(|name| (name, "set"))));
+}
+
+#[tokio::test]
+async fn the_limit_on_variables_counts_those_that_a_patch_keeps() {
+    let user = shared().await.user();
+    let large = "x".repeat(40_000);
+    user.create_with("hello", Python, SHOWS_VARIABLES, json!({"env_vars": {"V_A": large}})).await;
+    user.patch("functions/hello")
+        .json(json!({"env_vars": {"V_B": large}, "timeout": 5}))
+        .await
+        .expect_error(400, "64 KB");
+    assert_has(&user.read("functions/hello").await, json!({"timeout": 60}));
+    assert_eq!(variables(&user).await, json!({"V_A": large}));
+    patch(&user, json!({"env_vars": {"V_A": null, "V_B": large}})).await;
+    assert_eq!(variables(&user).await, json!({"V_B": large}));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::http::{body::Zip, input};
-use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
+use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
 use crate::service::{Edit, Source};
 use crate::translate::{FunctionChanges, RouteChanges};
 
@@ -52,12 +52,16 @@ pub struct FunctionFields {
     #[serde(default, deserialize_with = "input::clearable")]
     #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
     pub ttl: Option<Option<Ttl>>,
-    /// Whether the route answers without a token.
+    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
     #[serde(default, deserialize_with = "input::flag")]
     pub public: Option<bool>,
-    /// Replaces all of them.
+    /// Whether the route needs no token, whatever the triggers do.
+    #[serde(default, deserialize_with = "input::flag")]
+    pub public_route: Option<bool>,
+    /// A PATCH sets these, removes those that are `null`, and keeps the rest. A PUT replaces all of them.
     #[serde(default, deserialize_with = "input::json")]
-    pub env_vars: Option<EnvVars>,
+    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
+    pub env_vars: Option<EnvChanges>,
     #[serde(default, deserialize_with = "input::positive")]
     pub memory_mb: Option<u32>,
     pub description: Option<String>,
@@ -75,6 +79,7 @@ impl FunctionFields {
             timeout: self.timeout,
             ttl: self.ttl,
             public: self.public,
+            public_route: self.public_route,
             env_vars: self.env_vars,
             memory_mb: self.memory_mb,
             description: self.description,

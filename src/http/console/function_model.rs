@@ -75,7 +75,10 @@ pub struct FunctionDetail {
     pub route: String,
     pub methods: Vec<String>,
     pub url: String,
+    /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
+    /// Whether its route needs no token.
+    pub public_route: bool,
     /// The `Function` object.
     #[schema(value_type = Object)]
     pub raw: fission_crds::Function,
@@ -90,8 +93,11 @@ impl FunctionDetail {
     ) -> Result<Self> {
         let url = url(site, request, &details);
         let FunctionDetails { function, route } = details;
-        let ((code, source_type), env_vars) =
-            tokio::try_join!(site.service.code(tenant, &function), site.service.env_vars(tenant, &function))?;
+        let ((code, source_type), env_vars, public) = tokio::try_join!(
+            site.service.code(tenant, &function),
+            site.service.env_vars(tenant, &function),
+            site.service.is_public(tenant, &function)
+        )?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
             id: function.id,
@@ -117,7 +123,8 @@ impl FunctionDetail {
             route,
             methods,
             url,
-            public: function.public,
+            public,
+            public_route: function.public_route,
             raw: function.object,
         })
     }

@@ -11,6 +11,7 @@ use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::invoke::{self, Invoked};
 use crate::http::{State, body, caller::Writer, input::required};
+use crate::model::EnvChanges;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -108,6 +109,7 @@ async fn patch_function(
     let (new_name, language) = (fields.name.clone(), fields.language);
     let mut edit = fields.into_edit(None);
     (edit.name, edit.changes.language) = (new_name, language);
+    edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
     let details = site.service.update_function(&tenant, &name, edit).await?;
     FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
 }

@@ -69,7 +69,7 @@ async fn enter_overview(site: State, query: Query<Entrance>, request: HttpReques
 async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
     let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
-    let page = Page::new(v1_namespace(&tenant), &catalog.functions, &awaited, &triggers);
+    let page = Page::new(v1_namespace(&tenant), &catalog, &awaited, &triggers);
     let mut response = HttpResponse::Ok();
     response.insert_header(NO_STORE).insert_header(NO_REFERRER);
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();

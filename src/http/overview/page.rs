@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::http::v1::trigger_model::TriggerModel;
 use crate::records::Version;
-use crate::service::FunctionStatus;
-use crate::translate::FunctionView;
+use crate::service::{Catalog, FunctionStatus};
+use crate::translate::{FunctionView, PublicAccess};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -22,8 +22,8 @@ pub struct Page {
 
 struct Table {
     title: &'static str,
-    headings: [&'static str; 6],
-    rows: Vec<[Cell; 6]>,
+    headings: &'static [&'static str],
+    rows: Vec<Vec<Cell>>,
 }
 
 enum Cell {
@@ -48,16 +48,17 @@ pub fn policy() -> String {
 impl Page {
     pub fn new(
         namespace: String,
-        functions: &[FunctionView],
+        catalog: &Catalog,
         awaited: &HashMap<Uuid, Version>,
         triggers: &[TriggerModel],
     ) -> Self {
         let function_row = |function: &FunctionView| {
-            [
+            vec![
                 if function.package.is_some() { Cell::Source(function.name.clone()) } else { text(&function.name) },
                 text(&function.runtime),
                 text(FunctionStatus::of(function, awaited.get(&function.id)).as_str()),
                 text(&function.version.map(|number| number.to_string()).unwrap_or_default()),
+                text(if PublicAccess::of(function, &catalog.routes).is_public() { "public" } else { "token" }),
                 text(&function.updated_at.format("%F %R UTC").to_string()),
                 text(&function.description),
             ]
@@ -65,7 +66,7 @@ impl Page {
         let trigger_row = |trigger: &TriggerModel| {
             let last_run =
                 trigger.last_run.as_ref().map(|run| format!("{} ({})", run.started_at.format("%F %R UTC"), run.status));
-            [
+            vec![
                 text(&trigger.name),
                 text(&trigger.kind.to_string()),
                 text(&trigger.function),
@@ -77,12 +78,12 @@ impl Page {
         let tables = [
             Table {
                 title: "Functions",
-                headings: ["Name", "Runtime", "Status", "Version", "Updated", "Description"],
-                rows: functions.iter().map(function_row).collect(),
+                headings: &["Name", "Runtime", "Status", "Version", "Access", "Updated", "Description"],
+                rows: catalog.functions.iter().map(function_row).collect(),
             },
             Table {
                 title: "Triggers",
-                headings: ["Name", "Type", "Function", "Enabled", "Last run", "URL or schedule"],
+                headings: &["Name", "Type", "Function", "Enabled", "Last run", "URL or schedule"],
                 rows: triggers.iter().map(trigger_row).collect(),
             },
         ];
@@ -112,12 +113,13 @@ impl Table {
         if self.rows.is_empty() {
             return format!("{}: none\n", self.title);
         }
-        let rows = self.rows.iter().map(|row| row.each_ref().map(|cell| cell.text().to_owned()));
-        let lines: Vec<_> = [self.headings.map(str::to_uppercase)].into_iter().chain(rows).collect();
-        let widths: [usize; 6] =
-            std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
-        let padded = |line: &[String; 6]| {
-            let cells: String = line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let rows = self.rows.iter().map(|row| row.iter().map(|cell| cell.text().to_owned()).collect());
+        let headings = self.headings.iter().map(|heading| heading.to_uppercase()).collect();
+        let lines: Vec<Vec<String>> = std::iter::once(headings).chain(rows).collect();
+        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..self.headings.len()).map(width).collect();
+        let padded = |line: &Vec<String>| {
+            let cells: String = line.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  ")).collect();
             format!("{}\n", cells.trim_end())
         };
         format!("{}\n{}", self.title, lines.iter().map(padded).collect::<String>())
@@ -127,9 +129,10 @@ impl Table {
         if self.rows.is_empty() {
             return format!("<h2>{}</h2>\n<p>None yet.</p>\n", self.title);
         }
-        let headings = self.headings.map(|heading| format!("<th>{heading}</th>")).concat();
-        let row = |row: &[Cell; 6]| {
-            format!("<tr>{}</tr>\n", row.each_ref().map(|cell| format!("<td>{}</td>", cell.html(namespace))).concat())
+        let headings: String = self.headings.iter().map(|heading| format!("<th>{heading}</th>")).collect();
+        let row = |row: &Vec<Cell>| {
+            let cells: String = row.iter().map(|cell| format!("<td>{}</td>", cell.html(namespace))).collect();
+            format!("<tr>{cells}</tr>\n")
         };
         let rows: String = self.rows.iter().map(row).collect();
         format!("<h2>{}</h2>\n<div><table>\n<tr>{headings}</tr>\n{rows}</table></div>\n", self.title)

@@ -27,7 +27,10 @@ pub struct FunctionModel {
     pub memory_mb: u32,
     pub timeout_sec: u32,
     pub env_vars: EnvVars,
+    /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
+    /// Whether its route needs no token.
+    pub public_route: bool,
     pub active_version: Option<String>,
     pub status: FunctionStatus,
     /// Why the latest upload failed.
@@ -45,6 +48,17 @@ impl FunctionModel {
         function: &FunctionView,
         awaited: Option<&Version>,
     ) -> Result<Self> {
+        Self::new(site, tenant, function, awaited, site.service.is_public(tenant, function).await?).await
+    }
+
+    /// For a list, which has read the tenant's triggers already.
+    pub(super) async fn new(
+        site: &Site,
+        tenant: &Tenant,
+        function: &FunctionView,
+        awaited: Option<&Version>,
+        public: bool,
+    ) -> Result<Self> {
         let status = FunctionStatus::of(function, awaited);
         let failed = awaited.filter(|_| status == FunctionStatus::Failed);
         Ok(Self {
@@ -59,7 +73,8 @@ impl FunctionModel {
             memory_mb: function.memory_mb,
             timeout_sec: function.timeout,
             env_vars: site.service.env_vars(tenant, function).await?,
-            public: function.public,
+            public,
+            public_route: function.public_route,
             active_version: function.version.map(|number| number.to_string()),
             status,
             message: failed

@@ -12,9 +12,9 @@ use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::invoke::{self, Invoked};
 use crate::http::{State, body, caller::Writer, input};
-use crate::model::{EnvVars, FunctionName, HandlerStyle, Language, Runtime, Ttl};
+use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
 use crate::service::Edit;
-use crate::translate::{FunctionChanges, marks};
+use crate::translate::{FunctionChanges, PublicAccess, marks};
 
 /// Seconds.
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -50,13 +50,17 @@ struct FunctionSettings {
     timeout_sec: Option<u32>,
     /// Replaces all of them.
     #[serde(default, deserialize_with = "input::json")]
-    env_vars: Option<EnvVars>,
+    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
+    env_vars: Option<EnvChanges>,
     /// `event` by default.
     #[serde(default, deserialize_with = "input::text")]
     handler_style: Option<HandlerStyle>,
-    /// Whether `/invoke/{id}`, and any route under `/fn`, answers without a token.
+    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
     #[serde(default, deserialize_with = "input::flag")]
     public: Option<bool>,
+    /// Whether the route needs no token, whatever the triggers do.
+    #[serde(default, deserialize_with = "input::flag")]
+    public_route: Option<bool>,
     /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
     #[serde(default, deserialize_with = "input::clearable")]
     #[schema(value_type = Option<String>)]
@@ -76,6 +80,7 @@ impl From<FunctionSettings> for FunctionChanges {
             memory_mb: fields.memory_mb,
             env_vars: fields.env_vars,
             public: fields.public,
+            public_route: fields.public_route,
             ttl: fields.ttl,
         }
     }
@@ -88,11 +93,11 @@ async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> R
     let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
     let functions = paging
         .cut(catalog.functions, |function| (marks::made_at(&function.object.metadata), &function.name, function.id))?;
-    try_join_all(
-        functions.iter().map(|function| FunctionModel::of(&site, &tenant, function, awaited.get(&function.id))),
-    )
-    .await
-    .map(Json)
+    let models = functions.iter().map(|function| {
+        let public = PublicAccess::of(function, &catalog.routes).is_public();
+        FunctionModel::new(&site, &tenant, function, awaited.get(&function.id), public)
+    });
+    try_join_all(models).await.map(Json)
 }
 
 /// Create a function, with no code yet

@@ -3,10 +3,10 @@
 use actix_web::{HttpRequest, HttpResponse, web::Payload};
 
 use crate::error::{Code, Error, Result};
-use crate::http::{caller, direct};
+use crate::http::{caller, direct, error::wrong_method};
 use crate::model::Captures;
 use crate::service::Freshness;
-use crate::translate::prefix_of;
+use crate::translate::{PublicAccess, prefix_of};
 
 pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
     let missing = || Error::new(Code::NotFound, "function not found, or it has no enabled HTTP trigger");
@@ -15,11 +15,20 @@ pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpRe
     let (id, below) = path.split_once('/').unwrap_or((path, ""));
     let id = id.parse().map_err(|_| missing())?;
     let owner = service.auth.by_prefix(&prefix_of(id)).await?.ok_or_else(missing)?;
+    let (method, mut allow) = (request.method().as_str(), None);
     for freshness in [Freshness::Cached, Freshness::Recent] {
-        if let Some(function) = service.callable_by_id(&owner, id, freshness).await?.filter(|function| function.open) {
-            let captures = Captures { params: Vec::new(), below: format!("/{below}") };
-            return direct::call(&request, payload, &function, captures, direct::Audience::Public).await;
+        allow = None;
+        let Some(function) = service.callable_by_id(&owner, id, freshness).await? else { continue };
+        match &function.access {
+            PublicAccess::Closed => {}
+            PublicAccess::Methods(methods) if !methods.iter().any(|allowed| allowed == method) => {
+                allow = Some(methods.clone())
+            }
+            PublicAccess::Methods(_) | PublicAccess::AnyMethod => {
+                let captures = Captures { params: Vec::new(), below: format!("/{below}") };
+                return direct::call(&request, payload, &function, captures, direct::Audience::Public).await;
+            }
         }
     }
-    Err(missing())
+    Err(allow.map_or_else(missing, |allow| wrong_method(method, &allow)))
 }
