@@ -21,10 +21,16 @@ auth:
   jwksUrl: ""
   # A public key in PEM.
   jwtPublicKey: ""
+  # Both are required with jwksUrl or jwtPublicKey.
   jwtIssuer: ""
   jwtAudience: ""
   # By stand: prod, dev, test.
   deckUrls: {}
+  # Each of these waives one check; docs/authentication.md names its risk.
+  allowAnyIssuer: false
+  allowAnyAudience: false
+  allowHttpCheckers: false
+  allowLowerStands: false
 
 fission:
   namespace: fission

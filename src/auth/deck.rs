@@ -1,47 +1,16 @@
 //! Asks the NUBES cloud's Deck API whether it takes a JWT.
 
-use std::str::FromStr;
-
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use moka::future::Cache;
 use tokio::sync::Semaphore;
 use url::Url;
 
+use super::Stand;
 use super::remote::{DEADLINE, REFETCH_PAUSE, Remote};
-use crate::error::{Code, Error, Result, quoted};
+use crate::error::{Code, Error, Result};
 
 /// Anyone can make us ask, so Deck is spared a flood.
 const PARALLEL_QUESTIONS: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stand {
-    Prod,
-    Dev,
-    Test,
-}
-
-impl Stand {
-    pub const ALL: [Self; 3] = [Self::Prod, Self::Dev, Self::Test];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Prod => "prod",
-            Self::Dev => "dev",
-            Self::Test => "test",
-        }
-    }
-}
-
-impl FromStr for Stand {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|stand| text.eq_ignore_ascii_case(stand.as_str()))
-            .ok_or_else(|| Error::invalid(format!("unknown env {}: use prod, dev or test", quoted(text))))
-    }
-}
 
 pub struct Deck {
     pub stand: Stand,
@@ -51,10 +20,10 @@ pub struct Deck {
 }
 
 impl Deck {
-    pub fn new(stand: Stand, url: &Url) -> anyhow::Result<Self> {
+    pub fn new(stand: Stand, url: &Url, allow_http: bool) -> anyhow::Result<Self> {
         Ok(Self {
             stand,
-            remote: Remote::new(&format!("--deck-url-{}", stand.as_str()), url)?,
+            remote: Remote::new(&format!("--deck-url-{}", stand.as_str()), url, allow_http)?,
             turns: Semaphore::new(PARALLEL_QUESTIONS),
             health: Cache::builder().time_to_live(REFETCH_PAUSE).build(),
         })

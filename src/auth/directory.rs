@@ -15,7 +15,7 @@ use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 
 use super::roster::Roster;
-use super::{AuthSettings, Tenant, tenant};
+use super::{AuthSettings, Stand, Tenant, TenantRecord, tenant};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
@@ -29,21 +29,29 @@ pub struct Directory {
     /// Entries do not expire, so that calls go on while the store is down.
     holders: moka::sync::Cache<String, Arc<Holder>, RandomState>,
     /// Keeps nothing: it makes parallel first requests share one admission.
-    arrivals: moka::future::Cache<String, Result<Tenant>>,
+    arrivals: moka::future::Cache<String, Result<Arc<Holder>>>,
     blind_lookups: DefaultDirectRateLimiter,
     roster: Roster,
     visit_interval: Duration,
+    /// The stand of a tenant that has none recorded: the highest that is configured.
+    default_stand: Stand,
+    allow_lower_stands: bool,
 }
 
 struct Holder {
-    tenant: Tenant,
+    record: TenantRecord,
     /// False if it was only looked up: its namespace may be half-made, or have an old quota.
     admitted: bool,
     last_visit: Mutex<Instant>,
 }
 
 impl Directory {
-    pub fn new(settings: &AuthSettings, idle_limit: Option<Duration>, engine: Arc<dyn Engine>) -> Self {
+    pub fn new(
+        settings: &AuthSettings,
+        default_stand: Stand,
+        idle_limit: Option<Duration>,
+        engine: Arc<dyn Engine>,
+    ) -> Self {
         Self {
             holders: moka::sync::Cache::builder()
                 .max_capacity(settings.tenant_cache_size)
@@ -54,35 +62,50 @@ impl Directory {
             roster: Roster::new(settings, engine.clone()),
             // Well within the limit, or a tenant in use could pass for idle.
             visit_interval: idle_limit.map_or(VISIT_INTERVAL, |limit| VISIT_INTERVAL.min(limit / 4)),
+            default_stand,
+            allow_lower_stands: settings.allow_lower_stands,
             engine,
         }
     }
 
-    /// Lets a checked identity into its namespace, which is made if nobody holds its prefix.
-    pub async fn enter(self: &Arc<Self>, claimant: Tenant) -> Result<Tenant> {
+    /// Lets a checked identity into its namespace, which is made if nobody holds its prefix. `stand` is a JWT's.
+    pub async fn enter(self: &Arc<Self>, claimant: Tenant, stand: Option<Stand>) -> Result<Tenant> {
+        self.roster.load().await?;
         let holder = match self.recall(claimant.prefix()) {
-            Some(holder) if holder.admitted || holder.tenant != claimant => holder.tenant.clone(),
-            _ => Box::pin(self.arrivals.get_with_by_ref(claimant.prefix(), self.arrive(&claimant))).await?,
+            Some(holder) if holder.admitted || *holder.tenant() != claimant => holder,
+            _ => Box::pin(self.arrivals.get_with_by_ref(claimant.prefix(), self.arrive(&claimant, stand))).await?,
         };
-        if holder == claimant {
-            Ok(holder)
-        } else {
-            Err(Error::unauthorized("this token's namespace or route prefix belongs to another identity"))
+        if *holder.tenant() != claimant {
+            return Err(Error::unauthorized("this token's namespace or route prefix belongs to another identity"));
         }
+        if let Some(stand) = stand.filter(|stand| holder.record.stand != Some(*stand)) {
+            Box::pin(self.enter_from(&holder.record, stand)).await?;
+        }
+        Ok(holder.tenant().clone())
     }
 
     pub async fn by_prefix(self: &Arc<Self>, prefix: &str) -> Result<Option<Tenant>> {
-        if !tenant::is_prefix(prefix) {
-            return Ok(None);
-        }
-        match self.recall(prefix) {
-            Some(holder) => Ok(Some(holder.tenant.clone())),
-            None => self.look_up(prefix).await,
-        }
+        Ok(self.holder_of(prefix).await?.map(|holder| holder.tenant().clone()))
     }
 
-    pub fn remembers(&self, tenant: &Tenant) -> bool {
-        self.holders.get(tenant.prefix()).is_some_and(|holder| holder.tenant == *tenant)
+    /// The lowest stand whose tokens may enter this tenant, which need not exist.
+    pub async fn lowest_stand(self: &Arc<Self>, tenant: &Tenant) -> Result<Stand> {
+        let holder = self.holder_of(tenant.prefix()).await?.filter(|holder| holder.tenant() == tenant);
+        Ok(holder.filter(|_| !self.allow_lower_stands).map_or(Stand::Test, |holder| self.stand_of(&holder.record)))
+    }
+
+    /// From memory, which has all tenants by the time that this has returned any one.
+    pub fn has(&self, tenant: &Tenant) -> bool {
+        self.roster.remembers(tenant.prefix())
+    }
+
+    /// Another replica may have made this tenant, or let a higher stand into it.
+    pub fn note(&self, record: TenantRecord) {
+        if record.stand.is_some() {
+            self.remember(record, false);
+        } else {
+            self.roster.note(record.tenant().prefix());
+        }
     }
 
     pub fn forget(&self, namespace: &str) {
@@ -91,8 +114,37 @@ impl Directory {
         }
     }
 
+    fn stand_of(&self, record: &TenantRecord) -> Stand {
+        record.stand.unwrap_or(self.default_stand)
+    }
+
+    /// For a stand other than the recorded one: a higher one takes the tenant, and a lower one is refused.
+    async fn enter_from(&self, record: &TenantRecord, stand: Stand) -> Result<()> {
+        let mut owning = self.stand_of(record);
+        if stand >= owning {
+            match self.engine.raise_stand(record.tenant(), stand).await {
+                Ok(raised) => owning = self.stand_of(&self.remember(raised, false).record),
+                // It is theirs without the record too, and a full disk must not lock them out.
+                Err(_) if stand == owning => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if stand >= owning || self.allow_lower_stands { Ok(()) } else { Err(owning.refusal()) }
+    }
+
+    async fn holder_of(self: &Arc<Self>, prefix: &str) -> Result<Option<Arc<Holder>>> {
+        if !tenant::is_prefix(prefix) {
+            return Ok(None);
+        }
+        self.roster.load().await?;
+        match self.recall(prefix) {
+            Some(holder) => Ok(Some(holder)),
+            None => self.look_up(prefix).await,
+        }
+    }
+
     /// Returns whoever holds the claimant's prefix afterwards.
-    async fn arrive(&self, claimant: &Tenant) -> Result<Tenant> {
+    async fn arrive(&self, claimant: &Tenant, stand: Option<Stand>) -> Result<Arc<Holder>> {
         let prefix = claimant.prefix();
         let (holder, _seat) = match self.look_up(prefix).await? {
             Some(holder) => (Some(holder), None),
@@ -103,37 +155,51 @@ impl Directory {
             }
         };
         match holder {
-            Some(other) if other != *claimant => Ok(other),
-            _ => self.admit(claimant).await,
+            Some(other) if other.tenant() != claimant => Ok(other),
+            _ => self.admit(claimant, stand).await,
         }
     }
 
-    async fn admit(&self, claimant: &Tenant) -> Result<Tenant> {
-        let holder = self.engine.admit(claimant).await?.tenant().clone();
-        self.holders.insert(holder.prefix().to_owned(), Holder::new(&holder, holder == *claimant));
-        Ok(holder)
+    async fn admit(&self, claimant: &Tenant, stand: Option<Stand>) -> Result<Arc<Holder>> {
+        let record = self.engine.admit(claimant, stand).await?;
+        let admitted = record.tenant() == claimant;
+        Ok(self.remember(record, admitted))
     }
 
-    async fn look_up(&self, prefix: &str) -> Result<Option<Tenant>> {
+    async fn look_up(&self, prefix: &str) -> Result<Option<Arc<Holder>>> {
         if self.blind_lookups.check().is_err() && !self.roster.has(prefix).await? {
             return Ok(None);
         }
-        let found = self.find(prefix).await?;
-        if let Some(holder) = &found {
-            self.holders.get_with_by_ref(prefix, || Holder::new(holder, false));
-        }
-        Ok(found)
+        self.find(prefix).await
     }
 
-    async fn find(&self, prefix: &str) -> Result<Option<Tenant>> {
-        Ok(self.engine.find_tenant(prefix).await?.map(|record| record.tenant().clone()))
+    async fn find(&self, prefix: &str) -> Result<Option<Arc<Holder>>> {
+        Ok(self.engine.find_tenant(prefix).await?.map(|record| self.remember(record, false)))
+    }
+
+    /// Readings of one tenant arrive in any order, so an older one never lowers its stand.
+    fn remember(&self, record: TenantRecord, admitted: bool) -> Arc<Holder> {
+        let prefix = record.tenant().prefix().to_owned();
+        self.roster.note(&prefix);
+        let mut holder = Holder { record, admitted, last_visit: Mutex::new(Instant::now()) };
+        let entry = self.holders.entry(prefix).and_upsert_with(|known| {
+            if let Some(known) = known.map(moka::Entry::into_value).filter(|known| known.is_same_as(&holder)) {
+                holder.record.stand = holder.record.stand.max(known.record.stand);
+                if !admitted {
+                    holder.admitted = known.admitted;
+                    holder.last_visit = Mutex::new(*known.last_visit.lock());
+                }
+            }
+            Arc::new(holder)
+        });
+        entry.into_value()
     }
 
     /// From memory. Now and then it notes the visit, behind the caller's back.
     fn recall(self: &Arc<Self>, prefix: &str) -> Option<Arc<Holder>> {
         let holder = self.holders.get(prefix)?;
         if holder.take_due_visit(self.visit_interval) {
-            let (directory, tenant) = (self.clone(), holder.tenant.clone());
+            let (directory, tenant) = (self.clone(), holder.tenant().clone());
             tokio::spawn(async move {
                 if let Err(error) = directory.revisit(&tenant).await {
                     tracing::debug!(namespace = tenant.namespace(), %error, "a tenant's visit was not noted");
@@ -145,18 +211,22 @@ impl Directory {
 
     /// Never brings back a tenant that has been removed.
     async fn revisit(&self, tenant: &Tenant) -> Result<()> {
-        if self.find(tenant.prefix()).await?.as_ref() == Some(tenant) {
-            self.admit(tenant).await?;
-        } else {
-            self.holders.invalidate(tenant.prefix());
+        match self.engine.find_tenant(tenant.prefix()).await? {
+            Some(record) if record.tenant() == tenant => drop(self.admit(tenant, record.stand).await?),
+            _ => self.holders.invalidate(tenant.prefix()),
         }
         Ok(())
     }
 }
 
 impl Holder {
-    fn new(tenant: &Tenant, admitted: bool) -> Arc<Self> {
-        Arc::new(Self { tenant: tenant.clone(), admitted, last_visit: Mutex::new(Instant::now()) })
+    fn tenant(&self) -> &Tenant {
+        self.record.tenant()
+    }
+
+    /// False for a tenant that was removed and made again.
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.tenant() == other.tenant() && self.record.created_at == other.record.created_at
     }
 
     fn take_due_visit(&self, interval: Duration) -> bool {

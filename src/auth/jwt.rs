@@ -5,83 +5,107 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chrono::{DateTime, Utc};
 use moka::{future::Cache, policy::EvictionPolicy};
 use sha2::{Digest, Sha256};
 
-use super::deck::{Deck, Stand};
+use super::deck::Deck;
+use super::directory::Directory;
 use super::keys::{Jwks, Key};
 use super::token::Claims;
-use super::{AuthSettings, IdentityKind, Tenant};
+use super::{AuthSettings, IdentityKind, Stand, Tenant};
 use crate::engine::Check;
 use crate::error::{Code, Error, Result};
 
 /// A token that the cloud revokes stops working within this time.
 const PASS_LIFETIME: Duration = Duration::from_secs(60);
+const SEEN_ISSUERS: u64 = 100;
 
 /// The token's SHA-256, and the stand that it was meant for.
 type Question = ([u8; 32], Option<Stand>);
 
 pub struct JwtChecker {
-    /// In the order that they are asked.
+    /// In the order that they are asked: the highest stand first.
     checkers: Vec<Checker>,
     issuer: Option<String>,
     audience: Option<String>,
+    /// The `iss` of tokens that have passed, where no issuer is configured.
+    seen_issuers: moka::sync::Cache<String, ()>,
     passes: Cache<Question, Arc<Pass>>,
 }
 
 pub struct Pass {
     pub tenant: Tenant,
+    /// That of the checker that passed it.
+    pub stand: Stand,
     pub email: String,
+    pub expires_at: Option<DateTime<Utc>>,
     until: Instant,
 }
 
 impl JwtChecker {
     pub fn new(settings: &AuthSettings) -> anyhow::Result<Self> {
-        let mut checkers = Vec::new();
+        let (mut checkers, allow_http) = (Vec::new(), settings.allow_http_checkers);
         checkers.extend(settings.jwt_public_key.as_deref().map(Key::read).transpose()?.map(Checker::Key));
-        checkers.extend(settings.jwks_url.as_ref().map(Jwks::new).transpose()?.map(Checker::Jwks));
-        for (stand, url) in [
-            (Stand::Prod, &settings.deck_url_prod),
-            (Stand::Dev, &settings.deck_url_dev),
-            (Stand::Test, &settings.deck_url_test),
-        ] {
-            checkers.extend(url.as_ref().map(|url| Deck::new(stand, url)).transpose()?.map(Checker::Deck));
+        if let Some(url) = &settings.jwks_url {
+            checkers.push(Checker::Jwks(Jwks::new(url, allow_http)?));
+        }
+        for (stand, url) in settings.deck_urls() {
+            checkers.push(Checker::Deck(Deck::new(stand, url, allow_http)?));
         }
         anyhow::ensure!(
             !checkers.is_empty() || (settings.jwt_issuer.is_none() && settings.jwt_audience.is_none()),
             "--jwt-issuer and --jwt-audience need something that checks JWTs: set --jwks-url or --jwt-public-key"
         );
+        settings.require_issuer_and_audience()?;
         let passes = Cache::builder()
             .max_capacity(settings.token_cache_size)
             .eviction_policy(EvictionPolicy::lru())
             .expire_after(UntilItEnds)
             .build();
-        Ok(Self { checkers, issuer: settings.jwt_issuer.clone(), audience: settings.jwt_audience.clone(), passes })
+        Ok(Self {
+            checkers,
+            issuer: settings.jwt_issuer.clone(),
+            audience: settings.jwt_audience.clone(),
+            seen_issuers: moka::sync::Cache::new(SEEN_ISSUERS),
+            passes,
+        })
     }
 
     pub fn is_configured(&self) -> bool {
         !self.checkers.is_empty()
     }
 
+    pub fn highest_stand(&self) -> Stand {
+        self.checkers.first().map_or(Stand::Prod, Checker::stand)
+    }
+
     /// With a stand, no other stand's Deck sees the token. Parallel checks of one token share one answer.
-    pub async fn check(&self, jwt: &str, stand: Option<Stand>) -> Result<Arc<Pass>> {
+    pub async fn check(&self, jwt: &str, stand: Option<Stand>, directory: &Arc<Directory>) -> Result<Arc<Pass>> {
         let question = (Sha256::digest(jwt).into(), stand);
         if let Some(pass) = self.passes.get(&question).await {
             return Ok(pass);
         }
-        Box::pin(self.passes.try_get_with(question, self.examine(jwt, stand))).await.map_err(Arc::unwrap_or_clone)
+        let examined = self.examine(jwt, stand, directory);
+        Box::pin(self.passes.try_get_with(question, examined)).await.map_err(Arc::unwrap_or_clone)
     }
 
-    pub fn remembers(&self, jwt: &str) -> bool {
-        let hash = Sha256::digest(jwt).into();
-        Stand::ALL.map(Some).into_iter().chain([None]).any(|stand| self.passes.contains_key(&(hash, stand)))
+    /// Whether a token is from an issuer that we accept, as far as memory tells.
+    pub fn accepts_issuer_of(&self, jwt: &str, claims: &Claims) -> bool {
+        match &self.issuer {
+            Some(issuer) => claims.iss == *issuer,
+            None => {
+                claims.iss.as_str().is_some_and(|issuer| self.seen_issuers.get(issuer).is_some())
+                    || self.checkers.iter().any(|checker| checker.has_signed(jwt))
+            }
+        }
     }
 
     pub async fn status(&self) -> Vec<Check> {
         futures_util::future::join_all(self.checkers.iter().map(Checker::status)).await
     }
 
-    async fn examine(&self, jwt: &str, stand: Option<Stand>) -> Result<Arc<Pass>> {
+    async fn examine(&self, jwt: &str, stand: Option<Stand>, directory: &Arc<Directory>) -> Result<Arc<Pass>> {
         let claims = Claims::unchecked(jwt)?;
         if self.issuer.as_deref().is_some_and(|issuer| claims.iss != issuer) {
             return Err(Error::unauthorized("the JWT is from another issuer than this server's"));
@@ -89,20 +113,40 @@ impl JwtChecker {
         if self.audience.as_deref().is_some_and(|audience| !claims.is_for(audience)) {
             return Err(Error::unauthorized("the JWT is meant for another audience than this server"));
         }
-        self.ask_checkers(jwt, stand).await?;
+        let tenant = Tenant::authenticated(IdentityKind::Jwt, &claims.sub);
+        let stand = self.ask_checkers(jwt, stand, &tenant, directory).await?;
+        if let (None, Some(issuer)) = (&self.issuer, claims.iss.as_str()) {
+            self.seen_issuers.insert(issuer.into(), ());
+        }
         Ok(Arc::new(Pass {
-            tenant: Tenant::authenticated(IdentityKind::Jwt, &claims.sub),
+            tenant,
+            stand,
             email: claims.email.as_str().unwrap_or_default().to_owned(),
+            expires_at: claims.expires_at(),
             until: Instant::now() + claims.time_left()?.min(PASS_LIFETIME),
         }))
     }
 
     /// One pass is enough. An outage outranks a refusal, since the checker that is down may be the token's own.
-    async fn ask_checkers(&self, jwt: &str, stand: Option<Stand>) -> Result<()> {
+    async fn ask_checkers(
+        &self,
+        jwt: &str,
+        stand: Option<Stand>,
+        claimant: &Tenant,
+        directory: &Arc<Directory>,
+    ) -> Result<Stand> {
         let mut failures = Vec::new();
         for checker in self.checkers.iter().filter(|checker| checker.serves(stand)) {
+            // A stand whose pass would not open the tenant is not shown what may be a higher stand's token.
+            if checker.stand() < Stand::Prod {
+                let lowest = directory.lowest_stand(claimant).await?;
+                if checker.stand() < lowest {
+                    failures.insert(0, lowest.refusal());
+                    break;
+                }
+            }
             match checker.check(jwt).await {
-                Ok(()) => return Ok(()),
+                Ok(()) => return Ok(checker.stand()),
                 Err(failure) => failures.push(failure),
             }
         }
@@ -122,6 +166,22 @@ enum Checker {
 }
 
 impl Checker {
+    /// The operator's own keys are trusted as much as any stand.
+    fn stand(&self) -> Stand {
+        match self {
+            Self::Key(_) | Self::Jwks(_) => Stand::Prod,
+            Self::Deck(deck) => deck.stand,
+        }
+    }
+
+    fn has_signed(&self, jwt: &str) -> bool {
+        match self {
+            Self::Key(key) => key.check(jwt).is_ok(),
+            Self::Jwks(jwks) => jwks.has_signed(jwt),
+            Self::Deck(_) => false,
+        }
+    }
+
     fn serves(&self, stand: Option<Stand>) -> bool {
         match (self, stand) {
             (Self::Deck(deck), Some(stand)) => deck.stand == stand,

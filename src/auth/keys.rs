@@ -63,6 +63,12 @@ impl Key {
     }
 }
 
+/// `None` if no key can be the one that `id` names.
+fn check_with(keys: &[Key], id: Option<&str>, jwt: &str) -> Option<Result<()>> {
+    let candidates = keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
+    candidates.map(|key| key.check(jwt)).reduce(Result::or)
+}
+
 fn unknown_signer() -> Error {
     Error::unauthorized("the JWT's signature is not from a key that this server trusts")
 }
@@ -75,9 +81,9 @@ pub struct Jwks {
 }
 
 impl Jwks {
-    pub fn new(url: &Url) -> anyhow::Result<Self> {
+    pub fn new(url: &Url, allow_http: bool) -> anyhow::Result<Self> {
         Ok(Self {
-            remote: Remote::new("--jwks-url", url)?,
+            remote: Remote::new("--jwks-url", url, allow_http)?,
             current: Mutex::default(),
             last_fetch: Cache::builder().time_to_live(REFETCH_PAUSE).build(),
         })
@@ -85,16 +91,19 @@ impl Jwks {
 
     pub async fn check(&self, jwt: &str) -> Result<()> {
         let id = jsonwebtoken::decode_header(jwt).map_err(|_| unknown_signer())?.kid;
-        let verdict = |keys: &[Key]| {
-            let candidates = keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id == id);
-            candidates.map(|key| key.check(jwt)).reduce(Result::or)
-        };
         let current = self.current.lock().clone().filter(|(fetched, _)| fetched.elapsed() < JWKS_LIFETIME);
-        match current.and_then(|(_, keys)| verdict(&keys)) {
+        match current.and_then(|(_, keys)| check_with(&keys, id.as_deref(), jwt)) {
             Some(verdict) if verdict.is_ok() || id.is_some() => verdict,
             // The issuer may have a new key.
-            _ => verdict(&self.fetch().await?).unwrap_or_else(|| Err(unknown_signer())),
+            _ => check_with(&self.fetch().await?, id.as_deref(), jwt).unwrap_or_else(|| Err(unknown_signer())),
         }
+    }
+
+    /// Whether one of the keys that were last fetched signed it.
+    pub fn has_signed(&self, jwt: &str) -> bool {
+        let Some((_, keys)) = self.current.lock().clone() else { return false };
+        let header = jsonwebtoken::decode_header(jwt);
+        header.is_ok_and(|header| matches!(check_with(&keys, header.kid.as_deref(), jwt), Some(Ok(()))))
     }
 
     pub async fn health(&self) -> Result<()> {

@@ -10,25 +10,36 @@ mod keys;
 mod remote;
 mod roster;
 mod settings;
+mod stand;
 mod tenant;
 mod token;
 
 use std::{sync::Arc, time::Duration};
 
+use chrono::{DateTime, Utc};
+
 pub use settings::AuthSettings;
+pub use stand::Stand;
 pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, prefix_of};
 
 use crate::engine::{Check, Engine};
 use crate::error::{Error, Result};
-use deck::Stand;
 use directory::Directory;
 use jwt::JwtChecker;
-use token::Token;
+use token::{Claims, Token};
 
 pub struct Authenticator {
     demo_logins: bool,
     jwts: JwtChecker,
     directory: Arc<Directory>,
+}
+
+/// What a checked token opens.
+pub struct Grant {
+    pub tenant: Tenant,
+    /// A JWT's.
+    pub stand: Option<Stand>,
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
 /// The answer to `POST /auth`.
@@ -54,33 +65,49 @@ impl Authenticator {
             "nobody could sign in: demo logins are off and nothing checks JWTs. Set --jwks-url, --jwt-public-key or \
              --deck-url-test (or -dev, -prod); or --demo-logins=true, which lets in anyone who can reach this server"
         );
-        Ok(Self { demo_logins, jwts, directory: Arc::new(Directory::new(settings, idle_limit, engine)) })
+        let directory = Arc::new(Directory::new(settings, jwts.highest_stand(), idle_limit, engine));
+        Ok(Self { demo_logins, jwts, directory })
     }
 
     /// The tenant of a token from a header, made if it is new. Once known, it comes from memory.
     pub async fn tenant(&self, token: &str) -> Result<Tenant> {
-        let claimant = match Token::parse(token)? {
-            Token::Demo(login) => self.demo(login)?,
-            Token::Jwt(jwt) => self.jwts.check(jwt, None).await?.tenant.clone(),
-        };
-        self.directory.enter(claimant).await
+        Ok(self.grant(token).await?.tenant)
     }
 
-    /// As [`Self::tenant`], but a JWT is shown only to the stand that `env` names.
+    pub async fn grant(&self, token: &str) -> Result<Grant> {
+        let (claimant, stand, expires_at) = match Token::parse(token)? {
+            Token::Demo(login) => (self.demo(login)?, None, None),
+            Token::Jwt(jwt) => {
+                let pass = self.jwts.check(jwt, None, &self.directory).await?;
+                (pass.tenant.clone(), Some(pass.stand), pass.expires_at)
+            }
+        };
+        Ok(Grant { tenant: self.directory.enter(claimant, stand).await?, stand, expires_at })
+    }
+
+    /// Whether a token like that of an earlier [`Grant`] would still be let in.
+    pub async fn still_admits(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<bool> {
+        match stand {
+            None => Ok(self.demo_logins),
+            Some(stand) => Ok(stand >= self.directory.lowest_stand(tenant).await?),
+        }
+    }
+
+    /// As [`Self::tenant`], but a JWT is shown only to the stand that `env` names, unless that is [`Stand::AUTO`].
     pub async fn login(&self, token: &str, env: Option<&str>) -> Result<Login> {
         if token.trim().is_empty() {
             return Err(Error::invalid("token is required"));
         }
         let env = env.map(str::trim).filter(|env| !env.is_empty()).unwrap_or(Stand::Test.as_str());
-        let (claimant, env, email) = match Token::parse(token)? {
-            Token::Demo(login) => (self.demo(login)?, env, login.to_owned()),
+        let (claimant, stand, env, email) = match Token::parse(token)? {
+            Token::Demo(login) => (self.demo(login)?, None, env, login.to_owned()),
             Token::Jwt(jwt) => {
-                let stand: Stand = env.parse()?;
-                let passed = self.jwts.check(jwt, Some(stand)).await?;
-                (passed.tenant.clone(), stand.as_str(), passed.email.clone())
+                let named: Option<Stand> = (!env.eq_ignore_ascii_case(Stand::AUTO)).then(|| env.parse()).transpose()?;
+                let pass = self.jwts.check(jwt, named, &self.directory).await?;
+                (pass.tenant.clone(), Some(pass.stand), named.unwrap_or(pass.stand).as_str(), pass.email.clone())
             }
         };
-        Ok(Login { tenant: self.directory.enter(claimant).await?, env: env.to_owned(), email })
+        Ok(Login { tenant: self.directory.enter(claimant, stand).await?, env: env.to_owned(), email })
     }
 
     /// The tenant that a public route belongs to. It makes none, and takes any text.
@@ -88,13 +115,15 @@ impl Authenticator {
         self.directory.by_prefix(prefix).await
     }
 
-    /// Whether this is a token that was lately let in. It asks memory alone.
+    /// Whether this may be a token of ours, good or not: a tenant's demo login, or a JWT whose `sub` is a tenant's or
+    /// whose issuer we accept. It asks memory alone.
     pub fn recognises(&self, token: &str) -> bool {
+        let is_tenant = |kind, identity: &str| self.directory.has(&Tenant::authenticated(kind, identity));
         match Token::parse(token) {
-            Ok(Token::Demo(login)) => {
-                self.demo_logins && self.directory.remembers(&Tenant::authenticated(IdentityKind::Demo, login))
-            }
-            Ok(Token::Jwt(jwt)) => self.jwts.remembers(jwt),
+            Ok(Token::Demo(login)) => is_tenant(IdentityKind::Demo, login),
+            Ok(Token::Jwt(jwt)) => Claims::decode(jwt).is_some_and(|claims| {
+                is_tenant(IdentityKind::Jwt, &claims.sub) || self.jwts.accepts_issuer_of(jwt, &claims)
+            }),
             Err(_) => false,
         }
     }
@@ -109,6 +138,11 @@ impl Authenticator {
     /// The tenant was removed, so its owner's next request makes it anew.
     pub fn forget(&self, namespace: &str) {
         self.directory.forget(namespace);
+    }
+
+    /// The engine saw this tenant, which another replica may have made or changed.
+    pub fn note(&self, record: TenantRecord) {
+        self.directory.note(record);
     }
 
     pub fn demo_logins(&self) -> bool {

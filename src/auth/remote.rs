@@ -18,11 +18,13 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(flag: &str, url: &Url) -> anyhow::Result<Self> {
+    pub fn new(flag: &str, url: &Url, allow_http: bool) -> anyhow::Result<Self> {
         anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "{flag} must start with https:// or http://");
-        if outbound::is_in_the_clear(url) {
-            tracing::warn!("{flag} is not https: whoever is on the network between can sign in as anyone");
-        }
+        anyhow::ensure!(
+            allow_http || !outbound::is_in_the_clear(url),
+            "{flag} is plain HTTP to another machine, so whoever is on the network between could sign in as anyone. \
+             Use https://, or accept that with --allow-http-checkers"
+        );
         let client =
             outbound::client_for(url).timeout(DEADLINE).build().with_context(|| format!("cannot use {flag}"))?;
         Ok(Self { client, url: url.clone() })

@@ -1,12 +1,15 @@
-//! The route prefixes of all tenants, a few seconds old at most: what caps their number and their rate.
+//! The route prefixes of all tenants, in memory: what caps their number and their rate, and tells their tokens from
+//! a webhook's.
 
 use std::{
     collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release},
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
+use parking_lot::RwLock;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::AuthSettings;
@@ -20,7 +23,9 @@ pub struct Roster {
     engine: Arc<dyn Engine>,
     max_tenants: usize,
     newcomers: DefaultDirectRateLimiter,
-    list: Mutex<List>,
+    prefixes: RwLock<HashMap<String, Entry>>,
+    is_loaded: AtomicBool,
+    reading: Mutex<Reading>,
 }
 
 /// Counts a tenant that is being made, which the store may not list yet.
@@ -28,10 +33,15 @@ pub struct Seat {
     _held: Arc<()>,
 }
 
-struct List {
-    /// Each with its [`Seat`], while that is held.
-    prefixes: HashMap<String, Weak<()>>,
-    /// How the last reading went. Those who waited for a failed one share its error.
+struct Entry {
+    /// Its [`Seat`], while that is held.
+    seat: Weak<()>,
+    noted_at: Instant,
+}
+
+/// The last reading of the store's list.
+struct Reading {
+    /// Those who waited for a failed one share its error.
     outcome: Result<()>,
     good_until: Instant,
 }
@@ -42,18 +52,38 @@ impl Roster {
             engine,
             max_tenants: settings.max_tenants,
             newcomers: RateLimiter::direct(Quota::per_minute(settings.new_tenants_per_minute)),
-            list: Mutex::new(List { prefixes: HashMap::new(), outcome: Ok(()), good_until: Instant::now() }),
+            prefixes: RwLock::default(),
+            is_loaded: false.into(),
+            reading: Mutex::new(Reading { outcome: Ok(()), good_until: Instant::now() }),
         }
     }
 
+    /// Reads the store, unless that has been done once.
+    pub async fn load(&self) -> Result<()> {
+        if self.is_loaded.load(Acquire) { Ok(()) } else { Box::pin(self.refresh()).await.map(drop) }
+    }
+
+    /// From memory. After [`Self::load`] it misses no tenant, and may still have one that was removed.
+    pub fn remembers(&self, prefix: &str) -> bool {
+        self.prefixes.read().contains_key(prefix)
+    }
+
+    pub fn note(&self, prefix: &str) {
+        let mut prefixes = self.prefixes.write();
+        let seat = prefixes.remove(prefix).map(|entry| entry.seat).unwrap_or_default();
+        prefixes.insert(prefix.to_owned(), Entry { seat, noted_at: Instant::now() });
+    }
+
     pub async fn has(&self, prefix: &str) -> Result<bool> {
-        Ok(self.current().await?.prefixes.contains_key(prefix))
+        let _reading = self.refresh().await?;
+        Ok(self.remembers(prefix))
     }
 
     /// Room for one more tenant, or the refusal.
     pub async fn seat(&self, prefix: &str) -> Result<Seat> {
-        let mut list = self.current().await?;
-        if list.prefixes.len() >= self.max_tenants && !list.prefixes.contains_key(prefix) {
+        let _reading = self.refresh().await?;
+        let mut prefixes = self.prefixes.write();
+        if prefixes.len() >= self.max_tenants && !prefixes.contains_key(prefix) {
             let limit = self.max_tenants;
             let message = format!("this server takes no new tenants: its limit is {limit} (--max-tenants)");
             return Err(Error::new(Code::QuotaExceeded, message));
@@ -64,21 +94,26 @@ impl Roster {
                 .with(Detail::RetryAfter(seconds))
         })?;
         let held = Arc::new(());
-        list.prefixes.insert(prefix.to_owned(), Arc::downgrade(&held));
+        prefixes.insert(prefix.to_owned(), Entry { seat: Arc::downgrade(&held), noted_at: Instant::now() });
         Ok(Seat { _held: held })
     }
 
-    async fn current(&self) -> Result<MutexGuard<'_, List>> {
-        let mut list = self.list.lock().await;
-        if Instant::now() >= list.good_until {
-            list.prefixes.retain(|_, seat| seat.strong_count() > 0);
-            list.outcome = self.engine.tenants().await.map(|records| {
+    async fn refresh(&self) -> Result<MutexGuard<'_, Reading>> {
+        let mut reading = self.reading.lock().await;
+        let started = Instant::now();
+        if started >= reading.good_until {
+            reading.outcome = self.engine.tenants().await.map(|records| {
+                let mut prefixes = self.prefixes.write();
+                // A tenant that was made during the reading may be missing from it.
+                prefixes.retain(|_, entry| entry.seat.strong_count() > 0 || entry.noted_at >= started);
                 for record in records {
-                    list.prefixes.entry(record.tenant().prefix().to_owned()).or_default();
+                    let entry = Entry { seat: Weak::new(), noted_at: started };
+                    prefixes.entry(record.tenant().prefix().to_owned()).or_insert(entry);
                 }
+                self.is_loaded.store(true, Release);
             });
-            list.good_until = Instant::now() + if list.outcome.is_ok() { LIST_LIFETIME } else { RETRY_PAUSE };
+            reading.good_until = Instant::now() + if reading.outcome.is_ok() { LIST_LIFETIME } else { RETRY_PAUSE };
         }
-        list.outcome.clone().map(|()| list)
+        reading.outcome.clone().map(|()| reading)
     }
 }

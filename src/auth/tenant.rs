@@ -7,6 +7,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Stand;
+
 const NAMESPACE_STEM: &str = "fission-";
 const PREFIX_DIGITS: usize = 12;
 
@@ -79,6 +81,8 @@ impl Tenant {
 #[derive(Clone, Debug)]
 pub struct TenantRecord {
     tenant: Tenant,
+    /// The highest stand that has entered it. `None` for a demo login, and where none was recorded.
+    pub stand: Option<Stand>,
     pub created_at: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
 }
@@ -88,12 +92,14 @@ impl TenantRecord {
     pub(crate) fn stored(
         namespace: &str,
         owner: Owner,
+        stand: Option<Stand>,
         created_at: DateTime<Utc>,
         last_seen: DateTime<Utc>,
     ) -> Option<Self> {
         let digits = namespace.strip_prefix(NAMESPACE_STEM)?;
         (digits.len() == 16 && digits.is_ascii() && owner.hash.starts_with(digits)).then(|| Self {
             tenant: Tenant(Arc::new((namespace.into(), owner))),
+            stand,
             created_at,
             last_seen,
         })

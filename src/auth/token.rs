@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -41,6 +42,10 @@ fn parts(text: &str) -> Option<[&str; 3]> {
     parts.iter().all(is_base64url).then_some(parts)
 }
 
+fn json<T: DeserializeOwned>(part: &str) -> Option<T> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?).ok()
+}
+
 #[derive(serde::Deserialize)]
 pub struct Claims {
     #[serde(default)]
@@ -56,11 +61,13 @@ pub struct Claims {
 }
 
 impl Claims {
+    /// The claims of any JWT, even one that has expired.
+    pub fn decode(jwt: &str) -> Option<Self> {
+        json(parts(jwt)?[1])
+    }
+
     /// Refuses what no checker should pass. The claims are not to be trusted until one has.
     pub fn unchecked(jwt: &str) -> Result<Self> {
-        fn json<T: DeserializeOwned>(part: &str) -> Option<T> {
-            serde_json::from_slice(&URL_SAFE_NO_PAD.decode(part).ok()?).ok()
-        }
         let malformed = || {
             Error::unauthorized(
                 "the token is not a well-formed JWT (a demo login may not start with eyJ, or be three words joined by dots)",
@@ -86,13 +93,17 @@ impl Claims {
         }
     }
 
+    pub fn expires_at(&self) -> Option<DateTime<Utc>> {
+        DateTime::from_timestamp(self.exp? as i64, 0)
+    }
+
     pub fn is_for(&self, audience: &str) -> bool {
         self.aud == audience || self.aud.as_array().is_some_and(|all| all.iter().any(|one| one == audience))
     }
 }
 
 fn now() -> f64 {
-    chrono::Utc::now().timestamp_millis() as f64 / 1000.0
+    Utc::now().timestamp_millis() as f64 / 1000.0
 }
 
 #[cfg(test)]

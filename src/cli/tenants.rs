@@ -5,6 +5,7 @@ use chrono::SecondsFormat;
 use serde_json::{Value, json};
 
 use super::output::{self, Format};
+use crate::auth::Stand;
 use crate::engine::{Engine, Kind, fission::FissionEngine, local::LocalEngine};
 use crate::records::Records;
 use crate::service::tenants;
@@ -52,6 +53,7 @@ async fn list(engine: &dyn Engine, format: Format) -> anyhow::Result<()> {
         rows.push(json!({
             "namespace": tenant.namespace(),
             "kind": tenant.owner().kind,
+            "stand": record.stand.map(Stand::as_str),
             "functions": engine.list(tenant, Kind::Function).await?.len(),
             "created_at": record.created_at.to_rfc3339_opts(SecondsFormat::Secs, true),
             "last_seen": record.last_seen.to_rfc3339_opts(SecondsFormat::Secs, true),

@@ -20,7 +20,7 @@ use tokio::task::spawn_blocking;
 pub use call::{Call, Failure, Outcome, Report, Response, Run, Target, is_hop_by_hop};
 pub use object::{Kind, Object, Stored, Write};
 
-use crate::auth::{Tenant, TenantRecord};
+use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::{Blob, Bundle};
 use crate::error::Result;
 use crate::model::{Language, Resource};
@@ -28,8 +28,12 @@ use crate::model::{Language, Resource};
 #[async_trait]
 pub trait Engine: Send + Sync {
     /// Makes the tenant's namespace, or adopts one that has no owner, brings its quota up to date and notes the
-    /// visit. A namespace that has another owner is left as it is. Returns the record as it is stored.
-    async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord>;
+    /// visit. A namespace that has another owner is left as it is. Returns the record as it is stored. Only a
+    /// namespace that is made gets `stand`.
+    async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord>;
+
+    /// Records `stand` as the tenant's, unless a higher one is. Returns the record as it is stored.
+    async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord>;
 
     /// The tenant with this route prefix.
     async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>>;
@@ -108,6 +112,9 @@ impl dyn Engine + '_ {
 pub trait Listener: Send + Sync {
     /// Someone else, such as another replica or kubectl, may have changed this namespace's functions or routes.
     fn changed(&self, namespace: &str);
+
+    /// Someone else may have made or changed this tenant.
+    fn tenant_seen(&self, record: TenantRecord);
 
     /// Someone else removed this tenant.
     fn tenant_removed(&self, namespace: &str);

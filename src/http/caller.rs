@@ -32,11 +32,13 @@ pub fn site(request: &HttpRequest) -> &Site {
     request.app_data::<State>().expect("the app is built with a Site")
 }
 
+pub fn required_token(request: &HttpRequest) -> Result<&str> {
+    token(request.headers())
+        .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))
+}
+
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    let token = token(request.headers());
-    let token = token
-        .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))?;
-    within_namespace(request, site(request).service.auth.tenant(token).await?)
+    within_namespace(request, site(request).service.auth.tenant(required_token(request)?).await?)
 }
 
 /// A path that has an `{ns}` must name the tenant's own, in either spelling.

@@ -54,7 +54,7 @@ pub async fn call(
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let called = service.call(function, relay::inward(request, captures, body, audience), Source::Http.into()).await?;
     let response = match called.response {
-        Ok(response) => relay::outward(response),
+        Ok(response) => relay::outward(response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
             Error::new(error.code, "the function failed; its owner can read why in its history").error_response()
         }

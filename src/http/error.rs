@@ -25,6 +25,8 @@ impl ResponseError for Error {
 
     fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.status_code());
+        // A 404 or a 405 may be stored by default, and here it depends on the token.
+        response.insert_header((header::CACHE_CONTROL, "no-store"));
         let mut body = ErrorBody { error: self.message.clone(), code: self.code.as_str().into(), log: None };
         match &self.detail {
             Some(Detail::Log(log)) => body.log = Some(log.clone()),

@@ -1,14 +1,14 @@
-//! What every request passes through: the `Host` check, CORS, the log and the metrics.
+//! What every request passes through: a private server's checks, CORS, caching, the log and the metrics.
 
-use std::{net::IpAddr, time::Instant};
+use std::time::Instant;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{self, HeaderValue};
-use actix_web::{HttpRequest, middleware::Next};
+use actix_web::middleware::Next;
 
-use super::{caller, cors, openapi, room};
-use crate::error::{Code, Error};
+use super::{caching, caller, cors, openapi, private_server, room};
+use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Method;
 
@@ -22,14 +22,16 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
         request.head_mut().method = actix_web::http::Method::GET;
     }
     let settings = &caller::site(request.request()).settings;
-    let origin = cors::allowed_origin(
-        request.request(),
-        if call.is_some() { &settings.fn_cors_origins } else { &settings.cors_origins },
-    );
+    let (origins, origins_flag) = match call {
+        Some(_) => (&settings.fn_cors_origins, "--fn-cors-origins"),
+        None => (&settings.cors_origins, "--cors-origins"),
+    };
+    let origin = cors::allowed_origin(request.request(), origins);
 
-    let mut response = if settings.is_private() && !names_this_machine(request.request()) {
-        let message = "this server is private and answers only to localhost; to reach it by another name, start it with --public-url";
-        request.error_response(Error::new(Code::Forbidden, message))
+    let mut response = if settings.is_private()
+        && let Err(refusal) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
+    {
+        request.error_response(refusal)
     } else if let Some(answer) = origin.as_ref().and_then(|_| cors::preflight(request.request())) {
         request.into_response(answer)
     } else {
@@ -42,18 +44,10 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
     }
     if call.is_none() {
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        caching::no_store_by_default(response.headers_mut());
     }
     note(&response, call, started);
     Ok(response)
-}
-
-/// A tunnel, a proxy or a rebound DNS name must not inherit a private server's relaxed defaults.
-fn names_this_machine(request: &HttpRequest) -> bool {
-    let Some(host) = request.headers().get(header::HOST) else { return true };
-    let host = host.to_str().unwrap_or_default();
-    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
-    name.eq_ignore_ascii_case("localhost")
-        || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Never the query string, where a token may be.

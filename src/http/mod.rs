@@ -1,6 +1,7 @@
 //! The doors: each handler parses a request, calls the [`Service`] and renders the answer.
 
 mod body;
+mod caching;
 mod caller;
 pub mod console;
 mod cors;
@@ -12,6 +13,7 @@ pub mod invoke;
 mod openapi;
 pub mod operations;
 mod overview;
+mod private_server;
 mod relay;
 mod room;
 mod settings;

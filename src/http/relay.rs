@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{caller, direct::Audience};
+use super::{caching, caller, direct::Audience};
 use crate::engine::{Call, Response, is_hop_by_hop};
 use crate::model::Captures;
 
@@ -69,7 +69,7 @@ fn is_our_cookie(cookie: &str) -> bool {
     cookie.trim_start_matches([' ', '\t', '=']).split(['=', ';']).next().is_some_and(|name| name.trim() == COOKIE)
 }
 
-pub fn outward(answer: Response) -> HttpResponse {
+pub fn outward(answer: Response, audience: Audience) -> HttpResponse {
     let mut response =
         HttpResponse::with_body(StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY), answer.body);
     for (name, value) in answer.headers {
@@ -80,6 +80,9 @@ pub fn outward(answer: Response) -> HttpResponse {
         if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !held_back) {
             response.headers_mut().append(name, value);
         }
+    }
+    if audience == Audience::Owner {
+        caching::make_private(response.headers_mut());
     }
     // Whatever a browser makes of it, it gets an origin of its own and runs no script. Policies add up.
     response.headers_mut().append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));

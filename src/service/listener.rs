@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use super::{Called, Origin, Service, calls};
-use crate::auth::{self, Tenant};
+use crate::auth::{self, Tenant, TenantRecord};
 use crate::engine::{Listener, Outcome, Report, Response};
 use crate::error::{Error, Result};
 use crate::records::Source;
@@ -16,6 +16,10 @@ use crate::records::Source;
 impl Listener for Service {
     fn changed(&self, namespace: &str) {
         self.refresh(namespace, false);
+    }
+
+    fn tenant_seen(&self, record: TenantRecord) {
+        self.auth.note(record);
     }
 
     fn tenant_removed(&self, namespace: &str) {

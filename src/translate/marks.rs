@@ -54,6 +54,7 @@ pub const PREFIX: &str = "fission-console/prefix";
 pub const ROLE: &str = "fission-console/role";
 pub const OWNER_KIND: Mark = Mark("fission-console/owner-kind");
 pub const OWNER_HASH: Mark = Mark("fission-console/owner-hash");
+pub const STAND: Mark = Mark("fission-console/stand");
 pub const LAST_SEEN: Mark = Mark("fission-console/last-seen");
 pub const FURNISHED: Mark = Mark("fission-console/furnished");
 pub const UNFINISHED: Mark = Mark("fission-console/unfinished");

@@ -18,7 +18,9 @@ fn largest() -> Value {
     let images = json!({"python": "a", "nodejs": "b", "go": "c", "php": "d", "ruby": "e"});
     json!({
         "replicas": 2,
-        "auth": {"jwksUrl": url, "jwtPublicKey": PEM, "jwtIssuer": "i", "jwtAudience": "a", "deckUrls": {"prod": url}},
+        "auth": {"jwksUrl": url, "jwtPublicKey": PEM, "jwtIssuer": "i", "jwtAudience": "a",
+            "deckUrls": {"prod": url, "test": "http://example.com/"}, "allowAnyIssuer": true, "allowAnyAudience": true,
+            "allowHttpCheckers": true, "allowLowerStands": true},
         "fission": {"tenancy": "external", "signingSecret": "signing", "routerUrl": url, "storageUrl": url},
         "functions": {"images": images, "builderImages": images, "runtimeClassName": "gvisor",
             "egress": ["10.0.0.0/24"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
@@ -79,6 +81,10 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
     needs!(FissionEngine, OwnServer, Tool("helm"));
     for (setting, reason) in [
         ("auth.demoLogins=false", "nobody could log in"),
+        ("auth.jwksUrl=https://example.com/", "set auth.jwtIssuer"),
+        ("auth.jwksUrl=https://example.com/,auth.allowAnyIssuer=true", "set auth.jwtAudience"),
+        ("auth.jwksUrl=http://example.com/,auth.jwtIssuer=i,auth.jwtAudience=a", "auth.allowHttpCheckers"),
+        ("auth.deckUrls.dev=http://example.com/", "auth.allowHttpCheckers"),
         ("replicas=2", "set both database.secret and objectStore.url"),
         ("replicas=2,database.secret=db", "set both database.secret and objectStore.url"),
         ("objectStore.url=s3://bucket", "also needs objectStore.endpoint and objectStore.secret"),

@@ -21,7 +21,7 @@ pub use client::{Client, Request, namespace_of};
 pub use code::{large, named, noise, random_bytes, says, says_in, with_install_script};
 pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
-pub use needs::{Language, Language::*, Need, Need::*, languages, offered, provided, tool};
+pub use needs::{Language, Language::*, Need, Need::*, languages, offered, on_fission, provided, tool};
 pub use port::free_port;
 pub use postgres::Postgres;
 pub use process::{Process, files_under, run, scratch};

@@ -112,7 +112,7 @@ pub(super) fn outside_url() -> Option<String> {
     setting("CONSOLE_TEST_URL").map(|url| url.trim_end_matches('/').to_owned())
 }
 
-pub(super) fn on_fission() -> bool {
+pub fn on_fission() -> bool {
     match setting("CONSOLE_TEST_ENGINE").as_deref() {
         None | Some("local") => false,
         Some("fission") => true,

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::issuer::{Double, Key, claims};
-use super::list;
+use super::{checking, list};
 use crate::support::*;
 
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn a_demo_tenant_that_stays_away_is_deleted_with_all_it_has() {
     // On a cluster this would take the other tests' tenants.
     needs!(OwnServer, LocalEngine);
     let key = Key::ed();
-    let mut server = Server::builder().flag("--jwt-public-key", key.pem_file()).start().await;
+    let mut server = checking("--jwt-public-key", key.pem_file()).start().await;
     let (cloud, demo) = (server.login(&key.sign(&claims(json!({})))), server.user());
     for user in [&cloud, &demo] {
         user.create("hello", Python, &says("hello")).await;

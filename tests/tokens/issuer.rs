@@ -16,6 +16,9 @@ use tokio::net::TcpListener;
 
 use crate::support::*;
 
+pub const ISSUER: &str = "https://id.example.com";
+pub const AUDIENCE: &str = "functions";
+
 pub fn base64url(bytes: impl AsRef<[u8]>) -> String {
     URL_SAFE_NO_PAD.encode(bytes)
 }
@@ -26,7 +29,8 @@ pub fn in_seconds(seconds: i64) -> i64 {
 
 /// Good claims for a new user, changed by `changes`, where `null` removes one.
 pub fn claims(changes: Value) -> Value {
-    let mut claims = json!({"sub": unique("sub"), "email": "user@example.com", "exp": in_seconds(3600)});
+    let mut claims = json!({"sub": unique("sub"), "iss": ISSUER, "aud": AUDIENCE,
+        "email": "user@example.com", "exp": in_seconds(3600)});
     let fields = claims.as_object_mut().unwrap();
     fields.extend(changes.as_object().unwrap().clone());
     fields.retain(|_, value| !value.is_null());

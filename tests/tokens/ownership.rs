@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::issuer::{Key, claims};
-use super::list;
+use super::{checking, list};
 use crate::support::*;
 
 #[tokio::test]
@@ -11,7 +11,7 @@ async fn a_namespace_is_its_first_owners_also_after_a_restart() {
     needs!(OwnServer);
     let key = Key::ed();
     let jwt = |sub: &str| key.sign(&claims(json!({"sub": sub})));
-    let mut server = Server::builder().flag("--jwt-public-key", key.pem_file()).start().await;
+    let mut server = checking("--jwt-public-key", key.pem_file()).start().await;
     let (cloud_user, demo_user) = (unique("cloud"), unique("demo"));
     list(&server, &jwt(&cloud_user)).await.expect(200);
     list(&server, &demo_user).await.expect(200);

@@ -4,7 +4,7 @@ use aws_lc_rs::hmac;
 use futures_util::future::join_all;
 
 use super::issuer::{Double, Key, assemble, base64url, claims, in_seconds};
-use super::{list, sign_in};
+use super::{checking, list, sign_in};
 use crate::support::*;
 
 fn signed_with_secret(secret: &[u8]) -> String {
@@ -19,9 +19,9 @@ async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
     needs!(OwnServer);
     for key in [Key::rsa(), Key::ec(), Key::ed()] {
         let pem = key.pem_file();
-        let server = Server::builder().flag("--jwt-public-key", &pem).flag("--demo-logins", "false").start().await;
+        let server = checking("--jwt-public-key", &pem).flag("--demo-logins", "false").start().await;
         let sub = unique("sub");
-        let good = key.sign(&claims(json!({"sub": sub, "aud": "not checked"})));
+        let good = key.sign(&claims(json!({"sub": sub})));
         let login = sign_in(&server, &good, "").await.expect(200).json();
         assert_eq!(
             [&login["namespace"], &login["email"], &login["env"]],
@@ -85,7 +85,7 @@ async fn a_jwks_is_followed_through_an_outage_and_a_new_key() {
     let unusable = [json!({"kty": "oct", "kid": "shared", "k": base64url(secret)}), json!({"kty": "from the future"})];
     let published = json!({"keys": [unusable[0], unusable[1], old[0].jwk(), old[1].jwk()]}).to_string();
     let jwks = Double::start(move |_| (200, published.clone())).await;
-    let server = Server::builder().flag("--jwks-url", &jwks.url).start().await;
+    let server = checking("--jwks-url", &jwks.url).start().await;
     for key in &old {
         list(&server, &key.sign(&claims(json!({})))).await.expect(200);
     }

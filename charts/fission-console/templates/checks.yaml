@@ -3,6 +3,20 @@
 {{- if not (or $auth.demoLogins $auth.jwksUrl $auth.jwtPublicKey $auth.deckUrls) }}
 {{- fail "nobody could log in: set auth.jwksUrl, auth.jwtPublicKey, auth.deckUrls or auth.demoLogins" }}
 {{- end }}
+{{- $settings := .Values.settings }}
+{{- if or $auth.jwksUrl $auth.jwtPublicKey }}
+{{- if not (or $auth.jwtIssuer $auth.allowAnyIssuer $settings.CONSOLE_JWT_ISSUER) }}
+{{- fail "other issuers' tokens could log in: set auth.jwtIssuer and auth.jwtAudience, or waive the issuer with auth.allowAnyIssuer" }}
+{{- end }}
+{{- if not (or $auth.jwtAudience $auth.allowAnyAudience $settings.CONSOLE_JWT_AUDIENCE) }}
+{{- fail "other applications' tokens could log in: set auth.jwtAudience, or waive it with auth.allowAnyAudience" }}
+{{- end }}
+{{- end }}
+{{- range append (values $auth.deckUrls) $auth.jwksUrl }}
+{{- if and (hasPrefix "http://" .) (not $auth.allowHttpCheckers) }}
+{{- fail "with auth.jwksUrl or auth.deckUrls in plain HTTP, whoever is on the network between could log in as anyone: use https://, or waive that with auth.allowHttpCheckers" }}
+{{- end }}
+{{- end }}
 {{- if and (gt (int .Values.replicas) 1) (not (include "console.stateless" .)) }}
 {{- fail "several replicas must share their history, versions and jobs: set both database.secret and objectStore.url" }}
 {{- end }}

@@ -18,6 +18,10 @@
   "CONSOLE_JWT_PUBLIC_KEY" (and $v.auth.jwtPublicKey "/etc/console/jwt-public-key.pem")
   "CONSOLE_JWT_ISSUER" $v.auth.jwtIssuer
   "CONSOLE_JWT_AUDIENCE" $v.auth.jwtAudience
+  "CONSOLE_ALLOW_ANY_ISSUER" ($v.auth.allowAnyIssuer | default "")
+  "CONSOLE_ALLOW_ANY_AUDIENCE" ($v.auth.allowAnyAudience | default "")
+  "CONSOLE_ALLOW_HTTP_CHECKERS" ($v.auth.allowHttpCheckers | default "")
+  "CONSOLE_ALLOW_LOWER_STANDS" ($v.auth.allowLowerStands | default "")
   "CONSOLE_FISSION_NAMESPACE" $v.fission.namespace
   "CONSOLE_TENANCY" $v.fission.tenancy
   "CONSOLE_FISSION_SECRET_FILE" (and (include "console.signingSecret" .) "/etc/fission/secret")

@@ -7,6 +7,7 @@ use console::Term;
 use reqwest::Method;
 use serde_json::json;
 
+use crate::auth::Stand;
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::http::console::account::SignedIn;
@@ -17,9 +18,9 @@ pub struct Login {
     /// A demo login, such as dev-user-1. Leave it out to paste a JWT unseen, or to pipe one in
     #[arg(value_name = "TOKEN")]
     login: Option<String>,
-    /// The NUBES stand that issued the JWT: prod, dev or test
-    #[arg(long)]
-    stand: Option<String>,
+    /// The NUBES stand that issued the JWT: prod, dev or test. With auto, the server asks each, prod first
+    #[arg(long, default_value = Stand::AUTO)]
+    stand: String,
 }
 
 #[derive(clap::Args)]

@@ -42,7 +42,7 @@ use chrono::{DateTime, Utc};
 pub use settings::{FissionSettings, Tenancy};
 
 use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Target, Write};
-use crate::auth::{Tenant, TenantRecord};
+use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
 use crate::error::{Code, Error, Result};
 use crate::model::{Language, Quotas, Resource};
@@ -103,8 +103,12 @@ fn read_setting(flag: &str, path: Option<&Path>) -> anyhow::Result<Option<Vec<u8
 
 #[async_trait]
 impl Engine for FissionEngine {
-    async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord> {
-        self.admit_tenant(tenant).await
+    async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
+        self.admit_tenant(tenant, stand).await
+    }
+
+    async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+        self.raise_tenants_stand(tenant, stand).await
     }
 
     async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {

@@ -8,18 +8,24 @@ use serde_json::{Value, json};
 
 use super::api::{self, Objects};
 use super::{FissionEngine, Tenancy};
-use crate::auth::{Owner, Tenant, TenantRecord};
+use crate::auth::{Owner, Stand, Tenant, TenantRecord};
 use crate::engine::Kind;
 use crate::error::{Code, Error, Result};
-use crate::translate::marks::{self, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX};
+use crate::translate::marks::{self, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
 
 /// `None` for a namespace that is no tenant's, or is being deleted.
 pub fn record(meta: &ObjectMeta) -> Option<TenantRecord> {
     let kind = serde_json::from_value(OWNER_KIND.get(meta)?.into()).ok()?;
     let owner = Owner { kind, hash: OWNER_HASH.get(meta)?.into() };
     let created_at = marks::created_at(meta);
-    TenantRecord::stored(api::name(meta), owner, created_at, LAST_SEEN.parse(meta).unwrap_or(created_at))
-        .filter(|_| meta.deletion_timestamp.is_none())
+    TenantRecord::stored(
+        api::name(meta),
+        owner,
+        STAND.parse(meta),
+        created_at,
+        LAST_SEEN.parse(meta).unwrap_or(created_at),
+    )
+    .filter(|_| meta.deletion_timestamp.is_none())
 }
 
 pub fn is_ready(enrolment: &FissionTenant) -> bool {
@@ -28,8 +34,8 @@ pub fn is_ready(enrolment: &FissionTenant) -> bool {
 }
 
 impl FissionEngine {
-    pub(super) async fn admit_tenant(&self, tenant: &Tenant) -> Result<TenantRecord> {
-        let namespace = self.claim(tenant).await?;
+    pub(super) async fn admit_tenant(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
+        let namespace = self.claim(tenant, stand).await?;
         let record = record(&namespace)
             .ok_or_else(|| Error::internal(format!("the namespace {} has a damaged owner", tenant.namespace())))?;
         if record.tenant() == tenant {
@@ -42,8 +48,27 @@ impl FissionEngine {
         Ok(record)
     }
 
+    pub(super) async fn raise_tenants_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+        let (namespaces, name) = (self.cluster.all::<Namespace>(), tenant.namespace());
+        let removed = || Error::new(Code::NotReady, "this tenant was removed; try again");
+        let mut patience = self.patience();
+        loop {
+            let found = namespaces.meta(name).await?.ok_or_else(removed)?;
+            let stored = record(&found).filter(|record| record.tenant() == tenant).ok_or_else(removed)?;
+            if stored.stand >= Some(stand) {
+                return Ok(stored);
+            }
+            // Of two stands that enter at once, one loses and looks again.
+            let change = json!({"resourceVersion": found.resource_version, "annotations": {STAND.0: stand.as_str()}});
+            match namespaces.mark(name, change).await {
+                Err(error) if matches!(api::code(&error), Some(404 | 409)) && patience.wait().await => {}
+                marked => return record(&marked?).ok_or_else(removed),
+            }
+        }
+    }
+
     /// The namespace, made or marked as this tenant's unless it is someone else's.
-    async fn claim(&self, tenant: &Tenant) -> Result<ObjectMeta> {
+    async fn claim(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<ObjectMeta> {
         let (namespaces, name) = (self.cluster.all::<Namespace>(), tenant.namespace());
         let mut patience = self.patience();
         loop {
@@ -51,6 +76,9 @@ impl FissionEngine {
             let claimed = match namespaces.meta(name).await? {
                 None => {
                     claim["name"] = name.into();
+                    if let Some(stand) = stand {
+                        claim["annotations"][STAND.0] = stand.as_str().into();
+                    }
                     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": claim});
                     namespaces.create(&namespace).await.map(|created| created.metadata)
                 }

@@ -125,7 +125,9 @@ impl FissionEngine {
             News::Relisted => {}
         };
         let tenant = |meta: &ObjectMeta| {
-            Some((tenants::record(meta)?.tenant().clone(), FURNISHED.get(meta).unwrap_or_default().into()))
+            let record = tenants::record(meta)?;
+            listener.tenant_seen(record.clone());
+            Some((record.tenant().clone(), FURNISHED.get(meta).unwrap_or_default().into()))
         };
         let function = |meta: &ObjectMeta| Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)));
         let environment = |meta: &ObjectMeta| Some(fingerprint(meta).unwrap_or_default());

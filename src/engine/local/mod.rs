@@ -21,7 +21,7 @@ pub use lock::lock_data_dir;
 use self::runner::{Host, Runner, RunnerSettings};
 use self::{store::Store, timer::Timer};
 use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Target, Write};
-use crate::auth::{Tenant, TenantRecord};
+use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
 use crate::error::{Error, Result};
 use crate::model::{Language, Quotas, Resource};
@@ -89,8 +89,12 @@ impl LocalEngine {
 
 #[async_trait]
 impl Engine for LocalEngine {
-    async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord> {
-        self.store.admit(tenant).await
+    async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
+        self.store.admit(tenant, stand).await
+    }
+
+    async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+        self.store.raise_stand(tenant, stand).await
     }
 
     async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {

@@ -19,7 +19,8 @@ use crate::sql::{Database, Migrations, args};
 use crate::translate::marks::CONFIG_KEY;
 
 pub const FILE: &str = "engine.db";
-const MIGRATIONS: Migrations = &[include_str!("schema.sql")];
+const MIGRATIONS: Migrations =
+    &[include_str!("schema.sql"), "ALTER TABLE tenants ADD COLUMN stand TEXT NOT NULL DEFAULT ''"];
 
 pub struct Store {
     pub(super) database: Database,

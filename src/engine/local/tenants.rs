@@ -3,17 +3,19 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::store::Store;
-use crate::auth::{Tenant, TenantRecord};
-use crate::error::{Error, Result};
+use crate::auth::{Stand, Tenant, TenantRecord};
+use crate::error::{Code, Error, Result};
 use crate::sql::{Arg, args, from_json, time, to_json};
 
 impl Store {
-    pub async fn admit(&self, tenant: &Tenant) -> Result<TenantRecord> {
+    pub async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
         let now = Utc::now();
         let mut found = self.find_tenant(tenant.prefix()).await?;
         if found.is_none() {
-            let sql = "INSERT INTO tenants VALUES ($1, $2, $3, $4, $4) ON CONFLICT DO NOTHING";
-            self.database.execute(sql, args![tenant, tenant.prefix(), to_json(tenant.owner())?, now]).await?;
+            let sql = "INSERT INTO tenants (namespace, prefix, owner, stand, created_at, last_seen) \
+                       VALUES ($1, $2, $3, $4, $5, $5) ON CONFLICT DO NOTHING";
+            let (owner, stand) = (to_json(tenant.owner())?, stand.map_or("", Stand::as_str));
+            self.database.execute(sql, args![tenant, tenant.prefix(), owner, stand, now]).await?;
             found = self.find_tenant(tenant.prefix()).await?;
         }
         let mut record = found
@@ -27,6 +29,18 @@ impl Store {
             }
         }
         Ok(record)
+    }
+
+    pub async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+        loop {
+            let found = self.find_tenant(tenant.prefix()).await?.filter(|record| record.tenant() == tenant);
+            let record = found.ok_or_else(|| Error::new(Code::NotReady, "this tenant was removed; try again"))?;
+            if record.stand >= Some(stand) {
+                return Ok(record);
+            }
+            let sql = "UPDATE tenants SET stand = $2 WHERE namespace = $1 AND stand = $3";
+            self.database.execute(sql, args![tenant, stand.as_str(), record.stand.map_or("", Stand::as_str)]).await?;
+        }
     }
 
     pub async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {
@@ -51,10 +65,12 @@ impl Store {
     }
 
     async fn tenants_where(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
-        let sql = format!("SELECT namespace, owner, created_at, last_seen FROM tenants WHERE {condition} ORDER BY 1");
-        let rows: Vec<(String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
-        let record = |(namespace, owner, created_at, last_seen): (String, _, _, _)| {
-            TenantRecord::stored(&namespace, from_json((owner,))?, time(created_at), time(last_seen))
+        let sql =
+            format!("SELECT namespace, owner, stand, created_at, last_seen FROM tenants WHERE {condition} ORDER BY 1");
+        let rows: Vec<(String, String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
+        let record = |(namespace, owner, stand, created_at, last_seen): (String, _, String, _, _)| {
+            let stand = (!stand.is_empty()).then(|| stand.parse()).transpose()?;
+            TenantRecord::stored(&namespace, from_json((owner,))?, stand, time(created_at), time(last_seen))
                 .ok_or_else(|| Error::internal(format!("the stored owner of {namespace} does not match its name")))
         };
         rows.into_iter().map(record).collect()

@@ -20,7 +20,7 @@ async fn open(folder: &TempDir, functions: u32) -> (Arc<dyn Engine>, Tenant) {
     let quotas = Flags::parse_from(["test", &format!("--quota-functions={functions}")]).quotas;
     let engine = LocalEngine::new(Store::open(folder.path(), quotas).await.unwrap().into(), None);
     let tenant = Tenant::demo("someone");
-    assert_eq!(engine.admit(&tenant).await.unwrap().tenant(), &tenant);
+    assert_eq!(engine.admit(&tenant, None).await.unwrap().tenant(), &tenant);
     (Arc::new(engine), tenant)
 }
 
@@ -136,6 +136,8 @@ struct Events {
 #[async_trait]
 impl Listener for Events {
     fn changed(&self, _: &str) {}
+
+    fn tenant_seen(&self, _: crate::auth::TenantRecord) {}
 
     fn tenant_removed(&self, _: &str) {
         self.seen.send("removed".into()).unwrap();

@@ -24,7 +24,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 struct Credentials {
     #[schema(value_type = String, required, min_length = 6, example = "dev-user-1")]
     token: Option<String>,
-    /// The stand that checks a JWT: `prod`, `dev` or `test` (the default).
+    /// The stand that checks a JWT: `prod`, `dev` or `test` (the default). `auto` asks each, `prod` first.
     env: Option<String>,
 }
 

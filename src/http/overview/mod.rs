@@ -6,7 +6,7 @@ mod pass;
 use actix_web::http::header;
 use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, get, patch};
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_actix_web::service_config::ServiceConfig;
@@ -21,8 +21,7 @@ use crate::records::v1_namespace;
 
 const TICKET_LIFE: TimeDelta = TimeDelta::minutes(1);
 const COOKIE_LIFE: TimeDelta = TimeDelta::hours(1);
-/// A URL here may hold a token or a ticket, and a page is one tenant's.
-const NO_STORE: (header::HeaderName, &str) = (header::CACHE_CONTROL, "no-store");
+/// A URL here may hold a token or a ticket.
 const NO_REFERRER: (header::HeaderName, &str) = (header::REFERRER_POLICY, "no-referrer");
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -38,27 +37,27 @@ struct Entrance {
 
 /// Go to a token's overview
 ///
-/// The redirect carries a ticket that is good for a minute, and sets a cookie that is good for an hour.
+/// The redirect carries a ticket that is good for a minute, and sets a cookie that is good for an hour. Both end
+/// sooner if the token expires.
 #[utoipa::path(tag = "overview", params(Entrance), responses((status = 302, description = "To /funcs/{ns}")))]
 #[get("/funcs")]
 async fn enter_overview(site: State, query: Query<Entrance>, request: HttpRequest) -> Result<HttpResponse> {
-    let tenant = match &query.token {
-        Some(token) => site.service.auth.tenant(token).await?,
-        None => caller::authenticate(&request).await?,
-    };
-    let key = site.service.records.signing_key().await?;
-    let [ticket, cookie] = [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &tenant, Utc::now() + life));
+    let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
+    let grant = site.service.auth.grant(token).await?;
+    let (key, now) = (site.service.records.signing_key().await?, Utc::now());
+    let end = |life| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + life);
+    let [ticket, cookie] =
+        [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &grant.tenant, grant.stand, end(life)));
     let public_url = site.settings.public_url.as_ref();
     let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
     let secure = if public_url.is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
-    let life = COOKIE_LIFE.num_seconds();
+    let life = (end(COOKIE_LIFE) - now).num_seconds().max(0);
     Ok(HttpResponse::Found()
-        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", v1_namespace(&tenant))))
+        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", v1_namespace(&grant.tenant))))
         .insert_header((
             header::SET_COOKIE,
             format!("{COOKIE}={cookie}; Path={root}; Max-Age={life}; HttpOnly; SameSite=Lax{secure}"),
         ))
-        .insert_header(NO_STORE)
         .insert_header(NO_REFERRER)
         .finish())
 }
@@ -71,7 +70,7 @@ async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest)
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
     let page = Page::new(v1_namespace(&tenant), &catalog, &awaited, &triggers);
     let mut response = HttpResponse::Ok();
-    response.insert_header(NO_STORE).insert_header(NO_REFERRER);
+    response.insert_header(NO_REFERRER);
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     Ok(if accepted.contains("text/html") {
         response.insert_header((header::CONTENT_SECURITY_POLICY, page::policy()));
@@ -94,9 +93,7 @@ async fn get_overview_source(
     path: Path<Named>,
     query: Query<SourceQuery>,
 ) -> Result<HttpResponse> {
-    let mut response = source::answer(&site, &tenant, &path.name, &query).await?;
-    response.headers_mut().insert(NO_STORE.0, header::HeaderValue::from_static(NO_STORE.1));
-    Ok(response)
+    source::answer(&site, &tenant, &path.name, &query).await
 }
 
 /// Enable or disable a trigger

@@ -6,7 +6,7 @@ use aws_lc_rs::hmac;
 use chrono::{DateTime, Utc};
 use futures_util::future::LocalBoxFuture;
 
-use crate::auth::Tenant;
+use crate::auth::{Stand, Tenant};
 use crate::error::{Error, Result};
 use crate::http::{caller, relay::COOKIE};
 use crate::service::Service;
@@ -23,10 +23,11 @@ impl FromRequest for Viewer {
     }
 }
 
-/// `<route prefix>.<end>.<signature>`
-pub fn issue(key: &hmac::Key, tenant: &Tenant, end: DateTime<Utc>) -> String {
-    let signature = hmac::sign(key, statement(tenant, end.timestamp()).as_bytes());
-    format!("{}.{}.{}", tenant.prefix(), end.timestamp(), hex::encode(signature))
+/// `<route prefix>.<the token's stand, if any>.<end>.<signature>`
+pub fn issue(key: &hmac::Key, tenant: &Tenant, stand: Option<Stand>, end: DateTime<Utc>) -> String {
+    let stand = stand.map_or("", Stand::as_str);
+    let signature = hmac::sign(key, statement(tenant, stand, end.timestamp()).as_bytes());
+    format!("{}.{stand}.{}.{}", tenant.prefix(), end.timestamp(), hex::encode(signature))
 }
 
 async fn viewer(request: &HttpRequest) -> Result<Tenant> {
@@ -46,21 +47,22 @@ async fn viewer(request: &HttpRequest) -> Result<Tenant> {
 }
 
 async fn bearer_of(service: &Service, pass: &str) -> Result<Option<Tenant>> {
-    let Some(tenant) = service.auth.by_prefix(pass.split('.').next().unwrap_or_default()).await? else {
-        return Ok(None);
-    };
-    Ok(is_good(service.records.signing_key().await?, &tenant, pass, Utc::now()).then_some(tenant))
+    let [prefix, stand, ..] = pass.split('.').collect::<Vec<_>>()[..] else { return Ok(None) };
+    let Some(tenant) = service.auth.by_prefix(prefix).await? else { return Ok(None) };
+    let opens = is_good(service.records.signing_key().await?, &tenant, pass, Utc::now())
+        && service.auth.still_admits(&tenant, stand.parse().ok()).await?;
+    Ok(opens.then_some(tenant))
 }
 
 fn is_good(key: &hmac::Key, tenant: &Tenant, pass: &str, now: DateTime<Utc>) -> bool {
-    let [_, end, signature] = pass.split('.').collect::<Vec<_>>()[..] else { return false };
+    let [_, stand, end, signature] = pass.split('.').collect::<Vec<_>>()[..] else { return false };
     let (Ok(end), Ok(signature)) = (end.parse(), hex::decode(signature)) else { return false };
-    now.timestamp() < end && hmac::verify(key, statement(tenant, end).as_bytes(), &signature).is_ok()
+    now.timestamp() < end && hmac::verify(key, statement(tenant, stand, end).as_bytes(), &signature).is_ok()
 }
 
 /// Names the owner in full, so that a pass does not open a later tenant with the same prefix.
-fn statement(tenant: &Tenant, end: i64) -> String {
-    format!("{:?} {} {end}", tenant.owner().kind, tenant.owner().hash)
+fn statement(tenant: &Tenant, stand: &str, end: i64) -> String {
+    format!("{:?} {} {stand} {end}", tenant.owner().kind, tenant.owner().hash)
 }
 
 #[cfg(test)]
@@ -73,11 +75,12 @@ mod tests {
     fn a_pass_is_good_for_one_tenant_until_its_end() {
         let (key, tenant, now) = (hmac::Key::new(hmac::HMAC_SHA256, b"key"), Tenant::demo("someone"), Utc::now());
         let end = now + TimeDelta::minutes(1);
-        let pass = issue(&key, &tenant, end);
+        let pass = issue(&key, &tenant, Some(Stand::Test), end);
         assert!(is_good(&key, &tenant, &pass, now));
         assert!(!is_good(&key, &tenant, &pass, end));
         assert!(!is_good(&key, &Tenant::demo("another"), &pass, now));
-        assert!(!is_good(&key, &tenant, &pass.replacen('.', ".9", 1), now));
+        assert!(!is_good(&key, &tenant, &pass.replace("test.", "test.9"), now));
+        assert!(!is_good(&key, &tenant, &pass.replace("test", "prod"), now));
         assert!(!is_good(&hmac::Key::new(hmac::HMAC_SHA256, b"other"), &tenant, &pass, now));
     }
 }

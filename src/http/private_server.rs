@@ -1,0 +1,58 @@
+//! A private server has relaxed defaults, so it refuses what does not come from its own machine's user: a tunnel, a
+//! proxy, a rebound DNS name, or another site's page in that user's browser.
+
+use std::net::IpAddr;
+
+use actix_web::{HttpRequest, http::header};
+
+use crate::error::{Code, Error, Result};
+
+const PROXY_HEADERS: [&str; 6] =
+    ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip"];
+
+/// `unlisted_in` is the CORS setting for this path, unless it lists the request's origin.
+pub fn check(request: &HttpRequest, unlisted_in: Option<&str>) -> Result<()> {
+    let refusal = if !names_this_machine(request) {
+        "answers only to localhost; to reach it by another name, start it with --public-url".into()
+    } else if let Some(name) = PROXY_HEADERS.into_iter().find(|name| request.headers().contains_key(*name)) {
+        format!("the request has a proxy's header, {name}; to put it behind a proxy, start it with --public-url")
+    } else if let Some(flag) = unlisted_in.filter(|_| is_change(request) && is_from_another_origin(request)) {
+        format!(
+            "takes no change from another origin's page; list that origin in {flag}, or, if it is this server's own \
+             address, give it as --public-url"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(Code::Forbidden, format!("this server is private, and {refusal}")))
+}
+
+fn text<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn names_this_machine(request: &HttpRequest) -> bool {
+    let Some(host) = text(request, header::HOST.as_str()) else { return true };
+    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
+    name.eq_ignore_ascii_case("localhost")
+        || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// `GET /funcs?token=` needs no header, makes a tenant and sets a cookie.
+fn is_change(request: &HttpRequest) -> bool {
+    !request.method().is_safe() || request.match_info().as_str() == "/funcs"
+}
+
+fn is_from_another_origin(request: &HttpRequest) -> bool {
+    let site = text(request, "sec-fetch-site");
+    match text(request, header::ORIGIN.as_str()) {
+        // Our own pages have a referrer policy under which a browser may hide their origin.
+        Some("null") => site != Some("same-origin"),
+        Some(origin) => {
+            let own = origin.strip_prefix("http://").zip(text(request, header::HOST.as_str()));
+            !own.is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host))
+        }
+        // An image's or a frame's GET has no origin. A link that the user follows is their own request.
+        None => matches!(site, Some("cross-site" | "same-site")) && text(request, "sec-fetch-user").is_none(),
+    }
+}
