@@ -13,7 +13,8 @@ import { Failure } from "../ui/feedback";
 import { Checkbox, plainOptions, SelectField, TextField } from "../ui/fields";
 import { Preferences } from "../ui/preferences";
 
-const STANDS = ["test", "dev", "prod"];
+/** With `auto` the server asks each stand, the highest first. */
+const STANDS = ["auto", "prod", "dev", "test"];
 
 /** Signs out, asking first if that would lose work. */
 export async function leave(): Promise<void> {
@@ -56,7 +57,7 @@ export function SignInAgain() {
 function SignInForm() {
   const demo = useLoad(api.status, []).data?.demo_logins;
   const [typed, setTyped] = useState("");
-  const [stand, setStand] = useState("test");
+  const [stand, setStand] = useState("auto");
   const [lasting, setLasting] = useState(false);
   const action = useAction();
   const token = typed.trim().replace(/^Bearer\s+/i, "");
