@@ -38,11 +38,13 @@ codes! {
     TooLarge = 413 "too_large",
     RateLimited = 429 "rate_limited",
     QueueFull = 429 "queue_full",
+    Cancelled = 499 "cancelled",
     Internal = 500 "internal",
     FunctionError = 500 "function_error",
     Unreachable = 502 "upstream_unavailable",
     Timeout = 502 "function_timeout",
     Draining = 503 "draining",
+    MissedTick = 503 "missed_tick",
     StorageFull = 507 "storage_full",
 }
 

@@ -19,7 +19,7 @@ pub struct Metrics {
     registry: Registry,
     /// By `route`, `method` and `status`.
     pub requests: Seconds<Labels<3>>,
-    /// By `source` and `outcome`.
+    /// By `source` and `outcome`, which is `answered` for a call that did not fail.
     pub calls: Seconds<Labels<2>>,
     /// By `language`.
     pub cold_starts: Family<Labels<1>, Counter>,

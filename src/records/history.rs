@@ -23,6 +23,13 @@ pub enum Source {
     Job,
 }
 
+impl Source {
+    /// The one rule for whether a call failed: a 5xx, for a job a 4xx too, or an `error` such as a crash or a timeout.
+    pub fn has_failed(self, status: u16, error: Option<&str>) -> bool {
+        error.is_some() || status >= if self == Self::Job { 400 } else { 500 }
+    }
+}
+
 /// A call that has ended.
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -51,6 +58,9 @@ pub struct Invocation {
     pub source: Source,
     pub version: Option<String>,
     pub cold_start: bool,
+    /// It gave a 5xx, timed out, crashed or did not run. A job's attempt also fails on a 4xx.
+    #[serde(default)]
+    pub failed: bool,
     pub error: Option<String>,
     /// What the call printed, and its stack trace. Absent from a list of invocations.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,8 +76,8 @@ pub struct LastRun {
 }
 
 impl Entry {
-    pub(super) fn failed(&self) -> bool {
-        self.error.is_some() || self.status >= 500
+    pub fn failed(&self) -> bool {
+        self.source.has_failed(self.status, self.error.as_deref())
     }
 
     pub(super) fn outline(&self) -> Invocation {
@@ -79,6 +89,7 @@ impl Entry {
             source: self.source,
             version: self.version.map(|number| number.to_string()),
             cold_start: self.cold_start,
+            failed: self.failed(),
             error: self.error.clone(),
             logs: None,
         }
@@ -88,7 +99,7 @@ impl Entry {
 impl Records {
     /// The last to end first, without logs.
     pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data", tenant, id, page, None).await?.into_iter().map(from_json).collect()
+        self.page_of_calls("data", tenant, id, page, None).await?.into_iter().map(without_logs).collect()
     }
 
     /// The same with logs. With `after`, the next ones that ended after that call.
@@ -150,6 +161,12 @@ impl Records {
     }
 }
 
+fn without_logs(row: (String,)) -> Result<Invocation> {
+    let call: Invocation = from_json(row)?;
+    // Entries that 0.1.0 wrote do not have the field.
+    Ok(Invocation { failed: call.source.has_failed(call.status, call.error.as_deref()), ..call })
+}
+
 fn with_logs((data, logs): (String, String)) -> Result<Invocation> {
-    Ok(Invocation { logs: Some(logs), ..from_json((data,))? })
+    Ok(Invocation { logs: Some(logs), ..without_logs((data,))? })
 }

@@ -52,6 +52,18 @@ pub struct Called {
     pub response: Result<Response>,
 }
 
+impl Called {
+    /// Why it failed, if it did.
+    pub(super) fn failure(&self, source: Source) -> Option<String> {
+        match &self.response {
+            Ok(Response { status, .. }) => {
+                source.has_failed(*status, None).then(|| format!("the function answered with the status {status}"))
+            }
+            Err(error) => Some(error.message.clone()),
+        }
+    }
+}
+
 impl Service {
     /// Fills in the call's id and response limit.
     pub async fn call(&self, function: &Arc<Callable>, mut call: Call, origin: Origin) -> Result<Called> {
@@ -93,6 +105,19 @@ impl Service {
         .await
     }
 
+    /// An entry for a call that nobody waits for, and that did not start or was cut off.
+    pub(super) fn record_failure(
+        &self,
+        function: &Callable,
+        origin: Origin,
+        error: Error,
+        ran_for: Duration,
+    ) -> Called {
+        let called = Called { id: Uuid::now_v7(), duration: ran_for, logs: String::new(), response: Err(error) };
+        self.record(function, &called, origin, Utc::now() - ran_for, false);
+        called
+    }
+
     pub(super) fn record(
         &self,
         function: &Callable,
@@ -102,13 +127,16 @@ impl Service {
         cold_start: bool,
     ) {
         let mut logs = called.logs.clone();
+        let failure = called.failure(origin.source);
         let (status, error, outcome) = match &called.response {
-            Ok(response) => (response.status, None, "answered"),
+            Ok(response) if failure.is_none() => (response.status, None, "answered"),
+            // A job's entry has the job's own error, since a 4xx does not look like a failure.
+            Ok(response) => (response.status, failure.filter(|_| origin.source == Source::Job), "error_status"),
             Err(error) => {
                 if let Some(Detail::Log(trace)) = &error.detail {
                     logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, trace]);
                 }
-                (error.code.status(), Some(error.message.clone()), error.code.as_str())
+                (error.code.status(), failure, error.code.as_str())
             }
         };
         METRICS

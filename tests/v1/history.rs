@@ -105,3 +105,30 @@ async fn fill_history(settings: Builder) {
     user.delete("functions/noisy").await.expect(200);
     assert!(used().await < versions + 1000);
 }
+
+#[tokio::test]
+async fn history_jobs_and_metrics_agree_on_what_failed() {
+    needs!(OwnServer);
+    let server = Server::builder().flag("--calls-kept", "1").start().await;
+    let user = server.user();
+    deploy(&user, "app", "def handle(event): return 'as asked', int(event['status'])").await;
+    let latest = async || user.read("/v1/functions/app/invocations").await[0].take();
+    for (status, call_fails, job_fails) in [("404", false, true), ("503", true, true), ("200", false, false)] {
+        user.invoke("app", json!({"status": status})).await;
+        assert_has(&latest().await, json!({"source": "invoke", "failed": call_fails, "error": null}));
+        start_job(&user, json!({"name": format!("job-{status}"), "function": "app", "event": {"status": status}}))
+            .await;
+        let job = finished(&user, &format!("job-{status}")).await;
+        assert_eq!(job["phase"], if job_fails { "Failed" } else { "Succeeded" });
+        assert_has(&latest().await, json!({"id": job["invocation_id"], "failed": job_fails, "error": job["error"]}));
+    }
+    assert_eq!(column(&user, "/v1/functions/app/invocations", "status").await, [200, 503, 503, 404]);
+
+    let metrics = server.anonymous().get("/metrics").await.expect(200).text();
+    for (source, outcome, count) in
+        [("invoke", "answered", 2), ("invoke", "error_status", 1), ("job", "answered", 1), ("job", "error_status", 2)]
+    {
+        let line = format!("call_duration_seconds_count{{source=\"{source}\",outcome=\"{outcome}\"}} {count}\n");
+        assert!(metrics.contains(&line), "{line} is not in {metrics}");
+    }
+}

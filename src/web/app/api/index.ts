@@ -1,6 +1,7 @@
 // The endpoints of the console API and of /v1 that take or give JSON.
 
 import { sleep } from "../lib/browser";
+import { exactMember } from "../lib/json";
 import { hasCode, json, send } from "./http";
 import type {
   FunctionDetail,
@@ -76,6 +77,8 @@ export const api = {
   deleteSchedule: (name: string) => send("DELETE", schedulePath(name)),
 
   jobs: () => json<Job[]>("GET", `v1/jobs?limit=${LIST_LIMIT}`),
+  /** The whole result, which a list leaves out if it is large. */
+  jobResult: async (name: string) => exactMember(await (await send("GET", `v1/jobs/${name}`)).text(), "result"),
   /** `event` is valid JSON text. It goes in as it is, since parsing would round its long numbers. */
   createJob: (name: string, event: string, retries: number) =>
     send("POST", "v1/jobs", `{"function":${JSON.stringify(name)},"retries":${retries},"event":${event}}`),

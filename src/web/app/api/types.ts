@@ -69,6 +69,7 @@ export interface Invocation {
   source: "invoke" | "http" | "cron" | "job";
   version: string | null;
   cold_start: boolean;
+  failed: boolean;
   error: string | null;
   logs?: string;
 }
@@ -109,8 +110,6 @@ export interface Job {
   phase: "Pending" | "Running" | "Succeeded" | "Failed";
   retries: number;
   attempts: number;
-  result: unknown;
-  result_truncated: boolean;
   error: string | null;
   invocation_id: string | null;
   created_at: string;

@@ -22,3 +22,11 @@ export function indented(text: string): string {
     return token === ":" ? ": " : token.trim();
   });
 }
+
+/** One member of a JSON object. Where the browser can, its numbers keep their digits for `JSON.stringify`. */
+export function exactMember(text: string, name: string): unknown {
+  const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
+  const keepDigits = (_: string, value: unknown, context?: { source?: string }): unknown =>
+    typeof value === "number" && rawJSON && context?.source ? rawJSON(context.source) : value;
+  return JSON.parse(text, keepDigits)[name];
+}

@@ -22,7 +22,7 @@ export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () =
           <>
             <Facts
               facts={{
-                [t.common.status]: <HttpStatus status={call.status} />,
+                [t.common.status]: <HttpStatus status={call.status} failed={call.failed} />,
                 [t.history.started]: dateTime(call.started_at),
                 [t.history.duration]: duration(call.duration_ms) + (call.cold_start ? `, ${t.history.cold}` : ""),
                 [t.history.source]: t.sources[call.source],

@@ -22,11 +22,13 @@ export function Phase({ job: { phase } }: { job: Job }) {
   return <Badge tone={tones[phase]}>{t.phases[phase]}</Badge>;
 }
 
+const asText = (result: unknown): string =>
+  typeof result === "string" ? result : result === null ? "" : JSON.stringify(result, null, 2);
+
 export function JobDetails({ job, onClose }: { job: Job; onClose: () => void }) {
   const id = job.invocation_id;
   const call = useLoad(async () => (id ? api.invocation(job.function, id) : undefined), [id]);
-  const result =
-    typeof job.result === "string" ? job.result : job.result === null ? "" : JSON.stringify(job.result, null, 2);
+  const result = useLoad(async () => asText(await api.jobResult(job.name)), [job.name, id]);
   return (
     <Dialog wide title={job.name} onClose={onClose}>
       <Facts
@@ -39,8 +41,7 @@ export function JobDetails({ job, onClose }: { job: Job; onClose: () => void }) 
       />
       {job.error && <Notice tone={isUnfinished(job) ? "warn" : "bad"}>{job.error}</Notice>}
       <h3>{t.jobs.result}</h3>
-      <Output text={result} empty={t.jobs.noResult} />
-      {job.result_truncated && <p class="muted">{t.common.cut}</p>}
+      <Loaded load={result}>{(text) => <Output text={text} empty={t.jobs.noResult} />}</Loaded>
       {id && (
         <>
           <h3>{t.request.logs}</h3>

@@ -18,8 +18,9 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
-export function HttpStatus({ status }: { status: number }) {
-  return <Badge tone={status >= 500 ? "bad" : status >= 400 ? "warn" : "good"}>{status}</Badge>;
+/** `failed` is the server's verdict, for a call in history. */
+export function HttpStatus({ status, failed = status >= 500 }: { status: number; failed?: boolean }) {
+  return <Badge tone={failed ? "bad" : status >= 400 ? "warn" : "good"}>{status}</Badge>;
 }
 
 export function Status({ status }: { status: FunctionStatus }) {

@@ -12,7 +12,7 @@ import { Table } from "../../ui/table";
 import { HttpStatus, Nothing } from "../../ui/values";
 import { CallDetails } from "../call-details";
 import { Charts } from "./charts";
-import { failed, PERIODS, type Period, periodFor, slice } from "./statistics";
+import { PERIODS, type Period, periodFor, slice } from "./statistics";
 
 export function History({ name }: { name: string }) {
   const load = useLoad(
@@ -39,7 +39,7 @@ function Calls({ name, all }: { name: string; all: Invocation[] }) {
   const [open, setOpen] = useState<string>();
   const slices = slice(all, period);
   const calls = all.filter((call) => Date.parse(call.started_at) >= (slices[0]?.start ?? 0));
-  const rows = errorsOnly ? calls.filter(failed) : calls;
+  const rows = errorsOnly ? calls.filter((call) => call.failed) : calls;
 
   return (
     <div class="stack">
@@ -69,7 +69,7 @@ function Calls({ name, all }: { name: string; all: Invocation[] }) {
                 </button>
               ),
             },
-            { title: t.common.status, cell: (call) => <HttpStatus status={call.status} /> },
+            { title: t.common.status, cell: (call) => <HttpStatus status={call.status} failed={call.failed} /> },
             { title: t.history.duration, kind: "number", cell: (call) => duration(call.duration_ms) },
             { title: t.history.source, cell: (call) => t.sources[call.source] },
             { title: t.versions.version, cell: (call) => call.version ?? <Nothing /> },

@@ -25,8 +25,6 @@ export interface Slice extends Summary {
   start: number;
 }
 
-export const failed = (call: Invocation): boolean => call.error !== null || call.status >= 500;
-
 const times = (calls: Invocation[]): number[] => calls.map((call) => Date.parse(call.started_at));
 
 /** The shortest that holds them all. */
@@ -39,7 +37,8 @@ export function periodFor(calls: Invocation[]): Period {
 export function summarize(calls: Invocation[]): Summary {
   const sorted = calls.map((call) => call.duration_ms).sort((a, b) => a - b);
   const rank = (part: number): number => sorted[Math.ceil(sorted.length * part) - 1] ?? 0;
-  return { calls: calls.length, errors: calls.filter(failed).length, median: rank(0.5), p95: rank(0.95) };
+  const errors = calls.filter((call) => call.failed).length;
+  return { calls: calls.length, errors, median: rank(0.5), p95: rank(0.95) };
 }
 
 export function slice(calls: Invocation[], period: Period): Slice[] {
