@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 
 use crate::support::*;
+use crate::v1::{column, finished, job_in, start_job};
 
 /// Creates `brief`, with the shortest TTL and a time trigger, and gives the end of its life.
 async fn create_brief(user: &Client) -> DateTime<Utc> {
@@ -74,4 +75,40 @@ async fn no_hidden_limit_cuts_a_call_short_of_its_timeout() {
     let code = "import time\ndef main():\n    time.sleep(70)\n    return 'rested'";
     user.create_with("slow", Python, code, json!({"timeout": 120})).await;
     assert_eq!(user.call("slow").await.expect(200).text(), "rested");
+}
+
+#[tokio::test]
+async fn a_paused_server_runs_no_job_again() {
+    needs!(OwnServer);
+    pause_while_jobs_run(Server::builder()).await;
+}
+
+#[tokio::test]
+async fn a_paused_server_runs_no_job_again_with_postgresql() {
+    needs!(OwnServer, LocalEngine, Tool("postgres"));
+    let mut postgres = Postgres::new().await;
+    postgres.start().await;
+    pause_while_jobs_run(Server::builder().envs(postgres.settings())).await;
+}
+
+async fn pause_while_jobs_run(settings: Builder) {
+    let mut server = settings.start().await;
+    let user = server.user();
+    // The first ends during the pause, which outlasts its timeout too. The second ends after it.
+    let jobs = [("short", 10, 25), ("long", 45, 120)];
+    for (name, _, timeout) in jobs {
+        let code = "import time\ndef main(event):\n    time.sleep(event['seconds'])\n    return 'rested'";
+        user.create_with(name, Python, code, json!({"timeout": timeout})).await;
+        user.invoke(name, json!({"seconds": 0})).await;
+    }
+    for (name, seconds, _) in jobs {
+        start_job(&user, json!({"name": name, "function": name, "event": {"seconds": seconds}, "retries": 1})).await;
+        job_in(&user, name, &["Running"]).await;
+    }
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    server.pause(Duration::from_secs(30)).await;
+    for (name, ..) in jobs {
+        assert_has(&finished(&user, name).await, json!({"phase": "Succeeded", "attempts": 1, "result": "rested"}));
+        assert_eq!(column(&user, &format!("functions/{name}/invocations"), "source").await, ["job", "invoke"]);
+    }
 }

@@ -1,12 +1,14 @@
 //! Reading request bodies, within limits of size and patience. A handler takes the raw payload and reads it here, so
 //! that nothing is read for a caller who has not been let in.
 
+use std::collections::HashMap;
+
 use actix_multipart::{Field, Multipart};
 use actix_web::{HttpMessage, HttpRequest, http::header, web::Payload};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{caller, room::Claim};
 use crate::code::{Blob, Bundle, Limits};
@@ -41,11 +43,27 @@ pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) 
 }
 
 pub async fn json_within<T: DeserializeOwned>(request: &HttpRequest, payload: Payload, limit: u64) -> Result<T> {
-    let body = bytes(request, payload, limit).await?;
-    if json_values(&body) > JSON_VALUES {
+    parse_json(&bytes(request, payload, limit).await?)
+}
+
+/// As [`json`], and one member's own text, in which long numbers have all their digits.
+pub async fn json_with_raw<T: DeserializeOwned>(
+    request: &HttpRequest,
+    payload: Payload,
+    member: &str,
+) -> Result<(T, Option<String>)> {
+    let body = bytes(request, payload, JSON_LIMIT).await?;
+    let fields = parse_json(&body)?;
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    let members: HashMap<String, Option<&RawValue>> = serde_json::from_slice(text).map_err(Error::internal)?;
+    Ok((fields, members.get(member).copied().flatten().map(|raw| raw.get().into())))
+}
+
+fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    if json_values(body) > JSON_VALUES {
         return Err(Error::invalid(format!("the body has more than {JSON_VALUES} JSON values")));
     }
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice(text) {
         Ok(Value::Object(object)) => fields(object),
         Ok(_) => Err(Error::invalid("the body must be a JSON object")),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -13,7 +14,24 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Transaction, args, from_json, to_json};
 
-const COUNT: &str = "SELECT COUNT(*) FROM jobs WHERE namespace = $1";
+/// A list leaves out a result that is larger, so that a page's size is bounded.
+const LISTED_RESULT: usize = 64 << 10;
+
+/// A query on `ranked`: the jobs of the tenant `$1`, where `kept` marks each function's last `$2` failed ones.
+macro_rules! with_ranked {
+    ($query:literal) => {
+        concat!(
+            "WITH ranked AS (
+                 SELECT id, finished, size, CASE WHEN failed = 1
+                     AND ROW_NUMBER() OVER (PARTITION BY function_id, failed ORDER BY id DESC) <= $2
+                     THEN 1 ELSE 0 END AS kept
+                 FROM jobs WHERE namespace = $1) ",
+            $query
+        )
+    };
+}
+
+const COUNT: &str = with_ranked!("SELECT COUNT(*) FROM ranked WHERE kept = 0");
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum Phase {
@@ -34,9 +52,13 @@ pub struct Job {
     /// How many more attempts may follow a first one that fails.
     pub retries: u32,
     pub attempts: u32,
-    /// The body of the last answer: parsed if it is JSON, else its text.
-    pub result: serde_json::Value,
-    /// Whether `result` is only the start of that text: 64 KB, by default.
+    /// The body of the last answer: as it was sent if it is JSON, else its text.
+    #[schema(value_type = Value)]
+    pub result: Option<Box<RawValue>>,
+    /// The exact body, when it is not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result_base64: Option<String>,
+    /// Whether `result` is incomplete. A list leaves out one of over 64 KB: read the job for it.
     pub result_truncated: bool,
     /// Why the last attempt failed, or why the job is waiting.
     pub error: Option<String>,
@@ -68,18 +90,14 @@ impl Records {
         // Another job's id is taken too, or that id would stop meaning that job.
         let sql = "SELECT COUNT(*) FROM jobs WHERE namespace = $1 AND id = $2";
         let is_an_id = transaction.number(sql, args![tenant, &*job.name]).await? > 0;
-        let sql = "INSERT INTO jobs VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO jobs (namespace, name, id, function_id, finished, data) VALUES ($1, $2, $3, $4, 0, $5)
+                   ON CONFLICT DO NOTHING";
         if is_an_id || transaction.execute(sql, args![tenant, &*job.name, job.id, function, to_json(job)?]).await? == 0
         {
             return Err(Error::already_exists("job", &job.name));
         }
-        let limit = self.0.settings.quota_jobs;
-        let count = transaction.number(COUNT, args![tenant]).await?;
-        let surplus = count.saturating_sub(limit);
-        let sql = "DELETE FROM jobs WHERE id IN (
-                       SELECT id FROM jobs WHERE namespace = $1 AND finished = 1 ORDER BY id LIMIT $2)";
-        if transaction.execute(sql, args![tenant, surplus]).await? < surplus {
-            return Err(Error::quota("jobs", limit));
+        if !self.trim_to_count(&mut transaction, tenant).await? {
+            return Err(Error::quota("jobs", self.0.settings.quota_jobs));
         }
         tasks::add(&mut transaction, tenant, job.id, function, &JobWork { event, failures: 0 }).await?;
         self.commit_tasks(transaction).await
@@ -87,16 +105,18 @@ impl Records {
 
     /// How many jobs the tenant has, and may have.
     pub async fn job_usage(&self, tenant: &Tenant) -> Result<(u64, u64)> {
-        Ok((self.0.database.number(COUNT, args![tenant]).await?, self.0.settings.quota_jobs))
+        let settings = &self.0.settings;
+        Ok((self.0.database.number(COUNT, args![tenant, settings.failures_kept]).await?, settings.quota_jobs))
     }
 
     /// By name, or else by id.
     pub async fn job(&self, tenant: &Tenant, key: &str) -> Result<Job> {
-        let sql = "SELECT data FROM jobs WHERE namespace = $1 AND (name = $2 OR id = $2) ORDER BY name = $2 DESC";
+        let sql = "SELECT CASE WHEN whole = '' THEN data ELSE whole END FROM jobs
+                   WHERE namespace = $1 AND (name = $2 OR id = $2) ORDER BY name = $2 DESC";
         from_json(self.0.database.first(sql, args![tenant, key]).await?.ok_or_else(|| Error::not_found("job", key))?)
     }
 
-    /// Newest first. A page ends before a job's name or id.
+    /// Newest first, without large results. A page ends before a job's name or id.
     pub async fn jobs(&self, tenant: &Tenant, page: Page) -> Result<Vec<Job>> {
         let before = match page.before.as_deref().map(|key| (key, key.parse())) {
             None => Uuid::max(),
@@ -128,6 +148,7 @@ impl Records {
         save(&mut transaction, job).await?;
         if job.finished_at.is_some() {
             tasks::end(&mut transaction, task.id).await?;
+            self.trim_to_size(&mut transaction, tenant, job.id).await?;
         }
         self.commit_tasks(transaction).await.map(|()| true)
     }
@@ -146,9 +167,42 @@ impl Records {
         tasks::release(&mut transaction, task, work, Utc::now() + pause).await?;
         self.commit_tasks(transaction).await
     }
+
+    /// Deletes the oldest finished jobs that are over the quota. False if too few have finished.
+    async fn trim_to_count(&self, transaction: &mut Transaction, tenant: &Tenant) -> Result<bool> {
+        let settings = &self.0.settings;
+        let count = transaction.number(COUNT, args![tenant, settings.failures_kept]).await?;
+        let surplus = count.saturating_sub(settings.quota_jobs);
+        let sql = with_ranked!(
+            "DELETE FROM jobs WHERE id IN (SELECT id FROM ranked WHERE finished = 1 AND kept = 0 ORDER BY id LIMIT $3)"
+        );
+        Ok(surplus == 0 || transaction.execute(sql, args![tenant, settings.failures_kept, surplus]).await? == surplus)
+    }
+
+    /// Deletes the oldest finished jobs that are over the byte quota: kept failures last, and `latest` never.
+    async fn trim_to_size(&self, transaction: &mut Transaction, tenant: &Tenant, latest: Uuid) -> Result<()> {
+        let sql = with_ranked!(
+            "DELETE FROM jobs WHERE id <> $3 AND id IN (
+                 SELECT id FROM (
+                     SELECT id, SUM(size) OVER (ORDER BY id = $3 DESC, kept DESC, id DESC) AS running_size
+                     FROM ranked WHERE finished = 1) AS sizes
+                 WHERE running_size > $4)"
+        );
+        let settings = &self.0.settings;
+        transaction
+            .execute(sql, args![tenant, settings.failures_kept, latest, settings.quota_job_bytes])
+            .await
+            .map(drop)
+    }
 }
 
 async fn save(transaction: &mut Transaction, job: &Job) -> Result<()> {
-    let sql = "UPDATE jobs SET finished = $2, data = $3 WHERE id = $1";
-    transaction.execute(sql, args![job.id, job.finished_at.is_some(), to_json(job)?]).await.map(drop)
+    let (mut data, mut whole) = (to_json(job)?, String::new());
+    if job.result.as_ref().is_some_and(|result| result.get().len() > LISTED_RESULT) {
+        let listed = Job { result: None, result_base64: None, result_truncated: true, ..job.clone() };
+        whole = std::mem::replace(&mut data, to_json(&listed)?);
+    }
+    let (failed, size) = (job.phase == Phase::Failed, (data.len() + whole.len()) as u64);
+    let sql = "UPDATE jobs SET finished = $2, failed = $3, size = $4, data = $5, whole = $6 WHERE id = $1";
+    transaction.execute(sql, args![job.id, job.finished_at.is_some(), failed, size, data, whole]).await.map(drop)
 }

@@ -36,7 +36,7 @@ use crate::engine::Check;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Database, Migrations, args};
 
-const MIGRATIONS: Migrations = &[include_str!("schema.sql")];
+const MIGRATIONS: Migrations = &[include_str!("schema.sql"), include_str!("job_results.sql")];
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 /// Longer than any call or build that was under way when its function was deleted.
 const DELETION_REMEMBERED: TimeDelta = TimeDelta::days(1);
@@ -53,6 +53,7 @@ struct Inner {
     discarded: Notify,
     tasks_changed: Notify,
     task_cancelled: Notify,
+    leases: Arc<tasks::Leases>,
     signing_key: OnceCell<hmac::Key>,
     opened_at: DateTime<Utc>,
 }
@@ -89,7 +90,7 @@ impl Records {
             Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
         };
         let backlog = Mutex::new(backlog::Backlog::new(settings.calls_kept, settings.failures_kept));
-        let (flushing, discarded, tasks_changed, task_cancelled, signing_key) = Default::default();
+        let (flushing, discarded, tasks_changed, task_cancelled, leases, signing_key) = Default::default();
         Ok(Self(Arc::new(Inner {
             settings: settings.clone(),
             database,
@@ -99,6 +100,7 @@ impl Records {
             discarded,
             tasks_changed,
             task_cancelled,
+            leases,
             signing_key,
             opened_at: Utc::now(),
         })))

@@ -36,15 +36,18 @@ pub struct RecordsSettings {
     /// Calls kept in each function's history
     #[arg(long, env = "CONSOLE_CALLS_KEPT", default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
     pub(super) calls_kept: u32,
-    /// Failed calls kept in each function's history, however many calls followed them
+    /// Failed calls, and failed jobs, kept of each function, however many others followed them
     #[arg(long, env = "CONSOLE_FAILURES_KEPT", default_value_t = 100)]
     pub(super) failures_kept: u32,
     /// The size of a tenant's versions and history; a tenth is for history, whose oldest calls make room
     #[arg(long, env = "QUOTA_STORED_BYTES", default_value = "2Gi", value_parser = parse_size)]
     pub(super) quota_stored_bytes: u64,
-    /// A tenant's jobs; the oldest finished ones make room for new ones
+    /// A tenant's jobs, besides the failed ones that are kept; the oldest finished ones make room for new ones
     #[arg(long, env = "QUOTA_JOBS", default_value_t = 200)]
     pub(super) quota_jobs: u64,
+    /// The size of a tenant's finished jobs with their results; the oldest make room, and failed ones go last
+    #[arg(long, env = "QUOTA_JOB_BYTES", default_value = "1Gi", value_parser = parse_size)]
+    pub(super) quota_job_bytes: u64,
 }
 
 impl RecordsSettings {

@@ -1,8 +1,9 @@
 //! The durable queue behind builds and jobs. Taking a task is a lease: whoever stops renewing it loses the task.
 
-use std::time::Duration;
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use uuid::Uuid;
@@ -33,12 +34,23 @@ pub struct Task<W> {
     pub interruptions: u32,
     pub work: W,
     holder: Uuid,
+    leases: Arc<Leases>,
+}
+
+/// The `holder` of each task that this server is working on.
+pub(super) type Leases = Mutex<HashSet<Uuid>>;
+
+impl<W> Drop for Task<W> {
+    fn drop(&mut self) {
+        self.leases.lock().remove(&self.holder);
+    }
 }
 
 impl Records {
     /// A database that is not shared has one server, so at its start no task is held.
     pub async fn reclaim_tasks(&self) {
         if !self.0.database.is_shared() {
+            self.0.leases.lock().clear();
             // If this fails, the leases run out.
             self.0.database.execute("UPDATE tasks SET due_at = 0 WHERE holder <> ''", args![]).await.ok();
         }
@@ -67,8 +79,9 @@ impl Records {
         }
         let mut transaction = self.0.database.begin("tasks").await?;
         let (now, holder) = (Utc::now(), Uuid::new_v4());
+        self.renew_lapsed(&mut transaction, W::KIND, now).await?;
         let Some((id,)) = transaction.first::<(String,)>(next, args![W::KIND, now, each_tenant]).await? else {
-            return Ok(None);
+            return transaction.commit().await.map(|()| None);
         };
         let sql = "UPDATE tasks SET holder = $3, due_at = $4,
                        interruptions = interruptions + CASE WHEN holder = '' THEN 0 ELSE 1 END
@@ -78,7 +91,20 @@ impl Records {
         transaction.commit().await?;
         let Some((prefix, function, interruptions, data)) = row else { return Ok(None) };
         let (id, function) = (id.parse().map_err(Error::internal)?, function.parse().map_err(Error::internal)?);
-        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, work: from_json((data,))?, holder }))
+        let (work, leases) = (from_json((data,))?, self.0.leases.clone());
+        leases.lock().insert(holder);
+        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, work, holder, leases }))
+    }
+
+    /// After a pause of this server, its own tasks look abandoned while it is still working on them.
+    async fn renew_lapsed(&self, transaction: &mut Transaction, kind: &str, now: DateTime<Utc>) -> Result<()> {
+        let sql = "SELECT id, holder FROM tasks WHERE kind = $1 AND due_at <= $2 AND holder <> ''";
+        for (id, holder) in transaction.all::<(String, String)>(sql, args![kind, now]).await? {
+            if holder.parse::<Uuid>().is_ok_and(|holder| self.0.leases.lock().contains(&holder)) {
+                transaction.execute(RENEW, args![id, holder, now + LEASE]).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Does `work`, unless the lease is lost first: the task was cancelled, or may now be another replica's.
@@ -90,18 +116,34 @@ impl Records {
         }
     }
 
+    /// A lease that has run out is still ours until another server takes it.
     async fn renew_until_lost<W>(&self, task: &Task<W>) {
-        let renew = || self.0.database.execute(RENEW, args![task.id, task.holder, Utc::now() + LEASE]);
+        let renew = || async {
+            let (at, values) = (Instant::now(), args![task.id, task.holder, Utc::now() + LEASE]);
+            self.0.database.execute(RENEW, values).await.ok().map(|rows| (at, rows))
+        };
         let mut renewed = Instant::now();
         loop {
             let round = async {
                 timeout(RENEW_EVERY, self.0.task_cancelled.notified()).await.ok();
-                (Instant::now(), renew().await)
+                renew().await
             };
-            match timeout_at(renewed + LEASE - RENEW_EVERY, round).await {
-                Err(_) | Ok((_, Ok(0))) => return,
-                Ok((at, Ok(_))) => renewed = at,
-                Ok((_, Err(_))) => {}
+            let renewal = if self.0.database.is_shared() {
+                match timeout_at(renewed + LEASE - 2 * RENEW_EVERY, round).await {
+                    Ok(renewal) => renewal,
+                    // It may be this server that was paused, so the database gets one more try.
+                    Err(_) => match timeout(RENEW_EVERY, renew()).await {
+                        Ok(Some(renewal)) => Some(renewal),
+                        _ => return,
+                    },
+                }
+            } else {
+                round.await
+            };
+            match renewal {
+                Some((_, 0)) => return,
+                Some((at, _)) => renewed = at,
+                None => {}
             }
         }
     }

@@ -213,3 +213,23 @@ async fn a_busy_tenant_does_not_hold_up_anothers_tasks() {
         assert_eq!(records.take_task::<JobWork>(1).await.unwrap().map(|task| task.prefix).as_deref(), expected);
     }
 }
+
+#[tokio::test]
+async fn a_failed_job_of_the_first_schema_is_read_and_kept() {
+    let (folder, tenant, function) = (tempfile::tempdir().unwrap(), Tenant::demo("someone"), Uuid::new_v4());
+    let old = Database::sqlite(&folder.path().join("records.db"), &MIGRATIONS[..1]).await.unwrap();
+    for (name, phase) in [("bad", "Failed"), ("good", "Succeeded")] {
+        let id = Uuid::now_v7();
+        let data = format!(
+            r#"{{"id":"{id}","name":"{name}","function":"f","phase":"{phase}","retries":0,"attempts":1,"result":[1],
+                "result_truncated":false,"error":null,"invocation_id":null,"created_at":"2026-01-01T00:00:00Z"}}"#
+        );
+        let sql = "INSERT INTO jobs VALUES ($1, $2, $3, $4, 1, $5)";
+        old.execute(sql, args![&tenant, name, id, function, data]).await.unwrap();
+    }
+    let records = try_open(&folder, "--quota-jobs 1").await.unwrap();
+    add_job(&records, &tenant, function, "new").await.unwrap();
+    let jobs = records.jobs(&tenant, all()).await.unwrap();
+    assert_eq!(jobs.iter().map(|job| &*job.name).collect::<Vec<_>>(), ["new", "bad"]);
+    assert_eq!(records.job(&tenant, "bad").await.unwrap().result.unwrap().get(), "[1]");
+}

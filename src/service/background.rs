@@ -18,7 +18,7 @@ impl Service {
         tokio::join!(
             // A tenant's uploads build one at a time, in their order.
             self.work_through(self.limits.replica_uploads, 1, |service, tenant, task| async move {
-                service.run_upload(&tenant, &task).await
+                service.records.while_holding(&task, service.run_upload(&tenant, &task)).await.unwrap_or(Ok(()))
             }),
             self.work_through(
                 self.limits.replica_jobs,
@@ -55,7 +55,7 @@ impl Service {
                         None => service.records.drop_task(&task).await,
                     }
                 };
-                let Some(Err(error)) = service.records.while_holding(&task, work).await else { return };
+                let Err(error) = work.await else { return };
                 tracing::warn!(kind = W::KIND, id = %task.id, error = error.message, "a task will be tried again");
                 // If this fails too, the lease runs out.
                 service.records.postpone(&task, &task.work, backoff(2)).await.ok();

@@ -1,18 +1,24 @@
 //! Jobs: calls that are stored, run in the background at least once, and retried if they fail.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::{SubsecRound, Utc};
-use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::background::{backoff, check_interruptions, is_passing};
-use super::{Called, Freshness, FunctionStatus, Service};
+use super::{Callable, Called, Freshness, FunctionStatus, Service};
 use crate::auth::Tenant;
 use crate::engine::{Call, Response};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
 use crate::records::{Job, JobWork, Phase, Source, Task, VersionStatus};
 
 const MAX_RETRIES: u32 = 10;
+/// Parsers commonly stop at 128 levels, and a list of jobs adds two.
+const MAX_RESULT_DEPTH: usize = 125;
 
 impl Service {
     /// `event` is JSON text.
@@ -45,7 +51,7 @@ impl Service {
     pub(super) async fn run_job(&self, tenant: &Tenant, task: &Task<JobWork>) -> Result<()> {
         // A shutdown waits until the outcome is stored, not only for the call.
         let _running = self.running_calls.token();
-        let waiting = self.records.job(tenant, &task.id.to_string()).await?;
+        let Some(waiting) = self.job_of(tenant, task).await? else { return Ok(()) };
         if let Err(error) = check_interruptions(task) {
             return self.finish_job(tenant, task, Job { error: Some(error.message), ..waiting }).await;
         }
@@ -59,21 +65,27 @@ impl Service {
             return Ok(());
         }
 
-        let response = self.call_for_job(tenant, task, &job).await.and_then(|called| {
-            job.invocation_id = Some(called.id);
-            called.response
-        });
-        let kept = |response| result_of(response, self.limits.max_job_result as usize);
-        (job.result, job.result_truncated) = response.as_ref().map(kept).unwrap_or_default();
-        job.error = match response {
-            Ok(Response { status: ..400, .. }) => None,
-            Ok(Response { status, .. }) => Some(format!("the function answered with the status {status}")),
-            Err(error) if is_passing(&error) || error.code == Code::QuotaExceeded => {
+        (job.result, job.result_base64, job.result_truncated) = Default::default();
+        let called = match self.callable_by_id(tenant, task.function, Freshness::Current).await {
+            Ok(Some(function)) => self.attempt(&function, task, &job).await,
+            Ok(None) => Err(Error::not_found("function", &job.function)),
+            Err(error) => Err(error),
+        };
+        match called {
+            Ok(None) => return Ok(()),
+            Err(error) | Ok(Some(Called { response: Err(error), .. })) if only_delays(&error) => {
                 let job = Job { phase: Phase::Pending, error: Some(error.message), ..waiting };
                 return self.records.retry_job(tenant, task, &job, &task.work, backoff(3)).await;
             }
-            Err(error) => Some(error.message),
-        };
+            Err(error) => job.error = Some(error.message),
+            Ok(Some(called)) => {
+                (job.invocation_id, job.error) = (Some(called.id), called.failure(Source::Job));
+                if let Ok(Response { headers, body, .. }) = &called.response {
+                    job.result = Some(result_of(headers, body)?);
+                    job.result_base64 = str::from_utf8(body).is_err().then(|| BASE64_STANDARD.encode(body));
+                }
+            }
+        }
         if job.error.is_none() || task.work.failures >= job.retries {
             return self.finish_job(tenant, task, job).await;
         }
@@ -81,9 +93,35 @@ impl Service {
         self.records.retry_job(tenant, task, &Job { phase: Phase::Pending, ..job }, &work, backoff(work.failures)).await
     }
 
-    async fn call_for_job(&self, tenant: &Tenant, task: &Task<JobWork>, job: &Job) -> Result<Called> {
-        let function = self.callable_by_id(tenant, task.function, Freshness::Current).await?;
-        let function = function.ok_or_else(|| Error::not_found("function", &job.function))?;
+    /// `None` if it has been deleted.
+    async fn job_of(&self, tenant: &Tenant, task: &Task<JobWork>) -> Result<Option<Job>> {
+        match self.records.job(tenant, &task.id.to_string()).await {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Calls the function, and leaves an entry in its history. `None` if the task stopped being ours meanwhile.
+    async fn attempt(&self, function: &Arc<Callable>, task: &Task<JobWork>, job: &Job) -> Result<Option<Called>> {
+        let (origin, started) = (Source::Job.into(), Instant::now());
+        match self.records.while_holding(task, self.call_for_job(function, task, job)).await {
+            Some(Err(error)) if !only_delays(&error) => {
+                Ok(Some(self.record_failure(function, origin, error, Duration::ZERO)))
+            }
+            Some(called) => called.map(Some),
+            None => {
+                let (ran_for, name) = (started.elapsed(), quoted(&job.name));
+                let error = match self.job_of(&function.tenant, task).await {
+                    Ok(None) => Error::new(Code::Cancelled, format!("the job {name} was cancelled while it ran")),
+                    _ => Error::new(Code::Unreachable, format!("the server lost its lease on the job {name}")),
+                };
+                self.record_failure(function, origin, error, ran_for);
+                Ok(None)
+            }
+        }
+    }
+
+    async fn call_for_job(&self, function: &Arc<Callable>, task: &Task<JobWork>, job: &Job) -> Result<Called> {
         let headers = vec![
             ("content-type".into(), "application/json".into()),
             ("x-job-id".into(), job.id.to_string()),
@@ -96,7 +134,7 @@ impl Service {
             body: task.work.event.clone().into(),
             ..Call::default()
         };
-        self.call(&function, call, Source::Job.into()).await
+        self.call(function, call, Source::Job.into()).await
     }
 
     async fn finish_job(&self, tenant: &Tenant, task: &Task<JobWork>, job: Job) -> Result<()> {
@@ -111,14 +149,31 @@ impl Service {
     }
 }
 
-/// The body, and whether it was cut.
-fn result_of(response: &Response, limit: usize) -> (Value, bool) {
-    let kept = &response.body[..response.body.len().min(limit)];
-    let is_cut = kept.len() < response.body.len();
+/// Whether the job waits and is tried again, without using up a retry.
+fn only_delays(error: &Error) -> bool {
+    is_passing(error) || error.code == Code::QuotaExceeded
+}
+
+/// JSON is kept as its text, since parsing would round long numbers. Any other body becomes a string.
+fn result_of(headers: &[(String, String)], body: &[u8]) -> Result<Box<RawValue>> {
     let says_json =
-        |(name, value): &(String, String)| name.eq_ignore_ascii_case("content-type") && value.contains("json");
-    // Parsed inside brackets, to be sure that it can be read back from the level at which a job nests it.
-    let nested = || serde_json::from_slice::<[[Value; 1]; 1]>(&[b"[[", kept, b"]]"].concat()).ok();
-    let parsed = (!is_cut && response.headers.iter().any(says_json)).then(nested).flatten();
-    (parsed.map_or_else(|| String::from_utf8_lossy(kept).into(), |[[value]]| value), is_cut)
+        headers.iter().any(|(name, value)| name.eq_ignore_ascii_case("content-type") && value.contains("json"));
+    let json = (says_json && depth(body) <= MAX_RESULT_DEPTH).then(|| serde_json::from_slice(body).ok()).flatten();
+    json.map_or_else(|| to_raw_value(&String::from_utf8_lossy(body)).map_err(Error::internal), Ok)
+}
+
+/// How deeply a JSON text nests.
+fn depth(text: &[u8]) -> usize {
+    let (mut level, mut deepest, mut in_string, mut bytes) = (0_usize, 0, false, text.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !in_string => level += 1,
+            b']' | b'}' if !in_string => level = level.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(level);
+    }
+    deepest
 }

@@ -56,9 +56,6 @@ pub struct Limits {
     /// The largest event of a job
     #[arg(long, env = "CONSOLE_MAX_JOB_EVENT", default_value = "256Ki", value_parser = parse_size)]
     pub max_job_event: u64,
-    /// How much of its function's answer a job keeps
-    #[arg(long, env = "CONSOLE_MAX_JOB_RESULT", default_value = "64Ki", value_parser = parse_size)]
-    pub max_job_result: u64,
     /// The most builds of one tenant that run or wait; more get 429
     #[arg(long, env = "CONSOLE_MAX_WAITING_BUILDS", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_waiting_builds: u32,

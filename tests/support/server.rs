@@ -210,6 +210,13 @@ impl Server {
         self.own_mut().1.signal(Signal::TERM);
     }
 
+    /// Stops its process for a while, as a suspended machine would. Its functions go on.
+    pub async fn pause(&mut self, time: std::time::Duration) {
+        self.own_mut().1.signal(Signal::STOP);
+        tokio::time::sleep(time).await;
+        self.own_mut().1.signal(Signal::CONT);
+    }
+
     pub async fn wait(&mut self) -> ExitStatus {
         self.own_mut().1.wait().await
     }

@@ -51,18 +51,104 @@ async fn a_job_is_retried_as_often_as_it_allows() {
 }
 
 #[tokio::test]
-async fn a_result_that_is_too_large_or_too_deep_is_kept_as_text() {
+async fn a_result_that_is_too_deep_is_kept_as_text() {
     let user = shared().await.user();
     deploy(&user, "nest", "def handle(n): return '[' * n + ']' * n, 200, {'content-type': 'application/json'}").await;
-    for (depth, length) in [(127, 254), (40_000, 65_536)] {
+    for depth in [125, 126, 40_000] {
         let name = format!("deep-{depth}");
         start_job(&user, json!({"name": name, "function": "nest", "event": depth})).await;
         let job = finished(&user, &name).await;
-        assert_eq!(
-            (job["result"].as_str().unwrap().len(), &job["result_truncated"]),
-            (length, &json!(length < depth * 2))
-        );
+        assert_eq!(job["result"].as_str().map(str::len), (depth > 125).then_some(depth * 2));
     }
+    assert_eq!(column(&user, "/v1/jobs", "result_truncated").await, [true, false, false]);
+}
+
+#[tokio::test]
+async fn a_result_is_whole_up_to_the_response_limit() {
+    let user = shared().await.user();
+    deploy(&user, "fill", "def handle(n): return {'text': 'x' * n} if n else b'\\xff\\x00'").await;
+    let run = async |length: usize| {
+        let job = start_job(&user, json!({"function": "fill", "event": length})).await;
+        finished(&user, job["name"].as_str().unwrap()).await
+    };
+    for length in [100_000, 6_000_000] {
+        let job = run(length).await;
+        assert!(job["phase"] == "Succeeded" && job["result_truncated"] == false, "{}", job["error"]);
+        assert!(job["result"] == json!({"text": "x".repeat(length)}));
+    }
+    assert_has(&user.read("/v1/jobs").await[0], json!({"result": null, "result_truncated": true}));
+    assert_has(&run(7_000_000).await, json!({"phase": "Failed", "result": null}));
+    assert_eq!(run(0).await["result_base64"], "/wA=");
+}
+
+#[tokio::test]
+async fn long_numbers_keep_their_digits() {
+    const DIGITS: &str = "123456789012345678901234567890";
+    let user = shared().await.user();
+    deploy(&user, "next", "def handle(event): return [event['n'], event['n'] + 1]").await;
+    let body = format!(r#"{{"name": "next", "function": "next", "event": {{"n": {DIGITS}}}}}"#);
+    user.post("/v1/jobs").body(body).await.expect(201);
+    finished(&user, "next").await;
+    for path in ["/v1/jobs/next", "/v1/jobs"] {
+        let text = user.get(path).await.expect(200).text().replace(' ', "");
+        assert!(text.contains(&format!(r#""result":[{DIGITS},123456789012345678901234567891]"#)), "{text}");
+    }
+}
+
+const AS_ASKED: &str = "def handle(event): return 'x' * event.get('size', 1), event['status']";
+
+async fn run_job(user: &Client, name: &str, function: &str, event: Value) {
+    start_job(user, json!({"name": name, "function": function, "event": event})).await;
+    finished(user, name).await;
+}
+
+#[tokio::test]
+async fn failed_jobs_are_kept_apart_from_successes() {
+    needs!(OwnServer);
+    keep_failures(Server::builder()).await;
+}
+
+#[tokio::test]
+async fn they_are_kept_apart_in_postgresql_too() {
+    needs!(OwnServer, LocalEngine, Tool("postgres"));
+    let mut postgres = Postgres::new().await;
+    postgres.start().await;
+    keep_failures(Server::builder().envs(postgres.settings())).await;
+}
+
+async fn keep_failures(settings: Builder) {
+    let settings = settings.env("QUOTA_JOBS", "3").env("QUOTA_JOB_BYTES", "250k").flag("--failures-kept", "2");
+    let server = settings.start().await;
+    let user = server.user();
+    for function in ["rare", "noisy"] {
+        deploy(&user, function, AS_ASKED).await;
+    }
+    run_job(&user, "rare", "rare", json!({"status": 404})).await;
+    for (kind, status) in [("bad", 500), ("good", 200)] {
+        for number in 1..=4 {
+            run_job(&user, &format!("{kind}-{number}"), "noisy", json!({"status": status})).await;
+        }
+    }
+    assert_eq!(column(&user, "/v1/jobs", "name").await, ["good-4", "good-3", "good-2", "bad-4", "bad-3", "rare"]);
+    assert_eq!(user.read("quota").await["jobs"], json!({"used": 3, "limit": 3}));
+
+    for name in ["big-1", "big-2", "big-3"] {
+        run_job(&user, name, "noisy", json!({"status": 200, "size": 100_000})).await;
+    }
+    assert_eq!(column(&user, "/v1/jobs", "name").await, ["big-3", "big-2", "bad-4", "bad-3", "rare"]);
+}
+
+#[tokio::test]
+async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
+    let user = shared().await.user();
+    deploy(&user, "nap", "import time\ndef handle(event): time.sleep(25)").await;
+    start_job(&user, json!({"name": "long", "function": "nap"})).await;
+    job_in(&user, "long", &["Running"]).await;
+    user.delete("/v1/jobs/long").await.expect(204);
+    let latest = async || user.read("/v1/functions/nap/invocations").await.get(0).cloned();
+    let error = r#"the job "long" was cancelled while it ran"#;
+    let expected = json!({"source": "job", "status": 499, "failed": true, "error": error, "version": "1"});
+    assert_has(&eventually("it is in history", latest).await, expected);
 }
 
 #[tokio::test]
@@ -88,14 +174,13 @@ async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
 }
 
 #[tokio::test]
-async fn the_sizes_of_an_event_and_a_result_are_settings() {
+async fn the_size_of_an_event_is_a_setting() {
     needs!(OwnServer);
-    let server = Server::builder().flag("--max-job-event", "1Ki").flag("--max-job-result", "10").start().await;
+    let server = Server::builder().flag("--max-job-event", "1Ki").start().await;
     let user = server.user();
     deploy(&user, "echo", ECHO).await;
     let job = |length| json!({"name": "echo", "function": "echo", "event": "x".repeat(length)});
     user.post("/v1/jobs").json(job(2000)).await.expect_error(413, "1 KB");
     start_job(&user, job(1000)).await;
-    let job = finished(&user, "echo").await;
-    assert_eq!((job["result"].as_str().unwrap().len(), &job["result_truncated"]), (10, &json!(true)));
+    assert_eq!(finished(&user, "echo").await["result"], "x".repeat(1000));
 }

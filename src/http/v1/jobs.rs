@@ -28,6 +28,7 @@ struct JobFields {
     #[schema(example = "hello")]
     function: Option<String>,
     /// Any JSON, up to the server's limit (256 KB by default); `{}` if there is none.
+    #[expect(dead_code, reason = "its text is taken from the body")]
     event: Option<serde_json::Value>,
     /// How many more attempts may follow a first one that fails; none by default, 10 at most.
     #[serde(default, deserialize_with = "input::positive")]
@@ -35,6 +36,8 @@ struct JobFields {
 }
 
 /// List jobs
+///
+/// A result of over 64 KB is left out: read the job for it.
 #[utoipa::path(tag = "jobs", params(Paging), responses((status = 200, body = Vec<Job>)))]
 #[get("/jobs")]
 async fn list_jobs(site: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
@@ -55,9 +58,9 @@ async fn create_job(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let JobFields { name, function, event, retries } = body::json(&request, payload).await?;
+    let (JobFields { name, function, retries, .. }, event) = body::json_with_raw(&request, payload, "event").await?;
     let function = input::required("function", function)?;
-    let event = event.map_or("{}".into(), |event| event.to_string());
+    let event = event.unwrap_or_else(|| "{}".into());
     let job = site.service.create_job(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
     Ok(HttpResponse::Created().json(job))
 }

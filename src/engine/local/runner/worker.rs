@@ -24,6 +24,7 @@ const START_TIME: Duration = Duration::from_secs(60);
 /// A call that takes longer is in no hurry, and may be spinning. Loading is allowed more.
 const QUICK_CALL: Duration = Duration::from_millis(100);
 const QUICK_COLD_CALL: Duration = Duration::from_secs(1);
+const PAUSE_GRACE: Duration = Duration::from_secs(1);
 /// What runtimes say, in lower case, when they are refused memory.
 const OUT_OF_MEMORY: [&str; 5] = ["out of memory", "allocate memory", "allocation failed", "bad_alloc", "memoryerror"];
 
@@ -203,6 +204,10 @@ async fn time_out(process: &Process, timeout: Duration, cold: bool) {
     sleep_until(start + timeout.min(if cold { QUICK_COLD_CALL } else { QUICK_CALL })).await;
     process.lower_priority();
     sleep_until(start + timeout).await;
+    // This late, the server was paused, and an answer may have been waiting since.
+    if start.elapsed() > timeout + PAUSE_GRACE {
+        sleep(PAUSE_GRACE).await;
+    }
 }
 
 fn speaks_of_memory(text: &str) -> bool {
