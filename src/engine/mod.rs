@@ -14,15 +14,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::{DateTime, Utc};
-use fission_crds::{Archive, Checksum, LITERAL_LIMIT};
+use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use call::{Call, Failure, Outcome, Report, Response, Run, Target, is_hop_by_hop};
 pub use object::{Kind, Object, Stored, Write};
 
 use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::{Blob, Bundle};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Language, Resource};
 
 #[async_trait]
@@ -75,6 +76,9 @@ pub trait Engine: Send + Sync {
     /// An `Err` means that the platform failed; whatever the function did is in the [`Run`].
     async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run>;
 
+    /// When this engine's timer will next fire the trigger; never, while it is paused.
+    async fn next_ticks(&self, tenant: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>>;
+
     /// Asks each dependency whether it answers.
     async fn status(&self) -> Vec<Check>;
 
@@ -119,8 +123,14 @@ pub trait Listener: Send + Sync {
     /// Someone else removed this tenant.
     fn tenant_removed(&self, namespace: &str);
 
-    /// A time trigger is due: call its function, and return when that call has ended.
-    async fn fire(&self, tenant: &Tenant, trigger: &str);
+    /// A shutdown waits until this is dropped. `None` once one has begun.
+    fn delay_shutdown(&self) -> Option<TaskTrackerToken>;
+
+    /// A time trigger is due: call its function, and return when that call has ended. After an `Err` it is still due.
+    async fn fire(&self, tenant: &Tenant, trigger: &str) -> Result<()>;
+
+    /// A time trigger's call was not made, or its end was not seen.
+    async fn missed(&self, tenant: &Tenant, trigger: &str, cause: Error) -> Result<()>;
 
     /// A function says that Fission's timer called it. Fails unless `key` is that function's report key.
     async fn report(&self, namespace: &str, function: &str, key: &str, report: Report) -> Result<()>;

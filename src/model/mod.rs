@@ -19,7 +19,7 @@ pub use name::{FunctionName, ObjectName};
 pub use quota::{Quotas, Resource, parse_cpu, parse_size};
 pub use route::{Captures, Route};
 pub use runtime::Runtime;
-pub use schedule::Schedule;
+pub use schedule::{Schedule, zone_data};
 pub use subpath::Subpath;
 pub use ttl::Ttl;
 pub use words::{HandlerStyle, SourceType};

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-use super::{Called, Origin, Service, calls};
+use super::{Called, Freshness, Origin, Service, calls};
 use crate::auth::{self, Tenant, TenantRecord};
 use crate::engine::{Listener, Outcome, Report, Response};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::records::Source;
 
 #[async_trait]
@@ -28,16 +29,32 @@ impl Listener for Service {
         self.locks.remove(namespace);
     }
 
-    async fn fire(&self, tenant: &Tenant, trigger: &str) {
-        let fired = async { self.run_timer(tenant, self.catalog(tenant).await?.timer(trigger)?).await };
-        if let Err(error) = fired.await {
-            tracing::warn!(
-                namespace = tenant.namespace(),
-                trigger,
-                error = error.message,
-                "a scheduled call did not start"
-            );
+    fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
+        Some(self.running_calls.token()).filter(|_| !self.running_calls.is_closed())
+    }
+
+    async fn fire(&self, tenant: &Tenant, trigger: &str) -> Result<()> {
+        let catalog = self.catalog(tenant).await?;
+        let Some(timer) = catalog.timer(trigger).ok().filter(|timer| timer.enabled).cloned() else { return Ok(()) };
+        drop(catalog);
+        match self.run_timer(tenant, &timer).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.code == Code::Draining => Err(error),
+            Err(error) => self.missed(tenant, trigger, error).await,
         }
+    }
+
+    async fn missed(&self, tenant: &Tenant, trigger: &str, cause: Error) -> Result<()> {
+        let catalog = self.catalog(tenant).await?;
+        let Ok(timer) = catalog.timer(trigger) else { return Ok(()) };
+        tracing::warn!(namespace = tenant.namespace(), trigger, error = cause.message, "a scheduled call was missed");
+        if let Ok(function) = catalog.function(&timer.function)
+            && let Some(function) = self.callable_by_id(tenant, function.id, Freshness::Cached).await?
+        {
+            let origin = Origin { source: Source::Cron, trigger: Some(timer.id) };
+            self.record_failure(&function, origin, cause, Duration::ZERO);
+        }
+        Ok(())
     }
 
     async fn report(&self, namespace: &str, name: &str, key: &str, report: Report) -> Result<()> {

@@ -41,7 +41,7 @@ use crate::auth::{Authenticator, Tenant};
 use crate::engine::{Check, Engine};
 use crate::error::Result;
 use crate::lint::Linter;
-use crate::model::Resource;
+use crate::model::{Resource, zone_data};
 use crate::records::Records;
 use crate::translate::{Profile, Translator};
 
@@ -100,7 +100,8 @@ impl Service {
 
     pub async fn status(&self) -> Vec<Check> {
         let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
-        [engine, records, auth].concat()
+        let zones = vec![Check { name: "time zones".into(), ok: true, detail: zone_data() }];
+        [engine, records, auth, zones].concat()
     }
 
     fn translator<'a>(&'a self, tenant: &'a Tenant) -> Translator<'a> {

@@ -98,6 +98,9 @@ impl Translator<'_> {
         } else {
             Schedule::NEVER.into()
         };
+        if spec != timer.object.spec {
+            marks::UPDATED_AT.set_time(&mut metadata, Some(self.now));
+        }
         TimeTrigger { metadata, spec, status }
     }
 

@@ -158,7 +158,7 @@ async fn one_triggers_calls_never_overlap() {
 }
 
 #[tokio::test]
-async fn a_trigger_survives_a_restart_and_missed_ticks_are_not_made_up() {
+async fn a_trigger_survives_a_restart_and_its_missed_ticks_make_one_call() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
     let user = server.user();
@@ -170,7 +170,8 @@ async fn a_trigger_survives_a_restart_and_missed_ticks_are_not_made_up() {
 
     let back = Utc::now();
     server.restart().await;
-    let calls = firings(&user, "hello", back, 4).await;
+    let mut calls = firings(&user, "hello", back, 4).await;
+    calls.retain(|call| call["status"] == 200);
     let ticks_since = (Utc::now() - back).num_seconds() as usize + 1;
-    assert!(calls.len() <= ticks_since, "{} calls in {ticks_since} s", calls.len());
+    assert!(calls.len() <= ticks_since + 1, "{} calls in {ticks_since} s", calls.len());
 }

@@ -38,6 +38,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use fission_crds::TimeTrigger;
 
 pub use settings::{FissionSettings, Tenancy};
 
@@ -45,8 +46,8 @@ use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Targ
 use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
 use crate::error::{Code, Error, Result};
-use crate::model::{Language, Quotas, Resource};
-use crate::translate::Profile;
+use crate::model::{Language, Quotas, Resource, Schedule};
+use crate::translate::{Profile, marks};
 
 /// Namespaces, each remembered for some minutes.
 type Recent = moka::sync::Cache<String, ()>;
@@ -165,6 +166,15 @@ impl Engine for FissionEngine {
 
     async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
         self.call_function(tenant.namespace(), target, call).await
+    }
+
+    async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
+        let Ok(schedule) = trigger.spec.cron.parse::<Schedule>().map(Schedule::by_wall_clock) else {
+            return Ok(Vec::new());
+        };
+        // Fission's timer starts an `@every` afresh at each change of the spec.
+        let start = marks::UPDATED_AT.parse(&trigger.metadata).unwrap_or_else(|| marks::created_at(&trigger.metadata));
+        Ok(schedule.ticks(start, Utc::now()).take(count).collect())
     }
 
     async fn status(&self) -> Vec<Check> {

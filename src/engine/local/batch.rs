@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use uuid::Uuid;
 
+use super::timer_state;
 use crate::auth::Tenant;
 use crate::engine::{Kind, Object, Write};
 use crate::error::{Code, Error, Result};
@@ -69,6 +70,9 @@ impl<'a> Batch<'a> {
                 return Err(quotas.exceeded(resource));
             }
         }
+        if self.growth.contains_key(&Kind::TimeTrigger) {
+            timer_state::remove_deleted(&mut self.transaction, self.tenant).await?;
+        }
         self.transaction.commit().await?;
         Ok(self.released)
     }
@@ -117,6 +121,10 @@ impl<'a> Batch<'a> {
                 for (key, text) in secret.string_data.take().into_iter().flatten() {
                     secret.data.get_or_insert_default().insert(key, ByteString(text.into()));
                 }
+            }
+            Object::TimeTrigger(trigger) => {
+                let name = trigger.metadata.name.as_deref().unwrap_or_default();
+                timer_state::start(&mut self.transaction, self.tenant, name, &trigger.spec.cron).await?;
             }
             _ => {}
         }

@@ -9,12 +9,14 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod timer;
+mod timer_state;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use fission_crds::TimeTrigger;
 
 pub use lock::lock_data_dir;
 
@@ -177,6 +179,12 @@ impl Engine for LocalEngine {
 
     async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
         self.runner()?.call(tenant, target, call).await
+    }
+
+    async fn next_ticks(&self, tenant: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
+        let timers = self.store.timers(tenant.namespace()).await?;
+        let state = trigger.metadata.name.as_ref().and_then(|name| timers.get(name));
+        Ok(state.map(|state| state.future_ticks(count)).unwrap_or_default())
     }
 
     async fn status(&self) -> Vec<Check> {

@@ -19,8 +19,11 @@ use crate::sql::{Database, Migrations, args};
 use crate::translate::marks::CONFIG_KEY;
 
 pub const FILE: &str = "engine.db";
-const MIGRATIONS: Migrations =
-    &[include_str!("schema.sql"), "ALTER TABLE tenants ADD COLUMN stand TEXT NOT NULL DEFAULT ''"];
+const MIGRATIONS: Migrations = &[
+    include_str!("schema.sql"),
+    "ALTER TABLE tenants ADD COLUMN stand TEXT NOT NULL DEFAULT ''",
+    include_str!("timers.sql"),
+];
 
 pub struct Store {
     pub(super) database: Database,

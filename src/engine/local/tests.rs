@@ -4,10 +4,12 @@ use clap::Parser;
 use fission_crds::{Archive, Environment, Function, Package, TimeTrigger};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::*;
 use crate::engine::Report;
 use crate::error::Code;
+use crate::sql::{Database, args, to_json};
 use crate::translate::marks;
 
 #[derive(Parser)]
@@ -143,12 +145,21 @@ impl Listener for Events {
         self.seen.send("removed".into()).unwrap();
     }
 
-    async fn fire(&self, _: &Tenant, trigger: &str) {
+    fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
+        Some(TaskTracker::new().token())
+    }
+
+    async fn missed(&self, _: &Tenant, trigger: &str, cause: Error) -> Result<()> {
+        panic!("{trigger}: {cause}")
+    }
+
+    async fn fire(&self, _: &Tenant, trigger: &str) -> Result<()> {
         self.seen.send(trigger.into()).unwrap();
         if trigger == "slow" {
             self.slow_calls.fetch_add(1, SeqCst);
             std::future::pending::<()>().await;
         }
+        Ok(())
     }
 
     async fn report(&self, _: &str, _: &str, _: &str, _: Report) -> Result<()> {
@@ -187,4 +198,20 @@ async fn triggers_follow_the_store_and_never_overlap() {
     assert_eq!(listener.slow_calls.load(SeqCst), 1);
     assert!(engine.tenants().await.unwrap().is_empty());
     assert!(names(&engine, &tenant, Kind::TimeTrigger).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_trigger_of_the_first_schema_counts_from_the_upgrade() {
+    let (folder, tenant) = (tempfile::tempdir().unwrap(), Tenant::demo("someone"));
+    let old = Database::sqlite(&folder.path().join(store::FILE), &[include_str!("schema.sql")]).await.unwrap();
+    let owner = to_json(tenant.owner()).unwrap();
+    old.execute("INSERT INTO tenants VALUES ($1, $2, $3, 0, 0)", args![&tenant, tenant.prefix(), owner]).await.unwrap();
+    let mut trigger = TimeTrigger { metadata: marks::managed("", "hourly", None), ..TimeTrigger::default() };
+    trigger.spec.cron = "@every 1h".into();
+    let sql = "INSERT INTO objects VALUES ($1, 'TimeTrigger', 'hourly', NULL, '', $2)";
+    old.execute(sql, args![&tenant, to_json(&trigger).unwrap()]).await.unwrap();
+
+    let before = Utc::now().timestamp();
+    let ticks = open(&folder, 1).await.0.next_ticks(&tenant, &trigger, 1).await.unwrap();
+    assert!((before..=Utc::now().timestamp()).contains(&(ticks[0].timestamp() - 3600)), "{ticks:?}");
 }

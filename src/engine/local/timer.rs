@@ -1,24 +1,24 @@
 //! Fires time triggers. Each has a task of its own that waits, fires, and only then looks for its next time, so its
-//! calls never overlap and no tick is made up.
+//! calls never overlap. The ticks that came due meanwhile, or while the server was down, make one late call.
 
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
-use chrono::{DateTime, Utc};
-use fission_crds::TimeTrigger;
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::store::Store;
+use super::{store::Store, timer_state::TimerState};
 use crate::auth::Tenant;
-use crate::engine::{Kind, Listener, Stored};
-use crate::error::Result;
-use crate::model::Schedule;
+use crate::engine::Listener;
+use crate::error::{Code, Error, Result};
 
-/// Sleeps follow a clock that stops with the machine, so the wall clock is read again this often.
+/// Sleeps follow a clock that stops with the machine, so the wall clock and the zone data are read again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A tick that is later than this is reported, and not fired.
+const MAX_DELAY: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Default)]
 pub struct Timer {
@@ -29,7 +29,7 @@ pub struct Timer {
 
 /// One trigger's task, and the way to give it another schedule without cutting a call short.
 struct Clock {
-    cron: watch::Sender<String>,
+    state: watch::Sender<TimerState>,
     task: AbortOnDropHandle<()>,
 }
 
@@ -39,7 +39,7 @@ impl Timer {
         self.wake.notify_one();
     }
 
-    pub async fn run(&self, store: &Store, listener: &Arc<dyn Listener>) {
+    pub async fn run(&self, store: &Arc<Store>, listener: &Arc<dyn Listener>) {
         loop {
             if let Ok(records) = store.tenants_with_timers().await {
                 records.iter().for_each(|record| self.reload(record.tenant().namespace()));
@@ -66,23 +66,24 @@ impl Timer {
 
 /// Makes a tenant's clocks match its stored triggers.
 async fn follow(
-    store: &Store,
+    store: &Arc<Store>,
     listener: &Arc<dyn Listener>,
     namespace: &str,
     clocks: &mut HashMap<String, Clock>,
 ) -> Result<()> {
-    let triggers = store.list(namespace, Kind::TimeTrigger).await?;
+    let states = store.timers(namespace).await?;
     let owner = store.tenant_of(namespace).await?;
     let mut old = std::mem::take(clocks);
-    for trigger in triggers.into_iter().filter_map(TimeTrigger::from_object) {
-        let (Some(tenant), Some(name)) = (&owner, trigger.metadata.name) else { continue };
+    for (name, state) in states {
+        let Some(tenant) = &owner else { continue };
         let clock = old.remove(&name).unwrap_or_else(|| {
-            let (cron, changes) = watch::channel(trigger.spec.cron.clone());
-            let task = tokio::spawn(tick(listener.clone(), tenant.clone(), name.clone(), changes));
-            Clock { cron, task: AbortOnDropHandle::new(task) }
+            let (state, changes) = watch::channel(state.clone());
+            let (store, listener, tenant, name) = (store.clone(), listener.clone(), tenant.clone(), name.clone());
+            let task = tokio::spawn(Trigger { store, listener, tenant, name }.run(changes));
+            Clock { state, task: AbortOnDropHandle::new(task) }
         });
-        if *clock.cron.borrow() != trigger.spec.cron {
-            clock.cron.send_replace(trigger.spec.cron);
+        if clock.state.borrow().started_at != state.started_at {
+            clock.state.send_replace(state);
         }
         clocks.insert(name, clock);
     }
@@ -91,27 +92,82 @@ async fn follow(
     Ok(())
 }
 
-async fn tick(listener: Arc<dyn Listener>, tenant: Tenant, name: String, mut cron: watch::Receiver<String>) {
-    let mut last = Utc::now();
-    loop {
-        let schedule = cron.borrow_and_update().parse::<Schedule>().ok();
-        // Never before the last tick, should the wall clock be set back.
-        let next = schedule.and_then(|schedule| schedule.next_after(last.max(Utc::now())));
-        tokio::select! {
-            biased;
-            changed = cron.changed() => if changed.is_err() { return },
-            due = reach(next) => {
-                last = due;
-                listener.fire(&tenant, &name).await;
+struct Trigger {
+    store: Arc<Store>,
+    listener: Arc<dyn Listener>,
+    tenant: Tenant,
+    name: String,
+}
+
+impl Trigger {
+    async fn run(self, mut changes: watch::Receiver<TimerState>) {
+        let mut state = changes.borrow_and_update().clone();
+        loop {
+            tokio::select! {
+                biased;
+                changed = changes.changed() => match changed {
+                    Ok(()) => state = changes.borrow_and_update().clone(),
+                    Err(_) => return,
+                },
+                () = until_due(&state) => {
+                    // What is due during a shutdown is left for the next start.
+                    let Some(_running) = self.listener.delay_shutdown() else { return };
+                    if self.handle(&mut state).await.is_err() {
+                        tokio::time::sleep(RETRY_AFTER).await;
+                    }
+                }
             }
         }
     }
+
+    async fn handle(&self, state: &mut TimerState) -> Result<()> {
+        let now = Utc::now();
+        if state.running {
+            let cause = Error::new(Code::MissedTick, "the server stopped during this call, which is not repeated");
+            self.listener.missed(&self.tenant, &self.name, cause).await?;
+            let until = state.handled_until;
+            self.save(state, until, false).await;
+        }
+        if state.is_ahead_of_clock() {
+            self.save(state, now, false).await;
+        }
+        let limit = now - MAX_DELAY;
+        let too_late: Vec<_> = state.ticks(2).into_iter().filter(|tick| *tick <= limit).collect();
+        if let [first, more @ ..] = &too_late[..] {
+            let [first, until] = [*first, limit].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
+            let which = match more {
+                [] => format!("the tick at {first} was"),
+                _ => format!("the ticks from {first} until {until} were"),
+            };
+            let cause = Error::new(Code::MissedTick, format!("{which} missed by over an hour: the server was down"));
+            self.listener.missed(&self.tenant, &self.name, cause).await?;
+            self.save(state, limit, false).await;
+        }
+        if state.ticks(1).pop().is_some_and(|tick| tick <= now) {
+            let before = state.handled_until;
+            // Stored first, so that a crash during the call cannot repeat it.
+            self.save(state, now, true).await;
+            let fired = self.listener.fire(&self.tenant, &self.name).await;
+            self.save(state, if fired.is_ok() { now } else { before }, false).await;
+            return fired;
+        }
+        Ok(())
+    }
+
+    async fn save(&self, state: &mut TimerState, handled_until: DateTime<Utc>, running: bool) {
+        (state.handled_until, state.running) = (handled_until, running);
+        // A full disk must not stop the schedule.
+        self.store.save_timer(&self.tenant, &self.name, state).await.ok();
+    }
 }
 
-async fn reach(time: Option<DateTime<Utc>>) -> DateTime<Utc> {
-    let Some(time) = time else { return std::future::pending().await };
-    while let Ok(left) = (time - Utc::now()).to_std() {
-        tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
+/// Also returns for a call that the last server left running, and for a clock that was corrected.
+async fn until_due(state: &TimerState) {
+    while !state.running && !state.is_ahead_of_clock() {
+        match state.ticks(1).pop().map(|tick| (tick - Utc::now()).to_std()) {
+            Some(Err(_)) => return,
+            Some(Ok(left)) => tokio::time::sleep(left.min(LONGEST_SLEEP)).await,
+            None => tokio::time::sleep(LONGEST_SLEEP).await,
+        }
     }
-    time
 }

@@ -2,7 +2,7 @@
 
 use actix_web::web::{Json, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse, delete, get, post, put};
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, Utc};
 use fission_crds::TimeTrigger;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -111,7 +111,7 @@ async fn create_timer(
     input::required("functionName", fields.function.as_ref())?;
     input::required("cron", fields.cron.as_ref())?;
     let timer = site.service.create_timer(&tenant, &name, fields.into()).await?;
-    Ok(HttpResponse::Created().json(describe(&site, &tenant, timer).await))
+    Ok(HttpResponse::Created().json(describe(&site, &tenant, timer).await?))
 }
 
 /// Read a time trigger
@@ -119,7 +119,7 @@ async fn create_timer(
 #[get("/timetriggers/{name}")]
 async fn get_timer(site: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
     let timer = site.service.catalog(&tenant).await?.timer(&name)?.clone();
-    Ok(Json(describe(&site, &tenant, timer).await))
+    describe(&site, &tenant, timer).await.map(Json)
 }
 
 /// Change, pause or resume a time trigger
@@ -134,7 +134,7 @@ async fn put_timer(
 ) -> Result<Json<TimerUpdated>> {
     let fields: TimerFields = body::json(&request, payload).await?;
     let timer = site.service.update_timer(&tenant, &name, fields.into()).await?;
-    Ok(Json(TimerUpdated { updated: true, trigger: describe(&site, &tenant, timer).await }))
+    Ok(Json(TimerUpdated { updated: true, trigger: describe(&site, &tenant, timer).await? }))
 }
 
 /// Run a time trigger now
@@ -154,12 +154,11 @@ async fn delete_timer(site: State, Writer(tenant): Writer, name: Path<String>) -
     Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
 }
 
-async fn describe(site: &Site, tenant: &Tenant, timer: TimerView) -> Timer {
-    let schedule = timer.cron.parse::<Schedule>().ok().filter(|_| timer.enabled);
-    let runs = std::iter::successors(Some(Utc::now().trunc_subsecs(0)), |time| schedule.as_ref()?.next_after(*time));
+async fn describe(site: &Site, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
+    let next_runs = site.service.engine.next_ticks(tenant, &timer.object, 5).await?;
     // A trigger can be read, and a change that was made can be answered, while history is down.
     let last_run = site.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
-    Timer {
+    Ok(Timer {
         name: timer.name,
         namespace: tenant.namespace().into(),
         function: timer.function,
@@ -167,8 +166,8 @@ async fn describe(site: &Site, tenant: &Tenant, timer: TimerView) -> Timer {
         method: timer.method,
         subpath: timer.subpath,
         enabled: timer.enabled,
-        next_runs: runs.skip(1).take(5).collect(),
+        next_runs,
         last_run,
         raw: timer.object,
-    }
+    })
 }

@@ -3,17 +3,22 @@
 //! The same text must fire at the same instants here and in Fission's timer, so the grammar is that of Fission's cron
 //! library (robfig/cron 3), plus 7 for Sunday. The `cron` crate has a dialect of its own: it is given plain lists.
 
+mod calendar;
 mod field;
+mod zone;
 
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use chrono::{DateTime, FixedOffset, Offset, SubsecRound, TimeDelta, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use regex::Regex;
 
+pub use zone::zone_data;
+
 use crate::error::{Error, quoted};
+use calendar::Calendar;
 use field::{DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY};
+use zone::Zone;
 
 const LENGTH_LIMIT: usize = 1000;
 const LONGEST_INTERVAL: TimeDelta = TimeDelta::days(3650);
@@ -30,8 +35,7 @@ pub struct Schedule {
 #[derive(Clone, Debug)]
 enum Rule {
     Every(TimeDelta),
-    /// Whenever the zone's clocks show a time that any of these matches.
-    Calendar(Tz, Arc<[cron::Schedule]>),
+    Calendar(Calendar),
 }
 
 impl Schedule {
@@ -53,8 +57,26 @@ impl Schedule {
         let after = after.trunc_subsecs(0);
         match &self.rule {
             Rule::Every(interval) => after.checked_add_signed(*interval),
-            Rule::Calendar(zone, patterns) => next_in_zone(*zone, patterns, after),
+            Rule::Calendar(calendar) => calendar.next_after(after),
         }
+    }
+
+    /// The ticks later than `after`, of a schedule that was set at `start`.
+    pub fn ticks(&self, start: DateTime<Utc>, after: DateTime<Utc>) -> impl Iterator<Item = DateTime<Utc>> {
+        let since_last_tick = match &self.rule {
+            Rule::Every(interval) => (after.timestamp() - start.timestamp()).rem_euclid(interval.num_seconds()),
+            Rule::Calendar(_) => 0,
+        };
+        let first = self.next_after(after - TimeDelta::seconds(since_last_tick));
+        std::iter::successors(first, |tick| self.next_after(*tick))
+    }
+
+    /// As Fission's timer reads it: a time that the clocks skip does not fire, and one that they repeat fires twice.
+    pub fn by_wall_clock(mut self) -> Self {
+        if let Rule::Calendar(calendar) = &mut self.rule {
+            (calendar.fires_for_skipped, calendar.fires_for_repeated) = (false, true);
+        }
+        self
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -63,8 +85,9 @@ impl Schedule {
         }
         let mut words: Vec<&str> = text.split_whitespace().collect();
         let named_zone = words.first().and_then(|word| word.strip_prefix("CRON_TZ=").or(word.strip_prefix("TZ=")));
-        let zone = named_zone.map_or(Ok(Tz::UTC), |name| {
-            name.parse().map_err(|_| format!("the time zone {} is unknown; write one like Europe/Moscow", quoted(name)))
+        let zone = named_zone.map_or(Ok(Zone::UTC), |name| {
+            Zone::named(name)
+                .ok_or_else(|| format!("the time zone {} is unknown; write one like Europe/Moscow", quoted(name)))
         })?;
         let (rule, weekdays) = match &words[usize::from(named_zone.is_some())..] {
             ["@every", interval @ ..] => (Rule::Every(parse_interval(&interval.join(" "))?), None),
@@ -110,7 +133,7 @@ fn parse_interval(text: &str) -> Result<TimeDelta, String> {
 }
 
 /// The rule, and the weekday field respelt if Fission would refuse it as it is.
-fn parse_calendar(zone: Tz, fields: &[&str]) -> Result<(Rule, Option<String>), String> {
+fn parse_calendar(zone: Zone, fields: &[&str]) -> Result<(Rule, Option<String>), String> {
     let [second, minute, hour, day, month, weekday] = match *fields {
         [minute, hour, day, month, weekday] => ["0", minute, hour, day, month, weekday],
         _ => fields.try_into().map_err(|_| {
@@ -118,7 +141,8 @@ fn parse_calendar(zone: Tz, fields: &[&str]) -> Result<(Rule, Option<String>), S
             format!("it needs 5 fields ({expected}), or 6 with seconds first, and has {}", fields.len())
         })?,
     };
-    let time = [SECOND.parse(second)?, MINUTE.parse(minute)?, HOUR.parse(hour)?].map(|values| values.list(0)).join(" ");
+    let (seconds, minutes, hours) = (SECOND.parse(second)?, MINUTE.parse(minute)?, HOUR.parse(hour)?);
+    let time = [&seconds, &minutes, &hours].map(|values| values.list(0)).join(" ");
     let (days, months, weekdays) = (DAY.parse(day)?, MONTH.parse(month)?.list(0), WEEKDAY.parse(weekday)?);
 
     // The crate counts weekdays from 1, and wants both day fields to match where cron is content with either.
@@ -129,43 +153,16 @@ fn parse_calendar(zone: Tz, fields: &[&str]) -> Result<(Rule, Option<String>), S
         vec![(&*by_date, "*"), ("*", &*by_weekday)]
     };
     let patterns = day_fields.into_iter().map(|(days, weekdays)| format!("{time} {days} {months} {weekdays}").parse());
-    let patterns: Arc<[cron::Schedule]> =
-        patterns.collect::<Result<_, cron::error::Error>>().map_err(|e| e.to_string())?;
-    if next_in_zone(Tz::UTC, &patterns, DateTime::UNIX_EPOCH).is_none() {
+    let patterns = patterns.collect::<Result<_, cron::error::Error>>().map_err(|e| e.to_string())?;
+    // A schedule for every hour, or for every few minutes, keeps its pace when the clocks change.
+    let (every_hour, by_minutes) = (hours.set.len() == 24, minutes.set.len() == 60 || minute.starts_with(['*', '?']));
+    let (fires_for_skipped, fires_for_repeated) = (!every_hour, every_hour || by_minutes);
+    let in_utc = Calendar { zone: Zone::UTC, patterns, fires_for_skipped, fires_for_repeated };
+    if in_utc.next_after(DateTime::UNIX_EPOCH).is_none() {
         return Err(format!("it never fires: month {} has no day {}", quoted(month), quoted(day)));
     }
     let respelt = weekdays.foreign.then(|| if weekdays.unrestricted { "*".into() } else { weekdays.list(0) });
-    Ok((Rule::Calendar(zone, patterns), respelt))
-}
-
-/// Searches one stretch of constant offset at a time. So, as in Fission, a time that the clocks skip does not fire,
-/// and one that they repeat fires twice.
-fn next_in_zone(zone: Tz, patterns: &[cron::Schedule], mut after: DateTime<Utc>) -> Option<DateTime<Utc>> {
-    loop {
-        let from = after.checked_add_signed(ONE_SECOND)?;
-        let local = after.with_timezone(&offset(zone, from));
-        let tick = patterns.iter().filter_map(|pattern| pattern.after(&local).next()).min()?.to_utc();
-        match last_second_before_change(zone, from, tick) {
-            Some(last) => after = last,
-            None => return Some(tick),
-        }
-    }
-}
-
-fn offset(zone: Tz, at: DateTime<Utc>) -> FixedOffset {
-    at.with_timezone(&zone).offset().fix()
-}
-
-/// Where the zone's offset first changes between `from` and `to`. No zone changes it and back within a day.
-fn last_second_before_change(zone: Tz, from: DateTime<Utc>, to: DateTime<Utc>) -> Option<DateTime<Utc>> {
-    let initial = offset(zone, from);
-    let mut days = (1..).map(|days| from + TimeDelta::days(days)).take_while(|day| *day < to).chain([to]);
-    let (mut same, mut changed) = (from, days.find(|day| offset(zone, *day) != initial)?);
-    while changed - same > ONE_SECOND {
-        let middle = (same + (changed - same) / 2).trunc_subsecs(0);
-        if offset(zone, middle) == initial { same = middle } else { changed = middle }
-    }
-    Some(same)
+    Ok((Rule::Calendar(Calendar { zone, ..in_utc }), respelt))
 }
 
 #[cfg(test)]

@@ -56,10 +56,29 @@ fn a_tick_is_a_whole_second_after_the_start() {
 }
 
 #[test]
-fn a_skipped_time_does_not_fire_and_a_repeated_one_fires_twice() {
-    let text = "CRON_TZ=Europe/Berlin 30 2 * * *";
-    assert_eq!(ticks(text, "2027-03-27T00:00:00Z", 2), "2027-03-27 01:30:00, 2027-03-29 00:30:00");
-    assert_eq!(ticks(text, "2027-10-30T12:00:00Z", 3), "2027-10-31 00:30:00, 2027-10-31 01:30:00, 2027-11-01 01:30:00");
+fn an_interval_counts_from_its_start() {
+    let (start, after) = ("2027-01-01T00:10:00.7Z".parse().unwrap(), "2027-01-03T05:10:00.2Z".parse().unwrap());
+    assert_eq!(schedule("@every 1h").ticks(start, after).next(), "2027-01-03T06:10:00Z".parse().ok());
+}
+
+#[test]
+fn a_time_of_day_fires_once_when_the_clocks_change_and_a_pace_is_kept() {
+    // New York skips from 07:00 UTC, and repeats the hour before 06:00 UTC.
+    let (forward, back) = ("2027-03-14T06:20:00Z", "2027-11-07T05:20:00Z");
+    for (text, after, expected) in [
+        ("30 2 * * *", forward, "03-14 07:00, 03-15 06:30, 03-16 06:30"),
+        ("0,30 2,3 * * *", forward, "03-14 07:00, 03-14 07:30, 03-15 06:00"),
+        ("30 3 * * *", forward, "03-14 07:30, 03-15 07:30, 03-16 07:30"),
+        ("30 * * * *", forward, "03-14 06:30, 03-14 07:30, 03-14 08:30"),
+        ("30 1 * * *", back, "11-07 05:30, 11-08 06:30, 11-09 06:30"),
+        ("0 1,2 * * *", back, "11-07 07:00, 11-08 06:00, 11-08 07:00"),
+        ("30 * * * *", back, "11-07 05:30, 11-07 06:30, 11-07 07:30"),
+        ("*/30 1 * * *", back, "11-07 05:30, 11-07 06:00, 11-07 06:30"),
+    ] {
+        let found = ticks(&format!("CRON_TZ=America/New_York {text}"), after, 3);
+        let found: Vec<_> = found.split(", ").map(|tick| &tick[5..16]).collect();
+        assert_eq!(found.join(", "), expected, "{text}");
+    }
 }
 
 #[test]
@@ -79,6 +98,8 @@ fn a_refusal_names_the_field_and_the_value() {
         (Schedule::NEVER, "never fires"),
         ("0 0 31 4,6 *", "never fires"),
         ("CRON_TZ=Nowhere 0 1 * * *", r#"time zone "Nowhere""#),
+        ("CRON_TZ=europe/moscow 0 1 * * *", "time zone"),
+        ("CRON_TZ=Europe/../UTC 0 1 * * *", "time zone"),
         ("CRON_TZ=UTC", "has 0"),
         ("", "has 0"),
         ("* * * *", "has 4"),
@@ -150,23 +171,38 @@ proptest! {
     }
 
     #[test]
-    fn around_a_change_of_clocks_the_tick_is_the_first_minute_that_matches(
+    fn around_a_change_of_clocks_each_rule_agrees_with_a_walk_by_minutes(
         (zone, change) in prop::sample::select(vec![
-            (Tz::America__New_York, "2027-03-14T07:00:00Z"),
-            (Tz::America__New_York, "2027-11-07T06:00:00Z"),
-            (Tz::America__Santiago, "2027-09-05T04:00:00Z"),
-            (Tz::America__Santiago, "2027-04-04T03:00:00Z"),
+            ("America/New_York", "2027-03-14T07:00:00Z"),
+            ("America/New_York", "2027-11-07T06:00:00Z"),
+            ("America/Santiago", "2027-09-05T04:00:00Z"),
+            ("America/Santiago", "2027-04-04T03:00:00Z"),
         ]),
         minutes_before in -90..300_i64,
         minute in prop::sample::select(vec![0, 30, 59]),
         hour in prop::sample::select(vec![23, 0, 1, 2, 3]),
     ) {
         let after = change.parse::<DateTime<Utc>>().unwrap() - TimeDelta::minutes(minutes_before);
-        let expected = (1..).map(|minutes| after + TimeDelta::minutes(minutes)).find(|at| {
-            let local = at.with_timezone(&zone);
+        let (clocks, step) = (Zone::named(zone).unwrap(), TimeDelta::minutes(1));
+        let shown = |at: DateTime<Utc>| at.with_timezone(&clocks.offset(at).unwrap()).naive_local();
+        let matches = |local: chrono::NaiveDateTime| {
             (local.hour(), local.minute()) == (hour, minute) && local.weekday() != chrono::Weekday::Mon
+        };
+        let minutes = || (1..).map(|count| after + step * count);
+        let ours = schedule(&format!("CRON_TZ={zone} {minute} {hour} * * 2-7"));
+        prop_assert_eq!(ours.clone().by_wall_clock().next_after(after), minutes().find(|at| matches(shown(*at))));
+
+        // A tick is when the clocks first reach or pass a time that matches.
+        let mut reached = (0..120).map(|count| shown(after - step * count)).max().unwrap();
+        let expected = minutes().find(|at| {
+            let mut passed = false;
+            while reached < shown(*at) {
+                reached += step;
+                passed |= matches(reached);
+            }
+            passed
         });
-        prop_assert_eq!(schedule(&format!("CRON_TZ={zone} {minute} {hour} * * 2-7")).next_after(after), expected);
+        prop_assert_eq!(ours.next_after(after), expected);
     }
 
     #[test]
