@@ -7,9 +7,9 @@ use actix_multipart::{Field, Multipart};
 use actix_web::{HttpMessage, HttpRequest, http::header, web::Payload};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, value::RawValue};
 
+use super::fields::{self, Fields};
 use super::{caller, room::Claim};
 use crate::code::{Blob, Bundle, Limits};
 use crate::error::{Code, Error, Result, quoted};
@@ -23,6 +23,7 @@ const JSON_VALUES: usize = 50_000;
 /// For all of a form's text fields together.
 const FORM_TEXT_LIMIT: u64 = 2 << 20;
 const FORM_FIELDS: usize = 64;
+const UNEXPECTED_BODY_LIMIT: u64 = 32 << 10;
 
 pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Result<Bytes> {
     const WHAT: &str = "the request's body";
@@ -38,38 +39,48 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
 }
 
 /// Whatever its content type says, since `curl -d` does not say JSON.
-pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: Payload) -> Result<T> {
+pub async fn json<T: Fields>(request: &HttpRequest, payload: Payload) -> Result<T> {
     json_within(request, payload, JSON_LIMIT).await
 }
 
-pub async fn json_within<T: DeserializeOwned>(request: &HttpRequest, payload: Payload, limit: u64) -> Result<T> {
-    parse_json(&bytes(request, payload, limit).await?)
+pub async fn json_within<T: Fields>(request: &HttpRequest, payload: Payload, limit: u64) -> Result<T> {
+    parse_json(request, &bytes(request, payload, limit).await?)
 }
 
 /// As [`json`], and one member's own text, in which long numbers have all their digits.
-pub async fn json_with_raw<T: DeserializeOwned>(
+pub async fn json_with_raw<T: Fields>(
     request: &HttpRequest,
     payload: Payload,
     member: &str,
 ) -> Result<(T, Option<String>)> {
     let body = bytes(request, payload, JSON_LIMIT).await?;
-    let fields = parse_json(&body)?;
+    let fields = parse_json(request, &body)?;
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
     let members: HashMap<String, Option<&RawValue>> = serde_json::from_slice(text).map_err(Error::internal)?;
     Ok((fields, members.get(member).copied().flatten().map(|raw| raw.get().into())))
 }
 
-fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+fn parse_json<T: Fields>(request: &HttpRequest, body: &[u8]) -> Result<T> {
     if json_values(body) > JSON_VALUES {
         return Err(Error::invalid(format!("the body has more than {JSON_VALUES} JSON values")));
     }
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice(text) {
-        Ok(Value::Object(object)) => fields(object),
+        Ok(object @ Value::Object(_)) => fields::parse(request, object),
         Ok(_) => Err(Error::invalid("the body must be a JSON object")),
         Err(_) if text.trim_ascii().is_empty() => Err(Error::invalid("the body is empty; send a JSON object")),
         Err(_) if str::from_utf8(text).is_err() => Err(Error::invalid("the body is not UTF-8; send JSON as UTF-8")),
         Err(error) => Err(Error::invalid(format!("the body is not valid JSON: {error}"))),
+    }
+}
+
+/// The names of the fields sent to a request that takes no body. Some clients always send `{}` or `null`.
+pub async fn unexpected_fields(request: &HttpRequest, payload: Payload) -> Result<Vec<String>> {
+    let body = bytes(request, payload, UNEXPECTED_BODY_LIMIT).await?;
+    match serde_json::from_slice::<Option<Map<String, Value>>>(&body) {
+        Ok(object) => Ok(object.into_iter().flatten().map(|(name, _)| name).collect()),
+        Err(_) if body.trim_ascii().is_empty() => Ok(Vec::new()),
+        Err(_) => Err(Error::invalid("this request takes no body")),
     }
 }
 
@@ -104,7 +115,7 @@ impl From<Zip> for Source {
 }
 
 /// A multipart form's text fields, and the zip in `zip_field`.
-pub async fn form<T: DeserializeOwned>(
+pub async fn form<T: Fields>(
     request: &HttpRequest,
     payload: Payload,
     zip_field: &str,
@@ -136,7 +147,7 @@ pub async fn form<T: DeserializeOwned>(
         }
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
-    let fields = fields(texts)?;
+    let fields = fields::parse(request, Value::Object(texts))?;
     let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits)).await??;
     Ok((fields, Zip { bundle, filename }))
 }
@@ -161,14 +172,6 @@ fn filename(field: &Field) -> String {
         disposition.and_then(|header| header.get_filename_ext()).and_then(|name| str::from_utf8(&name.value).ok());
     let path = extended.or_else(|| disposition?.get_filename()).unwrap_or_default();
     path.rsplit(['/', '\\']).next().unwrap_or_default().chars().filter(|c| !c.is_control()).take(255).collect()
-}
-
-fn fields<T: DeserializeOwned>(object: Map<String, Value>) -> Result<T> {
-    serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
-        // serde repeats the offending value, which may be long.
-        let message = if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
-        Error::invalid(&message[..message.floor_char_boundary(400)])
-    })
 }
 
 async fn collect<E: std::fmt::Display>(

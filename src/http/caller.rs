@@ -7,7 +7,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::{Site, State};
+use super::{Site, State, fields};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 use crate::records::v1_namespace;
@@ -52,9 +52,10 @@ pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant>
 }
 
 /// Also notes the tenant, whose share of the room the request's bodies take.
-async fn admit(request: &HttpRequest) -> Result<Tenant> {
+async fn admit(request: &HttpRequest, unread: impl Future<Output = Result<()>>) -> Result<Tenant> {
     let tenant = authenticate(request).await?;
     request.extensions_mut().insert(tenant.clone());
+    unread.await?;
     Ok(tenant)
 }
 
@@ -62,9 +63,9 @@ impl FromRequest for Tenant {
     type Error = Error;
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
-    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let request = request.clone();
-        Box::pin(async move { admit(&request).await })
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
+        Box::pin(async move { admit(&request, unread).await })
     }
 }
 
@@ -75,10 +76,10 @@ impl FromRequest for Writer {
     type Error = Error;
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
-    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let request = request.clone();
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
         Box::pin(async move {
-            let tenant = admit(&request).await?;
+            let tenant = admit(&request, unread).await?;
             site(&request).write_limiter.check(&tenant)?;
             Ok(Self(tenant))
         })

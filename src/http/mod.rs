@@ -7,6 +7,7 @@ pub mod console;
 mod cors;
 mod direct;
 mod error;
+mod fields;
 mod gate;
 mod input;
 pub mod invoke;

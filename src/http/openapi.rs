@@ -1,4 +1,5 @@
-//! The OpenAPI document, made from the handlers. It is also our list of routes, for 405 answers and for metrics.
+//! The OpenAPI document, made from the handlers. It is also our list of routes, for 405 answers, for metrics
+//! and for refusing unknown query parameters.
 
 use std::sync::LazyLock;
 
@@ -88,6 +89,12 @@ fn place(operation: &mut Operation, path: &str) {
             .build()
     };
     parameters.splice(..0, named.map(text).map(RefOr::T));
+    if path.starts_with("/funcs/") {
+        let ticket =
+            ParameterBuilder::new().name("ticket").parameter_in(ParameterIn::Query).schema(Some(String::schema()));
+        parameters
+            .push(RefOr::T(ticket.description(Some("From the redirect of `/funcs`, in place of a token.")).build()));
+    }
 }
 
 fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut Operation)> {
@@ -107,7 +114,26 @@ pub fn viewer() -> impl HttpServiceFactory {
 
 struct Path {
     pattern: String,
-    methods: Vec<&'static str>,
+    operations: Vec<Accepted>,
+}
+
+/// What one operation takes, besides its body's fields.
+pub struct Accepted {
+    method: &'static str,
+    /// The names of its query parameters. `None` where the query goes to a function.
+    pub query: Option<Vec<String>>,
+    pub takes_body: bool,
+}
+
+impl Accepted {
+    fn of(pattern: &str, method: &'static str, operation: &Operation) -> Self {
+        let names = operation.parameters.iter().flatten().filter_map(|parameter| match parameter {
+            RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => Some(parameter.name.clone()),
+            _ => None,
+        });
+        let query = (!pattern.ends_with("/invoke")).then(|| names.collect());
+        Self { method, query, takes_body: operation.request_body.is_some() }
+    }
 }
 
 impl Path {
@@ -121,7 +147,9 @@ impl Path {
 fn find(path: &str) -> Option<&'static Path> {
     static PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| {
         let read = |(pattern, mut item): (String, PathItem)| Path {
-            methods: operations(&mut item).map(|(method, _)| method).collect(),
+            operations: operations(&mut item)
+                .map(|(method, operation)| Accepted::of(&pattern, method, operation))
+                .collect(),
             pattern,
         };
         document().paths.paths.into_iter().map(read).collect()
@@ -133,8 +161,15 @@ pub fn pattern_of(path: &str) -> Option<&'static str> {
     find(path).map(|known| known.pattern.as_str())
 }
 
+pub fn accepted_by(request: &HttpRequest) -> Option<&'static Accepted> {
+    // The path as it was routed, with needless escapes undone.
+    find(request.match_info().as_str())?.operations.iter().find(|operation| operation.method == request.method())
+}
+
 pub async fn unrouted(request: HttpRequest) -> Result<HttpResponse> {
-    Err(find(request.path()).map_or_else(no_such_path, |known| wrong_method(request.method().as_str(), &known.methods)))
+    let known = find(request.path()).ok_or_else(no_such_path)?;
+    let methods: Vec<_> = known.operations.iter().map(|operation| operation.method).collect();
+    Err(wrong_method(request.method().as_str(), &methods))
 }
 
 pub fn no_such_path() -> Error {

@@ -23,6 +23,9 @@ pub struct HttpSettings {
     /// Origins whose pages may call /fn and /invoke, comma-separated, or *
     #[arg(long, env = "CONSOLE_FN_CORS_ORIGINS", value_delimiter = ',', value_parser = origin)]
     pub fn_cors_origins: Vec<String>,
+    /// Unknown fields and query parameters to ignore and not refuse, comma-separated, for a front end that sends them
+    #[arg(long, env = "CONSOLE_IGNORE_FIELDS", value_delimiter = ',')]
+    pub ignore_fields: Vec<String>,
     /// Writes a second for each tenant; 0 is no limit
     #[arg(long, env = "CONSOLE_RATE_LIMIT", default_value_t = 200)]
     pub rate_limit: u32,

@@ -9,6 +9,8 @@ use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
 pub struct Edit {
     /// An update may repeat the function's name, and no more.
     pub name: Option<FunctionName>,
+    /// The same holds for its Environment's name, unless the language changes with it.
+    pub environment: Option<String>,
     pub changes: FunctionChanges,
     /// `Some` gives the function a route if it has none.
     pub route: Option<RouteChanges>,
@@ -22,6 +24,12 @@ impl Edit {
             return Err(Error::invalid("a function's name cannot be changed; create another function"));
         }
         let changes = &mut self.changes;
+        if self.environment.as_ref().is_some_and(|name| {
+            *name != function.object.spec.environment.name
+                && changes.language.is_none_or(|language| language.environment() != *name)
+        }) {
+            return Err(Error::invalid("a function's environment cannot be changed; it follows the language"));
+        }
         changes.language.take_if(|language| Some(*language) == its_language);
         if let Some(language) = changes.language {
             if function.package.is_some() {

@@ -14,4 +14,5 @@ mod schedules;
 mod spellings;
 mod tenants;
 mod triggers;
+mod unknown_fields;
 mod updates;

@@ -106,6 +106,7 @@ fn valid_request(client: &Client, method: &str, path: &str) -> Request {
         (_, "triggers") => json!({"type": "http", "function": "hello"}),
         (_, "jobs") => json!({"function": "hello"}),
         (_, "nightly") => json!({"enabled": false}),
+        (_, "activate" | "rollback" | "run") => return request,
         _ if path.starts_with("/v1") => json!({"timeout_sec": 7}),
         _ => json!({"timeout": 7}),
     };
@@ -185,7 +186,8 @@ async fn someone_elses_object_reads_exactly_as_a_missing_one() {
 async fn no_request_can_name_a_namespace() {
     let (owner, neighbour) = (user_with_hello().await, shared().await.user());
     let namespace = owner.namespace();
-    let list = neighbour.get(&format!("functions?namespace={namespace}")).header("X-Namespace", &namespace);
+    neighbour.get(&format!("functions?namespace={namespace}")).await.expect_error(400, "namespace");
+    let list = neighbour.get("functions").header("X-Namespace", &namespace);
     assert_eq!(list.await.expect(200).json(), json!([]));
     neighbour.get(&format!("functions/..%2F..%2F{namespace}%2Ffunctions%2Fhello")).await.expect_error(404, "");
     let created = neighbour.create_with("planted", Python, &says("x"), json!({"namespace": namespace})).await;

@@ -10,6 +10,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::auth::Tenant;
 use crate::error::Result;
+use crate::http::fields::{self, Fields};
 use crate::http::{State, body};
 use crate::model::Resource;
 
@@ -26,6 +27,12 @@ struct Credentials {
     token: Option<String>,
     /// The stand that checks a JWT: `prod`, `dev` or `test` (the default). `auto` asks each, `prod` first.
     env: Option<String>,
+}
+
+impl Fields for Credentials {
+    fn model() -> Vec<String> {
+        fields::names::<SignedIn>()
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -55,6 +62,7 @@ pub enum Amount {
 #[utoipa::path(tag = "account", security(()), request_body = Credentials, responses((status = 200, body = SignedIn)))]
 #[post("/auth")]
 async fn sign_in(site: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
+    fields::check_query(&request)?;
     let Credentials { token, env } = body::json_within(&request, payload, CREDENTIALS_LIMIT).await?;
     let login = site.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
     Ok(Json(SignedIn { ok: true, env: login.env, namespace: login.tenant.namespace().into(), email: login.email }))

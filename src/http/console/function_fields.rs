@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::function_model::{FunctionCreated, FunctionDetail};
+use crate::error::{Error, Result};
+use crate::http::fields::{self, Fields};
 use crate::http::{body::Zip, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
 use crate::service::{Edit, Source};
@@ -18,7 +21,7 @@ pub struct Archive<T> {
 }
 
 /// The fields of a create. PATCH and the PUTs take the same, but cannot rename a function or change its code's language.
-#[derive(Default, Deserialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
 pub struct FunctionFields {
     /// Required on create.
     #[serde(default, deserialize_with = "input::text")]
@@ -71,10 +74,24 @@ pub struct FunctionFields {
     pub handler_style: Option<HandlerStyle>,
 }
 
+impl Fields for FunctionFields {
+    fn model() -> Vec<String> {
+        [fields::names::<FunctionDetail>(), fields::names::<FunctionCreated>()].concat()
+    }
+}
+
 impl FunctionFields {
-    pub(super) fn into_edit(self, zip: Option<Zip>) -> Edit {
-        let Self { route, methods, code, .. } = self;
+    pub(super) fn into_edit(self, zip: Option<Zip>) -> Result<Edit> {
+        let Self { name, environment, route, methods, code, .. } = self;
+        let source = match (zip, code) {
+            (Some(_), Some(code)) if !code.trim().is_empty() => {
+                return Err(Error::invalid("send code or archive, not both"));
+            }
+            (zip, code) => zip.map(Source::from).or(code.map(Source::Code)),
+        };
         let changes = FunctionChanges {
+            language: self.language,
+            runtime: None,
             entrypoint: self.entrypoint,
             timeout: self.timeout,
             ttl: self.ttl,
@@ -85,9 +102,8 @@ impl FunctionFields {
             description: self.description,
             project: self.project,
             handler_style: self.handler_style,
-            ..FunctionChanges::default()
         };
         let route = (route.is_some() || methods.is_some()).then_some(RouteChanges { route, methods, enabled: None });
-        Edit { name: None, changes, route, source: zip.map(Source::from).or(code.map(Source::Code)) }
+        Ok(Edit { name, environment, changes, route, source })
     }
 }

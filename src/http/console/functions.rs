@@ -8,9 +8,9 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::function_fields::{Archive, FunctionFields};
 use super::function_model::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, TimeoutUpdated};
 use crate::auth::Tenant;
-use crate::error::Result;
+use crate::error::{Error, Result, quoted};
 use crate::http::invoke::{self, Invoked};
-use crate::http::{State, body, caller::Writer, input::required};
+use crate::http::{Site, State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -57,10 +57,16 @@ async fn create_function(
     };
     let name = required("name", fields.name.take())?;
     let language = match (fields.language, &fields.environment) {
-        (None, Some(environment)) => site.service.environment_language(&tenant, environment).await?,
-        (language, _) => required("language", language)?,
+        (language, None) => required("language", language)?,
+        (sent, Some(environment)) => {
+            let language = site.service.environment_language(&tenant, environment).await?;
+            if let Some(sent) = sent.filter(|sent| *sent != language) {
+                return Err(Error::invalid(format!("the environment {} is not for {sent}", quoted(environment))));
+            }
+            language
+        }
     };
-    let mut edit = fields.into_edit(zip);
+    let mut edit = fields.into_edit(zip)?;
     required("code", edit.source.as_ref())?;
     edit.route.get_or_insert_default();
 
@@ -105,10 +111,8 @@ async fn patch_function(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<FunctionDetail>> {
-    let fields: FunctionFields = body::json(&request, payload).await?;
-    let (new_name, language) = (fields.name.clone(), fields.language);
-    let mut edit = fields.into_edit(None);
-    (edit.name, edit.changes.language) = (new_name, language);
+    let fields = body::json(&request, payload).await?;
+    let mut edit = without_same_code(&site, &tenant, &name, fields).await?.into_edit(None)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
     let details = site.service.update_function(&tenant, &name, edit).await?;
     FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
@@ -131,7 +135,7 @@ async fn put_code(
 ) -> Result<Json<CodeUpdated>> {
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
-    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)).await?.into()))
+    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)?).await?.into()))
 }
 
 /// Replace a function's code with a zip
@@ -149,10 +153,10 @@ async fn put_archive(
     payload: Payload,
 ) -> Result<Json<CodeUpdated>> {
     let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
-    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))).await?.into()))
+    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))?).await?.into()))
 }
 
-/// Change a function's timeout and entrypoint
+/// Change a function's timeout, and any other setting
 #[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = TimeoutUpdated)))]
 #[put("/functions/{name}/timeout")]
 async fn put_timeout(
@@ -162,8 +166,8 @@ async fn put_timeout(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TimeoutUpdated>> {
-    let FunctionFields { timeout, entrypoint, .. } = body::json(&request, payload).await?;
-    let edit = FunctionFields { timeout, entrypoint, ..FunctionFields::default() }.into_edit(None);
+    let fields = keeping_ttl(body::json(&request, payload).await?);
+    let edit = without_same_code(&site, &tenant, &name, fields).await?.into_edit(None)?;
     let timeout = site.service.update_function(&tenant, &name, edit).await?.function.timeout;
     Ok(Json(TimeoutUpdated { updated: true, timeout }))
 }
@@ -174,6 +178,20 @@ async fn put_timeout(
 async fn delete_function(site: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<FunctionDeleted>> {
     let function = site.service.delete_function(&tenant, &name).await?;
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
+}
+
+/// A GET's answer has the function's code, or `""` for an archive. Sent back with a setting, that is no deploy.
+async fn without_same_code(
+    site: &Site,
+    tenant: &Tenant,
+    key: &str,
+    mut fields: FunctionFields,
+) -> Result<FunctionFields> {
+    if let Some(sent) = fields.code.take().filter(|code| !code.is_empty()) {
+        let (current, _) = site.service.code(tenant, &site.service.function(tenant, key).await?).await?;
+        fields.code = (sent != current).then_some(sent);
+    }
+    Ok(fields)
 }
 
 /// A front end may send its whole form with new code, blank fields and all; only PATCH removes a TTL.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::function_fields::Archive;
 use crate::error::Result;
-use crate::http::{State, body, caller::Writer, input};
+use crate::http::{State, body, caller::Writer, fields::Fields, input};
 use crate::lint::LintReport;
 use crate::model::Language;
 
@@ -19,6 +19,8 @@ struct LintFields {
     #[serde(default, deserialize_with = "input::text")]
     language: Option<Language>,
 }
+
+impl Fields for LintFields {}
 
 /// Lint an archive
 ///

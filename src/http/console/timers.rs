@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::auth::Tenant;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::http::fields::{self, Fields};
 use crate::http::invoke::{self, Invoked};
 use crate::http::{Site, State, body, caller::Writer, input};
 use crate::model::{Method, ObjectName, Schedule, Subpath};
@@ -26,7 +27,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         .service(delete_timer);
 }
 
-/// A create needs `name`, `functionName` and `cron`. A PUT changes the fields that it has, other than `name`.
+/// A create needs `name`, `functionName` and `cron`. A PUT changes the fields that it has, and may repeat `name`.
 #[derive(Deserialize, ToSchema)]
 struct TimerFields {
     #[serde(default, deserialize_with = "input::text")]
@@ -50,6 +51,12 @@ struct TimerFields {
     /// `false` pauses it.
     #[serde(default, deserialize_with = "input::flag")]
     enabled: Option<bool>,
+}
+
+impl Fields for TimerFields {
+    fn model() -> Vec<String> {
+        fields::names::<Timer>()
+    }
 }
 
 impl From<TimerFields> for TimerChanges {
@@ -133,6 +140,9 @@ async fn put_timer(
     payload: Payload,
 ) -> Result<Json<TimerUpdated>> {
     let fields: TimerFields = body::json(&request, payload).await?;
+    if fields.name.as_ref().is_some_and(|sent| sent.as_str() != *name) {
+        return Err(Error::invalid("a trigger's name cannot be changed; create another trigger"));
+    }
     let timer = site.service.update_timer(&tenant, &name, fields.into()).await?;
     Ok(Json(TimerUpdated { updated: true, trigger: describe(&site, &tenant, timer).await? }))
 }

@@ -14,8 +14,8 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use self::{page::Page, pass::Viewer};
 use super::v1::source::{self, SourceFile, SourceQuery};
 use super::v1::trigger_model::{self, TriggerModel};
-use super::v1::{Named, triggers, triggers::TriggerSwitch};
-use super::{State, caller, relay::COOKIE};
+use super::v1::{Named, triggers, triggers::TriggerFields};
+use super::{State, caller, fields, relay::COOKIE};
 use crate::error::Result;
 use crate::records::v1_namespace;
 
@@ -41,7 +41,13 @@ struct Entrance {
 /// sooner if the token expires.
 #[utoipa::path(tag = "overview", params(Entrance), responses((status = 302, description = "To /funcs/{ns}")))]
 #[get("/funcs")]
-async fn enter_overview(site: State, query: Query<Entrance>, request: HttpRequest) -> Result<HttpResponse> {
+async fn enter_overview(
+    site: State,
+    query: Query<Entrance>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse> {
+    fields::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
     let grant = site.service.auth.grant(token).await?;
     let (key, now) = (site.service.records.signing_key().await?, Utc::now());
@@ -96,8 +102,8 @@ async fn get_overview_source(
     source::answer(&site, &tenant, &path.name, &query).await
 }
 
-/// Enable or disable a trigger
-#[utoipa::path(tag = "overview", request_body = TriggerSwitch, responses((status = 200, body = TriggerModel)))]
+/// Enable or disable a trigger, or change its schedule
+#[utoipa::path(tag = "overview", request_body = TriggerFields, responses((status = 200, body = TriggerModel)))]
 #[patch("/funcs/{ns}/triggers/{name}")]
 async fn patch_overview_trigger(
     site: State,
@@ -107,5 +113,5 @@ async fn patch_overview_trigger(
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {
     site.write_limiter.check(&tenant)?;
-    triggers::switch(&site, &request, &tenant, &path.name, payload).await.map(Json)
+    triggers::change(&site, &request, &tenant, &path.name, payload).await.map(Json)
 }

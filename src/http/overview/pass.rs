@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::auth::{Stand, Tenant};
 use crate::error::{Error, Result};
-use crate::http::{caller, relay::COOKIE};
+use crate::http::{caller, fields, relay::COOKIE};
 use crate::service::Service;
 
 pub struct Viewer(pub Tenant);
@@ -17,9 +17,13 @@ impl FromRequest for Viewer {
     type Error = Error;
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
-    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let request = request.clone();
-        Box::pin(async move { viewer(&request).await.map(Self) })
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
+        Box::pin(async move {
+            let tenant = viewer(&request).await?;
+            unread.await?;
+            Ok(Self(tenant))
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::{Named, function_model::FunctionModel, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::Result;
+use crate::http::fields::{self, Fields};
 use crate::http::invoke::{self, Invoked};
 use crate::http::{State, body, caller::Writer, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
@@ -65,6 +66,12 @@ struct FunctionSettings {
     #[serde(default, deserialize_with = "input::clearable")]
     #[schema(value_type = Option<String>)]
     ttl: Option<Option<Ttl>>,
+}
+
+impl Fields for FunctionSettings {
+    fn model() -> Vec<String> {
+        fields::names::<FunctionModel>()
+    }
 }
 
 impl From<FunctionSettings> for FunctionChanges {

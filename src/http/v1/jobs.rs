@@ -9,6 +9,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::{Named, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::Result;
+use crate::http::fields::{self, Fields};
 use crate::http::{State, body, caller::Writer, input};
 use crate::model::ObjectName;
 use crate::records::Job;
@@ -33,6 +34,12 @@ struct JobFields {
     /// How many more attempts may follow a first one that fails; none by default, 10 at most.
     #[serde(default, deserialize_with = "input::positive")]
     retries: Option<u32>,
+}
+
+impl Fields for JobFields {
+    fn model() -> Vec<String> {
+        fields::names::<Job>()
+    }
 }
 
 /// List jobs

@@ -10,9 +10,12 @@ use super::trigger_model::{TriggerModel, TriggerType, all, find};
 use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
+use crate::http::fields::{self, Fields};
 use crate::http::{Site, State, body, caller::Writer, input};
 use crate::model::{ObjectName, Schedule};
 use crate::translate::TimerChanges;
+
+const NO_SCHEDULE: &str = "only a cron trigger takes a schedule";
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -26,14 +29,14 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         .service(delete_function_trigger);
 }
 
+/// A create needs `type`. A PATCH changes `enabled` and `schedule`, and may repeat the others.
 #[derive(Deserialize, ToSchema)]
-struct TriggerFields {
+pub(in crate::http) struct TriggerFields {
     /// By default, the function's with the type and a random ending.
     #[serde(default, deserialize_with = "input::text")]
     #[schema(value_type = Option<String>, max_length = 63)]
     name: Option<ObjectName>,
     #[serde(default, rename = "type", deserialize_with = "input::text")]
-    #[schema(value_type = TriggerType, required)]
     kind: Option<TriggerType>,
     /// A name or an id. Required unless the path has it.
     #[serde(default, deserialize_with = "input::text")]
@@ -47,11 +50,10 @@ struct TriggerFields {
     enabled: Option<bool>,
 }
 
-#[derive(Deserialize, ToSchema)]
-pub(in crate::http) struct TriggerSwitch {
-    #[serde(default, deserialize_with = "input::flag")]
-    #[schema(value_type = bool, required)]
-    enabled: Option<bool>,
+impl Fields for TriggerFields {
+    fn model() -> Vec<String> {
+        fields::names::<TriggerModel>()
+    }
 }
 
 /// List triggers
@@ -88,7 +90,7 @@ async fn list_function_triggers(
 ///
 /// An enabled `http` trigger lets anyone call the function at `/invoke/{function id}`, with no token.
 #[utoipa::path(
-    extensions(("x-requires" = json!(["function"]))),
+    extensions(("x-requires" = json!(["type", "function"]))),
     tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)),
 )]
 #[post("/triggers")]
@@ -102,7 +104,10 @@ async fn create_trigger(
 }
 
 /// Create a trigger for a function
-#[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)))]
+#[utoipa::path(
+    extensions(("x-requires" = json!(["type"]))),
+    tag = "v1 triggers", request_body = TriggerFields, responses((status = 201, body = TriggerModel)),
+)]
 #[post("/functions/{name}/triggers")]
 async fn create_function_trigger(
     site: State,
@@ -111,8 +116,12 @@ async fn create_function_trigger(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let fields = TriggerFields { function: Some(path.name.clone()), ..body::json(&request, payload).await? };
-    create(&site, &request, &tenant, fields).await
+    let fields: TriggerFields = body::json(&request, payload).await?;
+    let function = site.service.function(&tenant, &path.name).await?;
+    if names_another(&site, &tenant, fields.function.as_deref(), &function.name).await? {
+        return Err(Error::invalid("function is not the one in the path"));
+    }
+    create(&site, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await
 }
 
 /// Read a trigger
@@ -122,8 +131,8 @@ async fn get_trigger(tenant: Tenant, path: Path<Named>, request: HttpRequest) ->
     find(&request, &tenant, &path.name).await.map(Json)
 }
 
-/// Enable or disable a trigger
-#[utoipa::path(tag = "v1 triggers", request_body = TriggerSwitch, responses((status = 200, body = TriggerModel)))]
+/// Enable or disable a trigger, or change its schedule
+#[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 200, body = TriggerModel)))]
 #[patch("/triggers/{name}")]
 async fn patch_trigger(
     site: State,
@@ -132,7 +141,7 @@ async fn patch_trigger(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {
-    switch(&site, &request, &tenant, &path.name, payload).await.map(Json)
+    change(&site, &request, &tenant, &path.name, payload).await.map(Json)
 }
 
 /// Delete a trigger
@@ -170,7 +179,7 @@ async fn create(site: &Site, request: &HttpRequest, tenant: &Tenant, fields: Tri
     let function = site.service.function(tenant, &input::required("function", function)?).await?;
     let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
     let created = match (kind, schedule) {
-        (TriggerType::Http, Some(_)) => return Err(Error::invalid("only a cron trigger takes a schedule")),
+        (TriggerType::Http, Some(_)) => return Err(Error::invalid(NO_SCHEDULE)),
         (TriggerType::Http, None) => {
             let (id, enabled) = (function.id, enabled.unwrap_or(true));
             let route = site.service.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
@@ -185,23 +194,44 @@ async fn create(site: &Site, request: &HttpRequest, tenant: &Tenant, fields: Tri
     Ok(HttpResponse::Created().json(created))
 }
 
-pub(in crate::http) async fn switch(
+pub(in crate::http) async fn change(
     site: &Site,
     request: &HttpRequest,
     tenant: &Tenant,
     key: &str,
     payload: Payload,
 ) -> Result<TriggerModel> {
-    let enabled = input::required("enabled", body::json::<TriggerSwitch>(request, payload).await?.enabled)?;
+    let TriggerFields { name, kind, function, schedule, enabled } = body::json(request, payload).await?;
     let trigger = find(request, tenant, key).await?;
-    match trigger.kind {
-        TriggerType::Http => site.service.enable_route(tenant, &trigger.name, enabled).await?,
-        TriggerType::Cron => {
-            let changes = TimerChanges { enabled: Some(enabled), ..TimerChanges::default() };
-            site.service.update_timer(tenant, &trigger.name, changes).await?;
+    for (field, differs) in [
+        ("name", name.is_some_and(|name| name.as_str() != trigger.name)),
+        ("type", kind.is_some_and(|kind| kind != trigger.kind)),
+        ("function", names_another(site, tenant, function.as_deref(), &trigger.function).await?),
+    ] {
+        if differs {
+            return Err(Error::invalid(format!("a trigger's {field} cannot be changed; create another trigger")));
         }
     }
-    Ok(TriggerModel { enabled, ..trigger })
+    match (trigger.kind, schedule, enabled) {
+        (TriggerType::Http, Some(_), _) => Err(Error::invalid(NO_SCHEDULE)),
+        (TriggerType::Http, None, enabled) => {
+            let enabled = input::required("enabled", enabled)?;
+            site.service.enable_route(tenant, &trigger.name, enabled).await?;
+            Ok(TriggerModel { enabled, ..trigger })
+        }
+        (TriggerType::Cron, None, None) => Err(Error::invalid("enabled or schedule is required")),
+        (TriggerType::Cron, cron, enabled) => {
+            let changes = TimerChanges { cron, enabled, ..TimerChanges::default() };
+            let timer = site.service.update_timer(tenant, &trigger.name, changes).await?;
+            Ok(TriggerModel::of_timer(&timer, trigger.last_run))
+        }
+    }
+}
+
+/// Whether `sent`, a function's name or id, means a function other than the one called `name`.
+async fn names_another(site: &Site, tenant: &Tenant, sent: Option<&str>, name: &str) -> Result<bool> {
+    let Some(key) = sent.filter(|key| *key != name) else { return Ok(false) };
+    Ok(site.service.function(tenant, key).await?.name != name)
 }
 
 async fn remove(site: &Site, tenant: &Tenant, trigger: TriggerModel) -> Result<HttpResponse> {

@@ -11,7 +11,7 @@ use super::function_model::FunctionModel;
 use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::http::{Site, State, body, caller::Writer, input};
+use crate::http::{Site, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
 use crate::translate::FunctionView;
 
@@ -25,6 +25,8 @@ struct UploadFields {
     #[serde(default, deserialize_with = "input::text")]
     entrypoint: Option<String>,
 }
+
+impl Fields for UploadFields {}
 
 /// It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]

@@ -1,0 +1,115 @@
+//! Nothing sent is silently ignored: a field or a query parameter that a request does not know is refused by name.
+//!
+//! The names come from what the OpenAPI document is made of, so a route accepts what it documents.
+
+use actix_web::{FromRequest, HttpRequest, dev, web::Payload};
+use serde::de::{DeserializeOwned, Deserializer};
+use utoipa::PartialSchema;
+use utoipa::openapi::{RefOr, Schema};
+
+use super::{body, caller, openapi};
+use crate::error::{Error, Result, quoted};
+
+/// What people send, and the name that they are after, where spelling does not lead from one to the other.
+const SYNONYMS: [(&str, &[&str]); 9] = [
+    ("private", &["public"]),
+    ("payload", &["event"]),
+    ("timezone", &["cron", "schedule"]),
+    ("schedule", &["cron"]),
+    ("cron", &["schedule"]),
+    ("runtime", &["language"]),
+    ("handler", &["entrypoint"]),
+    ("since", &["after", "before"]),
+    ("offset", &["before"]),
+];
+
+/// The fields of a JSON body or a form. None may be `#[serde(flatten)]`, which would swallow the unknown ones.
+pub trait Fields: DeserializeOwned + PartialSchema {
+    /// The fields of the model that these set. They may be sent back, and those that cannot be set change nothing.
+    fn model() -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub fn names<T: PartialSchema>() -> Vec<String> {
+    match T::schema() {
+        RefOr::T(Schema::Object(object)) => object.properties.into_keys().collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn parse<'de, T: Fields>(request: &HttpRequest, object: impl Deserializer<'de>) -> Result<T> {
+    let mut unread = Vec::new();
+    let mut note = |path: serde_ignored::Path| unread.push(path.to_string());
+    let fields =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note)).map_err(|error| {
+            // serde repeats the offending value, which may be long.
+            let message =
+                if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
+            Error::invalid(&message[..message.floor_char_boundary(400)])
+        })?;
+    if !unread.is_empty() {
+        let model = T::model();
+        refuse_unknown(request, "field", unread.iter().filter(|name| !model.contains(name)), &names::<T>())?;
+    }
+    Ok(fields)
+}
+
+/// Checks what no handler reads: the query's names, and the body of a request that takes none. An extractor calls
+/// this at once, to take such a body, and awaits it after the token has been checked.
+pub fn check_unread(request: &HttpRequest, payload: &mut dev::Payload) -> impl Future<Output = Result<()>> + use<> {
+    let takes_no_body = openapi::accepted_by(request).is_some_and(|operation| !operation.takes_body);
+    let (request, payload) = (request.clone(), takes_no_body.then(|| Payload::from_request(request, payload)));
+    async move {
+        check_query(&request)?;
+        let Some(Ok(payload)) = payload.map(|ready| ready.into_inner()) else { return Ok(()) };
+        refuse_unknown(&request, "field", body::unexpected_fields(&request, payload).await?.iter(), &[])
+    }
+}
+
+pub fn check_query(request: &HttpRequest) -> Result<()> {
+    let sent = url::form_urlencoded::parse(request.query_string().as_bytes());
+    let sent: Vec<_> = sent.map(|(name, _)| name.into_owned()).collect();
+    let Some(operation) = (!sent.is_empty()).then(|| openapi::accepted_by(request)).flatten() else { return Ok(()) };
+    match &operation.query {
+        Some(known) => {
+            refuse_unknown(request, "query parameter", sent.iter().filter(|name| !known.contains(name)), known)
+        }
+        // The query is the function's, but whoever sends this one expects another version to run.
+        None if sent.iter().any(|name| name == "version" && !is_ignored(request, name)) => Err(Error::invalid(
+            "the query parameter \"version\" cannot choose what runs: a call runs the active version. Activate that \
+             version first, or call the function's own URL to pass it a parameter of this name",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn refuse_unknown<'a>(
+    request: &HttpRequest,
+    noun: &str,
+    mut unknown: impl Iterator<Item = &'a String>,
+    known: &[String],
+) -> Result<()> {
+    let Some(name) = unknown.find(|name| !is_ignored(request, name)) else { return Ok(()) };
+    let advice = match nearest(name, known) {
+        Some(nearest) => {
+            format!("the nearest known one is {}. This request takes {}", quoted(nearest), known.join(", "))
+        }
+        None => "this request takes none".into(),
+    };
+    Err(Error::invalid(format!("unknown {noun} {}; {advice}", quoted(name))))
+}
+
+fn is_ignored(request: &HttpRequest, name: &str) -> bool {
+    caller::site(request).settings.ignore_fields.iter().any(|ignored| ignored.trim() == name)
+}
+
+fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+    // The name may be megabytes long.
+    let name = name[..name.floor_char_boundary(64)].to_lowercase();
+    let mut synonyms = SYNONYMS.iter().filter(|(sent, _)| *sent == name).flat_map(|(_, meant)| *meant);
+    let likeness = |known: &String| strsim::jaro_winkler(&name, &known.to_lowercase());
+    synonyms
+        .find_map(|meant| known.iter().find(|known| known == meant))
+        .or_else(|| known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))))
+}
