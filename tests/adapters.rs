@@ -1,4 +1,4 @@
-//! The adapters that the test cluster cannot run, each called once as its image's server would call it.
+//! The adapters that the test cluster cannot run, each called as its image's server would call it.
 //!
 //! Fission's router now and then cuts off an answer that has no `Content-Length`, and these servers add none.
 
@@ -14,49 +14,59 @@ module Fission; module V2; module Specializer; end; end; end
 load "./0-console/adapter.rb"
 request = Struct.new(:content_type, :body).new(ENV["FRAME_TYPE"], File.open("call", "rb"))
 _, headers, body = fission_console_adapter(Struct.new(:request).new(request))
+File.binwrite("answer", body.join)
 File.write("lengths", [headers["Content-Length"], body.join.bytesize].join(" "))
 "#;
 
 const GO_SERVER: &str = r#"package main
-import ("fmt"; "net/http"; "net/http/httptest"; "os")
-func Handler(w http.ResponseWriter, r *http.Request) {}
+import ("fmt"; "net/http/httptest"; "os")
+func Handler(map[string]any) (any, error) { return map[string]any{"statusCode": 403, "body": "no"}, nil }
 func main() {
     call, _ := os.Open("call")
     request, answer := httptest.NewRequest("POST", "/", call), httptest.NewRecorder()
     request.Header.Set("Content-Type", os.Getenv("FRAME_TYPE"))
     FissionConsoleAdapter(answer, request)
+    os.WriteFile("answer", answer.Body.Bytes(), 0o600)
     os.WriteFile("lengths", fmt.Appendf(nil, "%s %d", answer.Result().Header.Get("Content-Length"), answer.Body.Len()), 0o600)
 }"#;
 
 /// A folder with these files, a configuration, and a frame named `call`.
 fn pod(files: &[(&str, &str)]) -> PathBuf {
     let folder = scratch("adapter");
-    for (name, text) in [files, &[("secrets/tenant/one/config.json", r#"{"revision": "one"}"#)]].concat() {
+    let config = r#"{"revision": "one", "file": "main.rb", "symbol": "handler"}"#;
+    for (name, text) in [files, &[("secrets/tenant/one/config.json", config)]].concat() {
         fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
         fs::write(folder.join(name), text).unwrap();
     }
     let mut call = Vec::new();
-    frame::put_head(&mut call, &json!({"revision": "another"}), 0);
+    frame::put_head(&mut call, &json!({"revision": "one", "method": "GET", "path": "/", "timeout_ms": 60_000}), 0);
     fs::write(folder.join("call"), call).unwrap();
     folder
 }
 
-fn assert_gives_its_length(pod: PathBuf, server: &mut Command) {
+fn assert_answers_with_its_length(pod: PathBuf, server: &mut Command) {
     run(server.current_dir(&pod).env("CONSOLE_SECRETS_DIR", "secrets").env("FRAME_TYPE", frame::CONTENT_TYPE));
     let lengths = fs::read_to_string(pod.join("lengths")).unwrap();
     let (stated, real) = lengths.split_once(' ').unwrap();
     assert_eq!(stated, real);
+    let answer = String::from_utf8_lossy(&fs::read(pod.join("answer")).unwrap()).into_owned();
+    assert!(answer.contains(r#""status":403"#) && answer.ends_with("}no"), "{answer}");
 }
 
 #[test]
-fn rubys_answer_has_a_length() {
+fn rubys_answer_is_the_handlers_and_has_a_length() {
     needs!(OwnServer, Ruby);
-    let pod = pod(adapter_files(internals::Language::Ruby));
-    assert_gives_its_length(pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
+    let own = [
+        ("main.rb", "def handler(context = nil) = { statusCode: 403, body: context && word }"),
+        ("scripts/reset_db.rb", "abort"),
+        ("word.rb", "def word = 'no'"),
+    ];
+    let pod = pod(&[adapter_files(internals::Language::Ruby), &own].concat());
+    assert_answers_with_its_length(pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
 }
 
 #[test]
-fn gos_answer_has_a_length() {
+fn gos_answer_is_the_handlers_and_has_a_length() {
     needs!(OwnServer, Go);
     let adapter = go_files("Handler", GoTarget::Plugin);
     let mut files: Vec<_> = adapter.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
@@ -68,5 +78,8 @@ fn gos_answer_has_a_length() {
     }
     let mut go = Command::new(tool("go").unwrap());
     go.args(["run", "-trimpath", "."]).env("GOCACHE", cache);
-    assert_gives_its_length(pod(&files), go.envs([("CGO_ENABLED", "0"), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]));
+    assert_answers_with_its_length(
+        pod(&files),
+        go.envs([("CGO_ENABLED", "0"), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]),
+    );
 }

@@ -44,6 +44,7 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
         ("entry", entry),
         ("frames", with_private_names(include_str!("go/frames.go"))),
         ("function", with_private_names(include_str!("go/function.go"))),
+        ("lambda", with_private_names(include_str!("go/lambda.go"))),
         ("serve", with_private_names(&way_in)),
         ("start", with_private_names(include_str!("go/start.go"))),
     ]

@@ -15,7 +15,7 @@ pub type Files = &'static [(&'static str, &'static str)];
 
 /// How the path of every file that we put beside a user's starts. It sorts before theirs because
 /// Go and Fission's Ruby server load files in that order, and ours must set the environment first.
-const RESERVED_PREFIX: &str = "0-console";
+pub const RESERVED_PREFIX: &str = "0-console";
 
 /// A language's worker files and adapter files; both include the rules.
 macro_rules! programs {
@@ -39,19 +39,27 @@ fn programs(language: Language) -> Programs {
     match language {
         Language::Python => programs! {
             "python",
-            rules: ["answers.py", "context.py", "flask_bridge.py", "frames.py", "function.py", "modules.py"],
+            rules: [
+                "answers.py", "context.py", "flask_bridge.py", "frames.py", "function.py", "lambda_result.py",
+                "modules.py"
+            ],
             worker: ["start.py", "worker.py"],
             adapter: ["adapter.py"]
         },
         Language::Nodejs => programs! {
             "nodejs",
-            rules: ["answers.cjs", "frames.cjs", "function.cjs", "modules.cjs", "request.cjs", "response.cjs"],
+            rules: [
+                "answers.cjs", "frames.cjs", "function.cjs", "modules.cjs", "request.cjs", "response.cjs",
+                "results.cjs"
+            ],
             worker: ["worker.cjs"],
             adapter: ["adapter.cjs"]
         },
         Language::Ruby => programs! {
             "ruby",
-            rules: ["answers.rb", "context.rb", "frames.rb", "function.rb"],
+            rules: [
+                "answers.rb", "context.rb", "frames.rb", "function.rb", "lambda_result.rb", "loader.rb", "outline.rb"
+            ],
             worker: ["worker.rb"],
             adapter: ["adapter.rb"]
         },
@@ -59,8 +67,8 @@ fn programs(language: Language) -> Programs {
         Language::Php => programs! {
             "php",
             rules: [
-                "Answers.php", "Bom.php", "Frame.php", "Handler.php", "Immutable.php", "Logger.php",
-                "Message.php", "Request.php", "Response.php", "Stream.php", "Uri.php",
+                "Answers.php", "Bom.php", "Frame.php", "Handler.php", "Immutable.php", "LambdaResult.php",
+                "Logger.php", "Message.php", "Request.php", "Response.php", "Script.php", "Stream.php", "Uri.php",
                 "autoload.php", "worker.php"
             ],
             worker: [],
@@ -128,5 +136,5 @@ pub fn adapter_entry(language: Language) -> &'static str {
 
 /// Whether a path in a Package is ours rather than the user's.
 pub fn is_adapter_file(path: &str) -> bool {
-    path.starts_with(RESERVED_PREFIX)
+    path.strip_prefix(RESERVED_PREFIX).is_some_and(|rest| rest.starts_with('/'))
 }

@@ -1,6 +1,7 @@
 //! Every form of handler that `docs/handlers.md` promises, in each language.
 
 mod go;
+mod lambda_results;
 mod nodejs;
 mod php;
 mod python;

@@ -117,3 +117,42 @@ async fn load_errors_name_their_file_and_line() {
     }
     Function::new(Node, "exports.other = () => 1").await.assert_fails(&["main.js", "it exports other"]).await;
 }
+
+#[tokio::test]
+async fn a_status_beside_other_fields_is_sent_with_them_as_json() {
+    needs!(Node);
+    let function = Function::new(Node, "module.exports = async ({ request }) => request.body;").await;
+    let answer = |result: Value| function.post("1").json(result);
+    for data in [json!({"status": 200, "id": 7}), json!({"status": 404, "headers": ["a"], "rows": [1]})] {
+        let reply = answer(data.clone()).await;
+        assert_eq!((json!(reply.status), reply.json()), (data["status"].clone(), data));
+    }
+    let reply = answer(json!({"status": 201, "id": 7, "headers": {"set-cookie": "a=1"}})).await;
+    assert_eq!(cookies(&reply), ["a=1"]);
+    assert_eq!(reply.expect(201).json(), json!({"status": 201, "id": 7}));
+    assert_reply(answer(json!({"status": 201, "body": "made", "id": 7})).await, 201, "text/html", "made");
+    assert_eq!(answer(json!({"status": 201})).await.expect(201).text(), "");
+}
+
+#[tokio::test]
+async fn a_misspelt_export_never_runs_the_default_one() {
+    needs!(Node);
+    let common = "module.exports = () => 'real';\nmodule.exports.dryRun = () => 'dry';";
+    let module = "export default () => 'real';\nexport const dryRun = () => 'dry';";
+    let alone = "module.exports = function run() { return 'real'; };";
+    let deploy = async |code, entrypoint| Function::with(Node, code, json!({"entrypoint": entrypoint})).await;
+    for (code, entrypoint) in [(common, "main.dryrun"), (module, "main.dry"), (common, "dryrun")] {
+        deploy(code, entrypoint).await.assert_fails(&["it exports dryRun, a default function"]).await;
+    }
+    deploy(alone, "main.dryRun").await.assert_fails(&["named dryRun; it exports a default function"]).await;
+    for (code, entrypoint, output) in [
+        (common, "main.dryRun", "dry"),
+        (module, "main", "real"),
+        (common, "main.js", "real"),
+        (alone, "handler.handle", "real"),
+        (alone, "main.run", "real"),
+        (alone, "anything", "real"),
+    ] {
+        assert_eq!(deploy(code, entrypoint).await.text("1").await, output, "{entrypoint}");
+    }
+}

@@ -125,3 +125,13 @@ async fn load_errors_name_their_file_and_line() {
     }
     Function::new(Python, "def other(): pass").await.assert_fails(&["main.py", "function named main"]).await;
 }
+
+#[tokio::test]
+async fn no_module_of_ours_hides_one_of_the_functions() {
+    let modules = ["_function", "function", "worker", "adapter", "answers"];
+    let main = format!("import {}\ndef main(): return {}.WORD", modules.join(", "), modules.join(".WORD + "));
+    let names = modules.map(|module| format!("{module}.py"));
+    let mut files: Vec<_> = names.iter().map(|name| (name.as_str(), "WORD = 'a'")).collect();
+    files.push(("main.py", &main));
+    assert_eq!(Function::from_files(Python, "main.main", &files).await.text("1").await, "aaaaa");
+}

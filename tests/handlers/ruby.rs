@@ -60,3 +60,59 @@ async fn load_errors_name_their_file_and_line() {
     }
     Function::new(Ruby, "def other = 1").await.assert_fails(&["main.rb", "method named handler"]).await;
 }
+
+#[tokio::test]
+async fn a_file_that_nothing_requires_is_not_run_for_its_effects() {
+    needs!(Ruby);
+    let files = [
+        ("main.rb", "require_relative 'boot'\ndef handler = ENV.select { |name| name.start_with?('RAN_') }.keys"),
+        ("boot.rb", "ENV['RAN_BOOT'] = '1'"),
+        ("scripts/reset_db.rb", "\u{feff}def wipe = ENV.store('RAN_SCRIPT', '1')\r\nwipe\r\n"),
+        ("scripts/all.rb", "require_relative 'reset_db'"),
+        ("scripts/assigned.rb", "RESULT = ENV.store('RAN_ASSIGNED', '1')"),
+        ("scripts/local.rb", "done = ENV.store('RAN_LOCAL', '1')"),
+        ("scripts/in_class.rb", "class Purge\n  ENV['RAN_IN_CLASS'] = '1'\nend"),
+        ("scripts/guarded.rb", "ENV['RAN_GUARDED'] = '1' if __FILE__ == $0"),
+        ("scripts/conditional.rb", "begin\n  ENV['RAN_CONDITIONAL'] = '1' unless ENV['DRY']\nrescue\nend"),
+        ("spec/main_spec.rb", "require 'absent'\ndescribe('main') {}"),
+    ];
+    let function = Function::from_files(Ruby, "main.handler", &files).await;
+    let reply = function.get("1").await.expect(200);
+    assert_eq!(reply.json(), json!(["RAN_BOOT"]));
+    let log = function.log_of(&reply).await;
+    assert!(log.contains("scripts/reset_db.rb") && !log.contains("boot.rb"), "{log}");
+}
+
+#[tokio::test]
+async fn files_that_only_define_things_need_no_require() {
+    needs!(Ruby);
+    let main = "EARLY = LIMIT\n\
+                def handler = [EARLY, Shop::Cart.new.size, 'a'.shout, $store.size, send('to' + 'tal'), Kind::ALL, tool]";
+    let files = [
+        ("a_config.rb", "require 'json'\nLIMIT = ENV.fetch('LIMIT', '3').to_i\n$store ||= Array.new(2)"),
+        ("lib/cart.rb", "module Shop\n  class Cart\n    attr_reader :a\n    def size = Point.new(4).x\n  end\nend"),
+        ("lib/kind.rb", "class Kind\n  ALL = []\n  def self.register(name) = ALL << name\nend"),
+        ("lib/kinds/book.rb", "require_relative '../kind'\nclass Book < Kind\n  register 'book'\nend"),
+        ("lib/point.rb", "Point = Struct.new(:x) unless defined?(Point)"),
+        ("lib/text.rb", "class String\n  def shout = upcase\nend\nprivate def total = 5"),
+        ("main.rb", main),
+        ("tool.rb", "def tool = 6\nif __FILE__ == $PROGRAM_NAME\n  abort\nend"),
+    ];
+    let reply = Function::from_files(Ruby, "main.handler", &files).await.get("1").await;
+    assert_eq!(reply.expect(200).json(), json!([3, 4, "A", 2, 5, ["book"], 6]));
+}
+
+#[tokio::test]
+async fn an_optional_parameter_gets_the_context() {
+    needs!(Ruby);
+    for (signature, output) in [
+        ("(context = nil) = context.request.params['id']", "42"),
+        ("(c = nil) = c.request.params['id']", "42"),
+        ("(context, more = '!') = context.request.params['id'] + more", "42!"),
+        ("(*all) = all[0].request.params['id']", "42"),
+        ("(context: nil) = context.request.params['id']", "42"),
+        ("(name = 'world') = name", "world"),
+    ] {
+        assert_eq!(Function::new(Ruby, &format!("def handler{signature}")).await.text("42").await, output);
+    }
+}

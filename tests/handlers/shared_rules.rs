@@ -124,3 +124,24 @@ async fn in_ruby() {
     needs!(Ruby);
     follows_the_shared_rules(Ruby).await;
 }
+
+#[tokio::test]
+async fn a_misspelt_entrypoint_fails_with_the_functions_that_are_there() {
+    let php = "<?php\nnamespace App;\nuse A\\{B, C};\nconst A = 1;\nfunction dryRun() { return \"{$a}\"; }\n?>\n";
+    for (language, code, entrypoint, offer) in [
+        (
+            Python,
+            "from os.path import join\ndef main(): pass\ndef dry_run(): pass",
+            "main.dryrun",
+            "defines main, dry_run",
+        ),
+        (Ruby, "def handler = 1\ndef dry_run = 2", "main.dryrun", "defines dry_run, handler"),
+        (Php, "<?php function handler() {} function dryRun() {}", "main.dry", "defines handler, dryRun"),
+        // The default entrypoint would run this file as a script, which does nothing.
+        (Php, php, "handler", r"must name a function; it defines App\dryRun"),
+    ] {
+        if offered(language) {
+            Function::with(language, code, json!({"entrypoint": entrypoint})).await.assert_fails(&[offer]).await;
+        }
+    }
+}

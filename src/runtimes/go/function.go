@@ -62,6 +62,12 @@ func (handler shimEventHandler) ServeHTTP(w http.ResponseWriter, r *http.Request
 		if err != nil {
 			panic(shimReturned{err})
 		}
+		if described, ok := shimAsLambdaResult(encoded); ok {
+			if err := described.write(w); err != nil {
+				panic(shimReturned{err})
+			}
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
 		w.Write(encoded)
 	}

@@ -7,6 +7,7 @@
  * @property {string} function_name
  * @property {string} file
  * @property {string} symbol
+ * @property {boolean} [named_export]
  * @property {string} handler_style
  * @property {number} timeout_ms
  * @property {Record<string, string>} [env]

@@ -4,6 +4,7 @@
 const { checkSize, errorAnswer, isStream, okAnswer } = require("./answers.cjs");
 const { importHandler } = require("./modules.cjs");
 const { BadRequest, ExpressRequest, parseEvent } = require("./request.cjs");
+const { describedResponse } = require("./results.cjs");
 
 /** @import { Answer, CallHead, Config } from "./frames.cjs" */
 /** @typedef {typeof import("./response.cjs").ExpressResponse} ResponseClass */
@@ -11,7 +12,6 @@ const { BadRequest, ExpressRequest, parseEvent } = require("./request.cjs");
 
 // An answer this small is within any limit, so the call's head need not be parsed for it.
 const SMALL_ANSWER = 1024;
-const RESULT_FIELDS = ["status", "body", "headers"];
 
 /** One call, from the request to its single answer. */
 class Call {
@@ -58,9 +58,12 @@ class Call {
 
   /** @type {(result: any, eventStyle: boolean) => void} */
   returned(result, eventStyle) {
-    if (describesResponse(result, eventStyle))
-      this.send(result.status, result.body, result.headers);
-    else this.send(undefined, result);
+    try {
+      const { status, body, headers } = describedResponse(result, eventStyle) ?? { body: result };
+      this.send(status, body, headers);
+    } catch (error) {
+      this.fail(error);
+    }
   }
 
   /** @type {(status: number | undefined, body: unknown, headers?: Record<string, any>) => void} */
@@ -128,20 +131,6 @@ class Context {
   }
 }
 
-/**
- * Whether a result is `{status, body, headers}`, rather than data to send as JSON.
- * @type {(result: any, eventStyle: boolean) => boolean}
- */
-function describesResponse(result, eventStyle) {
-  if (typeof result !== "object" || result === null) return false;
-  const hasStatus = typeof result.status === "number";
-  if (hasStatus && !eventStyle) return true;
-  return (
-    (hasStatus || (result.status === undefined && "body" in result)) &&
-    Object.keys(result).every((key) => RESULT_FIELDS.includes(key))
-  );
-}
-
 /** @type {(handler: Function, call: Call, context: Context, eventStyle: boolean) => void} */
 function invoke(handler, call, context, eventStyle) {
   const usesCallback = !eventStyle && handler.length >= 2;
@@ -159,7 +148,7 @@ function invoke(handler, call, context, eventStyle) {
       },
       (/** @type {unknown} */ error) => call.fail(error),
     );
-  } else if (!usesCallback) {
+  } else if (!usesCallback || (result?.constructor === Object && describedResponse(result, true))) {
     call.returned(result, eventStyle);
   }
 }
@@ -175,7 +164,7 @@ async function load(config, root) {
   try {
     Object.assign(process.env, config.env);
     process.chdir(root);
-    const handler = await importHandler(root, config.file, config.symbol);
+    const handler = await importHandler(root, config);
     return (headText, body, done) => {
       const call = new Call(root, headText, body, done);
       current = call;

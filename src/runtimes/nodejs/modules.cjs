@@ -8,6 +8,10 @@ const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 const { HandlerError } = require("./answers.cjs");
 
+/** @import { Config } from "./frames.cjs" */
+
+// The names that the APIs' default entrypoints and most others end in.
+const USUAL_EXPORTS = ["main", "handler", "handle", "default"];
 const ESM_SYNTAX = /import statement|token 'export'|'import\.meta'|await is only valid/;
 
 // Older Nodes take a `.js` file for CommonJS unless a package.json says otherwise.
@@ -32,8 +36,8 @@ prototype._compile = function (/** @type {string} */ source, /** @type {unknown[
   return compile.call(this, source.replace(/^\uFEFF/, ""), ...rest);
 };
 
-/** @type {(root: string, file: string, symbol: string) => Promise<Function>} */
-async function importHandler(root, file, symbol) {
+/** @type {(root: string, config: Config) => Promise<Function>} */
+async function importHandler(root, { file, symbol, named_export: isNamed }) {
   const entry = path.join(root, file);
   if (!fs.existsSync(entry)) throw new HandlerError(`the entrypoint's file ${file} is missing`);
   let exported;
@@ -43,13 +47,33 @@ async function importHandler(root, file, symbol) {
     throw withPlace(error);
   }
   const layers = [exported, exported?.default, exported?.default?.default];
-  // As on Fission, a name that is not an export means the default one.
   const named = layers.map((layer) => Object.hasOwn(Object(layer), symbol) && layer[symbol]);
-  const handler = [...named, ...layers].find((candidate) => typeof candidate === "function");
+  const handler = named.find(isFunction);
   if (handler) return handler;
+
+  const byDefault = layers.find(isFunction);
+  const functions = exportedFunctions(layers);
+  const names = [...functions.keys()];
+  const isAlone = [...functions.values()].every((other) => other === byDefault);
+  const isMisspelt = names.some((name) => name.toLowerCase() === symbol.toLowerCase());
+  // As on Fission, any bare word means the default export, provided that there is no other.
+  const meansDefault =
+    ["", byDefault?.name, ...USUAL_EXPORTS].includes(symbol) || (!isNamed && isAlone);
+  if (byDefault && meansDefault && !isMisspelt) return byDefault;
+
   const wanted = symbol ? `a function named ${symbol}` : "a function as its default export";
-  const names = Object.keys(exported ?? {}).join(", ") || "nothing";
-  throw new HandlerError(`${file} does not export ${wanted}; it exports ${names}`);
+  if (byDefault) names.push(`a default function (entrypoint ${file})`);
+  const offered = names.join(", ") || "no function";
+  throw new HandlerError(`${file} does not export ${wanted}; it exports ${offered}`);
+}
+
+/** @type {(value: unknown) => boolean} */
+const isFunction = (value) => typeof value === "function";
+
+/** @type {(layers: any[]) => Map<string, unknown>} */
+function exportedFunctions(layers) {
+  const entries = layers.flatMap((layer) => Object.entries(layer ?? {}));
+  return new Map(entries.filter(([name, value]) => name !== "default" && isFunction(value)));
 }
 
 /** @type {(entry: string) => Promise<any>} */

@@ -19,6 +19,7 @@ final class Answers
     /** The body is the first there is of: the response's, the returned value, the printed text. */
     public function fromResult(mixed $result, ResponseInterface $response, string $printed, ?int $limit): Frame
     {
+        $result = LambdaResult::toResponse($result) ?? $result;
         if ($result instanceof ResponseInterface) {
             [$response, $result] = [$result, null];
         }

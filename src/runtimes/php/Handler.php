@@ -92,12 +92,31 @@ final class Handler
             includeFile("$this->root/vendor/autoload.php");
         }
         if ($this->symbol === '') {
-            return null;
+            // Without the tokenizer extension, any file counts as a script.
+            if (!class_exists(\PhpToken::class) || Script::hasStatements(Bom::strip(file_get_contents($entry)))) {
+                return null;
+            }
         }
         includeFile($this->file);
-        return is_callable($this->symbol)
-            ? null
-            : $this->answers->failure("$entry does not define a function named $this->symbol");
+        if (is_callable($this->symbol)) {
+            return null;
+        }
+        $fault = $this->symbol === ''
+            ? 'has no statement to run as a script, so the entrypoint must name a function'
+            : "does not define a function named $this->symbol";
+        return $this->answers->failure("$entry $fault; it defines {$this->ownFunctions($entry)}");
+    }
+
+    private function ownFunctions(string $entry): string
+    {
+        $names = [];
+        foreach (get_defined_functions()['user'] as $name) {
+            $function = new \ReflectionFunction($name);
+            if (str_ends_with($function->getFileName(), "$this->root/$entry")) {
+                $names[] = $function->getName();
+            }
+        }
+        return implode(', ', $names) ?: 'none';
     }
 
     /** @param array{request: Request, response: Response, logger: Logger} $context */

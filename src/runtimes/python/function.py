@@ -8,12 +8,14 @@ from types import CoroutineType, FunctionType
 
 from .answers import BINARY, TEXT, HandlerError, error_answer, plain_answer
 from .context import Context, parse_event
+from .lambda_result import as_tuple, is_lambda_result
 from .modules import add_to_path, import_entry, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from collections.abc import Callable
+    from types import ModuleType
     from typing import Any
 
     from .flask_bridge import FlaskBridge
@@ -55,6 +57,8 @@ class Function:
                 result = self._handler()
             if type(result) is CoroutineType:
                 result = self._await(result)
+            if is_lambda_result(result):
+                result = as_tuple(result)
             answer = plain_answer(result, self._bytes_head) or self._start_flask().answer(result)
             if len(answer[1]) > SMALL_ANSWER:
                 _check_size(len(answer[1]), context.head.get("max_response_bytes"))
@@ -76,9 +80,12 @@ class Function:
         add_to_path(self._root, file)
         when_imported("logging", _show_info_logs)
         when_imported("flask", self._start_flask)
-        handler: Callable[..., object] | None = getattr(import_entry(file), symbol, None)
+        module = import_entry(file)
+        handler: Callable[..., object] | None = getattr(module, symbol, None)
         if not callable(handler):
-            raise HandlerError(f"{file} does not define a function named {symbol}")
+            names = ", ".join(_own_functions(module)) or "none"
+            message = f"{file} does not define a function named {symbol}; it defines {names}"
+            raise HandlerError(message)
         return handler
 
     def _start_flask(self) -> FlaskBridge:
@@ -99,6 +106,14 @@ class Function:
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop.run_until_complete(coroutine)
+
+
+def _own_functions(module: ModuleType) -> list[str]:
+    return [
+        name
+        for name, value in vars(module).items()
+        if type(value) is FunctionType and value.__module__ == module.__name__
+    ]
 
 
 def _show_info_logs() -> None:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# A user's `random.py` is imported as `_function.random`, and only for the user's own files.
-ALIAS = "_function"
+# A user's `random.py` is imported as `0-console-function.random`, and only by the user's files.
+ALIAS = "0-console-function"
 STANDARD_PATH = [
     folder
     for folder in sys.path

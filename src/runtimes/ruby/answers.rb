@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "frames"
+require_relative "lambda_result"
 
 module FissionConsole
   # The function breaks a calling rule. Its message says it all, with no trace.
@@ -16,7 +17,7 @@ module FissionConsole
       # @return [Array(Hash, String)]
       def from_result(result)
         result = result.finish if result.respond_to?(:finish)
-        case result
+        case LambdaResult.to_rack(result) || result
         in [Integer => status, headers, body] if headers.respond_to?(:each_pair) then from_rack(status, headers, body)
         in Hash | Array then from_rack(200, { "content-type" => "application/json" }, JSON.generate(result))
         else from_rack(200, {}, result.to_s)

@@ -2,6 +2,7 @@
 
 require_relative "answers"
 require_relative "context"
+require_relative "loader"
 
 module FissionConsole
   # The calling rules: loads a user's handler, and answers calls with it.
@@ -13,7 +14,8 @@ module FissionConsole
       ENV.update(config["env"] || {})
       Dir.chdir(root)
       extend_load_path
-      @handler = load_handler(config["file"], config["symbol"])
+      @handler = Loader.new(root, config["file"], config["symbol"]).load_handler
+      @passing = context_passing
     rescue Exception => e
       @load_failure = Answers.from_error(e, root)
     end
@@ -24,8 +26,7 @@ module FissionConsole
     def call(call, body)
       return @load_failure if @load_failure
 
-      result = @handler.arity.positive? ? @handler.call(Context.new(call, body)) : @handler.call
-      answer = Answers.from_result(result)
+      answer = Answers.from_result(invoke(Context.new(call, body)))
       limit = call["max_response_bytes"]
       raise HandlerError, "the response is over the limit of #{limit} bytes" if limit && answer[1].bytesize > limit
 
@@ -43,24 +44,30 @@ module FissionConsole
       $LOAD_PATH.push(@root, File.join(@root, "lib"))
     end
 
-    # Loads every file, as Fission does. The entrypoint's own method wins over a later namesake.
-    # @return [Method]
-    def load_handler(entry, symbol)
-      raise HandlerError, "the entrypoint's file #{entry} is missing" unless File.file?(entry)
-
-      handler = nil
-      (Dir.glob("**/*.rb").grep_v(%r{\A(vendor|0-console)/}) | [entry]).each do |file|
-        require File.join(@root, file)
-        handler = find_method(symbol) if file == entry
+    # @return [Object] the handler's result
+    def invoke(context)
+      case @passing
+      when :position then @handler.call(context)
+      when :keyword then @handler.call(context: context)
+      else @handler.call
       end
-      handler || find_method(symbol) or raise HandlerError, "#{entry} does not define a method named #{symbol}"
     end
 
-    # @return [Method, nil]
-    def find_method(symbol)
-      main = TOPLEVEL_BINDING.receiver
-      found = main.method(symbol) if main.respond_to?(symbol, true)
-      found if found&.source_location
+    # @return [Symbol, nil] how the handler takes the context, if it does
+    def context_passing
+      kind, name = @handler.parameters.first
+      return :position if %i[req rest].include?(kind) || (kind == :opt && for_context?(name))
+
+      :keyword if @handler.parameters.any? { |parameter| parameter in [:key | :keyreq, :context] }
+    end
+
+    # Fission passes nothing for an optional parameter, so `name = "world"` is the handler's own.
+    # @return [Boolean]
+    def for_context?(name)
+      return true if %i[context ctx].include?(name)
+
+      file, line = @handler.source_location
+      File.file?(file) && File.binread(file).lines[line - 1, 2].join.match?(/\b#{name}\s*=\s*nil\b/)
     end
   end
 end
