@@ -141,3 +141,53 @@ async fn a_file_that_crashes_the_parser_fails_alone() {
     assert_says(&results(&report)[1], false, "b.js");
     assert_says(&results(&report)[3], false, "SyntaxError");
 }
+
+#[tokio::test]
+async fn go_may_be_written_on_one_line() {
+    for (code, ok) in [
+        ("import (\"fmt\"; \"os\")\nvar я = fmt.Sprint(os.Args)", true),
+        ("import (f \"fmt\"; \"os\" /* я */ ); import (); import (\"io\";)", true),
+        ("func f() { defer g(func() { defer h() }, T{1}) }", true),
+        ("func f() { if a { b() } else if c { d() } else { e() } }", true),
+        ("import (\"fmt\"; \"os\"\nfunc f() {}", false),
+        ("import (\"fmt\"; \"os\")\nfunc f() { defer }", false),
+    ] {
+        let report = lint(&[("main.go", format!("#!/usr/bin/env gorun\npackage main\n{code}\n"))], &[]).await;
+        assert_eq!(report["ok"], ok, "{code}\n{report:#}");
+    }
+    let report = lint(&[("main.go", "package main\nimport (\"fmt\"; \"os\")\n\nvar s = \"open\n\n")], &[]).await;
+    assert_eq!(results(&report)[0]["line"], 4, "{report:#}");
+}
+
+#[tokio::test]
+async fn python_is_held_to_the_syntax_of_the_servers_version() {
+    let status = shared().await.anonymous().read("/status").await;
+    let minor: u32 = status["python_version"].as_str().unwrap().split('.').nth(1).unwrap().parse().unwrap();
+    for (since, code) in [
+        (10, "match x:\n    case 1: pass"),
+        (11, "try: pass\nexcept* OSError: pass"),
+        (12, "type X = int"),
+        (12, "f'{a['k']}'"),
+        (13, "def f[T = int](): pass"),
+        (14, "t'{x}'"),
+    ] {
+        let report = lint(&[("main.py", code)], &[]).await;
+        assert_eq!(report["ok"], since <= minor, "{code}\n{report:#}");
+        if since > minor {
+            assert_says(&results(&report)[0], false, &format!("Python 3.{minor}"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_entrypoint_is_told_what_is_there() {
+    let node = [("main.js", "module.exports = () => 1;\nmodule.exports.dryRun = () => 2;")];
+    for (files, entrypoint, ok, words) in [
+        (node, "main.dryrun", false, "it exports dryRun"),
+        (node, "dryrun", false, "it exports dryRun"),
+        (node, "main", true, "default export"),
+        ([("main.py", PYTHON)], "main.hadnler", false, "it defines handler"),
+    ] {
+        assert_says(results(&lint(&files, &[("entrypoint", entrypoint)]).await).last().unwrap(), ok, words);
+    }
+}

@@ -10,7 +10,7 @@ pub const STREAMED: u16 = 1 << 3;
 pub const UTF8_NAME: u16 = 1 << 11;
 
 pub const DEFLATE: u16 = 8;
-pub const BZIP2: u16 = 12;
+pub const PPMD: u16 = 98;
 
 pub const SYMLINK: u32 = 0o120_777;
 
@@ -22,6 +22,10 @@ pub struct RawEntry {
     pub flags: u16,
     pub mode: u32,
     pub zip64: bool,
+    /// Made on Windows, where the others are made on Unix.
+    pub from_windows: bool,
+    /// What `method` makes of `data`, for a method other than Deflate.
+    pub packed: Option<Vec<u8>>,
     /// An unpacked size to write in place of the true one.
     pub claimed_size: Option<u32>,
 }
@@ -33,7 +37,11 @@ pub fn entry(name: impl AsRef<[u8]>, data: impl AsRef<[u8]>) -> RawEntry {
 pub fn raw_zip(entries: &[RawEntry]) -> Vec<u8> {
     let (mut zip, mut directory) = (Vec::new(), Vec::new());
     for entry in entries {
-        let packed = if entry.method == DEFLATE { deflate(&entry.data) } else { entry.data.clone() };
+        let packed = if entry.method == DEFLATE {
+            deflate(&entry.data)
+        } else {
+            entry.packed.as_ref().unwrap_or(&entry.data).clone()
+        };
         let mut crc = Crc::new();
         crc.update(&entry.data);
         let (packed_size, size) = (packed.len() as u32, entry.claimed_size.unwrap_or(entry.data.len() as u32));
@@ -50,8 +58,9 @@ pub fn raw_zip(entries: &[RawEntry]) -> Vec<u8> {
             _ => (vec![0; 12], [b"PK\x07\x08", &totals[..]].concat()),
         };
         zip.extend([b"PK\x03\x04", &kind[..], &before, &lengths, &entry.name, &extra, &packed, &after].concat());
+        let made_by = [45, if entry.from_windows { 0 } else { 3 }];
         directory.extend(
-            [b"PK\x01\x02\x2d\x03", &kind[..], &totals, &lengths, &[0; 6], &place, &entry.name, &extra].concat(),
+            [b"PK\x01\x02", &made_by[..], &kind, &totals, &lengths, &[0; 6], &place, &entry.name, &extra].concat(),
         );
     }
     let count = entries.len() as u16;

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::client::Api;
 use super::client::publish::{Release, Source};
 use super::files::{self, LeftOut};
-use crate::code::{Bundle, entrypoint};
+use super::output;
+use crate::code::{Bundle, CodePage, entrypoint};
+use crate::http::operations::Status;
 use crate::lint::{LintReport, Linter};
 use crate::model::{FunctionName, Language};
 use crate::service::MAX_CODE;
@@ -23,6 +26,9 @@ pub struct ProjectArgs {
     /// The function to run, as module.function [default: from the files]
     #[arg(long)]
     entrypoint: Option<String>,
+    /// The code page of a zip's file names that are not UTF-8
+    #[arg(long, env = "CONSOLE_ZIP_CODE_PAGE", default_value = CodePage::DEFAULT)]
+    zip_code_page: CodePage,
 }
 
 pub struct Project {
@@ -40,12 +46,16 @@ impl ProjectArgs {
     pub fn read(&self, deployed: Option<(Language, &str)>) -> Result<Project> {
         let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
         let (mut files, left_out) =
-            if is_zip { (files::read_zip(&self.path)?, LeftOut::default()) } else { self.pack()? };
+            if is_zip { (files::read_zip(&self.path, self.zip_code_page)?, LeftOut::default()) } else { self.pack()? };
         let language = match self.language {
             Some(language) => language,
-            None => language_of(&files, deployed.map(|(language, _)| language))
-                .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
+            None => language_of(
+                &entrypoint::with_lower_case_endings(&Language::ALL, files.clone())?,
+                deployed.map(|(language, _)| language),
+            )
+            .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
         };
+        files = entrypoint::with_lower_case_endings(&[language], files)?;
         if self.path.is_file() && !is_zip {
             let name = &files.names()[0];
             files = Bundle::from_files([(module_file(name, language), files.read(name)?)])?;
@@ -82,8 +92,16 @@ impl ProjectArgs {
 }
 
 impl Project {
+    /// The server's version of Python, if this is a Python project and the server tells.
+    async fn python_version(&self, server: Option<&Api>) -> Option<String> {
+        let status = server.filter(|_| self.language == Language::Python)?.get::<Status>("/status").await;
+        let warn = |error: &anyhow::Error| output::warn(format!("lint allows the newest Python's syntax: {error:#}"));
+        status.inspect_err(warn).ok()?.python_version
+    }
+
     /// Settles the entrypoint: the first that passes, else the likeliest.
-    pub async fn lint(&mut self) -> Result<LintReport> {
+    pub async fn lint(&mut self, server: Option<&Api>) -> Result<LintReport> {
+        let python = self.python_version(server).await;
         let mut first = None;
         for (index, entrypoint) in self.entrypoints.iter().enumerate() {
             let own = entrypoint::sources(self.language, &self.files);
@@ -91,9 +109,12 @@ impl Project {
             // Other languages' files are assets, and installed libraries are not the user's to fix.
             let files = match self.lone_file_as(entrypoint) {
                 Some(renamed) => renamed,
-                None => self.files.filtered(|name| Language::of_file(name).is_none() || own.contains(&name))?,
+                None => self.files.filtered(|name| {
+                    Language::of_file(&Language::lower_case_ending(name)).is_none() || own.contains(&name)
+                })?,
             };
-            let report = Linter::new().lint(files, Some(entrypoint.clone()), Some(self.language)).await?;
+            let report =
+                Linter::new().lint(files, Some(entrypoint.clone()), Some(self.language), python.clone()).await?;
             if report.ok {
                 self.entrypoints.swap(0, index);
                 return Ok(report);

@@ -1,12 +1,13 @@
 //! A checked set of files.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
 
 use super::pack::Packer;
 use super::unzip::{Links, Member, Zip};
-use super::{Blob, bad_archive, bad_entry, names};
+use super::{Blob, CodePage, bad_archive, bad_entry, names};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::Language;
 
@@ -52,19 +53,20 @@ struct Inner {
 
 impl Bundle {
     /// Checks a user's zip and repacks it, so that nothing unchecked is passed on.
-    pub fn from_upload(upload: &Blob, limits: &Limits) -> Result<Self> {
+    pub fn from_upload(upload: &Blob, limits: &Limits, code_page: CodePage) -> Result<Self> {
         limits.check_packed(upload)?;
         let mut zip = Zip::open(upload)?;
-        let (names, members) = zip.list(Links::Refuse, limits.entries)?;
+        let (names, members) = zip.list(Links::Refuse, limits.entries, code_page)?;
         if names.is_empty() {
             return Err(bad_archive("the zip is empty: it holds no files"));
         }
         let mut packer = Packer::new(limits.unpacked);
         for (name, member) in names.iter().zip(members) {
-            match source_from_utf16(&mut zip, name, member)? {
-                Some(text) => packer.add(name, member.executable, text.len() as u64, text.as_bytes())?,
-                None => packer.add(name, member.executable, member.size, zip.contents(name, member, u64::MAX)?)?,
-            }
+            repack(&mut zip, name, member, &mut packer).map_err(|error| {
+                // An upload is measured by what it holds, so one that understates its size is still too large.
+                let too_large = error.code == Code::InvalidArchive && zip.inflates_past(member, packer.room());
+                if too_large { Limits::too_large_unpacked(limits.unpacked) } else { error }
+            })?;
         }
         packer.finish()
     }
@@ -87,7 +89,7 @@ impl Bundle {
     /// Takes a stored zip as it is, whoever made it. Its contents are checked as they are read.
     pub fn open(blob: Blob) -> Result<Self> {
         let zip = Zip::open(&blob)?;
-        let (names, members) = zip.list(Links::Skip, Limits::STORED.entries)?;
+        let (names, members) = zip.list(Links::Skip, Limits::STORED.entries, CodePage::default())?;
         if members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.size)) > Limits::STORED.unpacked {
             return Err(Limits::too_large_unpacked(Limits::STORED.unpacked));
         }
@@ -119,7 +121,7 @@ impl Bundle {
             return Err(Error::too_large(&format!("the file {}", quoted(name)), READ_LIMIT));
         }
         let mut contents = Vec::new();
-        self.0.zip.clone().contents(name, member, member.size)?.read_to_end(&mut contents)?;
+        self.0.zip.clone().contents(name, member)?.read_to_end(&mut contents)?;
         Ok(contents)
     }
 
@@ -127,7 +129,7 @@ impl Bundle {
     pub fn read_start(&self, name: &str, count: u64) -> Result<Vec<u8>> {
         let member = self.member(name).ok_or_else(|| Error::not_found("file", name))?;
         let mut start = Vec::new();
-        self.0.zip.clone().contents(name, member, member.size)?.take(count).read_to_end(&mut start)?;
+        self.0.zip.clone().contents(name, member)?.take(count).read_to_end(&mut start)?;
         Ok(start)
     }
 
@@ -143,6 +145,13 @@ impl Bundle {
             self.contains(name) || folders.contains(name) || names::parents(name).any(|folder| self.contains(folder))
         };
         Self::assemble(self.files().chain(under.files().filter(|file| !taken(file.name))))
+    }
+
+    /// With each file that is a key of `renames` under its value, which must be free.
+    pub(super) fn renamed(&self, renames: &HashMap<String, String>) -> Result<Self> {
+        Self::assemble(
+            self.files().map(|file| File { name: renames.get(file.name).map_or(file.name, String::as_str), ..file }),
+        )
     }
 
     /// The top folder, when every file is inside it.
@@ -171,9 +180,7 @@ impl Bundle {
     /// Hands over each file's name, description and contents, in order.
     pub(super) fn for_each(&self, mut visit: impl FnMut(&str, Member, &mut dyn Read) -> Result<()>) -> Result<()> {
         let mut zip = self.0.zip.clone();
-        self.files().try_for_each(|File { name, member, .. }| {
-            visit(name, member, &mut zip.contents(name, member, member.size)?)
-        })
+        self.files().try_for_each(|File { name, member, .. }| visit(name, member, &mut zip.contents(name, member)?))
     }
 
     fn member(&self, name: &str) -> Option<Member> {
@@ -196,17 +203,24 @@ impl Bundle {
     }
 }
 
+fn repack(zip: &mut Zip, name: &str, member: Member, packer: &mut Packer) -> Result<()> {
+    match source_from_utf16(zip, name, member)? {
+        Some(text) => packer.add(name, member.executable, text.len() as u64, text.as_bytes()),
+        None => packer.add(name, member.executable, member.size, zip.contents(name, member)?),
+    }
+}
+
 /// Windows PowerShell's `>` saves UTF-16, which no interpreter reads, and which PHP would serve as a page.
 fn source_from_utf16(zip: &mut Zip, name: &str, member: Member) -> Result<Option<String>> {
     const LARGEST: u64 = 4 << 20;
-    if Language::of_file(name).is_none() || member.size > LARGEST {
+    if Language::of_file(&Language::lower_case_ending(name)).is_none() || member.size > LARGEST {
         return Ok(None);
     }
     let mut bytes = Vec::new();
-    zip.contents(name, member, u64::MAX)?.take(2).read_to_end(&mut bytes)?;
+    zip.contents(name, member)?.take(2).read_to_end(&mut bytes)?;
     let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) else { return Ok(None) };
     bytes.clear();
-    zip.contents(name, member, member.size)?.read_to_end(&mut bytes)?;
+    zip.contents(name, member)?.read_to_end(&mut bytes)?;
     let (text, damaged) = encoding.decode_with_bom_removal(&bytes);
     if damaged {
         return Err(bad_entry(name, "begins as UTF-16 text and is not: save it as UTF-8"));

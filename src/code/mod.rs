@@ -5,8 +5,10 @@
 
 mod blob;
 mod bundle;
+mod code_page;
 pub mod entrypoint;
 mod folder;
+mod lzma;
 mod names;
 mod pack;
 mod tarball;
@@ -14,6 +16,7 @@ mod unzip;
 
 pub use blob::{Blob, BlobReader, BlobWriter, sha256};
 pub use bundle::{Bundle, Limits};
+pub use code_page::CodePage;
 pub use unzip::is_zip;
 
 use crate::error::{Code, Error, quoted};

@@ -31,6 +31,11 @@ impl Packer {
         Self { zip: ZipWriter::new(BlobWriter::default()), limit, unpacked: 0 }
     }
 
+    /// How many more bytes [`Self::add`] takes.
+    pub fn room(&self) -> u64 {
+        self.limit - self.unpacked
+    }
+
     pub fn add(&mut self, name: &str, executable: bool, expected_size: u64, contents: impl Read) -> Result<()> {
         let options = SimpleFileOptions::DEFAULT.unix_permissions(mode(executable));
         let options = match expected_size {
@@ -38,7 +43,7 @@ impl Packer {
             _ => options.compression_method(CompressionMethod::Deflated).compression_level(Some(LEVEL)),
         };
         self.zip.start_file(name, options).map_err(write_error)?;
-        let room = self.limit - self.unpacked;
+        let room = self.room();
         let size = io::copy(&mut contents.take(room.saturating_add(1)), &mut self.zip)?;
         if size > room {
             return Err(Limits::too_large_unpacked(self.limit));

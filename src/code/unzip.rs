@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use flate2::{CrcReader, read::DeflateDecoder};
-use unicode_normalization::UnicodeNormalization;
-use zip::read::{ZipFile, ZipFileEntry};
-use zip::{CompressionMethod, ZipArchive};
+use zip::read::{ZipFile, ZipFileEntry, read_zipfile_from_stream_with_options};
+use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
-use super::{Blob, BlobReader, bad_archive, bad_entry, names};
+use super::code_page::{self, CodePage};
+use super::{Blob, BlobReader, bad_archive, bad_entry, lzma, names};
 use crate::error::{Error, Result};
 
 /// How other archives betray themselves: a signature, its offset, and what to call it.
@@ -38,6 +37,7 @@ fn head(blob: &Blob) -> Vec<u8> {
 #[derive(Clone, Copy)]
 pub struct Member {
     index: usize,
+    method: CompressionMethod,
     pub size: u64,
     pub executable: bool,
 }
@@ -69,15 +69,17 @@ impl Zip {
     }
 
     /// The tidy names of its files, sorted, and the member for each.
-    pub fn list(&self, links: Links, limit: usize) -> Result<(Vec<String>, Vec<Member>)> {
+    pub fn list(&self, links: Links, limit: usize, code_page: CodePage) -> Result<(Vec<String>, Vec<Member>)> {
         if let Some(name) = self.repeated_name()? {
             return Err(names::repeated(&name));
         }
+        let entries = || (0..self.0.len()).map(|index| self.0.by_index_data(index).map_err(Error::internal));
+        let code_page = entries().flatten().any(|entry| code_page::shows_code_page(&entry)).then_some(code_page);
         let (mut files, mut packed) = (Vec::new(), 0_u64);
-        for index in 0..self.0.len() {
-            let entry = self.0.by_index_data(index).map_err(Error::internal)?;
-            let (spelt, mode) = (decode_name(&entry), entry.unix_mode().unwrap_or(0));
-            let is_folder = entry.is_dir() || (mode & 0o170_000 == 0o040_000 && entry.size() == 0);
+        for (index, entry) in entries().enumerate() {
+            let entry = entry?;
+            let (spelt, mode) = (code_page::decode_name(&entry, code_page)?, entry.unix_mode().unwrap_or(0));
+            let is_folder = spelt.ends_with(['/', '\\']) || (mode & 0o170_000 == 0o040_000 && entry.size() == 0);
             if is_folder || (entry.is_symlink() && links == Links::Skip) {
                 continue;
             }
@@ -88,7 +90,10 @@ impl Zip {
             if packed > self.0.central_directory_start() {
                 return Err(bad_entry(&spelt, "is damaged: it overlaps another"));
             }
-            files.push((name, Member { index, size: entry.size(), executable: mode & 0o111 != 0 }));
+            files.push((
+                name,
+                Member { index, method: entry.compression(), size: entry.size(), executable: mode & 0o111 != 0 },
+            ));
         }
         files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let (paths, members): (Vec<_>, _) = files.into_iter().unzip();
@@ -122,47 +127,45 @@ impl Zip {
         self.0.by_index_raw(member.index).map_err(|_| damaged(name))
     }
 
-    /// The member's contents, failing once they pass `limit`.
-    ///
-    /// We inflate it ourselves because the zip crate stops at the declared size, and an upload is measured by what it
-    /// really holds.
-    pub fn contents<'a>(&'a mut self, name: &'a str, member: Member, limit: u64) -> Result<impl Read + 'a> {
-        let raw = self.raw(name, member)?;
-        let crc = raw.crc32();
-        let inflated: Box<dyn Read> = match raw.compression() {
-            CompressionMethod::Stored => Box::new(raw),
-            _ => Box::new(DeflateDecoder::new(raw)),
+    /// The member's contents. Reading fails once they pass the declared size, or end with the wrong checksum.
+    pub fn contents<'a>(&'a mut self, name: &'a str, member: Member) -> Result<impl Read + 'a> {
+        let permit = match member.method {
+            CompressionMethod::Lzma => lzma::admit(name, self.raw(name, member)?, member.size)?,
+            _ => None,
         };
-        Ok(Verified { inner: CrcReader::new(inflated), name, crc, size: member.size, limit, count: 0 })
+        let file = self.0.by_index(member.index).map_err(|_| damaged(name))?;
+        Ok(Contents { file, name, _permit: permit })
+    }
+
+    /// Whether the member inflates to more than `limit`, whatever size it declares.
+    pub fn inflates_past(&self, member: Member, limit: u64) -> bool {
+        let count = || -> Option<u64> {
+            let (entry, mut reader) = (self.0.by_index_data(member.index).ok()?, self.0.clone().into_inner());
+            reader.seek(SeekFrom::Start(entry.header_start())).ok()?;
+            // Only the zip crate's reader of streams can be told to go past the declared size.
+            let options = ZipReadOptions::new()
+                .override_compressed_size(entry.compressed_size())
+                .override_uncompressed_size(u64::MAX);
+            let file = read_zipfile_from_stream_with_options(&mut reader, options).ok()??;
+            // LZMA's memory is bounded only by the declared size.
+            let file = Some(file).filter(|file| file.compression() != CompressionMethod::Lzma)?;
+            io::copy(&mut file.take(limit.saturating_add(1)), &mut io::sink()).ok()
+        };
+        count().is_some_and(|count| count > limit)
     }
 }
 
 fn check_readable(entry: &ZipFileEntry, name: &str) -> Result<()> {
+    use CompressionMethod::{Bzip2, Deflate64, Deflated, Lzma, Stored};
     let method = entry.compression();
     if entry.is_symlink() {
         Err(bad_entry(name, "is a symbolic link: put the file itself in the zip"))
     } else if entry.encrypted() {
         Err(bad_entry(name, "is encrypted: make the zip without a password"))
-    } else if !matches!(method, CompressionMethod::Stored | CompressionMethod::Deflated) {
+    } else if !matches!(method, Stored | Deflated | Deflate64 | Bzip2 | Lzma) {
         Err(bad_entry(name, &format!("uses an unsupported compression method ({method}): use Deflate or none")))
     } else {
         Ok(())
-    }
-}
-
-/// Windows writes names in its console's code page without saying which; macOS splits letters from their accents.
-fn decode_name(entry: &ZipFileEntry) -> String {
-    let raw = entry.name_raw();
-    if let Ok(name) = str::from_utf8(raw) {
-        return name.nfc().collect();
-    }
-    // An accented letter stands among Latin ones, and a Cyrillic one does not.
-    let accented = |a: u8, b: u8| !a.is_ascii() && b.is_ascii_alphabetic();
-    match entry.name() {
-        Ok(cp437) if raw.windows(2).any(|pair| accented(pair[0], pair[1]) || accented(pair[1], pair[0])) => {
-            cp437.into()
-        }
-        _ => encoding_rs::IBM866.decode_without_bom_handling(raw).0.into(),
     }
 }
 
@@ -170,25 +173,15 @@ fn damaged(name: &str) -> Error {
     bad_entry(name, "is damaged")
 }
 
-/// Fails, with an error that names the entry, unless the contents match their size and checksum.
-struct Verified<'a, R> {
-    inner: CrcReader<R>,
+/// Names the entry in its errors.
+struct Contents<'a> {
+    file: ZipFile<'a, BlobReader>,
     name: &'a str,
-    crc: u32,
-    size: u64,
-    limit: u64,
-    count: u64,
+    _permit: lzma::Permit,
 }
 
-impl<R: Read> Read for Verified<'_, R> {
+impl Read for Contents<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let fault = || io::Error::other(damaged(self.name));
-        let count = self.inner.read(buffer).map_err(|_| fault())?;
-        self.count += count as u64;
-        let ended = count == 0 && !buffer.is_empty();
-        if self.count > self.limit || (ended && (self.count, self.inner.crc().sum()) != (self.size, self.crc)) {
-            return Err(fault());
-        }
-        Ok(count)
+        self.file.read(buffer).map_err(|_| io::Error::other(damaged(self.name)))
     }
 }

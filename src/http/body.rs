@@ -148,7 +148,8 @@ pub async fn form<T: Fields>(
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
     let fields = fields::parse(request, Value::Object(texts))?;
-    let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits)).await??;
+    let code_page = caller::site(request).service.limits.zip_code_page;
+    let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits, code_page)).await??;
     Ok((fields, Zip { bundle, filename }))
 }
 

@@ -33,6 +33,9 @@ pub struct Status {
     pub demo_logins: bool,
     /// The languages that functions can be written in here.
     pub languages: Vec<Language>,
+    /// The version of Python that functions get, whose syntax lint holds them to.
+    #[serde(default)]
+    pub python_version: Option<String>,
     pub checks: Vec<Check>,
 }
 
@@ -74,6 +77,7 @@ async fn status(site: State) -> Json<Status> {
             .into_iter()
             .filter(|language| service.engine.runtime_version(*language).is_ok())
             .collect(),
+        python_version: service.engine.runtime_version(Language::Python).ok(),
         checks,
     };
     *latest = Some((Instant::now(), found.clone()));

@@ -56,15 +56,17 @@ fn answer_all() -> io::Result<()> {
 pub struct Parser {
     process: Option<Process>,
     deadline: Instant,
+    python: Option<String>,
 }
 
 impl Parser {
-    pub fn new() -> Self {
-        Self { process: None, deadline: Instant::now() + ARCHIVE_TIME }
+    pub fn new(python: Option<String>) -> Self {
+        Self { process: None, deadline: Instant::now() + ARCHIVE_TIME, python }
     }
 
     /// A file that defeats the parser gets a fault for an answer. `Err` is for failures of our own.
-    pub async fn ask(&mut self, bundle: &Bundle, question: Question) -> Result<Answer> {
+    pub async fn ask(&mut self, bundle: &Bundle, file: &str, symbol: &str) -> Result<Answer> {
+        let question = Question { file: file.into(), symbol: symbol.into(), python: self.python.clone() };
         let unchecked = |why: &str| Ok(Err(Fault::unchecked(why)));
         if bundle.size_of(&question.file) > Some(FILE_LIMIT) {
             return unchecked(&format!("it is larger than {}", size(FILE_LIMIT)));

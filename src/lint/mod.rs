@@ -19,10 +19,14 @@ use crate::code::entrypoint::{self, Entry};
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
 use child::Parser;
-use syntax::{Fault, Question};
+use syntax::Fault;
 
 const MOST_RUNNING: usize = 4;
 const MOST_ADMITTED: usize = 64;
+/// How many of a file's other names are offered in place of one that it lacks.
+const MOST_OFFERED: usize = 20;
+/// In Node these also mean the default export, as they do in `runtimes/nodejs/modules.cjs`.
+const USUAL_EXPORTS: [&str; 3] = ["main", "handler", "handle"];
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct LintReport {
@@ -71,12 +75,15 @@ impl Linter {
         Self { admitted: Semaphore::new(MOST_ADMITTED), running: Semaphore::new(cores.clamp(2, MOST_RUNNING)) }
     }
 
+    /// `python` is the version whose syntax is allowed; with none, the newest.
     pub async fn lint(
         &self,
         bundle: Bundle,
         entrypoint: Option<String>,
         language: Option<Language>,
+        python: Option<String>,
     ) -> Result<LintReport> {
+        let bundle = spawn_blocking(|| entrypoint::with_lower_case_endings(&Language::ALL, bundle)).await??;
         let present = Language::ALL.into_iter().filter(|language| has_file_of(&bundle, *language)).collect::<Vec<_>>();
         if present.is_empty() {
             let extensions = Language::ALL.map(|language| language.extensions().join(", .")).join(", .");
@@ -87,9 +94,9 @@ impl Linter {
         })?;
         let _running = self.running.acquire().await.map_err(Error::internal)?;
 
-        let (mut parser, mut results) = (Parser::new(), Vec::new());
+        let (mut parser, mut results) = (Parser::new(python), Vec::new());
         for file in bundle.names().iter().filter(|name| Language::of_file(name).is_some()) {
-            let answer = parser.ask(&bundle, Question { file: file.clone(), symbol: String::new() }).await?;
+            let answer = parser.ask(&bundle, file, "").await?;
             results.push(LintResult::of_file(file, answer.err()));
         }
         if let Some(entrypoint) = entrypoint.filter(|text| !text.trim().is_empty()) {
@@ -135,29 +142,46 @@ async fn judge_entry(
     entry: Entry,
     is_word: bool,
 ) -> Result<Verdict> {
-    let asked = Question { file: entry.file, symbol: entry.symbol };
-    let mut questions = vec![asked.clone()];
-    match language {
-        Language::Go => {
-            let others = root.names().iter().filter(|name| entrypoint::in_go_package(name) && **name != asked.file);
-            questions.extend(others.map(|file| Question { file: file.clone(), ..asked.clone() }));
-        }
-        Language::Nodejs if is_word => questions.push(Question { symbol: String::new(), ..asked.clone() }),
-        _ => {}
-    }
-    let subject = |question: &Question| match (language, question.symbol.as_str()) {
-        (Language::Php, "") => "a script".into(),
-        (_, "") => "a default export that is a function".into(),
+    let is_node = language == Language::Nodejs;
+    let subject = |symbol: &str| match (language, symbol) {
+        (Language::Php, "") => "a script".to_owned(),
+        (_, "") => "a default export that is a function".to_owned(),
         (_, symbol) => format!("the function {symbol}"),
     };
-    let verb = if language == Language::Nodejs && !asked.symbol.is_empty() { "export" } else { "define" };
-    let mut why = format!("{} does not {verb} {}", asked.file, subject(&asked));
-    for question in questions {
-        match parser.ask(root, question.clone()).await? {
-            Ok(true) => return Ok(Ok(format!("{} defines {}", question.file, subject(&question)))),
+    let in_package =
+        |name: &&String| language == Language::Go && entrypoint::in_go_package(name) && **name != entry.file;
+    let mut unloadable = None;
+    for file in [&entry.file].into_iter().chain(root.names().iter().filter(in_package)) {
+        match parser.ask(root, file, &entry.symbol).await? {
+            Ok(true) => return Ok(Ok(format!("{file} defines {}", subject(&entry.symbol)))),
             Ok(false) => {}
-            Err(fault) => why = format!("the entrypoint cannot be loaded: {}", fault.describe(&question.file)),
+            Err(fault) => unloadable = Some(format!("the entrypoint cannot be loaded: {}", fault.describe(file))),
         }
     }
-    Ok(Err(why))
+    if let Some(why) = unloadable {
+        return Ok(Err(why));
+    }
+
+    let Entry { file, symbol } = &entry;
+    let others = defined_names(parser, root, language, file).await?;
+    let is_misspelt = others.iter().any(|name| name.eq_ignore_ascii_case(symbol));
+    let may_be_default = others.is_empty() || (USUAL_EXPORTS.contains(&symbol.as_str()) && !is_misspelt);
+    if is_node && is_word && may_be_default && matches!(parser.ask(root, file, "").await?, Ok(true)) {
+        return Ok(Ok(format!("{file} defines {}", subject(""))));
+    }
+    let verb = if is_node { "export" } else { "define" };
+    let offer = if others.is_empty() { String::new() } else { format!("; it {verb}s {}", others.join(", ")) };
+    Ok(Err(format!("{file} does not {} {}{offer}", if symbol.is_empty() { "define" } else { verb }, subject(symbol))))
+}
+
+/// The names in a file that an entrypoint could give: found in its text, and confirmed by the parser.
+async fn defined_names(parser: &mut Parser, root: &Bundle, language: Language, file: &str) -> Result<Vec<String>> {
+    let (bundle, owned) = (root.clone(), file.to_owned());
+    let mut defined = Vec::new();
+    for name in spawn_blocking(move || entrypoint::declared_names(language, &bundle, &owned, MOST_OFFERED)).await? {
+        if name != "default" && matches!(parser.ask(root, file, &name).await?, Ok(true)) {
+            defined.push(name);
+        }
+    }
+    Ok(defined)
 }

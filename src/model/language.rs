@@ -50,6 +50,14 @@ impl Language {
         Self::ALL.into_iter().find(|language| language.extensions().contains(&extension))
     }
 
+    /// `MAIN.PY` gives `MAIN.py`.
+    pub fn lower_case_ending(path: &str) -> String {
+        match path.rsplit_once('.') {
+            Some((stem, ending)) => format!("{stem}.{}", ending.to_ascii_lowercase()),
+            None => path.into(),
+        }
+    }
+
     /// The name of the Environment that runs it.
     pub fn environment(self) -> String {
         format!("{self}-env")

@@ -52,9 +52,13 @@ impl Upload {
 
     /// The upload that a version was made of, given that version's files.
     pub(super) async fn of_version(language: Language, version: &Version, bundle: Bundle) -> Result<Self> {
-        let source =
-            Source::Files { bundle, source_type: version.source_type, filename: version.archive_filename.clone() };
-        Self::arrange(language, version.entrypoint.clone(), source).await
+        let (entrypoint, source_type) = (version.entrypoint.clone(), version.source_type);
+        let filename = version.archive_filename.clone();
+        spawn_blocking(move || {
+            let (files, entry) = entrypoint::locate_stored(language, &entrypoint, bundle)?;
+            Ok(Self { language, entrypoint, entry, files, source_type, filename })
+        })
+        .await?
     }
 
     pub(super) fn to_version(&self, built: Option<&Built>, active: Option<u32>) -> NewVersion {

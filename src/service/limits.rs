@@ -35,6 +35,9 @@ pub struct Limits {
     /// The most entries in any zip
     #[arg(long, env = "CONSOLE_MAX_ARCHIVE_ENTRIES", default_value_t = 20_000)]
     pub max_archive_entries: usize,
+    /// The code page of a zip's file names that are not UTF-8, such as cp437, cp1251 or gbk
+    #[arg(long, env = "CONSOLE_ZIP_CODE_PAGE", default_value = code::CodePage::DEFAULT)]
+    pub zip_code_page: code::CodePage,
     /// The longest timeout that a function may have, in seconds
     #[arg(long, env = "CONSOLE_MAX_TIMEOUT", default_value_t = 900, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_timeout: u32,

@@ -5,6 +5,7 @@ mod deploy;
 mod everyday;
 mod projects;
 mod setup;
+mod sources;
 
 use std::{fs, path::PathBuf, process::Command};
 

@@ -119,7 +119,9 @@ fn entrypoints() {
 fn archives_and_their_paths() {
     let accepts = |archive: &[u8]| {
         let limits = Limits { packed: 4096, unpacked: 4096, entries: 10 };
-        let Ok(bundle) = Bundle::from_upload(&archive.to_vec().into(), &limits) else { return false };
+        let Ok(bundle) = Bundle::from_upload(&archive.to_vec().into(), &limits, Default::default()) else {
+            return false;
+        };
         assert!(bundle.names().iter().all(|name| stays_inside(name)));
         assert!(bundle.names().iter().map(|name| bundle.read(name).unwrap().len()).sum::<usize>() <= 4096);
         true

@@ -71,3 +71,17 @@ async fn a_missing_or_misshapen_handler_is_explained() {
     let refusal = function.user.post("functions").json(missing).await.expect(400);
     assert!(refusal.text().contains("undefined: Absent"), "{refusal:?}");
 }
+
+#[tokio::test]
+async fn the_clients_usual_entrypoint_finds_the_exported_function() {
+    needs!(Go);
+    let user = shared().await.user();
+    let model = json!({"name": "model", "runtime": "go1.23", "entrypoint": "handler.handle"});
+    user.post("/v1/functions").json(model).await.expect(201);
+    let code = "package main\nfunc Handle(map[string]any) (any, error) { return \"built\", nil }";
+    let archive = zip(&[("a.go", "package main"), ("handler.go", code)]);
+    user.post("/v1/functions/model/upload").form(form(&[], "code", archive)).await.expect(200);
+    let built = async || Some(user.read("/v1/functions/model").await).filter(|model| model["status"] != "building");
+    assert_has(&eventually("the build has ended", built).await, json!({"status": "active"}));
+    assert_eq!(user.output("model").await, "built");
+}

@@ -72,7 +72,7 @@ impl Deploy {
         project.left_out.report(false);
         let progress = output::spinner(&format!("Checking {name}"));
         if !self.no_lint {
-            let report = project.lint().await?;
+            let report = project.lint(Some(api)).await?;
             ensure!(report.ok, "{}\nNothing was deployed.", project::faults(&report));
         }
         let mut changes = self.settings.changes(deployed.as_ref())?;

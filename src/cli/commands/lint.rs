@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
 
@@ -14,6 +15,8 @@ pub struct Lint {
     files: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl Lint {
@@ -23,7 +26,8 @@ impl Lint {
             project.files.names().iter().for_each(output::print);
         }
         project.left_out.report(self.files);
-        let report = project.lint().await?;
+        let server = self.connection.chosen_server()?.map(|url| Api::new(url, None)).transpose()?;
+        let report = project.lint(server.as_ref()).await?;
         self.format.show(&report, |report| {
             if let (true, Some((entrypoint, files))) = (report.ok, report.results.split_last()) {
                 let files = output::count(files.len(), &format!("{} file", project.language));

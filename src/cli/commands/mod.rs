@@ -26,7 +26,7 @@ pub enum Command {
     Logout(Remote<login::Logout>),
     /// Write a first function into a folder
     Init(init::Init),
-    /// Check a file, a folder or a zip, without a server
+    /// Check a file, a folder or a zip, without deploying it
     Lint(lint::Lint),
     /// Create or update a function from a file, a folder or a zip
     Deploy(Remote<deploy::Deploy>),

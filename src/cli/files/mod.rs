@@ -15,7 +15,7 @@ pub use left_out::LeftOut;
 use left_out::Reason;
 
 use super::commands::backup;
-use crate::code::{Bundle, Limits};
+use crate::code::{Bundle, CodePage, Limits};
 
 /// In the form of `.gitignore`, and stronger.
 const IGNORE_FILE: &str = ".consoleignore";
@@ -134,7 +134,7 @@ pub fn pack(files: Vec<(String, PathBuf)>) -> Result<Bundle> {
     Ok(Bundle::from_paths(files, &LIMITS)?)
 }
 
-pub fn read_zip(path: &Path) -> Result<Bundle> {
+pub fn read_zip(path: &Path, code_page: CodePage) -> Result<Bundle> {
     let zip = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Bundle::from_upload(&zip.into(), &LIMITS)?)
+    Ok(Bundle::from_upload(&zip.into(), &LIMITS, code_page)?)
 }

@@ -6,15 +6,18 @@
 //! | `main.py`, `app/main` | that file's usual function: Node's default export, PHP's whole script |
 //! | `handler` | a file of that name, or that function in the file that is usual or declares it |
 
+mod endings;
 mod search;
 mod spelling;
 
-pub use search::{USUAL_STEMS, guess, in_go_package, sources};
+pub use endings::with_lower_case_endings;
+pub use search::{USUAL_STEMS, declared_names, guess, in_go_package, sources};
 pub use spelling::{check_entrypoint, default_entrypoint, is_word};
 
 use super::Bundle;
 use crate::error::{Error, Result, quoted};
 use crate::model::Language;
+use crate::runtimes::RESERVED_PREFIX;
 use spelling::Spelling;
 
 /// How many files an error lists.
@@ -37,8 +40,18 @@ pub fn single_file(language: Language, entrypoint: &str, code: &str) -> Result<(
     locate(language, entrypoint, Bundle::from_files([(file, code)])?)
 }
 
-/// Finds the entrypoint, and returns the bundle rooted as it will run. Asking again of that bundle changes nothing.
+/// Finds the entrypoint in new code, and returns the bundle as it will run. Asking again of that changes nothing.
 pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
+    let (root, entry) = locate_stored(language, entrypoint, with_lower_case_endings(&[language], bundle)?)?;
+    if let Some(name) = root.names().iter().find(|name| name.starts_with(RESERVED_PREFIX)) {
+        let fault = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
+        return Err(Error::invalid(format!("rename the file {}: {fault}", quoted(name))));
+    }
+    Ok((root, entry))
+}
+
+/// Finds the entrypoint in a version's files, whose names were accepted when it was made.
+pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
     let spelling = Spelling::parse(language, entrypoint)?;
     let innermost = || bundle.without_prefix(bundle.lone_prefixes().last().unwrap_or_default());
     let found = match &spelling {

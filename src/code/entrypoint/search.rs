@@ -33,8 +33,15 @@ pub fn in_go_package(name: &str) -> bool {
 
 pub fn go_entry(bundle: &Bundle, symbol: &str) -> Option<Entry> {
     let files: Vec<_> = bundle.names().iter().filter(|name| in_go_package(name)).collect();
-    let file = files.iter().find(|file| declares(Language::Go, bundle, file, symbol)).or(files.first())?;
-    Some(Entry { file: file.to_string(), symbol: symbol.into() })
+    let declaring = |symbol: &str| {
+        let file = files.iter().find(|file| declares(Language::Go, bundle, file, symbol))?;
+        Some(Entry { file: file.to_string(), symbol: symbol.into() })
+    };
+    // `handler.handle` is one spelling for every language, and Go's exported names begin with a capital.
+    let capitalised: String =
+        symbol.chars().take(1).flat_map(char::to_uppercase).chain(symbol.chars().skip(1)).collect();
+    let declared = declaring(symbol).or_else(|| declaring(&capitalised));
+    declared.or_else(|| Some(Entry { file: files.first()?.to_string(), symbol: symbol.into() }))
 }
 
 pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Entry> {
@@ -92,7 +99,8 @@ pub fn guess(language: Language, bundle: &Bundle) -> String {
         })
     };
     let mut files = sources(language, bundle);
-    let is_usual = |file: &str| file.rsplit(['.', '/']).nth(1).is_some_and(|stem| USUAL_STEMS.contains(&stem));
+    let is_usual =
+        |file: &str| file.rsplit(['.', '/']).nth(1).is_some_and(|stem| USUAL_STEMS.contains(&&*stem.to_lowercase()));
     files.sort_by_key(|file| (file.matches('/').count(), !is_usual(file)));
     let guessed = match (language, &files[..]) {
         // A script needs to declare nothing, so a helper's `handler` must not win over it.
@@ -113,13 +121,33 @@ fn package_main(bundle: &Bundle) -> Option<String> {
     files_of(Language::Nodejs, main).into_iter().find(|file| bundle.contains(file))
 }
 
-fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
+pub fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
     bundle.size_of(file).filter(|size| *size <= SCAN_LIMIT)?;
     let bytes = bundle.read(file).ok()?;
     Some(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
 fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
+    let fold = |bytes: &[u8]| if language == Language::Php { bytes.to_ascii_lowercase() } else { bytes.to_vec() };
+    let symbol = fold(symbol.as_bytes());
+    let Some(text) = text(bundle, file).map(|text| fold(&text)) else { return false };
+    // Most files do not hold the word at all, and then no pattern has to be compiled.
+    !symbol.is_empty()
+        && text.windows(symbol.len()).any(|window| window == symbol)
+        && declarations(language, &text).any(|name| name == symbol)
+}
+
+/// The first `count` names that a file seems to declare.
+pub fn declared_names(language: Language, bundle: &Bundle, file: &str, count: usize) -> Vec<String> {
+    let text = text(bundle, file).unwrap_or_default();
+    let mut names: Vec<_> =
+        declarations(language, &text).take(count).map(String::from_utf8_lossy).map(String::from).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn declarations(language: Language, text: &[u8]) -> impl Iterator<Item = &[u8]> {
     /// Each group captures a declared name, or a list of them.
     fn pattern(source: &str) -> Regex {
         let source = format!("(?Rm-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));
@@ -132,24 +160,17 @@ fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bo
         ))
     });
     static PYTHON: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:async\s+)?def\s+NAME|^NAME\s*="));
-    static GO: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:func|var)\s+NAME"));
+    static GO: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|;)[ \t]*func\s+NAME|^var\s+NAME"));
     static PHP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i:(?:^|[;{}]|<\?php|\*/)\s*function)[\s&]+NAME\s*\("));
     static RUBY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|;)\s*def\s+NAME"));
 
-    // Most files do not hold the word at all, and then no pattern has to be compiled.
-    let fold = |bytes: &[u8]| if language == Language::Php { bytes.to_ascii_lowercase() } else { bytes.to_vec() };
-    let symbol = fold(symbol.as_bytes());
-    let Some(text) = text(bundle, file).map(|text| fold(&text)) else { return false };
-    if symbol.is_empty() || !text.windows(symbol.len()).any(|window| window == symbol) {
-        return false;
-    }
-    let pattern: &Regex = match language {
+    let pattern: &'static Regex = match language {
         Language::Nodejs => &NODE,
         Language::Python => &PYTHON,
         Language::Go => &GO,
         Language::Php => &PHP,
         Language::Ruby => &RUBY,
     };
-    let mut groups = pattern.captures_iter(&text).filter_map(|found| found.iter().skip(1).flatten().next());
-    groups.any(|names| names.as_bytes().split(|byte| b" \t\r\n,:(".contains(byte)).any(|name| name == symbol))
+    let groups = pattern.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    groups.flat_map(|names| names.as_bytes().split(|byte| b" \t\r\n,:(".contains(byte))).filter(|name| !name.is_empty())
 }

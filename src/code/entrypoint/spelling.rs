@@ -78,6 +78,10 @@ impl Spelling {
         if is_word(text) {
             return Ok(Self::Word(text.into()));
         }
+        // `MAIN.PY` is a file, but `main.Go` is a function.
+        let lowered = Language::lower_case_ending(text);
+        let text =
+            if language != Language::Go && Language::of_file(&lowered) == Some(language) { &lowered } else { text };
         let whole = (text, default_symbol(language));
         let readings = match (text.split_once("::").or(text.split_once(':')), text.rsplit_once('.')) {
             (Some(parts), _) => vec![parts],

@@ -148,3 +148,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_stored_version_keeps_names_that_new_code_may_not_have() {
+    let files = bundle(&["0-console.py", "DATA.PY", "main.py"]);
+    assert!(locate(Python, "main.main", files.clone()).is_err());
+    assert_eq!(locate_stored(Python, "main.main", files.clone()).unwrap().0.names(), files.names());
+}
+
+#[test]
+fn a_capital_ending_stays_where_the_name_is_taken_or_used() {
+    let files = bundle(&["A.PHP", "A.php", "DB.PHP", "MAIN.PHP=/* MAIN.PHP */ require 'DB.PHP';", "static/APP.JS"]);
+    let (root, entry) = locate(Php, "MAIN.PHP", files).unwrap();
+    assert_eq!(root.names(), ["A.PHP", "A.php", "DB.PHP", "MAIN.php", "static/APP.JS"]);
+    assert_eq!(show(&entry), "MAIN.php#");
+}

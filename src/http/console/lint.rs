@@ -33,5 +33,6 @@ impl Fields for LintFields {}
 #[post("/ai/lint-archive")]
 pub async fn lint_archive(site: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
     let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", site.service.limits.archive()).await?;
-    site.service.linter.lint(zip.bundle, fields.entrypoint, fields.language).await.map(Json)
+    let python = site.service.engine.runtime_version(Language::Python).ok();
+    site.service.linter.lint(zip.bundle, fields.entrypoint, fields.language, python).await.map(Json)
 }

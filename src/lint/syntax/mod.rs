@@ -20,6 +20,8 @@ const MESSAGE_LIMIT: usize = 300;
 pub struct Question {
     pub file: String,
     pub symbol: String,
+    /// The version of Python that will run it, such as `3.11.7`. With none, the newest.
+    pub python: Option<String>,
 }
 
 /// Whether it defines the function, or else its first fault. What only running it would tell counts as defined.
@@ -56,10 +58,10 @@ impl Fault {
     }
 }
 
-pub fn check(Question { file, symbol }: &Question, source: &[u8]) -> Answer {
+pub fn check(Question { file, symbol, python }: &Question, source: &[u8]) -> Answer {
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
     match Language::of_file(file) {
-        Some(Language::Python) => python::check(source, symbol),
+        Some(Language::Python) => python::check(source, symbol, python.as_deref()),
         Some(Language::Nodejs) => javascript::check(file, source, symbol),
         Some(Language::Go) => go::check(source, symbol),
         Some(Language::Php) => php::check(source, symbol),

@@ -1,7 +1,7 @@
 use super::*;
 
 fn ask(file: &str, symbol: &str, source: impl AsRef<[u8]>) -> Answer {
-    check(&Question { file: file.into(), symbol: symbol.into() }, source.as_ref())
+    check(&Question { file: file.into(), symbol: symbol.into(), python: None }, source.as_ref())
 }
 
 #[test]

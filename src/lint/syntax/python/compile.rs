@@ -12,9 +12,9 @@ use ruff_text_size::TextRange;
 
 use super::scope::{Kind, Scope};
 
-pub fn first_error(source: &str, body: &[Stmt]) -> Option<SemanticSyntaxError> {
+pub fn first_error(source: &str, body: &[Stmt], version: PythonVersion) -> Option<SemanticSyntaxError> {
     let scope = Scope::of(Kind::Module, None, body);
-    let place = Place { source, scope, outer: Vec::new(), error: OnceCell::new() };
+    let place = Place { source, version, scope, outer: Vec::new(), error: OnceCell::new() };
     let mut walk = Walk { checker: SemanticSyntaxChecker::new(), place };
     walk.visit_body(body);
     walk.place.error.into_inner()
@@ -27,6 +27,7 @@ struct Walk<'a> {
 
 struct Place<'a> {
     source: &'a str,
+    version: PythonVersion,
     scope: Scope<'a>,
     outer: Vec<Scope<'a>>,
     error: OnceCell<SemanticSyntaxError>,
@@ -117,7 +118,7 @@ impl SemanticSyntaxContext for Place<'_> {
     }
 
     fn python_version(&self) -> PythonVersion {
-        super::VERSION
+        self.version
     }
 
     fn global(&self, name: &str) -> Option<TextRange> {

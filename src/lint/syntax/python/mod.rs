@@ -12,13 +12,11 @@ use ruff_text_size::TextRange;
 use super::{Answer, Fault, utf8};
 use scope::{Kind, Scope};
 
-/// That of Fission's image.
-const VERSION: PythonVersion = PythonVersion::PY313;
-
-pub fn check(source: &[u8], symbol: &str) -> Answer {
+pub fn check(source: &[u8], symbol: &str, version: Option<&str>) -> Answer {
+    let version = version.and_then(parse_version).unwrap_or_else(PythonVersion::latest);
     let source = &*decode(source)?;
     let fault = |range: TextRange, message: String| Fault::at(source.as_bytes(), range.start().to_usize(), message);
-    let parsed = parse_unchecked(source, ParseOptions::from(Mode::Module).with_target_version(VERSION));
+    let parsed = parse_unchecked(source, ParseOptions::from(Mode::Module).with_target_version(version));
     if let Some(error) = parsed.errors().first() {
         return Err(fault(error.location, error.error.to_string()));
     }
@@ -26,11 +24,16 @@ pub fn check(source: &[u8], symbol: &str) -> Answer {
         return Err(fault(error.range, error.to_string()));
     }
     let body = parsed.syntax().as_module().map_or(&[][..], |module| &module.body);
-    if let Some(error) = compile::first_error(source, body) {
+    if let Some(error) = compile::first_error(source, body, version) {
         return Err(fault(error.range, error.to_string()));
     }
     let module = Scope::of(Kind::Module, None, body);
     Ok([symbol, "*", "__getattr__"].iter().any(|name| module.names.contains(name)))
+}
+
+fn parse_version(text: &str) -> Option<PythonVersion> {
+    let mut numbers = text.split('.').map_while(|number| number.parse().ok());
+    Some(PythonVersion { major: numbers.next()?, minor: numbers.next()? })
 }
 
 /// A file may declare another encoding in its first two lines. Its other letters then matter little to the syntax.
