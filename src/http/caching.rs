@@ -37,7 +37,17 @@ pub fn make_private(headers: &mut HeaderMap) {
     }
     headers.retain(|name, _| !overrides_cache_control(name));
     headers.insert(header::CACHE_CONTROL, policy.try_into().expect("it is made of header values"));
-    headers.append(header::VARY, HeaderValue::from_static("Authorization, X-Auth-Token"));
+    vary_by(headers, "Authorization, X-Auth-Token");
+}
+
+/// Keeps `Vary` to one line, since some caches read no more.
+pub fn vary_by(headers: &mut HeaderMap, names: &'static str) {
+    let mut line = Vec::new();
+    for earlier in headers.get_all(header::VARY) {
+        line.extend(earlier.as_bytes().iter().chain(b", "));
+    }
+    line.extend(names.as_bytes());
+    headers.insert(header::VARY, line.try_into().expect("it is made of header values"));
 }
 
 /// What CDNs and nginx obey in place of `Cache-Control`.

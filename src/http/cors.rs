@@ -4,6 +4,8 @@ use actix_web::http::Method;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
 
+use super::caching;
+
 /// The request's origin, if it is one of `allowed`.
 pub fn allowed_origin(request: &HttpRequest, allowed: &[String]) -> Option<HeaderValue> {
     if allowed.is_empty() {
@@ -31,5 +33,5 @@ pub fn preflight(request: &HttpRequest) -> Option<HttpResponse> {
 pub fn allow(headers: &mut HeaderMap, origin: HeaderValue) {
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     headers.append(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-    headers.append(header::VARY, HeaderValue::from_static("Origin"));
+    caching::vary_by(headers, "Origin");
 }

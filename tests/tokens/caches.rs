@@ -42,7 +42,7 @@ async fn a_private_functions_answer_is_private_whatever_it_says() {
     ] {
         let reply = user.post("/fn/page").json(headers).await.expect(200);
         assert_eq!(reply.headers.get_all("cache-control").iter().collect::<Vec<_>>(), [policy]);
-        assert!(reply.headers.get_all("vary").iter().any(|vary| vary == "Authorization, X-Auth-Token"), "{reply:?}");
+        assert!(reply.header("vary").is_some_and(|vary| vary.ends_with("Authorization, X-Auth-Token")), "{reply:?}");
         assert!(overrides.iter().all(|name| reply.header(name).is_none()), "{reply:?}");
     }
 
