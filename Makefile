@@ -50,4 +50,4 @@ bench:
 ## The long fault runs, in about half an hour. `make test` makes short ones.
 faults:
 	CONSOLE_TEST_KILLS=200 CONSOLE_TEST_OUTAGES=3 CONSOLE_TEST_SOAK_SECONDS=600 CONSOLE_TEST_FUZZ_CASES=100000 \
-		$(MAKE) test ARGS='--show-output faults::'
+		CONSOLE_TEST_HISTORIES=50 $(MAKE) test ARGS='--show-output faults:: changes::linearizable'

@@ -35,6 +35,7 @@ codes! {
     AlreadyExists = 409 "already_exists",
     Conflict = 409 "conflict",
     NotReady = 409 "not_ready",
+    PreconditionFailed = 412 "precondition_failed",
     TooLarge = 413 "too_large",
     RateLimited = 429 "rate_limited",
     QueueFull = 429 "queue_full",

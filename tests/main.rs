@@ -5,6 +5,7 @@ mod support;
 mod a_minute_long;
 mod adapters;
 mod archives;
+mod changes;
 mod cli;
 mod cluster;
 mod console;

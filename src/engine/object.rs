@@ -116,8 +116,15 @@ pub enum Write {
     /// Replaces the object, which still carries the `resourceVersion` that it was read with.
     Update(Object),
     /// Deletes the very object that was read, and frees its name at once. `Conflict` if it has gone meanwhile, even
-    /// if another has taken its name. Nothing is created or updated in the same change.
-    Delete { kind: Kind, name: String, uid: Option<String> },
+    /// if another has taken its name, or if it has changed since `resource_version`. Nothing is created or updated in
+    /// the same change.
+    Delete {
+        kind: Kind,
+        name: String,
+        uid: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        resource_version: Option<String>,
+    },
     /// Deletes a Package or Secret of the Function that this change deletes. An absent one is no error.
     Discard(Kind, String),
     /// Deletes a replaced Package or Secret once no call that is under way can need it.
@@ -128,6 +135,8 @@ pub enum Write {
 
 impl Write {
     pub fn delete(kind: Kind, read: &ObjectMeta) -> Self {
-        Self::Delete { kind, name: read.name.clone().unwrap_or_default(), uid: read.uid.clone() }
+        // A Function's triggers go with it, whatever they have become.
+        let resource_version = read.resource_version.clone().filter(|_| kind == Kind::Function);
+        Self::Delete { kind, name: read.name.clone().unwrap_or_default(), uid: read.uid.clone(), resource_version }
     }
 }

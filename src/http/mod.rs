@@ -3,6 +3,7 @@
 mod body;
 mod caching;
 mod caller;
+mod conditional;
 pub mod console;
 mod cors;
 mod direct;

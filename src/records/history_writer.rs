@@ -7,7 +7,7 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::backlog::{Batch, Calls};
-use super::{Entry, LastRun, Records, functions::enrol};
+use super::{Entry, LastRun, Records, functions::enrol, retention::note_answers};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
@@ -48,7 +48,7 @@ impl Records {
     }
 
     /// Writes the tenant's waiting entries. Only an outage is an error: with a full disk, the rest can still be read.
-    pub(super) async fn catch_up(&self, tenant: &Tenant) -> Result<()> {
+    pub async fn catch_up(&self, tenant: &Tenant) -> Result<()> {
         // Taking the tenant's lock first also waits for a batch that is being written.
         let transaction = self.0.database.begin(tenant.namespace()).await?;
         let Some(batch) = self.0.backlog.lock().take(tenant) else { return transaction.commit().await };
@@ -78,6 +78,7 @@ impl Records {
             for entries in entries.chunks(ROWS_PER_INSERT) {
                 insert(&mut transaction, tenant, id, entries).await?;
             }
+            note_answers(&mut transaction, &entries).await?;
             let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
                        AND (ended_at, id) <= (
                            SELECT ended_at, id FROM invocations WHERE namespace = $1 AND function_id = $2

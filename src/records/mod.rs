@@ -9,7 +9,7 @@ mod history;
 mod history_writer;
 mod installs;
 mod jobs;
-mod room;
+mod retention;
 mod settings;
 mod tasks;
 #[cfg(test)]
@@ -26,6 +26,7 @@ use tokio::sync::{Notify, OnceCell};
 
 pub use history::{Entry, Invocation, LastRun, Source};
 pub use jobs::{Job, JobWork, Phase};
+pub use retention::{Hold, StoredVersion};
 pub use settings::RecordsSettings;
 pub use tasks::{Task, Work};
 pub use uploads::{BuildWork, too_many_builds};
@@ -36,7 +37,8 @@ use crate::engine::Check;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Database, Migrations, args};
 
-const MIGRATIONS: Migrations = &[include_str!("schema.sql"), include_str!("job_results.sql")];
+const MIGRATIONS: Migrations =
+    &[include_str!("schema.sql"), include_str!("job_results.sql"), include_str!("version_use.sql")];
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 /// Longer than any call or build that was under way when its function was deleted.
 const DELETION_REMEMBERED: TimeDelta = TimeDelta::days(1);

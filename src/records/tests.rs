@@ -67,12 +67,17 @@ fn files_under(path: PathBuf) -> usize {
 }
 
 #[tokio::test]
-async fn versions_are_numbered_read_back_and_pruned() {
-    let (records, tenant, id, folder) = open("--versions-kept 2").await;
+async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
+    let (records, tenant, id, folder) = open("").await;
     for text in ["one", "two", "three", "four"] {
-        records.add_version(&tenant, id, "hello", code(text)).await.unwrap();
+        let hold = records.add_version(&tenant, id, "hello", code(text)).await.unwrap();
+        records.release_version(&tenant, hold).await.unwrap();
     }
-    records.prune_versions(&tenant, id, 1).await.unwrap();
+    let stored = records.stored_versions(&tenant, Some(id)).await.unwrap();
+    // Version 1 is made active after it was judged to be old.
+    let hold = records.hold_version(&tenant, id, 1).await.unwrap().unwrap();
+    records.release_version(&tenant, hold).await.unwrap();
+    records.delete_versions(&tenant, &[&stored[2], &stored[3]]).await.unwrap();
     records.tidy().await.unwrap();
 
     let versions = records.versions(&tenant, id, all()).await.unwrap();
@@ -84,8 +89,9 @@ async fn versions_are_numbered_read_back_and_pruned() {
     assert_eq!(built.unwrap().read("main.py").unwrap(), b"built");
     assert_eq!(records.version(&Tenant::demo("another"), id, 1).await.unwrap(), None);
 
-    records.discard_version(&tenant, id, 4).await.unwrap();
-    assert_eq!(records.add_version(&tenant, id, "hello", code("five")).await.unwrap().number, 4);
+    let refused = records.add_version(&tenant, id, "hello", code("five")).await.unwrap();
+    records.discard_version(&tenant, refused).await.unwrap();
+    assert_eq!(records.add_version(&tenant, id, "hello", code("six")).await.unwrap().number, 5);
     let after_lost_records = NewVersion { follows: 7, ..code("eight") };
     assert_eq!(records.add_version(&tenant, Uuid::new_v4(), "old", after_lost_records).await.unwrap().number, 8);
 }

@@ -1,14 +1,12 @@
 //! Versions that are stored first and built afterwards.
 
-use std::collections::HashMap;
-
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::tasks::{self, Task, Work};
 use super::versions::built_file;
-use super::{NewVersion, Records, Version, VersionStatus, files};
-use crate::auth::Tenant;
+use super::{Hold, NewVersion, Records, Version, VersionStatus, files};
+use crate::auth::{self, Tenant};
 use crate::code::Bundle;
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
@@ -42,44 +40,73 @@ impl Records {
         function: &FunctionView,
         new: NewVersion,
         language: Language,
-        activate: bool,
         max_waiting: u32,
     ) -> Result<Version> {
-        let id = function.id;
-        let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
-        if self.0.database.number(sql, args![BuildWork::KIND, tenant]).await? >= max_waiting.into() {
-            return Err(too_many_builds(max_waiting));
-        }
-        let (version, mut transaction) =
-            self.insert_version(tenant, id, &function.name, new, VersionStatus::Building).await?;
-        let work = BuildWork { version: version.number, language, activate, setbacks: 0 };
-        tasks::add(&mut transaction, tenant, Uuid::now_v7(), id, &work).await?;
-        if activate {
-            let sql = "UPDATE functions SET awaited_version = $3 WHERE namespace = $1 AND id = $2";
-            transaction.execute(sql, args![tenant, id, version.number]).await?;
-        }
+        let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
+        let work = BuildWork { version: version.number, language, activate: false, setbacks: 0 };
+        tasks::add(&mut transaction, tenant, Uuid::now_v7(), function.id, &work).await?;
         self.commit_tasks(transaction).await?;
         Ok(version)
     }
 
-    /// Adds what was built to a version that is still building.
-    pub async fn attach_build(
+    /// The same, for a task that also activates it. That task waits while the upload is held and not yet accepted.
+    pub async fn queue_to_activate(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        new: NewVersion,
+        language: Language,
+        max_waiting: u32,
+    ) -> Result<Hold> {
+        let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
+        let (task, work) =
+            (Uuid::now_v7(), BuildWork { version: version.number, language, activate: true, setbacks: 0 });
+        tasks::add(&mut transaction, tenant, task, function.id, &work).await?;
+        let hold = self.hold(&mut transaction, tenant, function.id, version.number).await?;
+        transaction.commit().await?;
+        Ok(Hold { task: Some(task), ..hold.ok_or_else(|| version.missing())? })
+    }
+
+    async fn insert_upload(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        new: NewVersion,
+        max_waiting: u32,
+    ) -> Result<(Version, Transaction)> {
+        let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
+        if self.0.database.number(sql, args![BuildWork::KIND, tenant]).await? >= max_waiting.into() {
+            return Err(too_many_builds(max_waiting));
+        }
+        self.insert_version(tenant, function.id, &function.name, new, VersionStatus::Building).await
+    }
+
+    /// Makes the version ready, with what was built from it. Its task goes on.
+    pub async fn mark_built(
         &self,
         tenant: &Tenant,
         task: &Task<BuildWork>,
         version: &mut Version,
-        built: &Bundle,
+        built: Option<&Bundle>,
     ) -> Result<()> {
-        let written = [built_file(tenant, built)];
-        self.write_files(tenant, &written).await?;
+        let written = Vec::from_iter(built.map(|built| built_file(tenant, built)));
+        if !written.is_empty() {
+            self.write_files(tenant, &written).await?;
+        }
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else {
             self.abandon(tenant, &written).await?;
             return Err(Error::new(Code::Conflict, "the build was cancelled"));
         };
         files::keep(&mut transaction, &written).await?;
-        version.built_key = Some(written[0].path.clone());
-        save(&mut transaction, tenant, task.function, version).await?;
-        transaction.commit().await
+        if let Some(replaced) = &version.built_key {
+            files::discard(&mut transaction, replaced).await?;
+        }
+        let built_key = written.first().map(|file| file.path.clone());
+        let ready = Version { status: VersionStatus::Ready, built_key, ..version.clone() };
+        save(&mut transaction, tenant, task.function, &ready).await?;
+        transaction.commit().await?;
+        *version = ready;
+        Ok(())
     }
 
     /// Stores the version, now ready or failed, and ends its task.
@@ -90,19 +117,23 @@ impl Records {
         self.commit_tasks(transaction).await
     }
 
-    /// By function: the latest upload that was to become active, however it went.
-    pub async fn awaited_versions(&self, tenant: &Tenant) -> Result<HashMap<Uuid, Version>> {
-        let sql = "SELECT f.id, v.data FROM functions f JOIN versions v
-                   ON v.namespace = f.namespace AND v.function_id = f.id AND v.number = f.awaited_version
-                   WHERE f.namespace = $1";
-        let rows: Vec<(String, String)> = self.0.database.all(sql, args![tenant]).await?;
-        rows.into_iter().map(|(id, data)| Ok((id.parse().map_err(Error::internal)?, from_json((data,))?))).collect()
+    /// The route prefix, function and number of each building or failed upload that format 1 recorded as awaited.
+    pub async fn awaited_uploads(&self) -> Result<Vec<(String, Uuid, u32)>> {
+        let sql = "SELECT f.namespace, f.id, v.data FROM functions f JOIN versions v
+                   ON v.namespace = f.namespace AND v.function_id = f.id AND v.number = f.awaited_version";
+        let mut unfinished = Vec::new();
+        for (namespace, id, data) in self.0.database.all::<(String, String, String)>(sql, args![]).await? {
+            let version: Version = from_json((data,))?;
+            if let Some(prefix) = auth::prefix_of(&namespace).filter(|_| version.status != VersionStatus::Ready) {
+                unfinished.push((prefix.into(), id.parse().map_err(Error::internal)?, version.number));
+            }
+        }
+        Ok(unfinished)
     }
 
-    /// The user has chosen a version: no earlier upload is to replace it, and one that failed is no longer news.
-    pub async fn await_no_version(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
-        let sql = "UPDATE functions SET awaited_version = NULL WHERE namespace = $1 AND id = $2";
-        self.0.database.execute(sql, args![tenant, id]).await.map(drop)
+    pub async fn forget_awaited_uploads(&self) -> Result<()> {
+        let sql = "UPDATE functions SET awaited_version = NULL WHERE awaited_version IS NOT NULL";
+        self.0.database.execute(sql, args![]).await.map(drop)
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::files::{self, File};
-use super::{Page, Records, functions::enrol, v1_namespace};
+use super::{Hold, Page, Records, functions::enrol, v1_namespace};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
@@ -50,10 +50,11 @@ pub struct NewVersion {
 
 impl Records {
     /// Stores a version that is ready, under the function's next number.
-    pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Version> {
-        let (version, transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
+    pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Hold> {
+        let (version, mut transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
+        let hold = self.hold(&mut transaction, tenant, id, version.number).await?.ok_or_else(|| version.missing())?;
         transaction.commit().await?;
-        Ok(version)
+        Ok(hold)
     }
 
     /// The caller commits.
@@ -102,7 +103,8 @@ impl Records {
             built_key,
         };
         let values = args![tenant, id, version.number, to_json(&version)?];
-        transaction.execute("INSERT INTO versions VALUES ($1, $2, $3, $4)", values).await?;
+        let sql = "INSERT INTO versions (namespace, function_id, number, data) VALUES ($1, $2, $3, $4)";
+        transaction.execute(sql, values).await?;
         Ok((version, transaction))
     }
 
@@ -131,35 +133,10 @@ impl Records {
         let built = self.0.bucket.get(key).await?.ok_or_else(|| version.missing())?;
         Ok((source, Some(spawn_blocking(|| Bundle::open(built)).await??)))
     }
-
-    /// Takes back a version whose deploy failed.
-    pub async fn discard_version(&self, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {
-        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        remove(&mut transaction, tenant, id, number).await?;
-        let sql = "UPDATE functions SET last_version = last_version - 1
-                   WHERE namespace = $1 AND id = $2 AND last_version = $3";
-        transaction.execute(sql, args![tenant, id, number]).await?;
-        self.commit_discards(transaction).await
-    }
-
-    /// Deletes the versions beyond the newest ones, except the active one and any that is building.
-    pub async fn prune_versions(&self, tenant: &Tenant, id: Uuid, active: u32) -> Result<()> {
-        let all = self.versions(tenant, id, Page { limit: u32::MAX, before: None }).await?;
-        let mut old = all.get(self.0.settings.versions_kept as usize..).unwrap_or_default().to_vec();
-        old.retain(|version| version.number != active && version.status != VersionStatus::Building);
-        if old.is_empty() {
-            return Ok(());
-        }
-        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        for version in old {
-            remove(&mut transaction, tenant, id, version.number).await?;
-        }
-        self.commit_discards(transaction).await
-    }
 }
 
 impl Version {
-    fn missing(&self) -> Error {
+    pub(super) fn missing(&self) -> Error {
         Error::not_found("the code of version", &self.number.to_string())
     }
 }

@@ -14,6 +14,7 @@ const MAX_INTERRUPTIONS: u32 = 5;
 
 impl Service {
     pub(super) async fn run_tasks(self: &Arc<Self>) {
+        self.upgrade().await;
         self.records.reclaim_tasks().await;
         tokio::join!(
             // A tenant's uploads build one at a time, in their order.

@@ -7,13 +7,13 @@ use super::locks::Work;
 use super::{Service, dependencies, limits};
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::code::entrypoint::{self, Entry, default_entrypoint};
+use crate::code::entrypoint::{self, Entry};
 use crate::engine::{Build, Built};
-use crate::error::{Code, Error, Result};
+use crate::error::Result;
 use crate::metrics::METRICS;
 use crate::model::{Language, SourceType};
-use crate::records::{NewVersion, Version, VersionStatus};
-use crate::translate::{FunctionChanges, FunctionView, Release};
+use crate::records::{Hold, NewVersion, Version};
+use crate::translate::{FunctionView, Release};
 
 /// Code as a user gives it.
 #[derive(Clone)]
@@ -75,77 +75,28 @@ impl Upload {
 }
 
 impl Service {
-    /// Finds the entrypoint of an existing function, or the one in `changes`, in new code.
-    pub(super) async fn arrange_for(
-        &self,
-        tenant: &Tenant,
-        function: &FunctionView,
-        changes: &FunctionChanges,
-        source: Source,
-    ) -> Result<Upload> {
-        let language = match changes.language {
-            Some(language) => language,
-            None => self.language_of(tenant, function).await?,
-        };
-        self.engine.runtime_version(language)?;
-        let entrypoint = [changes.entrypoint.as_deref().unwrap_or_default(), &function.entrypoint]
-            .into_iter()
-            .find(|text| !text.is_empty());
-        Upload::arrange(language, entrypoint.unwrap_or(default_entrypoint(language)).into(), source).await
-    }
-
     /// Builds the upload and stores it as the function's next version.
-    pub(super) async fn release_upload(
+    pub(super) async fn store_built(
         &self,
         tenant: &Tenant,
         id: Uuid,
         name: &str,
         active: Option<u32>,
-        upload: Option<Upload>,
-    ) -> Result<Option<Release>> {
-        let Some(upload) = upload else { return Ok(None) };
-        let built = self.build(tenant, &upload).await?;
-        let mut release = self.package(tenant, &upload, built.as_ref().map(|built| built.output.clone())).await?;
+        upload: &Upload,
+    ) -> Result<(Hold, Release)> {
+        let built = self.build(tenant, upload).await?;
+        let release = self.package(tenant, upload, built.as_ref().map(|built| built.output.clone())).await?;
         let new = upload.to_version(built.as_ref(), active);
         self.make_room(tenant, [&new.source].into_iter().chain(&new.built).map(|files| files.blob().size()).sum())
             .await?;
-        release.version = self.records.add_version(tenant, id, name, new).await?.number;
-        Ok(Some(release))
+        let hold = self.records.add_version(tenant, id, name, new).await?;
+        let version = hold.number;
+        Ok((hold, Release { version, ..release }))
     }
 
-    /// Deletes old versions, if the tenant's quota needs that to take zips of this size.
-    pub(super) async fn make_room(&self, tenant: &Tenant, bytes: u64) -> Result<()> {
-        // Source is stored as tar.gz, which may be a little larger.
-        let shortfall = self.records.shortfall(tenant, bytes + bytes / 100 + 1024).await?;
-        if shortfall == 0 {
-            return Ok(());
-        }
-        let functions = self.catalog(tenant).await?.functions;
-        let active = functions.iter().filter_map(|function| Some((function.id, function.version?))).collect();
-        self.records.evict_versions(tenant, shortfall, &active).await
-    }
-
-    pub async fn version(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Version> {
-        let version = self.records.version(tenant, function.id, number).await?;
-        version.ok_or_else(|| Error::not_found("version", &number.to_string()))
-    }
-
-    pub(super) async fn release_version(
-        &self,
-        tenant: &Tenant,
-        function: &FunctionView,
-        number: u32,
-    ) -> Result<Release> {
+    /// Packages a version that is ready. Nothing is built.
+    pub(super) async fn release_of(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Release> {
         let version = self.version(tenant, function, number).await?;
-        match version.status {
-            VersionStatus::Ready => {}
-            VersionStatus::Building => {
-                return Err(Error::new(Code::NotReady, format!("version {number} is still building")));
-            }
-            VersionStatus::Failed => {
-                return Err(Error::new(Code::NotReady, format!("version {number} failed to build, so it cannot run")));
-            }
-        }
         let (files, built) = self.records.files_of(&version).await?;
         let upload = Upload::of_version(self.language_of(tenant, function).await?, &version, files).await?;
         Ok(Release { version: number, ..self.package(tenant, &upload, built).await? })

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Service;
 use crate::auth::Tenant;
-use crate::engine::{Engine, Kind, Write};
+use crate::engine::{Engine, Kind, Object, Write};
 use crate::error::{Error, Result};
 use crate::translate::{FunctionView, Profile, RouteView, TimerView, Translator, marks};
 
@@ -78,6 +78,24 @@ impl Catalog {
             .collect()
     }
 
+    /// Takes in the functions and routes that `writes` create or update.
+    pub(super) fn apply(&mut self, tenant: &Tenant, profile: &Profile, writes: &[Write]) {
+        for write in writes {
+            let (Write::Create(object) | Write::Update(object)) = write else { continue };
+            match object {
+                Object::Function(function) => {
+                    self.functions.retain(|other| other.name != object.name());
+                    self.functions.push(FunctionView::read(tenant, profile, (**function).clone()));
+                }
+                Object::HTTPTrigger(route) => {
+                    self.routes.retain(|other| other.name != object.name());
+                    self.routes.push(RouteView::read(tenant, (**route).clone()));
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn remove(&mut self, function: &str) {
         self.functions.retain(|other| other.name != function);
         self.routes.retain(|route| route.function != function);
@@ -113,7 +131,7 @@ impl Service {
         if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {
             found = self.engine.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
         }
-        found.ok_or_else(|| Error::not_found("function", key))
+        found.inspect(|function| self.note_read(tenant, function)).ok_or_else(|| Error::not_found("function", key))
     }
 
     /// As [`Catalog::timer`], without reading the rest.

@@ -173,6 +173,17 @@ impl Service {
         Ok(if allow.is_empty() { Resolution::Missing } else { Resolution::WrongMethod { allow, public } })
     }
 
+    /// Whoever has been shown a function's new code or settings must not have a later call run the old.
+    pub(super) fn note_read(&self, tenant: &Tenant, function: &FunctionView) {
+        let slot = self.directory.slot(tenant);
+        let listing = slot.listing_since(slot.required.load(SeqCst));
+        let listed = listing.and_then(|listing| listing.find(|listed| listed.id == function.id));
+        let revision = listed.map(|listed| listed.target.as_ref().map(|target| target.revision.clone()));
+        if revision.is_some_and(|revision| revision != function.target().map(|target| target.revision)) {
+            self.refresh(tenant.namespace(), true);
+        }
+    }
+
     /// Reads a tenant's listing again, in the background. If the change is `ours`, calls wait for that.
     pub(super) fn refresh(&self, namespace: &str, ours: bool) {
         let Some(slot) = self.directory.0.read().get(namespace).cloned() else { return };

@@ -9,12 +9,12 @@ use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::background::{backoff, check_interruptions, is_passing};
-use super::{Callable, Called, Freshness, FunctionStatus, Service};
+use super::{Callable, Called, Freshness, Service};
 use crate::auth::Tenant;
 use crate::engine::{Call, Response};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::records::{Job, JobWork, Phase, Source, Task, VersionStatus};
+use crate::records::{Job, JobWork, Phase, Source, Task};
 
 const MAX_RETRIES: u32 = 10;
 /// Parsers commonly stop at 128 levels, and a list of jobs adds two.
@@ -36,8 +36,8 @@ impl Service {
         if event.len() as u64 > self.limits.max_job_event {
             return Err(Error::too_large("a job's event", self.limits.max_job_event));
         }
-        let (function, awaited) = self.function_with_upload(tenant, function).await?;
-        if function.package.is_none() && FunctionStatus::of(&function, awaited.as_ref()) != FunctionStatus::Building {
+        let function = self.function(tenant, function).await?;
+        if function.package.is_none() && self.uploads(tenant, &function).await?.pending().is_none() {
             return Err(Error::no_code(&function.name));
         }
         let name = name.unwrap_or_else(|| ObjectName::random(&function.name)).to_string();
@@ -143,9 +143,11 @@ impl Service {
         self.records.save_job(tenant, task, &job).await.map(drop)
     }
 
-    pub(super) async fn is_building(&self, tenant: &Tenant, function: Uuid) -> Result<bool> {
-        let awaited = self.records.awaited_versions(tenant).await?;
-        Ok(awaited.get(&function).is_some_and(|version| version.status == VersionStatus::Building))
+    async fn is_building(&self, tenant: &Tenant, function: Uuid) -> Result<bool> {
+        match self.function(tenant, &function.to_string()).await {
+            Err(error) if error.code == Code::NotFound => Ok(false),
+            function => Ok(self.uploads(tenant, &function?).await?.pending().is_some()),
+        }
     }
 }
 

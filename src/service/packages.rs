@@ -7,13 +7,13 @@ use tokio::task::spawn_blocking;
 use super::{Service, Source, Upload};
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::{Language, SourceType};
 use crate::runtimes;
 use crate::translate::{FunctionView, Release};
 
 impl Service {
-    /// The release has no version number yet.
+    /// The release has no version number yet, and no place among the other versions.
     pub(super) async fn package(&self, tenant: &Tenant, upload: &Upload, built: Option<Bundle>) -> Result<Release> {
         let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
         let source = match built {
@@ -31,19 +31,37 @@ impl Service {
             archive_filename: filename,
             deployment,
             source,
+            earlier_versions: Vec::new(),
+            later_uploads: Vec::new(),
         })
     }
 
     /// The user's own files, from the Package that the function runs.
-    pub async fn source(&self, tenant: &Tenant, function: &FunctionView) -> Result<Source> {
+    pub(super) async fn source(&self, tenant: &Tenant, function: &FunctionView) -> Result<Source> {
         let (bundle, source_type) = self.files(tenant, function).await?;
         Ok(Source::Files { bundle, source_type, filename: function.archive_filename.clone() })
     }
 
     pub async fn files(&self, tenant: &Tenant, function: &FunctionView) -> Result<(Bundle, SourceType)> {
-        let Some(package) = self.read_package(tenant, function).await? else {
-            return Err(Error::no_code(&function.name));
-        };
+        let name = function.package.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
+        match (self.packaged_files(tenant, function, name).await, function.version) {
+            // A deploy has retired the Package since the function was read.
+            (Err(error), Some(number)) if error.code == Code::NotFound => {
+                let files = self.records.source_of(&self.version(tenant, function, number).await?).await?;
+                Ok((files, function.source_type.unwrap_or(SourceType::Archive)))
+            }
+            (files, _) => files,
+        }
+    }
+
+    async fn packaged_files(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        name: &str,
+    ) -> Result<(Bundle, SourceType)> {
+        let package: Package =
+            self.engine.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
         let archive =
             [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());
         let blob = match archive.unwrap_or_default() {
@@ -78,18 +96,6 @@ impl Service {
             Err(error) if !function.is_foreign() => Err(error),
             _ => Ok((String::new(), SourceType::Archive)),
         }
-    }
-
-    async fn read_package(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<Package>> {
-        let mut name = function.package.clone();
-        while let Some(wanted) = name {
-            if let Some(package) = self.engine.read(tenant, &wanted).await? {
-                return Ok(Some(package));
-            }
-            // A deploy may have replaced it since the function was read.
-            name = self.function(tenant, &function.name).await?.package.filter(|now| *now != wanted);
-        }
-        Ok(None)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::auth::Tenant;
 use crate::engine::{Kind, Write};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::translate::{FunctionView, PublicAccess, RouteChanges, RouteView, TimerChanges, TimerView, Translator};
+use crate::translate::{RouteChanges, RouteView, TimerChanges, TimerView, Translator};
 
 impl Service {
     /// `changes` name the function and the schedule.
@@ -84,12 +84,6 @@ impl Service {
         };
         while !self.change(tenant, None, plan).await? {}
         Ok(())
-    }
-
-    /// Whether a caller without a token can reach the function in any way.
-    pub async fn is_public(&self, tenant: &Tenant, function: &FunctionView) -> Result<bool> {
-        let routes = self.engine.read_all(tenant).await?.into_iter().map(|object| RouteView::read(tenant, object));
-        Ok(PublicAccess::of(function, &routes.collect::<Vec<_>>()).is_public())
     }
 
     /// A change of one write.

@@ -44,6 +44,10 @@ pub struct Release {
     pub deployment: Archive,
     /// The user's files, where a build made the deployment differ from them.
     pub source: Option<Archive>,
+    /// What a rollback may return to once it is active, oldest first.
+    pub earlier_versions: Vec<u32>,
+    /// The accepted uploads that are still to follow it.
+    pub later_uploads: Vec<u32>,
 }
 
 impl Translator<'_> {
@@ -81,6 +85,13 @@ impl Translator<'_> {
         release: Option<Release>,
     ) -> Result<Vec<Write>> {
         self.change(function, routes, config, changes, release, |function| Write::Update(function.into()))
+    }
+
+    /// Lists the uploads that are to become active once they are built.
+    pub fn accept_uploads(&self, function: &FunctionView, uploads: &[u32]) -> Write {
+        let mut function = function.object.clone();
+        marks::UPLOADS.set_numbers(&mut function.metadata, uploads);
+        Write::Update(function.into())
     }
 
     /// `others` are the tenant's other functions: someone else's may share a Package with this one.
@@ -225,6 +236,8 @@ impl Translator<'_> {
     fn attach(&self, function: &mut Function, name: &str, release: Release) -> Package {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
         marks::VERSION.set(meta, Some(release.version));
+        marks::EARLIER_VERSIONS.set_numbers(meta, &release.earlier_versions);
+        marks::UPLOADS.set_numbers(meta, &release.later_uploads);
         marks::ENTRYPOINT.set(meta, Some(release.entrypoint));
         marks::SOURCE_TYPE.set(meta, Some(release.source_type));
         marks::ARCHIVE_FILENAME.set(meta, Some(release.archive_filename).filter(|name| !name.is_empty()));

@@ -35,6 +35,10 @@ pub const HANDLER_STYLE: Mark = Mark("fission-console/handler-style");
 pub const SOURCE_TYPE: Mark = Mark("fission-console/source-type");
 pub const ARCHIVE_FILENAME: Mark = Mark("fission-console/archive-filename");
 pub const VERSION: Mark = Mark("fission-console/version");
+/// The versions that served before the active one and were not rolled back from, oldest first.
+pub const EARLIER_VERSIONS: Mark = Mark("fission-console/earlier-versions");
+/// The uploads that were accepted and have not become active, in their order.
+pub const UPLOADS: Mark = Mark("fission-console/uploads");
 pub const REVISION: Mark = Mark("fission-console/revision");
 pub const MEMORY_MB: Mark = Mark("fission-console/memory-mb");
 pub const EXPIRES_AT: Mark = Mark("fission-console/expires-at");
@@ -71,6 +75,10 @@ impl Mark {
         self.get(meta)?.parse().ok()
     }
 
+    pub fn numbers(self, meta: &ObjectMeta) -> Option<Vec<u32>> {
+        Some(self.get(meta)?.split(',').filter_map(|number| number.parse().ok()).collect())
+    }
+
     pub fn is_set(self, meta: &ObjectMeta) -> bool {
         self.get(meta) == Some("true")
     }
@@ -82,6 +90,10 @@ impl Mark {
             Some(value) => annotations.insert(self.0.into(), value.to_string()),
             None => annotations.remove(self.0),
         };
+    }
+
+    pub fn set_numbers(self, meta: &mut ObjectMeta, numbers: &[u32]) {
+        self.set(meta, Some(numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(",")));
     }
 
     pub fn set_flag(self, meta: &mut ObjectMeta, on: bool) {
@@ -106,6 +118,11 @@ pub fn managed(namespace: &str, name: &str, function: Option<&str>) -> ObjectMet
     meta
 }
 
+/// Our annotations, in the order of their names.
+pub fn ours(meta: &ObjectMeta) -> impl Iterator<Item = (&String, &String)> {
+    meta.annotations.iter().flatten().filter(|(name, _)| name.starts_with("fission-console/"))
+}
+
 pub fn is_managed(meta: &ObjectMeta) -> bool {
     label(meta, MANAGED_BY) == Some(MANAGER)
 }
@@ -121,7 +138,10 @@ pub fn set_label(meta: &mut ObjectMeta, key: &str, value: &str) {
 pub fn created_at(meta: &ObjectMeta) -> DateTime<Utc> {
     meta.creation_timestamp
         .as_ref()
-        .and_then(|time| DateTime::from_timestamp(time.0.as_second(), 0))
+        .map(|time| time.0.as_second())
+        // It has not been stored yet.
+        .or_else(|| Some(MADE_AT.parse::<i64>(meta)? / 1_000_000))
+        .and_then(|seconds| DateTime::from_timestamp(seconds, 0))
         .unwrap_or_default()
 }
 

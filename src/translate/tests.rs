@@ -31,6 +31,8 @@ fn release(version: u32) -> Option<Release> {
         archive_filename: String::new(),
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
         source: None,
+        earlier_versions: (1..version).collect(),
+        later_uploads: Vec::new(),
     })
 }
 

@@ -33,6 +33,9 @@ pub struct FunctionView {
     /// `None` until it has code.
     pub package: Option<String>,
     pub version: Option<u32>,
+    /// `None` if its code was last activated in format 1, which did not record them.
+    pub earlier_versions: Option<Vec<u32>>,
+    pub uploads: Vec<u32>,
     /// The name of its configuration Secret.
     pub revision: Option<String>,
     pub timeout: u32,
@@ -69,6 +72,8 @@ impl FunctionView {
                 .map(|package| package.name.clone())
                 .filter(|name| !name.is_empty()),
             version: marks::VERSION.parse(meta),
+            earlier_versions: marks::EARLIER_VERSIONS.numbers(meta),
+            uploads: marks::UPLOADS.numbers(meta).unwrap_or_default(),
             revision: marks::REVISION.get(meta).map(Into::into),
             timeout: timeout_of(spec),
             memory_mb: marks::MEMORY_MB.parse(meta).unwrap_or(profile.default_memory_mb),
@@ -83,6 +88,10 @@ impl FunctionView {
     /// Whether it runs code that someone else deployed, which has no adapter of ours.
     pub fn is_foreign(&self) -> bool {
         self.package.is_some() && self.revision.is_none()
+    }
+
+    pub fn names_version(&self, number: u32) -> bool {
+        self.version.iter().chain(&self.uploads).chain(self.earlier_versions.iter().flatten()).any(|own| *own == number)
     }
 
     pub fn has_expired(&self, now: DateTime<Utc>) -> bool {

@@ -15,7 +15,7 @@ use std::{fs, path::Path, path::PathBuf};
 use crate::support::*;
 
 /// How much of something a run does: `quick` unless the variable says otherwise.
-fn amount(variable: &str, quick: u64) -> u64 {
+pub fn amount(variable: &str, quick: u64) -> u64 {
     std::env::var(variable).map_or(quick, |text| text.parse().unwrap())
 }
 

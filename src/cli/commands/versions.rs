@@ -1,14 +1,13 @@
 //! `versions` and `rollback`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use indicatif::HumanBytes;
 use reqwest::Method;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::cli::client::{Api, function_path};
 use crate::cli::output::{self, Format};
-use crate::http::v1::versions::VersionModel;
+use crate::http::v1::{function_model::FunctionModel, versions::VersionModel};
 use crate::records::VersionStatus;
 
 #[derive(clap::Args)]
@@ -40,7 +39,7 @@ impl Versions {
 pub struct Rollback {
     /// The function
     name: String,
-    /// The version to run, earlier or later [default: the one before the active one]
+    /// The version to run, earlier or later [default: the last other code that served, and was not rolled back from]
     #[arg(id = "number", value_name = "VERSION")]
     version: Option<u32>,
 }
@@ -48,13 +47,10 @@ pub struct Rollback {
 impl Rollback {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         let (name, versions) = (&self.name, versions(api, &self.name).await?);
-        let mut from_active = versions.iter().skip_while(|version| !version.active);
-        let was = from_active.next().map(|version| &version.version);
-        let before = from_active.find(|version| version.status == VersionStatus::Ready);
-        let version = self.version.map(|number| number.to_string()).or(before.map(|version| version.version.clone()));
-        let version =
-            version.with_context(|| format!("{name} has no earlier version; see `fission-console versions {name}`"))?;
-        api.act::<IgnoredAny>(Method::POST, &function_path(name, &format!("/versions/{version}/activate"))).await?;
+        let was = versions.iter().find(|version| version.active).map(|version| &version.version);
+        let action = self.version.map_or("/rollback".into(), |number| format!("/versions/{number}/activate"));
+        let function: FunctionModel = api.act(Method::POST, &function_path(name, &action)).await?;
+        let version = function.active_version.unwrap_or_default();
         format.show(&json!({"name": name, "version": version, "previous_version": was}), |_| {
             output::print(format!("{name} now runs version {version} (it ran {}).", output::or_dash(was)));
         });

@@ -135,11 +135,25 @@ impl Objects {
     }
 
     pub async fn delete_within(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> kube::Result<()> {
+        self.delete_if(meta, None, grace_period_seconds).await.map(drop)
+    }
+
+    /// False if it is absent, or has changed since this `resourceVersion`.
+    pub async fn delete_unchanged(&self, meta: &ObjectMeta, resource_version: &str) -> kube::Result<bool> {
+        self.delete_if(meta, Some(resource_version.into()), None).await
+    }
+
+    async fn delete_if(
+        &self,
+        meta: &ObjectMeta,
+        resource_version: Option<String>,
+        grace_period_seconds: Option<u32>,
+    ) -> kube::Result<bool> {
         let params = DeleteParams { grace_period_seconds, ..DeleteParams::background() }
-            .preconditions(Preconditions { uid: meta.uid.clone(), resource_version: None });
+            .preconditions(Preconditions { uid: meta.uid.clone(), resource_version });
         match send(|| self.0.delete(name(meta), &params)).await {
-            Err(error) if !matches!(code(&error), Some(404 | 409)) => Err(error),
-            _ => Ok(()),
+            Err(error) if matches!(code(&error), Some(404 | 409)) => Ok(false),
+            deleted => deleted.map(|_| true),
         }
     }
 }

@@ -125,7 +125,9 @@ impl Change<'_> {
             Write::Create(object) => self.create(object).await,
             Write::Ensure(object) => self.ensure(object).await,
             Write::Update(object) => self.update(object).await,
-            Write::Delete { kind, name, uid } => self.delete(kind, &name, uid).await,
+            Write::Delete { kind, name, uid, resource_version } => {
+                self.delete(kind, &name, uid, resource_version).await
+            }
             Write::Discard(kind, name) => self.discard(kind, &name).await,
             Write::Retire(kind, name) => self.retire(kind, &name).await,
             Write::Release(name) => self.engine.release(self.namespace, &name).await,
@@ -184,13 +186,23 @@ impl Change<'_> {
         }
     }
 
-    async fn delete(&mut self, kind: Kind, name: &str, uid: Option<String>) -> Result<()> {
+    async fn delete(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        uid: Option<String>,
+        resource_version: Option<String>,
+    ) -> Result<()> {
         let store = self.store(kind);
         let Some(found) = store.meta(name).await?.filter(|found| found.uid == uid && objects::is_staying(found)) else {
             // The cluster may have been quicker than we are with what the deleted Function owned.
             return if self.deleted.is_some() { Ok(()) } else { Err(kind.conflict(name)) };
         };
-        store.delete(&found).await?;
+        match resource_version.as_deref() {
+            Some(version) if !store.delete_unchanged(&found, version).await? => return Err(kind.conflict(name)),
+            Some(_) => {}
+            None => store.delete(&found).await?,
+        }
         if kind == Kind::Function {
             // Its retired Packages and Secrets follow it, since it owns them.
             self.deleted = Some(found);

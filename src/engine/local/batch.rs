@@ -50,8 +50,13 @@ impl<'a> Batch<'a> {
                 None => self.create(object).await,
             },
             Write::Update(object) => self.update(object).await,
-            Write::Delete { kind, name, uid } => match self.stored(kind, &name).await? {
-                Some(stored) if stored.meta().uid == uid => self.delete(kind, &name).await,
+            Write::Delete { kind, name, uid, resource_version } => match self.stored(kind, &name).await? {
+                Some(stored)
+                    if stored.meta().uid == uid
+                        && (resource_version.is_none() || stored.meta().resource_version == resource_version) =>
+                {
+                    self.delete(kind, &name).await
+                }
                 _ => Err(kind.conflict(&name)),
             },
             Write::Discard(kind, name) | Write::Retire(kind, name) => self.delete(kind, &name).await,

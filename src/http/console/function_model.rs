@@ -28,7 +28,7 @@ pub struct FunctionCreated {
 impl FunctionCreated {
     pub(super) fn of(site: &Site, request: &HttpRequest, tenant: &Tenant, details: FunctionDetails) -> Self {
         let url = url(site, request, &details);
-        let FunctionDetails { function, route } = details;
+        let FunctionDetails { function, route, .. } = details;
         let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
         Self {
             name: function.name,
@@ -59,6 +59,8 @@ pub struct FunctionDetail {
     pub package: String,
     /// The active version.
     pub version: Option<String>,
+    /// The `/v1` upload that will be active once it is built.
+    pub pending_version: Option<String>,
     pub entrypoint: String,
     pub handler_style: HandlerStyle,
     pub timeout: u32,
@@ -92,12 +94,8 @@ impl FunctionDetail {
         details: FunctionDetails,
     ) -> Result<Self> {
         let url = url(site, request, &details);
-        let FunctionDetails { function, route } = details;
-        let ((code, source_type), env_vars, public) = tokio::try_join!(
-            site.service.code(tenant, &function),
-            site.service.env_vars(tenant, &function),
-            site.service.is_public(tenant, &function)
-        )?;
+        let FunctionDetails { function, route, env_vars, public, uploads, .. } = details;
+        let (code, source_type) = site.service.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
             id: function.id,
@@ -109,6 +107,7 @@ impl FunctionDetail {
             environment: function.object.spec.environment.name.clone(),
             package: function.package.unwrap_or_default(),
             version: function.version.map(|number| number.to_string()),
+            pending_version: uploads.pending().map(|version| version.number.to_string()),
             entrypoint: function.entrypoint,
             handler_style: function.handler_style,
             timeout: function.timeout,

@@ -1,7 +1,7 @@
 //! Functions: create, read, call, change and delete.
 
 use actix_web::web::{Json, Path, Payload};
-use actix_web::{HttpRequest, HttpResponse, delete, get, patch, post, put};
+use actix_web::{HttpRequest, HttpResponse, delete, get, http::StatusCode, patch, post, put};
 use fission_crds::Function;
 use utoipa_actix_web::service_config::ServiceConfig;
 
@@ -9,9 +9,11 @@ use super::function_fields::{Archive, FunctionFields};
 use super::function_model::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, TimeoutUpdated};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
+use crate::http::conditional::{IfMatch, tagged};
 use crate::http::invoke::{self, Invoked};
-use crate::http::{Site, State, body, caller::Writer, input::required};
+use crate::http::{State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
+use crate::service::Intent;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -71,20 +73,15 @@ async fn create_function(
     edit.route.get_or_insert_default();
 
     let details = site.service.create_function(&tenant, &name, language, edit).await?;
-    Ok(HttpResponse::Created().json(FunctionCreated::of(&site, &request, &tenant, details)))
+    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&site, &request, &tenant, details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDetail)))]
 #[get("/functions/{name}")]
-async fn get_function(
-    site: State,
-    tenant: Tenant,
-    name: Path<String>,
-    request: HttpRequest,
-) -> Result<Json<FunctionDetail>> {
+async fn get_function(site: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
     let details = site.service.function_details(&tenant, &name).await?;
-    FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
+    Ok(tagged(&details).json(FunctionDetail::of(&site, &request, &tenant, details).await?))
 }
 
 /// Call a function
@@ -102,20 +99,20 @@ async fn invoke_function(
 }
 
 /// Change a function's settings
-#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = FunctionDetail)))]
+#[utoipa::path(tag = "functions", params(IfMatch), request_body = FunctionFields, responses((status = 200, body = FunctionDetail)))]
 #[patch("/functions/{name}")]
 async fn patch_function(
     site: State,
     Writer(tenant): Writer,
     name: Path<String>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<FunctionDetail>> {
-    let fields = body::json(&request, payload).await?;
-    let mut edit = without_same_code(&site, &tenant, &name, fields).await?.into_edit(None)?;
+) -> Result<HttpResponse> {
+    let mut edit = body::json::<FunctionFields>(&request, payload).await?.into_edit(None)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
-    let details = site.service.update_function(&tenant, &name, edit).await?;
-    FunctionDetail::of(&site, &request, &tenant, details).await.map(Json)
+    let details = site.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    Ok(tagged(&details).json(FunctionDetail::of(&site, &request, &tenant, details).await?))
 }
 
 /// Replace a function's code
@@ -123,24 +120,28 @@ async fn patch_function(
 /// `code` is required. The next call runs it.
 #[utoipa::path(
     extensions(("x-requires" = json!(["code"]))),
-    tag = "functions", request_body = FunctionFields, responses((status = 200, body = CodeUpdated)),
+    tag = "functions", params(IfMatch), request_body = FunctionFields, responses((status = 200, body = CodeUpdated)),
 )]
 #[put("/functions/{name}/code")]
 async fn put_code(
     site: State,
     Writer(tenant): Writer,
     name: Path<String>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<CodeUpdated>> {
+) -> Result<HttpResponse> {
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
-    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(None)?).await?.into()))
+    let edit = keeping_ttl(fields).into_edit(None)?;
+    let details = site.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
 /// Replace a function's code with a zip
 #[utoipa::path(
     tag = "functions",
+    params(IfMatch),
     request_body(content = Archive<FunctionFields>, content_type = "multipart/form-data"),
     responses((status = 200, body = CodeUpdated)),
 )]
@@ -149,49 +150,48 @@ async fn put_archive(
     site: State,
     Writer(tenant): Writer,
     name: Path<String>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<CodeUpdated>> {
+) -> Result<HttpResponse> {
     let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
-    Ok(Json(site.service.update_function(&tenant, &name, keeping_ttl(fields).into_edit(Some(zip))?).await?.into()))
+    let edit = keeping_ttl(fields).into_edit(Some(zip))?;
+    let details = site.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
 /// Change a function's timeout, and any other setting
-#[utoipa::path(tag = "functions", request_body = FunctionFields, responses((status = 200, body = TimeoutUpdated)))]
+#[utoipa::path(
+    tag = "functions",
+    params(IfMatch),
+    request_body = FunctionFields,
+    responses((status = 200, body = TimeoutUpdated)),
+)]
 #[put("/functions/{name}/timeout")]
 async fn put_timeout(
     site: State,
     Writer(tenant): Writer,
     name: Path<String>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<TimeoutUpdated>> {
-    let fields = keeping_ttl(body::json(&request, payload).await?);
-    let edit = without_same_code(&site, &tenant, &name, fields).await?.into_edit(None)?;
-    let timeout = site.service.update_function(&tenant, &name, edit).await?.function.timeout;
-    Ok(Json(TimeoutUpdated { updated: true, timeout }))
+) -> Result<HttpResponse> {
+    let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
+    let details = site.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    Ok(tagged(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
 }
 
 /// Delete a function, with its triggers, versions and history
-#[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDeleted)))]
+#[utoipa::path(tag = "functions", params(IfMatch), responses((status = 200, body = FunctionDeleted)))]
 #[delete("/functions/{name}")]
-async fn delete_function(site: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<FunctionDeleted>> {
-    let function = site.service.delete_function(&tenant, &name).await?;
+async fn delete_function(
+    site: State,
+    Writer(tenant): Writer,
+    name: Path<String>,
+    IfMatch(precondition): IfMatch,
+) -> Result<Json<FunctionDeleted>> {
+    let function = site.service.delete_function(&tenant, &name, &precondition).await?;
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
-}
-
-/// A GET's answer has the function's code, or `""` for an archive. Sent back with a setting, that is no deploy.
-async fn without_same_code(
-    site: &Site,
-    tenant: &Tenant,
-    key: &str,
-    mut fields: FunctionFields,
-) -> Result<FunctionFields> {
-    if let Some(sent) = fields.code.take().filter(|code| !code.is_empty()) {
-        let (current, _) = site.service.code(tenant, &site.service.function(tenant, key).await?).await?;
-        fields.code = (sent != current).then_some(sent);
-    }
-    Ok(fields)
 }
 
 /// A front end may send its whole form with new code, blank fields and all; only PATCH removes a TTL.

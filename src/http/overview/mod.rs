@@ -72,9 +72,13 @@ async fn enter_overview(
 #[utoipa::path(tag = "overview", responses((status = 200, content((String = "text/plain"), (String = "text/html")))))]
 #[get("/funcs/{ns}")]
 async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
-    let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
+    let catalog = site.service.catalog(&tenant).await?;
+    let mut uploads = Vec::new();
+    for function in &catalog.functions {
+        uploads.push(site.service.uploads(&tenant, function).await?);
+    }
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
-    let page = Page::new(v1_namespace(&tenant), &catalog, &awaited, &triggers);
+    let page = Page::new(v1_namespace(&tenant), &catalog, &uploads, &triggers);
     let mut response = HttpResponse::Ok();
     response.insert_header(NO_REFERRER);
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();

@@ -1,14 +1,10 @@
 //! The overview's two tables, as plain text and as HTML.
 
-use std::collections::HashMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use sha2::{Digest, Sha256};
-use uuid::Uuid;
 
 use crate::http::v1::trigger_model::TriggerModel;
-use crate::records::Version;
-use crate::service::{Catalog, FunctionStatus};
+use crate::service::{Catalog, Uploads};
 use crate::translate::{FunctionView, PublicAccess};
 
 const STYLE: &str = include_str!("page.css");
@@ -46,17 +42,13 @@ pub fn policy() -> String {
 }
 
 impl Page {
-    pub fn new(
-        namespace: String,
-        catalog: &Catalog,
-        awaited: &HashMap<Uuid, Version>,
-        triggers: &[TriggerModel],
-    ) -> Self {
-        let function_row = |function: &FunctionView| {
+    /// `uploads` are those of the catalog's functions, in their order.
+    pub fn new(namespace: String, catalog: &Catalog, uploads: &[Uploads], triggers: &[TriggerModel]) -> Self {
+        let function_row = |(function, uploads): (&FunctionView, &Uploads)| {
             vec![
                 if function.package.is_some() { Cell::Source(function.name.clone()) } else { text(&function.name) },
                 text(&function.runtime),
-                text(FunctionStatus::of(function, awaited.get(&function.id)).as_str()),
+                text(uploads.status(function).as_str()),
                 text(&function.version.map(|number| number.to_string()).unwrap_or_default()),
                 text(if PublicAccess::of(function, &catalog.routes).is_public() { "public" } else { "token" }),
                 text(&function.updated_at.format("%F %R UTC").to_string()),
@@ -79,7 +71,7 @@ impl Page {
             Table {
                 title: "Functions",
                 headings: &["Name", "Runtime", "Status", "Version", "Access", "Updated", "Description"],
-                rows: catalog.functions.iter().map(function_row).collect(),
+                rows: catalog.functions.iter().zip(uploads).map(function_row).collect(),
             },
             Table {
                 title: "Triggers",

@@ -5,13 +5,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::auth::Tenant;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::http::Site;
 use crate::model::{EnvVars, HandlerStyle, Language};
-use crate::records::Version;
-use crate::service::FunctionStatus;
-use crate::translate::FunctionView;
+use crate::service::{FunctionDetails, FunctionStatus};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FunctionModel {
@@ -32,6 +29,8 @@ pub struct FunctionModel {
     /// Whether its route needs no token.
     pub public_route: bool,
     pub active_version: Option<String>,
+    /// The upload that will be active once it is built.
+    pub pending_version: Option<String>,
     pub status: FunctionStatus,
     /// Why the latest upload failed.
     pub message: Option<String>,
@@ -41,27 +40,11 @@ pub struct FunctionModel {
 }
 
 impl FunctionModel {
-    /// `awaited` is the upload that decides its status.
-    pub(super) async fn of(
-        site: &Site,
-        tenant: &Tenant,
-        function: &FunctionView,
-        awaited: Option<&Version>,
-    ) -> Result<Self> {
-        Self::new(site, tenant, function, awaited, site.service.is_public(tenant, function).await?).await
-    }
-
-    /// For a list, which has read the tenant's triggers already.
-    pub(super) async fn new(
-        site: &Site,
-        tenant: &Tenant,
-        function: &FunctionView,
-        awaited: Option<&Version>,
-        public: bool,
-    ) -> Result<Self> {
-        let status = FunctionStatus::of(function, awaited);
-        let failed = awaited.filter(|_| status == FunctionStatus::Failed);
-        Ok(Self {
+    pub(super) fn of(site: &Site, details: &FunctionDetails) -> Self {
+        let FunctionDetails { function, uploads, .. } = details;
+        let status = uploads.status(function);
+        let failed = uploads.latest().filter(|_| status == FunctionStatus::Failed);
+        Self {
             id: function.id,
             name: function.name.clone(),
             description: function.description.clone(),
@@ -72,16 +55,17 @@ impl FunctionModel {
             handler_style: function.handler_style,
             memory_mb: function.memory_mb,
             timeout_sec: function.timeout,
-            env_vars: site.service.env_vars(tenant, function).await?,
-            public,
+            env_vars: details.env_vars.clone(),
+            public: details.public,
             public_route: function.public_route,
             active_version: function.version.map(|number| number.to_string()),
+            pending_version: uploads.pending().map(|version| version.number.to_string()),
             status,
             message: failed
                 .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
             created_at: function.created_at,
             updated_at: function.updated_at,
             expires_at: function.expires_at,
-        })
+        }
     }
 }

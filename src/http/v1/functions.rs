@@ -1,7 +1,7 @@
 //! Functions: list, create, read, change, call and delete.
 
 use actix_web::web::{Json, Path, Payload, Query};
-use actix_web::{HttpRequest, HttpResponse, delete, get, post, put};
+use actix_web::{HttpRequest, HttpResponse, delete, get, http::StatusCode, post, put};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -10,12 +10,13 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::{Named, function_model::FunctionModel, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::Result;
+use crate::http::conditional::{IfMatch, tagged};
 use crate::http::fields::{self, Fields};
 use crate::http::invoke::{self, Invoked};
 use crate::http::{State, body, caller::Writer, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
-use crate::service::Edit;
-use crate::translate::{FunctionChanges, PublicAccess, marks};
+use crate::service::{Edit, Intent};
+use crate::translate::{FunctionChanges, marks};
 
 /// Seconds.
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -97,14 +98,12 @@ impl From<FunctionSettings> for FunctionChanges {
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
 async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
-    let (catalog, awaited) = site.service.catalog_with_uploads(&tenant).await?;
-    let functions = paging
-        .cut(catalog.functions, |function| (marks::made_at(&function.object.metadata), &function.name, function.id))?;
-    let models = functions.iter().map(|function| {
-        let public = PublicAccess::of(function, &catalog.routes).is_public();
-        FunctionModel::new(&site, &tenant, function, awaited.get(&function.id), public)
-    });
-    try_join_all(models).await.map(Json)
+    let catalog = site.service.catalog(&tenant).await?;
+    let functions = paging.cut(catalog.functions.iter().collect(), |function| {
+        (marks::made_at(&function.object.metadata), &function.name, function.id)
+    })?;
+    let details = try_join_all(functions.iter().map(|function| site.service.details_in(&tenant, &catalog, function)));
+    Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&site, details)).collect()))
 }
 
 /// Create a function, with no code yet
@@ -126,34 +125,33 @@ async fn create_function(
     fields.timeout_sec.get_or_insert(site.service.limits.default_timeout(DEFAULT_TIMEOUT));
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
-    let function = site.service.create_function(&tenant, &name, language, edit).await?.function;
-    Ok(HttpResponse::Created().json(FunctionModel::of(&site, &tenant, &function, None).await?))
+    let details = site.service.create_function(&tenant, &name, language, edit).await?;
+    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionModel::of(&site, &details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
-async fn get_function(site: State, tenant: Tenant, path: Path<Named>) -> Result<Json<FunctionModel>> {
-    let (function, awaited) = site.service.function_with_upload(&tenant, &path.name).await?;
-    FunctionModel::of(&site, &tenant, &function, awaited.as_ref()).await.map(Json)
+async fn get_function(site: State, tenant: Tenant, path: Path<Named>) -> Result<HttpResponse> {
+    let details = site.service.function_details(&tenant, &path.name).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
 }
 
 /// Change a function
-#[utoipa::path(tag = "v1 functions", request_body = FunctionSettings, responses((status = 200, body = FunctionModel)))]
+#[utoipa::path(tag = "v1 functions", params(IfMatch), request_body = FunctionSettings, responses((status = 200, body = FunctionModel)))]
 #[put("/functions/{name}")]
 async fn put_function(
     site: State,
     Writer(tenant): Writer,
     path: Path<Named>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<FunctionModel>> {
+) -> Result<HttpResponse> {
     let mut fields: FunctionSettings = body::json(&request, payload).await?;
     let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
-    // Before the function is read, as in `catalog_with_uploads`.
-    let awaited = site.service.records.awaited_versions(&tenant).await?;
-    let function = site.service.update_function(&tenant, &path.name, edit).await?.function;
-    FunctionModel::of(&site, &tenant, &function, awaited.get(&function.id)).await.map(Json)
+    let details = site.service.update_function(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
 }
 
 /// Call a function
@@ -175,9 +173,14 @@ async fn invoke_function(
 }
 
 /// Delete a function, with its triggers, versions, history and jobs
-#[utoipa::path(tag = "v1 functions", responses((status = 204, description = "Deleted")))]
+#[utoipa::path(tag = "v1 functions", params(IfMatch), responses((status = 204, description = "Deleted")))]
 #[delete("/functions/{name}")]
-async fn delete_function(site: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
-    site.service.delete_function(&tenant, &path.name).await?;
+async fn delete_function(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Named>,
+    IfMatch(precondition): IfMatch,
+) -> Result<HttpResponse> {
+    site.service.delete_function(&tenant, &path.name, &precondition).await?;
     Ok(HttpResponse::NoContent().finish())
 }

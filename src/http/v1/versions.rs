@@ -11,17 +11,19 @@ use super::function_model::FunctionModel;
 use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
+use crate::http::conditional::{IfMatch, tagged};
 use crate::http::{Site, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
-use crate::translate::FunctionView;
+use crate::service::{Edit, Intent, Source};
+use crate::translate::{FunctionChanges, FunctionView};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(list_versions).service(get_version).service(activate_version);
+    config.service(list_versions).service(get_version).service(activate_version).service(roll_back);
 }
 
 #[derive(Deserialize, ToSchema)]
 struct UploadFields {
-    /// The new version's; the function's present one by default.
+    /// The new version's; that of the latest code by default.
     #[serde(default, deserialize_with = "input::text")]
     entrypoint: Option<String>,
 }
@@ -34,7 +36,7 @@ struct UploadForm {
     /// A zip.
     #[schema(value_type = String, format = Binary)]
     code: (),
-    /// The new version's; the function's present one by default.
+    /// The new version's; that of the latest code by default.
     entrypoint: Option<String>,
 }
 
@@ -67,6 +69,7 @@ pub struct VersionModel {
 /// Until then, and if the build fails, the old version serves. The function's `status` says how it went.
 #[utoipa::path(
     tag = "versions",
+    params(IfMatch),
     request_body(content = UploadForm, content_type = "multipart/form-data"),
     responses((status = 200, body = UploadQueued)),
 )]
@@ -75,17 +78,23 @@ pub(super) async fn upload(
     site: State,
     Writer(tenant): Writer,
     path: Path<Named>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<UploadQueued>> {
-    let version = receive(&site, &tenant, &path.name, &request, payload, true).await?;
-    let (message, phase) = ("build queued".into(), "Pending".into());
-    Ok(Json(UploadQueued { message, phase, s3_key: version.source_key, version: version.number.to_string() }))
+) -> Result<HttpResponse> {
+    let _turn = site.service.upload_turn(&tenant).await;
+    let (source, edit) = receive(&site, &tenant, &path.name, &request, payload).await?;
+    let edit = Edit { source: Some(source), ..edit };
+    let details = site.service.update_function(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
+    let version = details.uploads.latest().ok_or_else(|| Error::not_found("function", &path.name))?;
+    let (message, phase, s3_key) = ("build queued".into(), "Pending".into(), version.source_key.clone());
+    Ok(tagged(&details).json(UploadQueued { message, phase, s3_key, version: version.number.to_string() }))
 }
 
 /// Upload code, to be built but not activated
 #[utoipa::path(
     tag = "versions",
+    params(IfMatch),
     request_body(content = UploadForm, content_type = "multipart/form-data"),
     responses((status = 201, body = VersionModel)),
 )]
@@ -94,10 +103,13 @@ pub(super) async fn add_version(
     site: State,
     Writer(tenant): Writer,
     path: Path<Named>,
+    IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let version = receive(&site, &tenant, &path.name, &request, payload, false).await?;
+    let _turn = site.service.upload_turn(&tenant).await;
+    let (source, edit) = receive(&site, &tenant, &path.name, &request, payload).await?;
+    let version = site.service.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
     Ok(HttpResponse::Created().json(describe(version, None)))
 }
 
@@ -112,8 +124,8 @@ async fn list_versions(
 ) -> Result<Json<Vec<VersionModel>>> {
     let function = site.service.function(&tenant, &path.name).await?;
     let versions = site.service.records.versions(&tenant, function.id, paging.0.page()).await?;
-    let active = active_now(&site, &tenant, &function).await?;
-    Ok(Json(versions.into_iter().map(|version| describe(version, active)).collect()))
+    let function = read_again(&site, &tenant, &function).await?;
+    Ok(Json(versions.into_iter().map(|version| describe(version, Some(&function))).collect()))
 }
 
 /// Read a version, with its build's log
@@ -122,48 +134,72 @@ async fn list_versions(
 async fn get_version(site: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
     let function = site.service.function(&tenant, &path.name).await?;
     let version = site.service.version(&tenant, &function, number(&path.id)?).await?;
-    Ok(Json(describe(version, active_now(&site, &tenant, &function).await?)))
+    Ok(Json(describe(version, Some(&read_again(&site, &tenant, &function).await?))))
 }
 
 /// Make a version the one that runs
 ///
-/// This is rollback. Nothing is built, and the next call runs it.
-#[utoipa::path(tag = "versions", responses((status = 200, body = FunctionModel)))]
+/// Nothing is built, and the next call runs it.
+#[utoipa::path(tag = "versions", params(IfMatch), responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/versions/{version}/activate")]
-async fn activate_version(site: State, Writer(tenant): Writer, path: Path<Within>) -> Result<Json<FunctionModel>> {
-    let function = site.service.activate(&tenant, &path.name, number(&path.id)?).await?;
-    FunctionModel::of(&site, &tenant, &function, None).await.map(Json)
+async fn activate_version(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Within>,
+    IfMatch(precondition): IfMatch,
+) -> Result<HttpResponse> {
+    let intent = Intent::Activate(number(&path.id)?);
+    let details = site.service.update_function(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
+}
+
+/// Go back to the last other code that served, and was not rolled back from
+#[utoipa::path(tag = "versions", params(IfMatch), responses((status = 200, body = FunctionModel)))]
+#[post("/functions/{name}/rollback")]
+async fn roll_back(
+    site: State,
+    Writer(tenant): Writer,
+    path: Path<Named>,
+    IfMatch(precondition): IfMatch,
+) -> Result<HttpResponse> {
+    let details =
+        site.service.update_function(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
 }
 
 pub(super) fn number(text: &str) -> Result<u32> {
     text.parse().map_err(|_| Error::not_found("version", text))
 }
 
+/// The code, and the edit that its form asks for beside it.
 async fn receive(
     site: &Site,
     tenant: &Tenant,
     key: &str,
     request: &HttpRequest,
     payload: Payload,
-    activate: bool,
-) -> Result<Version> {
-    let _turn = site.service.upload_turn(tenant).await;
-    let function = site.service.function(tenant, key).await?;
+) -> Result<(Source, Edit)> {
+    // A misspelt name need not wait for the body.
+    site.service.function(tenant, key).await?;
     let (UploadFields { entrypoint }, zip) = body::form(request, payload, "code", site.service.limits.upload()).await?;
-    site.service.upload(tenant, &function, zip.into(), entrypoint, activate).await
+    Ok((zip.into(), Edit { changes: FunctionChanges { entrypoint, ..FunctionChanges::default() }, ..Edit::default() }))
 }
 
-/// Read after the versions, so that an upload that has just become ready is not shown as inactive.
-async fn active_now(site: &Site, tenant: &Tenant, function: &FunctionView) -> Result<Option<u32>> {
-    Ok(site.service.function(tenant, &function.name).await?.version)
+/// After the versions, so that an upload that has just become ready is not shown as inactive.
+async fn read_again(site: &Site, tenant: &Tenant, function: &FunctionView) -> Result<FunctionView> {
+    site.service.function(tenant, &function.name).await
 }
 
-fn describe(version: Version, active: Option<u32>) -> VersionModel {
-    let Version { number, status, entrypoint, sha256, size, build_log, created_at, .. } = version;
+fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
+    let Version { number, mut status, entrypoint, sha256, size, build_log, created_at, .. } = version;
+    // Whoever waits for an upload to be ready can then call it.
+    if status == VersionStatus::Ready && function.is_some_and(|function| function.uploads.contains(&number)) {
+        status = VersionStatus::Building;
+    }
     VersionModel {
         version: number.to_string(),
         status,
-        active: active == Some(number),
+        active: function.is_some_and(|function| function.version == Some(number)),
         entrypoint,
         sha256,
         size,

@@ -1,0 +1,45 @@
+//! A function's `ETag` in answers, and `If-Match` in changes.
+
+use std::future::{Ready, ready};
+
+use actix_web::http::header::{self, ETag, EntityTag, Header};
+use actix_web::{FromRequest, HttpRequest, HttpResponse, HttpResponseBuilder, dev::Payload};
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::{IntoParams, PartialSchema};
+
+use crate::error::{Error, Result};
+use crate::service::{FunctionDetails, Precondition};
+
+pub struct IfMatch(pub Precondition);
+
+impl FromRequest for IfMatch {
+    type Error = Error;
+    type Future = Ready<Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(match header::IfMatch::parse(request) {
+            _ if !request.headers().contains_key(header::IF_MATCH) => Ok(Self(Precondition::Any)),
+            Ok(header::IfMatch::Any) => Ok(Self(Precondition::Any)),
+            // A weak one counts too, since a proxy that compresses our answers weakens their ETags.
+            Ok(header::IfMatch::Items(etags)) if !etags.is_empty() => {
+                Ok(Self(Precondition::OneOf(etags.iter().map(|etag| etag.tag().into()).collect())))
+            }
+            _ => Err(Error::invalid("If-Match must be the function's ETag with its quotes, or *")),
+        })
+    }
+}
+
+impl IntoParams for IfMatch {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let header = ParameterBuilder::new().name("If-Match").parameter_in(ParameterIn::Header);
+        let description = "The `ETag` header of an earlier answer. If the function has changed since, this is 412.";
+        vec![header.description(Some(description)).schema(Some(String::schema())).build()]
+    }
+}
+
+/// The start of a 200 about this state of a function.
+pub fn tagged(details: &FunctionDetails) -> HttpResponseBuilder {
+    let mut response = HttpResponse::Ok();
+    response.insert_header(ETag(EntityTag::new_strong(details.etag.clone())));
+    response
+}
