@@ -20,5 +20,6 @@ mod replicas;
 mod sandbox;
 mod server;
 mod tokens;
+mod upgrade;
 mod v1;
 mod web;

@@ -1,0 +1,76 @@
+//! What a release stored opens whole. `make-data` made each archive here, with the release that its format names.
+
+use std::{fs, path::Path};
+
+use crate::support::*;
+use crate::v1::{column, settled};
+
+/// They depend on the machine or on its port.
+const UNSTORED: [&str; 2] = ["url", "runtime_version"];
+
+/// A server on the data folder of format 1, and what the release answered about it.
+async fn open_format_1() -> (Server, String) {
+    let folder = scratch("format-1");
+    let packed = fs::File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade/format-1.tar.gz")).unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(packed)).unpack(&folder).unwrap();
+    (Server::builder().data_dir(folder.join("data")).start().await, fs::read_to_string(folder.join("answers")).unwrap())
+}
+
+/// The places where `now` lacks something of `then`.
+fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => (then.iter())
+            .filter(|(name, _)| !UNSTORED.contains(&name.as_str()))
+            .flat_map(|(name, part)| losses(&format!("{place} {name}"), part, &now[name]))
+            .collect(),
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).flat_map(|(then, now)| losses(place, then, now)).collect()
+        }
+        _ if then == now => Vec::new(),
+        _ => vec![format!("{place}: {then} is now {now}")],
+    }
+}
+
+#[tokio::test]
+async fn a_data_folder_of_format_1_reads_as_it_did() {
+    needs!(OwnServer, LocalEngine);
+    let (server, answers) = open_format_1().await;
+    let user = server.login("dev-user-1");
+    let differences = async || {
+        let mut found = Vec::new();
+        for (path, then) in answers.lines().map(|line| line.split_once(' ').unwrap()) {
+            found.extend(losses(path, &serde_json::from_str(then).unwrap(), &user.read(path).await));
+        }
+        // The release showed it as private, though its `http` trigger was open.
+        found.retain(|loss| loss != "/v1/functions/hook public: false is now true");
+        found
+    };
+    assert!(answers.lines().count() > 10);
+    until_none("answers differ", differences).await;
+}
+
+#[tokio::test]
+async fn the_functions_of_format_1_run_and_roll_back() {
+    needs!(OwnServer, LocalEngine, Node, Go, Php, Ruby);
+    let (server, _) = open_format_1().await;
+    let (user, anyone) = (server.login("dev-user-1"), server.anonymous());
+    assert_eq!(anyone.get(&user.fn_path("py")).await.expect(200).text(), "two тайна");
+    anyone.get(&user.fn_path("shop/7")).await.expect(401);
+    for (path, text) in [("shop/7", "node"), ("php", "php"), ("ruby", "ruby")] {
+        assert_eq!(user.call(path).await.expect(200).text(), text);
+    }
+    let hook = user.read("/v1/triggers/open").await;
+    let share = anyone.post(hook["url"].as_str().unwrap()).json(json!({"n": 2})).await.expect(200).json();
+    assert_eq!(share, json!({"share": 3.0}));
+
+    let accepted = async || Some(settled(&user, "building").await).filter(|function| function["status"] != "pending");
+    assert_has(&eventually("the accepted upload is built", accepted).await, json!({"active_version": "1"}));
+    assert_eq!(user.output("building").await.trim().trim_matches('"'), "built");
+
+    user.put_code("py", &says("four")).await.expect(200);
+    for text in ["two тайна", "one тайна"] {
+        user.post("functions/py/rollback").await.expect(200);
+        assert_eq!(user.output("py").await, text);
+    }
+    assert_eq!(column(&user, "functions/py/versions", "version").await, ["4", "3", "2", "1"]);
+}
