@@ -119,3 +119,28 @@ async fn two_servers_share_versions_history_and_jobs() {
     second.restart().await;
     assert_has(&finished(&there, "orphan").await, json!({"phase": "Succeeded", "attempts": 2}));
 }
+
+#[tokio::test]
+async fn variables_that_are_added_through_two_servers_are_all_kept() {
+    needs!(OwnServer, FissionEngine, Tool("postgres"), Tool("weed"));
+    let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
+    tokio::join!(postgres.start(), s3.start());
+    let (first, second) = tokio::join!(server(&postgres, &s3), server(&postgres, &s3));
+    let here = first.user();
+    let there = second.login(here.token());
+    here.create("hello", Python, &says("hello")).await;
+
+    let mut expected = json!({});
+    for round in 0..8 {
+        let names = [format!("HERE_{round}"), format!("THERE_{round}")];
+        let add = |user: &Client, name: &str| {
+            user.patch("functions/hello").json(json!({"env_vars": {name: "set"}})).into_future()
+        };
+        let replies: [Reply; 2] = tokio::join!(add(&here, &names[0]), add(&there, &names[1])).into();
+        for (name, reply) in names.into_iter().zip(replies) {
+            reply.expect(200);
+            expected[name] = "set".into();
+        }
+    }
+    assert_eq!(there.read("functions/hello").await["env_vars"], expected);
+}

@@ -122,7 +122,7 @@ async fn check_every_credential(public: bool, route: State, trigger: State) {
         let model = owner.read(path).await;
         assert_eq!(model["public_route"], public, "{state}");
         let fields = json!({"public": model["public"], "public_route": model["public_route"]});
-        assert_has(&owner.request(method, path).json(fields.clone()).await.expect(200).json(), fields);
+        assert_has(&owner.request(method, path).json(model).await.expect(200).json(), fields);
     }
     subject.patch(json!({"public": invoke[0] == 200})).await.expect(200);
     assert_eq!(subject.open_doors().await, expected(public, 401), "sent back; {state}");

@@ -146,6 +146,11 @@ async fn a_known_field_that_a_route_can_carry_out_is_done() {
     user.put("functions/hello/timeout").json(fields.clone()).await.expect(200);
     assert_has(&user.read("functions/hello").await, fields);
 
+    for (ttl, expires) in [(json!("1d"), true), (json!(""), true), (json!(null), false)] {
+        user.put("functions/hello/code").json(json!({"code": says("new"), "ttl": ttl})).await.expect(200);
+        assert_eq!(user.read("functions/hello").await["expires_at"].is_string(), expires, "{ttl}");
+    }
+
     let changed = user.patch("/v1/triggers/nightly").json(json!({"schedule": "0 4 29 2 *"})).await.expect(200).json();
     assert_has(&changed, json!({"schedule": "0 4 29 2 *", "enabled": true}));
     assert_has(&user.read("timetriggers/nightly").await, json!({"cron": "0 4 29 2 *", "enabled": true}));

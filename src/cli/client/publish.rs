@@ -81,7 +81,7 @@ impl Publisher<'_> {
             return self.send_in_steps(release, changes).await;
         }
         if changes.ttl.as_deref() == Some("") {
-            // A PUT never removes a TTL.
+            // On a PUT, a blank TTL counts as left out.
             self.api.change(self.name, &Changes { ttl: changes.ttl.clone(), ..Changes::default() }).await?;
         }
         Ok(())

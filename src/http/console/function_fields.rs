@@ -1,6 +1,6 @@
 //! What the console API takes of a function.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use utoipa::ToSchema;
 
 use super::function_model::{FunctionCreated, FunctionDetail};
@@ -52,9 +52,9 @@ pub struct FunctionFields {
     #[serde(default, deserialize_with = "input::positive")]
     pub timeout: Option<u32>,
     /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
-    #[serde(default, deserialize_with = "input::clearable")]
+    #[serde(default, deserialize_with = "ttl")]
     #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
-    pub ttl: Option<Option<Ttl>>,
+    pub ttl: Option<TtlField>,
     /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
     #[serde(default, deserialize_with = "input::flag")]
     pub public: Option<bool>,
@@ -72,6 +72,21 @@ pub struct FunctionFields {
     pub project: Option<String>,
     #[serde(default, deserialize_with = "input::text")]
     pub handler_style: Option<HandlerStyle>,
+}
+
+pub enum TtlField {
+    Set(Ttl),
+    Null,
+    /// What a form has where nothing was typed.
+    Blank,
+}
+
+fn ttl<'de, D: Deserializer<'de>>(input: D) -> Result<Option<TtlField>, D::Error> {
+    Ok(Some(match Option::<String>::deserialize(input)?.as_deref().map(str::trim) {
+        None => TtlField::Null,
+        Some("") => TtlField::Blank,
+        Some(text) => TtlField::Set(text.parse().map_err(D::Error::custom)?),
+    }))
 }
 
 impl Fields for FunctionFields {
@@ -94,7 +109,7 @@ impl FunctionFields {
             runtime: None,
             entrypoint: self.entrypoint,
             timeout: self.timeout,
-            ttl: self.ttl,
+            ttl: self.ttl.map(|field| if let TtlField::Set(ttl) = field { Some(ttl) } else { None }),
             public: self.public,
             public_route: self.public_route,
             env_vars: self.env_vars,

@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse, delete, get, http::StatusCode, patch,
 use fission_crds::Function;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::function_fields::{Archive, FunctionFields};
+use super::function_fields::{Archive, FunctionFields, TtlField};
 use super::function_model::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, TimeoutUpdated};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
@@ -194,7 +194,7 @@ async fn delete_function(
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
 }
 
-/// A front end may send its whole form with new code, blank fields and all; only PATCH removes a TTL.
+/// A front end may send its whole form with new code, blank fields and all, so on a PUT only `null` removes a TTL.
 fn keeping_ttl(fields: FunctionFields) -> FunctionFields {
-    FunctionFields { ttl: fields.ttl.filter(Option::is_some), ..fields }
+    FunctionFields { ttl: fields.ttl.filter(|ttl| !matches!(ttl, TtlField::Blank)), ..fields }
 }
