@@ -17,7 +17,9 @@ const OBJECT_ROUTES: &[&str] = &[
     "GET functions/hello/logs",
     "GET functions/hello/source",
     "GET functions/hello/versions",
+    "GET functions/hello/versions/1",
     "POST functions/hello/versions/1/activate",
+    "POST functions/hello/rollback",
     "POST timetriggers",
     "GET timetriggers/nightly",
     "PUT timetriggers/nightly",
@@ -33,6 +35,7 @@ const OBJECT_ROUTES: &[&str] = &[
     "POST ~/functions/{fn}/versions",
     "GET ~/functions/{fn}/versions/1",
     "POST ~/functions/{fn}/versions/1/activate",
+    "POST ~/functions/{fn}/rollback",
     "POST ~/functions/{fn}/invoke",
     "GET ~/functions/{fn}/invocations",
     "GET ~/functions/{fn}/invocations/{call}",
@@ -55,7 +58,7 @@ const OBJECT_ROUTES: &[&str] = &[
 const LISTS: &[&str] = &["GET functions", "GET timetriggers", "GET ~/functions", "GET ~/triggers", "GET ~/jobs"];
 const OTHER_ROUTES: &[&str] = &["POST functions", "GET quota", "POST ai/lint-archive", "POST ~/functions"];
 
-/// A tenant with a function, a time trigger, a call and a job.
+/// A tenant with a function of two versions, a time trigger, a call and a job.
 struct Owner {
     user: Client,
     function_id: String,
@@ -65,6 +68,7 @@ struct Owner {
 impl Owner {
     async fn new() -> Self {
         let user = user_with_hello().await;
+        user.put_code("hello", &says("second")).await.expect(200);
         user.post("timetriggers").json(trigger(json!({}))).await.expect(201);
         user.post("/v1/jobs").json(json!({"name": "once", "function": "hello"})).await.expect(201);
         let call_id = user.call("hello").await.expect(200).header("x-request-id").unwrap().to_owned();
@@ -166,6 +170,8 @@ async fn another_tenant_can_neither_see_nor_change_anything() {
     }
     assert_eq!(owner.belongings().await, before);
     owner.user.get(&format!("/v1/namespaces/{}/jobs/once", owner.user.namespace())).await.expect(200);
+    owner.user.post("functions/hello/rollback").await.expect(200);
+    assert_eq!(owner.user.output("hello").await, "hello");
 }
 
 #[tokio::test]
