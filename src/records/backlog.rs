@@ -44,6 +44,11 @@ impl Calls {
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
         self.older_failures.iter().chain(&self.recent)
     }
+
+    /// Failures go last.
+    fn drop_oldest(&mut self) -> Option<Entry> {
+        self.recent.remove(self.recent.iter().position(|entry| !entry.failed()).unwrap_or(0))
+    }
 }
 
 impl Backlog {
@@ -79,7 +84,7 @@ impl Backlog {
         }
 
         while batch.weight > TENANT_LIMIT.min(TOTAL_LIMIT.saturating_sub(others))
-            && let Some(lost) = calls.recent.pop_front()
+            && let Some(lost) = calls.drop_oldest()
         {
             batch.weight -= weight(&lost);
             METRICS.history_dropped.inc();
@@ -117,16 +122,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_noisy_tenant_loses_its_oldest_entries_and_no_one_elses() {
+    fn a_noisy_tenant_loses_its_oldest_successes_and_no_one_elses() {
         let (noisy, quiet, function) = (Tenant::demo("noisy-one"), Tenant::demo("quiet-one"), Uuid::new_v4());
         let mut backlog = Backlog::new(1000, 100);
         let dropped_before = METRICS.history_dropped.get();
         backlog.push(entry(&quiet, function, 200));
+        backlog.push(entry(&noisy, function, 500));
         for status in 200..220 {
             backlog.push(Entry { logs: "x".repeat(1 << 20), ..entry(&noisy, function, status) });
         }
         let kept: Vec<_> = backlog.take(&noisy).unwrap().functions[&function].iter().map(|call| call.status).collect();
-        assert_eq!(kept, (213..220).collect::<Vec<_>>());
+        assert_eq!(kept, [500].into_iter().chain(213..220).collect::<Vec<_>>());
         assert_eq!(METRICS.history_dropped.get() - dropped_before, 13);
         assert_eq!(backlog.weight, ENTRY_WEIGHT);
     }

@@ -94,7 +94,7 @@ impl Records {
                 }
             }
         }
-        trim_to(&mut transaction, tenant, settings.history_bytes()).await?;
+        trim_to(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
         transaction.commit().await
     }
 }
@@ -137,7 +137,8 @@ async fn measure(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Re
 }
 
 /// The largest history gives up its oldest calls first, so that one function's noise does not erase another's.
-async fn trim_to(transaction: &mut Transaction, tenant: &Tenant, limit: u64) -> Result<()> {
+/// Its kept failures go last.
+async fn trim_to(transaction: &mut Transaction, tenant: &Tenant, limit: u64, failures_kept: u32) -> Result<()> {
     let sql = "SELECT id, history_bytes FROM functions WHERE namespace = $1 AND history_bytes > 0 ORDER BY 2 DESC";
     let sizes: Vec<(String, i64)> = transaction.all(sql, args![tenant]).await?;
     let mut excess = sizes.iter().map(|(_, size)| *size as u64).sum::<u64>().saturating_sub(limit);
@@ -148,10 +149,13 @@ async fn trim_to(transaction: &mut Transaction, tenant: &Tenant, limit: u64) -> 
         let (id, size): (Uuid, _) = (id.parse().map_err(Error::internal)?, size as u64);
         let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2 AND id IN (
                        SELECT id FROM (
-                           SELECT id, SUM(size) OVER (ORDER BY ended_at DESC, id DESC) AS with_newer
-                           FROM invocations WHERE namespace = $1 AND function_id = $2) AS calls
-                       WHERE with_newer > $3)";
-        transaction.execute(sql, args![tenant, id, size.saturating_sub(excess)]).await?;
+                           SELECT id, SUM(size) OVER (ORDER BY kept DESC, ended_at DESC, id DESC) AS running_size
+                           FROM (
+                               SELECT id, size, ended_at, failed = 1 AND ROW_NUMBER() OVER (
+                                   PARTITION BY failed ORDER BY ended_at DESC, id DESC) <= $4 AS kept
+                               FROM invocations WHERE namespace = $1 AND function_id = $2) AS ranked) AS calls
+                       WHERE running_size > $3)";
+        transaction.execute(sql, args![tenant, id, size.saturating_sub(excess), failures_kept]).await?;
         measure(transaction, tenant, id).await?;
         excess = excess.saturating_sub(size);
     }

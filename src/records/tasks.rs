@@ -34,6 +34,7 @@ pub struct Task<W> {
     pub interruptions: u32,
     pub work: W,
     holder: Uuid,
+    taken_at: Instant,
     leases: Arc<Leases>,
 }
 
@@ -78,7 +79,7 @@ impl Records {
             return Ok(None);
         }
         let mut transaction = self.0.database.begin("tasks").await?;
-        let (now, holder) = (Utc::now(), Uuid::new_v4());
+        let (now, taken_at, holder) = (Utc::now(), Instant::now(), Uuid::new_v4());
         self.renew_lapsed(&mut transaction, W::KIND, now).await?;
         let Some((id,)) = transaction.first::<(String,)>(next, args![W::KIND, now, each_tenant]).await? else {
             return transaction.commit().await.map(|()| None);
@@ -93,7 +94,7 @@ impl Records {
         let (id, function) = (id.parse().map_err(Error::internal)?, function.parse().map_err(Error::internal)?);
         let (work, leases) = (from_json((data,))?, self.0.leases.clone());
         leases.lock().insert(holder);
-        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, work, holder, leases }))
+        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, work, holder, taken_at, leases }))
     }
 
     /// After a pause of this server, its own tasks look abandoned while it is still working on them.
@@ -122,7 +123,7 @@ impl Records {
             let (at, values) = (Instant::now(), args![task.id, task.holder, Utc::now() + LEASE]);
             self.0.database.execute(RENEW, values).await.ok().map(|rows| (at, rows))
         };
-        let mut renewed = Instant::now();
+        let mut renewed = task.taken_at;
         loop {
             let round = async {
                 timeout(RENEW_EVERY, self.0.task_cancelled.notified()).await.ok();

@@ -52,12 +52,17 @@ impl Service {
         // A shutdown waits until the outcome is stored, not only for the call.
         let _running = self.running_calls.token();
         let Some(waiting) = self.job_of(tenant, task).await? else { return Ok(()) };
-        if let Err(error) = check_interruptions(task) {
-            return self.finish_job(tenant, task, Job { error: Some(error.message), ..waiting }).await;
-        }
         // A job that follows an upload is meant for that code.
         if waiting.attempts == 0 && self.is_building(tenant, task.function).await? {
             return self.records.postpone(task, &task.work, backoff(1)).await;
+        }
+        let function = self.callable_by_id(tenant, task.function, Freshness::Current).await;
+        let function = function.and_then(|found| found.ok_or_else(|| Error::not_found("function", &waiting.function)));
+        if let Err(error) = check_interruptions(task) {
+            let entry =
+                function.map(|found| self.record_failure(&found, Source::Job.into(), error.clone(), Duration::ZERO));
+            let job = Job { error: Some(error.message), invocation_id: entry.ok().map(|entry| entry.id), ..waiting };
+            return self.finish_job(tenant, task, job).await;
         }
         let started_at = waiting.started_at.or(Some(Utc::now().trunc_subsecs(3)));
         let mut job = Job { phase: Phase::Running, attempts: waiting.attempts + 1, started_at, ..waiting.clone() };
@@ -66,9 +71,8 @@ impl Service {
         }
 
         (job.result, job.result_base64, job.result_truncated) = Default::default();
-        let called = match self.callable_by_id(tenant, task.function, Freshness::Current).await {
-            Ok(Some(function)) => self.attempt(&function, task, &job).await,
-            Ok(None) => Err(Error::not_found("function", &job.function)),
+        let called = match function {
+            Ok(function) => self.attempt(&function, task, &job).await,
             Err(error) => Err(error),
         };
         match called {

@@ -94,11 +94,12 @@ async fn fill_history(settings: Builder) {
     }
     let versions = used().await;
     let quiet = user.invoke("quiet", json!({})).await["id"].take();
+    let failure = user.invoke("noisy", json!({"fail": true})).await["id"].take();
     let mut noisy = Vec::new();
     for _ in 0..5 {
         noisy.insert(0, user.invoke("noisy", json!({"say": "x".repeat(30_000)})).await["id"].take());
     }
-    assert_eq!(column(&user, "functions/noisy/invocations", "id").await, noisy[..3]);
+    assert_eq!(column(&user, "functions/noisy/invocations", "id").await, [&noisy[..3], &[failure]].concat());
     assert_eq!(column(&user, "functions/quiet/invocations", "id").await, [quiet]);
     assert!((90_000..=100_000).contains(&(used().await - versions)));
 
