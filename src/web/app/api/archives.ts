@@ -59,8 +59,8 @@ export async function lintArchive(zip: File, language: Language, entrypoint: str
   const results = await ifSmall(zip, () => lint(zip, { language, entrypoint }));
   if (results) return { results, complete: true };
   let budget = LINT_BUDGET;
-  const files = await unpack(zip, (name, size) => {
-    const wanted = isOwnSource(name) && size <= Math.min(SMALL, budget);
+  const files = await unpack(zip, (name, size, readable) => {
+    const wanted = readable && isOwnSource(name) && size <= Math.min(SMALL, budget);
     if (wanted) budget -= size;
     return wanted;
   }).catch((error: Error) => Promise.reject(new ApiError(error.message, "invalid_archive")));

@@ -29,7 +29,9 @@ export const languageOptions = (languages: Language[]): [Language, string][] =>
 export const template = (language: Language): string => TEMPLATES[language];
 
 export const languageOf = (file: string): Language | undefined =>
-  ALL_LANGUAGES.find((language) => LANGUAGES[language].extensions.some((ending) => file.endsWith(`.${ending}`)));
+  ALL_LANGUAGES.find((language) =>
+    LANGUAGES[language].extensions.some((ending) => file.toLowerCase().endsWith(`.${ending}`)),
+  );
 
 /** Source that its author wrote, unlike installed packages and what macOS adds to a zip. */
 export const isOwnSource = (file: string): boolean =>

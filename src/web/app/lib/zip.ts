@@ -1,11 +1,13 @@
 // Zips, since lint and multi-file deploys take nothing else.
 
-import { strFromU8, strToU8, unzipSync, type Zippable, zipSync } from "fflate";
+import { strFromU8, strToU8, type UnzipFileFilter, unzipSync, type Zippable, zipSync } from "fflate";
 
 /** New text by file name; `null` removes the file. */
 export type Changes = ReadonlyMap<string, string | null>;
 
 const UNIX = 3;
+/** Stored and Deflate, which are all that fflate reads. */
+const METHODS = [0, 8];
 
 export function pack(files: Iterable<readonly [string, Uint8Array]>, executable = new Set<string>()): Blob {
   const entries: Zippable = {};
@@ -15,13 +17,14 @@ export function pack(files: Iterable<readonly [string, Uint8Array]>, executable 
   return new Blob([zipSync(entries) as Uint8Array<ArrayBuffer>]);
 }
 
-/** Inflates only the files that `wanted` accepts. */
+/** Inflates only the files that `wanted` accepts. `readable` is false for a method that only the server reads. */
 export async function unpack(
   zip: Blob,
-  wanted: (name: string, size: number) => boolean,
+  wanted: (name: string, size: number, readable: boolean) => boolean,
 ): Promise<Map<string, Uint8Array>> {
   const bytes = new Uint8Array(await zip.arrayBuffer());
-  return new Map(Object.entries(unzipSync(bytes, { filter: (file) => wanted(file.name, file.originalSize) })));
+  const filter: UnzipFileFilter = (file) => wanted(file.name, file.originalSize, METHODS.includes(file.compression));
+  return new Map(Object.entries(unzipSync(bytes, { filter })));
 }
 
 /** None if it is not a zip, which the server will say better. */
