@@ -66,11 +66,13 @@ async fn a_file_that_nothing_requires_is_not_run_for_its_effects() {
     needs!(Ruby);
     let files = [
         ("main.rb", "require_relative 'boot'\ndef handler = ENV.select { |name| name.start_with?('RAN_') }.keys"),
-        ("boot.rb", "ENV['RAN_BOOT'] = '1'"),
+        ("boot.rb", "LIMIT = 1\nENV['RAN_BOOT'] = '1'"),
         ("scripts/reset_db.rb", "\u{feff}def wipe = ENV.store('RAN_SCRIPT', '1')\r\nwipe\r\n"),
         ("scripts/all.rb", "require_relative 'reset_db'"),
         ("scripts/assigned.rb", "RESULT = ENV.store('RAN_ASSIGNED', '1')"),
-        ("scripts/local.rb", "done = ENV.store('RAN_LOCAL', '1')"),
+        ("scripts/local.rb", "LIMIT = 1\nname = ENV.store('RAN_LOCAL', '1')"),
+        ("scripts/by_path.rb", "require File.expand_path('reset_db', __dir__)"),
+        ("scripts/each.rb", "%w[A B].each { |table| ENV.store('RAN_EACH', table) }"),
         ("scripts/in_class.rb", "class Purge\n  ENV['RAN_IN_CLASS'] = '1'\nend"),
         ("scripts/guarded.rb", "ENV['RAN_GUARDED'] = '1' if __FILE__ == $0"),
         ("scripts/conditional.rb", "begin\n  ENV['RAN_CONDITIONAL'] = '1' unless ENV['DRY']\nrescue\nend"),
@@ -94,7 +96,8 @@ async fn files_that_only_define_things_need_no_require() {
         ("lib/kind.rb", "class Kind\n  ALL = []\n  def self.register(name) = ALL << name\nend"),
         ("lib/kinds/book.rb", "require_relative '../kind'\nclass Book < Kind\n  register 'book'\nend"),
         ("lib/point.rb", "Point = Struct.new(:x) unless defined?(Point)"),
-        ("lib/text.rb", "class String\n  def shout = upcase\nend\nprivate def total = 5"),
+        ("lib/text.rb", "class String\n  def shout = upcase\nend"),
+        ("lib/total.rb", "require 'json' rescue nil\n%i[total].each do |name|\n  define_method(name) { 5 }\nend"),
         ("main.rb", main),
         ("tool.rb", "def tool = 6\nif __FILE__ == $PROGRAM_NAME\n  abort\nend"),
     ];

@@ -14,9 +14,9 @@ module FissionConsole
     REQUIRES = %w[require require_relative].freeze
     CALLS = %i[call command command_call fcall vcall method_add_arg method_add_block xstring_literal].freeze
     # The parts of a syntax tree that only hold others.
-    GROUPS = %i[program bodystmt begin paren else ensure].freeze
-    CONDITIONALS = %i[if unless elsif if_mod unless_mod].freeze
-    INERT = %i[void_stmt alias var_alias undef defs string_literal].freeze
+    GROUPS = %i[program bodystmt begin paren else ensure rescue_mod].freeze
+    CONDITIONALS = %i[if unless elsif if_mod unless_mod case when].freeze
+    INERT = %i[void_stmt alias var_alias undef defs string_literal var_ref return0].freeze
 
     # @return [String]
     attr_reader :file
@@ -78,11 +78,24 @@ module FissionConsole
     def visit_statement(node, nested)
       case node
       in [:def, name, *] then names << name[1].delete("?!") unless nested
-      in [:assign | :opassign | :massign, target, *, value] if defines?(node)
-        names.merge(texts(target).map { |name| name.delete("$@") })
-        @computes ||= calls?(value)
+      in [:assign | :opassign | :massign, target, *, value] if defines?(node) then visit_variable(target, value, nested)
+      # `%w[a b].each { |name| define_method(name) { ... } }`
+      in [:method_add_block, [:call, [:array, *] => list, _, [_, "each", _]], [_, _, body]]
+        @computes ||= calls?(list)
+        visit(body, nested)
       else visit_call(node, nested) unless INERT.include?(node.first)
       end
+    end
+
+    # @return [void]
+    def visit_variable(target, value, nested)
+      shared = texts(target).grep(/\A[[:upper:]$@]/)
+      names.merge(shared.map { |name| name.delete("$@") })
+      return unless calls?(value)
+
+      @computes = true
+      # A local variable, as in `deleted = DB.clear`, defines nothing for other files.
+      @script = true if shared.empty? && !nested
     end
 
     # @return [Boolean] false for `Config.size = 1`, `ENV["A"] = "1"` and `$count += 1`
@@ -94,7 +107,7 @@ module FissionConsole
     # @return [void]
     def visit_call(node, nested)
       name = method_name(node)
-      return if DECLARATIONS.include?(name) || (name == "require" && library?(texts(node).last))
+      return if DECLARATIONS.include?(name) || (name == "require" && library?(node))
 
       @computes = true
       @script = true unless nested || REQUIRES.include?(name) || %w[$: $LOAD_PATH].include?(texts(node).first)
@@ -110,8 +123,13 @@ module FissionConsole
       end
     end
 
-    # @return [Boolean] whether a required name is none of the function's own files
-    def library?(feature) = %w[. lib].none? { |folder| File.file?("#{folder}/#{feature.delete_suffix('.rb')}.rb") }
+    # @return [Boolean] whether a `require` spells out a name that is none of the function's own files
+    def library?(call)
+      _, feature, *rest = texts(call)
+      return false unless rest.empty? && call.flatten.include?(:@tstring_content)
+
+      %w[. lib].none? { |folder| File.file?("#{folder}/#{feature.delete_suffix('.rb')}.rb") }
+    end
 
     # @return [Boolean]
     def calls?(node)
