@@ -4,6 +4,7 @@
 //! so the real quota admits them, each with a process that runs the Package under a stand-in for the stock server.
 
 mod builder;
+mod caller;
 mod controllers;
 mod gate;
 mod namespace;
@@ -197,7 +198,15 @@ async fn serve(fission: Arc<Fission>, listener: TcpListener, release: Release) {
     };
     // Go's server, unlike this one by default, waits for a slow or idle client.
     let server = HttpServer::new(app).keep_alive(KeepAlive::Os).client_request_timeout(Duration::ZERO);
-    server.workers(1).disable_signals().listen(listener).unwrap().run().await.unwrap();
+    server
+        .on_connect(caller::note_connection)
+        .workers(1)
+        .disable_signals()
+        .listen(listener)
+        .unwrap()
+        .run()
+        .await
+        .unwrap();
 }
 
 /// An object's namespace and name.

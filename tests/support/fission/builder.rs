@@ -29,9 +29,10 @@ pub(super) fn on_environment(fission: &Arc<Fission>, environment: Value, is_dele
     let pod = json!({"spec": {"containers": containers},
         "metadata": {"name": pod_name, "labels": {"owner": "buildermgr", "envName": name}, "ownerReferences": [owner]}});
     spawn(async move {
-        fission.admit_pod(&namespace, pod, Instant::now() + Duration::from_secs(20)).await?;
+        let deadline = Instant::now() + Duration::from_secs(20);
+        fission.admit_pod(&namespace, pod, || Instant::now() < deadline).await?;
         let ready = json!({"name": "builder", "image": "", "imageID": "", "ready": true, "restartCount": 0});
-        let status = json!({"status": {"containerStatuses": [ready]}});
+        let status = json!({"status": {"containerStatuses": [ready], "podIP": "127.0.0.1"}});
         fission.api.send("PATCH", &path(&format!("pods/{pod_name}/status"), &namespace), Some(status)).await.ok()
     });
 }

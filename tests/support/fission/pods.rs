@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Fission, key, storage::unpack, text};
+use super::{Fission, caller::Caller, key, storage::unpack, text};
 use crate::support::kubernetes::path;
 use crate::support::{Process, procfs, provided, run, scratch, tool, unique};
 
@@ -94,7 +94,7 @@ impl Pod {
 }
 
 impl Fission {
-    pub(super) async fn take_pod(&self, function: &Value, timeout: Duration) -> Result<Taken, NoPod> {
+    pub(super) async fn take_pod(&self, function: &Value, timeout: Duration, caller: &Caller) -> Result<Taken, NoPod> {
         let pod = {
             let mut pods = self.pods.lock();
             let own: Vec<_> = pods.values().filter(|pod| pod.runs(function)).collect();
@@ -116,14 +116,15 @@ impl Fission {
             pods.insert(pod.name.clone(), pod.clone());
             pod
         };
-        if self.load(&pod, Instant::now() + timeout).await.is_none() {
+        let deadline = Instant::now() + timeout;
+        if self.load(&pod, || Instant::now() < deadline && caller.is_waiting()).await.is_none() {
             self.delete_pod(&pod).await;
             return Err(NoPod::NotLoaded);
         }
         Ok(Taken(pod))
     }
 
-    async fn load(&self, pod: &Pod, deadline: Instant) -> Option<()> {
+    async fn load(&self, pod: &Pod, is_wanted: impl Fn() -> bool) -> Option<()> {
         let ((namespace, name), spec) = (key(&pod.function), &pod.function["spec"]);
         let read = async |kind: &str, name: &Value| {
             self.api.send("GET", &path(&format!("{kind}/{}", name.as_str()?), &namespace), None).await.ok()
@@ -136,7 +137,7 @@ impl Fission {
         let image = text(&environment["spec"]["runtime"]["image"]);
         let containers = json!([{"name": "runtime", "image": image, "resources": resources["resources"]}, {"name": "fetcher", "image": "fetcher"}]);
         let object = json!({"metadata": {"name": pod.name, "labels": labels}, "spec": {"containers": containers}});
-        self.admit_pod(&namespace, object, deadline).await?;
+        self.admit_pod(&namespace, object, is_wanted).await?;
 
         let folder = scratch("pod");
         let package = read("packages", &spec["package"]["packageref"]["name"]).await?;
@@ -163,11 +164,11 @@ impl Fission {
         None
     }
 
-    /// Tries until the quota lets it in.
-    pub(super) async fn admit_pod(&self, namespace: &str, pod: Value, deadline: Instant) -> Option<()> {
+    /// Tries until the quota lets it in, or nobody waits for it any more.
+    pub(super) async fn admit_pod(&self, namespace: &str, pod: Value, is_wanted: impl Fn() -> bool) -> Option<()> {
         while self.api.send("POST", &path("pods", namespace), Some(pod.clone())).await.is_err() {
-            (Instant::now() < deadline).then_some(())?;
             sleep(Duration::from_millis(200)).await;
+            is_wanted().then_some(())?;
         }
         Some(())
     }

@@ -6,7 +6,7 @@ use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
 use fission_console::internals::frame;
 use serde_json::json;
 
-use super::{Fission, Release, pods::NoPod, signature::is_signed};
+use super::{Fission, Release, caller::Caller, pods::NoPod, signature::is_signed};
 
 pub(super) async fn route(
     request: HttpRequest,
@@ -29,7 +29,8 @@ pub(super) async fn route(
         return failure(release, 500, "executor", "specialization_failed");
     }
     // In a task of its own: a pod goes on loading when the router stops waiting for it.
-    let finding = actix_web::rt::spawn(async move { fission.take_pod(&function, timeout).await });
+    let caller = Caller::of(&request);
+    let finding = actix_web::rt::spawn(async move { fission.take_pod(&function, timeout, &caller).await });
     let pod = match tokio::time::timeout(timeout, finding).await {
         Ok(Ok(Ok(pod))) => pod,
         Ok(Ok(Err(NoPod::AllBusy))) => return failure(release, 429, "executor", "capacity_exceeded"),
