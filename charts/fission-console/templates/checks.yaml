@@ -24,3 +24,12 @@
 {{- if and $store.url (not (and $store.endpoint $store.secret)) }}
 {{- fail "objectStore.url also needs objectStore.endpoint and objectStore.secret" }}
 {{- end }}
+{{- if .Release.IsInstall }}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
+{{- $labels := .metadata.labels | default dict }}
+{{- $release := get $labels "app.kubernetes.io/instance" }}
+{{- if and (eq (get $labels "app.kubernetes.io/name") $.Chart.Name) (ne $release $.Release.Name) }}
+{{- fail (printf "this cluster already has the release %s, and two would share their tenants: upgrade or uninstall that one" $release) }}
+{{- end }}
+{{- end }}
+{{- end }}
