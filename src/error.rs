@@ -94,6 +94,10 @@ impl Error {
         Self::new(Code::AlreadyExists, format!("{what} {} already exists", quoted(name)))
     }
 
+    pub fn tenant_closed() -> Self {
+        Self::new(Code::NotReady, "this tenant is being removed; try again shortly")
+    }
+
     pub fn no_code(function: &str) -> Self {
         Self::new(Code::NotReady, format!("the function {} has no code yet", quoted(function)))
     }

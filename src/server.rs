@@ -8,7 +8,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::auth::Authenticator;
-use crate::engine::local::{self, LocalEngine, runner::Host};
+use crate::engine::local::{self, LocalEngine, runner::Host, runner::Policy};
 use crate::engine::{Engine, fission::FissionEngine};
 use crate::http::{self, Site};
 use crate::records::Records;
@@ -73,9 +73,13 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::ROOM_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::ROOM_SHARES);
     let records = Records::open(&settings.records, &data_dir).await?;
+    let egress = settings.function_egress.clone();
     let engine: Arc<dyn Engine> = match settings.engine {
-        EngineKind::Local => Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, private, quotas }).await?),
-        EngineKind::Fission => Arc::new(FissionEngine::connect(&settings.fission, &profile, &quotas).await?),
+        EngineKind::Local => {
+            let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
+            Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, policy, quotas }).await?)
+        }
+        EngineKind::Fission => Arc::new(FissionEngine::connect(&settings.fission, &profile, &quotas, egress).await?),
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.clone())?;
     Ok(Service::new(auth, engine, records, profile, settings.limits.clone()))

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use crate::auth::AuthSettings;
 use crate::engine::{fission::FissionSettings, local::runner::RunnerSettings};
 use crate::http::HttpSettings;
-use crate::model::Resource;
+use crate::model::{Egress, Resource};
 use crate::records::RecordsSettings;
 use crate::service::Limits;
 use crate::translate::Profile;
@@ -46,6 +46,10 @@ pub struct Settings {
     /// How long to go on taking calls after SIGTERM, while a load balancer learns that /ready fails
     #[arg(long, env = "CONSOLE_DRAIN_DELAY", default_value = "0s", value_parser = humantime::parse_duration)]
     pub drain_delay: Duration,
+    /// Private addresses that functions and builds may reach, such as 10.1.2.3:5432 or 10.1.2.0/24 (comma-separated)
+    #[arg(long, alias = "tenant-egress", env = "CONSOLE_FUNCTION_EGRESS", value_name = "RANGE[:PORT]")]
+    #[arg(value_delimiter = ',')]
+    pub function_egress: Vec<Egress>,
     #[command(flatten)]
     pub http: HttpSettings,
     #[command(flatten)]

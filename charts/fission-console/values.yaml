@@ -53,9 +53,10 @@ functions:
   builderImages: {}
   # Such as gvisor.
   runtimeClassName: ""
-  # Private address ranges that functions and builds may reach, such as a package mirror's.
+  # Private addresses that functions and builds may reach, such as 10.1.2.3:5432 or 10.1.2.0/24.
   egress: []
-  # Variables for builds, such as PIP_INDEX_URL, NPM_CONFIG_REGISTRY or GOPROXY. Tenants can read them.
+  # Variables for builds, such as PIP_INDEX_URL, NPM_CONFIG_REGISTRY or GOPROXY. Tenants can read them, except for a
+  # password in a URL.
   builderEnv: {}
   # Certificate authorities, in PEM, that builds trust beside the usual ones.
   builderCa: ""

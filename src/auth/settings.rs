@@ -82,6 +82,10 @@ pub struct AuthSettings {
 }
 
 impl AuthSettings {
+    pub fn checks_jwts(&self) -> bool {
+        self.jwt_public_key.is_some() || self.jwks_url.is_some() || self.deck_urls().next().is_some()
+    }
+
     /// The highest stand first.
     pub(super) fn deck_urls(&self) -> impl Iterator<Item = (Stand, &Url)> {
         [(Stand::Prod, &self.deck_url_prod), (Stand::Dev, &self.deck_url_dev), (Stand::Test, &self.deck_url_test)]

@@ -42,7 +42,10 @@ async fn open(settings: &Settings) -> anyhow::Result<Box<dyn Engine>> {
     let quotas = &settings.limits.quotas;
     Ok(match settings.engine {
         EngineKind::Local => Box::new(LocalEngine::open_for_operator(&settings.data_dir()?, quotas.clone()).await?),
-        EngineKind::Fission => Box::new(FissionEngine::connect(&settings.fission, &settings.profile()?, quotas).await?),
+        EngineKind::Fission => {
+            let egress = settings.function_egress.clone();
+            Box::new(FissionEngine::connect(&settings.fission, &settings.profile()?, quotas, egress).await?)
+        }
     })
 }
 
@@ -71,12 +74,18 @@ async fn list(engine: &dyn Engine, format: Format) -> anyhow::Result<()> {
 
 async fn delete(settings: &Settings, namespace: &str) -> anyhow::Result<()> {
     let engine = open(settings).await?;
-    let record = engine.tenants().await?.into_iter().find(|record| record.tenant().namespace() == namespace);
-    let record = record
+    let open = engine.tenants().await?.into_iter().map(|record| record.tenant().clone());
+    let closed = engine.closed_tenants().await?.into_iter().map(|(tenant, _)| tenant);
+    let tenant = (open.chain(closed).find(|tenant| tenant.namespace() == namespace))
         .with_context(|| format!("no tenant has the namespace {namespace:?}; see `fission-console tenants list`"))?;
-    std::fs::create_dir_all(settings.data_dir()?)?;
-    let records = Records::open(&settings.records, &settings.data_dir()?).await?;
-    let functions = tenants::remove(&*engine, &records, &settings.profile()?, record.tenant()).await?;
+    let functions = engine.list(&tenant, Kind::Function).await?.len();
+    engine.close_tenant(&tenant).await?;
+    let removal = async {
+        std::fs::create_dir_all(settings.data_dir()?)?;
+        let records = Records::open(&settings.records, &settings.data_dir()?).await?;
+        anyhow::Ok(tenants::finish_removal(&*engine, &records, &tenant).await?)
+    };
+    removal.await.with_context(|| format!("{namespace} is closed, and the server will finish deleting it"))?;
     output::print(format!("Deleted {namespace}; it had {}.", output::count(functions, "function")));
     Ok(())
 }

@@ -4,10 +4,12 @@
 //! nothing above it asks which engine it is.
 
 mod call;
+mod connections;
 pub mod fission;
 pub mod frame;
 pub mod local;
 mod object;
+mod relay;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -41,7 +43,13 @@ pub trait Engine: Send + Sync {
 
     async fn tenants(&self) -> Result<Vec<TenantRecord>>;
 
-    /// Removes the namespace with whatever is left in it.
+    /// From this one write on, the tenant is neither found nor listed, and admitting it fails with `NotReady`.
+    async fn close_tenant(&self, tenant: &Tenant) -> Result<()>;
+
+    /// Those that are closed and not yet removed, each with the time when it was last closed.
+    async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>>;
+
+    /// Removes a closed tenant's namespace with whatever is left in it. Any other is left alone.
     async fn remove_tenant(&self, tenant: &Tenant) -> Result<()>;
 
     /// Reads the store, never a cache. An object that is being deleted, or is retired, is absent.

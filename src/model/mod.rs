@@ -1,5 +1,6 @@
 //! The values that users give us, each checked once, where it is parsed.
 
+mod egress;
 mod env_vars;
 mod language;
 mod method;
@@ -12,6 +13,7 @@ mod subpath;
 mod ttl;
 mod words;
 
+pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
 pub use language::Language;
 pub use method::Method;

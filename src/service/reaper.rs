@@ -1,18 +1,21 @@
-//! Housekeeping, done by one replica: expired functions, idle demo tenants, and records that a crash left.
+//! Housekeeping, done by one replica: expired functions, idle demo tenants, and what a crash left.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 
 use super::{Catalog, Service, tenants};
-use crate::auth::IdentityKind;
+use crate::auth::{IdentityKind, Tenant};
 use crate::engine::Listener;
 use crate::error::Result;
 use crate::metrics::METRICS;
 
 const EXPIRE_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(15 * 60);
+const CLOSED_TENANTS_EVERY: Duration = Duration::from_secs(5);
+/// How long whoever closed a tenant has the removal to themselves. It also lets the tenant's last requests end.
+const REMOVAL_TAKEOVER: TimeDelta = TimeDelta::seconds(15);
 
 impl Service {
     pub(super) async fn reap(&self) {
@@ -24,6 +27,7 @@ impl Service {
         tokio::join!(
             self.every(EXPIRE_EVERY, || self.expire()),
             self.every(SWEEP_EVERY, || self.sweep_records()),
+            self.every(CLOSED_TENANTS_EVERY, || self.finish_removals()),
             idle_tenants
         );
     }
@@ -49,14 +53,29 @@ impl Service {
             let tenant = record.tenant();
             if tenant.owner().kind == IdentityKind::Demo
                 && (Utc::now() - record.last_seen).to_std().is_ok_and(|unused| unused > idle)
+                && self.engine.close_tenant(tenant).await.is_ok()
             {
-                let removed = tenants::remove(&*self.engine, &self.records, &self.profile, tenant).await;
-                METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", super::outcome(&removed))]).inc();
-                self.tenant_removed(tenant.namespace());
-                tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "removed an idle demo tenant");
+                self.finish_removal(tenant, "removed an idle demo tenant").await;
             }
         }
         Ok(())
+    }
+
+    async fn finish_removals(&self) -> Result<()> {
+        for (tenant, closed_at) in self.engine.closed_tenants().await? {
+            if Utc::now() - closed_at > REMOVAL_TAKEOVER {
+                self.finish_removal(&tenant, "finished a tenant's removal").await;
+            }
+        }
+        Ok(())
+    }
+
+    /// After a failure the tenant stays closed, and [`Self::finish_removals`] tries again.
+    async fn finish_removal(&self, tenant: &Tenant, message: &str) {
+        self.tenant_removed(tenant.namespace());
+        let removed = tenants::finish_removal(&*self.engine, &self.records, tenant).await;
+        METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", super::outcome(&removed))]).inc();
+        tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "{message}");
     }
 
     async fn sweep_records(&self) -> Result<()> {

@@ -54,6 +54,8 @@ pub const SUBPATH: Mark = Mark("fission-console/subpath");
 // The Fission engine's own.
 /// Label on a tenant's Namespace: its route prefix.
 pub const PREFIX: &str = "fission-console/prefix";
+/// Label on a tenant's Namespace that is being removed: when it was closed, in seconds since 1970.
+pub const CLOSED_AT: &str = "fission-console/closed-at";
 /// Label on an object that only the engine uses: `archive` or `build`.
 pub const ROLE: &str = "fission-console/role";
 pub const OWNER_KIND: Mark = Mark("fission-console/owner-kind");

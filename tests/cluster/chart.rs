@@ -23,7 +23,7 @@ fn largest() -> Value {
             "allowHttpCheckers": true, "allowLowerStands": true},
         "fission": {"tenancy": "external", "signingSecret": "signing", "routerUrl": url, "storageUrl": url},
         "functions": {"images": images, "builderImages": images, "runtimeClassName": "gvisor",
-            "egress": ["10.0.0.0/24"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
+            "egress": ["10.0.0.0/24", "10.1.2.3:5432", "[fd00::1]:443"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
         "database": {"secret": "db"},
         "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3"},
         "settings": {"QUOTA_STORED_BYTES": 10_000_000, "CONSOLE_RATE_LIMIT": 0},
@@ -95,6 +95,15 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && said.contains(reason), "{setting}: {said}");
     }
+}
+
+#[tokio::test]
+async fn a_second_release_in_a_cluster_is_refused() {
+    needs!(FissionEngine, OwnServer);
+    let mut helm = cluster().await.kubernetes.client("helm");
+    helm.args(["install", "second", CHART, "--namespace", NAMESPACE, "--dry-run=server", "--set=auth.demoLogins=true"]);
+    let said = String::from_utf8(helm.output().unwrap().stderr).unwrap();
+    assert!(said.contains(&format!("already has the release {DYNAMIC}")), "{said}");
 }
 
 #[tokio::test]

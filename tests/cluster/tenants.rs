@@ -37,7 +37,7 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
     let api_server = json!({"metadata": {"name": "kubernetes"}, "addressType": "IPv4",
         "endpoints": [{"addresses": ["10.9.8.7"]}], "ports": [{"name": "https", "port": 6443}]});
     cluster.kubernetes.api().create(&path("endpointslices", "default"), api_server).await;
-    let server = cluster.server().flag("--tenant-egress", "10.1.2.0/24").start().await;
+    let server = cluster.server().flag("--function-egress", "10.1.2.0/24,10.3.0.4:5432").start().await;
     let (_, namespace) = tenant_of(&server, cluster).await;
 
     let policy = namespace.get("networkpolicies/fission-console").await["spec"].take();
@@ -45,11 +45,15 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
     let from = &policy["ingress"][0]["from"][0];
     assert_eq!(from["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], NAMESPACE);
     assert_eq!(from["podSelector"]["matchExpressions"][0]["values"], json!(["router", "executor", "buildermgr"]));
-    let [dns, storage, reports, outside, api] = &policy["egress"].as_array().unwrap()[..] else { panic!("{policy:#}") };
+    let [dns, storage, reports, outside, range, database, api] = &policy["egress"].as_array().unwrap()[..] else {
+        panic!("{policy:#}")
+    };
     assert_eq!([&dns["ports"][0]["port"], &storage["ports"][0]["port"]], [53, 8000]);
     assert_eq!(reports["to"][0]["podSelector"]["matchExpressions"][0]["values"], json!(["fission-console"]));
     assert!(outside["to"][0]["ipBlock"]["except"].as_array().unwrap().contains(&json!("169.254.0.0/16")));
-    assert_eq!(outside["to"][2]["ipBlock"]["cidr"], "10.1.2.0/24");
+    assert_eq!(*range, json!({"to": [{"ipBlock": {"cidr": "10.1.2.0/24"}}]}));
+    let ports = json!([{"port": 5432, "protocol": "TCP"}, {"port": 5432, "protocol": "UDP"}]);
+    assert_eq!(*database, json!({"to": [{"ipBlock": {"cidr": "10.3.0.4/32"}}], "ports": ports}));
     assert_eq!(
         *api,
         json!({"to": [{"ipBlock": {"cidr": "10.9.8.7/32"}}], "ports": [{"port": 6443, "protocol": "TCP"}]})

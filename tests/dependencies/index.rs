@@ -1,32 +1,53 @@
-//! A package index on loopback that has one package, `greeting`, for each language.
+//! A package index on this machine that has one package, `greeting`, for each language.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
+use base64::prelude::*;
 use flate2::{Compression, write::GzEncoder};
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::support::*;
 
 pub const VERSIONS: [&str; 2] = ["1.0.0", "1.1.0"];
+pub const USER: &str = "operator";
+
+/// What stands before the host in a URL.
+pub fn userinfo(password: Option<&str>) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+    password.map_or(String::new(), |password| format!("{USER}:{}@", utf8_percent_encode(password, ESCAPED)))
+}
+
+pub fn basic(password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{USER}:{password}")))
+}
 
 pub struct Index {
+    /// With its password, if it has one.
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Index {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let index = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let files = [python(), node(&index.url), go(), ruby(), php(&index.url)].concat();
+        Self::start_at("127.0.0.1", None)
+    }
+
+    /// It listens on loopback, unless `host` is the name that `two-machines.sh` gives this machine.
+    pub fn start_at(host: &str, password: Option<&'static str>) -> Self {
+        let listener = TcpListener::bind(if host == "mirror.test" { "10.9.0.1:0" } else { "127.0.0.1:0" }).unwrap();
+        let address = format!("{host}:{}", listener.local_addr().unwrap().port());
+        let index = Self { url: format!("http://{}{address}", userinfo(password)), requests: Arc::default() };
+        // Some mirrors repeat the password in their links, and most do not.
+        let files = [python(), node(&index.url), go(), ruby(), php(&format!("http://{address}"))].concat();
         let (files, requests) = (Arc::new(HashMap::from_iter(files)), index.requests.clone());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (files, requests) = (files.clone(), requests.clone());
-                std::thread::spawn(move || answer(stream, &files, &requests));
+                std::thread::spawn(move || answer(stream, &files, &requests, password));
             }
         });
         index
@@ -42,11 +63,22 @@ impl Index {
     }
 }
 
-fn answer(mut stream: TcpStream, files: &HashMap<String, Vec<u8>>, requests: &Mutex<Vec<String>>) -> Option<()> {
+fn answer(
+    mut stream: TcpStream,
+    files: &HashMap<String, Vec<u8>>,
+    requests: &Mutex<Vec<String>>,
+    password: Option<&str>,
+) -> Option<()> {
     let head: Vec<_> =
         BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split(' ').nth(1)?;
-    let (status, body) = files.get(path).map_or((404, &[][..]), |body| (200, body));
+    let echo = head.join(" ");
+    let (status, body) = match files.get(path) {
+        _ if password.is_some_and(|password| !echo.contains(&basic(password))) => (401, &[][..]),
+        Some(body) => (200, &body[..]),
+        None if path.ends_with("/echo") => (200, echo.as_bytes()),
+        None => (404, &[][..]),
+    };
     if status == 200 {
         requests.lock().push(path.into());
     }

@@ -1,6 +1,8 @@
 //! Dependencies are installed at deploy, from the mirror that the operator named.
 
-mod index;
+pub mod index;
+mod passwords;
+mod proxy;
 
 use std::fs;
 
@@ -27,7 +29,7 @@ async fn server_using(index: &Index) -> Server {
 }
 
 /// A function that answers with the text of this version of `greeting`, and then `suffix`.
-fn project(language: Language, version: &str, suffix: &str) -> Vec<u8> {
+pub fn project(language: Language, version: &str, suffix: &str) -> Vec<u8> {
     zip(&match language {
         Python => [
             ("requirements.txt", format!("greeting=={version}\n")),

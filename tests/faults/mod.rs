@@ -8,6 +8,7 @@ mod kills;
 mod leftovers;
 mod outages;
 mod soak;
+mod tenant_removal;
 mod traffic;
 
 use std::{fs, path::Path, path::PathBuf};

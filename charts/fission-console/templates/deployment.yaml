@@ -48,6 +48,9 @@ spec:
           envFrom:
             - secretRef: {name: {{ $name }}}
           env:
+            - name: CONSOLE_RELAY_ADDRESS
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             - name: CONSOLE_TRIGGER_HOST
               valueFrom:
                 secretKeyRef: {name: {{ $name }}-trigger-host, key: host}

@@ -25,6 +25,13 @@ spec:
       from:
         - namespaceSelector:
             matchLabels: {app.kubernetes.io/managed-by: fission-console}
+    # The relay, which adds the password of a mirror or proxy to a build's requests.
+    - ports: [{port: 9200, endPort: 9711}]
+      from:
+        - namespaceSelector:
+            matchLabels: {app.kubernetes.io/managed-by: fission-console}
+          podSelector:
+            matchLabels: {owner: buildermgr}
 ---
 # Fission's services know no tenants, so only Fission and this server may use them.
 apiVersion: networking.k8s.io/v1

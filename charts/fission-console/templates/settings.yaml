@@ -28,7 +28,7 @@
   "CONSOLE_ROUTER_URL" $v.fission.routerUrl
   "CONSOLE_STORAGE_URL" $v.fission.storageUrl
   "CONSOLE_RUNTIME_CLASS" $v.functions.runtimeClassName
-  "CONSOLE_TENANT_EGRESS" (join "," $v.functions.egress)
+  "CONSOLE_FUNCTION_EGRESS" (join "," $v.functions.egress)
   "CONSOLE_BUILDER_IMAGES" (include "console.pairs" (list $v.functions.builderImages ","))
   "CONSOLE_BUILDER_ENV" (include "console.pairs" (list $v.functions.builderEnv " "))
   "CONSOLE_BUILDER_CA_FILE" (and $v.functions.builderCa "/etc/console/builder-ca.pem")

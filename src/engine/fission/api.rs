@@ -223,9 +223,7 @@ impl From<kube::Error> for Error {
         match &error {
             kube::Error::Api(status) => match status.code {
                 400 | 413 | 422 => Self::invalid(format!("the cluster refused it: {}", status.message)),
-                403 if status.message.contains("being terminated") => {
-                    Self::new(Code::NotReady, "this tenant is being removed; try again shortly")
-                }
+                403 if status.message.contains("being terminated") => Self::tenant_closed(),
                 // Also from an API server that has just started, until it has read its roles.
                 401 | 403 => {
                     tracing::warn!(cause = status.message, "the cluster refuses this server's ServiceAccount");

@@ -2,7 +2,8 @@
 //!
 //! Both are in the tenant's namespace, so a builder, and whatever it caches, serves one tenant.
 
-use std::time::Duration;
+use std::net::{IpAddr, TcpListener};
+use std::{io, ops::RangeInclusive, time::Duration};
 
 use chrono::Utc;
 use fission_crds::{Builder, Environment, Extra};
@@ -16,6 +17,7 @@ use super::quota::{Amounts, PodSize, SIDECAR};
 use super::{FissionEngine, api, patience::Patience, pods};
 use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
+use crate::engine::relay::{Relay, Variables};
 use crate::engine::{Build, Built, Engine, Object};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
@@ -26,6 +28,8 @@ use crate::translate::marks::{self, ROLE, UPDATED_AT};
 pub const BUILD: &str = "build";
 /// What fetching the source and storing the result may add to a build.
 pub const TRANSFERS: Duration = Duration::from_secs(60);
+/// Where builders reach the [`Relay`]. The chart's NetworkPolicy has the same range.
+pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
 /// All that `build.sh` leaves of a build that failed.
 const FAILED: &str = ".fission-console-failed";
 
@@ -42,8 +46,8 @@ impl FissionEngine {
         let builder = self.builder_environment(namespace, build.language);
         let builder_name = api::name(&builder.metadata);
         self.note_use(namespace, builder_name).await?;
-        let source = self.pack_source(&build).await?;
-        self.start_builder(namespace, &builder).await?;
+        let (source, relay) = self.pack_source(&build).await?;
+        let _relay = relay.serve(self.start_builder(namespace, &builder).await?)?;
 
         let command = format!("sh .fission-console/build.sh {}", self.settings.builder_timeout.as_secs());
         let package = Package {
@@ -104,26 +108,29 @@ impl FissionEngine {
         }
     }
 
-    async fn pack_source(&self, build: &Build) -> Result<Blob> {
-        let env = self.settings.builder_env.iter().map(|(name, value)| format!("{name}={value}\n"));
-        let mut files = vec![
-            (".fission-console/build.sh".to_owned(), include_bytes!("build.sh").to_vec()),
-            (".fission-console/env".to_owned(), env.collect::<String>().into_bytes()),
-            (".fission-console/ca.pem".to_owned(), self.builder_ca.clone()),
-        ];
+    async fn pack_source(&self, build: &Build) -> Result<(Blob, Relay)> {
+        let mut variables: Variables = self.settings.builder_env.iter().cloned().collect();
+        let (authorities, address) = (self.builder_ca.clone(), self.settings.relay_address);
         let (input, go_symbol) = (build.input.clone(), (build.language == Language::Go).then(|| build.symbol.clone()));
         let pack = move || {
+            let relay = Relay::open(&mut variables, &authorities, || relay_port(address))?;
+            let env: String = variables.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+            let mut files = vec![
+                (".fission-console/build.sh".to_owned(), include_bytes!("build.sh").to_vec()),
+                (".fission-console/env".to_owned(), env.into_bytes()),
+                (".fission-console/ca.pem".to_owned(), authorities),
+            ];
             if let Some(symbol) = go_symbol {
                 let overlay = runtimes::go_overlay(&input, &symbol, GoTarget::Plugin)?;
                 files.extend(overlay.into_iter().map(|(name, text)| (name, text.into())));
             }
-            Ok(Bundle::from_files(files)?.merged(&input)?.blob().clone())
+            Ok((Bundle::from_files(files)?.merged(&relay.rewrite_lock_files(&input)?)?.blob().clone(), relay))
         };
         spawn_blocking(pack).await?
     }
 
-    /// Fission would look for a ready builder only every five seconds, and for ever.
-    async fn start_builder(&self, namespace: &str, builder: &Environment) -> Result<()> {
+    /// Returns its pod's address. Fission would look for a ready builder only every five seconds, and for ever.
+    async fn start_builder(&self, namespace: &str, builder: &Environment) -> Result<Option<IpAddr>> {
         let (name, pods) = (api::name(&builder.metadata), self.pods(namespace));
         self.ensure_environment(namespace, builder).await?;
         let (mut starting, mut appearing) = (Patience::new(self.settings.builder_timeout), self.patience());
@@ -143,7 +150,7 @@ impl FissionEngine {
             };
             let containers = pods::containers(&pod);
             if !containers.is_empty() && containers.iter().all(|container| container.ready) {
-                return Ok(());
+                return Ok(pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()));
             }
             let mut waits =
                 containers.iter().filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
@@ -189,6 +196,11 @@ impl FissionEngine {
             _ => Error::unreachable("Fission's builder", log),
         }
     }
+}
+
+fn relay_port(address: IpAddr) -> io::Result<TcpListener> {
+    let candidates: Vec<_> = RELAY_PORTS.map(|port| std::net::SocketAddr::new(address, port)).collect();
+    TcpListener::bind(&*candidates)
 }
 
 fn no_builder(cause: &str) -> Error {

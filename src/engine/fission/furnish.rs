@@ -6,17 +6,16 @@ use k8s_openapi::api::{discovery::v1::EndpointSlice, networking::v1::NetworkPoli
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use super::build::RELAY_PORTS;
 use super::quota::{PodSize, SIDECAR};
 use super::{FissionEngine, Tenancy, api};
 use crate::error::Result;
-use crate::model::Resource;
+use crate::model::{PRIVATE_V4, PRIVATE_V6, Resource};
 use crate::translate::marks::{self, FURNISHED};
 
 /// The name of each of these objects.
 pub const NAME: &str = marks::MANAGER;
 const SIDECAR_ACCOUNTS: [&str; 2] = ["fission-fetcher", "fission-builder"];
-const PRIVATE_V4: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
-const PRIVATE_V6: [&str; 2] = ["fc00::/7", "fe80::/10"];
 
 /// The parts that are the same for every tenant.
 #[derive(serde::Serialize)]
@@ -115,8 +114,8 @@ impl FissionEngine {
         (self.cluster.of::<K>(namespace), body)
     }
 
-    /// In: Fission's components. Out: DNS, the API server (for the fetcher), Fission's storage, our report port, and
-    /// public addresses.
+    /// In: Fission's components. Out: DNS, the API server (for the fetcher), Fission's storage, our report and relay
+    /// ports, public addresses, and the operator's exceptions.
     fn network_policy(&self, api_server: Option<EndpointSlice>) -> Value {
         let settings = &self.settings;
         let pods = |namespace: &str, label: &str, values: &[&str]| {
@@ -125,20 +124,29 @@ impl FissionEngine {
                 "podSelector": {"matchExpressions": [{"key": label, "operator": "In", "values": values}]},
             }])
         };
-        let mut outside = vec![
+        let outside = vec![
             json!({"ipBlock": {"cidr": "0.0.0.0/0", "except": PRIVATE_V4}}),
             json!({"ipBlock": {"cidr": "::/0", "except": PRIVATE_V6}}),
         ];
-        outside.extend(settings.tenant_egress.iter().map(|cidr| json!({"ipBlock": {"cidr": cidr}})));
         let mut egress = vec![
             json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]}),
             json!({"to": pods(&settings.fission_namespace, "svc", &["storagesvc"]), "ports": [{"port": 8000}]}),
             json!({
                 "to": pods(&settings.console_namespace, "app.kubernetes.io/name", &[marks::MANAGER]),
-                "ports": [{"port": settings.report_listen.port()}],
+                "ports": [
+                    {"port": settings.report_listen.port()},
+                    {"port": RELAY_PORTS.start(), "endPort": RELAY_PORTS.end()},
+                ],
             }),
             json!({"to": outside}),
         ];
+        egress.extend(self.egress.iter().map(|entry| {
+            let mut rule = json!({"to": [{"ipBlock": {"cidr": entry.range.to_string()}}]});
+            if let Some(port) = entry.port {
+                rule["ports"] = json!([{"port": port, "protocol": "TCP"}, {"port": port, "protocol": "UDP"}]);
+            }
+            rule
+        }));
         egress.extend(api_server.and_then(endpoints_rule));
         json!({
             "podSelector": {},

@@ -46,7 +46,7 @@ use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Targ
 use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
 use crate::error::{Code, Error, Result};
-use crate::model::{Language, Quotas, Resource, Schedule};
+use crate::model::{Egress, Language, Quotas, Resource, Schedule};
 use crate::translate::{Profile, marks};
 
 /// Namespaces, each remembered for some minutes.
@@ -56,6 +56,7 @@ pub struct FissionEngine {
     settings: FissionSettings,
     profile: Profile,
     quotas: Quotas,
+    egress: Vec<Egress>,
     builder_ca: Vec<u8>,
     cluster: api::Cluster,
     router: router::Router,
@@ -70,7 +71,12 @@ pub struct FissionEngine {
 
 impl FissionEngine {
     /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
-    pub async fn connect(settings: &FissionSettings, profile: &Profile, quotas: &Quotas) -> anyhow::Result<Self> {
+    pub async fn connect(
+        settings: &FissionSettings,
+        profile: &Profile,
+        quotas: &Quotas,
+        egress: Vec<Egress>,
+    ) -> anyhow::Result<Self> {
         let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
         let cluster = api::Cluster::infer().await?;
         let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
@@ -78,6 +84,7 @@ impl FissionEngine {
             settings: settings.clone(),
             profile: profile.clone(),
             quotas: quotas.clone(),
+            egress,
             builder_ca: read_setting("--builder-ca-file", settings.builder_ca_file.as_deref())?.unwrap_or_default(),
             router: router::Router::new(settings.router_url()?, master.as_deref()),
             storage: storage::Storage::new(settings, master)?,
@@ -118,6 +125,14 @@ impl Engine for FissionEngine {
 
     async fn tenants(&self) -> Result<Vec<TenantRecord>> {
         self.tenant_records(None).await
+    }
+
+    async fn close_tenant(&self, tenant: &Tenant) -> Result<()> {
+        self.close_namespace(tenant).await
+    }
+
+    async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+        self.closed_namespaces().await
     }
 
     async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Where Fission is, who we are in its cluster, and how long the engine waits for things.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::net::{IpAddr, SocketAddr};
+use std::{path::PathBuf, time::Duration};
 
 use humantime::parse_duration;
 use url::Url;
@@ -52,9 +53,6 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_POD_SECURITY", default_value = "baseline")]
     #[arg(value_parser = ["privileged", "baseline", "restricted"])]
     pub pod_security: String,
-    /// Private address ranges that tenants' pods may reach, such as a package mirror's (CIDRs, comma-separated)
-    #[arg(long, env = "CONSOLE_TENANT_EGRESS", value_delimiter = ',', value_parser = cidr)]
-    pub tenant_egress: Vec<String>,
     /// Where functions report the calls that Fission's timer made
     #[arg(long, env = "CONSOLE_REPORT_LISTEN", default_value = "127.0.0.1:9092", value_parser = fixed_address)]
     pub report_listen: SocketAddr,
@@ -72,9 +70,12 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_BUILDER_MEMORY", default_value = "1Gi", value_parser = parse_size)]
     pub builder_memory: u64,
     /// Variables for builds, such as PIP_INDEX_URL, NPM_CONFIG_REGISTRY or GOPROXY (NAME=VALUE, space-separated).
-    /// Tenants' build scripts can read them
+    /// Tenants' build scripts can read them, except for a password in a URL
     #[arg(long, env = "CONSOLE_BUILDER_ENV", hide_env_values = true, value_delimiter = ' ', value_parser = variable)]
     pub builder_env: Vec<(String, String)>,
+    /// This replica's address, at which builders reach the mirrors and proxies whose URL has a password
+    #[arg(long, env = "CONSOLE_RELAY_ADDRESS", value_name = "IP", default_value = "127.0.0.1")]
+    pub relay_address: IpAddr,
     /// A PEM file of certificate authorities that builds trust beside the usual ones
     #[arg(long, env = "CONSOLE_BUILDER_CA_FILE")]
     pub builder_ca_file: Option<PathBuf>,
@@ -152,15 +153,6 @@ fn http_url(text: &str) -> Result<Url, &'static str> {
 /// Network policies name the port, so the system cannot be left to pick it.
 fn fixed_address(text: &str) -> Result<SocketAddr, &'static str> {
     text.parse().ok().filter(|address: &SocketAddr| address.port() != 0).ok_or("expected IP:PORT, with a port above 0")
-}
-
-fn cidr(text: &str) -> Result<String, &'static str> {
-    let is_range = |(address, bits): (&str, &str)| match (address.parse::<std::net::IpAddr>(), bits.parse::<u8>()) {
-        (Ok(address), Ok(bits)) => bits <= if address.is_ipv4() { 32 } else { 128 },
-        _ => false,
-    };
-    let text = text.trim();
-    text.split_once('/').is_some_and(is_range).then(|| text.into()).ok_or("expected a range such as 10.1.2.0/24")
 }
 
 fn per_language(text: &str) -> Result<(Language, String), String> {

@@ -1,6 +1,6 @@
 //! A tenant is a Namespace that names its owner, and that Fission has been told of.
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use fission_crds::{FissionTenant, FissionTenantSpec};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::ObjectMeta;
@@ -11,10 +11,18 @@ use super::{FissionEngine, Tenancy};
 use crate::auth::{Owner, Stand, Tenant, TenantRecord};
 use crate::engine::Kind;
 use crate::error::{Code, Error, Result};
-use crate::translate::marks::{self, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
+use crate::translate::marks::{self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
 
-/// `None` for a namespace that is no tenant's, or is being deleted.
+/// `None` for a namespace that is no tenant's, is closed, or is being deleted.
 pub fn record(meta: &ObjectMeta) -> Option<TenantRecord> {
+    stored_record(meta).filter(|_| closed_at(meta).is_none())
+}
+
+fn closed_at(meta: &ObjectMeta) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp(marks::label(meta, CLOSED_AT)?.parse().ok()?, 0)
+}
+
+fn stored_record(meta: &ObjectMeta) -> Option<TenantRecord> {
     let kind = serde_json::from_value(OWNER_KIND.get(meta)?.into()).ok()?;
     let owner = Owner { kind, hash: OWNER_HASH.get(meta)?.into() };
     let created_at = marks::created_at(meta);
@@ -36,6 +44,9 @@ pub fn is_ready(enrolment: &FissionTenant) -> bool {
 impl FissionEngine {
     pub(super) async fn admit_tenant(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
         let namespace = self.claim(tenant, stand).await?;
+        if closed_at(&namespace).is_some() {
+            return Err(Error::tenant_closed());
+        }
         let record = record(&namespace)
             .ok_or_else(|| Error::internal(format!("the namespace {} has a damaged owner", tenant.namespace())))?;
         if record.tenant() == tenant {
@@ -86,7 +97,7 @@ impl FissionEngine {
                     if patience.wait().await {
                         continue;
                     }
-                    return Err(Error::new(Code::NotReady, "this tenant is being removed; try again shortly"));
+                    return Err(Error::tenant_closed());
                 }
                 Some(found) if OWNER_HASH.get(&found).is_none() => {
                     // Of two who adopt it at once, one loses and looks again.
@@ -193,19 +204,43 @@ impl FissionEngine {
         Ok(records)
     }
 
+    /// The tenant's Namespace, open or closed.
+    async fn namespace_of(&self, tenant: &Tenant) -> Result<Option<ObjectMeta>> {
+        let found = self.cluster.all::<Namespace>().meta(tenant.namespace()).await?;
+        Ok(found.filter(|found| stored_record(found).is_some_and(|record| record.tenant() == tenant)))
+    }
+
+    async fn closed_namespace_of(&self, tenant: &Tenant) -> Result<Option<ObjectMeta>> {
+        Ok(self.namespace_of(tenant).await?.filter(|found| closed_at(found).is_some()))
+    }
+
+    pub(super) async fn close_namespace(&self, tenant: &Tenant) -> Result<()> {
+        if let Some(namespace) = self.namespace_of(tenant).await? {
+            let closing = json!({"uid": namespace.uid, "labels": {CLOSED_AT: Utc::now().timestamp().to_string()}});
+            self.cluster.all::<Namespace>().mark(tenant.namespace(), closing).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn closed_namespaces(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+        let found = self.cluster.all::<Namespace>().metas(CLOSED_AT).await?;
+        Ok(found.iter().filter_map(|meta| Some((stored_record(meta)?.tenant().clone(), closed_at(meta)?))).collect())
+    }
+
     /// Functions go while Fission still serves the namespace: later, nobody would lift their finalizers.
     pub(super) async fn evict(&self, tenant: &Tenant) -> Result<()> {
         let (namespaces, name) = (self.cluster.all::<Namespace>(), tenant.namespace());
-        let found = namespaces.meta(name).await?;
-        let Some(namespace) = found.filter(|found| record(found).is_some_and(|record| record.tenant() == tenant))
-        else {
-            return Ok(());
-        };
+        let Some(namespace) = self.closed_namespace_of(tenant).await? else { return Ok(()) };
         // Its making may have been cut short before we had any rights in it.
         self.grant_ourselves(name).await?;
         for kind in [Kind::TimeTrigger, Kind::HTTPTrigger, Kind::Function, Kind::Package, Kind::Environment] {
             let objects = self.cluster.of_kind(kind, name);
-            self.delete_and_wait(&objects, objects.metas("").await?, kind.noun()).await?;
+            let found = objects.metas("").await;
+            // Someone else may have finished the removal, and these would then be a new tenant's.
+            if self.closed_namespace_of(tenant).await?.is_none() {
+                return Ok(());
+            }
+            self.delete_and_wait(&objects, found?, kind.noun()).await?;
         }
         self.sweep_archives(name, std::time::Duration::ZERO).await?;
         if self.settings.tenancy == Tenancy::Dynamic {

@@ -33,7 +33,8 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub async fn begin(database: &Database, tenant: &'a Tenant) -> Result<Self> {
         let mut transaction = database.begin(tenant.namespace()).await?;
-        if transaction.number("SELECT COUNT(*) FROM tenants WHERE namespace = $1", args![tenant]).await? == 0 {
+        let sql = "SELECT COUNT(*) FROM tenants WHERE namespace = $1 AND closed_at IS NULL";
+        if transaction.number(sql, args![tenant]).await? == 0 {
             return Err(Error::new(Code::Conflict, "this tenant has just been removed; try again"));
         }
         Ok(Self { transaction, tenant, growth: HashMap::new(), released: Vec::new() })

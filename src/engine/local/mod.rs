@@ -17,6 +17,7 @@ use anyhow::ensure;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use fission_crds::TimeTrigger;
+use tokio::sync::{Mutex, MutexGuard};
 
 pub use lock::lock_data_dir;
 
@@ -25,7 +26,7 @@ use self::{store::Store, timer::Timer};
 use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Target, Write};
 use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::{Language, Quotas, Resource};
 
 const REMOVALS_POLL: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ pub struct LocalEngine {
     /// `None` in the operator's commands, which run nothing.
     runner: Option<Runner>,
     timer: Timer,
+    admissions: Mutex<()>,
 }
 
 impl LocalEngine {
@@ -46,6 +48,13 @@ impl LocalEngine {
         // No deploy is under way yet, so any unnamed archive was left by a crash.
         store.sweep_archives(Duration::ZERO).await?;
         let runner = Runner::start(settings, host, store.clone()).await?;
+        if let Some(fault) = runner.sandbox_fault() {
+            let count = store.tenants().await?.len();
+            ensure!(
+                count <= 1,
+                "this data folder has {count} tenants, who could read each other's data, because {fault}"
+            );
+        }
         Ok(Self::new(store, Some(runner)))
     }
 
@@ -57,11 +66,21 @@ impl LocalEngine {
     }
 
     fn new(store: Arc<Store>, runner: Option<Runner>) -> Self {
-        Self { store, runner, timer: Timer::default() }
+        Self { store, runner, admissions: Mutex::default(), timer: Timer::default() }
     }
 
     fn runner(&self) -> Result<&Runner> {
         self.runner.as_ref().ok_or_else(|| Error::internal("an operator's command cannot run functions"))
+    }
+
+    /// Without a sandbox, a function can read every tenant's data. No other tenant is made while the result is held.
+    async fn refuse_second_tenant(&self, tenant: &Tenant, fault: &str) -> Result<MutexGuard<'_, ()>> {
+        let guard = self.admissions.lock().await;
+        if self.store.tenants().await?.iter().any(|record| record.tenant() != tenant) {
+            let message = format!("this server serves only the login that used it first, because {fault}");
+            return Err(Error::new(Code::Forbidden, message));
+        }
+        Ok(guard)
     }
 
     fn stop_tenant(&self, namespace: &str) {
@@ -92,6 +111,10 @@ impl LocalEngine {
 #[async_trait]
 impl Engine for LocalEngine {
     async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
+        let _only_admission = match self.runner.as_ref().and_then(Runner::sandbox_fault) {
+            Some(fault) => Some(self.refuse_second_tenant(tenant, fault).await?),
+            None => None,
+        };
         self.store.admit(tenant, stand).await
     }
 
@@ -107,10 +130,18 @@ impl Engine for LocalEngine {
         self.store.tenants().await
     }
 
-    async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
-        self.store.remove_tenant(tenant, self.runner.is_none()).await?;
+    async fn close_tenant(&self, tenant: &Tenant) -> Result<()> {
+        self.store.close_tenant(tenant, self.runner.is_none()).await?;
         self.stop_tenant(tenant.namespace());
         Ok(())
+    }
+
+    async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+        self.store.closed_tenants().await
+    }
+
+    async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
+        self.store.remove_tenant(tenant).await
     }
 
     async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {

@@ -23,6 +23,7 @@ const MIGRATIONS: Migrations = &[
     include_str!("schema.sql"),
     "ALTER TABLE tenants ADD COLUMN stand TEXT NOT NULL DEFAULT ''",
     include_str!("timers.sql"),
+    "ALTER TABLE tenants ADD COLUMN closed_at BIGINT",
 ];
 
 pub struct Store {

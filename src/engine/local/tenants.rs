@@ -16,7 +16,8 @@ impl Store {
                        VALUES ($1, $2, $3, $4, $5, $5) ON CONFLICT DO NOTHING";
             let (owner, stand) = (to_json(tenant.owner())?, stand.map_or("", Stand::as_str));
             self.database.execute(sql, args![tenant, tenant.prefix(), owner, stand, now]).await?;
-            found = self.find_tenant(tenant.prefix()).await?;
+            // Unless a closed one still holds the row, it is there now.
+            found = Some(self.find_tenant(tenant.prefix()).await?.ok_or_else(Error::tenant_closed)?);
         }
         let mut record = found
             .filter(|record| record.tenant().namespace() == tenant.namespace())
@@ -65,8 +66,9 @@ impl Store {
     }
 
     async fn tenants_where(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
-        let sql =
-            format!("SELECT namespace, owner, stand, created_at, last_seen FROM tenants WHERE {condition} ORDER BY 1");
+        let sql = format!(
+            "SELECT namespace, owner, stand, created_at, last_seen FROM tenants WHERE closed_at IS NULL AND {condition} ORDER BY 1"
+        );
         let rows: Vec<(String, String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
         let record = |(namespace, owner, stand, created_at, last_seen): (String, _, String, _, _)| {
             let stand = (!stand.is_empty()).then(|| stand.parse()).transpose()?;
@@ -77,14 +79,36 @@ impl Store {
     }
 
     /// With `announce`, a server in another process finds it among [`Store::take_removals`].
-    pub async fn remove_tenant(&self, tenant: &Tenant, announce: bool) -> Result<()> {
+    pub async fn close_tenant(&self, tenant: &Tenant, announce: bool) -> Result<()> {
         let mut transaction = self.database.begin(tenant.namespace()).await?;
-        transaction.execute("DELETE FROM tenants WHERE namespace = $1", args![tenant]).await?;
+        transaction
+            .execute("UPDATE tenants SET closed_at = $2 WHERE namespace = $1", args![tenant, Utc::now()])
+            .await?;
         if announce {
             transaction.execute("INSERT INTO removals VALUES ($1) ON CONFLICT DO NOTHING", args![tenant]).await?;
         }
-        transaction.commit().await?;
-        self.archives.remove_all(tenant.namespace()).await
+        transaction.commit().await
+    }
+
+    pub async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+        let sql = "SELECT namespace, owner, closed_at FROM tenants WHERE closed_at IS NOT NULL";
+        let mut closed = Vec::new();
+        for (namespace, owner, closed_at) in self.database.all::<(String, String, i64)>(sql, args![]).await? {
+            let closed_at = time(closed_at);
+            let record = TenantRecord::stored(&namespace, from_json((owner,))?, None, closed_at, closed_at);
+            closed.extend(record.map(|record| (record.tenant().clone(), closed_at)));
+        }
+        Ok(closed)
+    }
+
+    pub async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
+        let mut transaction = self.database.begin(tenant.namespace()).await?;
+        let sql = "DELETE FROM tenants WHERE namespace = $1 AND closed_at IS NOT NULL";
+        if transaction.execute(sql, args![tenant]).await? > 0 {
+            // Before the commit, which lets its owner make a new tenant with the same folder.
+            self.archives.remove_all(tenant.namespace()).await?;
+        }
+        transaction.commit().await
     }
 
     pub async fn take_removals(&self) -> Result<Vec<String>> {

@@ -8,7 +8,6 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::*;
 use crate::engine::Report;
-use crate::error::Code;
 use crate::sql::{Database, args, to_json};
 use crate::translate::marks;
 
@@ -188,7 +187,9 @@ async fn triggers_follow_the_store_and_never_overlap() {
         for _ in 0..2 {
             assert_eq!(events.recv().await.unwrap(), "quick");
         }
-        open(&folder, 3).await.0.remove_tenant(&tenant).await.unwrap();
+        let operator = open(&folder, 3).await.0;
+        operator.close_tenant(&tenant).await.unwrap();
+        operator.remove_tenant(&tenant).await.unwrap();
         while events.recv().await.unwrap() != "removed" {}
     };
     tokio::select! {

@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::channel::Channel;
 use super::folders::{Folder, Folders};
 use super::libraries::Libraries;
-use super::sandbox::{Limits, Role, Sandbox};
+use super::sandbox::{Limits, Policy, Role, Sandbox};
 use super::toolchain::Toolchains;
 use super::worker::Worker;
 use super::{RunnerSettings, mirrors};
@@ -51,13 +51,13 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn open(settings: &RunnerSettings, data_dir: &Path, private: bool) -> anyhow::Result<Self> {
+    pub fn open(settings: &RunnerSettings, data_dir: &Path, policy: &Policy) -> anyhow::Result<Self> {
         let root = data_dir.join("run");
         let folders = Folders::open(&root).with_context(|| format!("cannot use {}", root.display()))?;
         let programs = Language::ALL.iter().map(|language| folders.make_with(runtimes::worker_files(*language)));
         Ok(Self {
             settings: settings.clone(),
-            sandbox: Sandbox::open(settings, private, data_dir, &folders)?,
+            sandbox: Sandbox::open(settings, policy, data_dir, &folders)?,
             toolchains: Toolchains::new(settings),
             libraries: Libraries::new(settings),
             programs: programs.collect::<Result<_, _>>()?,

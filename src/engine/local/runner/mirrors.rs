@@ -1,16 +1,25 @@
 //! The operator's package mirrors, proxies and certificate authorities, as variables for a sandbox.
 //!
 //! A package's install script can read all that a build is given. So settings are picked by name from the server's
-//! environment and the tools' files, and the tokens that lie beside them stay behind.
+//! environment and the tools' files, and the tokens that lie beside them stay behind. A password in a URL stays
+//! in the [`Relay`].
 
-use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
+
 use super::sandbox::Job;
-use crate::model::Language;
+use crate::engine::relay::{self, Relay, Variables};
+use crate::error::Result;
+use crate::model::{Egress, Language};
 
 const AUTHORITIES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const TOOLS_AUTHORITIES: [&str; 4] = ["PIP_CERT", "NPM_CONFIG_CAFILE", "BUNDLE_SSL_CA_CERT", "COMPOSER_CAFILE"];
+/// Ours, for the text of Composer's `config.json`.
+const COMPOSER_SETTINGS: &str = "COMPOSER_SETTINGS";
+const SOCKS_PORT: u16 = 1080;
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 struct Tool {
@@ -61,15 +70,40 @@ pub fn pass_authorities(job: &mut Job) {
     }
 }
 
-/// For a build: also where to download from.
-pub fn pass_mirrors(job: &mut Job, language: Language) {
+/// For a build: also where to download from, and on an isolated network the right to. Blocks.
+pub fn pass_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Result<Relay> {
     pass_authorities(job);
+    let mut settings = settings(language);
+    let authorities = authorities(&settings);
+    let relay = Relay::open(&mut settings, &authorities, || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+    if is_isolated {
+        // A name that this machine cannot look up is reached through a proxy, if at all.
+        let look_up = |url: url::Url| url.socket_addrs(|| Some(SOCKS_PORT)).unwrap_or_default();
+        job.allow(relay::urls(&settings).into_iter().flat_map(look_up).filter(SocketAddr::is_ipv4).map(Egress::from));
+    }
+    if let Some(composer) = settings.remove(COMPOSER_SETTINGS) {
+        job.env(COMPOSER_SETTINGS, composer);
+    }
+    for (name, value) in settings {
+        pass(job, &name, &value);
+    }
+    Ok(relay)
+}
+
+/// The certificates that the build's tools are told to trust, in PEM.
+fn authorities(settings: &Variables) -> Vec<u8> {
+    let shared = AUTHORITIES.iter().filter_map(|name| std::env::var(name).ok());
+    let files = shared.chain(TOOLS_AUTHORITIES.iter().filter_map(|name| settings.get(*name).cloned()));
+    files.filter_map(|file| std::fs::read(file).ok()).collect::<Vec<_>>().join(&b'\n')
+}
+
+fn settings(language: Language) -> Variables {
     let tool = tool(language);
     let from_files = tool.files.iter().filter_map(|file| read(file)).flat_map(|text| entries(&text));
     let from_files = from_files.map(|(key, value)| (variable(tool.prefix, &key), value));
     let from_environment =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let mut settings = BTreeMap::new();
+    let mut settings = Variables::new();
     for (name, value) in from_files.chain(from_environment) {
         let upper = name.to_uppercase();
         if PROXIES.contains(&upper.as_str()) {
@@ -78,12 +112,10 @@ pub fn pass_mirrors(job: &mut Job, language: Language) {
             settings.insert(upper, value);
         }
     }
-    for (name, value) in settings {
-        pass(job, &name, &value);
-    }
     if language == Language::Php {
-        job.env("COMPOSER_SETTINGS", composer_repositories().unwrap_or_else(|| "{}".into()));
+        settings.insert(COMPOSER_SETTINGS.into(), composer_repositories().unwrap_or_else(|| "{}".into()));
     }
+    settings
 }
 
 /// Sets the variable, and shows the files that it names.
@@ -127,8 +159,22 @@ fn matches(pattern: &str, name: &str) -> bool {
 fn composer_repositories() -> Option<String> {
     let named = std::env::var("COMPOSER_HOME").map(|home| format!("{home}/config.json")).ok();
     let files = named.as_deref().into_iter().chain([".config/composer/config.json", ".composer/config.json"]);
-    let config: serde_json::Value = serde_json::from_str(&files.filter_map(read).next()?).ok()?;
-    Some(serde_json::json!({"repositories": config.get("repositories")?}).to_string())
+    let mut config: Value = serde_json::from_str(&files.filter_map(read).next()?).ok()?;
+    let mut repositories = config.get_mut("repositories")?.take();
+    let entries: Vec<_> = match &mut repositories {
+        Value::Array(list) => list.iter_mut().collect(),
+        Value::Object(named) => named.values_mut().collect(),
+        _ => Vec::new(),
+    };
+    let mut has_password = false;
+    for entry in entries.into_iter().filter_map(Value::as_object_mut) {
+        // Its headers and passphrases are tokens.
+        entry.remove("options");
+        let url = entry.get("url").and_then(Value::as_str).and_then(|url| url::Url::parse(url).ok());
+        has_password |= url.is_some_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'));
+    }
+    // The relay speaks plain HTTP.
+    Some(json!({"repositories": repositories, "config": {"secure-http": !has_password}}).to_string())
 }
 
 #[cfg(test)]

@@ -36,6 +36,7 @@ use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
 pub use operator::{diagnose, setup};
+pub use sandbox::Policy;
 pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
@@ -55,7 +56,7 @@ const HOUSEKEEPING: Duration = Duration::from_secs(1);
 pub struct Host {
     /// Locked by the caller: a second runner here would remove the first one's files.
     pub data_dir: PathBuf,
-    pub private: bool,
+    pub policy: Policy,
     pub quotas: Quotas,
 }
 
@@ -82,8 +83,11 @@ pub struct Runner {
 impl Runner {
     /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
-        let (Host { data_dir, private, quotas }, settings) = (host, settings.clone());
-        let machine = Arc::new(spawn_blocking(move || Machine::open(&settings, &data_dir, private)).await??);
+        let (Host { data_dir, policy, quotas }, settings) = (host, settings.clone());
+        let machine = Arc::new(spawn_blocking(move || Machine::open(&settings, &data_dir, &policy)).await??);
+        if let Some(fault) = machine.sandbox.fault() {
+            tracing::warn!("only one login is served, because {fault}");
+        }
         if !machine.sandbox.is_on() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
@@ -136,6 +140,11 @@ impl Runner {
     /// A tenant's workers, and the sum of their memory limits in bytes.
     pub fn usage(&self, namespace: &str) -> (u64, u64) {
         self.pool.usage(namespace)
+    }
+
+    /// What is wrong and how to mend it, if functions run without a sandbox that the operator did not turn off.
+    pub fn sandbox_fault(&self) -> Option<&str> {
+        self.machine.sandbox.fault()
     }
 
     pub fn status(&self) -> Vec<Check> {

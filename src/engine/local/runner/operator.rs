@@ -3,7 +3,7 @@
 use super::RunnerSettings;
 use super::folders::Folders;
 use super::libraries::Libraries;
-use super::sandbox::Sandbox;
+use super::sandbox::{Policy, Sandbox};
 use super::settings::{FunctionNetwork, SandboxMode};
 use super::toolchain::Toolchains;
 use crate::engine::Check;
@@ -17,7 +17,8 @@ pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
     if settings.function_network.is_none() && !checks[1].ok {
         // Not a fault of this machine until someone asks for that network.
         checks[1].ok = true;
-        checks[1].detail = format!("host, for a private server; any other will not start: {}", checks[1].detail);
+        checks[1].detail =
+            format!("host, for a private server that checks no JWTs; any other will not start: {}", checks[1].detail);
     }
 
     let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
@@ -36,12 +37,14 @@ pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
 fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) -> Check {
     let mut settings = settings.clone();
     settings.function_network = Some(network);
+    settings.function_network_deny.clear();
     if settings.sandbox == SandboxMode::Auto {
         settings.sandbox = SandboxMode::Required;
     }
     let tried = (|| {
         let scratch = tempfile::tempdir()?;
-        let checks = Sandbox::open(&settings, true, scratch.path(), &Folders::open(scratch.path())?)?.checks();
+        let policy = Policy { private: true, ..Policy::default() };
+        let checks = Sandbox::open(&settings, &policy, scratch.path(), &Folders::open(scratch.path())?)?.checks();
         anyhow::Ok(checks.into_iter().filter(|check| check.name == name).map(|check| check.detail).collect::<String>())
     })();
     Check::new(name, tried.map_err(|fault| format!("{fault:#}")))

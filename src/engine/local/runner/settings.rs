@@ -2,12 +2,13 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use super::sandbox::Subnet;
-use crate::model::{Language, parse_size};
+use ipnet::IpNet;
+
+use crate::model::{Language, parse_range, parse_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum SandboxMode {
-    /// Use it; only a private server starts without one
+    /// Use it; only a private server starts without one, and then serves one login
     Auto,
     /// Never start without it
     Required,
@@ -19,7 +20,7 @@ pub enum SandboxMode {
 pub enum FunctionNetwork {
     /// Whatever this machine can reach, its own ports too
     Host,
-    /// Other machines, but not this one or link-local addresses
+    /// Public addresses of other machines, and those in --function-egress
     Isolated,
     /// No network
     None,
@@ -31,12 +32,13 @@ pub struct RunnerSettings {
     /// Whether functions and builds run in a sandbox
     #[arg(long, env = "CONSOLE_SANDBOX", value_enum, default_value = "auto")]
     pub sandbox: SandboxMode,
-    /// What functions and builds can reach [default: host on a private server, else isolated]
+    /// What functions and builds can reach [default: host on a private server that checks no JWTs, else isolated]
     #[arg(long, env = "CONSOLE_FUNCTION_NETWORK", value_enum)]
     pub function_network: Option<FunctionNetwork>,
-    /// More IPv4 ranges that an isolated function cannot reach, such as 10.0.0.0/8
+    /// More IPv4 ranges that an isolated function cannot reach, such as your own public ones
     #[arg(long, env = "CONSOLE_FUNCTION_NETWORK_DENY", value_name = "CIDR", value_delimiter = ',')]
-    pub function_network_deny: Vec<Subnet>,
+    #[arg(value_parser = parse_range)]
+    pub function_network_deny: Vec<IpNet>,
     /// More files and folders that functions and builds may read, such as /nix/store
     #[arg(long, env = "CONSOLE_SANDBOX_PATHS", value_name = "PATH", value_delimiter = ',')]
     pub sandbox_paths: Vec<PathBuf>,

@@ -5,6 +5,7 @@ mod go;
 
 use std::collections::HashMap;
 use std::fs;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ use super::toolchain::Toolchain;
 use super::{output::Output, printed::Keep};
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
-use crate::engine::{Build, Built};
+use crate::engine::{Build, Built, relay::Relay};
 use crate::error::{Code, Error, Result, size};
 use crate::model::Language;
 
@@ -59,11 +60,12 @@ impl Builder {
         };
         let written: Vec<_> = go_cache.iter().chain([&work]).cloned().collect();
         let (machine, folder) = (self.machine.clone(), work.clone());
-        let (process, pipe) = spawn_blocking(move || {
-            let job = prepare(&machine, &build, &folder, go_cache.as_ref())?;
-            Ok::<_, Error>(machine.sandbox.spawn(job)?)
+        let ((process, pipe), relay) = spawn_blocking(move || {
+            let (job, relay) = prepare(&machine, &build, &folder, go_cache.as_ref())?;
+            Ok::<_, Error>((machine.sandbox.spawn(job)?, relay))
         })
         .await??;
+        let relay = relay.serve(Some(Ipv4Addr::LOCALHOST.into()))?;
 
         let mut output = Output::new(pipe, Keep::End)?;
         let fault = tokio::select! {
@@ -74,7 +76,7 @@ impl Builder {
             }
             never = output.follow() => match never {},
         };
-        drop(process);
+        drop((process, relay));
         let log = String::from_utf8_lossy(&output.take()).into_owned();
         let failed = |fault: &str| Error::build_failed(format!("{log}\n{fault}").trim());
         if let Some(fault) = fault {
@@ -148,12 +150,17 @@ impl Builder {
 }
 
 /// Lays out the folder to work in, and says what to run there.
-fn prepare(machine: &Machine, build: &Build, work: &Arc<Folder>, go_cache: Option<&Arc<Folder>>) -> Result<Job> {
+fn prepare(
+    machine: &Machine,
+    build: &Build,
+    work: &Arc<Folder>,
+    go_cache: Option<&Arc<Folder>>,
+) -> Result<(Job, Relay)> {
     let toolchain = machine.toolchains.get(build.language)?;
     let limits = Limits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
     let mut job = machine.sandbox.job(Role::Build, limits);
     add_tools(&mut job, &toolchain);
-    mirrors::pass_mirrors(&mut job, build.language);
+    let relay = mirrors::pass_mirrors(&mut job, build.language, machine.sandbox.is_isolated())?;
 
     let root = job.lend_writable(work, "/build");
     for (variable, name) in [("SOURCE", "source"), ("OUT", "out"), ("HOME", "home"), ("TMPDIR", "tmp")] {
@@ -161,7 +168,7 @@ fn prepare(machine: &Machine, build: &Build, work: &Arc<Folder>, go_cache: Optio
         job.env(variable, format!("{root}/{name}"));
     }
     let source = work.path().join("source");
-    build.input.unpack(&source)?;
+    relay.rewrite_lock_files(&build.input)?.unpack(&source)?;
     if let Some(cache) = go_cache {
         go::add_worker(build, &source)?;
         go::add_caches(&mut job, machine, &toolchain, cache);
@@ -170,7 +177,7 @@ fn prepare(machine: &Machine, build: &Build, work: &Arc<Folder>, go_cache: Optio
 
     // Bash, because other shells drop the variables in which npm and Bundler name a mirror.
     job.args(["bash", "-c", &format!("cd \"$SOURCE\" || exit\n{}", script(build.language)), "build"]);
-    Ok(job)
+    Ok((job, relay))
 }
 
 fn add_tools(job: &mut Job, toolchain: &Toolchain) {

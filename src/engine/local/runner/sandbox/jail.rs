@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::job::{Job, Role};
 use super::launch::Launch;
-use super::network::{self, Subnet, Uplink};
+use super::network::{self, Uplink};
 
 use crate::engine::local::runner::folders::{Folder, Folders};
 use crate::engine::local::runner::settings::{FunctionNetwork, RunnerSettings};
@@ -52,7 +52,6 @@ pub struct Jail {
     etc: Arc<Folder>,
     shown: Vec<PathBuf>,
     hidden: PathBuf,
-    denied: Vec<Subnet>,
     tmp_size: u64,
     filter: Vec<u8>,
 }
@@ -64,7 +63,6 @@ impl Jail {
             etc: folders.make_with(&[("passwd", PASSWD), ("group", GROUP), ("resolv.conf", &network::resolver())])?,
             shown: settings.sandbox_paths.clone(),
             hidden: hidden.canonicalize()?,
-            denied: settings.function_network_deny.clone(),
             tmp_size: settings.worker_tmp,
             #[cfg(target_os = "linux")]
             filter: super::seccomp::filter()?,
@@ -96,7 +94,7 @@ impl Jail {
             FunctionNetwork::None => _ = command.arg("--unshare-net"),
             FunctionNetwork::Isolated => {
                 let (connected, signal) = io::pipe()?;
-                launch.own_network(&network::unreachable(&self.denied)?);
+                launch.own_network();
                 command.args(["--block-fd", &launch.pass(connected.into())?]);
                 (resolver, uplink) = (self.etc.path().join("resolv.conf"), Some(Uplink::new(signal)));
             }

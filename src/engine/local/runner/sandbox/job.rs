@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::engine::local::runner::folders::Folder;
+use crate::model::Egress;
 
 pub enum Role {
     /// With its end of the socket, which becomes descriptor 3.
@@ -37,6 +38,8 @@ pub struct Job {
     pub(super) mounts: Vec<Mount>,
     /// Kept until the process is gone.
     pub(super) folders: Vec<Arc<Folder>>,
+    /// What it may reach on an isolated network, beside what all jobs may.
+    pub(super) allowed: Vec<Egress>,
     pub(super) role: Role,
     pub(super) limits: Limits,
     jailed: bool,
@@ -44,8 +47,8 @@ pub struct Job {
 
 impl Job {
     pub(super) fn new(role: Role, limits: Limits, jailed: bool) -> Self {
-        let (args, env, mounts, folders) = Default::default();
-        let mut job = Self { args, env, mounts, folders, role, limits, jailed };
+        let (args, env, mounts, folders, allowed) = Default::default();
+        let mut job = Self { args, env, mounts, folders, allowed, role, limits, jailed };
         job.env("PATH", "/usr/local/bin:/usr/bin:/bin")
             .env("LANG", "C.UTF-8")
             .env("HOME", "/tmp")
@@ -61,6 +64,11 @@ impl Job {
 
     pub fn env(&mut self, name: &str, value: impl Into<OsString>) -> &mut Self {
         self.env.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn allow(&mut self, entries: impl IntoIterator<Item = Egress>) -> &mut Self {
+        self.allowed.extend(entries);
         self
     }
 

@@ -4,9 +4,11 @@
 //! builds the jail, and the [`Process`] that comes back takes its whole tree with it when dropped.
 
 mod cgroup;
+mod firewall;
 mod jail;
 mod job;
 mod launch;
+mod loopback;
 mod memory;
 mod network;
 mod process;
@@ -20,34 +22,66 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use ipnet::IpNet;
 
 pub use job::{Job, Limits, Role};
-pub use network::Subnet;
 pub use process::Process;
 
 use super::folders::{self, Folders};
 use super::settings::{FunctionNetwork, RunnerSettings, SandboxMode};
 use crate::engine::Check;
+use crate::model::Egress;
 use cgroup::Cgroups;
 use jail::Jail;
 use launch::Launch;
 use memory::Watch;
 
 const SANDBOX_ADVICE: &str = "It needs Linux, bubblewrap 0.8 or later and prlimit (apt install bubblewrap util-linux), \
-    and the right to make user namespaces, which containers and Ubuntu's AppArmor settings often withhold";
-const UNSAFE_ADVICE: &str = "If you trust every user with this machine, pass --sandbox off --function-network host";
+    and the right to make user namespaces. On Ubuntu, give bwrap an AppArmor profile that allows userns; in a container, \
+    lift its seccomp, AppArmor and /proc restrictions";
+const UNSAFE_ADVICE: &str = "If you trust every user with this machine, pass --sandbox off";
 const CGROUP_ADVICE: &str = "must be a cgroup v2 folder with no process in it, delegated to this user with the memory \
     and pids controllers";
-const NETWORK_ADVICE: &str = "It needs the sandbox, slirp4netns (apt install slirp4netns) and access to /dev/net/tun. \
-    The other choices are --function-network none, and --function-network host, where functions \
-    can reach this machine's ports";
+const NETWORK_ADVICE: &str = "It needs the sandbox, slirp4netns and nft (apt install slirp4netns nftables) and \
+    access to /dev/net/tun. The other choices are --function-network none, and --function-network host, where functions \
+    can reach this machine's ports and your private network";
 
 /// Whom a root server's jobs run as. In a user namespace alone they would still be root to the kernel.
 const NOBODY: u32 = 65534;
 
+/// What the server's other settings ask of the sandbox.
+#[derive(Default)]
+pub struct Policy {
+    /// Only this machine can reach the server.
+    pub private: bool,
+    /// Its users are then not all one person, even if it is private.
+    pub checks_jwts: bool,
+    pub egress: Vec<Egress>,
+}
+
+impl Policy {
+    fn network(&self, settings: &RunnerSettings) -> Result<FunctionNetwork> {
+        let (allows, denies) = (!self.egress.is_empty(), !settings.function_network_deny.is_empty());
+        let isolates = !self.private || self.checks_jwts || allows || denies;
+        let default = if isolates { FunctionNetwork::Isolated } else { FunctionNetwork::Host };
+        let network = settings.function_network.unwrap_or(default);
+        ensure!(!allows || network == FunctionNetwork::Isolated, "--function-egress needs --function-network isolated");
+        ensure!(
+            !denies || network != FunctionNetwork::Host,
+            "--function-network-deny needs --function-network isolated"
+        );
+        firewall::check(&self.egress, &settings.function_network_deny)?;
+        Ok(network)
+    }
+}
+
 pub struct Sandbox {
     jail: Option<Jail>,
+    /// Why there is no jail, although the operator did not turn it off.
+    fault: Option<String>,
     network: FunctionNetwork,
+    allowed: Vec<Egress>,
+    denied: Vec<IpNet>,
     cgroups: Option<Cgroups>,
     watch: Arc<Watch>,
     folders: Folders,
@@ -55,7 +89,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Tries the sandbox and the network that the settings ask for. `hidden` stays out of every sandbox.
-    pub fn open(settings: &RunnerSettings, private: bool, hidden: &Path, folders: &Folders) -> Result<Self> {
+    pub fn open(settings: &RunnerSettings, policy: &Policy, hidden: &Path, folders: &Folders) -> Result<Self> {
         for path in &settings.sandbox_paths {
             ensure!(
                 path.is_absolute() && path.exists(),
@@ -63,11 +97,13 @@ impl Sandbox {
                 path.display()
             );
         }
-        let default = if private { FunctionNetwork::Host } else { FunctionNetwork::Isolated };
-        let network = settings.function_network.unwrap_or(default);
+        let network = policy.network(settings)?;
         let mut sandbox = Self {
             jail: None,
+            fault: None,
             network: FunctionNetwork::Host,
+            allowed: policy.egress.clone(),
+            denied: settings.function_network_deny.clone(),
             cgroups: None,
             watch: Watch::start()?,
             folders: folders.clone(),
@@ -80,18 +116,18 @@ impl Sandbox {
             });
             if let Err(cause) = tried {
                 let fault = format!("the sandbox does not work here ({cause:#}). {SANDBOX_ADVICE}");
-                if settings.sandbox == SandboxMode::Required || !private {
-                    bail!("{fault}. {UNSAFE_ADVICE}");
+                if settings.sandbox == SandboxMode::Required || !policy.private {
+                    bail!("{fault}. {UNSAFE_ADVICE} --function-network host");
                 }
-                tracing::warn!("{fault}");
-                sandbox.jail = None;
+                (sandbox.jail, sandbox.fault) = (None, Some(format!("{fault}. {UNSAFE_ADVICE}")));
             }
         }
         if network != FunctionNetwork::Host {
             sandbox.network = network;
             ensure!(
                 sandbox.jail.is_some(),
-                "without a sandbox, functions share this machine's network: say so with --function-network host"
+                "without a sandbox, functions share this machine's network: say so with --function-network host{}",
+                sandbox.fault.as_ref().map_or(String::new(), |fault| format!(". Or mend it: {fault}"))
             );
             let script = if network == FunctionNetwork::Isolated { "grep -q tap0 /proc/net/route" } else { "true" };
             sandbox.try_out(script).map_err(|cause| {
@@ -120,6 +156,15 @@ impl Sandbox {
 
     pub fn is_on(&self) -> bool {
         self.jail.is_some()
+    }
+
+    /// What is wrong and how to mend it, if functions run without a sandbox that the operator did not turn off.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.network == FunctionNetwork::Isolated
     }
 
     pub fn job(&self, role: Role, limits: Limits) -> Job {
@@ -160,7 +205,7 @@ impl Sandbox {
 
         let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.watch, job.limits.memory);
         if let Some(uplink) = uplink {
-            process.attach(uplink.connect(process.id())?);
+            uplink.connect(&mut process, [job.allowed, self.allowed.clone()].concat(), &self.denied)?;
         }
         Ok((process, output))
     }
@@ -188,13 +233,13 @@ impl Sandbox {
         };
         let network = match self.network {
             FunctionNetwork::Host => "host: functions can reach this machine's ports",
-            FunctionNetwork::Isolated => "isolated: functions can reach other machines only",
+            FunctionNetwork::Isolated => {
+                "isolated: functions can reach public addresses, and those in --function-egress"
+            }
             FunctionNetwork::None => "none",
         };
-        [("sandbox", sandbox), ("network", network)].map(|(name, detail)| Check {
-            name: name.into(),
-            ok: true,
-            detail: detail.into(),
-        })
+        let sandbox =
+            self.fault().map_or(Ok(sandbox), |fault| Err(format!("only one login is served, because {fault}")));
+        [Check::new("sandbox", sandbox), Check { name: "network".into(), ok: true, detail: network.into() }]
     }
 }

@@ -5,6 +5,7 @@ use std::process::Child;
 use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, setpriority_pgrp, waitid};
+use tokio::task::JoinSet;
 
 use super::{cgroup::Cgroup, memory::Watch};
 use crate::engine::local::runner::{chores::UNDERTAKER, folders::Folder};
@@ -17,6 +18,8 @@ pub struct Process {
     id: u32,
     /// The job's first process, and its helpers.
     children: Vec<Child>,
+    /// The tasks that forward its connections to this machine's loopback.
+    forwarded_ports: JoinSet<()>,
     folders: Vec<Arc<Folder>>,
     cgroup: Option<Cgroup>,
     watch: Arc<Watch>,
@@ -33,15 +36,23 @@ impl Process {
         if cgroup.is_none() {
             watch.add(child.id(), memory);
         }
-        Self { id: child.id(), children: vec![child], folders, cgroup, watch: watch.clone() }
+        Self {
+            id: child.id(),
+            children: vec![child],
+            forwarded_ports: JoinSet::new(),
+            folders,
+            cgroup,
+            watch: watch.clone(),
+        }
     }
 
     pub(super) fn id(&self) -> u32 {
         self.id
     }
 
-    pub(super) fn attach(&mut self, helper: Child) {
+    pub(super) fn attach(&mut self, helper: Child, forwarded_ports: JoinSet<()>) {
         self.children.push(helper);
+        self.forwarded_ports = forwarded_ports;
     }
 
     /// How it ended, if it has, as a shell tells it: a signal is 128 plus its number.

@@ -41,7 +41,11 @@ impl Rig {
         }
         let Flags { settings, quotas } = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
         let data = tempfile::tempdir().unwrap();
-        let host = Host { data_dir: data.path().into(), private: true, quotas };
+        let host = Host {
+            data_dir: data.path().into(),
+            policy: super::Policy { private: true, ..Default::default() },
+            quotas,
+        };
         let file = if language == Language::Python { "main.py" } else { "main.js" };
         let runner = Runner::start(&settings, host, Arc::new(OneHandler { file, code })).await.unwrap();
         Self { runner, language, data }

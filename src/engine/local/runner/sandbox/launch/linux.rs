@@ -1,22 +1,26 @@
 //! The steps of a launch that only Linux has. They too run between `fork` and `exec`.
 
 use std::ffi::CStr;
-use std::io;
-use std::net::Ipv4Addr;
-use std::os::fd::AsRawFd;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
 use std::ptr::null;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
 use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::thread::{self, CapabilitySet, LinkNameSpaceType};
 
-use super::{Launch, OwnNetwork, STAGE, Staged, check};
+use super::{JoinedNetwork, Launch, OwnNetwork, STAGE, Staged, check};
 
 impl Launch {
     pub(super) fn confine(&self) -> io::Result<()> {
         // Only a wish: when the machine's memory runs out, let a job be killed rather than the server.
         let _ = write_file(c"/proc/self/oom_score_adj", b"1000");
         if let Some(network) = &self.network {
+            network.enter()?;
+        }
+        if let Some(network) = &self.joined {
             network.enter()?;
         }
         if let Some(user) = self.user {
@@ -56,25 +60,31 @@ impl OwnNetwork {
             write_file(c"/proc/self/uid_map", users.as_bytes())?;
             write_file(c"/proc/self/gid_map", groups.as_bytes())?;
         }
-        unshare(libc::CLONE_NEWNET)?;
-        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-        for subnet in &self.unreachable {
-            // SAFETY: the structure is numbers and a pointer, which may be null.
-            let mut route: libc::rtentry = unsafe { std::mem::zeroed() };
-            (route.rt_dst, route.rt_genmask) = (socket_address(subnet.first()), socket_address(subnet.mask()));
-            route.rt_flags = libc::RTF_UP | libc::RTF_REJECT;
-            // SAFETY: this request reads one `rtentry`.
-            check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCADDRT as _, &raw const route) })?;
-        }
-        Ok(())
+        unshare(libc::CLONE_NEWNET)
     }
 }
 
-fn socket_address(address: Ipv4Addr) -> libc::sockaddr {
-    let mut sa_data = [0; 14];
-    // After the port's two bytes.
-    sa_data[2..6].copy_from_slice(&address.octets().map(|byte| byte as libc::c_char));
-    libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data }
+impl JoinedNetwork {
+    fn enter(&self) -> io::Result<()> {
+        if let Some(owner) = &self.owner {
+            thread::move_into_link_name_space(owner.as_fd(), Some(LinkNameSpaceType::User))?;
+            // Of a plain user's capabilities, only ambient ones outlast `exec`.
+            let mut capabilities = thread::capabilities(None)?;
+            capabilities.inheritable = CapabilitySet::NET_ADMIN;
+            thread::set_capabilities(None, capabilities)?;
+            thread::configure_capability_in_ambient_set(CapabilitySet::NET_ADMIN, true)?;
+        }
+        thread::move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))?;
+        for _ in 0..self.sockets {
+            let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+            let descriptors = [socket.as_fd()];
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut control = SendAncillaryBuffer::new(&mut space);
+            control.push(SendAncillaryMessage::ScmRights(&descriptors));
+            rustix::net::sendmsg(&self.sender, &[IoSlice::new(&[0])], &mut control, SendFlags::DONTWAIT)?;
+        }
+        Ok(())
+    }
 }
 
 fn unshare(namespace: libc::c_int) -> io::Result<()> {

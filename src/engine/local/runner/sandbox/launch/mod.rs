@@ -9,6 +9,7 @@
 mod linux;
 
 use std::ffi::{CStr, CString};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::{ffi::OsStrExt, process::CommandExt};
@@ -20,7 +21,6 @@ use rustix::process::{self, Resource, Rlimit};
 
 use super::cgroup::Cgroup;
 use super::job::{Job, Role};
-use super::network::Subnet;
 use super::process::LOW_PRIORITY;
 use crate::engine::local::runner::chores::SPAWNER;
 
@@ -38,6 +38,7 @@ pub struct Launch {
     user: Option<u32>,
     staged: Vec<Staged>,
     network: Option<OwnNetwork>,
+    joined: Option<JoinedNetwork>,
     passed: Vec<OwnedFd>,
     third: Option<OwnedFd>,
 }
@@ -49,9 +50,18 @@ struct Staged {
 }
 
 struct OwnNetwork {
-    unreachable: Vec<Subnet>,
     /// The user and group maps, for a server that needs a user namespace to own a network.
     maps: Option<[String; 2]>,
+}
+
+/// A job's network, which a helper enters with the right to administer it.
+struct JoinedNetwork {
+    /// The user namespace that owns it, unless that is the server's own.
+    owner: Option<File>,
+    network: File,
+    /// Where the helper sends TCP sockets that it makes there, and how many.
+    sender: OwnedFd,
+    sockets: usize,
 }
 
 impl Launch {
@@ -86,11 +96,19 @@ impl Launch {
         Ok(target.into())
     }
 
-    /// An empty network with no route to these. The sandbox is made inside it, and so cannot change it.
-    pub fn own_network(&mut self, unreachable: &[Subnet]) {
+    /// An empty network. The sandbox is made inside it, and so cannot change it.
+    pub fn own_network(&mut self) {
         let (user, group) = (process::geteuid(), process::getegid());
         let maps = (!user.is_root()).then(|| [user.as_raw(), group.as_raw()].map(|id| format!("{id} {id} 1")));
-        self.network = Some(OwnNetwork { unreachable: unreachable.to_vec(), maps });
+        self.network = Some(OwnNetwork { maps });
+    }
+
+    /// The network that [`Launch::own_network`] gave to `job`.
+    pub fn join_network(&mut self, job: u32, sender: OwnedFd, sockets: usize) -> io::Result<()> {
+        let namespace = |kind: &str| File::open(format!("/proc/{job}/ns/{kind}"));
+        let owner = (!process::geteuid().is_root()).then(|| namespace("user")).transpose()?;
+        self.joined = Some(JoinedNetwork { owner, network: namespace("net")?, sender, sockets });
+        Ok(())
     }
 
     /// Returns the number that the new process knows it by.
