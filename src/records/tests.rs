@@ -216,7 +216,7 @@ async fn a_busy_tenant_does_not_hold_up_anothers_tasks() {
         add_job(&records, tenant, id, name).await.unwrap();
     }
     for expected in [Some(busy.prefix()), Some(other.prefix()), None] {
-        assert_eq!(records.take_task::<JobWork>(1).await.unwrap().map(|task| task.prefix).as_deref(), expected);
+        assert_eq!(records.take_task::<JobWork>(1).await.unwrap().map(|task| task.prefix.clone()).as_deref(), expected);
     }
 }
 
