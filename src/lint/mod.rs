@@ -162,7 +162,7 @@ async fn judge_entry(
         return Ok(Err(why));
     }
 
-    let Entry { file, symbol } = &entry;
+    let Entry { file, symbol, .. } = &entry;
     let others = defined_names(parser, root, language, file).await?;
     let is_misspelt = others.iter().any(|name| name.eq_ignore_ascii_case(symbol));
     let may_be_default = others.is_empty() || (USUAL_EXPORTS.contains(&symbol.as_str()) && !is_misspelt);

@@ -36,6 +36,7 @@ fn bundle(text: &str) -> Bundle {
 fn code(text: &str) -> NewVersion {
     NewVersion {
         entrypoint: "main.main".into(),
+        named_export: false,
         source_type: SourceType::Code,
         archive_filename: String::new(),
         source: bundle(text),

@@ -26,6 +26,9 @@ pub struct Version {
     pub number: u32,
     pub status: VersionStatus,
     pub entrypoint: String,
+    /// As its entrypoint was read when it was made.
+    #[serde(default)]
+    pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
     /// Of the stored tar.gz, as is `size`.
@@ -39,6 +42,7 @@ pub struct Version {
 
 pub struct NewVersion {
     pub entrypoint: String,
+    pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
     pub source: Bundle,
@@ -66,7 +70,8 @@ impl Records {
         new: NewVersion,
         status: VersionStatus,
     ) -> Result<(Version, Transaction)> {
-        let NewVersion { entrypoint, source_type, archive_filename, source, built, build_log, follows } = new;
+        let NewVersion { entrypoint, named_export, source_type, archive_filename, source, built, build_log, follows } =
+            new;
         let (sha256, blob) = spawn_blocking(move || -> Result<_> {
             let packed = source.to_tar_gz()?;
             Ok((packed.sha256()?, packed))
@@ -93,6 +98,7 @@ impl Records {
             number: transaction.number(sql, args![tenant, id, follows]).await? as u32,
             status,
             entrypoint,
+            named_export,
             source_type,
             archive_filename,
             sha256,

@@ -53,9 +53,10 @@ impl Upload {
     /// The upload that a version was made of, given that version's files.
     pub(super) async fn of_version(language: Language, version: &Version, bundle: Bundle) -> Result<Self> {
         let (entrypoint, source_type) = (version.entrypoint.clone(), version.source_type);
-        let filename = version.archive_filename.clone();
+        let (filename, named_export) = (version.archive_filename.clone(), version.named_export);
         spawn_blocking(move || {
             let (files, entry) = entrypoint::locate_stored(language, &entrypoint, bundle)?;
+            let entry = Entry { named_export, ..entry };
             Ok(Self { language, entrypoint, entry, files, source_type, filename })
         })
         .await?
@@ -64,6 +65,7 @@ impl Upload {
     pub(super) fn to_version(&self, built: Option<&Built>, active: Option<u32>) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
+            named_export: self.entry.named_export,
             source_type: self.source_type,
             archive_filename: self.filename.clone(),
             source: self.files.clone(),

@@ -12,7 +12,6 @@ pub struct WorkerConfig {
     pub function_name: String,
     pub file: String,
     pub symbol: String,
-    /// A Node entrypoint that spells out both its file and its export. A bare word may mean the default export.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub named_export: bool,
     pub handler_style: HandlerStyle,

@@ -7,7 +7,7 @@ use fission_crds::{
 
 use super::config::{ReportTo, WorkerConfig};
 use super::{DEFAULT_TIMEOUT, FunctionView, RouteView, Translator, marks, view::timeout_of};
-use crate::code::entrypoint::{Entry, is_word};
+use crate::code::entrypoint::Entry;
 use crate::engine::{Kind, Write};
 use crate::error::Result;
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
@@ -216,9 +216,9 @@ impl Translator<'_> {
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;
         }
-        if let Some(Release { language, entrypoint, entry, .. }) = release {
+        if let Some(Release { entry, .. }) = release {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
-            config.named_export = *language == Language::Nodejs && !is_word(entrypoint);
+            config.named_export = entry.named_export;
         }
         config.report = self.profile.report_url.as_ref().map(|base| ReportTo {
             url: format!(

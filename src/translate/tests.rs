@@ -26,7 +26,7 @@ fn release(version: u32) -> Option<Release> {
         version,
         language: Language::Python,
         entrypoint: "main.main".into(),
-        entry: Entry { file: "main.py".into(), symbol: "main".into() },
+        entry: Entry::new("main.py", "main"),
         source_type: SourceType::Code,
         archive_filename: String::new(),
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },

@@ -144,7 +144,12 @@ async fn a_misspelt_export_never_runs_the_default_one() {
     for (code, entrypoint) in [(common, "main.dryrun"), (module, "main.dry"), (common, "dryrun")] {
         deploy(code, entrypoint).await.assert_fails(&["it exports dryRun, a default function"]).await;
     }
-    deploy(alone, "main.dryRun").await.assert_fails(&["named dryRun; it exports a default function"]).await;
+    let unexported = deploy(alone, "main.dryRun").await;
+    unexported.assert_fails(&["named dryRun; it exports a default function"]).await;
+    unexported.user.put_code("subject", common).await.expect(200);
+    assert_eq!(unexported.text("1").await, "dry");
+    unexported.user.post("/v1/functions/subject/versions/1/activate").await.expect(200);
+    unexported.assert_fails(&["named dryRun"]).await;
     for (code, entrypoint, output) in [
         (common, "main.dryRun", "dry"),
         (module, "main", "real"),

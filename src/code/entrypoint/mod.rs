@@ -29,6 +29,14 @@ pub struct Entry {
     pub file: String,
     /// Empty for Node's default export, and for a PHP file that runs as a script.
     pub symbol: String,
+    /// A Node entrypoint that spells out both its file and its export. A bare word may mean the default export.
+    pub named_export: bool,
+}
+
+impl Entry {
+    pub fn new(file: impl Into<String>, symbol: &str) -> Self {
+        Self { file: file.into(), symbol: symbol.into(), named_export: false }
+    }
 }
 
 /// Inline code as a bundle of one file, named so that [`locate`] finds it again.
@@ -47,10 +55,11 @@ pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(B
         let fault = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
         return Err(Error::invalid(format!("rename the file {}: {fault}", quoted(name))));
     }
-    Ok((root, entry))
+    Ok((root, Entry { named_export: language == Language::Nodejs && !is_word(entrypoint), ..entry }))
 }
 
-/// Finds the entrypoint in a version's files, whose names were accepted when it was made.
+/// Finds the entrypoint in a version's files, whose names were accepted when it was made. The version itself
+/// keeps `named_export`.
 pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
     let spelling = Spelling::parse(language, entrypoint)?;
     let innermost = || bundle.without_prefix(bundle.lone_prefixes().last().unwrap_or_default());
@@ -87,7 +96,7 @@ fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(
     as_spelt.or_else(|| {
         files.iter().filter(|_| is_project).find_map(|entry| {
             let file = entry.file.split_once('/').map(|(_, file)| file).filter(|file| bundle.contains(file))?;
-            Some(("", Entry { file: file.into(), symbol: entry.symbol.clone() }))
+            Some(("", Entry::new(file, &entry.symbol)))
         })
     })
 }

@@ -35,20 +35,20 @@ pub fn go_entry(bundle: &Bundle, symbol: &str) -> Option<Entry> {
     let files: Vec<_> = bundle.names().iter().filter(|name| in_go_package(name)).collect();
     let declaring = |symbol: &str| {
         let file = files.iter().find(|file| declares(Language::Go, bundle, file, symbol))?;
-        Some(Entry { file: file.to_string(), symbol: symbol.into() })
+        Some(Entry::new(*file, symbol))
     };
     // `handler.handle` is one spelling for every language, and Go's exported names begin with a capital.
     let capitalised: String =
         symbol.chars().take(1).flat_map(char::to_uppercase).chain(symbol.chars().skip(1)).collect();
     let declared = declaring(symbol).or_else(|| declaring(&capitalised));
-    declared.or_else(|| Some(Entry { file: files.first()?.to_string(), symbol: symbol.into() }))
+    declared.or_else(|| Some(Entry::new(*files.first()?, symbol)))
 }
 
 pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Entry> {
     let sources = sources(language, bundle);
     let existing = |stem: &str| with_extensions(language, stem).find(|file| bundle.contains(file));
     let declared = |file: &str, symbol: &str| declares(language, bundle, file, symbol);
-    let entry = |file: &str, symbol: &str| Entry { file: file.into(), symbol: symbol.into() };
+    let entry = |file: &str, symbol: &str| Entry::new(file, symbol);
 
     let usual: Vec<String> = USUAL_STEMS.into_iter().filter_map(existing).collect();
     let declaring = || {

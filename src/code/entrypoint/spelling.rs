@@ -95,9 +95,7 @@ impl Spelling {
         for (module, symbol) in readings {
             let module = names::tidy(module).ok().flatten().filter(|_| !text.ends_with(['.', ':', '/']));
             let module = module.ok_or_else(|| malformed(entrypoint, "lacks its module or its function"))?;
-            files.extend(
-                files_of(language, &module).into_iter().map(|file| super::Entry { file, symbol: symbol.into() }),
-            );
+            files.extend(files_of(language, &module).into_iter().map(|file| super::Entry::new(file, symbol)));
         }
         Ok(Self::Files(files))
     }

@@ -9,7 +9,7 @@ fn bundle(files: &[&str]) -> Bundle {
     Bundle::from_files(files.iter().map(|file| file.split_once('=').unwrap_or((file, "")))).unwrap()
 }
 
-fn show(Entry { file, symbol }: &Entry) -> String {
+fn show(Entry { file, symbol, .. }: &Entry) -> String {
     format!("{file}#{symbol}")
 }
 
