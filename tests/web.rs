@@ -1,4 +1,4 @@
-//! The web console: how its files are served, and the walk through it in Chromium (`src/web/test`).
+//! The web console: how its files are served, and the walks through it in Chromium (`src/web/test`).
 
 use std::io::Read;
 use std::path::Path;
@@ -46,6 +46,16 @@ async fn the_console_hides_no_error_of_the_api() {
 
 #[tokio::test]
 async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
+    run_in_chromium("walk.mjs").await;
+}
+
+#[tokio::test]
+async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
+    needs!(Builds, Node, Tool("npm"));
+    run_in_chromium("tabs.mjs").await;
+}
+
+async fn run_in_chromium(script: &str) {
     let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
     let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());
     let chromium = named.or(usual).unwrap_or("chromium");
@@ -53,7 +63,7 @@ async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
     needs!(LocalEngine, Tool("node"), Tool("curl"), Tool(chromium));
 
     let mut node = std::process::Command::new(tool("node").unwrap());
-    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test/walk.mjs"));
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test").join(script));
     node.arg(shared().await.url()).arg(tool(chromium).unwrap()).args(languages().into_iter().map(Language::name));
     let mut walk = Process::spawn(node.env("TMPDIR", scratch("web")));
     let patience = std::time::Duration::from_secs(600);

@@ -1,5 +1,6 @@
 // Chromium on the console, watched for anything that a user should never meet.
 
+import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
 
 /** Generous, since other tests share the machine. */
@@ -32,18 +33,39 @@ export async function openConsole(server, executablePath, options = {}) {
     addresses.push(request.url());
     if (new URL(request.url()).origin !== new URL(server).origin) complaints.push(`asked for ${request.url()}`);
   });
-  const page = await context.newPage();
-  page.on("pageerror", (error) => complaints.push(error.stack));
-  page.on("console", (message) => {
-    // Chromium also logs each refusal of the API and of a function, which the walk brings about on purpose.
-    const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn)\//.test(message.location().url);
-    if (message.type() === "error" && !refusal) complaints.push(message.text());
-  });
-  await page.addInitScript(() => {
-    addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
-  });
-  await page.goto(`${server}/console/`);
-  return { browser, context, page, complaints, addresses };
+  async function openTab() {
+    const page = await context.newPage();
+    page.on("pageerror", (error) => complaints.push(error.stack));
+    page.on("console", (message) => {
+      // Chromium also logs each refusal of the API and of a function, which the walk brings about on purpose.
+      const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn)\//.test(message.location().url);
+      if (message.type() === "error" && !refusal) complaints.push(message.text());
+    });
+    await page.addInitScript(() => {
+      addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
+    });
+    await page.goto(`${server}/console/`);
+    return page;
+  }
+  return { browser, context, page: await openTab(), openTab, complaints, addresses };
+}
+
+/** Runs the steps in order, and closes the browser. A failure prints what each tab shows. */
+export async function runSteps({ browser, context, page, complaints }, steps) {
+  try {
+    for (const [name, step] of Object.entries(steps)) {
+      console.log(`${(performance.now() / 1000).toFixed(1)} s: ${name}`);
+      await step();
+      assert.equal(await page.locator("#injected").count(), 0, "a user's text became markup");
+      assert.deepEqual(complaints, []);
+    }
+  } catch (error) {
+    console.log(complaints.join("\n"));
+    for (const tab of context.pages()) console.log(tab.url(), await tab.locator("body").ariaSnapshot());
+    throw error;
+  } finally {
+    await browser.close();
+  }
 }
 
 /** What a user does, by the names that a screen reader would give. */

@@ -6,10 +6,11 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
 import { strToU8, unzipSync, zipSync } from "fflate";
-import { actions, openConsole } from "./browser.mjs";
+import { actions, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium, ...languages] = process.argv.slice(2);
-const { browser, context, page, complaints, addresses } = await openConsole(server, chromium);
+const browsing = await openConsole(server, chromium);
+const { context, page, addresses } = browsing;
 const { dialog, response, press, fill, see, row, section, tab, closeDialog, write, drop } = actions(page);
 
 /** It is the login, and so the account's name, and goes wherever else a user's text can. */
@@ -293,16 +294,4 @@ const steps = {
   },
 };
 
-try {
-  for (const [name, step] of Object.entries(steps)) {
-    console.log(`${(performance.now() / 1000).toFixed(1)} s: ${name}`);
-    await step();
-    assert.equal(await page.locator("#injected").count(), 0, "a user's text became markup");
-    assert.deepEqual(complaints, []);
-  }
-} catch (error) {
-  console.log(complaints.join("\n"), await page.locator("body").ariaSnapshot());
-  throw error;
-} finally {
-  await browser.close();
-}
+await runSteps(browsing, steps);

@@ -4,7 +4,8 @@ import { strToU8 } from "fflate";
 import { sleep } from "../lib/browser";
 import { isOwnSource } from "../lib/languages";
 import { pack, unpack } from "../lib/zip";
-import { api, functionPath, STARTING_METHODS } from ".";
+import { t } from "../text";
+import { api, type FunctionRef, functionPath, STARTING_METHODS } from ".";
 import { ApiError, hasCode, json, upload } from "./http";
 import type { Language, LintResult } from "./types";
 
@@ -67,16 +68,16 @@ export async function lintArchive(zip: File, language: Language, entrypoint: str
   return { results: await lintFiles(files), complete: false };
 }
 
-/** Gives the new version, once it serves. */
+/** Ends once the new version serves. */
 export async function deployArchive(
-  name: string,
+  fn: FunctionRef,
   zip: File,
   entrypoint: string,
   onProgress?: Progress,
-): Promise<string> {
+): Promise<void> {
   const put = () =>
-    upload<{ version: string }>("PUT", `${functionPath(name)}/archive`, { entrypoint, archive: zip }, onProgress);
-  return (await ifSmall(zip, put))?.version ?? uploadAndBuild(name, zip, entrypoint, onProgress);
+    upload("PUT", `${functionPath(fn.name)}/archive`, { entrypoint, archive: zip }, { etag: fn.etag, onProgress });
+  if (!(await ifSmall(zip, put))) await uploadAndBuild(fn, zip, entrypoint, onProgress);
 }
 
 export async function createFromArchive(
@@ -85,7 +86,7 @@ export async function createFromArchive(
   onProgress: Progress,
 ): Promise<void> {
   const form = { ...fields, methods: STARTING_METHODS.join(), archive: zip };
-  if (await ifSmall(zip, () => upload("POST", "console/api/functions", form, onProgress))) return;
+  if (await ifSmall(zip, () => upload("POST", "console/api/functions", form, { onProgress }))) return;
 
   const { name, language, entrypoint } = fields;
   await json("POST", "v1/functions", {
@@ -96,11 +97,11 @@ export async function createFromArchive(
     timeout_sec: TIMEOUT_SECONDS,
   });
   try {
-    await api.changeFunction(name, { methods: STARTING_METHODS });
-    await uploadAndBuild(name, zip, entrypoint, onProgress);
+    await api.changeFunction({ name }, { methods: STARTING_METHODS });
+    await uploadAndBuild({ name }, zip, entrypoint, onProgress);
   } catch (error) {
     // As with a small zip, a failure leaves no function behind.
-    await api.deleteFunction(name).catch(() => undefined);
+    if (!hasCode(error, "superseded")) await api.deleteFunction({ name }).catch(() => undefined);
     throw error;
   }
 }
@@ -111,17 +112,23 @@ async function ifSmall<T>(zip: Blob, request: () => Promise<T>): Promise<T | und
   return request().catch((error: unknown) => (hasCode(error, "too_large") ? undefined : Promise.reject(error)));
 }
 
-async function uploadAndBuild(name: string, zip: File, entrypoint: string, onProgress?: Progress): Promise<string> {
+async function uploadAndBuild(
+  { name, etag }: FunctionRef,
+  zip: File,
+  entrypoint: string,
+  onProgress?: Progress,
+): Promise<void> {
   const { version } = await upload<{ version: string }>(
     "POST",
     `v1/functions/${name}/upload`,
     { entrypoint, code: zip },
-    onProgress,
+    { etag, onProgress },
   );
   for (let pause = 50; ; pause = Math.min(pause * 1.5, 2000)) {
     await sleep(pause);
-    const { status, build_log } = await api.version(name, version);
-    if (status === "ready") return version;
+    const { status, active, build_log } = await api.version(name, version);
+    if (status === "ready" && active) return;
+    if (status === "ready") throw new ApiError(t.conflicts.superseded(version), "superseded");
     if (status === "failed") throw new ApiError("", "build_failed", build_log);
   }
 }

@@ -12,7 +12,7 @@ export function asCurl(fn: FunctionDetail, trial: Trial): string {
   const verb = { GET: "", HEAD: " --head" }[method] ?? ` -X ${method}`;
   return [
     `curl${verb}${/[[\]{}]/.test(url) ? " --globoff" : ""} ${quoted(url)}`,
-    ...(fn.public && fn.url ? [] : [`-H "${TOKEN_HEADER}: $CONSOLE_TOKEN"`]),
+    ...(fn.public_route && fn.url ? [] : [`-H "${TOKEN_HEADER}: $CONSOLE_TOKEN"`]),
     ...headers.map(([name, value]) => `-H ${quoted(value.trim() ? `${name}: ${value}` : `${name};`)}`),
     ...(body ? [`--data-raw ${quoted(body)}`] : []),
   ].join(" \\\n  ");

@@ -45,16 +45,21 @@ export function exchange(request: Request): Promise<Response> {
   return fetch(request, { cache: "no-store" }).catch(() => Promise.reject(new ApiError("", "network")));
 }
 
+const headersFor = (etag?: string): Record<string, string> => ({
+  [TOKEN_HEADER]: token(),
+  ...(etag && { "If-Match": etag }),
+});
+
 /** `body` is JSON text. */
-export async function send(method: string, path: string, body?: string): Promise<Response> {
-  const headers = { [TOKEN_HEADER]: token(), "Content-Type": "application/json" };
+export async function send(method: string, path: string, body?: string, etag?: string): Promise<Response> {
+  const headers = { ...headersFor(etag), "Content-Type": "application/json" };
   const response = await exchange(new Request(new URL(path, ROOT), { method, headers, body }));
   if (!response.ok) throw refused(response.status, await response.text());
   return response;
 }
 
-export async function json<T>(method: string, path: string, body?: object): Promise<T> {
-  return (await send(method, path, body && JSON.stringify(body))).json();
+export async function json<T>(method: string, path: string, body?: object, etag?: string): Promise<T> {
+  return (await send(method, path, body && JSON.stringify(body), etag)).json();
 }
 
 /** Sends a form, telling `onProgress` the part that has gone, which fetch cannot. */
@@ -62,14 +67,14 @@ export function upload<T>(
   method: string,
   path: string,
   fields: Record<string, string | File>,
-  onProgress?: (part: number) => void,
+  { etag, onProgress }: { etag?: string; onProgress?: (part: number) => void } = {},
 ): Promise<T> {
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) form.append(name, value);
   return new Promise<string>((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, new URL(path, ROOT));
-    request.setRequestHeader(TOKEN_HEADER, token());
+    for (const [name, value] of Object.entries(headersFor(etag))) request.setRequestHeader(name, value);
     request.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
     request.onerror = () => reject(new ApiError("", "network"));
     request.onload = () =>

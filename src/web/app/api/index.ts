@@ -25,6 +25,9 @@ export const LIST_LIMIT = 1000;
 /** A new function answers a browser's address bar and a JSON body alike. */
 export const STARTING_METHODS = ["GET", "POST"];
 
+/** A function, as it was when it was read. */
+export type FunctionRef = Pick<FunctionDetail, "name" | "etag">;
+
 export const functionPath = (name: string): string => `console/api/functions/${name}`;
 const schedulePath = (name: string): string => `console/api/timetriggers/${name}`;
 const sourcePath = (name: string, version: string | null, format: string): string =>
@@ -38,23 +41,26 @@ export const api = {
 
   functions: () => json<FunctionSummary[]>("GET", "v1/functions"),
   async function(name: string): Promise<FunctionDetail> {
-    const [detail, { status, message }] = await Promise.all([
-      json<FunctionDetail>("GET", functionPath(name)),
+    const [answer, { status, message }] = await Promise.all([
+      send("GET", functionPath(name)),
       json<FunctionSummary>("GET", `v1/functions/${name}`),
     ]);
-    return { ...detail, status, message };
+    // A proxy that compresses the answer marks the tag as weak, and a weak tag never matches.
+    const etag = answer.headers.get("ETag")?.replace(/^W\//, "");
+    return { ...(await answer.json()), status, message, etag };
   },
   createFunction: (name: string, language: Language, code: string, ttl: string) =>
     json("POST", "console/api/functions", { name, language, code, ttl, methods: STARTING_METHODS }),
-  changeFunction: (name: string, changes: object) => json("PATCH", functionPath(name), changes),
-  replaceCode: (name: string, code: string) => json<{ version: string }>("PUT", `${functionPath(name)}/code`, { code }),
-  deleteFunction: (name: string) => send("DELETE", functionPath(name)),
+  changeFunction: ({ name, etag }: FunctionRef, changes: object) => json("PATCH", functionPath(name), changes, etag),
+  replaceCode: ({ name, etag }: FunctionRef, code: string) => json("PUT", `${functionPath(name)}/code`, { code }, etag),
+  deleteFunction: ({ name, etag }: FunctionRef) => send("DELETE", functionPath(name), undefined, etag),
 
   files: (name: string, version: string | null) => json<SourceFile[]>("GET", sourcePath(name, version, "json")),
   zip: async (name: string, version: string | null) => (await send("GET", sourcePath(name, version, "zip"))).blob(),
   versions: (name: string) => json<Version[]>("GET", `${functionPath(name)}/versions`),
   version: (name: string, version: string) => json<Version>("GET", `${functionPath(name)}/versions/${version}`),
-  activate: (name: string, version: string) => send("POST", `${functionPath(name)}/versions/${version}/activate`),
+  activate: ({ name, etag }: FunctionRef, version: string) =>
+    send("POST", `${functionPath(name)}/versions/${version}/activate`, undefined, etag),
 
   invocations: (name: string) => json<Invocation[]>("GET", `${functionPath(name)}/invocations?limit=${LIST_LIMIT}`),
   /** History is written behind the call, so another replica may need a moment to know of it. */

@@ -41,6 +41,12 @@ export interface FunctionDetail extends FunctionSummary {
   source_type: "code" | "archive";
   archive_filename: string;
   url: string;
+  /** Whether the route answers without a token, where `public` speaks of any door. */
+  public_route: boolean;
+  /** The accepted upload that is still building. */
+  pending_version: number | null;
+  /** From the answer's header. A change that sends it is refused if another came first. */
+  etag?: string;
 }
 
 export interface SourceFile {

@@ -4,6 +4,7 @@ import { useLayoutEffect } from "preact/hooks";
 import { t } from "../text";
 import { ask } from "../ui/dialog";
 import { Cell } from "./cell";
+import { session } from "./session";
 
 /** Each piece of unsaved work, with the address under which it survives. */
 const unsaved = new Set<{ within: string[] }>();
@@ -44,5 +45,6 @@ addEventListener("hashchange", async () => {
 });
 
 addEventListener("beforeunload", (event) => {
-  if (unsaved.size > 0) event.preventDefault();
+  // No tab can hold up a sign-out.
+  if (unsaved.size > 0 && session.value) event.preventDefault();
 });

@@ -45,7 +45,16 @@ export function ScheduleForm({ schedule, functions, taken, onSaved, onClose }: P
 
   async function save(): Promise<void> {
     const fields = { function: target, cron: joinCron(zone, expression.trim()), method, subpath };
-    await (schedule ? api.changeSchedule(name, fields) : api.createSchedule({ ...fields, name, enabled: true }));
+    if (schedule) {
+      // Only what the user changed, so that what someone else has changed meanwhile stays.
+      const shown: Record<string, unknown> = { ...schedule, cron: joinCron(start.zone, start.expression) };
+      await api.changeSchedule(
+        name,
+        Object.fromEntries(Object.entries(fields).filter(([key, value]) => value !== shown[key])),
+      );
+    } else {
+      await api.createSchedule({ ...fields, name, enabled: true });
+    }
     await onSaved();
   }
   return (

@@ -15,13 +15,14 @@ import { Failure, Notice } from "../ui/feedback";
 import { NameField, SelectField, TextField } from "../ui/fields";
 import { Icon } from "../ui/icon";
 import { Output } from "../ui/values";
+import { overSeenCode } from "./function/newer-code";
 
 interface Props {
   zip: File;
   /** The function whose code it replaces. Without one, a function is made, under a name that is not `taken`. */
   fn?: FunctionDetail;
   taken?: string[];
-  onDeployed?: (version: string) => unknown;
+  onDeployed?: () => unknown;
   onClose: () => void;
 }
 
@@ -29,6 +30,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
   const [name, setName] = useState(() => freeName(zip.name.replace(/\.zip$/i, ""), taken));
   const [language, setLanguage] = useState(fn?.language ?? undefined);
   const [typed, setTyped] = useState(fn?.entrypoint ?? "");
+  const [seen] = useState(fn);
   const [sent, setSent] = useState<number>();
   useEffect(() => {
     namesIn(zip).then((names) => setLanguage((known) => known ?? commonestLanguage(names) ?? "python"));
@@ -43,8 +45,15 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
     const entrypoint = typed.trim() || usual;
     setSent(0);
     try {
-      if (fn) await deployArchive(fn.name, zip, entrypoint, setSent).then(onDeployed);
-      else await createFromArchive({ name, language, entrypoint }, zip, setSent).then(() => go("functions", name));
+      if (seen) {
+        // Unless the user changed it, the entrypoint is the latest one.
+        const deployOn = (latest: FunctionDetail): Promise<void> =>
+          deployArchive(latest, zip, entrypoint === seen.entrypoint ? latest.entrypoint : entrypoint, setSent);
+        if (await overSeenCode(seen, deployOn)) await onDeployed?.();
+      } else {
+        await createFromArchive({ name, language, entrypoint }, zip, setSent);
+        go("functions", name);
+      }
     } finally {
       setSent(undefined);
     }

@@ -15,6 +15,7 @@ import { Failure, Loaded, Notice } from "../../ui/feedback";
 import { ZipPicker } from "../../ui/zip-picker";
 import { Upload } from "../upload";
 import type { TabProps } from ".";
+import { ConflictDialog } from "./conflict";
 import { FileChooser, FileView, NewFile } from "./files";
 import { RequestPanel } from "./request";
 import { useTrial } from "./trial";
@@ -24,7 +25,7 @@ const LINT_PAUSE_MS = 700;
 
 export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
   const workspace = useWorkspace(fn);
-  const { files, changes } = workspace;
+  const { files, changes, overtaken, conflict, awaited } = workspace;
   const dirty = changes.size > 0;
   const trial = useTrial(fn);
   const deploying = useAction();
@@ -53,8 +54,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
       setSyntax(found);
       setHeld(found.length > 0);
       if (found[0]) return reveal(found[0]);
-      await workspace.deploy();
-      await deployed();
+      await ((await workspace.deploy()) ? deployed() : reload());
     });
   }
 
@@ -92,85 +92,90 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
     await deployed();
   }
 
+  function state(): string {
+    if (awaited) return t.conflicts.waiting(awaited);
+    if (deploying.busy) return t.code.deploying;
+    if (dirty) return t.code.edited;
+    return fn.package ? t.code.deployed : t.statuses.pending;
+  }
+
   useUnsavedWork(dirty, "functions", fn.name);
   useShortcut("s", shown, () => dirty && deploy(true));
   useShortcut("Enter", shown, trial.send);
 
   return (
-    <div class="workbench" hidden={!shown}>
-      <section class="card source" aria-label={t.tabs.code}>
-        <header>
-          <FileChooser files={files} open={open ?? ""} changes={changes} onOpen={choose} />
-          <Button
-            kind="quiet"
-            icon="plus"
-            label={t.code.newFile}
-            disabled={!workspace.deployed.data}
-            onClick={() => setAdding(true)}
-          />
-          {open && files.length > 1 && (
-            <Button kind="quiet" icon="trash" label={t.code.removeFile} onClick={() => remove(open)} />
-          )}
-          <span class="spacer" />
-          {shown && <ZipPicker compact onFile={offer} />}
-          <Button kind="primary" shortcut="S" busy={deploying.busy} disabled={!dirty} onClick={() => deploy(true)}>
-            {t.code.deploy}
-          </Button>
-        </header>
-        {workspace.overtaken && <Notice tone="warn">{t.code.overtaken}</Notice>}
-        <Loaded load={workspace.deployed}>
-          {() => (
-            <FileView
-              file={files.find(({ name }) => name === open)}
-              faults={faults.filter(({ file }) => file === open)}
-              goTo={goTo}
-              onChange={(text) => open && edit(open, text)}
+    <>
+      <div class="workbench" hidden={!shown}>
+        <section class="card source" aria-label={t.tabs.code}>
+          <header>
+            <FileChooser files={files} open={open ?? ""} changes={changes} onOpen={choose} />
+            <Button
+              kind="quiet"
+              icon="plus"
+              label={t.code.newFile}
+              disabled={!workspace.deployed.data}
+              onClick={() => setAdding(true)}
             />
+            {open && files.length > 1 && (
+              <Button kind="quiet" icon="trash" label={t.code.removeFile} onClick={() => remove(open)} />
+            )}
+            <span class="spacer" />
+            {shown && <ZipPicker compact onFile={offer} />}
+            <Button kind="primary" shortcut="S" busy={deploying.busy} disabled={!dirty} onClick={() => deploy(true)}>
+              {t.code.deploy}
+            </Button>
+          </header>
+          {overtaken.length > 0 && <Notice tone="warn">{t.conflicts.overtaken(overtaken.join(", "))}</Notice>}
+          <Loaded load={workspace.deployed}>
+            {() => (
+              <FileView
+                file={files.find(({ name }) => name === open)}
+                faults={faults.filter(({ file }) => file === open)}
+                goTo={goTo}
+                onChange={(text) => open && edit(open, text)}
+              />
+            )}
+          </Loaded>
+          <Failure error={deploying.error} />
+          {held && syntax.length > 0 && (
+            <Notice tone="bad" action={<Button onClick={() => deploy(false)}>{t.code.deployAnyway}</Button>}>
+              {t.code.held}
+            </Notice>
           )}
-        </Loaded>
-        <Failure error={deploying.error} />
-        {held && syntax.length > 0 && (
-          <Notice tone="bad" action={<Button onClick={() => deploy(false)}>{t.code.deployAnyway}</Button>}>
-            {t.code.held}
-          </Notice>
+          <footer>
+            <span role="status" class={dirty ? "state edited" : "state"}>
+              {state()}
+            </span>
+            {dirty && !deploying.busy && (
+              <button type="button" class="link" onClick={discard}>
+                {t.code.discard}
+              </button>
+            )}
+            <span class="spacer" />
+            {faults[0] && (
+              <button type="button" class="link problems" onClick={() => faults[0] && reveal(faults[0])}>
+                {t.code.problems(faults.length)}
+              </button>
+            )}
+            <span class="keys">{t.code.leaveEditor}</span>
+          </footer>
+        </section>
+        <RequestPanel fn={fn} trial={trial} />
+        {adding && (
+          <NewFile
+            files={files}
+            onCreate={(name) => {
+              edit(name, "");
+              choose(name);
+            }}
+            onClose={() => setAdding(false)}
+          />
         )}
-        <footer>
-          <span role="status" class={dirty ? "state edited" : "state"}>
-            {deploying.busy
-              ? t.code.deploying
-              : dirty
-                ? t.code.edited
-                : fn.package
-                  ? t.code.deployed
-                  : t.statuses.pending}
-          </span>
-          {dirty && (
-            <button type="button" class="link" onClick={discard}>
-              {t.code.discard}
-            </button>
-          )}
-          <span class="spacer" />
-          {faults[0] && (
-            <button type="button" class="link problems" onClick={() => faults[0] && reveal(faults[0])}>
-              {t.code.problems(faults.length)}
-            </button>
-          )}
-          <span class="keys">{t.code.leaveEditor}</span>
-        </footer>
-      </section>
-      <RequestPanel fn={fn} trial={trial} />
-      {adding && (
-        <NewFile
-          files={files}
-          onCreate={(name) => {
-            edit(name, "");
-            choose(name);
-          }}
-          onClose={() => setAdding(false)}
-        />
-      )}
-      {zip && <Upload zip={zip} fn={fn} onDeployed={uploaded} onClose={() => setZip(undefined)} />}
-    </div>
+        {zip && <Upload zip={zip} fn={fn} onDeployed={uploaded} onClose={() => setZip(undefined)} />}
+      </div>
+      {/* Outside the workbench, which is hidden if the user has gone to another tab meanwhile. */}
+      {conflict && <ConflictDialog key={conflict.name} {...conflict} />}
+    </>
   );
 }
 

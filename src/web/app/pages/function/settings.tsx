@@ -3,10 +3,10 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { api } from "../../api";
-import { type FunctionDetail, METHODS } from "../../api/types";
+import { onLatest } from "../../api/latest";
+import { METHODS } from "../../api/types";
 import { dateTime } from "../../lib/format";
 import { useAction, useShortcut } from "../../lib/hooks";
-import { named, type Pair } from "../../lib/pairs";
 import { go, useUnsavedWork } from "../../lib/router";
 import { t } from "../../text";
 import { Button } from "../../ui/button";
@@ -16,52 +16,21 @@ import { Checkbox, SelectField, TextField } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { toast } from "../../ui/toast";
 import type { TabProps } from ".";
-
-/** The settings as they are typed. The API takes numbers as text too. */
-function formOf(fn: FunctionDetail) {
-  return {
-    description: fn.description,
-    route: fn.route,
-    methods: METHODS.filter((method) => fn.methods.includes(method)),
-    public: fn.public,
-    entrypoint: fn.entrypoint,
-    handler_style: fn.handler_style,
-    timeout: `${fn.timeout}`,
-    memory_mb: `${fn.memory_mb}`,
-    env_vars: Object.entries(fn.env_vars) as Pair[],
-    /** `null` removes it. */
-    ttl: "" as string | null,
-  };
-}
-
-type Form = ReturnType<typeof formOf>;
-
-function requestOf({ env_vars, ...rest }: Partial<Form>): object {
-  if (rest.methods?.length === 0) throw new Error(t.settings.needsMethod);
-  if (!env_vars) return rest;
-  if (env_vars.some(([name, value]) => value && !name.trim())) throw new Error(t.settings.unnamed);
-  const pairs = named(env_vars);
-  const twice = pairs.find(([name], index) => pairs.findIndex(([other]) => other === name) < index);
-  if (twice) throw new Error(t.settings.twice(twice[0]));
-  return { ...rest, env_vars: Object.fromEntries(pairs) };
-}
+import { overSeenCode } from "./newer-code";
+import { conflictsOf, type Form, formOf, NO_DRAFT, remaining, requestOf, withField } from "./settings-form";
 
 export function Settings({ fn, reload }: TabProps) {
   const saved = formOf(fn);
-  const [edits, setEdits] = useState<Partial<Form>>({});
+  const [draft, setDraft] = useState(NO_DRAFT);
   const [revealed, setRevealed] = useState(false);
   const [saving, deleting] = [useAction(), useAction()];
-  const form = { ...saved, ...edits };
-  // Only these are sent, so that what someone else has changed meanwhile stays.
-  const changed = Object.entries(edits).filter(
-    ([key, value]) => JSON.stringify(value) !== JSON.stringify(saved[key as keyof Form]),
-  );
-  const dirty = changed.length > 0;
+  const form = { ...saved, ...draft.to };
+  const dirty = Object.keys(draft.to).length > 0;
 
   const set =
     <K extends keyof Form>(key: K) =>
     (value: Form[K]): void =>
-      setEdits((old) => ({ ...old, [key]: value }));
+      setDraft((old) => withField(old, saved, key, value));
   const bind = <K extends keyof Form>(key: K) => ({ value: form[key], onValue: set(key) });
   const toggle = (method: string): void =>
     set("methods")(METHODS.filter((each) => form.methods.includes(each) !== (each === method)));
@@ -69,22 +38,30 @@ export function Settings({ fn, reload }: TabProps) {
   function save(event: Event): void {
     event.preventDefault();
     saving.run(async () => {
-      await api.changeFunction(fn.name, requestOf(Object.fromEntries(changed)));
+      const request = requestOf(draft);
+      const sent = await onLatest(fn.name, async (latest) => {
+        const names = conflictsOf(draft, formOf(latest)).join(", ");
+        if (names && !(await ask(t.conflicts.settings, t.conflicts.settingsText(names), t.conflicts.keepMine)))
+          return false;
+        await api.changeFunction(latest, request);
+        return true;
+      });
       await reload();
-      setEdits((now) => (now === edits ? {} : now));
+      if (!sent) return;
+      setDraft((now) => remaining(now, draft));
       toast(t.settings.saved);
     });
   }
 
   function revert(): void {
-    setEdits({});
+    setDraft(NO_DRAFT);
     saving.clear();
   }
 
   async function remove(): Promise<void> {
     if (!(await ask(t.common.deleteQuestion(fn.name), t.settings.deleteText, t.common.delete))) return;
     await deleting.run(async () => {
-      await api.deleteFunction(fn.name);
+      if (!(await overSeenCode(fn, api.deleteFunction))) return reload();
       toast(t.settings.deleted(fn.name));
       go("functions");
     });

@@ -16,6 +16,7 @@ import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
 import type { TabProps } from ".";
 import { FileChooser, FileView } from "./files";
+import { overSeenCode } from "./newer-code";
 
 export function Versions({ fn, reload }: TabProps) {
   const load = useLoad(
@@ -27,9 +28,9 @@ export function Versions({ fn, reload }: TabProps) {
   const action = useAction();
 
   async function activate(version: string): Promise<void> {
-    await api.activate(fn.name, version);
+    const activated = await overSeenCode(fn, (latest) => api.activate(latest, version));
     await Promise.all([reload(), load.reload()]);
-    toast(t.versions.activated(version));
+    if (activated) toast(t.versions.activated(version));
   }
   const save = async (version: string): Promise<void> =>
     download(`${fn.name}-${version}.zip`, await api.zip(fn.name, version));

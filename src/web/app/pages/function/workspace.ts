@@ -3,82 +3,132 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { api } from "../../api";
 import { deployArchive } from "../../api/archives";
+import { hasCode } from "../../api/http";
+import { afterBuild, onLatest } from "../../api/latest";
 import type { FunctionDetail, SourceFile } from "../../api/types";
 import { type Load, useLoad } from "../../lib/hooks";
 import { type Changes, withChanges } from "../../lib/zip";
-
-interface Deployed {
-  version: string | null;
-  files: SourceFile[];
-}
+import type { Choice, Conflict } from "./conflict";
+import { applied, changesOf, conflicting, contentOf, type Edit, type Edits, effective } from "./edits";
 
 interface Workspace {
-  deployed: Load<Deployed>;
+  deployed: Load<SourceFile[]>;
   /** With the edits made. */
   files: SourceFile[];
   changes: Changes;
-  /** Another version has become active since the edits began. */
-  overtaken: boolean;
+  /** The edited files that another deploy has changed too. */
+  overtaken: string[];
+  /** What a deploy is asking. */
+  conflict?: Conflict;
+  /** The version whose build a deploy is waiting for. */
+  awaited?: number;
   /** `null` removes the file. */
   edit: (name: string, text: string | null) => void;
   discard: () => void;
-  /** Gives the new version. What is typed meanwhile remains an edit. */
-  deploy: () => Promise<string>;
+  /** Puts the edits on top of the latest code. False if nothing was sent. What is typed meanwhile remains an edit. */
+  deploy: () => Promise<boolean>;
 }
 
 export function useWorkspace(fn: FunctionDetail): Workspace {
-  const read = async (): Promise<Deployed> => ({
-    version: fn.version,
-    files: fn.package ? await api.files(fn.name, fn.version) : [],
+  const deployed = useLoad(() => activeFiles(fn), [fn.id, fn.package]);
+  const base = deployed.data ?? [];
+  const [edits, setEdits] = useState<Edits>(new Map());
+  const [deploying, setDeploying] = useState<{ conflict?: Conflict; awaited?: number }>();
+  const current = effective(edits, base);
+
+  // An edit that was undone or deployed must not come back with another version. During a deploy, an undo is an edit.
+  useLayoutEffect(() => {
+    if (!deploying && current.size < edits.size) setEdits((old) => effective(old, base));
   });
-  const deployed = useLoad(read, [fn.id, fn.package]);
-  const { version, files: base } = deployed.data ?? { version: null, files: [] };
-  const [edits, setEdits] = useState<{ since: string | null; texts: Changes }>({ since: null, texts: new Map() });
 
-  const differing = (texts: Changes): Changes =>
-    new Map(
-      [...texts].filter(([name, text]) => {
-        const file = base.find((each) => each.name === name);
-        return text === null ? file !== undefined : text !== file?.content;
-      }),
-    );
-  // An edit that has been deployed must not come back after a rollback.
-  useLayoutEffect(() => setEdits((old) => ({ ...old, texts: differing(old.texts) })), [deployed.data]);
+  const update = (name: string, change: (edit: Edit) => Edit | undefined): void =>
+    setEdits((old) => {
+      const all = new Map(old);
+      const edit = change(old.get(name) ?? { text: null, replaces: [contentOf(base, name)] });
+      if (edit) all.set(name, edit);
+      else all.delete(name);
+      return all;
+    });
 
-  const changes = differing(edits.texts);
-  const files = applied(base, changes);
-
-  async function deploy(): Promise<string> {
-    const [only, ...others] = files;
-    const staysInline = fn.source_type === "code" && only?.name === base[0]?.name && others.length === 0;
-    const next = staysInline ? (await api.replaceCode(fn.name, only?.content ?? "")).version : await deployAsZip();
-    setEdits((old) => ({ ...old, since: next }));
-    deployed.set({ version: next, files });
-    return next;
+  /** Asks about each conflict with `theirs`, and puts the answers into `mine`. False if the user cancels. */
+  async function resolve(mine: Map<string, Edit>, theirs: SourceFile[], version: string): Promise<boolean> {
+    for (const name of conflicting(mine, theirs)) {
+      const find = (files: SourceFile[]): SourceFile | undefined => files.find((file) => file.name === name);
+      const sides = { mine: find(applied([], mine)), theirs: find(theirs) };
+      const choice = await new Promise<Choice>((choose) =>
+        setDeploying({ conflict: { name, version, ...sides, choose } }),
+      );
+      setDeploying({});
+      if (choice === "cancel") return false;
+      if (choice === "mine") {
+        const overwrite = (edit: Edit): Edit => ({ ...edit, replaces: [...edit.replaces, contentOf(theirs, name)] });
+        mine.set(name, overwrite(mine.get(name) as Edit));
+        update(name, overwrite);
+      } else {
+        mine.delete(name);
+        update(name, () => undefined);
+      }
+    }
+    return true;
   }
 
-  async function deployAsZip(): Promise<string> {
-    const zip = await withChanges(fn.package ? await api.zip(fn.name, version) : undefined, changes);
-    return deployArchive(fn.name, new File([zip], fn.archive_filename || `${fn.name}.zip`), fn.entrypoint);
+  async function deployOn(latest: FunctionDetail, mine: Map<string, Edit>): Promise<boolean> {
+    if (latest.pending_version !== null) {
+      // Its build may yet fail, so it is only asked about now, and built upon once it runs.
+      const version = String(latest.pending_version);
+      if (!(await resolve(mine, await api.files(fn.name, version), version))) return false;
+      setDeploying({ awaited: latest.pending_version });
+    }
+    const target = await afterBuild(latest);
+    setDeploying({});
+    const theirs = await activeFiles(target);
+    deployed.set(theirs);
+    if (!(await resolve(mine, theirs, target.version ?? ""))) return false;
+    const sent = effective(mine, theirs);
+    if (sent.size === 0) return false;
+    deployed.set(await publish(target, theirs, sent));
+    for (const [name, { text }] of sent) update(name, (edit) => ({ ...edit, replaces: [text] }));
+    return true;
+  }
+
+  function deploy(): Promise<boolean> {
+    const mine = new Map(current);
+    setDeploying({});
+    return onLatest(fn.name, (latest) => deployOn(latest, mine)).finally(() => setDeploying(undefined));
   }
 
   return {
     deployed,
-    files,
-    changes,
-    overtaken: changes.size > 0 && edits.since !== version,
-    edit: (name, text) =>
-      setEdits((old) => ({ since: changes.size > 0 ? old.since : version, texts: new Map(old.texts).set(name, text) })),
-    discard: () => setEdits({ since: version, texts: new Map() }),
+    files: applied(base, current),
+    changes: changesOf(current),
+    overtaken: deploying ? [] : conflicting(current, base),
+    ...deploying,
+    edit: (name, text) => update(name, (edit) => ({ ...edit, text })),
+    discard: () => setEdits(new Map()),
     deploy,
   };
 }
 
-function applied(files: SourceFile[], changes: Changes): SourceFile[] {
-  const byName = new Map(files.map((file) => [file.name, file]));
-  for (const [name, content] of changes) {
-    if (content === null) byName.delete(name);
-    else byName.set(name, { name, content, size: content.length, binary: false });
+const activeFiles = async (fn: FunctionDetail): Promise<SourceFile[]> =>
+  fn.package ? api.files(fn.name, fn.version) : [];
+
+/** Deploys `edits` on top of `base`, which are the files of `fn`. Gives the files that run afterwards. */
+async function publish(fn: FunctionDetail, base: SourceFile[], edits: Edits): Promise<SourceFile[]> {
+  const files = applied(base, edits);
+  const [only, ...others] = files;
+  if (fn.source_type === "code" && only?.name === base[0]?.name && others.length === 0) {
+    await api.replaceCode(fn, only?.content ?? "");
+    return files;
   }
-  return [...byName.values()];
+  const zip = await withChanges(fn.package ? await api.zip(fn.name, fn.version) : undefined, changesOf(edits));
+  try {
+    await deployArchive(fn, new File([zip], fn.archive_filename || `${fn.name}.zip`), fn.entrypoint);
+    return files;
+  } catch (error) {
+    if (!hasCode(error, "superseded")) throw error;
+    // Another tab may have put its own edits on top of these already.
+    const later = await activeFiles(await api.function(fn.name));
+    if (effective(edits, later).size > 0) throw error;
+    return later;
+  }
 }
