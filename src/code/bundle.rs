@@ -133,6 +133,19 @@ impl Bundle {
         Ok(start)
     }
 
+    /// The same names, contents and permissions to run, however they are packed.
+    pub fn has_same_files(&self, other: &Self) -> Result<bool> {
+        if self.names() != other.names() {
+            return Ok(false);
+        }
+        for (own, theirs) in self.files().zip(other.files()) {
+            if own.member.executable != theirs.member.executable || self.read(own.name)? != other.read(own.name)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// The files whose names `keep` accepts.
     pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Result<Self> {
         Self::assemble(self.files().filter(|file| keep(file.name)))

@@ -7,7 +7,7 @@ use super::*;
 /// A function as both APIs show it, less what belongs to its server or its tenant.
 async fn portrait(user: &Client, name: &str) -> String {
     let detail = user.read(&format!("functions/{name}")).await;
-    let fields = "description language entrypoint handler_style timeout memory_mb env_vars code source_type route methods public";
+    let fields = "description language entrypoint handler_style timeout memory_mb env_vars code source_type route methods public public_route";
     let mut seen: Vec<_> = fields.split(' ').map(|field| format!("{field} {}", detail[field])).collect();
     seen.push(user.read(&format!("/v1/functions/{name}")).await["runtime"].to_string());
     for trigger in user.read(&format!("/v1/functions/{name}/triggers")).await.as_array().unwrap() {
@@ -46,8 +46,9 @@ async fn everything_moves_to_another_server_and_tenant() {
     let server = Server::builder().start().await;
     let new = server.user();
     let to = Shell::of(&server, &new);
-    for _ in 0..2 {
-        to.ok(&format!("import '{}'", from.folder.join("saved").display())).await;
+    for outcome in ["done", "unchanged"] {
+        let outcomes = to.json(&format!("import '{}'", from.folder.join("saved").display())).await;
+        assert_eq!(outcomes[outcome], json!(["big", "empty", "hook", "sum"]));
         for name in ["big", "empty", "hook", "sum"] {
             assert_eq!(portrait(&new, name).await, portrait(&old, name).await);
         }
@@ -87,4 +88,63 @@ async fn a_faulty_export_is_refused_or_imported_as_far_as_it_goes() {
     edit("saved/export.json", "format", json!(2));
     shell.fails("import saved", &["format 2"]).await;
     shell.fails("import saved/functions", &["export.json"]).await;
+}
+
+#[tokio::test]
+async fn a_function_that_differs_is_listed_and_left_alone_unless_overwritten() {
+    let (shell, user) = Shell::new().await;
+    let settings = json!({"public": true, "env_vars": {"KEY": "leaked", "SAME": "1"}});
+    user.create_with("hook", Python, &says("hook"), settings).await;
+    user.post("timetriggers")
+        .json(json!({"name": "yearly", "functionName": "hook", "cron": "@yearly"}))
+        .await
+        .expect(201);
+    for name in ["deleted", "edited", "same"] {
+        user.create(name, Python, &says(name)).await;
+    }
+    shell.ok("export saved").await;
+    let exported = portrait(&user, "hook").await;
+    for line in ["set hook -e KEY=rotated -e NEW=1 --private", "schedule pause yearly", "delete deleted"] {
+        shell.ok(line).await;
+    }
+    user.put_code("edited", &says("fixed")).await.expect(200);
+    let changed = portrait(&user, "hook").await;
+
+    let Ran { out, err } = shell.run("import saved", 1).await;
+    let listed = "There already: same
+Left alone: edited, which differs in code
+Left alone: hook, which differs in public_route, variable KEY, variable NEW, schedule yearly
+";
+    assert!(out.starts_with("Imported 1 function ") && out.ends_with(listed), "{out}");
+    assert!(err.contains("edited, hook") && err.contains("--overwrite"), "{err}");
+    assert_eq!(portrait(&user, "hook").await, changed);
+    assert_eq!([user.output("edited").await, user.output("deleted").await], ["fixed", "deleted"]);
+
+    assert_eq!(shell.json("import saved --overwrite").await["done"], json!(["edited", "hook"]));
+    assert_eq!(portrait(&user, "hook").await, exported);
+    assert_eq!(user.read("functions/hook").await["version"], "1");
+    assert_eq!(user.output("edited").await, "edited");
+}
+
+#[tokio::test]
+async fn an_export_of_the_first_release_imports() {
+    let (shell, user) = Shell::new().await;
+    shell.write("saved/export.json", r#"{"exported_at": "2026-12-01T10:00:00Z", "format": 1}"#);
+    shell.write("saved/functions/hook/files/main.py", says("hook"));
+    let settings = json!({
+        "description": "", "entrypoint": "main.main", "env_vars": {"KEY": "1"}, "expires_at": null,
+        "handler_style": "fission", "http_triggers": {"open": true}, "language": "python", "memory_mb": 256,
+        "namespace": "fission-0f7714caa03b0000", "public": false, "runtime": "python", "schedules": {},
+        "route": {"enabled": true, "methods": ["GET"], "path": "/0f7714caa03b/hook"},
+        "source_type": "code", "timeout": 60,
+    });
+    shell.write("saved/functions/hook/function.json", settings.to_string());
+    assert_eq!(shell.json("import saved").await["done"], json!(["hook"]));
+    assert_eq!(user.call("hook").await.expect(200).text(), "hook");
+    // Its trigger is open, and its route is not.
+    assert_has(
+        &user.read("functions/hook").await,
+        json!({"public": true, "public_route": false, "env_vars": {"KEY": "1"}}),
+    );
+    assert_eq!(shell.json("import saved").await["unchanged"], json!(["hook"]));
 }

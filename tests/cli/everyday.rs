@@ -80,3 +80,12 @@ async fn a_schedule_is_set_paused_run_and_deleted() {
     shell.ok("schedule delete report").await;
     shell.fails("schedule pause report", &["schedule list"]).await;
 }
+
+#[tokio::test]
+async fn public_opens_the_route_and_private_closes_every_door() {
+    let (shell, user) = Shell::new().await;
+    user.create("hook", Python, &says("hi")).await;
+    user.post("/v1/functions/hook/triggers").json(json!({"type": "http"})).await.expect(201);
+    assert_has(&shell.json("set hook --public").await, json!({"public": true, "public_route": true}));
+    assert_has(&shell.json("set hook --private").await, json!({"public": false, "public_route": false}));
+}

@@ -1,6 +1,7 @@
 //! The command line, as the real binary against a real server.
 
 mod backup;
+mod concurrent;
 mod deploy;
 mod everyday;
 mod projects;

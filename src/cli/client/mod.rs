@@ -2,6 +2,7 @@
 
 mod connection;
 pub mod publish;
+mod snapshot;
 
 use std::{fmt, time::Duration};
 
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use connection::Connection;
+pub use snapshot::Snapshot;
 
 use crate::code::Bundle;
 use crate::error::Code;
@@ -87,10 +89,7 @@ impl Api {
 
     /// `None` if there is no such thing.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        match self.get(path).await {
-            Err(error) if is(Code::NotFound, &error) => Ok(None),
-            other => other.map(Some),
-        }
+        found(self.get(path).await)
     }
 
     pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T> {
@@ -103,7 +102,11 @@ impl Api {
     }
 
     pub async fn fetch<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
-        let body = self.send(request).await?.bytes().await.map_err(|error| self.unreachable(error))?;
+        self.parse(self.send(request).await?).await
+    }
+
+    async fn parse<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
+        let body = response.bytes().await.map_err(|error| self.unreachable(error))?;
         serde_json::from_slice(&body).with_context(|| self.is_another_service("sent an unexpected answer"))
     }
 
@@ -134,9 +137,10 @@ impl Api {
         self.write(Method::PATCH, &function_path(name, ""), &changes.to_json()).await
     }
 
-    /// The active version's files.
-    pub async fn source(&self, name: &str) -> Result<Bundle> {
-        let path = function_path(name, "/source?format=zip");
+    /// The files of the version that was active when `function` was read.
+    pub async fn source(&self, function: &FunctionDetail) -> Result<Bundle> {
+        let version = function.version.as_ref().map(|number| format!("&version={number}")).unwrap_or_default();
+        let path = function_path(&function.name, &format!("/source?format=zip{version}"));
         let response = self.send(|| self.request(Method::GET, &path).timeout(WORK_TIMEOUT)).await?;
         let zip = response.bytes().await.map_err(|error| self.unreachable(error))?;
         Ok(Bundle::open(Vec::from(zip).into())?)
@@ -190,6 +194,13 @@ impl Api {
 
     fn is_another_service(&self, what: &str) -> String {
         format!("{} {what}; check that --url names a fission-console server", self.server)
+    }
+}
+
+fn found<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if is(Code::NotFound, &error) => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -9,11 +9,11 @@ use anyhow::{Result, bail};
 use futures_util::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
 use reqwest::multipart::{Form, Part};
-use reqwest::{Body, Method};
+use reqwest::{Body, Method, RequestBuilder};
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{Api, build_failure, function_path, is, v1_function_path};
+use super::{Api, Snapshot, build_failure, function_path, is, v1_function_path};
 use crate::code::Bundle;
 use crate::error::Code;
 use crate::http::v1::versions::VersionModel;
@@ -42,15 +42,21 @@ pub struct Release {
 pub struct Changes {
     pub description: Option<String>,
     pub project: Option<String>,
+    /// For a function with no code. A [`Release`] has its own.
+    pub entrypoint: Option<String>,
     pub handler_style: Option<HandlerStyle>,
     pub route: Option<String>,
     pub methods: Option<Vec<String>>,
+    /// Of every door.
     pub public: Option<bool>,
+    pub public_route: Option<bool>,
     pub timeout: Option<u32>,
     pub memory_mb: Option<u32>,
     /// Empty removes it.
     pub ttl: Option<String>,
-    pub env_vars: Option<BTreeMap<String, String>>,
+    /// Only those that change. `None` removes one.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env_vars: BTreeMap<String, Option<String>>,
 }
 
 impl Changes {
@@ -69,20 +75,28 @@ pub struct Publisher<'a> {
 
 impl Publisher<'_> {
     pub async fn create(&self, release: &Release, changes: &Changes) -> Result<()> {
-        if self.send_whole(Method::POST, "/console/api/functions", release, changes).await? {
+        let mut fields = changes.to_json();
+        fields["name"] = self.name.into();
+        fields["language"] = release.language.as_str().into();
+        let request = || self.with_code(self.api.request(Method::POST, "/console/api/functions"), release, &fields);
+        if self.send_whole(release, self.api.fetch(request)).await? {
             return Ok(());
         }
-        self.declare_then(release.language.as_str(), self.send_in_steps(release, changes)).await
+        let fill = async { self.send_in_steps(&Snapshot::read(self.api, self.name).await?, release, changes).await };
+        self.declare_then(release.language.as_str(), fill).await
     }
 
-    pub async fn update(&self, release: &Release, changes: &Changes) -> Result<()> {
-        let below = if matches!(release.source, Source::Text(_)) { "/code" } else { "/archive" };
-        if !self.send_whole(Method::PUT, &function_path(self.name, below), release, changes).await? {
-            return self.send_in_steps(release, changes).await;
+    pub async fn update(&self, deployed: &Snapshot, release: &Release, changes: &Changes) -> Result<()> {
+        let request = || self.with_code(self.patch(), release, &changes.to_json());
+        if self.send_whole(release, deployed.change(self.api, request)).await? {
+            return Ok(());
         }
-        if changes.ttl.as_deref() == Some("") {
-            // On a PUT, a blank TTL counts as left out.
-            self.api.change(self.name, &Changes { ttl: changes.ttl.clone(), ..Changes::default() }).await?;
+        self.send_in_steps(deployed, release, changes).await
+    }
+
+    pub async fn update_settings(&self, deployed: &Snapshot, changes: &Changes) -> Result<()> {
+        if *changes != Changes::default() {
+            deployed.change::<IgnoredAny>(self.api, || self.patch().json(&changes.to_json())).await?;
         }
         Ok(())
     }
@@ -98,42 +112,32 @@ impl Publisher<'_> {
         });
         self.api.write::<IgnoredAny>(Method::POST, "/v1/functions", &fields).await?;
         let filled = fill.await;
-        if filled.is_err() {
+        // If someone else has deployed to it meanwhile, it is theirs.
+        if filled.as_ref().is_err_and(|error| !is(Code::PreconditionFailed, error)) {
             self.api.act::<IgnoredAny>(Method::DELETE, &function_path(self.name, "")).await.ok();
         }
         filled
     }
 
-    /// False if the code is too large for the console API.
-    async fn send_whole(&self, method: Method, path: &str, release: &Release, changes: &Changes) -> Result<bool> {
-        let mut fields = changes.to_json();
-        fields["name"] = self.name.into();
-        fields["language"] = release.language.as_str().into();
-        fields["entrypoint"] = release.entrypoint.as_str().into();
+    /// Awaits `send`, unless the code is too large for the console API: then false.
+    async fn send_whole(&self, release: &Release, send: impl Future<Output = Result<IgnoredAny>>) -> Result<bool> {
         self.progress.set_message(format!("Deploying {}", self.name));
-        let sent: Result<IgnoredAny> = match &release.source {
-            Source::Text(code) => {
-                fields["code"] = code.as_str().into();
-                self.api.write(method, path, &fields).await
-            }
-            Source::Files(files) if unpacked_size(files).max(files.blob().size()) > SMALL_ARCHIVE => return Ok(false),
-            Source::Files(files) => {
-                let form = || self.form(&fields, "archive", files);
-                self.api.fetch(|| self.api.request(method.clone(), path).multipart(form())).await
-            }
-        };
-        match sent {
-            Err(error) if is(Code::TooLarge, &error) && matches!(release.source, Source::Files(_)) => Ok(false),
+        let Source::Files(files) = &release.source else { return send.await.map(|_| true) };
+        if unpacked_size(files).max(files.blob().size()) > SMALL_ARCHIVE {
+            return Ok(false);
+        }
+        match send.await {
+            Err(error) if is(Code::TooLarge, &error) => Ok(false),
             other => other.map(|_| true),
         }
     }
 
-    async fn send_in_steps(&self, release: &Release, changes: &Changes) -> Result<()> {
+    async fn send_in_steps(&self, deployed: &Snapshot, release: &Release, changes: &Changes) -> Result<()> {
         let Source::Files(files) = &release.source else { unreachable!("text always goes whole") };
         let versions = v1_function_path(self.name, "/versions");
         let form = || self.form(&json!({"entrypoint": release.entrypoint}), "code", files);
         let mut version: VersionModel =
-            self.api.fetch(|| self.api.request(Method::POST, &versions).multipart(form())).await?;
+            deployed.change(self.api, || self.api.request(Method::POST, &versions).multipart(form())).await?;
         let path = format!("{versions}/{}", version.version);
         while version.status == VersionStatus::Building {
             tokio::time::sleep(BUILD_POLL).await;
@@ -142,8 +146,25 @@ impl Publisher<'_> {
         if version.status == VersionStatus::Failed {
             bail!(build_failure(&version.build_log));
         }
-        self.api.change(self.name, changes).await?;
-        self.api.act::<IgnoredAny>(Method::POST, &format!("{path}/activate")).await.map(drop)
+        self.update_settings(deployed, changes).await?;
+        let activate = || self.api.request(Method::POST, &format!("{path}/activate"));
+        deployed.change::<IgnoredAny>(self.api, activate).await.map(drop)
+    }
+
+    fn patch(&self) -> RequestBuilder {
+        self.api.request(Method::PATCH, &function_path(self.name, ""))
+    }
+
+    fn with_code(&self, request: RequestBuilder, release: &Release, fields: &Value) -> RequestBuilder {
+        let mut fields = fields.clone();
+        fields["entrypoint"] = release.entrypoint.as_str().into();
+        match &release.source {
+            Source::Text(code) => {
+                fields["code"] = code.as_str().into();
+                request.json(&fields)
+            }
+            Source::Files(files) => request.multipart(self.form(&fields, "archive", files)),
+        }
     }
 
     fn form(&self, fields: &Value, zip_field: &'static str, files: &Bundle) -> Form {

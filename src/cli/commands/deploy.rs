@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::functions;
 use super::settings::SettingFlags;
 use crate::cli::client::publish::Publisher;
-use crate::cli::client::{Api, function_path};
+use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
@@ -47,7 +47,7 @@ impl Deploy {
         }
         output::note(format!("Watching {}; Ctrl+C stops.", path.display()));
         // Taken before each deploy, so that a save during one is not missed.
-        let mut deployed = snapshot(path);
+        let mut deployed = stamps(path);
         loop {
             if let Err(error) = self.deploy(api, name.as_str(), &id, format).await {
                 output::report(&error);
@@ -58,11 +58,12 @@ impl Deploy {
 
     async fn deploy(&self, api: &Api, name: &str, id: &ProjectId, format: Format) -> Result<()> {
         let started = Instant::now();
-        let deployed: Option<FunctionDetail> = api.find(&function_path(name, "")).await?;
-        if let Some(function) = deployed.as_ref().filter(|_| self.name.is_none()) {
+        let snapshot = Snapshot::find(api, name).await?;
+        let deployed = snapshot.as_ref().map(|snapshot| &snapshot.function);
+        if let Some(function) = deployed.filter(|_| self.name.is_none()) {
             check_project(function, id)?;
         }
-        let was = deployed.as_ref().and_then(|function| Some((function.language?, function.entrypoint.as_str())));
+        let was = deployed.and_then(|function| Some((function.language?, function.entrypoint.as_str())));
         let mut project = self.project.read(was)?;
         let (language, files) = (project.language, project.files.names().len());
         if let Some((was, _)) = was.filter(|(was, _)| *was != language) {
@@ -75,14 +76,14 @@ impl Deploy {
             let report = project.lint(Some(api)).await?;
             ensure!(report.ok, "{}\nNothing was deployed.", project::faults(&report));
         }
-        let mut changes = self.settings.changes(deployed.as_ref())?;
+        let mut changes = self.settings.changes()?;
         changes.project = Some(id.to_string());
-        if deployed.as_ref().is_none_or(|function| function.package.is_empty()) {
+        if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
             changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
         }
         let (publisher, release) = (Publisher { api, name, progress: &progress }, project.into_release());
-        match deployed {
-            Some(_) => publisher.update(&release, &changes).await?,
+        match &snapshot {
+            Some(snapshot) => publisher.update(snapshot, &release, &changes).await?,
             None => publisher.create(&release, &changes).await?,
         }
         let function: FunctionDetail = api.get(&function_path(name, "")).await?;
@@ -102,7 +103,7 @@ impl Deploy {
             }
             if deployed.is_none() {
                 let access =
-                    if function.public { "Anyone may call" } else { "Send your token as X-Auth-Token to call" };
+                    if function.public_route { "Anyone may call" } else { "Send your token as X-Auth-Token to call" };
                 output::note(format!("{access} that URL; or try: fission-console invoke {name}"));
             }
         });
@@ -127,9 +128,9 @@ fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
 }
 
 /// Each file's path, size and time of change. `None` while the path cannot be read, as in the middle of a save.
-type Snapshot = Option<Vec<(PathBuf, u64, SystemTime)>>;
+type Stamps = Option<Vec<(PathBuf, u64, SystemTime)>>;
 
-fn snapshot(path: &Path) -> Snapshot {
+fn stamps(path: &Path) -> Stamps {
     let stamp = |path: PathBuf| {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
         Some((path, metadata.len(), metadata.modified().ok()?))
@@ -138,11 +139,11 @@ fn snapshot(path: &Path) -> Snapshot {
 }
 
 /// Waits until the files differ and have come to rest. Polling also works on network and container mounts.
-async fn next_change(path: &Path, deployed: Snapshot) -> Snapshot {
+async fn next_change(path: &Path, deployed: Stamps) -> Stamps {
     let mut previous = deployed.clone();
     loop {
         let started = Instant::now();
-        let now = snapshot(path);
+        let now = stamps(path);
         if now.is_some() && now != deployed && now == previous {
             return now;
         }

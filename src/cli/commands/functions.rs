@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::cli::client::{Api, function_path};
+use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::output::{self, Format, or_dash, relative};
 use crate::http::console::function_model::{FunctionDeleted, FunctionDetail};
 
@@ -54,7 +54,7 @@ impl Get {
         if !self.code {
             format.show(&function, describe);
         } else if function.code.is_empty() {
-            let files = api.source(&self.name).await?;
+            let files = api.source(&function).await?;
             let count = output::count(files.names().len(), "file");
             ensure!(files.names().len() == 1, "{} has {count}; `fission-console export` downloads them", self.name);
             output::print_bytes(&files.read(&files.names()[0])?);
@@ -80,8 +80,9 @@ impl Delete {
         self.names.sort();
         self.names.dedup();
         // A misspelt name stops it before anything is gone.
+        let mut snapshots = Vec::new();
         for name in &self.names {
-            api.get::<FunctionDetail>(&function_path(name, "")).await?;
+            snapshots.push(Snapshot::read(api, name).await?);
         }
         if !self.yes && stdin().is_terminal() {
             eprint!(
@@ -93,8 +94,8 @@ impl Delete {
             ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was deleted");
         }
         let mut deleted: Vec<FunctionDeleted> = Vec::new();
-        for name in &self.names {
-            deleted.push(api.act(Method::DELETE, &function_path(name, "")).await?);
+        for (name, snapshot) in self.names.iter().zip(snapshots) {
+            deleted.push(snapshot.change(api, || api.request(Method::DELETE, &function_path(name, ""))).await?);
             output::note(format!("Deleted {name}"));
         }
         format.show(&deleted, |_| {});

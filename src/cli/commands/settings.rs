@@ -1,12 +1,13 @@
 //! A function's settings as flags, which `deploy` and `set` share.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 
 use super::functions;
+use crate::cli::client::Api;
 use crate::cli::client::publish::Changes;
-use crate::cli::client::{Api, function_path};
 use crate::cli::output::Format;
-use crate::http::console::function_model::FunctionDetail;
 use crate::model::HandlerStyle;
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct SettingFlags {
     /// Answer without a token, as a webhook must
     #[arg(long)]
     public: bool,
-    /// Need a token again
+    /// Need a token again, and disable its http triggers
     #[arg(long, conflicts_with = "public")]
     private: bool,
     /// How long a call may take
@@ -48,10 +49,8 @@ pub struct SettingFlags {
 }
 
 impl SettingFlags {
-    pub fn changes(&self, deployed: Option<&FunctionDetail>) -> Result<Changes> {
-        // The API replaces all the variables at once.
-        let mut env_vars = deployed.map(|function| function.env_vars.0.clone()).unwrap_or_default();
-        env_vars.retain(|name, _| !self.unset_env.contains(name));
+    pub fn changes(&self) -> Result<Changes> {
+        let mut env_vars: BTreeMap<_, _> = self.unset_env.iter().map(|name| (name.clone(), None)).collect();
         for setting in &self.env {
             let (name, value) = match setting.split_once('=') {
                 Some((name, value)) => (name, value.into()),
@@ -63,19 +62,21 @@ impl SettingFlags {
                     )
                 }
             };
-            env_vars.insert(name.into(), value);
+            env_vars.insert(name.into(), Some(value));
         }
         Ok(Changes {
             description: self.description.clone(),
-            project: None,
             handler_style: self.handler_style,
             route: self.route.clone(),
             methods: self.methods.clone(),
-            public: (self.public || self.private).then_some(self.public),
+            // `public: true` would leave the route private if a trigger were open already.
+            public_route: self.public.then_some(true),
+            public: self.private.then_some(false),
             timeout: self.timeout,
             memory_mb: self.memory,
             ttl: self.ttl.clone().map(|ttl| if ttl == "never" { String::new() } else { ttl }),
-            env_vars: (!self.env.is_empty() || !self.unset_env.is_empty()).then_some(env_vars),
+            env_vars,
+            ..Changes::default()
         })
     }
 }
@@ -90,8 +91,7 @@ pub struct Set {
 
 impl Set {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        let deployed: FunctionDetail = api.get(&function_path(&self.name, "")).await?;
-        let changes = self.settings.changes(Some(&deployed))?;
+        let changes = self.settings.changes()?;
         ensure!(changes != Changes::default(), "no setting was given; `fission-console set --help` lists them");
         let changed = api.change(&self.name, &changes).await?;
         format.show(&functions::summary(&changed), |_| functions::describe(&changed));

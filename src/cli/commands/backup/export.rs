@@ -58,7 +58,7 @@ impl Export {
         // It becomes a path here, whatever the server allows.
         let name: ObjectName = function.name.parse()?;
         let saved = describe(api, function, timers).await?;
-        let files = if saved.source_type.is_some() { Some(api.source(name.as_str()).await?) } else { None };
+        let files = if saved.source_type.is_some() { Some(api.source(function).await?) } else { None };
 
         let folder = self.folder.join(FUNCTIONS).join(name.as_str());
         let write = || {
@@ -73,7 +73,7 @@ impl Export {
     }
 }
 
-async fn describe(api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Result<SavedFunction> {
+pub(super) async fn describe(api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Result<SavedFunction> {
     let language = function.language.context("its Environment is for no language that this service runs")?;
     let model: FunctionModel = api.get(&v1_function_path(&function.name, "")).await?;
     let triggers = api.http_triggers(&function.name).await?;
@@ -92,7 +92,7 @@ async fn describe(api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Res
         source_type: (!function.package.is_empty()).then_some(function.source_type),
         timeout: function.timeout,
         memory_mb: function.memory_mb,
-        public: function.public,
+        public: function.public_route,
         expires_at: function.expires_at,
         env_vars: function.env_vars.0.clone(),
         route: (!function.route.is_empty()).then(|| SavedRoute {

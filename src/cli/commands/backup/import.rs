@@ -1,4 +1,4 @@
-//! `import`. Running it again changes nothing but the version numbers, so a failed one can be repeated.
+//! `import`. Running it again changes nothing, so a failed one can be repeated.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,27 +9,38 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, read_json, rehome};
+use super::export::describe;
+use super::plan::Plan;
+use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, read_json};
 use crate::cli::client::publish::{Changes, Publisher, Release, Source};
-use crate::cli::client::{Api, function_path};
+use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::commands::schedule;
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::code::Bundle;
-use crate::http::console::function_model::FunctionDetail;
+use crate::http::console::{function_model::FunctionDetail, timers::Timer};
 use crate::model::SourceType;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// What `export` wrote. A function of the same name is updated, and others are left alone
+    /// What `export` wrote
     folder: PathBuf,
+    /// Replace the code, settings and variables of functions that differ from the export
+    #[arg(long)]
+    overwrite: bool,
+}
+
+enum Restored {
+    Done,
+    Unchanged,
+    /// In these things.
+    Differs(Vec<String>),
 }
 
 impl Import {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         let functions = self.read()?;
-        // A server that cannot be used is one error, not one for each function.
-        api.get::<IgnoredAny>("/console/api/quota").await?;
+        let timers = api.timers().await?;
         let mut outcomes = Outcomes::default();
         for (name, function) in &functions {
             if function.expires_at.is_some_and(|end| end <= Utc::now()) {
@@ -37,8 +48,11 @@ impl Import {
                 outcomes.skipped.push(name.clone());
                 continue;
             }
-            let outcome = restore(api, name, function, &self.folder.join(FUNCTIONS).join(name).join(FILES)).await;
-            outcomes.record(name, outcome);
+            match self.restore(api, name, function, &timers).await {
+                Ok(Restored::Unchanged) => outcomes.unchanged.push(name.clone()),
+                Ok(Restored::Differs(differences)) => drop(outcomes.differing.insert(name.clone(), differences)),
+                outcome => outcomes.record(name, outcome.map(drop)),
+            }
         }
         outcomes.conclude(format, "Imported", &format!("to {}", api.server))
     }
@@ -63,87 +77,104 @@ impl Import {
         functions.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(functions)
     }
-}
 
-async fn restore(api: &Api, name: &str, saved: &SavedFunction, files: &Path) -> Result<()> {
-    let progress = output::spinner(&format!("Importing {name}"));
-    let publisher = Publisher { api, name, progress: &progress };
-    let release = saved.source_type.map(|source_type| release(saved, source_type, files)).transpose()?;
-    let fill = async {
-        let there: FunctionDetail = api.get(&function_path(name, "")).await?;
-        let changes = changes(saved, &there.namespace);
-        match &release {
-            Some(release) => publisher.update(release, &changes).await?,
-            None => {
-                let mut fields = changes.to_json();
-                fields["entrypoint"] = saved.entrypoint.as_str().into();
-                api.write::<IgnoredAny>(Method::PATCH, &function_path(name, ""), &fields).await?;
-            }
+    async fn restore(&self, api: &Api, name: &str, saved: &SavedFunction, timers: &[Timer]) -> Result<Restored> {
+        let progress = output::spinner(&format!("Importing {name}"));
+        let publisher = Publisher { api, name, progress: &progress };
+        let folder = self.folder.join(FUNCTIONS).join(name).join(FILES);
+        let files = saved.source_type.map(|_| read_files(&folder)).transpose()?;
+        let files = files.as_ref();
+        let Some(there) = Snapshot::find(api, name).await? else {
+            let fill = async {
+                let blank = Snapshot::read(api, name).await?;
+                let plan = compare(api, saved, files, &blank.function, timers).await?;
+                apply(&publisher, &blank, saved, files, plan).await
+            };
+            return publisher.declare_then(&saved.runtime, fill).await.map(|()| Restored::Done);
+        };
+        if there.function.language != Some(saved.language) {
+            ensure!(!self.overwrite, "the server's function of this name is not {}; delete it first", saved.language);
+            return Ok(Restored::Differs(vec!["language".into()]));
         }
-        restore_triggers(api, name, saved).await
-    };
-    match api.find::<FunctionDetail>(&function_path(name, "")).await? {
-        None => publisher.declare_then(&saved.runtime, fill).await,
-        Some(there) => {
-            let language = saved.language;
-            ensure!(
-                there.language == Some(language),
-                "the server's function of this name is not {language}; delete it first"
-            );
-            fill.await
+        let plan = compare(api, saved, files, &there.function, timers).await?;
+        match plan.differences() {
+            differences if differences.is_empty() => Ok(Restored::Unchanged),
+            differences if !self.overwrite => Ok(Restored::Differs(differences)),
+            _ => apply(&publisher, &there, saved, files, plan).await.map(|()| Restored::Done),
         }
     }
 }
 
-fn release(saved: &SavedFunction, source_type: SourceType, folder: &Path) -> Result<Release> {
+fn read_files(folder: &Path) -> Result<Bundle> {
     ensure!(folder.is_dir(), "its code is missing from {}", folder.display());
-    let files =
-        Bundle::from_dir(folder, &files::LIMITS).with_context(|| format!("cannot read {}", folder.display()))?;
+    Bundle::from_dir(folder, &files::LIMITS).with_context(|| format!("cannot read {}", folder.display()))
+}
+
+async fn compare(
+    api: &Api,
+    saved: &SavedFunction,
+    files: Option<&Bundle>,
+    there: &FunctionDetail,
+    timers: &[Timer],
+) -> Result<Plan> {
+    let files_differ = match files {
+        Some(files) => there.package.is_empty() || !files.has_same_files(&api.source(there).await?)?,
+        None => false,
+    };
+    Ok(Plan::new(saved, &describe(api, there, timers).await?, files_differ))
+}
+
+async fn apply(
+    publisher: &Publisher<'_>,
+    there: &Snapshot,
+    saved: &SavedFunction,
+    files: Option<&Bundle>,
+    mut plan: Plan,
+) -> Result<()> {
+    let Publisher { api, name, .. } = *publisher;
+    // Last, so that nothing answers in public before its route is disabled or its code is in place.
+    let opens = plan.changes.public_route.take_if(|public| *public);
+    match files.filter(|_| plan.code) {
+        Some(files) => {
+            plan.changes.project = Some(saved.project.clone());
+            publisher.update(there, &release(saved, files)?, &plan.changes).await?;
+        }
+        None => publisher.update_settings(there, &plan.changes).await?,
+    }
+    restore_http_triggers(api, name, saved, &plan).await?;
+    for schedule in &plan.schedules {
+        let mut fields = json!(saved.schedules[schedule]);
+        fields["functionName"] = name.into();
+        schedule::set(api, schedule, fields).await?;
+    }
+    if opens.is_some() {
+        api.change(name, &Changes { public_route: opens, ..Changes::default() }).await?;
+    }
+    Ok(())
+}
+
+fn release(saved: &SavedFunction, files: &Bundle) -> Result<Release> {
     let text = match files.names() {
-        [only] if source_type == SourceType::Code => String::from_utf8(files.read(only)?).ok(),
+        [only] if saved.source_type == Some(SourceType::Code) => String::from_utf8(files.read(only)?).ok(),
         _ => None,
     };
-    let source = text.map_or(Source::Files(files), Source::Text);
+    let source = text.map_or_else(|| Source::Files(files.clone()), Source::Text);
     Ok(Release { language: saved.language, entrypoint: saved.entrypoint.clone(), source })
 }
 
-fn changes(saved: &SavedFunction, namespace: &str) -> Changes {
-    // The API takes a TTL in whole minutes, and no date.
-    let minutes_left = saved.expires_at.map(|end| ((end - Utc::now()).num_seconds().max(1) + 59) / 60);
-    Changes {
-        description: Some(saved.description.clone()),
-        project: Some(saved.project.clone()),
-        handler_style: Some(saved.handler_style),
-        route: saved.route.as_ref().map(|route| rehome(&route.path, &saved.namespace, namespace)),
-        methods: saved.route.as_ref().map(|route| route.methods.clone()),
-        public: Some(saved.public),
-        timeout: Some(saved.timeout),
-        memory_mb: Some(saved.memory_mb),
-        ttl: Some(minutes_left.map(|minutes| format!("{minutes}m")).unwrap_or_default()),
-        env_vars: Some(saved.env_vars.clone()),
-    }
-}
-
-async fn restore_triggers(api: &Api, name: &str, saved: &SavedFunction) -> Result<()> {
+async fn restore_http_triggers(api: &Api, name: &str, saved: &SavedFunction, plan: &Plan) -> Result<()> {
     let function: FunctionDetail = api.get(&function_path(name, "")).await?;
     let present = api.http_triggers(name).await?;
     let own_route =
         present.iter().find(|trigger| trigger.url.as_ref() == Some(&function.url)).map(|trigger| &trigger.name);
-    let route = own_route.zip(saved.route.as_ref().map(|route| &route.enabled));
-    for (trigger, &enabled) in route.into_iter().chain(&saved.http_triggers) {
-        let fields = json!({"name": trigger, "type": "http", "function": name, "enabled": enabled});
-        let _: IgnoredAny = match present.iter().find(|there| there.name == *trigger) {
-            Some(there) if there.enabled == enabled => continue,
-            Some(_) => {
-                api.write(Method::PATCH, &format!("/v1/triggers/{trigger}"), &json!({"enabled": enabled})).await?
-            }
-            None => api.write(Method::POST, "/v1/triggers", &fields).await?,
+    let others = plan.http_triggers.iter().map(|trigger| (trigger, saved.http_triggers[trigger]));
+    for (trigger, enabled) in own_route.zip(plan.route_enabled).into_iter().chain(others) {
+        let _: IgnoredAny = if present.iter().any(|there| there.name == *trigger) {
+            api.write(Method::PATCH, &format!("/v1/triggers/{trigger}"), &json!({"enabled": enabled})).await?
+        } else {
+            let fields = json!({"name": trigger, "type": "http", "function": name, "enabled": enabled});
+            api.write(Method::POST, "/v1/triggers", &fields).await?
         };
-    }
-    for (schedule, settings) in &saved.schedules {
-        let mut fields = json!(settings);
-        fields["functionName"] = name.into();
-        schedule::set(api, schedule, fields).await?;
     }
     Ok(())
 }

@@ -8,6 +8,7 @@
 
 mod export;
 mod import;
+mod plan;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -54,6 +55,7 @@ struct SavedFunction {
     source_type: Option<SourceType>,
     timeout: u32,
     memory_mb: u32,
+    /// The API's `public_route`.
     public: bool,
     expires_at: Option<DateTime<Utc>>,
     env_vars: BTreeMap<String, String>,
@@ -70,7 +72,7 @@ struct SavedRoute {
     enabled: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct SavedSchedule {
     cron: String,
     method: String,
@@ -106,6 +108,10 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 struct Outcomes {
     done: Vec<String>,
     skipped: Vec<String>,
+    /// The server has these as they were exported.
+    unchanged: Vec<String>,
+    /// These are left alone. Each has the names of what differs.
+    differing: BTreeMap<String, Vec<String>>,
     failed: BTreeMap<String, String>,
 }
 
@@ -121,11 +127,24 @@ impl Outcomes {
     }
 
     fn conclude(&self, format: Format, verb: &str, place: &str) -> Result<()> {
-        format.show(self, |_| output::print(format!("{verb} {} {place}", output::count(self.done.len(), "function"))));
+        format.show(self, |_| {
+            output::print(format!("{verb} {} {place}", output::count(self.done.len(), "function")));
+            if !self.unchanged.is_empty() {
+                output::print(format!("There already: {}", self.unchanged.join(", ")));
+            }
+            for (name, differences) in &self.differing {
+                output::print(format!("Left alone: {name}, which differs in {}", differences.join(", ")));
+            }
+        });
         ensure!(
             self.failed.is_empty(),
             "{} failed, and the rest are done",
             output::count(self.failed.len(), "function")
+        );
+        ensure!(
+            self.differing.is_empty(),
+            "left alone, as the server's differ from the export: {}. To replace them, give --overwrite",
+            self.differing.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
         );
         Ok(())
     }

@@ -1,0 +1,59 @@
+//! A function as it was read, and changes that depend on what was read.
+
+use anyhow::Result;
+use reqwest::header::{ETAG, IF_MATCH};
+use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+
+use super::{Api, function_path, header, is};
+use crate::error::Code;
+use crate::http::console::function_model::FunctionDetail;
+
+const ATTEMPTS: usize = 5;
+
+pub struct Snapshot {
+    pub function: FunctionDetail,
+    etag: Option<String>,
+}
+
+impl Snapshot {
+    pub async fn read(api: &Api, name: &str) -> Result<Self> {
+        let response = api.send(|| api.request(Method::GET, &function_path(name, ""))).await?;
+        // A proxy may mark the tag as weak, and a weak tag never matches.
+        let etag = header(&response, ETAG.as_str()).map(|tag| tag.trim_start_matches("W/").into());
+        Ok(Self { etag, function: api.parse(response).await? })
+    }
+
+    /// `None` if there is no such function.
+    pub async fn find(api: &Api, name: &str) -> Result<Option<Self>> {
+        super::found(Self::read(api, name).await)
+    }
+
+    /// Sends the request unless other code was deployed since this was read. Others' changes to settings only cause a
+    /// retry, so the request must name nothing but what it changes.
+    pub async fn change<T: DeserializeOwned>(&self, api: &Api, request: impl Fn() -> RequestBuilder) -> Result<T> {
+        let (name, mut etag, mut retries) = (&self.function.name, self.etag.clone(), 1..ATTEMPTS);
+        loop {
+            let conditional = || etag.iter().fold(request(), |request, etag| request.header(IF_MATCH, etag));
+            let refusal = match api.fetch(conditional).await {
+                Err(error) if is(Code::PreconditionFailed, &error) && retries.next().is_some() => error,
+                other => return other,
+            };
+            let latest = Self::read(api, name).await?;
+            if !self.knows_code_of(&latest.function) {
+                return Err(refusal.context(format!(
+                    "someone else deployed {name} meanwhile, and their code stays; to go ahead, run this again"
+                )));
+            }
+            etag = latest.etag;
+        }
+    }
+
+    fn knows_code_of(&self, latest: &FunctionDetail) -> bool {
+        let versions = |function: &FunctionDetail| {
+            [function.version.clone(), function.pending_version.map(|number| number.to_string())]
+        };
+        latest.id == self.function.id
+            && versions(latest).iter().all(|version| version.is_none() || versions(&self.function).contains(version))
+    }
+}

@@ -1,0 +1,87 @@
+//! What `import` has to change for a function to be as it was exported. It deletes no trigger and no code.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::{SavedFunction, rehome};
+use crate::cli::client::publish::Changes;
+
+/// An import rounds a TTL up to a minute, and it starts after any build.
+const TTL_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
+
+pub struct Plan {
+    pub code: bool,
+    pub changes: Changes,
+    /// Whether the route is to be enabled.
+    pub route_enabled: Option<bool>,
+    /// Names, as are `schedules`.
+    pub http_triggers: Vec<String>,
+    pub schedules: Vec<String>,
+}
+
+impl Plan {
+    /// `there` is the server's function, as it would be exported.
+    pub fn new(saved: &SavedFunction, there: &SavedFunction, files_differ: bool) -> Self {
+        let code = saved.source_type.is_some() && (files_differ || saved.entrypoint != there.entrypoint);
+        let has_no_code = saved.source_type.or(there.source_type).is_none();
+        let (route, route_there) = (saved.route.as_ref(), there.route.as_ref());
+        let path = route.map(|route| rehome(&route.path, &saved.namespace, &there.namespace));
+        let set = saved.env_vars.iter().filter(|(name, value)| there.env_vars.get(*name) != Some(value));
+        let removed = there.env_vars.keys().filter(|name| !saved.env_vars.contains_key(*name));
+        let changes = Changes {
+            description: changed(&saved.description, &there.description),
+            entrypoint: changed(&saved.entrypoint, &there.entrypoint).filter(|_| has_no_code),
+            handler_style: changed(&saved.handler_style, &there.handler_style),
+            route: path.filter(|path| route_there.is_none_or(|there| there.path != *path)),
+            methods: route
+                .map(|route| route.methods.clone())
+                .filter(|methods| route_there.is_none_or(|there| there.methods != *methods)),
+            public_route: changed(&saved.public, &there.public),
+            timeout: changed(&saved.timeout, &there.timeout),
+            memory_mb: changed(&saved.memory_mb, &there.memory_mb),
+            ttl: ttl(saved.expires_at, there.expires_at),
+            env_vars: set
+                .map(|(name, value)| (name.clone(), Some(value.clone())))
+                .chain(removed.map(|name| (name.clone(), None)))
+                .collect(),
+            ..Changes::default()
+        };
+        let triggers = saved.http_triggers.iter().filter(|(name, on)| there.http_triggers.get(*name) != Some(on));
+        let schedules = saved.schedules.iter().filter(|(name, fields)| there.schedules.get(*name) != Some(fields));
+        Self {
+            code,
+            changes,
+            // A new route is enabled.
+            route_enabled: route.and_then(|route| changed(&route.enabled, &route_there.is_none_or(|it| it.enabled))),
+            http_triggers: triggers.map(|(name, _)| name.clone()).collect(),
+            schedules: schedules.map(|(name, _)| name.clone()).collect(),
+        }
+    }
+
+    /// What differs, by name alone, since values may be secrets.
+    pub fn differences(&self) -> Vec<String> {
+        let settings = self.changes.to_json();
+        let settings = settings.as_object().into_iter().flatten().map(|(field, _)| field);
+        let code = self.code.then(|| "code".to_owned());
+        code.into_iter()
+            .chain(settings.filter(|field| *field != "env_vars").cloned())
+            .chain(self.changes.env_vars.keys().map(|name| format!("variable {name}")))
+            .chain(self.route_enabled.map(|_| "whether its route is enabled".into()))
+            .chain(self.http_triggers.iter().map(|name| format!("trigger {name}")))
+            .chain(self.schedules.iter().map(|name| format!("schedule {name}")))
+            .collect()
+    }
+}
+
+fn changed<T: Clone + PartialEq>(saved: &T, there: &T) -> Option<T> {
+    (saved != there).then(|| saved.clone())
+}
+
+/// The API takes a TTL in whole minutes, and no date.
+fn ttl(saved: Option<DateTime<Utc>>, there: Option<DateTime<Utc>>) -> Option<String> {
+    match (saved, there) {
+        (None, None) => None,
+        (None, Some(_)) => Some(String::new()),
+        (Some(saved), Some(there)) if (there - saved).abs() <= TTL_TOLERANCE => None,
+        (Some(end), _) => Some(format!("{}m", ((end - Utc::now()).num_seconds().max(1) + 59) / 60)),
+    }
+}
