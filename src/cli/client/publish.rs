@@ -87,6 +87,12 @@ impl Publisher<'_> {
     }
 
     pub async fn update(&self, deployed: &Snapshot, release: &Release, changes: &Changes) -> Result<()> {
+        // A PATCH can set code and single variables at once, but it takes blank or unchanged text for no deploy.
+        if matches!(&release.source, Source::Text(code) if code.is_empty() || *code == deployed.function.code) {
+            let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
+            deployed.change::<IgnoredAny>(self.api, || self.with_code(put(), release, &json!({}))).await?;
+            return self.api.change(self.name, changes).await.map(drop);
+        }
         let request = || self.with_code(self.patch(), release, &changes.to_json());
         if self.send_whole(release, deployed.change(self.api, request)).await? {
             return Ok(());

@@ -11,7 +11,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, tagged};
 use crate::http::invoke::{self, Invoked};
-use crate::http::{State, body, caller::Writer, input::required};
+use crate::http::{Site, State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
 use crate::service::Intent;
 
@@ -51,12 +51,7 @@ async fn create_function(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let (mut fields, zip) = if body::is_form(&request) {
-        let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
-        (fields, Some(zip))
-    } else {
-        (body::json::<FunctionFields>(&request, payload).await?, None)
-    };
+    let (mut fields, zip) = json_or_form(&site, &request, payload).await?;
     let name = required("name", fields.name.take())?;
     let language = match (fields.language, &fields.environment) {
         (language, None) => required("language", language)?,
@@ -98,8 +93,13 @@ async fn invoke_function(
     invoke::invoke(&request, payload, &tenant, &name).await
 }
 
-/// Change a function's settings
-#[utoipa::path(tag = "functions", params(IfMatch), request_body = FunctionFields, responses((status = 200, body = FunctionDetail)))]
+/// Change a function's settings, and with them its code
+#[utoipa::path(
+    tag = "functions",
+    params(IfMatch),
+    request_body(content((FunctionFields = "application/json"), (Archive<FunctionFields> = "multipart/form-data"))),
+    responses((status = 200, body = FunctionDetail)),
+)]
 #[patch("/functions/{name}")]
 async fn patch_function(
     site: State,
@@ -109,7 +109,8 @@ async fn patch_function(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let mut edit = body::json::<FunctionFields>(&request, payload).await?.into_edit(None)?;
+    let (fields, zip) = json_or_form(&site, &request, payload).await?;
+    let mut edit = fields.into_edit(zip)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
     let details = site.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
     Ok(tagged(&details).json(FunctionDetail::of(&site, &request, &tenant, details).await?))
@@ -197,4 +198,16 @@ async fn delete_function(
 /// A front end may send its whole form with new code, blank fields and all, so on a PUT only `null` removes a TTL.
 fn keeping_ttl(fields: FunctionFields) -> FunctionFields {
     FunctionFields { ttl: fields.ttl.filter(|ttl| !matches!(ttl, TtlField::Blank)), ..fields }
+}
+
+async fn json_or_form(
+    site: &Site,
+    request: &HttpRequest,
+    payload: Payload,
+) -> Result<(FunctionFields, Option<body::Zip>)> {
+    if !body::is_form(request) {
+        return Ok((body::json(request, payload).await?, None));
+    }
+    let (fields, zip) = body::form(request, payload, "archive", site.service.limits.archive()).await?;
+    Ok((fields, Some(zip)))
 }
