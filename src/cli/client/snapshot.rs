@@ -50,9 +50,7 @@ impl Snapshot {
     }
 
     fn knows_code_of(&self, latest: &FunctionDetail) -> bool {
-        let versions = |function: &FunctionDetail| {
-            [function.version.clone(), function.pending_version.map(|number| number.to_string())]
-        };
+        let versions = |function: &FunctionDetail| [function.version.clone(), function.pending_version.clone()];
         latest.id == self.function.id
             && versions(latest).iter().all(|version| version.is_none() || versions(&self.function).contains(version))
     }

@@ -44,7 +44,7 @@ export interface FunctionDetail extends FunctionSummary {
   /** Whether the route answers without a token, where `public` speaks of any door. */
   public_route: boolean;
   /** The accepted upload that is still building. */
-  pending_version: number | null;
+  pending_version: string | null;
   /** From the answer's header. A change that sends it is refused if another came first. */
   etag?: string;
 }

@@ -154,7 +154,7 @@ export const en = {
     deleted: "Deleted",
     keepMine: "Keep mine",
     keepTheirs: (version: string) => `Keep version ${version}`,
-    waiting: (version: number) => `Waiting for version ${version} to build…`,
+    waiting: (version: string) => `Waiting for version ${version} to build…`,
     superseded: (version: string) => `Version ${version} was built, but a later deploy or rollback is what runs.`,
     newerCode: (version: string) => `Version ${version} was deployed meanwhile`,
     newerCodeText: "Another tab or client deployed it. If you continue, it will no longer run.",

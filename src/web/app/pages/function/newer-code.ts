@@ -7,7 +7,8 @@ import { ask } from "../../ui/dialog";
 
 /** The version in `latest` that `seen` neither ran nor was building. */
 function newerVersion(seen: FunctionDetail, latest: FunctionDetail): string | undefined {
-  const versions = (fn: FunctionDetail): string[] => [fn.pending_version, fn.version].filter(Boolean).map(String);
+  const versions = (fn: FunctionDetail): string[] =>
+    [fn.pending_version, fn.version].filter((version) => version !== null);
   return versions(latest).find((version) => latest.id !== seen.id || !versions(seen).includes(version));
 }
 

@@ -21,7 +21,7 @@ interface Workspace {
   /** What a deploy is asking. */
   conflict?: Conflict;
   /** The version whose build a deploy is waiting for. */
-  awaited?: number;
+  awaited?: string;
   /** `null` removes the file. */
   edit: (name: string, text: string | null) => void;
   discard: () => void;
@@ -33,7 +33,7 @@ export function useWorkspace(fn: FunctionDetail): Workspace {
   const deployed = useLoad(() => activeFiles(fn), [fn.id, fn.package]);
   const base = deployed.data ?? [];
   const [edits, setEdits] = useState<Edits>(new Map());
-  const [deploying, setDeploying] = useState<{ conflict?: Conflict; awaited?: number }>();
+  const [deploying, setDeploying] = useState<{ conflict?: Conflict; awaited?: string }>();
   const current = effective(edits, base);
 
   // An edit that was undone or deployed must not come back with another version. During a deploy, an undo is an edit.
@@ -75,9 +75,9 @@ export function useWorkspace(fn: FunctionDetail): Workspace {
   async function deployOn(latest: FunctionDetail, mine: Map<string, Edit>): Promise<boolean> {
     if (latest.pending_version !== null) {
       // Its build may yet fail, so it is only asked about now, and built upon once it runs.
-      const version = String(latest.pending_version);
+      const version = latest.pending_version;
       if (!(await resolve(mine, await api.files(fn.name, version), version))) return false;
-      setDeploying({ awaited: latest.pending_version });
+      setDeploying({ awaited: version });
     }
     const target = await afterBuild(latest);
     setDeploying({});
