@@ -257,7 +257,7 @@ await runSteps(browsing, {
   async "signs out of every tab: one with unsaved work and a question open, and one that is away"() {
     const away = inTab(await browsing.openTab());
     await away.signIn();
-    await away.page.goto(`${server}/status`);
+    await away.page.goto("about:blank");
     await second.tab("Code");
     await second.edit("z.txt", "unsaved");
     await second.press("Delete this file");
