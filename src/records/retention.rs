@@ -27,17 +27,14 @@ pub struct StoredVersion {
     pub function: Uuid,
     pub version: Version,
     pub is_held: bool,
+    /// Whether it is known to have been active.
+    pub has_served: bool,
     /// Its latest call that did not fail.
     pub answered_at: Option<DateTime<Utc>>,
     held_at: i64,
 }
 
-impl StoredVersion {
-    /// False for one that was only stored, and waits for its owner to activate it.
-    pub fn was_deployed(&self) -> bool {
-        self.held_at > 0
-    }
-}
+type Row = (String, String, i64, i64, i64, Option<i64>);
 
 impl Records {
     pub fn versions_kept(&self) -> usize {
@@ -74,6 +71,27 @@ impl Records {
         self.commit_tasks(transaction).await
     }
 
+    /// For a version that its change has made active.
+    pub async fn release_as_served(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        release(&mut transaction, tenant, &hold).await?;
+        let sql = "UPDATE versions SET served = 1 WHERE namespace = $1 AND function_id = $2 AND number = $3";
+        transaction.execute(sql, args![tenant, hold.function, hold.number]).await?;
+        transaction.commit().await
+    }
+
+    /// Fills in `answered_at` from history for versions of format 1, a few at a time so that no statement takes long.
+    pub async fn recall_answers(&self) -> Result<()> {
+        let sql = r#"UPDATE versions SET answered_at = (
+                         SELECT MAX(ended_at) FROM invocations i
+                         WHERE i.namespace = versions.namespace AND i.function_id = versions.function_id
+                         AND i.failed = 0 AND i.data LIKE '%"version":"' || versions.number || '"%')
+                     WHERE (namespace, function_id, number) IN (
+                         SELECT namespace, function_id, number FROM versions WHERE answered_at = 0 LIMIT 200)"#;
+        while self.0.database.execute(sql, args![]).await? > 0 {}
+        Ok(())
+    }
+
     /// Takes back a new version whose change was refused, unless another change has held it since.
     pub async fn discard_version(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
@@ -98,24 +116,25 @@ impl Records {
     /// Of one function, or of all the tenant's. Newest first.
     pub async fn stored_versions(&self, tenant: &Tenant, function: Option<Uuid>) -> Result<Vec<StoredVersion>> {
         let database = &self.0.database;
-        let rows: Vec<(String, String, i64, i64, Option<i64>)> = match function {
+        let rows: Vec<Row> = match function {
             Some(id) => {
-                let sql = "SELECT function_id, data, holds, held_at, answered_at FROM versions
+                let sql = "SELECT function_id, data, holds, held_at, served, answered_at FROM versions
                            WHERE namespace = $1 AND function_id = $2 ORDER BY number DESC";
                 database.all(sql, args![tenant, id]).await?
             }
             None => {
-                let sql = "SELECT function_id, data, holds, held_at, answered_at FROM versions
+                let sql = "SELECT function_id, data, holds, held_at, served, answered_at FROM versions
                            WHERE namespace = $1 ORDER BY number DESC";
                 database.all(sql, args![tenant]).await?
             }
         };
         let abandoned_before = self.abandoned_before();
-        let read = |(function, data, holds, held_at, answered_at): (String, String, i64, i64, Option<i64>)| {
+        let read = |(function, data, holds, held_at, served, answered_at): Row| {
             Ok(StoredVersion {
                 function: function.parse().map_err(Error::internal)?,
                 version: from_json((data,))?,
                 is_held: holds > 0 && time(held_at) > abandoned_before,
+                has_served: served > 0 || answered_at.is_some(),
                 answered_at: answered_at.map(time),
                 held_at,
             })

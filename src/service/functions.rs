@@ -59,7 +59,7 @@ impl Service {
             let details = self.change(tenant, Some(preview), commit).await?;
             if let Some(hold) = hold {
                 // Failing that, it runs out.
-                self.records.release_version(tenant, hold).await.ok();
+                self.records.release_as_served(tenant, hold).await.ok();
             }
             Ok(details)
         };

@@ -168,15 +168,16 @@ impl Update<'_> {
         service.limits.check_changes(&edit.changes)?;
 
         // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
-        let moves_entrypoint = edit.changes.entrypoint.as_ref().is_some_and(|new| *new != function.entrypoint);
+        let moves_from = |entrypoint: &str| edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint);
+        let uploads = service.uploads(tenant, function).await?;
+        let moves_entrypoint = moves_from(&function.entrypoint);
+        let meets_upload = uploads.pending().is_some_and(|upload| moves_entrypoint || moves_from(&upload.entrypoint));
         let decision = match self.intent {
             Intent::Deploy | Intent::Amend if edit.source.is_some() => {
                 let (language, entrypoint) = service.entry_for(tenant, function, &edit).await?;
                 Decision::Build { language, entrypoint, from: None }
             }
-            Intent::Deploy | Intent::Amend
-                if moves_entrypoint && service.uploads(tenant, function).await?.pending().is_some() =>
-            {
+            Intent::Deploy | Intent::Amend if meets_upload => {
                 let message = "an upload is still building; change the entrypoint after that";
                 return Err(Error::new(Code::NotReady, message));
             }
@@ -206,7 +207,7 @@ impl Update<'_> {
             }
             Intent::Rollback => {
                 let stored = service.records.stored_versions(tenant, Some(function.id)).await?;
-                let previous = Versions::of(function, &stored).previous().ok_or_else(|| {
+                let previous = Versions::of(function, &stored).before(uploads.pending()).ok_or_else(|| {
                     let name = quoted(&function.name);
                     Error::new(Code::NotReady, format!("the function {name} has no earlier version to roll back to"))
                 })?;
@@ -287,8 +288,12 @@ impl Update<'_> {
         match committed {
             // The write may yet take effect.
             Err(error) if error.code == Code::Unreachable => Ok(()),
-            Ok(Some(_)) => {
-                service.records.release_version(tenant, hold).await?;
+            Ok(Some(details)) => {
+                if details.function.version == Some(hold.number) {
+                    service.records.release_as_served(tenant, hold).await?;
+                } else {
+                    service.records.release_version(tenant, hold).await?;
+                }
                 service.prune_versions(tenant, function).await
             }
             // On a cluster, a change that failed halfway stays if another was made on top of it.

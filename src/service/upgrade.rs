@@ -1,4 +1,4 @@
-//! Brings what an earlier format stored up to date, where that takes both the records and the engine.
+//! Brings what an earlier format stored up to date, where a step of the schema cannot.
 
 use std::future::ready;
 
@@ -10,7 +10,7 @@ impl Service {
     /// Returns once all is up to date. A failure has been logged where it arose.
     pub(super) async fn upgrade(&self) {
         let mut failures = 0;
-        while self.move_awaited_uploads().await.is_err() {
+        while self.move_awaited_uploads().await.is_err() || self.records.recall_answers().await.is_err() {
             failures += 1;
             tokio::time::sleep(backoff(failures.min(3))).await;
         }

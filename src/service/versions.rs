@@ -23,9 +23,12 @@ impl<'a> Versions<'a> {
         self.stored.iter().map(|stored| &stored.version).find(|version| version.number == number)
     }
 
-    /// The last other code that served, and was not rolled back from.
-    pub fn previous(&self) -> Option<&'a Version> {
-        self.earlier().into_iter().rfind(|version| !self.is_active_code(version))
+    /// Where a rollback goes: the last other code that served, and was not rolled back from.
+    pub fn before(&self, pending: Option<&Version>) -> Option<&'a Version> {
+        match pending {
+            Some(upload) if !self.is_active_code(upload) => self.active(),
+            _ => self.earlier().into_iter().rfind(|version| !self.is_active_code(version)),
+        }
     }
 
     /// What a rollback may return to once a new version is active.
@@ -37,7 +40,9 @@ impl<'a> Versions<'a> {
     pub fn earlier_than(&self, number: u32) -> Vec<u32> {
         let earlier = self.earlier();
         let position = earlier.iter().position(|version| version.number == number);
-        if position.is_none() && Some(number) > self.function.version {
+        let has_served = self.stored.iter().any(|stored| stored.version.number == number && stored.has_served);
+        let goes_back = position.is_some() || (has_served && Some(number) < self.function.version);
+        if !goes_back && Some(number) != self.function.version {
             return self.earlier_than_new();
         }
         let is_rolled_back_from = |version: &Version| match position {
@@ -53,11 +58,14 @@ impl<'a> Versions<'a> {
     fn earlier(&self) -> Vec<&'a Version> {
         match &self.function.earlier_versions {
             Some(numbers) => numbers.iter().filter_map(|number| self.get(*number)).collect(),
-            // Format 1 did not record them.
+            // Format 1 did not record them, so take those up to the last that is known to have answered.
             None => {
-                let all = self.stored.iter().rev().map(|stored| &stored.version);
-                all.filter(|old| old.status == VersionStatus::Ready && Some(old.number) < self.function.version)
-                    .collect()
+                let is_older = |stored: &&StoredVersion| {
+                    stored.version.status == VersionStatus::Ready && Some(stored.version.number) < self.function.version
+                };
+                let older: Vec<_> = self.stored.iter().copied().filter(is_older).collect();
+                let last = older.iter().position(|stored| stored.answered_at.is_some()).unwrap_or(0);
+                older[last..].iter().rev().map(|stored| &stored.version).collect()
             }
         }
     }
@@ -71,10 +79,12 @@ impl<'a> Versions<'a> {
             .is_some_and(|active| (&active.sha256, &active.entrypoint) == (&version.sha256, &version.entrypoint))
     }
 
-    /// The last other code that answered without failing.
-    fn last_good(&self) -> Option<u32> {
-        let others = self.stored.iter().filter(|stored| !self.is_active_code(&stored.version));
-        others.filter_map(|stored| Some((stored.answered_at?, stored.version.number))).max().map(|(_, number)| number)
+    /// The last version that answered without failing, and the last other code than the active one that did.
+    fn last_good(&self) -> [Option<u32>; 2] {
+        [false, true].map(|only_other_code| {
+            let good = self.stored.iter().filter(|stored| !(only_other_code && self.is_active_code(&stored.version)));
+            good.filter_map(|stored| Some((stored.answered_at?, stored.version.number))).max().map(|(_, number)| number)
+        })
     }
 
     fn may_delete(&self, stored: &StoredVersion) -> bool {
@@ -84,7 +94,8 @@ impl<'a> Versions<'a> {
             VersionStatus::Failed => false,
             VersionStatus::Ready => {
                 self.function.uploads.contains(&number)
-                    || [self.function.version, self.last_good()].contains(&Some(number))
+                    || self.function.version == Some(number)
+                    || self.last_good().contains(&Some(number))
             }
         };
         !is_needed && !stored.is_held
@@ -92,7 +103,7 @@ impl<'a> Versions<'a> {
 
     /// Those beyond the newest `kept`, except the one that a rollback returns to.
     fn surplus(&self, kept: usize) -> Vec<&'a StoredVersion> {
-        let previous = self.previous().map(|version| version.number);
+        let previous = self.before(None).map(|version| version.number);
         let old = self.stored.iter().copied().skip(kept);
         old.filter(|stored| self.may_delete(stored) && Some(stored.version.number) != previous).collect()
     }
@@ -100,7 +111,7 @@ impl<'a> Versions<'a> {
     /// Those that give way to new code when the tenant's bytes run out.
     fn spare(&self) -> Vec<&'a StoredVersion> {
         let is_done_with = |stored: &StoredVersion| {
-            stored.was_deployed()
+            stored.has_served
                 || stored.version.status == VersionStatus::Failed
                 || Some(stored.version.number) < self.function.version
         };

@@ -53,7 +53,8 @@ impl Translator<'_> {
     /// The function's `public_route` after `changes`, and the writes that disable its `http` triggers.
     ///
     /// Tools send back both fields as they read them, with one of them edited. So where the two disagree, `public` wins
-    /// if it changes, and the request is refused if it does not: a repeated request must never undo itself.
+    /// if it changes, and the request is refused if it does not: a repeated request must never undo itself. It is refused
+    /// too where it may be an answer from before an `http` trigger was disabled.
     pub(super) fn change_access(
         &self,
         function: &FunctionView,
@@ -62,6 +63,10 @@ impl Translator<'_> {
     ) -> Result<(bool, Vec<Write>)> {
         let was_public = PublicAccess::of(function, routes).is_public();
         let triggers: Vec<_> = enabled_http_triggers(function, routes).collect();
+        let has_trigger = routes.iter().any(|route| route.opens_invoke && route.function == function.name);
+        let is_new = function.object.metadata.uid.is_none();
+        let is_route_disabled =
+            !PublicAccess::of(&FunctionView { public_route: true, ..function.clone() }, routes).is_public();
         let disagree = || Error::invalid("public and public_route disagree; send only the one that is to change");
         match (changes.public, changes.public_route) {
             // So reads a public route that is disabled.
@@ -73,7 +78,12 @@ impl Translator<'_> {
                     |trigger: &RouteView| Write::Update(self.change_route(trigger.object.clone(), &off).into());
                 Ok((false, triggers.into_iter().map(disable).collect()))
             }
-            (Some(true), Some(false)) if triggers.is_empty() && was_public => Err(disagree()),
+            (Some(true), Some(false)) if triggers.is_empty() && (was_public || has_trigger || is_new) => {
+                Err(disagree())
+            }
+            (Some(true), _) if triggers.is_empty() && is_route_disabled => {
+                Err(Error::invalid("the function's route is disabled; enable that trigger before making it public"))
+            }
             (Some(true), _) if triggers.is_empty() => Ok((true, Vec::new())),
             (_, public_route) => Ok((public_route.unwrap_or(function.public_route), Vec::new())),
         }

@@ -90,3 +90,18 @@ async fn an_upload_that_is_building_is_shown_and_a_later_deploy_supersedes_it() 
     eventually("version 2 is built", ready).await;
     assert_eq!(user.output("app").await, "three");
 }
+
+#[tokio::test]
+async fn an_upload_that_is_building_keeps_its_entrypoint_and_can_be_rolled_back() {
+    needs!(Node, Builds);
+    let user = shared().await.user();
+    user.create_with("app", Node, &says_in(Node, "one"), json!({"entrypoint": "main.js"})).await;
+    user.put_code("app", &says_in(Node, "two")).await.expect(200);
+    let slow = with_install_script(&named(Node, "other", "three"), "sleep 8");
+    user.post("/v1/functions/app/upload").form(form(&[("entrypoint", "main.other")], "code", slow)).await.expect(200);
+    for entrypoint in ["main.js", "main.other"] {
+        user.patch("functions/app").json(json!({"entrypoint": entrypoint})).await.expect_error(409, "still building");
+    }
+    let rolled_back = user.post("functions/app/rollback").await.expect(200).json();
+    assert_has(&rolled_back, json!({"active_version": "2", "pending_version": null}));
+}

@@ -1,6 +1,6 @@
 //! What a function would do if it took one request at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub type Entrypoint = char;
 pub type Variables = [u32; 3];
@@ -10,6 +10,7 @@ pub struct Function {
     /// The code and entrypoint of each version.
     versions: BTreeMap<u32, (u32, Entrypoint)>,
     active: u32,
+    served: BTreeSet<u32>,
     /// Accepted, and not yet built.
     uploads: Vec<u32>,
     variables: Variables,
@@ -81,15 +82,21 @@ impl Function {
         self.versions[&self.active]
     }
 
+    /// What will run once the uploads are built.
+    fn latest(&self) -> (u32, Entrypoint) {
+        self.versions[self.uploads.last().unwrap_or(&self.active)]
+    }
+
     /// False if the number is taken.
     fn add(&mut self, version: u32, code: u32, entrypoint: Option<Entrypoint>) -> bool {
-        let latest = self.versions[self.uploads.last().unwrap_or(&self.active)];
+        let latest = self.latest();
         self.versions.insert(version, (code, entrypoint.unwrap_or(latest.1))).is_none()
     }
 
     /// False if there is no such version.
     fn activate(&mut self, version: u32) -> bool {
         (self.active, self.uploads) = (version, Vec::new());
+        self.served.insert(version);
         self.versions.contains_key(&version)
     }
 
@@ -106,12 +113,13 @@ impl Function {
                 if let Some(position) = self.uploads.iter().position(|upload| *upload == version) {
                     self.uploads.drain(..=position);
                     self.active = version;
+                    self.served.insert(version);
                 }
                 true
             }
             Step::SetEntrypoint { entrypoint, ref answer } => {
                 let (code, present) = self.running();
-                let is_set = entrypoint == present
+                let is_set = (entrypoint == present && entrypoint == self.latest().1)
                     || (self.uploads.is_empty()
                         && self.add(answer.version, code, Some(entrypoint))
                         && self.activate(answer.version));
@@ -124,8 +132,10 @@ impl Function {
             }
             Step::Activate { version, ref answer } => self.activate(version) && self.shown() == *answer,
             Step::Rollback { ref answer } => {
-                let left = self.running();
-                self.activate(answer.version) && self.running() != left && self.shown() == *answer
+                let (left, undoes_upload) = (self.latest(), self.latest() != self.running());
+                let may_return =
+                    if undoes_upload { answer.version == self.active } else { self.served.contains(&answer.version) };
+                may_return && self.activate(answer.version) && self.running() != left && self.shown() == *answer
             }
             Step::Read { ref answer } => self.shown() == *answer,
             Step::ReadSource { code } => self.running().0 == code,
@@ -145,7 +155,13 @@ impl porcupine_rs::Model for Serial {
     type Metadata = ();
 
     fn init() -> Function {
-        Function { versions: [(1, (0, 'a'))].into(), active: 1, uploads: Vec::new(), variables: [0; 3] }
+        Function {
+            versions: [(1, (0, 'a'))].into(),
+            active: 1,
+            served: [1].into(),
+            uploads: Vec::new(),
+            variables: [0; 3],
+        }
     }
 
     fn step(function: &Function, step: &Step) -> (bool, Function) {

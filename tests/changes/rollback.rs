@@ -44,6 +44,18 @@ async fn a_rollback_passes_over_the_same_code_and_over_what_never_served() {
 }
 
 #[tokio::test]
+async fn activating_a_version_that_never_served_is_a_deploy_whatever_its_number() {
+    let user = shared().await.user();
+    user.create("app", Python, &says("first")).await;
+    let staged = form(&[], "code", zip(&[("main.py", says("staged"))]));
+    user.post("/v1/functions/app/versions").form(staged).await.expect(201);
+    deploy_all(&user, &["hotfix"]).await;
+    let activated = async || (user.post("functions/app/versions/2/activate").await.status == 200).then_some(());
+    eventually("version 2 is built and active", activated).await;
+    assert_eq!(roll_back(&user).await, "hotfix");
+}
+
+#[tokio::test]
 async fn the_last_good_version_outlives_deploys_of_broken_or_the_same_code() {
     let user = shared().await.user();
     user.create("app", Python, &says("good")).await;
@@ -57,8 +69,8 @@ async fn the_last_good_version_outlives_deploys_of_broken_or_the_same_code() {
     deploy_all(&user, &["same"; 11]).await;
 
     let kept = column(&user, "functions/app/versions", "version").await;
-    // Beyond the newest ten: the one that a rollback returns to, and the last that answered.
-    assert_eq!(kept[10..], ["12", "1"]);
+    // Beyond the newest ten: the one that a rollback returns to, the last that answered, and the last other that did.
+    assert_eq!(kept[10..], ["13", "12", "1"]);
     user.post("functions/app/versions/1/activate").await.expect(200);
     assert_eq!(user.output("app").await, "good");
 }

@@ -212,3 +212,20 @@ async fn invoke_follows_a_public_route_and_closes_when_that_is_deleted() {
     assert_eq!(subject.open_doors().await, CLOSED);
     assert_has(&subject.owner.read("functions/hello").await, json!({"route": "", "public_route": false}));
 }
+
+#[tokio::test]
+async fn an_answer_from_before_a_trigger_was_disabled_opens_no_route() {
+    let server = shared().await;
+    let user = server.user();
+    user.create("app", Python, &says("private")).await;
+    user.post("/v1/triggers").json(json!({"name": "hook", "type": "http", "function": "app"})).await.expect(201);
+    let mut read = user.read("functions/app").await;
+    user.patch("/v1/triggers/hook").json(json!({"enabled": false})).await.expect(200);
+    user.patch("functions/app").json(read.clone()).await.expect_error(400, "disagree");
+    server.anonymous().get(&user.fn_path("app")).await.expect(401);
+
+    (read["name"], read["route"]) = (json!("copy"), json!("/copy"));
+    user.post("functions").json(read).await.expect_error(400, "disagree");
+    user.patch("/v1/triggers/app-route").json(json!({"enabled": false})).await.expect(200);
+    user.patch("functions/app").json(json!({"public": true})).await.expect_error(400, "route is disabled");
+}

@@ -67,6 +67,10 @@ async fn the_functions_of_format_1_run_and_roll_back() {
     assert_has(&eventually("the accepted upload is built", accepted).await, json!({"active_version": "1"}));
     assert_eq!(user.output("building").await.trim().trim_matches('"'), "built");
 
+    // Good, bad, rollback, bad: only history tells which code worked.
+    user.post("functions/mended/rollback").await.expect(200);
+    assert_eq!(user.output("mended").await, "good code");
+
     user.put_code("py", &says("four")).await.expect(200);
     for text in ["two тайна", "one тайна"] {
         user.post("functions/py/rollback").await.expect(200);
