@@ -143,7 +143,7 @@ impl Outcomes {
         );
         ensure!(
             self.differing.is_empty(),
-            "left alone, as the server's differ from the export: {}. To replace them, give --overwrite",
+            "not imported, since the server has something else: {}. To replace that, give --overwrite",
             self.differing.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
         );
         Ok(())
