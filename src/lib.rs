@@ -24,7 +24,7 @@ pub use cli::main;
 /// What this project's own tests and benchmarks reach past HTTP for. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::code::{Bundle, CodePage, Limits, entrypoint};
+    pub use crate::code::{ArchiveLimits, Bundle, CodePage, entrypoint};
     pub use crate::engine::{Outcome, frame};
     pub use crate::http::openapi_document;
     pub use crate::model::{Language, Route, Schedule, Subpath, Ttl};

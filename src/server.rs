@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::auth::Authenticator;
 use crate::engine::local::{self, LocalEngine, runner::Host, runner::Policy};
 use crate::engine::{Engine, fission::FissionEngine};
-use crate::http::{self, Site};
+use crate::http::{self, AppState};
 use crate::records::Records;
 use crate::service::Service;
 use crate::settings::{EngineKind, Settings};
@@ -26,8 +26,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 
     let _lock = local::lock_data_dir(&settings.data_dir()?)?;
     let service = assemble(&settings).await?;
-    let site = Site::new(service.clone(), settings.http.clone());
-    let shared = site.clone();
+    let state = AppState::new(service.clone(), settings.http.clone());
+    let shared = state.clone();
     let (threads, patience) = (std::thread::available_parallelism()?.get(), settings.http.client_patience);
     let server = HttpServer::new(move || http::app(shared.clone()))
         .workers(threads)
@@ -50,7 +50,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let stopping = async {
         stop_signal().await;
         tracing::info!("stopping once running calls have ended; a second signal stops at once");
-        site.ready.store(false, Relaxed);
+        state.ready.store(false, Relaxed);
         let drained = async {
             tokio::time::sleep(settings.drain_delay).await;
             service.drain().await;
@@ -68,7 +68,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
-    let (data_dir, profile, private) = (settings.data_dir()?, settings.profile()?, settings.http.is_private());
+    let (data_dir, pod_settings, private) =
+        (settings.data_dir()?, settings.pod_settings()?, settings.http.is_private());
     let quotas = settings.limits.quotas.clone();
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::ROOM_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::ROOM_SHARES);
@@ -79,10 +80,12 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
             Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, policy, quotas }).await?)
         }
-        EngineKind::Fission => Arc::new(FissionEngine::connect(&settings.fission, &profile, &quotas, egress).await?),
+        EngineKind::Fission => {
+            Arc::new(FissionEngine::connect(&settings.fission, &pod_settings, &quotas, egress).await?)
+        }
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.clone())?;
-    Ok(Service::new(auth, engine, records, profile, settings.limits.clone()))
+    Ok(Service::new(auth, engine, records, pod_settings, settings.limits.clone()))
 }
 
 /// Has the kernel close a connection whose client takes nothing of its answer: actix would wait for ever.

@@ -10,7 +10,7 @@ use crate::http::HttpSettings;
 use crate::model::{Egress, Resource};
 use crate::records::RecordsSettings;
 use crate::service::Limits;
-use crate::translate::Profile;
+use crate::translate::PodSettings;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum EngineKind {
@@ -63,7 +63,7 @@ pub struct Settings {
     #[command(flatten)]
     pub fission: FissionSettings,
     #[command(flatten)]
-    profile: Profile,
+    pod_settings: PodSettings,
 }
 
 impl Settings {
@@ -74,9 +74,9 @@ impl Settings {
     }
 
     /// With the defaults that depend on the engine filled in.
-    pub fn profile(&self) -> anyhow::Result<Profile> {
-        let mut profile = self.profile.clone();
-        let (memory_mb, quotas) = (profile.default_memory_mb, &self.limits.quotas);
+    pub fn pod_settings(&self) -> anyhow::Result<PodSettings> {
+        let mut pod_settings = self.pod_settings.clone();
+        let (memory_mb, quotas) = (pod_settings.default_memory_mb, &self.limits.quotas);
         ensure!(memory_mb <= self.limits.max_memory_mb, "--default-memory-mb is more than --max-memory-mb");
         ensure!(
             u64::from(memory_mb) << 20 <= quotas.limit(Resource::LimitsMemory),
@@ -85,8 +85,8 @@ impl Settings {
         if self.engine == EngineKind::Local {
             // Workers are cheap, but a busy function must leave some for its neighbours.
             let most = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);
-            profile.function_concurrency.get_or_insert(most);
+            pod_settings.function_concurrency.get_or_insert(most);
         }
-        Ok(profile)
+        Ok(pod_settings)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::client::Api;
-use super::client::publish::{Release, Source};
+use super::client::publish::{Contents, Deployable};
 use super::files::{self, LeftOut};
 use super::output;
 use crate::code::{Bundle, CodePage, entrypoint};
@@ -124,13 +124,13 @@ impl Project {
         first.context("there is no entrypoint")
     }
 
-    pub fn into_release(mut self) -> Release {
+    pub fn into_deployable(mut self) -> Deployable {
         let found = self.entrypoints.iter().position(|entrypoint| self.text.is_some() || self.has(entrypoint));
         let entrypoint = self.entrypoints.swap_remove(found.unwrap_or_default());
-        Release {
+        Deployable {
             language: self.language,
             entrypoint,
-            source: self.text.map_or(Source::Files(self.files), Source::Text),
+            source: self.text.map_or(Contents::Files(self.files), Contents::Text),
         }
     }
 

@@ -44,7 +44,7 @@ async fn open(settings: &Settings) -> anyhow::Result<Box<dyn Engine>> {
         EngineKind::Local => Box::new(LocalEngine::open_for_operator(&settings.data_dir()?, quotas.clone()).await?),
         EngineKind::Fission => {
             let egress = settings.function_egress.clone();
-            Box::new(FissionEngine::connect(&settings.fission, &settings.profile()?, quotas, egress).await?)
+            Box::new(FissionEngine::connect(&settings.fission, &settings.pod_settings()?, quotas, egress).await?)
         }
     })
 }

@@ -16,13 +16,13 @@ const READ_LIMIT: u64 = 256 << 20;
 
 /// How large a set of files may be. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ArchiveLimits {
     pub packed: u64,
     pub unpacked: u64,
     pub entries: usize,
 }
 
-impl Limits {
+impl ArchiveLimits {
     /// For what is already stored: far above any upload, since it may hold installed dependencies.
     pub(super) const STORED: Self = Self { packed: 2 << 30, unpacked: 2 << 30, entries: 200_000 };
 
@@ -53,7 +53,7 @@ struct Inner {
 
 impl Bundle {
     /// Checks a user's zip and repacks it, so that nothing unchecked is passed on.
-    pub fn from_upload(upload: &Blob, limits: &Limits, code_page: CodePage) -> Result<Self> {
+    pub fn from_upload(upload: &Blob, limits: &ArchiveLimits, code_page: CodePage) -> Result<Self> {
         limits.check_packed(upload)?;
         let mut zip = Zip::open(upload)?;
         let (names, members) = zip.list(Links::Refuse, limits.entries, code_page)?;
@@ -65,7 +65,7 @@ impl Bundle {
             repack(&mut zip, name, member, &mut packer).map_err(|error| {
                 // An upload is measured by what it holds, so one that understates its size is still too large.
                 let too_large = error.code == Code::InvalidArchive && zip.inflates_past(member, packer.room());
-                if too_large { Limits::too_large_unpacked(limits.unpacked) } else { error }
+                if too_large { ArchiveLimits::too_large_unpacked(limits.unpacked) } else { error }
             })?;
         }
         packer.finish()
@@ -78,8 +78,8 @@ impl Bundle {
         }
         tidy.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let (names, contents): (Vec<_>, Vec<_>) = tidy.into_iter().unzip();
-        names::check_tree(&names, Limits::STORED.entries)?;
-        let mut packer = Packer::new(Limits::STORED.unpacked);
+        names::check_tree(&names, ArchiveLimits::STORED.entries)?;
+        let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for (name, contents) in names.iter().zip(&contents) {
             packer.add(name, false, contents.as_ref().len() as u64, contents.as_ref())?;
         }
@@ -89,9 +89,9 @@ impl Bundle {
     /// Takes a stored zip as it is, whoever made it. Its contents are checked as they are read.
     pub fn open(blob: Blob) -> Result<Self> {
         let zip = Zip::open(&blob)?;
-        let (names, members) = zip.list(Links::Skip, Limits::STORED.entries, CodePage::default())?;
-        if members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.size)) > Limits::STORED.unpacked {
-            return Err(Limits::too_large_unpacked(Limits::STORED.unpacked));
+        let (names, members) = zip.list(Links::Skip, ArchiveLimits::STORED.entries, CodePage::default())?;
+        if members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.size)) > ArchiveLimits::STORED.unpacked {
+            return Err(ArchiveLimits::too_large_unpacked(ArchiveLimits::STORED.unpacked));
         }
         Ok(Self(Arc::new(Inner { blob, zip, names, members })))
     }
@@ -208,7 +208,7 @@ impl Bundle {
     fn assemble<'a>(files: impl Iterator<Item = File<'a>>) -> Result<Self> {
         let mut files: Vec<_> = files.collect();
         files.sort_unstable_by_key(|file| file.name);
-        let mut packer = Packer::new(Limits::STORED.unpacked);
+        let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for File { name, zip, member } in files {
             packer.copy(name, zip.clone().raw(name, member)?)?;
         }

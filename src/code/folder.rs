@@ -6,17 +6,17 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::pack::{Packer, mode};
-use super::{Bundle, Limits, bad_archive, bad_entry, names};
+use super::{ArchiveLimits, Bundle, bad_archive, bad_entry, names};
 use crate::error::Result;
 
 impl Bundle {
     /// Packs a folder that untrusted code wrote and no longer writes. Links and special files are left out.
-    pub fn from_dir(root: &Path, limits: &Limits) -> Result<Self> {
+    pub fn from_dir(root: &Path, limits: &ArchiveLimits) -> Result<Self> {
         Self::from_paths(plain_files(root, limits.entries)?, limits)
     }
 
     /// Packs regular files, each under the name beside its path.
-    pub fn from_paths(files: Vec<(String, PathBuf)>, limits: &Limits) -> Result<Self> {
+    pub fn from_paths(files: Vec<(String, PathBuf)>, limits: &ArchiveLimits) -> Result<Self> {
         let mut tidy = Vec::new();
         for (name, path) in files {
             tidy.extend(names::tidy(&name)?.map(|name| (name, path)));
@@ -75,7 +75,7 @@ fn plain_files(root: &Path, limit: usize) -> Result<Vec<(String, PathBuf)>> {
                 files.push((name, entry.path()));
             }
             if files.len().max(folders) > limit {
-                return Err(Limits::too_many(limit));
+                return Err(ArchiveLimits::too_many(limit));
             }
         }
     }

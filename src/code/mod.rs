@@ -15,7 +15,7 @@ mod tarball;
 mod unzip;
 
 pub use blob::{Blob, BlobReader, BlobWriter, sha256};
-pub use bundle::{Bundle, Limits};
+pub use bundle::{ArchiveLimits, Bundle};
 pub use code_page::CodePage;
 pub use unzip::is_zip;
 

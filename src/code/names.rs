@@ -49,7 +49,7 @@ pub fn folders(paths: &[String]) -> BTreeSet<&str> {
 /// Checks that sorted paths can all exist at once, in at most `limit` files and as many folders.
 pub fn check_tree(paths: &[String], limit: usize) -> Result<()> {
     if paths.len() > limit {
-        return Err(super::Limits::too_many(limit));
+        return Err(super::ArchiveLimits::too_many(limit));
     }
     if let Some(pair) = paths.windows(2).find(|pair| pair[0] == pair[1]) {
         return Err(repeated(&pair[0]));
@@ -65,7 +65,7 @@ pub fn check_tree(paths: &[String], limit: usize) -> Result<()> {
             }
         }
         if folders.len() > limit {
-            return Err(super::Limits::too_many(limit));
+            return Err(super::ArchiveLimits::too_many(limit));
         }
     }
     Ok(())

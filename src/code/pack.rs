@@ -7,7 +7,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::{BlobReader, BlobWriter, Bundle, Limits};
+use super::{ArchiveLimits, BlobReader, BlobWriter, Bundle};
 use crate::error::{Error, Result};
 
 /// Below this size, setting up the compressor costs more than it saves.
@@ -46,7 +46,7 @@ impl Packer {
         let room = self.room();
         let size = io::copy(&mut contents.take(room.saturating_add(1)), &mut self.zip)?;
         if size > room {
-            return Err(Limits::too_large_unpacked(self.limit));
+            return Err(ArchiveLimits::too_large_unpacked(self.limit));
         }
         self.unpacked += size;
         Ok(())

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter};
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
 use super::pack::{Packer, mode};
-use super::{Blob, BlobWriter, Bundle, Limits, names};
+use super::{ArchiveLimits, Blob, BlobWriter, Bundle, names};
 use crate::error::Result;
 
 impl Bundle {
@@ -27,7 +27,7 @@ impl Bundle {
     /// Reads what [`Self::to_tar_gz`] wrote.
     pub fn from_tar_gz(blob: &Blob) -> Result<Self> {
         let mut tar = tar::Archive::new(GzDecoder::new(blob.reader()));
-        let mut packer = Packer::new(Limits::STORED.unpacked);
+        let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for entry in tar.entries()? {
             let entry = entry?;
             let name = names::tidy(&String::from_utf8_lossy(&entry.path_bytes()))?;

@@ -9,7 +9,7 @@ use super::raw_zip::*;
 use super::*;
 use crate::error::Result;
 
-const LIMITS: Limits = Limits { packed: 100 << 10, unpacked: 100 << 10, entries: 20 };
+const LIMITS: ArchiveLimits = ArchiveLimits { packed: 100 << 10, unpacked: 100 << 10, entries: 20 };
 
 fn upload(entries: &[RawEntry]) -> Result<Bundle> {
     Bundle::from_upload(&raw_zip(entries).into(), &LIMITS, CodePage::default())
@@ -167,8 +167,8 @@ fn a_folder_is_unpacked_readable_and_packed_without_following_links() {
     let _socket = std::os::unix::net::UnixListener::bind(root.join("socket")).unwrap();
     assert_eq!(bytes(&Bundle::from_dir(&root, &LIMITS).unwrap()), bytes(&bundle));
     assert_refused(Bundle::from_dir(&root.join("folder-link"), &LIMITS), Code::InvalidArchive, "not a folder");
-    assert_refused(Bundle::from_dir(&root, &Limits { unpacked: 2, ..LIMITS }), Code::TooLarge, "unpacked");
-    assert_refused(Bundle::from_dir(&root, &Limits { entries: 1, ..LIMITS }), Code::TooLarge, "entries");
+    assert_refused(Bundle::from_dir(&root, &ArchiveLimits { unpacked: 2, ..LIMITS }), Code::TooLarge, "unpacked");
+    assert_refused(Bundle::from_dir(&root, &ArchiveLimits { entries: 1, ..LIMITS }), Code::TooLarge, "entries");
 }
 
 #[test]

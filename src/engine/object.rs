@@ -130,7 +130,7 @@ pub enum Write {
     /// Deletes a replaced Package or Secret once no call that is under way can need it.
     Retire(Kind, String),
     /// Deletes this Environment if we made it and no Function uses it.
-    Release(String),
+    DeleteIfUnused(String),
 }
 
 impl Write {

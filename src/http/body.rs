@@ -11,7 +11,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::fields::{self, Fields};
 use super::{caller, room::Claim};
-use crate::code::{Blob, Bundle, Limits};
+use crate::code::{ArchiveLimits, Blob, Bundle};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
 use crate::service::Source;
@@ -119,7 +119,7 @@ pub async fn form<T: Fields>(
     request: &HttpRequest,
     payload: Payload,
     zip_field: &str,
-    limits: Limits,
+    limits: ArchiveLimits,
 ) -> Result<(T, Zip)> {
     let missing =
         || Error::invalid(format!("{zip_field} is required: send a zip in that field of a multipart/form-data body"));
@@ -148,7 +148,7 @@ pub async fn form<T: Fields>(
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
     let fields = fields::parse(request, Value::Object(texts))?;
-    let code_page = caller::site(request).service.limits.zip_code_page;
+    let code_page = caller::state(request).service.limits.zip_code_page;
     let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits, code_page)).await??;
     Ok((fields, Zip { bundle, filename }))
 }
@@ -197,7 +197,7 @@ fn patiently<T, E: std::fmt::Display>(
     request: &HttpRequest,
     items: impl Stream<Item = Result<T, E>> + Unpin,
 ) -> impl Stream<Item = Result<T>> {
-    let patience = caller::site(request).settings.client_patience;
+    let patience = caller::state(request).settings.client_patience;
     stream::unfold(items, move |mut items| async move {
         let item = match tokio::time::timeout(patience, items.next()).await {
             Ok(item) => item?.map_err(|error| Error::invalid(format!("the request's body is broken: {error}"))),

@@ -7,7 +7,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::{Site, State, fields};
+use super::{AppState, State, fields};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 use crate::records::v1_namespace;
@@ -28,8 +28,8 @@ pub fn bearer(value: &str) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub fn site(request: &HttpRequest) -> &Site {
-    request.app_data::<State>().expect("the app is built with a Site")
+pub fn state(request: &HttpRequest) -> &AppState {
+    request.app_data::<State>().expect("the app is built with a AppState")
 }
 
 pub fn required_token(request: &HttpRequest) -> Result<&str> {
@@ -38,7 +38,7 @@ pub fn required_token(request: &HttpRequest) -> Result<&str> {
 }
 
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    within_namespace(request, site(request).service.auth.tenant(required_token(request)?).await?)
+    within_namespace(request, state(request).service.auth.tenant(required_token(request)?).await?)
 }
 
 /// A path that has an `{ns}` must name the tenant's own, in either spelling.
@@ -80,7 +80,7 @@ impl FromRequest for Writer {
         let (request, unread) = (request.clone(), fields::check_unread(request, payload));
         Box::pin(async move {
             let tenant = admit(&request, unread).await?;
-            site(&request).write_limiter.check(&tenant)?;
+            state(&request).write_limiter.check(&tenant)?;
             Ok(Self(tenant))
         })
     }

@@ -8,7 +8,7 @@ use super::{body, caller, error::wrong_method, relay};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::model::Captures;
-use crate::records::Source;
+use crate::records::CallSource;
 use crate::service::{Callable, Freshness, Resolution, Service};
 
 /// Whether the caller has shown that the function is theirs.
@@ -19,7 +19,7 @@ pub enum Audience {
 }
 
 pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
-    let service = &caller::site(&request).service;
+    let service = &caller::state(&request).service;
     let path = request.uri().path().strip_prefix("/fn").unwrap_or_default();
     let method = request.method().as_str();
     let has_token = caller::token(request.headers()).is_some();
@@ -49,10 +49,11 @@ pub async fn call(
     captures: Captures,
     audience: Audience,
 ) -> Result<HttpResponse> {
-    let service = &caller::site(request).service;
+    let service = &caller::state(request).service;
     request.extensions_mut().insert(function.tenant.clone());
     let body = body::bytes(request, payload, service.limits.max_body).await?;
-    let called = service.call(function, relay::inward(request, captures, body, audience), Source::Http.into()).await?;
+    let called =
+        service.call(function, relay::inward(request, captures, body, audience), CallSource::Http.into()).await?;
     let response = match called.response {
         Ok(response) => relay::outward(response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
@@ -80,7 +81,7 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
 /// which is then kept from the function.
 async fn is_stray_webhook(request: &HttpRequest) -> Result<bool> {
     match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
-        Some(bearer) => caller::site(request).service.auth.is_new_login(bearer).await,
+        Some(bearer) => caller::state(request).service.auth.is_new_login(bearer).await,
         None => Ok(false),
     }
 }

@@ -101,7 +101,7 @@ fn refuse_unknown<'a>(
 }
 
 fn is_ignored(request: &HttpRequest, name: &str) -> bool {
-    caller::site(request).settings.ignore_fields.iter().any(|ignored| ignored.trim() == name)
+    caller::state(request).settings.ignore_fields.iter().any(|ignored| ignored.trim() == name)
 }
 
 fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {

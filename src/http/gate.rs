@@ -21,7 +21,7 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
     if call.is_none() && request.method() == "HEAD" {
         request.head_mut().method = actix_web::http::Method::GET;
     }
-    let settings = &caller::site(request.request()).settings;
+    let settings = &caller::state(request.request()).settings;
     let (origins, origins_flag) = match call {
         Some(_) => (&settings.fn_cors_origins, "--fn-cors-origins"),
         None => (&settings.cors_origins, "--cors-origins"),

@@ -12,7 +12,7 @@ use crate::auth::Tenant;
 use crate::engine::Response;
 use crate::error::{Code, Detail, Result};
 use crate::model::{Captures, Method};
-use crate::records::Source;
+use crate::records::CallSource;
 use crate::service::Called;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -38,7 +38,7 @@ pub struct Invoked {
 
 /// Sends the request's body to the function as a POST, whatever its route allows.
 pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
-    let service = &caller::site(request).service;
+    let service = &caller::state(request).service;
     let function = service.callable(tenant, function).await?;
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let body = if body.starts_with("\u{feff}".as_bytes()) && is_json(&body[3..]) { body.slice(3..) } else { body };
@@ -54,7 +54,7 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
         call.headers.retain(|(name, _)| name != "content-type");
         call.headers.push(("content-type".into(), "application/json".into()));
     }
-    Ok(wrap(service.call(&function, call, Source::Invoke.into()).await?))
+    Ok(wrap(service.call(&function, call, CallSource::Invoke.into()).await?))
 }
 
 fn is_json(body: &[u8]) -> bool {

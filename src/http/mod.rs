@@ -37,7 +37,7 @@ use crate::service::Service;
 use crate::translate::RouteView;
 
 /// What every handler shares.
-pub struct Site {
+pub struct AppState {
     pub service: Arc<Service>,
     settings: HttpSettings,
     write_limiter: caller::WriteLimiter,
@@ -46,9 +46,9 @@ pub struct Site {
     pub ready: std::sync::atomic::AtomicBool,
 }
 
-type State = web::Data<Site>;
+type State = web::Data<AppState>;
 
-impl Site {
+impl AppState {
     pub fn new(service: Arc<Service>, settings: HttpSettings) -> web::Data<Self> {
         let write_limiter = caller::WriteLimiter::new(settings.rate_limit);
         let room = room::Room::new(settings.max_buffered);
@@ -62,13 +62,13 @@ impl Site {
 }
 
 pub fn app(
-    site: State,
+    state: State,
 ) -> App<
     impl ServiceFactory<ServiceRequest, Config = (), Response = ServiceResponse, Error = actix_web::Error, InitError = ()>,
 > {
-    let metrics_here = site.settings.metrics_listen.is_none();
+    let metrics_here = state.settings.metrics_listen.is_none();
     App::new()
-        .app_data(site)
+        .app_data(state)
         .app_data(web::PathConfig::default().error_handler(|_, _| openapi::no_such_path().into()))
         .app_data(
             web::QueryConfig::default()

@@ -51,15 +51,15 @@ async fn health() -> Json<Alive> {
 /// 503 once the server is shutting down. A dependency's outage does not count, since warm calls need none.
 #[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
 #[get("/ready")]
-async fn ready(site: State) -> Result<Json<Alive>> {
-    let alive = site.ready.load(Relaxed).then_some(Json(Alive { status: "ok" }));
+async fn ready(state: State) -> Result<Json<Alive>> {
+    let alive = state.ready.load(Relaxed).then_some(Json(Alive { status: "ok" }));
     alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))
 }
 
 /// Which dependencies answer
 #[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Status)))]
 #[get("/status")]
-async fn status(site: State) -> Json<Status> {
+async fn status(state: State) -> Json<Status> {
     // Anyone may ask, so the dependencies are not asked more often than this.
     const FRESH_FOR: Duration = Duration::from_secs(1);
     static LATEST: Mutex<Option<(Instant, Status)>> = Mutex::const_new(None);
@@ -68,7 +68,7 @@ async fn status(site: State) -> Json<Status> {
     if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
         return Json(known.clone());
     }
-    let (service, checks) = (&site.service, site.service.status().await);
+    let (service, checks) = (&state.service, state.service.status().await);
     let found = Status {
         ok: checks.iter().all(|check| check.ok),
         version: env!("CARGO_PKG_VERSION").into(),

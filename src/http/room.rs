@@ -40,7 +40,7 @@ pub struct Claim {
 impl Claim {
     /// On behalf of the tenant in the request's extensions.
     pub fn new(request: &HttpRequest) -> Self {
-        Self { room: caller::site(request).room.clone(), tenant: request.extensions().get().cloned(), bytes: 0 }
+        Self { room: caller::state(request).room.clone(), tenant: request.extensions().get().cloned(), bytes: 0 }
     }
 
     pub fn grow_to(&mut self, bytes: usize) -> Result<()> {

@@ -16,14 +16,15 @@ use crate::sql::{Row, args, from_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+#[schema(as = Source)]
+pub enum CallSource {
     Invoke,
     Http,
     Cron,
     Job,
 }
 
-impl Source {
+impl CallSource {
     /// The one rule for whether a call failed: a 5xx, for a job a 4xx too, or an `error` such as a crash or a timeout.
     pub fn has_failed(self, status: u16, error: Option<&str>) -> bool {
         error.is_some() || status >= if self == Self::Job { 400 } else { 500 }
@@ -39,7 +40,7 @@ pub struct Entry {
     pub started_at: DateTime<Utc>,
     pub duration: Duration,
     pub status: u16,
-    pub source: Source,
+    pub source: CallSource,
     pub version: Option<u32>,
     pub cold_start: bool,
     pub error: Option<String>,
@@ -55,7 +56,7 @@ pub struct Invocation {
     pub started_at: DateTime<Utc>,
     pub duration_ms: f64,
     pub status: u16,
-    pub source: Source,
+    pub source: CallSource,
     pub version: Option<String>,
     pub cold_start: bool,
     /// It gave a 5xx, timed out, crashed or did not run. A job's attempt also fails on a 4xx.

@@ -24,7 +24,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 
-pub use history::{Entry, Invocation, LastRun, Source};
+pub use history::{CallSource, Entry, Invocation, LastRun};
 pub use jobs::{Job, JobWork, Phase};
 pub use retention::{Hold, StoredVersion};
 pub use settings::RecordsSettings;

@@ -54,7 +54,7 @@ pub fn entry(tenant: &Tenant, function: Uuid, status: u16) -> Entry {
         started_at: Utc::now(),
         duration: Duration::ZERO,
         status,
-        source: Source::Http,
+        source: CallSource::Http,
         version: Some(1),
         cold_start: false,
         error: None,

@@ -72,7 +72,7 @@ pub(super) fn backoff(failures: u32) -> Duration {
 }
 
 /// Whether the platform was at fault, so that the same work may well succeed later.
-pub(super) fn is_passing(error: &Error) -> bool {
+pub(super) fn is_transient(error: &Error) -> bool {
     matches!(error.code, Code::Unreachable | Code::Draining | Code::QueueFull | Code::StorageFull)
 }
 

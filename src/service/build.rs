@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::metrics::METRICS;
 use crate::model::{Language, SourceType};
 use crate::records::{Hold, NewVersion, Version};
-use crate::translate::{FunctionView, Release};
+use crate::translate::{FunctionView, PackagedVersion};
 
 /// Code as a user gives it.
 #[derive(Clone)]
@@ -85,7 +85,7 @@ impl Service {
         name: &str,
         active: Option<u32>,
         upload: &Upload,
-    ) -> Result<(Hold, Release)> {
+    ) -> Result<(Hold, PackagedVersion)> {
         let built = self.build(tenant, upload).await?;
         let release = self.package(tenant, upload, built.as_ref().map(|built| built.output.clone())).await?;
         let new = upload.to_version(built.as_ref(), active);
@@ -93,15 +93,20 @@ impl Service {
             .await?;
         let hold = self.records.add_version(tenant, id, name, new).await?;
         let version = hold.number;
-        Ok((hold, Release { version, ..release }))
+        Ok((hold, PackagedVersion { version, ..release }))
     }
 
     /// Packages a version that is ready. Nothing is built.
-    pub(super) async fn release_of(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Release> {
+    pub(super) async fn release_of(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        number: u32,
+    ) -> Result<PackagedVersion> {
         let version = self.version(tenant, function, number).await?;
         let (files, built) = self.records.files_of(&version).await?;
         let upload = Upload::of_version(self.language_of(tenant, function).await?, &version, files).await?;
-        Ok(Release { version: number, ..self.package(tenant, &upload, built).await? })
+        Ok(PackagedVersion { version: number, ..self.package(tenant, &upload, built).await? })
     }
 
     /// `None` if the files run as they are.

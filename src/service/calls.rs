@@ -13,7 +13,7 @@ use crate::auth::Tenant;
 use crate::engine::{Call, Outcome, Response, Run};
 use crate::error::{Code, Detail, Error, Result};
 use crate::metrics::METRICS;
-use crate::records::{Entry, Source};
+use crate::records::{CallSource, Entry};
 use crate::translate::TimerView;
 
 /// How long a replaced function's old pods may go on turning calls away.
@@ -22,23 +22,23 @@ const STALE_PATIENCE: Duration = Duration::from_secs(60);
 /// What asked for a call.
 #[derive(Clone, Copy)]
 pub struct Origin {
-    pub source: Source,
+    pub source: CallSource,
     pub trigger: Option<Uuid>,
 }
 
 impl Origin {
     fn label(self) -> &'static str {
         match self.source {
-            Source::Invoke => "invoke",
-            Source::Http => "http",
-            Source::Cron => "cron",
-            Source::Job => "job",
+            CallSource::Invoke => "invoke",
+            CallSource::Http => "http",
+            CallSource::Cron => "cron",
+            CallSource::Job => "job",
         }
     }
 }
 
-impl From<Source> for Origin {
-    fn from(source: Source) -> Self {
+impl From<CallSource> for Origin {
+    fn from(source: CallSource) -> Self {
         Self { source, trigger: None }
     }
 }
@@ -54,7 +54,7 @@ pub struct Called {
 
 impl Called {
     /// Why it failed, if it did.
-    pub(super) fn failure(&self, source: Source) -> Option<String> {
+    pub(super) fn failure(&self, source: CallSource) -> Option<String> {
         match &self.response {
             Ok(Response { status, .. }) => {
                 source.has_failed(*status, None).then(|| format!("the function answered with the status {status}"))
@@ -100,7 +100,7 @@ impl Service {
         self.call(
             &self.callable(tenant, &timer.function).await?,
             call,
-            Origin { source: Source::Cron, trigger: Some(timer.id) },
+            Origin { source: CallSource::Cron, trigger: Some(timer.id) },
         )
         .await
     }
@@ -131,7 +131,7 @@ impl Service {
         let (status, error, outcome) = match &called.response {
             Ok(response) if failure.is_none() => (response.status, None, "answered"),
             // A job's entry has the job's own error, since a 4xx does not look like a failure.
-            Ok(response) => (response.status, failure.filter(|_| origin.source == Source::Job), "error_status"),
+            Ok(response) => (response.status, failure.filter(|_| origin.source == CallSource::Job), "error_status"),
             Err(error) => {
                 if let Some(Detail::Log(trace)) = &error.detail {
                     logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, trace]);

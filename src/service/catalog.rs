@@ -8,7 +8,7 @@ use super::Service;
 use crate::auth::Tenant;
 use crate::engine::{Engine, Kind, Object, Write};
 use crate::error::{Error, Result};
-use crate::translate::{FunctionView, Profile, RouteView, TimerView, Translator, marks};
+use crate::translate::{FunctionView, PodSettings, RouteView, TimerView, Translator, annotations};
 
 pub struct Catalog {
     pub functions: Vec<FunctionView>,
@@ -18,17 +18,17 @@ pub struct Catalog {
 
 impl Catalog {
     /// Everything, expired or not.
-    pub(super) async fn load(engine: &dyn Engine, profile: &Profile, tenant: &Tenant) -> Result<Self> {
+    pub(super) async fn load(engine: &dyn Engine, pod_settings: &PodSettings, tenant: &Tenant) -> Result<Self> {
         let (functions, routes, timers) =
             tokio::try_join!(engine.read_all(tenant), engine.read_all(tenant), engine.read_all(tenant))?;
         let mut catalog = Self {
-            functions: functions.into_iter().map(|object| FunctionView::read(tenant, profile, object)).collect(),
+            functions: functions.into_iter().map(|object| FunctionView::read(tenant, pod_settings, object)).collect(),
             routes: routes.into_iter().map(|object| RouteView::read(tenant, object)).collect(),
             timers: timers.into_iter().map(|object| TimerView::read(tenant, object)).collect(),
         };
         // On a cluster a function is the last of its objects to appear, and the first to go.
         let is_whole = |trigger: &ObjectMeta, function: &str| {
-            !marks::is_managed(trigger) || catalog.functions.iter().any(|found| found.name == function)
+            !annotations::is_managed(trigger) || catalog.functions.iter().any(|found| found.name == function)
         };
         catalog.routes.retain(|route| is_whole(&route.object.metadata, &route.function));
         catalog.timers.retain(|timer| is_whole(&timer.object.metadata, &timer.function));
@@ -79,13 +79,13 @@ impl Catalog {
     }
 
     /// Takes in the functions and routes that `writes` create or update.
-    pub(super) fn apply(&mut self, tenant: &Tenant, profile: &Profile, writes: &[Write]) {
+    pub(super) fn apply(&mut self, tenant: &Tenant, pod_settings: &PodSettings, writes: &[Write]) {
         for write in writes {
             let (Write::Create(object) | Write::Update(object)) = write else { continue };
             match object {
                 Object::Function(function) => {
                     self.functions.retain(|other| other.name != object.name());
-                    self.functions.push(FunctionView::read(tenant, profile, (**function).clone()));
+                    self.functions.push(FunctionView::read(tenant, pod_settings, (**function).clone()));
                 }
                 Object::HTTPTrigger(route) => {
                     self.routes.retain(|other| other.name != object.name());
@@ -117,7 +117,7 @@ impl Catalog {
 impl Service {
     /// What the tenant has. A function whose TTL has ended is not in it, whether or not the reaper has come.
     pub async fn catalog(&self, tenant: &Tenant) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&*self.engine, &self.profile, tenant).await?;
+        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
         catalog.hide_expired();
         Ok(catalog)
     }
@@ -125,7 +125,7 @@ impl Service {
     /// As [`Catalog::function`], without reading the rest.
     pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
         let live = |object| {
-            Some(FunctionView::read(tenant, &self.profile, object)).filter(|found| !found.has_expired(Utc::now()))
+            Some(FunctionView::read(tenant, &self.pod_settings, object)).filter(|found| !found.has_expired(Utc::now()))
         };
         let mut found = self.engine.read(tenant, key).await?.and_then(live);
         if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {

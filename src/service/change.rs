@@ -30,7 +30,7 @@ pub(super) struct Preview {
 impl Service {
     pub(super) async fn preview(&self, tenant: &Tenant) -> Result<Preview> {
         let (changes, read_at) = (self.directory.changes(tenant), Instant::now());
-        let mut catalog = Catalog::load(&*self.engine, &self.profile, tenant).await?;
+        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
         Ok(Preview { hides_expired: catalog.hide_expired(), catalog, changes, read_at })
     }
 
@@ -82,7 +82,7 @@ impl Service {
     }
 
     async fn purged_catalog(&self, tenant: &Tenant, _turn: &OwnedMutexGuard<()>) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&*self.engine, &self.profile, tenant).await?;
+        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
         for function in catalog.expired() {
             let deleted = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function)).await;
             catalog.remove(&function.name);

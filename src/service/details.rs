@@ -8,7 +8,7 @@ use crate::auth::Tenant;
 use crate::engine::{Object, Write};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::EnvVars;
-use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, marks};
+use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, annotations};
 
 #[derive(Clone)]
 pub struct FunctionDetails {
@@ -97,7 +97,7 @@ impl Service {
             Write::Create(Object::Secret(secret)) => WorkerConfig::read(secret),
             _ => None,
         });
-        catalog.apply(tenant, &self.profile, writes);
+        catalog.apply(tenant, &self.pod_settings, writes);
         let function = catalog.function(name)?;
         Ok(FunctionDetails::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
     }
@@ -105,7 +105,7 @@ impl Service {
     /// Adds what the store filled in as it wrote the Function, unless a later change has replaced that already.
     pub(super) async fn with_stored_object(&self, tenant: &Tenant, mut details: FunctionDetails) -> FunctionDetails {
         if let Ok(stored) = self.function(tenant, &details.function.name).await
-            && marks::ours(&stored.object.metadata).eq(marks::ours(&details.function.object.metadata))
+            && annotations::ours(&stored.object.metadata).eq(annotations::ours(&details.function.object.metadata))
         {
             let function = &mut details.function;
             (function.object, function.created_at, function.updated_at) =
@@ -122,7 +122,7 @@ impl Service {
 
 /// Not the `resourceVersion`, which moves whenever Fission writes a status.
 fn etag(catalog: &Catalog, function: &FunctionView) -> String {
-    let annotations: Vec<_> = marks::ours(&function.object.metadata).collect();
+    let annotations: Vec<_> = annotations::ours(&function.object.metadata).collect();
     let routes = catalog.routes.iter().filter(|route| route.function == function.name);
     let mut routes: Vec<_> = routes.map(|route| (&route.name, &route.route, &route.methods, route.enabled)).collect();
     routes.sort();

@@ -245,7 +245,7 @@ impl Service {
                 version: function.version,
                 target: function.target(),
                 turns: earlier.map_or_else(
-                    || Arc::new(Semaphore::new(self.profile.concurrency() as usize)),
+                    || Arc::new(Semaphore::new(self.pod_settings.concurrency() as usize)),
                     |earlier| earlier.turns.clone(),
                 ),
                 queue: queue.clone(),

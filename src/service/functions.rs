@@ -5,7 +5,7 @@ use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result};
 use crate::model::{FunctionName, Language, Resource};
-use crate::translate::{DEFAULT_TIMEOUT, FunctionView, Release, Translator};
+use crate::translate::{DEFAULT_TIMEOUT, FunctionView, PackagedVersion, Translator};
 
 impl Service {
     pub async fn create_function(
@@ -27,7 +27,7 @@ impl Service {
         };
 
         let translator = &self.translator(tenant);
-        let plan = |catalog: &Catalog, release: Option<Release>| {
+        let plan = |catalog: &Catalog, release: Option<PackagedVersion>| {
             // Another function's id is taken too, or that id would stop meaning that function.
             if catalog.function(name.as_str()).is_ok() {
                 return Err(Error::already_exists("function", name.as_str()));

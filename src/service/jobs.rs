@@ -8,13 +8,13 @@ use chrono::{SubsecRound, Utc};
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
-use super::background::{backoff, check_interruptions, is_passing};
+use super::background::{backoff, check_interruptions, is_transient};
 use super::{Callable, Called, Freshness, Service};
 use crate::auth::Tenant;
 use crate::engine::{Call, Response};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::records::{Job, JobWork, Phase, Source, Task};
+use crate::records::{CallSource, Job, JobWork, Phase, Task};
 
 const MAX_RETRIES: u32 = 10;
 /// Parsers commonly stop at 128 levels, and a list of jobs adds two.
@@ -59,8 +59,8 @@ impl Service {
         let function = self.callable_by_id(tenant, task.function, Freshness::Current).await;
         let function = function.and_then(|found| found.ok_or_else(|| Error::not_found("function", &waiting.function)));
         if let Err(error) = check_interruptions(task) {
-            let entry =
-                function.map(|found| self.record_failure(&found, Source::Job.into(), error.clone(), Duration::ZERO));
+            let entry = function
+                .map(|found| self.record_failure(&found, CallSource::Job.into(), error.clone(), Duration::ZERO));
             let job = Job { error: Some(error.message), invocation_id: entry.ok().map(|entry| entry.id), ..waiting };
             return self.finish_job(tenant, task, job).await;
         }
@@ -83,7 +83,7 @@ impl Service {
             }
             Err(error) => job.error = Some(error.message),
             Ok(Some(called)) => {
-                (job.invocation_id, job.error) = (Some(called.id), called.failure(Source::Job));
+                (job.invocation_id, job.error) = (Some(called.id), called.failure(CallSource::Job));
                 if let Ok(Response { headers, body, .. }) = &called.response {
                     job.result = Some(result_of(headers, body)?);
                     job.result_base64 = str::from_utf8(body).is_err().then(|| BASE64_STANDARD.encode(body));
@@ -107,7 +107,7 @@ impl Service {
 
     /// Calls the function, and leaves an entry in its history. `None` if the task stopped being ours meanwhile.
     async fn attempt(&self, function: &Arc<Callable>, task: &Task<JobWork>, job: &Job) -> Result<Option<Called>> {
-        let (origin, started) = (Source::Job.into(), Instant::now());
+        let (origin, started) = (CallSource::Job.into(), Instant::now());
         match self.records.while_holding(task, self.call_for_job(function, task, job)).await {
             Some(Err(error)) if !only_delays(&error) => {
                 Ok(Some(self.record_failure(function, origin, error, Duration::ZERO)))
@@ -138,7 +138,7 @@ impl Service {
             body: task.work.event.clone().into(),
             ..Call::default()
         };
-        self.call(function, call, Source::Job.into()).await
+        self.call(function, call, CallSource::Job.into()).await
     }
 
     async fn finish_job(&self, tenant: &Tenant, task: &Task<JobWork>, job: Job) -> Result<()> {
@@ -157,7 +157,7 @@ impl Service {
 
 /// Whether the job waits and is tried again, without using up a retry.
 fn only_delays(error: &Error) -> bool {
-    is_passing(error) || error.code == Code::QuotaExceeded
+    is_transient(error) || error.code == Code::QuotaExceeded
 }
 
 /// JSON is kept as its text, since parsing would round long numbers. Any other body becomes a string.

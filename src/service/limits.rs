@@ -74,8 +74,8 @@ pub struct Limits {
 
 impl Limits {
     /// For the console API.
-    pub fn archive(&self) -> code::Limits {
-        code::Limits {
+    pub fn archive(&self) -> code::ArchiveLimits {
+        code::ArchiveLimits {
             packed: self.max_archive,
             unpacked: self.max_archive_unpacked,
             entries: self.max_archive_entries,
@@ -83,8 +83,12 @@ impl Limits {
     }
 
     /// For `/v1`.
-    pub fn upload(&self) -> code::Limits {
-        code::Limits { packed: self.max_upload, unpacked: self.max_upload_unpacked, entries: self.max_archive_entries }
+    pub fn upload(&self) -> code::ArchiveLimits {
+        code::ArchiveLimits {
+            packed: self.max_upload,
+            unpacked: self.max_upload_unpacked,
+            entries: self.max_archive_entries,
+        }
     }
 
     /// An API's default timeout, lowered where the operator allows less.

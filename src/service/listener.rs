@@ -11,7 +11,7 @@ use super::{Called, Freshness, Origin, Service, calls};
 use crate::auth::{self, Tenant, TenantRecord};
 use crate::engine::{Listener, Outcome, Report, Response};
 use crate::error::{Code, Error, Result};
-use crate::records::Source;
+use crate::records::CallSource;
 
 #[async_trait]
 impl Listener for Service {
@@ -51,7 +51,7 @@ impl Listener for Service {
         if let Ok(function) = catalog.function(&timer.function)
             && let Some(function) = self.callable_by_id(tenant, function.id, Freshness::Cached).await?
         {
-            let origin = Origin { source: Source::Cron, trigger: Some(timer.id) };
+            let origin = Origin { source: CallSource::Cron, trigger: Some(timer.id) };
             self.record_failure(&function, origin, cause, Duration::ZERO);
         }
         Ok(())
@@ -90,7 +90,7 @@ impl Listener for Service {
         let trigger = catalog.timer(&report.trigger).ok().filter(|timer| timer.function == name).map(|timer| timer.id);
         let started_at =
             DateTime::from_timestamp_millis(report.started_at_ms as i64).unwrap_or_default().min(Utc::now());
-        self.record(&function, &called, Origin { source: Source::Cron, trigger }, started_at, report.cold);
+        self.record(&function, &called, Origin { source: CallSource::Cron, trigger }, started_at, report.cold);
         Ok(())
     }
 }

@@ -48,13 +48,13 @@ use crate::error::Result;
 use crate::lint::Linter;
 use crate::model::{Resource, zone_data};
 use crate::records::Records;
-use crate::translate::{Profile, Translator};
+use crate::translate::{PodSettings, Translator};
 
 pub struct Service {
     pub auth: Authenticator,
     pub engine: Arc<dyn Engine>,
     pub records: Records,
-    pub profile: Profile,
+    pub pod_settings: PodSettings,
     pub limits: Limits,
     pub linter: Linter,
     directory: directory::Directory,
@@ -68,7 +68,7 @@ impl Service {
         auth: Authenticator,
         engine: Arc<dyn Engine>,
         records: Records,
-        profile: Profile,
+        pod_settings: PodSettings,
         limits: Limits,
     ) -> Arc<Self> {
         let (directory, locks, running_calls) = Default::default();
@@ -76,7 +76,7 @@ impl Service {
             auth,
             engine,
             records,
-            profile,
+            pod_settings,
             limits,
             linter: Linter::new(),
             directory,
@@ -110,7 +110,7 @@ impl Service {
     }
 
     fn translator<'a>(&'a self, tenant: &'a Tenant) -> Translator<'a> {
-        Translator { profile: &self.profile, tenant, now: Utc::now(), seed: rand::random() }
+        Translator { pod_settings: &self.pod_settings, tenant, now: Utc::now(), seed: rand::random() }
     }
 }
 

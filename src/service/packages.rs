@@ -10,11 +10,16 @@ use crate::code::{self, Bundle};
 use crate::error::{Code, Error, Result};
 use crate::model::{Language, SourceType};
 use crate::runtimes;
-use crate::translate::{FunctionView, Release};
+use crate::translate::{FunctionView, PackagedVersion};
 
 impl Service {
     /// The release has no version number yet, and no place among the other versions.
-    pub(super) async fn package(&self, tenant: &Tenant, upload: &Upload, built: Option<Bundle>) -> Result<Release> {
+    pub(super) async fn package(
+        &self,
+        tenant: &Tenant,
+        upload: &Upload,
+        built: Option<Bundle>,
+    ) -> Result<PackagedVersion> {
         let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
         let source = match built {
             Some(_) => Some(self.engine.archive(tenant, files.blob()).await?),
@@ -22,7 +27,7 @@ impl Service {
         };
         let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
         let deployment = self.engine.archive(tenant, deployment.blob()).await?;
-        Ok(Release {
+        Ok(PackagedVersion {
             version: 0,
             language,
             entrypoint,

@@ -86,7 +86,7 @@ impl Service {
         }
         for record in self.engine.tenants().await? {
             let Some(ids) = known.get(record.tenant().namespace()) else { continue };
-            let catalog = Catalog::load(&*self.engine, &self.profile, record.tenant()).await?;
+            let catalog = Catalog::load(&*self.engine, &self.pod_settings, record.tenant()).await?;
             for id in ids.iter().filter(|id| catalog.functions.iter().all(|function| function.id != **id)) {
                 self.records.forget(record.tenant(), *id).await?;
             }

@@ -13,7 +13,7 @@ use crate::engine::Write;
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::Language;
 use crate::records::{Hold, VersionStatus};
-use crate::translate::{FunctionView, Release};
+use crate::translate::{FunctionView, PackagedVersion};
 
 /// How often an update starts over because others keep changing the code that it builds on.
 const ATTEMPTS: u32 = 5;
@@ -54,7 +54,7 @@ enum Decision {
 /// A version that is stored and held. One that is queued has no release yet.
 struct Prepared {
     hold: Hold,
-    release: Option<Release>,
+    release: Option<PackagedVersion>,
 }
 
 struct Update<'a> {
@@ -263,7 +263,12 @@ impl Update<'_> {
     }
 
     /// Fills in which versions served before the release, and which uploads are still to follow it.
-    async fn in_sequence(&self, function: &FunctionView, decision: &Decision, release: Release) -> Result<Release> {
+    async fn in_sequence(
+        &self,
+        function: &FunctionView,
+        decision: &Decision,
+        release: PackagedVersion,
+    ) -> Result<PackagedVersion> {
         let stored = self.service.records.stored_versions(self.tenant, Some(function.id)).await?;
         let (versions, number) = (Versions::of(function, &stored), release.version);
         let (earlier_versions, later_uploads) = match (self.intent, decision) {
@@ -274,7 +279,7 @@ impl Update<'_> {
             (_, Decision::Activate(_)) => (versions.earlier_than(number), Vec::new()),
             _ => (versions.earlier_than_new(), Vec::new()),
         };
-        Ok(Release { earlier_versions, later_uploads, ..release })
+        Ok(PackagedVersion { earlier_versions, later_uploads, ..release })
     }
 
     async fn end_hold(

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
-use super::background::{backoff, check_interruptions, is_passing};
+use super::background::{backoff, check_interruptions, is_transient};
 use super::locks::Work;
 use super::{Edit, Intent, Precondition, Service, Source, Upload};
 use crate::auth::Tenant;
@@ -126,7 +126,7 @@ impl Service {
         }
         match self.build_and_activate(tenant, task, &mut version).await {
             Ok(()) => {}
-            Err(error) if (is_passing(&error) || error.code == Code::Conflict) && work.setbacks < MAX_SETBACKS => {
+            Err(error) if (is_transient(&error) || error.code == Code::Conflict) && work.setbacks < MAX_SETBACKS => {
                 let work = BuildWork { setbacks: work.setbacks + 1, ..work.clone() };
                 return self.records.postpone(task, &work, backoff(work.setbacks)).await;
             }

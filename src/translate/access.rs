@@ -3,7 +3,7 @@
 //! Two things let them: the function's `public_route` setting, as far as its routes allow, and an enabled `http`
 //! trigger. `public` is not stored. It says whether either does.
 
-use super::{FunctionChanges, FunctionView, RouteChanges, RouteView, Translator, marks};
+use super::{FunctionChanges, FunctionView, RouteChanges, RouteView, Translator, annotations};
 use crate::engine::Write;
 use crate::error::{Error, Result};
 
@@ -45,8 +45,8 @@ impl PublicAccess {
 impl Translator<'_> {
     pub fn make_route_private(&self, function: &FunctionView) -> Write {
         let mut function = function.object.clone();
-        marks::PUBLIC_ROUTE.set_flag(&mut function.metadata, false);
-        marks::UPDATED_AT.set_time(&mut function.metadata, Some(self.now));
+        annotations::PUBLIC_ROUTE.set_flag(&mut function.metadata, false);
+        annotations::UPDATED_AT.set_time(&mut function.metadata, Some(self.now));
         Write::Update(function.into())
     }
 

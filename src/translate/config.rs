@@ -3,7 +3,7 @@
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};
 
-use super::marks;
+use super::annotations;
 use crate::model::{EnvVars, HandlerStyle};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,16 +29,16 @@ pub struct ReportTo {
 
 impl WorkerConfig {
     pub fn read(secret: &Secret) -> Option<Self> {
-        serde_json::from_slice(&secret.data.as_ref()?.get(marks::CONFIG_KEY)?.0).ok()
+        serde_json::from_slice(&secret.data.as_ref()?.get(annotations::CONFIG_KEY)?.0).ok()
     }
 
     /// Immutable, so that a pod never pairs one revision's code with another's settings.
     pub(super) fn to_secret(&self, namespace: &str) -> Secret {
         let json = serde_json::to_vec(self).expect("the configuration is plain data");
         Secret {
-            metadata: marks::managed(namespace, &self.revision, Some(&self.function_name)),
+            metadata: annotations::managed(namespace, &self.revision, Some(&self.function_name)),
             immutable: Some(true),
-            data: Some([(marks::CONFIG_KEY.into(), ByteString(json))].into()),
+            data: Some([(annotations::CONFIG_KEY.into(), ByteString(json))].into()),
             ..Secret::default()
         }
     }

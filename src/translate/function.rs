@@ -6,7 +6,7 @@ use fission_crds::{
 };
 
 use super::config::{ReportTo, WorkerConfig};
-use super::{DEFAULT_TIMEOUT, FunctionView, RouteView, Translator, marks, view::timeout_of};
+use super::{DEFAULT_TIMEOUT, FunctionView, RouteView, Translator, annotations, view::timeout_of};
 use crate::code::entrypoint::Entry;
 use crate::engine::{Kind, Write};
 use crate::error::Result;
@@ -34,7 +34,7 @@ pub struct FunctionChanges {
 
 /// A version that is ready to run.
 #[derive(Clone, Debug)]
-pub struct Release {
+pub struct PackagedVersion {
     pub version: u32,
     pub language: Language,
     pub entrypoint: String,
@@ -60,17 +60,17 @@ impl Translator<'_> {
         &self,
         name: &FunctionName,
         changes: &FunctionChanges,
-        release: Option<Release>,
+        release: Option<PackagedVersion>,
     ) -> Result<Vec<Write>> {
-        let mut metadata = marks::managed(self.tenant.namespace(), name.as_str(), None);
-        marks::ID.set(&mut metadata, Some(self.function_id()));
-        marks::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
+        let mut metadata = annotations::managed(self.tenant.namespace(), name.as_str(), None);
+        annotations::ID.set(&mut metadata, Some(self.function_id()));
+        annotations::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
         let spec = FunctionSpec {
             function_timeout: Some(DEFAULT_TIMEOUT),
             requests_per_pod: Some(1),
             ..FunctionSpec::default()
         };
-        let blank = FunctionView::read(self.tenant, self.profile, Function { metadata, spec, status: None });
+        let blank = FunctionView::read(self.tenant, self.pod_settings, Function { metadata, spec, status: None });
         let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(blank.memory_mb)), ..changes.clone() };
         self.change(&blank, &[], None, &changes, release, |function| Write::Create(function.into()))
     }
@@ -82,7 +82,7 @@ impl Translator<'_> {
         routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
-        release: Option<Release>,
+        release: Option<PackagedVersion>,
     ) -> Result<Vec<Write>> {
         self.change(function, routes, config, changes, release, |function| Write::Update(function.into()))
     }
@@ -90,7 +90,7 @@ impl Translator<'_> {
     /// Lists the uploads that are to become active once they are built.
     pub fn accept_uploads(&self, function: &FunctionView, uploads: &[u32]) -> Write {
         let mut function = function.object.clone();
-        marks::UPLOADS.set_numbers(&mut function.metadata, uploads);
+        annotations::UPLOADS.set_numbers(&mut function.metadata, uploads);
         Write::Update(function.into())
     }
 
@@ -104,7 +104,7 @@ impl Translator<'_> {
         std::iter::once(Write::delete(Kind::Function, &function.object.metadata))
             .chain(package.map(|name| Write::Discard(Kind::Package, name)))
             .chain(function.revision.clone().map(|name| Write::Discard(Kind::Secret, name)))
-            .chain([Write::Release(function.object.spec.environment.name.clone())])
+            .chain([Write::DeleteIfUnused(function.object.spec.environment.name.clone())])
             .collect()
     }
 
@@ -115,30 +115,30 @@ impl Translator<'_> {
         routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
-        release: Option<Release>,
+        release: Option<PackagedVersion>,
         write: fn(Function) -> Write,
     ) -> Result<Vec<Write>> {
         let namespace = self.tenant.namespace();
         let mut function = old.object.clone();
         let (public_route, disabled_triggers) = self.change_access(old, routes, changes)?;
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        marks::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
+        annotations::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
         self.set_fields(&mut function, changes);
 
         if let Some(language) = release.as_ref().map(|release| release.language).or(changes.language) {
-            before.push(Write::Ensure(self.profile.environment(namespace, language).into()));
-            marks::LANGUAGE.set(&mut function.metadata, Some(language));
+            before.push(Write::Ensure(self.pod_settings.environment(namespace, language).into()));
+            annotations::LANGUAGE.set(&mut function.metadata, Some(language));
             let replaced =
                 std::mem::replace(&mut function.spec.environment, Reference::new(namespace, &language.environment()));
             if !replaced.name.is_empty() && replaced != function.spec.environment {
-                after.push(Write::Release(replaced.name));
+                after.push(Write::DeleteIfUnused(replaced.name));
             }
         }
 
         if old.is_foreign() && release.is_none() {
             if let Some(entrypoint) = &changes.entrypoint {
                 function.spec.package.function_name = entrypoint.clone();
-                marks::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
+                annotations::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
             }
         } else {
             let mut new = self.configure(&function, config.clone().unwrap_or_default(), changes, release.as_ref())?;
@@ -149,7 +149,7 @@ impl Translator<'_> {
                 after.extend(old.revision.clone().map(|name| Write::Retire(Kind::Secret, name)));
                 function.spec.secrets.retain(|secret| Some(&secret.name) != old.revision.as_ref());
                 function.spec.secrets.push(Reference::new(namespace, &new.revision));
-                marks::REVISION.set(&mut function.metadata, Some(new.revision));
+                annotations::REVISION.set(&mut function.metadata, Some(new.revision));
             }
         }
 
@@ -164,22 +164,22 @@ impl Translator<'_> {
 
     fn set_fields(&self, function: &mut Function, changes: &FunctionChanges) {
         let meta = &mut function.metadata;
-        marks::FORMAT.set(meta, Some(marks::FORMAT_VERSION));
-        marks::UPDATED_AT.set_time(meta, Some(self.now));
+        annotations::FORMAT.set(meta, Some(annotations::FORMAT_VERSION));
+        annotations::UPDATED_AT.set_time(meta, Some(self.now));
         for (mark, value) in [
-            (marks::RUNTIME, changes.runtime.clone()),
-            (marks::DESCRIPTION, changes.description.clone()),
-            (marks::PROJECT, changes.project.clone()),
-            (marks::ENTRYPOINT, changes.entrypoint.clone()),
-            (marks::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
-            (marks::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
+            (annotations::RUNTIME, changes.runtime.clone()),
+            (annotations::DESCRIPTION, changes.description.clone()),
+            (annotations::PROJECT, changes.project.clone()),
+            (annotations::ENTRYPOINT, changes.entrypoint.clone()),
+            (annotations::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
+            (annotations::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
         ] {
             if value.is_some() {
                 mark.set(meta, value);
             }
         }
         if let Some(ttl) = changes.ttl {
-            marks::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(self.now)));
+            annotations::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(self.now)));
         }
         function.spec.function_timeout = changes.timeout.or(function.spec.function_timeout);
         if let Some(memory_mb) = changes.memory_mb {
@@ -189,18 +189,18 @@ impl Translator<'_> {
 
     /// Pooled pods take their size from the Environment, so any other size needs a Deployment of its own.
     fn set_size(&self, spec: &mut FunctionSpec, memory_mb: u32) {
-        let pooled = memory_mb == self.profile.default_memory_mb;
+        let pooled = memory_mb == self.pod_settings.default_memory_mb;
         let execution_strategy = ExecutionStrategy {
             executor_type: if pooled { "poolmgr" } else { "newdeploy" }.into(),
             min_scale: (!pooled).then_some(0),
-            max_scale: (!pooled).then_some(self.profile.concurrency()),
+            max_scale: (!pooled).then_some(self.pod_settings.concurrency()),
             specialization_timeout: Some(120),
             ..ExecutionStrategy::default()
         };
         spec.invoke_strategy =
             InvokeStrategy { strategy_type: "execution".into(), execution_strategy, ..InvokeStrategy::default() };
-        spec.resources = (!pooled).then(|| self.profile.resources(memory_mb));
-        spec.concurrency = Some(self.profile.concurrency());
+        spec.resources = (!pooled).then(|| self.pod_settings.resources(memory_mb));
+        spec.concurrency = Some(self.pod_settings.concurrency());
     }
 
     fn configure(
@@ -208,19 +208,19 @@ impl Translator<'_> {
         function: &Function,
         mut config: WorkerConfig,
         changes: &FunctionChanges,
-        release: Option<&Release>,
+        release: Option<&PackagedVersion>,
     ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
-        config.handler_style = marks::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
+        config.handler_style = annotations::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
         config.timeout_ms = u64::from(timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;
         }
-        if let Some(Release { entry, .. }) = release {
+        if let Some(PackagedVersion { entry, .. }) = release {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
             config.named_export = entry.named_export;
         }
-        config.report = self.profile.report_url.as_ref().map(|base| ReportTo {
+        config.report = self.pod_settings.report_url.as_ref().map(|base| ReportTo {
             url: format!(
                 "{}/report/{}/{}",
                 base.as_str().trim_end_matches('/'),
@@ -233,19 +233,19 @@ impl Translator<'_> {
     }
 
     /// Points the function at a new Package, and returns that.
-    fn attach(&self, function: &mut Function, name: &str, release: Release) -> Package {
+    fn attach(&self, function: &mut Function, name: &str, release: PackagedVersion) -> Package {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
-        marks::VERSION.set(meta, Some(release.version));
-        marks::EARLIER_VERSIONS.set_numbers(meta, &release.earlier_versions);
-        marks::UPLOADS.set_numbers(meta, &release.later_uploads);
-        marks::ENTRYPOINT.set(meta, Some(release.entrypoint));
-        marks::SOURCE_TYPE.set(meta, Some(release.source_type));
-        marks::ARCHIVE_FILENAME.set(meta, Some(release.archive_filename).filter(|name| !name.is_empty()));
+        annotations::VERSION.set(meta, Some(release.version));
+        annotations::EARLIER_VERSIONS.set_numbers(meta, &release.earlier_versions);
+        annotations::UPLOADS.set_numbers(meta, &release.later_uploads);
+        annotations::ENTRYPOINT.set(meta, Some(release.entrypoint));
+        annotations::SOURCE_TYPE.set(meta, Some(release.source_type));
+        annotations::ARCHIVE_FILENAME.set(meta, Some(release.archive_filename).filter(|name| !name.is_empty()));
         function.spec.package.function_name = runtimes::adapter_entry(release.language).into();
         function.spec.package.packageref =
             Some(PackageRef { namespace: namespace.into(), name: name.into(), ..PackageRef::default() });
         Package {
-            metadata: marks::managed(namespace, name, meta.name.as_deref()),
+            metadata: annotations::managed(namespace, name, meta.name.as_deref()),
             spec: PackageSpec {
                 environment: function.spec.environment.clone(),
                 source: release.source,

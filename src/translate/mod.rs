@@ -9,10 +9,10 @@
 //! A change edits the objects as they were read, so whatever we do not know about survives it.
 
 mod access;
+pub mod annotations;
 mod config;
 mod function;
-pub mod marks;
-mod profile;
+mod pod_settings;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -24,8 +24,8 @@ use uuid::Uuid;
 
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
-pub use function::{FunctionChanges, Release};
-pub use profile::Profile;
+pub use function::{FunctionChanges, PackagedVersion};
+pub use pod_settings::PodSettings;
 pub use trigger::{RouteChanges, TimerChanges};
 pub use view::{DEFAULT_TIMEOUT, FunctionView, RouteView, TimerView};
 
@@ -33,7 +33,7 @@ use crate::auth::Tenant;
 
 /// All that one change depends on besides the request and the objects.
 pub struct Translator<'a> {
-    pub profile: &'a Profile,
+    pub pod_settings: &'a PodSettings,
     pub tenant: &'a Tenant,
     pub now: DateTime<Utc>,
     /// Random; new names, ids and keys are derived from it.

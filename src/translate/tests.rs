@@ -12,17 +12,18 @@ use crate::model::{Language, SourceType};
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
-    profile: Profile,
+    pod_settings: PodSettings,
 }
 
 fn translate<T>(seed: u8, work: impl FnOnce(&Translator) -> T) -> T {
-    let profile = Flags::parse_from(["", "--report-url=http://console:9091", "--runtime-class=gvisor"]).profile;
+    let pod_settings =
+        Flags::parse_from(["", "--report-url=http://console:9091", "--runtime-class=gvisor"]).pod_settings;
     let (tenant, now) = (Tenant::demo("myuser@example.com"), "2026-01-02T03:04:05Z".parse().unwrap());
-    work(&Translator { profile: &profile, tenant: &tenant, now, seed: [seed; 32] })
+    work(&Translator { pod_settings: &pod_settings, tenant: &tenant, now, seed: [seed; 32] })
 }
 
-fn release(version: u32) -> Option<Release> {
-    Some(Release {
+fn release(version: u32) -> Option<PackagedVersion> {
+    Some(PackagedVersion {
         version,
         language: Language::Python,
         entrypoint: "main.main".into(),
@@ -49,9 +50,9 @@ fn created(name: &str) -> Vec<Write> {
     translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, release(1))).unwrap()
 }
 
-fn updated(before: &[Write], changes: FunctionChanges, release: Option<Release>) -> Vec<Write> {
+fn updated(before: &[Write], changes: FunctionChanges, release: Option<PackagedVersion>) -> Vec<Write> {
     translate(2, |to| {
-        let function = FunctionView::read(to.tenant, to.profile, written(before).unwrap());
+        let function = FunctionView::read(to.tenant, to.pod_settings, written(before).unwrap());
         let config = written(before).and_then(|secret| WorkerConfig::read(&secret));
         to.update_function(&function, &[], config, &changes, release).unwrap()
     })
@@ -108,7 +109,7 @@ fn a_foreign_function_keeps_what_we_do_not_know() {
 #[test]
 fn a_deleted_function() {
     insta::assert_json_snapshot!(translate(2, |to| {
-        let function = FunctionView::read(to.tenant, to.profile, written(&created("hello")).unwrap());
+        let function = FunctionView::read(to.tenant, to.pod_settings, written(&created("hello")).unwrap());
         assert_eq!(prefix_of(function.id), to.tenant.prefix());
         to.delete_function(&function, std::iter::empty())
     }));

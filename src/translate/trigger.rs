@@ -3,7 +3,7 @@
 use fission_crds::{FunctionRef, HTTPTrigger, HTTPTriggerSpec, TimeTrigger, TimeTriggerSpec};
 use kube::core::ObjectMeta;
 
-use super::{FunctionView, TimerView, Translator, marks};
+use super::{FunctionView, TimerView, Translator, annotations};
 use crate::model::{Method, ObjectName, Route, Schedule, Subpath};
 
 /// `None` leaves a setting as it is, or at its default.
@@ -34,7 +34,7 @@ impl Translator<'_> {
             route.clone(),
             &[Method::GET.as_str()],
         );
-        marks::ROUTE.set(&mut trigger.metadata, Some(route));
+        annotations::ROUTE.set(&mut trigger.metadata, Some(route));
         self.change_route(trigger, changes)
     }
 
@@ -42,13 +42,13 @@ impl Translator<'_> {
     pub fn new_invoke_trigger(&self, name: &ObjectName, function: &FunctionView, enabled: bool) -> HTTPTrigger {
         let path = format!("/{}/invoke/{}/{name}", self.tenant.prefix(), function.id);
         let mut trigger = self.http_trigger(name, &function.name, path, &Method::ALL);
-        marks::OPENS_INVOKE.set_flag(&mut trigger.metadata, true);
+        annotations::OPENS_INVOKE.set_flag(&mut trigger.metadata, true);
         self.change_route(trigger, &RouteChanges { enabled: Some(enabled), ..RouteChanges::default() })
     }
 
     pub fn change_route(&self, mut trigger: HTTPTrigger, changes: &RouteChanges) -> HTTPTrigger {
         if let Some(route) = &changes.route {
-            marks::ROUTE.set(&mut trigger.metadata, Some(route.as_str()));
+            annotations::ROUTE.set(&mut trigger.metadata, Some(route.as_str()));
             let full = route.under(self.tenant.prefix());
             (trigger.spec.relativeurl, trigger.spec.prefix) = match full.as_str().strip_suffix('*') {
                 Some(prefix) => (String::new(), Some(prefix.into())),
@@ -60,7 +60,7 @@ impl Translator<'_> {
             trigger.spec.method.clear();
         }
         if let Some(enabled) = changes.enabled {
-            marks::DISABLED.set_flag(&mut trigger.metadata, !enabled);
+            annotations::DISABLED.set_flag(&mut trigger.metadata, !enabled);
         }
         trigger
     }
@@ -77,21 +77,21 @@ impl Translator<'_> {
         let TimeTrigger { mut metadata, mut spec, status } = timer.object.clone();
         if let Some(function) = &changes.function {
             spec.functionref = FunctionRef::named(function);
-            if marks::is_managed(&metadata) {
-                marks::set_label(&mut metadata, marks::FUNCTION, function);
+            if annotations::is_managed(&metadata) {
+                annotations::set_label(&mut metadata, annotations::FUNCTION, function);
             }
         }
         if let Some(method) = changes.method {
             spec.method = method.as_str().into();
         }
         if let Some(subpath) = &changes.subpath {
-            marks::SUBPATH.set(&mut metadata, Some(subpath.as_str()));
+            annotations::SUBPATH.set(&mut metadata, Some(subpath.as_str()));
             spec.subpath = subpath.rooted();
         }
         let enabled = changes.enabled.unwrap_or(timer.enabled);
         let cron = changes.cron.as_ref().map_or(timer.cron.as_str(), Schedule::as_str);
-        marks::DISABLED.set_flag(&mut metadata, !enabled);
-        marks::CRON.set(&mut metadata, Some(cron));
+        annotations::DISABLED.set_flag(&mut metadata, !enabled);
+        annotations::CRON.set(&mut metadata, Some(cron));
         // Fission cannot pause a trigger.
         spec.cron = if enabled {
             cron.parse().map_or(cron.into(), |cron: Schedule| cron.for_fission())
@@ -99,14 +99,14 @@ impl Translator<'_> {
             Schedule::NEVER.into()
         };
         if spec != timer.object.spec {
-            marks::UPDATED_AT.set_time(&mut metadata, Some(self.now));
+            annotations::UPDATED_AT.set_time(&mut metadata, Some(self.now));
         }
         TimeTrigger { metadata, spec, status }
     }
 
     fn http_trigger(&self, name: &ObjectName, function: &str, relativeurl: String, methods: &[&str]) -> HTTPTrigger {
         let spec = HTTPTriggerSpec {
-            host: self.profile.trigger_host.clone(),
+            host: self.pod_settings.trigger_host.clone(),
             relativeurl,
             methods: methods.iter().map(ToString::to_string).collect(),
             functionref: FunctionRef::named(function),
@@ -116,9 +116,9 @@ impl Translator<'_> {
     }
 
     fn trigger_meta(&self, name: &ObjectName, function: Option<&str>) -> ObjectMeta {
-        let mut meta = marks::managed(self.tenant.namespace(), name.as_str(), function);
-        marks::ID.set(&mut meta, Some(self.id("trigger")));
-        marks::MADE_AT.set(&mut meta, Some(self.now.timestamp_micros()));
+        let mut meta = annotations::managed(self.tenant.namespace(), name.as_str(), function);
+        annotations::ID.set(&mut meta, Some(self.id("trigger")));
+        annotations::MADE_AT.set(&mut meta, Some(self.now.timestamp_micros()));
         meta
     }
 }

@@ -1,4 +1,4 @@
-//! What stored objects mean. Objects that someone else made have none of our marks, and are read as well as can be.
+//! What stored objects mean. Objects that someone else made have none of our annotations, and are read as well as can be.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Profile, marks, tenant_id};
+use super::{PodSettings, annotations, tenant_id};
 use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::model::{HandlerStyle, Language, Route, SourceType};
@@ -49,38 +49,38 @@ pub struct FunctionView {
 }
 
 impl FunctionView {
-    pub fn read(tenant: &Tenant, profile: &Profile, object: Function) -> Self {
+    pub fn read(tenant: &Tenant, pod_settings: &PodSettings, object: Function) -> Self {
         let (meta, spec) = (&object.metadata, &object.spec);
-        let text = |mark: marks::Mark| mark.get(meta).unwrap_or_default().to_owned();
-        let created_at = marks::created_at(meta);
-        let language = marks::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name));
+        let text = |mark: annotations::Annotation| mark.get(meta).unwrap_or_default().to_owned();
+        let created_at = annotations::created_at(meta);
+        let language = annotations::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name));
         Self {
             id: id_of(tenant, meta),
             name: name_of(meta),
             language,
-            runtime: marks::RUNTIME.get(meta).or(language.map(Language::as_str)).unwrap_or_default().into(),
-            description: text(marks::DESCRIPTION),
-            project: text(marks::PROJECT),
-            entrypoint: marks::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
-            handler_style: marks::HANDLER_STYLE.parse(meta).unwrap_or_default(),
-            source_type: marks::SOURCE_TYPE.parse(meta),
-            archive_filename: text(marks::ARCHIVE_FILENAME),
+            runtime: annotations::RUNTIME.get(meta).or(language.map(Language::as_str)).unwrap_or_default().into(),
+            description: text(annotations::DESCRIPTION),
+            project: text(annotations::PROJECT),
+            entrypoint: annotations::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
+            handler_style: annotations::HANDLER_STYLE.parse(meta).unwrap_or_default(),
+            source_type: annotations::SOURCE_TYPE.parse(meta),
+            archive_filename: text(annotations::ARCHIVE_FILENAME),
             package: spec
                 .package
                 .packageref
                 .as_ref()
                 .map(|package| package.name.clone())
                 .filter(|name| !name.is_empty()),
-            version: marks::VERSION.parse(meta),
-            earlier_versions: marks::EARLIER_VERSIONS.numbers(meta),
-            uploads: marks::UPLOADS.numbers(meta).unwrap_or_default(),
-            revision: marks::REVISION.get(meta).map(Into::into),
+            version: annotations::VERSION.parse(meta),
+            earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
+            uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
+            revision: annotations::REVISION.get(meta).map(Into::into),
             timeout: timeout_of(spec),
-            memory_mb: marks::MEMORY_MB.parse(meta).unwrap_or(profile.default_memory_mb),
-            public_route: marks::PUBLIC_ROUTE.is_set(meta),
-            expires_at: marks::EXPIRES_AT.parse(meta),
+            memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(pod_settings.default_memory_mb),
+            public_route: annotations::PUBLIC_ROUTE.is_set(meta),
+            expires_at: annotations::EXPIRES_AT.parse(meta),
             created_at,
-            updated_at: marks::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
+            updated_at: annotations::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
             object,
         }
     }
@@ -131,12 +131,12 @@ pub struct RouteView {
 impl RouteView {
     pub fn read(tenant: &Tenant, object: HTTPTrigger) -> Self {
         let (meta, spec) = (&object.metadata, &object.spec);
-        let route = match (marks::ROUTE.get(meta), spec.prefix.as_deref()) {
+        let route = match (annotations::ROUTE.get(meta), spec.prefix.as_deref()) {
             (Some(route), _) => route.into(),
             (None, None | Some("")) => spec.relativeurl.clone(),
             (None, Some(prefix)) => format!("{}/*", prefix.trim_end_matches('/')),
         };
-        let opens_invoke = marks::OPENS_INVOKE.is_set(meta);
+        let opens_invoke = annotations::OPENS_INVOKE.is_set(meta);
         let older_method = Some(spec.method.clone()).filter(|method| !method.is_empty() && spec.methods.is_empty());
         Self {
             id: id_of(tenant, meta),
@@ -145,9 +145,9 @@ impl RouteView {
             pattern: route.parse::<Route>().ok().filter(|_| !opens_invoke).map(|route| route.under(tenant.prefix())),
             route,
             methods: spec.methods.iter().cloned().chain(older_method).collect(),
-            enabled: !marks::DISABLED.is_set(meta),
+            enabled: !annotations::DISABLED.is_set(meta),
             opens_invoke,
-            created_at: marks::made_at(meta),
+            created_at: annotations::made_at(meta),
             object,
         }
     }
@@ -179,11 +179,11 @@ impl TimerView {
             id: id_of(tenant, meta),
             name: name_of(meta),
             function: spec.functionref.name.clone(),
-            cron: marks::CRON.get(meta).unwrap_or(&spec.cron).into(),
+            cron: annotations::CRON.get(meta).unwrap_or(&spec.cron).into(),
             method: if spec.method.is_empty() { "POST".into() } else { spec.method.clone() },
-            subpath: marks::SUBPATH.get(meta).unwrap_or(&spec.subpath).into(),
-            enabled: !marks::DISABLED.is_set(meta),
-            created_at: marks::made_at(meta),
+            subpath: annotations::SUBPATH.get(meta).unwrap_or(&spec.subpath).into(),
+            enabled: !annotations::DISABLED.is_set(meta),
+            created_at: annotations::made_at(meta),
             object,
         }
     }
@@ -199,7 +199,7 @@ fn name_of(meta: &ObjectMeta) -> String {
 }
 
 fn id_of(tenant: &Tenant, meta: &ObjectMeta) -> Uuid {
-    marks::ID
+    annotations::ID
         .parse(meta)
         .unwrap_or_else(|| tenant_id(tenant, &Sha256::digest(meta.uid.as_deref().unwrap_or_default()).into()))
 }

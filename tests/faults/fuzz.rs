@@ -2,7 +2,9 @@
 //! accepted must be safe to use.
 
 use chrono::DateTime;
-use fission_console::internals::{self, Bundle, Limits, Outcome, Route, Schedule, Subpath, Ttl, entrypoint, frame};
+use fission_console::internals::{
+    self, ArchiveLimits, Bundle, Outcome, Route, Schedule, Subpath, Ttl, entrypoint, frame,
+};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::*;
@@ -118,7 +120,7 @@ fn entrypoints() {
 #[test]
 fn archives_and_their_paths() {
     let accepts = |archive: &[u8]| {
-        let limits = Limits { packed: 4096, unpacked: 4096, entries: 10 };
+        let limits = ArchiveLimits { packed: 4096, unpacked: 4096, entries: 10 };
         let Ok(bundle) = Bundle::from_upload(&archive.to_vec().into(), &limits, Default::default()) else {
             return false;
         };

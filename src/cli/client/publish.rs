@@ -25,16 +25,16 @@ use crate::translate::DEFAULT_TIMEOUT;
 const SMALL_ARCHIVE: u64 = 100 << 10;
 const BUILD_POLL: Duration = Duration::from_millis(250);
 
-pub enum Source {
+pub enum Contents {
     /// One file's text, which the web console can then edit.
     Text(String),
     Files(Bundle),
 }
 
-pub struct Release {
+pub struct Deployable {
     pub language: Language,
     pub entrypoint: String,
-    pub source: Source,
+    pub source: Contents,
 }
 
 /// What is `None` stays as it is.
@@ -42,7 +42,7 @@ pub struct Release {
 pub struct Changes {
     pub description: Option<String>,
     pub project: Option<String>,
-    /// For a function with no code. A [`Release`] has its own.
+    /// For a function with no code. A [`Deployable`] has its own.
     pub entrypoint: Option<String>,
     pub handler_style: Option<HandlerStyle>,
     pub route: Option<String>,
@@ -74,7 +74,7 @@ pub struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
-    pub async fn create(&self, release: &Release, changes: &Changes) -> Result<()> {
+    pub async fn create(&self, release: &Deployable, changes: &Changes) -> Result<()> {
         let mut fields = changes.to_json();
         fields["name"] = self.name.into();
         fields["language"] = release.language.as_str().into();
@@ -86,9 +86,9 @@ impl Publisher<'_> {
         self.declare_then(release.language.as_str(), fill).await
     }
 
-    pub async fn update(&self, deployed: &Snapshot, release: &Release, changes: &Changes) -> Result<()> {
+    pub async fn update(&self, deployed: &Snapshot, release: &Deployable, changes: &Changes) -> Result<()> {
         // A PATCH can set code and single variables at once, but it takes blank or unchanged text for no deploy.
-        if matches!(&release.source, Source::Text(code) if code.is_empty() || *code == deployed.function.code) {
+        if matches!(&release.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
             deployed.change::<IgnoredAny>(self.api, || self.with_code(put(), release, &json!({}))).await?;
             return self.api.change(self.name, changes).await.map(drop);
@@ -126,9 +126,9 @@ impl Publisher<'_> {
     }
 
     /// Awaits `send`, unless the code is too large for the console API: then false.
-    async fn send_whole(&self, release: &Release, send: impl Future<Output = Result<IgnoredAny>>) -> Result<bool> {
+    async fn send_whole(&self, release: &Deployable, send: impl Future<Output = Result<IgnoredAny>>) -> Result<bool> {
         self.progress.set_message(format!("Deploying {}", self.name));
-        let Source::Files(files) = &release.source else { return send.await.map(|_| true) };
+        let Contents::Files(files) = &release.source else { return send.await.map(|_| true) };
         if unpacked_size(files).max(files.blob().size()) > SMALL_ARCHIVE {
             return Ok(false);
         }
@@ -138,8 +138,8 @@ impl Publisher<'_> {
         }
     }
 
-    async fn send_in_steps(&self, deployed: &Snapshot, release: &Release, changes: &Changes) -> Result<()> {
-        let Source::Files(files) = &release.source else { unreachable!("text always goes whole") };
+    async fn send_in_steps(&self, deployed: &Snapshot, release: &Deployable, changes: &Changes) -> Result<()> {
+        let Contents::Files(files) = &release.source else { unreachable!("text always goes whole") };
         let versions = v1_function_path(self.name, "/versions");
         let form = || self.form(&json!({"entrypoint": release.entrypoint}), "code", files);
         let mut version: VersionModel =
@@ -161,15 +161,15 @@ impl Publisher<'_> {
         self.api.request(Method::PATCH, &function_path(self.name, ""))
     }
 
-    fn with_code(&self, request: RequestBuilder, release: &Release, fields: &Value) -> RequestBuilder {
+    fn with_code(&self, request: RequestBuilder, release: &Deployable, fields: &Value) -> RequestBuilder {
         let mut fields = fields.clone();
         fields["entrypoint"] = release.entrypoint.as_str().into();
         match &release.source {
-            Source::Text(code) => {
+            Contents::Text(code) => {
                 fields["code"] = code.as_str().into();
                 request.json(&fields)
             }
-            Source::Files(files) => request.multipart(self.form(&fields, "archive", files)),
+            Contents::Files(files) => request.multipart(self.form(&fields, "archive", files)),
         }
     }
 

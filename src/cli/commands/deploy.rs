@@ -81,7 +81,7 @@ impl Deploy {
         if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
             changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
         }
-        let (publisher, release) = (Publisher { api, name, progress: &progress }, project.into_release());
+        let (publisher, release) = (Publisher { api, name, progress: &progress }, project.into_deployable());
         match &snapshot {
             Some(snapshot) => publisher.update(snapshot, &release, &changes).await?,
             None => publisher.create(&release, &changes).await?,

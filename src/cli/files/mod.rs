@@ -15,14 +15,14 @@ pub use left_out::LeftOut;
 use left_out::Reason;
 
 use super::commands::backup;
-use crate::code::{Bundle, CodePage, Limits};
+use crate::code::{ArchiveLimits, Bundle, CodePage};
 
 /// In the form of `.gitignore`, and stronger.
 const IGNORE_FILE: &str = ".consoleignore";
 /// No function needs these, so they are left out without a word.
 const UNREPORTED: [&str; 5] = [".git", ".gitignore", IGNORE_FILE, ".DS_Store", "__pycache__"];
 /// Only to catch a mistake, such as deploying one's home folder. The server has the real limits.
-pub const LIMITS: Limits = Limits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
+pub const LIMITS: ArchiveLimits = ArchiveLimits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
 
 #[derive(Default)]
 pub struct Listing {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::patience::Patience;
 use crate::engine::Kind;
 use crate::error::{Code, Error};
-use crate::translate::marks;
+use crate::translate::annotations;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 
@@ -109,7 +109,7 @@ impl Objects {
     /// Creates it, or sets the fields that it has.
     pub async fn put(&self, object: Value) -> kube::Result<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        let (params, patch) = (PatchParams::apply(marks::MANAGER).force(), Patch::Apply(&object));
+        let (params, patch) = (PatchParams::apply(annotations::MANAGER).force(), Patch::Apply(&object));
         send(|| self.0.patch(name, &params, &patch)).await.map(drop)
     }
 
@@ -173,7 +173,7 @@ async fn send<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -
 }
 
 fn post() -> PostParams {
-    PostParams { field_manager: Some(marks::MANAGER.into()), ..PostParams::default() }
+    PostParams { field_manager: Some(annotations::MANAGER.into()), ..PostParams::default() }
 }
 
 fn recast<T: DeserializeOwned>(object: &impl Serialize) -> kube::Result<T> {
@@ -190,7 +190,7 @@ pub fn name(meta: &ObjectMeta) -> &str {
 }
 
 pub fn age(meta: &ObjectMeta) -> Duration {
-    since(marks::created_at(meta))
+    since(annotations::created_at(meta))
 }
 
 pub fn since(time: chrono::DateTime<Utc>) -> Duration {
@@ -199,7 +199,7 @@ pub fn since(time: chrono::DateTime<Utc>) -> Duration {
 
 /// The selector for the objects that we made.
 pub fn ours() -> String {
-    format!("{}={}", marks::MANAGED_BY, marks::MANAGER)
+    format!("{}={}", annotations::MANAGED_BY, annotations::MANAGER)
 }
 
 /// A reference to an owner of the kind `K`, whose deletion deletes what carries it.

@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{FissionEngine, api, objects, pods, undo::Undo};
 use crate::engine::{Kind, Object, Write};
 use crate::error::{Error, Result};
-use crate::translate::marks::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
 
 struct Change<'a> {
     engine: &'a FissionEngine,
@@ -130,7 +130,7 @@ impl Change<'_> {
             }
             Write::Discard(kind, name) => self.discard(kind, &name).await,
             Write::Retire(kind, name) => self.retire(kind, &name).await,
-            Write::Release(name) => self.engine.release(self.namespace, &name).await,
+            Write::DeleteIfUnused(name) => self.engine.release(self.namespace, &name).await,
         }
     }
 
@@ -155,7 +155,7 @@ impl Change<'_> {
         };
         if self.engine.ensure_environment(self.namespace, &environment).await? {
             // Last of all, when no Function of this change holds it any more.
-            self.undo.insert(0, Undo::Release(api::name(&environment.metadata).into()));
+            self.undo.insert(0, Undo::DeleteIfUnused(api::name(&environment.metadata).into()));
         }
         Ok(())
     }
@@ -237,7 +237,7 @@ impl Change<'_> {
     }
 
     async fn set_owner(&mut self, meta: &mut ObjectMeta) -> Result<()> {
-        let Some(name) = marks::label(meta, marks::FUNCTION) else { return Ok(()) };
+        let Some(name) = annotations::label(meta, annotations::FUNCTION) else { return Ok(()) };
         let function = match self.functions.iter().find(|function| api::name(function) == name) {
             Some(function) => function,
             None => {

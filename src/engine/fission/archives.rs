@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 use super::{FissionEngine, api, storage};
 use crate::code::Blob;
 use crate::error::{Code, Result};
-use crate::translate::marks::{self, ARCHIVE_SHA256, ARCHIVE_URL, Mark, ROLE};
+use crate::translate::annotations::{self, ARCHIVE_SHA256, ARCHIVE_URL, Annotation, ROLE};
 
 const RECEIPT: &str = "archive";
 
@@ -38,9 +38,9 @@ impl FissionEngine {
         self.new_receipt(namespace, ARCHIVE_URL, url).await.map(drop)
     }
 
-    async fn new_receipt(&self, namespace: &str, mark: Mark, value: &str) -> Result<ObjectMeta> {
-        let mut metadata = marks::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
-        marks::set_label(&mut metadata, ROLE, RECEIPT);
+    async fn new_receipt(&self, namespace: &str, mark: Annotation, value: &str) -> Result<ObjectMeta> {
+        let mut metadata = annotations::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
+        annotations::set_label(&mut metadata, ROLE, RECEIPT);
         mark.set(&mut metadata, Some(value));
         let receipt = ConfigMap { metadata, ..ConfigMap::default() };
         let created = self.cluster.of::<ConfigMap>(namespace).create(&receipt).await?;

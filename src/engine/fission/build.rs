@@ -22,7 +22,7 @@ use crate::engine::{Build, Built, Engine, Object};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
 use crate::runtimes::{self, GoTarget};
-use crate::translate::marks::{self, ROLE, UPDATED_AT};
+use crate::translate::annotations::{self, ROLE, UPDATED_AT};
 
 /// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
 pub const BUILD: &str = "build";
@@ -34,8 +34,8 @@ pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
 const FAILED: &str = ".fission-console-failed";
 
 fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
-    let mut meta = marks::managed(namespace, name, None);
-    marks::set_label(&mut meta, ROLE, BUILD);
+    let mut meta = annotations::managed(namespace, name, None);
+    annotations::set_label(&mut meta, ROLE, BUILD);
     meta
 }
 
@@ -80,7 +80,7 @@ impl FissionEngine {
     }
 
     fn builder_environment(&self, namespace: &str, language: Language) -> Environment {
-        let mut spec = self.profile.environment(namespace, language).spec;
+        let mut spec = self.pod_settings.environment(namespace, language).spec;
         let size = self.builder_size();
         let container = json!({
             "name": "builder",

@@ -10,7 +10,7 @@ use super::{FissionEngine, api, objects, patience::Patience};
 use crate::engine::frame::{Answer, failed};
 use crate::engine::{Call, Outcome, Response, Run, Target};
 use crate::error::{Code, Detail, Error, Result, quoted};
-use crate::translate::marks::REVISION;
+use crate::translate::annotations::REVISION;
 
 /// How often a call that has no answer yet looks whether its pod can start.
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
@@ -89,7 +89,7 @@ impl FissionEngine {
         let mut was_blocked = false;
         loop {
             sleep(WATCH_PERIOD).await;
-            let mut lacking = self.lacking_room(namespace, self.profile.resources(target.memory_mb).into());
+            let mut lacking = self.lacking_room(namespace, self.pod_settings.resources(target.memory_mb).into());
             if lacking.is_some() && !Box::pin(self.is_blocked(namespace, target)).await.unwrap_or(false) {
                 lacking = None;
             }

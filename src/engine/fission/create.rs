@@ -9,7 +9,7 @@ use super::api::{self, Objects};
 use super::{FissionEngine, furnish, objects};
 use crate::engine::Object;
 use crate::error::{Code, Error, Result, quoted};
-use crate::translate::marks::{RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{RETIRED_AT, UNFINISHED};
 
 /// How long a quota gets to catch up by itself.
 const RECOUNT_AFTER: Duration = Duration::from_secs(2);

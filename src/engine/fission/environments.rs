@@ -8,7 +8,7 @@ use fission_crds::{Environment, Function};
 use super::{FissionEngine, api, furnish, objects};
 use crate::engine::Kind;
 use crate::error::Result;
-use crate::translate::marks::{self, FURNISHED};
+use crate::translate::annotations::{self, FURNISHED};
 
 impl FissionEngine {
     /// Creates it, or replaces one that we made under other settings. Returns whether there was none.
@@ -20,7 +20,7 @@ impl FissionEngine {
             environments.ensure(&wanted).await?;
             return Ok(true);
         };
-        if marks::is_managed(&found) && FURNISHED.get(&found) != FURNISHED.get(&wanted.metadata) {
+        if annotations::is_managed(&found) && FURNISHED.get(&found) != FURNISHED.get(&wanted.metadata) {
             wanted.metadata.resource_version = found.resource_version;
             environments.replace(&wanted).await?;
         }
@@ -33,10 +33,10 @@ impl FissionEngine {
         }
         let environments = self.cluster.of::<Environment>(namespace);
         let found = environments.get::<Environment>(name).await?;
-        let Some(found) = found.filter(|found| marks::is_managed(&found.metadata)) else { return Ok(()) };
+        let Some(found) = found.filter(|found| annotations::is_managed(&found.metadata)) else { return Ok(()) };
         environments.delete(&found.metadata).await?;
         if self.is_used(namespace, name).await? {
-            let metadata = marks::managed(namespace, name, None);
+            let metadata = annotations::managed(namespace, name, None);
             self.ensure_environment(namespace, &Environment { metadata, spec: found.spec, status: None }).await?;
         }
         Ok(())

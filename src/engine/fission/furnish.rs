@@ -11,10 +11,10 @@ use super::quota::{PodSize, SIDECAR};
 use super::{FissionEngine, Tenancy, api};
 use crate::error::Result;
 use crate::model::{PRIVATE_V4, PRIVATE_V6, Resource};
-use crate::translate::marks::{self, FURNISHED};
+use crate::translate::annotations::{self, FURNISHED};
 
 /// The name of each of these objects.
-pub const NAME: &str = marks::MANAGER;
+pub const NAME: &str = annotations::MANAGER;
 const SIDECAR_ACCOUNTS: [&str; 2] = ["fission-fetcher", "fission-builder"];
 
 /// The parts that are the same for every tenant.
@@ -110,7 +110,7 @@ impl FissionEngine {
     ) -> (api::Objects, Value) {
         body["apiVersion"] = K::api_version(&()).into();
         body["kind"] = K::kind(&()).into();
-        body["metadata"] = json!(marks::managed(namespace, name, None));
+        body["metadata"] = json!(annotations::managed(namespace, name, None));
         (self.cluster.of::<K>(namespace), body)
     }
 
@@ -132,7 +132,7 @@ impl FissionEngine {
             json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]}),
             json!({"to": pods(&settings.fission_namespace, "svc", &["storagesvc"]), "ports": [{"port": 8000}]}),
             json!({
-                "to": pods(&settings.console_namespace, "app.kubernetes.io/name", &[marks::MANAGER]),
+                "to": pods(&settings.console_namespace, "app.kubernetes.io/name", &[annotations::MANAGER]),
                 "ports": [
                     {"port": settings.report_listen.port()},
                     {"port": RELAY_PORTS.start(), "endPort": RELAY_PORTS.end()},

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{FissionSettings, api};
-use crate::translate::marks;
+use crate::translate::annotations;
 
 pub struct Election {
     leases: api::Objects,
@@ -22,8 +22,8 @@ pub struct Election {
 
 impl Election {
     pub fn new(cluster: &api::Cluster, settings: &FissionSettings) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| marks::MANAGER.into());
-        let metadata = marks::managed(&settings.console_namespace, &settings.service_account, None);
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| annotations::MANAGER.into());
+        let metadata = annotations::managed(&settings.console_namespace, &settings.service_account, None);
         Self {
             leases: cluster.of::<Lease>(&settings.console_namespace),
             blank: Lease { metadata, spec: None },

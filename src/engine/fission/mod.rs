@@ -47,14 +47,14 @@ use crate::auth::{Stand, Tenant, TenantRecord};
 use crate::code::Blob;
 use crate::error::{Code, Error, Result};
 use crate::model::{Egress, Language, Quotas, Resource, Schedule};
-use crate::translate::{Profile, marks};
+use crate::translate::{PodSettings, annotations};
 
 /// Namespaces, each remembered for some minutes.
 type Recent = moka::sync::Cache<String, ()>;
 
 pub struct FissionEngine {
     settings: FissionSettings,
-    profile: Profile,
+    pod_settings: PodSettings,
     quotas: Quotas,
     egress: Vec<Egress>,
     builder_ca: Vec<u8>,
@@ -73,7 +73,7 @@ impl FissionEngine {
     /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
     pub async fn connect(
         settings: &FissionSettings,
-        profile: &Profile,
+        pod_settings: &PodSettings,
         quotas: &Quotas,
         egress: Vec<Egress>,
     ) -> anyhow::Result<Self> {
@@ -82,7 +82,7 @@ impl FissionEngine {
         let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
         Ok(Self {
             settings: settings.clone(),
-            profile: profile.clone(),
+            pod_settings: pod_settings.clone(),
             quotas: quotas.clone(),
             egress,
             builder_ca: read_setting("--builder-ca-file", settings.builder_ca_file.as_deref())?.unwrap_or_default(),
@@ -168,7 +168,7 @@ impl Engine for FissionEngine {
     }
 
     fn runtime_version(&self, language: Language) -> Result<String> {
-        if self.profile.image(language).is_empty() {
+        if self.pod_settings.image(language).is_empty() {
             let message = format!("{language} is not offered here: the operator has not set --image-{language}");
             return Err(Error::new(Code::LanguageUnavailable, message));
         }
@@ -188,7 +188,9 @@ impl Engine for FissionEngine {
             return Ok(Vec::new());
         };
         // Fission's timer starts an `@every` afresh at each change of the spec.
-        let start = marks::UPDATED_AT.parse(&trigger.metadata).unwrap_or_else(|| marks::created_at(&trigger.metadata));
+        let start = annotations::UPDATED_AT
+            .parse(&trigger.metadata)
+            .unwrap_or_else(|| annotations::created_at(&trigger.metadata));
         Ok(schedule.ticks(start, Utc::now()).take(count).collect())
     }
 

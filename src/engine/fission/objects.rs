@@ -6,7 +6,7 @@ use kube::{api::DynamicObject, core::ObjectMeta};
 use super::{FissionEngine, api};
 use crate::engine::{Kind, Object};
 use crate::error::{Error, Result};
-use crate::translate::marks::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
 
 /// Whether the object is, or is about to be, in use: not on its way out.
 pub fn is_staying(meta: &ObjectMeta) -> bool {
@@ -15,7 +15,7 @@ pub fn is_staying(meta: &ObjectMeta) -> bool {
 
 /// Whether the rules above the engine may see it.
 pub fn is_present(meta: &ObjectMeta) -> bool {
-    is_staying(meta) && !UNFINISHED.is_set(meta) && marks::label(meta, marks::ROLE).is_none()
+    is_staying(meta) && !UNFINISHED.is_set(meta) && annotations::label(meta, annotations::ROLE).is_none()
 }
 
 /// Whether the Function names this object, and is not on its way out.

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::api::{self, Objects};
 use super::{FissionEngine, patience::Patience};
 use crate::error::Result;
-use crate::translate::marks::label;
+use crate::translate::annotations::label;
 
 /// Not 0, which would drop the object before the node has stopped the pod.
 const AT_ONCE: Option<u32> = Some(1);

@@ -14,7 +14,7 @@ use super::{FissionEngine, api, furnish, objects};
 use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Resource;
-use crate::translate::marks::UPDATED_AT;
+use crate::translate::annotations::UPDATED_AT;
 
 pub type Usage = BTreeMap<Resource, u64>;
 

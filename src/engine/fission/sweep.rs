@@ -15,7 +15,7 @@ use super::{FissionEngine, api, furnish, objects};
 use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Language;
-use crate::translate::marks::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
+use crate::translate::annotations::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
 
@@ -79,7 +79,7 @@ impl Sweep<'_> {
         for kind in [Kind::TimeTrigger, Kind::HTTPTrigger, Kind::Package, Kind::Secret] {
             let found = self.store(kind).metas("").await?.into_iter();
             // Someone else's Package becomes ours to delete when its owner replaces it through us.
-            let ours = found.filter(|meta| marks::is_managed(meta) || RETIRED_AT.get(meta).is_some());
+            let ours = found.filter(|meta| annotations::is_managed(meta) || RETIRED_AT.get(meta).is_some());
             dependents.extend(ours.map(|meta| (kind, meta)));
         }
         let environments = self.store(Kind::Environment).metas("").await?;
@@ -87,7 +87,7 @@ impl Sweep<'_> {
         let loaded = pods.metas(&format!("{},executorType=poolmgr,functionUid", api::ours())).await?;
         self.read_functions().await?;
         for pod in loaded.iter().filter(|pod| objects::is_staying(pod)) {
-            let runs = |function: &Function| function.metadata.uid.as_deref() == marks::label(pod, "functionUid");
+            let runs = |function: &Function| function.metadata.uid.as_deref() == annotations::label(pod, "functionUid");
             if !self.functions.iter().any(runs) {
                 pods.delete(pod).await?;
             }
@@ -96,7 +96,7 @@ impl Sweep<'_> {
             self.dependent(*kind, meta).await?;
         }
         let is_building = dependents.iter().any(|(_, meta)| is_for_builds(meta));
-        for environment in environments.iter().filter(|meta| marks::is_managed(meta)) {
+        for environment in environments.iter().filter(|meta| annotations::is_managed(meta)) {
             self.environment(environment, is_building).await?;
         }
         self.restore_environments(&environments).await?;
@@ -124,7 +124,7 @@ impl Sweep<'_> {
         if is_for_builds(meta) {
             return self.abandoned_build(meta).await;
         }
-        let owner = marks::label(meta, marks::FUNCTION);
+        let owner = annotations::label(meta, annotations::FUNCTION);
         let has_owner = self.functions.iter().any(|function| function.metadata.name.as_deref() == owner);
         let is_used = match kind {
             Kind::Package | Kind::Secret => self.is_used(kind, name),
@@ -184,7 +184,7 @@ impl Sweep<'_> {
                 LANGUAGE.get(&function.metadata).is_some() && objects::uses(function, Kind::Environment, &name)
             };
             if self.functions.iter().any(uses) && !existing.iter().any(|meta| api::name(meta) == name) {
-                let environment = self.engine.profile.environment(self.namespace, language);
+                let environment = self.engine.pod_settings.environment(self.namespace, language);
                 self.engine.ensure_environment(self.namespace, &environment).await?;
                 // Its last function may have gone since we listed them.
                 self.engine.release(self.namespace, &name).await?;
@@ -215,5 +215,5 @@ impl Sweep<'_> {
 }
 
 fn is_for_builds(meta: &ObjectMeta) -> bool {
-    marks::label(meta, ROLE) == Some(BUILD)
+    annotations::label(meta, ROLE) == Some(BUILD)
 }

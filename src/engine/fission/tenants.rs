@@ -11,7 +11,7 @@ use super::{FissionEngine, Tenancy};
 use crate::auth::{Owner, Stand, Tenant, TenantRecord};
 use crate::engine::Kind;
 use crate::error::{Code, Error, Result};
-use crate::translate::marks::{self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
+use crate::translate::annotations::{self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
 
 /// `None` for a namespace that is no tenant's, is closed, or is being deleted.
 pub fn record(meta: &ObjectMeta) -> Option<TenantRecord> {
@@ -19,13 +19,13 @@ pub fn record(meta: &ObjectMeta) -> Option<TenantRecord> {
 }
 
 fn closed_at(meta: &ObjectMeta) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp(marks::label(meta, CLOSED_AT)?.parse().ok()?, 0)
+    DateTime::from_timestamp(annotations::label(meta, CLOSED_AT)?.parse().ok()?, 0)
 }
 
 fn stored_record(meta: &ObjectMeta) -> Option<TenantRecord> {
     let kind = serde_json::from_value(OWNER_KIND.get(meta)?.into()).ok()?;
     let owner = Owner { kind, hash: OWNER_HASH.get(meta)?.into() };
-    let created_at = marks::created_at(meta);
+    let created_at = annotations::created_at(meta);
     TenantRecord::stored(
         api::name(meta),
         owner,
@@ -118,8 +118,8 @@ impl FissionEngine {
     }
 
     fn claim_marks(&self, tenant: &Tenant) -> Value {
-        let mut meta = marks::managed(tenant.namespace(), tenant.namespace(), None);
-        marks::set_label(&mut meta, PREFIX, tenant.prefix());
+        let mut meta = annotations::managed(tenant.namespace(), tenant.namespace(), None);
+        annotations::set_label(&mut meta, PREFIX, tenant.prefix());
         OWNER_KIND.set(&mut meta, json!(tenant.owner().kind).as_str());
         OWNER_HASH.set(&mut meta, Some(&tenant.owner().hash));
         LAST_SEEN.set_time(&mut meta, Some(Utc::now()));
@@ -133,7 +133,7 @@ impl FissionEngine {
             metadata: ObjectMeta {
                 namespace: None,
                 owner_references: Some(vec![api::owner::<Namespace>(namespace)]),
-                ..marks::managed(name, name, None)
+                ..annotations::managed(name, name, None)
             },
             spec: FissionTenantSpec { namespace: name.into(), ..FissionTenantSpec::default() },
             status: None,

@@ -10,7 +10,7 @@ use crate::error::Result;
 pub enum Undo {
     Delete(Kind, Box<ObjectMeta>),
     Replace(Kind, Box<DynamicObject>),
-    Release(String),
+    DeleteIfUnused(String),
 }
 
 impl FissionEngine {
@@ -22,7 +22,7 @@ impl FissionEngine {
             match step {
                 Undo::Delete(kind, meta) => self.cluster.of_kind(kind, namespace).delete(&meta).await?,
                 Undo::Replace(kind, before) => drop(self.cluster.of_kind(kind, namespace).replace(&before).await?),
-                Undo::Release(name) => self.release(namespace, &name).await?,
+                Undo::DeleteIfUnused(name) => self.release(namespace, &name).await?,
             }
         }
         Ok(())

@@ -18,7 +18,7 @@ use super::quota::{self, Usage};
 use super::{FissionEngine, api, objects, tenants};
 use crate::auth::Tenant;
 use crate::engine::Listener;
-use crate::translate::marks::{EXPIRES_AT, FURNISHED, PREFIX};
+use crate::translate::annotations::{EXPIRES_AT, FURNISHED, PREFIX};
 
 /// By namespace and name.
 type Table<V> = Mutex<HashMap<(Box<str>, Box<str>), V>>;

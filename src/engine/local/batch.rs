@@ -12,7 +12,7 @@ use crate::engine::{Kind, Object, Write};
 use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Transaction, args, to_json};
-use crate::translate::marks;
+use crate::translate::annotations;
 
 pub const SELECT_ONE: &str = "SELECT data FROM objects WHERE namespace = $1 AND kind = $2 AND name = $3";
 pub const COUNT: &str = "SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2";
@@ -61,7 +61,7 @@ impl<'a> Batch<'a> {
                 _ => Err(kind.conflict(&name)),
             },
             Write::Discard(kind, name) | Write::Retire(kind, name) => self.delete(kind, &name).await,
-            Write::Release(name) => self.release(&name).await,
+            Write::DeleteIfUnused(name) => self.release(&name).await,
         }
     }
 
@@ -118,7 +118,7 @@ impl<'a> Batch<'a> {
         object.meta_mut().namespace = Some(self.tenant.namespace().into());
         let (mut expires_at, mut archives) = (None::<DateTime<Utc>>, String::new());
         match &mut object {
-            Object::Function(function) => expires_at = marks::EXPIRES_AT.parse(&function.metadata),
+            Object::Function(function) => expires_at = annotations::EXPIRES_AT.parse(&function.metadata),
             Object::Package(package) => {
                 let named = [&package.spec.source, &package.spec.deployment].into_iter().flatten();
                 archives = named.map(|archive| &*archive.url).collect::<Vec<_>>().join(" ");
@@ -153,7 +153,8 @@ impl<'a> Batch<'a> {
         let sql = "SELECT 1 FROM objects
                    WHERE namespace = $1 AND kind = 'Function' AND data ->> '$.spec.environment.name' = $2 LIMIT 1";
         let is_used = self.transaction.number(sql, args![self.tenant, name]).await? > 0;
-        let is_ours = self.stored(Kind::Environment, name).await?.is_some_and(|found| marks::is_managed(found.meta()));
+        let is_ours =
+            self.stored(Kind::Environment, name).await?.is_some_and(|found| annotations::is_managed(found.meta()));
         if is_ours && !is_used { self.delete(Kind::Environment, name).await } else { Ok(()) }
     }
 }

@@ -163,7 +163,7 @@ impl Engine for LocalEngine {
                 Write::Create(object) | Write::Ensure(object) | Write::Update(object) => {
                     changes_timers |= object.kind() == Kind::TimeTrigger;
                 }
-                Write::Discard(..) | Write::Retire(..) | Write::Release(_) => {}
+                Write::Discard(..) | Write::Retire(..) | Write::DeleteIfUnused(_) => {}
             }
         }
         self.store.apply(tenant, writes).await?;

@@ -16,7 +16,7 @@ use crate::engine::{Kind, Object, Stored, Target, Write};
 use crate::error::{self, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Migrations, args};
-use crate::translate::marks::CONFIG_KEY;
+use crate::translate::annotations::CONFIG_KEY;
 
 pub const FILE: &str = "engine.db";
 const MIGRATIONS: Migrations = &[

@@ -9,7 +9,7 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use super::*;
 use crate::engine::Report;
 use crate::sql::{Database, args, to_json};
-use crate::translate::marks;
+use crate::translate::annotations;
 
 #[derive(Parser)]
 struct Flags {
@@ -26,7 +26,7 @@ async fn open(folder: &TempDir, functions: u32) -> (Arc<dyn Engine>, Tenant) {
 }
 
 fn function(name: &str) -> Function {
-    let mut function = Function { metadata: marks::managed("", name, None), ..Function::default() };
+    let mut function = Function { metadata: annotations::managed("", name, None), ..Function::default() };
     function.spec.environment.name = "python-env".into();
     function
 }
@@ -66,7 +66,7 @@ async fn an_update_needs_the_version_that_was_read() {
     let mut read: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
     let now = Utc::now();
     read.spec.function_timeout = Some(5);
-    marks::EXPIRES_AT.set_time(&mut read.metadata, Some(now));
+    annotations::EXPIRES_AT.set_time(&mut read.metadata, Some(now));
     let update = || vec![Write::Update(read.clone().into())];
     engine.apply(&tenant, update()).await.unwrap();
     assert_eq!(engine.apply(&tenant, update()).await.unwrap_err().code, Code::Conflict);
@@ -95,11 +95,11 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
     let (engine, tenant) = open(&folder, 3).await;
     let url = engine.put_archive(&tenant, &b"zip".to_vec().into()).await.unwrap();
     let package = |name| {
-        let mut package = Package { metadata: marks::managed("", name, None), ..Package::default() };
+        let mut package = Package { metadata: annotations::managed("", name, None), ..Package::default() };
         package.spec.deployment = Some(Archive { url: url.clone(), ..Archive::default() });
         Write::Create(package.into())
     };
-    let environment = Environment { metadata: marks::managed("", "python-env", None), ..Environment::default() };
+    let environment = Environment { metadata: annotations::managed("", "python-env", None), ..Environment::default() };
     let writes = vec![Write::Ensure(environment.into()), create("a"), package("a"), create("b"), package("b")];
     engine.apply(&tenant, writes).await.unwrap();
     assert!(engine.get_archive(&Tenant::demo("another"), &url).await.is_err());
@@ -109,7 +109,7 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
         let writes = vec![
             delete(&engine, &tenant, name).await,
             Write::Retire(Kind::Package, name.into()),
-            Write::Release("python-env".into()),
+            Write::DeleteIfUnused("python-env".into()),
         ];
         engine.apply(&tenant, writes).await.unwrap();
         assert_eq!(names(&engine, &tenant, Kind::Environment).await.len(), usize::from(still_used));
@@ -171,7 +171,7 @@ async fn triggers_follow_the_store_and_never_overlap() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
     let trigger = |name, cron: &str| {
-        let mut trigger = TimeTrigger { metadata: marks::managed("", name, None), ..TimeTrigger::default() };
+        let mut trigger = TimeTrigger { metadata: annotations::managed("", name, None), ..TimeTrigger::default() };
         trigger.spec.cron = cron.into();
         Write::Create(trigger.into())
     };
@@ -207,7 +207,7 @@ async fn a_trigger_of_the_first_schema_counts_from_the_upgrade() {
     let old = Database::sqlite(&folder.path().join(store::FILE), &[include_str!("schema.sql")]).await.unwrap();
     let owner = to_json(tenant.owner()).unwrap();
     old.execute("INSERT INTO tenants VALUES ($1, $2, $3, 0, 0)", args![&tenant, tenant.prefix(), owner]).await.unwrap();
-    let mut trigger = TimeTrigger { metadata: marks::managed("", "hourly", None), ..TimeTrigger::default() };
+    let mut trigger = TimeTrigger { metadata: annotations::managed("", "hourly", None), ..TimeTrigger::default() };
     trigger.spec.cron = "@every 1h".into();
     let sql = "INSERT INTO objects VALUES ($1, 'TimeTrigger', 'hourly', NULL, '', $2)";
     old.execute(sql, args![&tenant, to_json(&trigger).unwrap()]).await.unwrap();

@@ -61,26 +61,26 @@ pub enum Amount {
 /// Check a token
 #[utoipa::path(tag = "account", security(()), request_body = Credentials, responses((status = 200, body = SignedIn)))]
 #[post("/auth")]
-async fn sign_in(site: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
+async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
     fields::check_query(&request)?;
     let Credentials { token, env } = body::json_within(&request, payload, CREDENTIALS_LIMIT).await?;
-    let login = site.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
+    let login = state.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
     Ok(Json(SignedIn { ok: true, env: login.env, namespace: login.tenant.namespace().into(), email: login.email }))
 }
 
 /// Quotas and their use
 #[utoipa::path(tag = "account", responses((status = 200, body = BTreeMap<String, Quota>)))]
 #[get("/quota")]
-async fn get_quota(site: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static str, Quota>>> {
-    let usage = site.service.usage(&tenant).await?;
+async fn get_quota(state: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static str, Quota>>> {
+    let usage = state.service.usage(&tenant).await?;
     let quota = |resource: Resource| {
         let amount = |n| if resource.is_count() { Amount::Count(n) } else { Amount::Quantity(resource.quantity(n)) };
         let used = usage.get(&resource).copied().unwrap_or_default();
-        (resource.as_str(), Quota { used: amount(used), limit: amount(site.service.limits.quotas.limit(resource)) })
+        (resource.as_str(), Quota { used: amount(used), limit: amount(state.service.limits.quotas.limit(resource)) })
     };
     let mut quotas = BTreeMap::from(Resource::ALL.map(quota));
     // The others can be read while the database is down.
-    let records = &site.service.records;
+    let records = &state.service.records;
     if let Ok((bytes, jobs)) = tokio::try_join!(records.byte_usage(&tenant), records.job_usage(&tenant)) {
         let count = |(used, limit)| Quota { used: Amount::Count(used), limit: Amount::Count(limit) };
         quotas.extend([("stored_bytes", count(bytes)), ("jobs", count(jobs))]);

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::auth::Tenant;
 use crate::error::Result;
-use crate::http::Site;
+use crate::http::AppState;
 use crate::model::{EnvVars, HandlerStyle, Language, SourceType};
 use crate::service::FunctionDetails;
 
@@ -26,8 +26,8 @@ pub struct FunctionCreated {
 }
 
 impl FunctionCreated {
-    pub(super) fn of(site: &Site, request: &HttpRequest, tenant: &Tenant, details: FunctionDetails) -> Self {
-        let url = url(site, request, &details);
+    pub(super) fn of(state: &AppState, request: &HttpRequest, tenant: &Tenant, details: FunctionDetails) -> Self {
+        let url = url(state, request, &details);
         let FunctionDetails { function, route, .. } = details;
         let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
         Self {
@@ -88,14 +88,14 @@ pub struct FunctionDetail {
 
 impl FunctionDetail {
     pub(super) async fn of(
-        site: &Site,
+        state: &AppState,
         request: &HttpRequest,
         tenant: &Tenant,
         details: FunctionDetails,
     ) -> Result<Self> {
-        let url = url(site, request, &details);
+        let url = url(state, request, &details);
         let FunctionDetails { function, route, env_vars, public, uploads, .. } = details;
-        let (code, source_type) = site.service.code(tenant, &function).await?;
+        let (code, source_type) = state.service.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
             id: function.id,
@@ -156,6 +156,6 @@ pub struct FunctionDeleted {
     pub package: String,
 }
 
-fn url(site: &Site, request: &HttpRequest, details: &FunctionDetails) -> String {
-    details.route.as_ref().and_then(|route| site.route_url(request, route)).unwrap_or_default()
+fn url(state: &AppState, request: &HttpRequest, details: &FunctionDetails) -> String {
+    details.route.as_ref().and_then(|route| state.route_url(request, route)).unwrap_or_default()
 }

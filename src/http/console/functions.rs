@@ -11,7 +11,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, tagged};
 use crate::http::invoke::{self, Invoked};
-use crate::http::{Site, State, body, caller::Writer, input::required};
+use crate::http::{AppState, State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
 use crate::service::Intent;
 
@@ -31,8 +31,8 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 /// List functions, as Kubernetes objects
 #[utoipa::path(tag = "functions", responses((status = 200, body = Vec<Object>)))]
 #[get("/functions")]
-async fn list_functions(site: State, tenant: Tenant) -> Result<Json<Vec<Function>>> {
-    Ok(Json(site.service.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect()))
+async fn list_functions(state: State, tenant: Tenant) -> Result<Json<Vec<Function>>> {
+    Ok(Json(state.service.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect()))
 }
 
 /// Create a function from code or from a zip
@@ -46,17 +46,17 @@ async fn list_functions(site: State, tenant: Tenant) -> Result<Json<Vec<Function
 )]
 #[post("/functions")]
 async fn create_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let (mut fields, zip) = json_or_form(&site, &request, payload).await?;
+    let (mut fields, zip) = json_or_form(&state, &request, payload).await?;
     let name = required("name", fields.name.take())?;
     let language = match (fields.language, &fields.environment) {
         (language, None) => required("language", language)?,
         (sent, Some(environment)) => {
-            let language = site.service.environment_language(&tenant, environment).await?;
+            let language = state.service.environment_language(&tenant, environment).await?;
             if let Some(sent) = sent.filter(|sent| *sent != language) {
                 return Err(Error::invalid(format!("the environment {} is not for {sent}", quoted(environment))));
             }
@@ -67,16 +67,16 @@ async fn create_function(
     required("code", edit.source.as_ref())?;
     edit.route.get_or_insert_default();
 
-    let details = site.service.create_function(&tenant, &name, language, edit).await?;
-    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&site, &request, &tenant, details)))
+    let details = state.service.create_function(&tenant, &name, language, edit).await?;
+    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&state, &request, &tenant, details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDetail)))]
 #[get("/functions/{name}")]
-async fn get_function(site: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
-    let details = site.service.function_details(&tenant, &name).await?;
-    Ok(tagged(&details).json(FunctionDetail::of(&site, &request, &tenant, details).await?))
+async fn get_function(state: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
+    let details = state.service.function_details(&tenant, &name).await?;
+    Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
 /// Call a function
@@ -102,18 +102,18 @@ async fn invoke_function(
 )]
 #[patch("/functions/{name}")]
 async fn patch_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let (fields, zip) = json_or_form(&site, &request, payload).await?;
+    let (fields, zip) = json_or_form(&state, &request, payload).await?;
     let mut edit = fields.into_edit(zip)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
-    let details = site.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
-    Ok(tagged(&details).json(FunctionDetail::of(&site, &request, &tenant, details).await?))
+    let details = state.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
 /// Replace a function's code
@@ -125,7 +125,7 @@ async fn patch_function(
 )]
 #[put("/functions/{name}/code")]
 async fn put_code(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
@@ -135,7 +135,7 @@ async fn put_code(
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
     let edit = keeping_ttl(fields).into_edit(None)?;
-    let details = site.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    let details = state.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
     Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
@@ -148,16 +148,16 @@ async fn put_code(
 )]
 #[put("/functions/{name}/archive")]
 async fn put_archive(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let (fields, zip) = body::form(&request, payload, "archive", site.service.limits.archive()).await?;
+    let (fields, zip) = body::form(&request, payload, "archive", state.service.limits.archive()).await?;
     let edit = keeping_ttl(fields).into_edit(Some(zip))?;
-    let details = site.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    let details = state.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
     Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
@@ -170,7 +170,7 @@ async fn put_archive(
 )]
 #[put("/functions/{name}/timeout")]
 async fn put_timeout(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
@@ -178,7 +178,7 @@ async fn put_timeout(
     payload: Payload,
 ) -> Result<HttpResponse> {
     let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
-    let details = site.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    let details = state.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
     Ok(tagged(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
 }
 
@@ -186,12 +186,12 @@ async fn put_timeout(
 #[utoipa::path(tag = "functions", params(IfMatch), responses((status = 200, body = FunctionDeleted)))]
 #[delete("/functions/{name}")]
 async fn delete_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
 ) -> Result<Json<FunctionDeleted>> {
-    let function = site.service.delete_function(&tenant, &name, &precondition).await?;
+    let function = state.service.delete_function(&tenant, &name, &precondition).await?;
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
 }
 
@@ -201,13 +201,13 @@ fn keeping_ttl(fields: FunctionFields) -> FunctionFields {
 }
 
 async fn json_or_form(
-    site: &Site,
+    state: &AppState,
     request: &HttpRequest,
     payload: Payload,
 ) -> Result<(FunctionFields, Option<body::Zip>)> {
     if !body::is_form(request) {
         return Ok((body::json(request, payload).await?, None));
     }
-    let (fields, zip) = body::form(request, payload, "archive", site.service.limits.archive()).await?;
+    let (fields, zip) = body::form(request, payload, "archive", state.service.limits.archive()).await?;
     Ok((fields, Some(zip)))
 }

@@ -31,8 +31,8 @@ impl Fields for LintFields {}
     responses((status = 200, body = LintReport)),
 )]
 #[post("/ai/lint-archive")]
-pub async fn lint_archive(site: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
-    let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", site.service.limits.archive()).await?;
-    let python = site.service.engine.runtime_version(Language::Python).ok();
-    site.service.linter.lint(zip.bundle, fields.entrypoint, fields.language, python).await.map(Json)
+pub async fn lint_archive(state: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
+    let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", state.service.limits.archive()).await?;
+    let python = state.service.engine.runtime_version(Language::Python).ok();
+    state.service.linter.lint(zip.bundle, fields.entrypoint, fields.language, python).await.map(Json)
 }

@@ -12,7 +12,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
 use crate::http::invoke::{self, Invoked};
-use crate::http::{Site, State, body, caller::Writer, input};
+use crate::http::{AppState, State, body, caller::Writer, input};
 use crate::model::{Method, ObjectName, Schedule, Subpath};
 use crate::records::LastRun;
 use crate::translate::{TimerChanges, TimerView};
@@ -97,8 +97,8 @@ pub struct TimerDeleted {
 /// List time triggers, as Kubernetes objects
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<Object>)))]
 #[get("/timetriggers")]
-async fn list_timers(site: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger>>> {
-    Ok(Json(site.service.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
+async fn list_timers(state: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger>>> {
+    Ok(Json(state.service.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
 }
 
 /// Schedule a function
@@ -108,7 +108,7 @@ async fn list_timers(site: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger
 )]
 #[post("/timetriggers")]
 async fn create_timer(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
@@ -117,23 +117,23 @@ async fn create_timer(
     let name = input::required("name", fields.name.take())?;
     input::required("functionName", fields.function.as_ref())?;
     input::required("cron", fields.cron.as_ref())?;
-    let timer = site.service.create_timer(&tenant, &name, fields.into()).await?;
-    Ok(HttpResponse::Created().json(describe(&site, &tenant, timer).await?))
+    let timer = state.service.create_timer(&tenant, &name, fields.into()).await?;
+    Ok(HttpResponse::Created().json(describe(&state, &tenant, timer).await?))
 }
 
 /// Read a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Timer)))]
 #[get("/timetriggers/{name}")]
-async fn get_timer(site: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
-    let timer = site.service.catalog(&tenant).await?.timer(&name)?.clone();
-    describe(&site, &tenant, timer).await.map(Json)
+async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
+    let timer = state.service.catalog(&tenant).await?.timer(&name)?.clone();
+    describe(&state, &tenant, timer).await.map(Json)
 }
 
 /// Change, pause or resume a time trigger
 #[utoipa::path(tag = "time triggers", request_body = TimerFields, responses((status = 200, body = TimerUpdated)))]
 #[put("/timetriggers/{name}")]
 async fn put_timer(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     name: Path<String>,
     request: HttpRequest,
@@ -143,8 +143,8 @@ async fn put_timer(
     if fields.name.as_ref().is_some_and(|sent| sent.as_str() != *name) {
         return Err(Error::invalid("a trigger's name cannot be changed; create another trigger"));
     }
-    let timer = site.service.update_timer(&tenant, &name, fields.into()).await?;
-    Ok(Json(TimerUpdated { updated: true, trigger: describe(&site, &tenant, timer).await? }))
+    let timer = state.service.update_timer(&tenant, &name, fields.into()).await?;
+    Ok(Json(TimerUpdated { updated: true, trigger: describe(&state, &tenant, timer).await? }))
 }
 
 /// Run a time trigger now
@@ -152,22 +152,22 @@ async fn put_timer(
 /// Makes the call that its schedule would, also while it is paused, and answers as `invoke` does.
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Invoked)))]
 #[post("/timetriggers/{name}/run")]
-async fn run_timer(site: State, tenant: Tenant, name: Path<String>) -> Result<HttpResponse> {
-    site.service.run_timer(&tenant, site.service.catalog(&tenant).await?.timer(&name)?).await.map(invoke::wrap)
+async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<HttpResponse> {
+    state.service.run_timer(&tenant, state.service.catalog(&tenant).await?.timer(&name)?).await.map(invoke::wrap)
 }
 
 /// Delete a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = TimerDeleted)))]
 #[delete("/timetriggers/{name}")]
-async fn delete_timer(site: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<TimerDeleted>> {
-    site.service.delete_timer(&tenant, &name).await?;
+async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<TimerDeleted>> {
+    state.service.delete_timer(&tenant, &name).await?;
     Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
 }
 
-async fn describe(site: &Site, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
-    let next_runs = site.service.engine.next_ticks(tenant, &timer.object, 5).await?;
+async fn describe(state: &AppState, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
+    let next_runs = state.service.engine.next_ticks(tenant, &timer.object, 5).await?;
     // A trigger can be read, and a change that was made can be answered, while history is down.
-    let last_run = site.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
+    let last_run = state.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
     Ok(Timer {
         name: timer.name,
         namespace: tenant.namespace().into(),

@@ -42,19 +42,19 @@ struct Entrance {
 #[utoipa::path(tag = "overview", params(Entrance), responses((status = 302, description = "To /funcs/{ns}")))]
 #[get("/funcs")]
 async fn enter_overview(
-    site: State,
+    state: State,
     query: Query<Entrance>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
     fields::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
-    let grant = site.service.auth.grant(token).await?;
-    let (key, now) = (site.service.records.signing_key().await?, Utc::now());
+    let grant = state.service.auth.grant(token).await?;
+    let (key, now) = (state.service.records.signing_key().await?, Utc::now());
     let end = |life| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + life);
     let [ticket, cookie] =
         [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &grant.tenant, grant.stand, end(life)));
-    let public_url = site.settings.public_url.as_ref();
+    let public_url = state.settings.public_url.as_ref();
     let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
     let secure = if public_url.is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
     let life = (end(COOKIE_LIFE) - now).num_seconds().max(0);
@@ -71,11 +71,11 @@ async fn enter_overview(
 /// A tenant's functions and triggers
 #[utoipa::path(tag = "overview", responses((status = 200, content((String = "text/plain"), (String = "text/html")))))]
 #[get("/funcs/{ns}")]
-async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
-    let catalog = site.service.catalog(&tenant).await?;
+async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
+    let catalog = state.service.catalog(&tenant).await?;
     let mut uploads = Vec::new();
     for function in &catalog.functions {
-        uploads.push(site.service.uploads(&tenant, function).await?);
+        uploads.push(state.service.uploads(&tenant, function).await?);
     }
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
     let page = Page::new(v1_namespace(&tenant), &catalog, &uploads, &triggers);
@@ -98,24 +98,24 @@ async fn get_overview(site: State, Viewer(tenant): Viewer, request: HttpRequest)
 )]
 #[get("/funcs/{ns}/source/{name}")]
 async fn get_overview_source(
-    site: State,
+    state: State,
     Viewer(tenant): Viewer,
     path: Path<Named>,
     query: Query<SourceQuery>,
 ) -> Result<HttpResponse> {
-    source::answer(&site, &tenant, &path.name, &query).await
+    source::answer(&state, &tenant, &path.name, &query).await
 }
 
 /// Enable or disable a trigger, or change its schedule
 #[utoipa::path(tag = "overview", request_body = TriggerFields, responses((status = 200, body = TriggerModel)))]
 #[patch("/funcs/{ns}/triggers/{name}")]
 async fn patch_overview_trigger(
-    site: State,
+    state: State,
     Viewer(tenant): Viewer,
     path: Path<Named>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {
-    site.write_limiter.check(&tenant)?;
-    triggers::change(&site, &request, &tenant, &path.name, payload).await.map(Json)
+    state.write_limiter.check(&tenant)?;
+    triggers::change(&state, &request, &tenant, &path.name, payload).await.map(Json)
 }

@@ -43,7 +43,7 @@ async fn viewer(request: &HttpRequest) -> Result<Tenant> {
     let cookie =
         cookies.flat_map(|list| list.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='));
     for pass in [ticket, cookie].into_iter().flatten() {
-        if let Some(tenant) = bearer_of(&caller::site(request).service, pass).await? {
+        if let Some(tenant) = bearer_of(&caller::state(request).service, pass).await? {
             return caller::within_namespace(request, tenant);
         }
     }

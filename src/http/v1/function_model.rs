@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::error::Error;
-use crate::http::Site;
+use crate::http::AppState;
 use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::service::{FunctionDetails, FunctionStatus};
 
@@ -40,7 +40,7 @@ pub struct FunctionModel {
 }
 
 impl FunctionModel {
-    pub(super) fn of(site: &Site, details: &FunctionDetails) -> Self {
+    pub(super) fn of(state: &AppState, details: &FunctionDetails) -> Self {
         let FunctionDetails { function, uploads, .. } = details;
         let status = uploads.status(function);
         let failed = uploads.latest().filter(|_| status == FunctionStatus::Failed);
@@ -49,7 +49,7 @@ impl FunctionModel {
             name: function.name.clone(),
             description: function.description.clone(),
             runtime: function.runtime.clone(),
-            runtime_version: function.language.and_then(|language| site.service.engine.runtime_version(language).ok()),
+            runtime_version: function.language.and_then(|language| state.service.engine.runtime_version(language).ok()),
             language: function.language,
             entrypoint: function.entrypoint.clone(),
             handler_style: function.handler_style,

@@ -16,7 +16,7 @@ use crate::http::invoke::{self, Invoked};
 use crate::http::{State, body, caller::Writer, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
 use crate::service::{Edit, Intent};
-use crate::translate::{FunctionChanges, marks};
+use crate::translate::{FunctionChanges, annotations};
 
 /// Seconds.
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -97,13 +97,13 @@ impl From<FunctionSettings> for FunctionChanges {
 /// List functions
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
-async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
-    let catalog = site.service.catalog(&tenant).await?;
+async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
+    let catalog = state.service.catalog(&tenant).await?;
     let functions = paging.cut(catalog.functions.iter().collect(), |function| {
-        (marks::made_at(&function.object.metadata), &function.name, function.id)
+        (annotations::made_at(&function.object.metadata), &function.name, function.id)
     })?;
-    let details = try_join_all(functions.iter().map(|function| site.service.details_in(&tenant, &catalog, function)));
-    Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&site, details)).collect()))
+    let details = try_join_all(functions.iter().map(|function| state.service.details_in(&tenant, &catalog, function)));
+    Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&state, details)).collect()))
 }
 
 /// Create a function, with no code yet
@@ -113,7 +113,7 @@ async fn list_functions(site: State, tenant: Tenant, paging: Query<Paging>) -> R
 )]
 #[post("/functions")]
 async fn create_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
@@ -122,26 +122,26 @@ async fn create_function(
     let name = input::required("name", fields.name.take())?;
     let language = input::required("runtime", fields.runtime)?.language();
     fields.entrypoint.get_or_insert_with(|| if language == Language::Go { "Handle" } else { "handler.handle" }.into());
-    fields.timeout_sec.get_or_insert(site.service.limits.default_timeout(DEFAULT_TIMEOUT));
+    fields.timeout_sec.get_or_insert(state.service.limits.default_timeout(DEFAULT_TIMEOUT));
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
-    let details = site.service.create_function(&tenant, &name, language, edit).await?;
-    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionModel::of(&site, &details)))
+    let details = state.service.create_function(&tenant, &name, language, edit).await?;
+    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
-async fn get_function(site: State, tenant: Tenant, path: Path<Named>) -> Result<HttpResponse> {
-    let details = site.service.function_details(&tenant, &path.name).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
+async fn get_function(state: State, tenant: Tenant, path: Path<Named>) -> Result<HttpResponse> {
+    let details = state.service.function_details(&tenant, &path.name).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Change a function
 #[utoipa::path(tag = "v1 functions", params(IfMatch), request_body = FunctionSettings, responses((status = 200, body = FunctionModel)))]
 #[put("/functions/{name}")]
 async fn put_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
@@ -150,8 +150,8 @@ async fn put_function(
 ) -> Result<HttpResponse> {
     let mut fields: FunctionSettings = body::json(&request, payload).await?;
     let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
-    let details = site.service.update_function(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
+    let details = state.service.update_function(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Call a function
@@ -176,11 +176,11 @@ async fn invoke_function(
 #[utoipa::path(tag = "v1 functions", params(IfMatch), responses((status = 204, description = "Deleted")))]
 #[delete("/functions/{name}")]
 async fn delete_function(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
-    site.service.delete_function(&tenant, &path.name, &precondition).await?;
+    state.service.delete_function(&tenant, &path.name, &precondition).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -47,8 +47,8 @@ impl Fields for JobFields {
 /// A result of over 64 KB is left out: read the job for it.
 #[utoipa::path(tag = "jobs", params(Paging), responses((status = 200, body = Vec<Job>)))]
 #[get("/jobs")]
-async fn list_jobs(site: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
-    site.service.records.jobs(&tenant, paging.0.page()).await.map(Json)
+async fn list_jobs(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
+    state.service.records.jobs(&tenant, paging.0.page()).await.map(Json)
 }
 
 /// Run a function in the background
@@ -60,7 +60,7 @@ async fn list_jobs(site: State, tenant: Tenant, paging: Query<Paging>) -> Result
 )]
 #[post("/jobs")]
 async fn create_job(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
@@ -68,21 +68,21 @@ async fn create_job(
     let (JobFields { name, function, retries, .. }, event) = body::json_with_raw(&request, payload, "event").await?;
     let function = input::required("function", function)?;
     let event = event.unwrap_or_else(|| "{}".into());
-    let job = site.service.create_job(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
+    let job = state.service.create_job(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
     Ok(HttpResponse::Created().json(job))
 }
 
 /// Read a job
 #[utoipa::path(tag = "jobs", responses((status = 200, body = Job)))]
 #[get("/jobs/{name}")]
-async fn get_job(site: State, tenant: Tenant, path: Path<Named>) -> Result<Json<Job>> {
-    site.service.records.job(&tenant, &path.name).await.map(Json)
+async fn get_job(state: State, tenant: Tenant, path: Path<Named>) -> Result<Json<Job>> {
+    state.service.records.job(&tenant, &path.name).await.map(Json)
 }
 
 /// Delete a job, and cancel it if it has not finished
 #[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
 #[delete("/jobs/{name}")]
-async fn delete_job(site: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
-    site.service.records.delete_job(&tenant, &path.name).await?;
+async fn delete_job(state: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
+    state.service.records.delete_job(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -10,7 +10,7 @@ use crate::translate::{PublicAccess, prefix_of};
 
 pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
     let missing = || Error::new(Code::NotFound, "function not found, or it has no enabled HTTP trigger");
-    let service = &caller::site(&request).service;
+    let service = &caller::state(&request).service;
     let path = request.uri().path().strip_prefix("/invoke/").unwrap_or_default();
     let (id, below) = path.split_once('/').unwrap_or((path, ""));
     let id = id.parse().map_err(|_| missing())?;

@@ -9,7 +9,7 @@ use super::{Named, versions};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;
-use crate::http::{Site, State};
+use crate::http::{AppState, State};
 
 /// The most text that a listing holds, of one file and of all.
 const FILE_TEXT_LIMIT: u64 = 1 << 20;
@@ -52,21 +52,21 @@ pub struct SourceFile {
 )]
 #[get("/functions/{name}/source")]
 pub(super) async fn get_source(
-    site: State,
+    state: State,
     tenant: Tenant,
     path: Path<Named>,
     query: Query<SourceQuery>,
 ) -> Result<HttpResponse> {
-    answer(&site, &tenant, &path.name, &query).await
+    answer(&state, &tenant, &path.name, &query).await
 }
 
 pub(in crate::http) async fn answer(
-    site: &Site,
+    state: &AppState,
     tenant: &Tenant,
     key: &str,
     query: &SourceQuery,
 ) -> Result<HttpResponse> {
-    let service = &site.service;
+    let service = &state.service;
     let function = service.function(tenant, key).await?;
     let _turn = service.upload_turn(tenant).await;
     let files = match &query.version {

@@ -61,7 +61,7 @@ pub struct TriggerModel {
 impl TriggerModel {
     /// `function` is the id of the one that it calls, if that exists.
     pub(super) fn of_route(request: &HttpRequest, route: &RouteView, function: Option<Uuid>) -> Self {
-        let site = caller::site(request);
+        let state = caller::state(request);
         Self {
             id: route.id,
             name: route.name.clone(),
@@ -69,8 +69,8 @@ impl TriggerModel {
             function: route.function.clone(),
             enabled: route.enabled,
             url: match function {
-                Some(id) if route.opens_invoke => Some(format!("{}/invoke/{id}", site.settings.base_url(request))),
-                _ => site.route_url(request, route),
+                Some(id) if route.opens_invoke => Some(format!("{}/invoke/{id}", state.settings.base_url(request))),
+                _ => state.route_url(request, route),
             },
             schedule: None,
             last_run: None,
@@ -106,7 +106,7 @@ pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog
     let mut last_runs = HashMap::new();
     if !catalog.timers.is_empty() {
         // Triggers can be read and changed while history is down.
-        last_runs = caller::site(request).service.records.last_runs(tenant).await.unwrap_or_default();
+        last_runs = caller::state(request).service.records.last_runs(tenant).await.unwrap_or_default();
     }
     let http = |route: &RouteView| {
         TriggerModel::of_route(request, route, catalog.function(&route.function).ok().map(|function| function.id))
@@ -117,7 +117,7 @@ pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog
 
 /// By name, or else by id.
 pub(super) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
-    let catalog = caller::site(request).service.catalog(tenant).await?;
+    let catalog = caller::state(request).service.catalog(tenant).await?;
     let triggers = all(request, tenant, &catalog).await.into_iter();
     let matching = triggers.filter(|trigger| trigger.name == key || key.parse() == Ok(trigger.id));
     matching.min_by_key(|trigger| trigger.name != key).ok_or_else(|| Error::not_found("trigger", key))

@@ -11,7 +11,7 @@ use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
-use crate::http::{Site, State, body, caller::Writer, input};
+use crate::http::{AppState, State, body, caller::Writer, input};
 use crate::model::{ObjectName, Schedule};
 use crate::translate::TimerChanges;
 
@@ -60,12 +60,12 @@ impl Fields for TriggerFields {
 #[utoipa::path(tag = "v1 triggers", params(Paging), responses((status = 200, body = Vec<TriggerModel>)))]
 #[get("/triggers")]
 async fn list_triggers(
-    site: State,
+    state: State,
     tenant: Tenant,
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
-    let catalog = site.service.catalog(&tenant).await?;
+    let catalog = state.service.catalog(&tenant).await?;
     paging.cut(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
 }
 
@@ -73,13 +73,13 @@ async fn list_triggers(
 #[utoipa::path(tag = "v1 triggers", params(Paging), responses((status = 200, body = Vec<TriggerModel>)))]
 #[get("/functions/{name}/triggers")]
 async fn list_function_triggers(
-    site: State,
+    state: State,
     tenant: Tenant,
     path: Path<Named>,
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
-    let catalog = site.service.catalog(&tenant).await?;
+    let catalog = state.service.catalog(&tenant).await?;
     let function = catalog.function(&path.name)?;
     let mut triggers = all(&request, &tenant, &catalog).await;
     triggers.retain(|trigger| trigger.function == function.name);
@@ -95,12 +95,12 @@ async fn list_function_triggers(
 )]
 #[post("/triggers")]
 async fn create_trigger(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    create(&site, &request, &tenant, body::json(&request, payload).await?).await
+    create(&state, &request, &tenant, body::json(&request, payload).await?).await
 }
 
 /// Create a trigger for a function
@@ -110,18 +110,18 @@ async fn create_trigger(
 )]
 #[post("/functions/{name}/triggers")]
 async fn create_function_trigger(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
     let fields: TriggerFields = body::json(&request, payload).await?;
-    let function = site.service.function(&tenant, &path.name).await?;
-    if names_another(&site, &tenant, fields.function.as_deref(), &function.name).await? {
+    let function = state.service.function(&tenant, &path.name).await?;
+    if names_another(&state, &tenant, fields.function.as_deref(), &function.name).await? {
         return Err(Error::invalid("function is not the one in the path"));
     }
-    create(&site, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await
+    create(&state, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await
 }
 
 /// Read a trigger
@@ -135,67 +135,72 @@ async fn get_trigger(tenant: Tenant, path: Path<Named>, request: HttpRequest) ->
 #[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 200, body = TriggerModel)))]
 #[patch("/triggers/{name}")]
 async fn patch_trigger(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {
-    change(&site, &request, &tenant, &path.name, payload).await.map(Json)
+    change(&state, &request, &tenant, &path.name, payload).await.map(Json)
 }
 
 /// Delete a trigger
 #[utoipa::path(tag = "v1 triggers", responses((status = 204, description = "Deleted")))]
 #[delete("/triggers/{name}")]
 async fn delete_trigger(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    remove(&site, &tenant, find(&request, &tenant, &path.name).await?).await
+    remove(&state, &tenant, find(&request, &tenant, &path.name).await?).await
 }
 
 /// Delete one of a function's triggers
 #[utoipa::path(tag = "v1 triggers", responses((status = 204, description = "Deleted")))]
 #[delete("/functions/{name}/triggers/{id}")]
 async fn delete_function_trigger(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Within>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    let function = site.service.function(&tenant, &path.name).await?;
+    let function = state.service.function(&tenant, &path.name).await?;
     let trigger = find(&request, &tenant, &path.id).await?;
     if trigger.function != function.name {
         return Err(Error::not_found("trigger", &path.id));
     }
-    remove(&site, &tenant, trigger).await
+    remove(&state, &tenant, trigger).await
 }
 
-async fn create(site: &Site, request: &HttpRequest, tenant: &Tenant, fields: TriggerFields) -> Result<HttpResponse> {
+async fn create(
+    state: &AppState,
+    request: &HttpRequest,
+    tenant: &Tenant,
+    fields: TriggerFields,
+) -> Result<HttpResponse> {
     let TriggerFields { name, kind, function, schedule, enabled } = fields;
     let kind = input::required("type", kind)?;
-    let function = site.service.function(tenant, &input::required("function", function)?).await?;
+    let function = state.service.function(tenant, &input::required("function", function)?).await?;
     let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
     let created = match (kind, schedule) {
         (TriggerType::Http, Some(_)) => return Err(Error::invalid(NO_SCHEDULE)),
         (TriggerType::Http, None) => {
             let (id, enabled) = (function.id, enabled.unwrap_or(true));
-            let route = site.service.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
+            let route = state.service.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
             TriggerModel::of_route(request, &route, Some(id))
         }
         (TriggerType::Cron, schedule) => {
             let cron = Some(input::required("schedule", schedule)?);
             let changes = TimerChanges { function: Some(function.name), cron, enabled, ..TimerChanges::default() };
-            TriggerModel::of_timer(&site.service.create_timer(tenant, &name, changes).await?, None)
+            TriggerModel::of_timer(&state.service.create_timer(tenant, &name, changes).await?, None)
         }
     };
     Ok(HttpResponse::Created().json(created))
 }
 
 pub(in crate::http) async fn change(
-    site: &Site,
+    state: &AppState,
     request: &HttpRequest,
     tenant: &Tenant,
     key: &str,
@@ -206,7 +211,7 @@ pub(in crate::http) async fn change(
     for (field, differs) in [
         ("name", name.is_some_and(|name| name.as_str() != trigger.name)),
         ("type", kind.is_some_and(|kind| kind != trigger.kind)),
-        ("function", names_another(site, tenant, function.as_deref(), &trigger.function).await?),
+        ("function", names_another(state, tenant, function.as_deref(), &trigger.function).await?),
     ] {
         if differs {
             return Err(Error::invalid(format!("a trigger's {field} cannot be changed; create another trigger")));
@@ -216,28 +221,28 @@ pub(in crate::http) async fn change(
         (TriggerType::Http, Some(_), _) => Err(Error::invalid(NO_SCHEDULE)),
         (TriggerType::Http, None, enabled) => {
             let enabled = input::required("enabled", enabled)?;
-            site.service.enable_route(tenant, &trigger.name, enabled).await?;
+            state.service.enable_route(tenant, &trigger.name, enabled).await?;
             Ok(TriggerModel { enabled, ..trigger })
         }
         (TriggerType::Cron, None, None) => Err(Error::invalid("enabled or schedule is required")),
         (TriggerType::Cron, cron, enabled) => {
             let changes = TimerChanges { cron, enabled, ..TimerChanges::default() };
-            let timer = site.service.update_timer(tenant, &trigger.name, changes).await?;
+            let timer = state.service.update_timer(tenant, &trigger.name, changes).await?;
             Ok(TriggerModel::of_timer(&timer, trigger.last_run))
         }
     }
 }
 
 /// Whether `sent`, a function's name or id, means a function other than the one called `name`.
-async fn names_another(site: &Site, tenant: &Tenant, sent: Option<&str>, name: &str) -> Result<bool> {
+async fn names_another(state: &AppState, tenant: &Tenant, sent: Option<&str>, name: &str) -> Result<bool> {
     let Some(key) = sent.filter(|key| *key != name) else { return Ok(false) };
-    Ok(site.service.function(tenant, key).await?.name != name)
+    Ok(state.service.function(tenant, key).await?.name != name)
 }
 
-async fn remove(site: &Site, tenant: &Tenant, trigger: TriggerModel) -> Result<HttpResponse> {
+async fn remove(state: &AppState, tenant: &Tenant, trigger: TriggerModel) -> Result<HttpResponse> {
     match trigger.kind {
-        TriggerType::Http => site.service.delete_route(tenant, &trigger.name).await?,
-        TriggerType::Cron => site.service.delete_timer(tenant, &trigger.name).await?,
+        TriggerType::Http => state.service.delete_route(tenant, &trigger.name).await?,
+        TriggerType::Cron => state.service.delete_timer(tenant, &trigger.name).await?,
     }
     Ok(HttpResponse::NoContent().finish())
 }

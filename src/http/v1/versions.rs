@@ -12,7 +12,7 @@ use super::{Named, Within, paging::Paging};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, tagged};
-use crate::http::{Site, State, body, caller::Writer, fields::Fields, input};
+use crate::http::{AppState, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, Source};
 use crate::translate::{FunctionChanges, FunctionView};
@@ -75,17 +75,17 @@ pub struct VersionModel {
 )]
 #[post("/functions/{name}/upload")]
 pub(super) async fn upload(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let _turn = site.service.upload_turn(&tenant).await;
-    let (source, edit) = receive(&site, &tenant, &path.name, &request, payload).await?;
+    let _turn = state.service.upload_turn(&tenant).await;
+    let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
     let edit = Edit { source: Some(source), ..edit };
-    let details = site.service.update_function(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
+    let details = state.service.update_function(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
     let version = details.uploads.latest().ok_or_else(|| Error::not_found("function", &path.name))?;
     let (message, phase, s3_key) = ("build queued".into(), "Pending".into(), version.source_key.clone());
     Ok(tagged(&details).json(UploadQueued { message, phase, s3_key, version: version.number.to_string() }))
@@ -100,16 +100,16 @@ pub(super) async fn upload(
 )]
 #[post("/functions/{name}/versions")]
 pub(super) async fn add_version(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let _turn = site.service.upload_turn(&tenant).await;
-    let (source, edit) = receive(&site, &tenant, &path.name, &request, payload).await?;
-    let version = site.service.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
+    let _turn = state.service.upload_turn(&tenant).await;
+    let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
+    let version = state.service.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
     Ok(HttpResponse::Created().json(describe(version, None)))
 }
 
@@ -117,24 +117,24 @@ pub(super) async fn add_version(
 #[utoipa::path(tag = "versions", params(Paging), responses((status = 200, body = Vec<VersionModel>)))]
 #[get("/functions/{name}/versions")]
 async fn list_versions(
-    site: State,
+    state: State,
     tenant: Tenant,
     path: Path<Named>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<VersionModel>>> {
-    let function = site.service.function(&tenant, &path.name).await?;
-    let versions = site.service.records.versions(&tenant, function.id, paging.0.page()).await?;
-    let function = read_again(&site, &tenant, &function).await?;
+    let function = state.service.function(&tenant, &path.name).await?;
+    let versions = state.service.records.versions(&tenant, function.id, paging.0.page()).await?;
+    let function = read_again(&state, &tenant, &function).await?;
     Ok(Json(versions.into_iter().map(|version| describe(version, Some(&function))).collect()))
 }
 
 /// Read a version, with its build's log
 #[utoipa::path(tag = "versions", responses((status = 200, body = VersionModel)))]
 #[get("/functions/{name}/versions/{version}")]
-async fn get_version(site: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
-    let function = site.service.function(&tenant, &path.name).await?;
-    let version = site.service.version(&tenant, &function, number(&path.id)?).await?;
-    Ok(Json(describe(version, Some(&read_again(&site, &tenant, &function).await?))))
+async fn get_version(state: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
+    let function = state.service.function(&tenant, &path.name).await?;
+    let version = state.service.version(&tenant, &function, number(&path.id)?).await?;
+    Ok(Json(describe(version, Some(&read_again(&state, &tenant, &function).await?))))
 }
 
 /// Make a version the one that runs
@@ -143,28 +143,28 @@ async fn get_version(site: State, tenant: Tenant, path: Path<Within>) -> Result<
 #[utoipa::path(tag = "versions", params(IfMatch), responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/versions/{version}/activate")]
 async fn activate_version(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Within>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let intent = Intent::Activate(number(&path.id)?);
-    let details = site.service.update_function(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
+    let details = state.service.update_function(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Go back to the last other code that served, and was not rolled back from
 #[utoipa::path(tag = "versions", params(IfMatch), responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/rollback")]
 async fn roll_back(
-    site: State,
+    state: State,
     Writer(tenant): Writer,
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let details =
-        site.service.update_function(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&site, &details)))
+        state.service.update_function(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
+    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
 pub(super) fn number(text: &str) -> Result<u32> {
@@ -173,21 +173,22 @@ pub(super) fn number(text: &str) -> Result<u32> {
 
 /// The code, and the edit that its form asks for beside it.
 async fn receive(
-    site: &Site,
+    state: &AppState,
     tenant: &Tenant,
     key: &str,
     request: &HttpRequest,
     payload: Payload,
 ) -> Result<(Source, Edit)> {
     // A misspelt name need not wait for the body.
-    site.service.function(tenant, key).await?;
-    let (UploadFields { entrypoint }, zip) = body::form(request, payload, "code", site.service.limits.upload()).await?;
+    state.service.function(tenant, key).await?;
+    let (UploadFields { entrypoint }, zip) =
+        body::form(request, payload, "code", state.service.limits.upload()).await?;
     Ok((zip.into(), Edit { changes: FunctionChanges { entrypoint, ..FunctionChanges::default() }, ..Edit::default() }))
 }
 
 /// After the versions, so that an upload that has just become ready is not shown as inactive.
-async fn read_again(site: &Site, tenant: &Tenant, function: &FunctionView) -> Result<FunctionView> {
-    site.service.function(tenant, &function.name).await
+async fn read_again(state: &AppState, tenant: &Tenant, function: &FunctionView) -> Result<FunctionView> {
+    state.service.function(tenant, &function.name).await
 }
 
 fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use actix_web::rt::{spawn, task::spawn_blocking};
-use fission_console::internals::{Bundle, Limits};
+use fission_console::internals::{ArchiveLimits, Bundle};
 use serde_json::{Value, json};
 
 use super::{Fission, key, storage::unpack, text};
@@ -86,6 +86,6 @@ fn build(source: &[u8], command: &str, is_go: bool) -> (Option<Vec<u8>>, String)
             Error building deployment package: Internal error\n";
         return (None, log + own);
     }
-    let limits = Limits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
+    let limits = ArchiveLimits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
     (Some(Bundle::from_dir(&deployment, &limits).unwrap().blob().to_bytes().unwrap().into()), log)
 }

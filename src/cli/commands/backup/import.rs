@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::export::describe;
 use super::plan::Plan;
 use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, read_json};
-use crate::cli::client::publish::{Changes, Publisher, Release, Source};
+use crate::cli::client::publish::{Changes, Contents, Deployable, Publisher};
 use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::commands::schedule;
 use crate::cli::files;
@@ -153,13 +153,13 @@ async fn apply(
     Ok(())
 }
 
-fn release(saved: &SavedFunction, files: &Bundle) -> Result<Release> {
+fn release(saved: &SavedFunction, files: &Bundle) -> Result<Deployable> {
     let text = match files.names() {
         [only] if saved.source_type == Some(SourceType::Code) => String::from_utf8(files.read(only)?).ok(),
         _ => None,
     };
-    let source = text.map_or_else(|| Source::Files(files.clone()), Source::Text);
-    Ok(Release { language: saved.language, entrypoint: saved.entrypoint.clone(), source })
+    let source = text.map_or_else(|| Contents::Files(files.clone()), Contents::Text);
+    Ok(Deployable { language: saved.language, entrypoint: saved.entrypoint.clone(), source })
 }
 
 async fn restore_http_triggers(api: &Api, name: &str, saved: &SavedFunction, plan: &Plan) -> Result<()> {

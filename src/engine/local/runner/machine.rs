@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::channel::Channel;
 use super::folders::{Folder, Folders};
 use super::libraries::Libraries;
-use super::sandbox::{Limits, Policy, Role, Sandbox};
+use super::sandbox::{Policy, ProcessLimits, Role, Sandbox};
 use super::toolchain::Toolchains;
 use super::worker::Worker;
 use super::{RunnerSettings, mirrors};
@@ -77,7 +77,7 @@ impl Machine {
     fn spawn_worker(&self, shape: Shape, files: Arc<Folder>) -> Result<Blank> {
         let Shape { language, memory_mb } = shape;
         let headroom = if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 };
-        let limits = Limits { memory: shape.memory(), headroom, processes: self.settings.worker_processes };
+        let limits = ProcessLimits { memory: shape.memory(), headroom, processes: self.settings.worker_processes };
         let (channel, socket) = Channel::pair()?;
         let mut job = self.sandbox.job(Role::Worker(socket), limits);
         let root = job.lend(&files, "/function");

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::folders::{Folder, disk_usage};
 use super::machine::Machine;
 use super::mirrors;
-use super::sandbox::{Job, Limits, Process, Role};
+use super::sandbox::{Job, Process, ProcessLimits, Role};
 use super::toolchain::Toolchain;
 use super::{output::Output, printed::Keep};
 use crate::auth::Tenant;
@@ -27,7 +27,8 @@ use crate::model::Language;
 
 const PROCESSES: u64 = 1024;
 const HEADROOM: u64 = 512 << 20;
-const RESULT_LIMITS: code::Limits = code::Limits { packed: 512 << 20, unpacked: 1 << 30, entries: 150_000 };
+const RESULT_LIMITS: code::ArchiveLimits =
+    code::ArchiveLimits { packed: 512 << 20, unpacked: 1 << 30, entries: 150_000 };
 const CACHE_LIFE: Duration = Duration::from_secs(3600);
 
 pub struct Builder {
@@ -157,7 +158,7 @@ fn prepare(
     go_cache: Option<&Arc<Folder>>,
 ) -> Result<(Job, Relay)> {
     let toolchain = machine.toolchains.get(build.language)?;
-    let limits = Limits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
+    let limits = ProcessLimits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
     let mut job = machine.sandbox.job(Role::Build, limits);
     add_tools(&mut job, &toolchain);
     let relay = mirrors::pass_mirrors(&mut job, build.language, machine.sandbox.is_isolated())?;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::job::Limits;
+use super::job::ProcessLimits;
 
 const STEM: &str = "job-";
 
@@ -23,7 +23,7 @@ impl Cgroups {
         Ok(Self(root.into()))
     }
 
-    pub fn make(&self, limits: Limits) -> io::Result<Cgroup> {
+    pub fn make(&self, limits: ProcessLimits) -> io::Result<Cgroup> {
         let path = self.0.join(format!("{STEM}{}", uuid::Uuid::new_v4().simple()));
         fs::create_dir(&path)?;
         let cgroup = Cgroup(path);

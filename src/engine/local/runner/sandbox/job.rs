@@ -17,7 +17,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct ProcessLimits {
     /// Bytes in use, over all its processes.
     pub memory: u64,
     /// Bytes that a process may reserve beyond those, for thread stacks and heaps that it never fills.
@@ -41,12 +41,12 @@ pub struct Job {
     /// What it may reach on an isolated network, beside what all jobs may.
     pub(super) allowed: Vec<Egress>,
     pub(super) role: Role,
-    pub(super) limits: Limits,
+    pub(super) limits: ProcessLimits,
     jailed: bool,
 }
 
 impl Job {
-    pub(super) fn new(role: Role, limits: Limits, jailed: bool) -> Self {
+    pub(super) fn new(role: Role, limits: ProcessLimits, jailed: bool) -> Self {
         let (args, env, mounts, folders, allowed) = Default::default();
         let mut job = Self { args, env, mounts, folders, allowed, role, limits, jailed };
         job.env("PATH", "/usr/local/bin:/usr/bin:/bin")

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ipnet::IpNet;
 
-pub use job::{Job, Limits, Role};
+pub use job::{Job, ProcessLimits, Role};
 pub use process::Process;
 
 use super::folders::{self, Folders};
@@ -143,7 +143,7 @@ impl Sandbox {
     }
 
     fn try_out(&self, script: &str) -> Result<()> {
-        let limits = Limits { memory: 64 << 20, headroom: 0, processes: 16 };
+        let limits = ProcessLimits { memory: 64 << 20, headroom: 0, processes: 16 };
         let mut job = self.job(Role::Build, limits);
         job.args(["/bin/sh", "-c", script]);
         let (process, mut output) = self.spawn(job)?;
@@ -167,7 +167,7 @@ impl Sandbox {
         self.network == FunctionNetwork::Isolated
     }
 
-    pub fn job(&self, role: Role, limits: Limits) -> Job {
+    pub fn job(&self, role: Role, limits: ProcessLimits) -> Job {
         Job::new(role, limits, self.is_on())
     }
 

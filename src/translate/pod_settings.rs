@@ -5,12 +5,12 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::json;
 
-use super::marks;
+use super::annotations;
 use crate::model::{Language, Resource, parse_cpu};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Functions' pods")]
-pub struct Profile {
+pub struct PodSettings {
     /// The runtime image for Node
     #[arg(long, env = "CONSOLE_IMAGE_NODEJS", default_value = "ghcr.io/fission/node-env")]
     pub image_nodejs: String,
@@ -58,7 +58,7 @@ pub struct Profile {
     pub report_url: Option<url::Url>,
 }
 
-impl Profile {
+impl PodSettings {
     pub fn image(&self, language: Language) -> &str {
         match language {
             Language::Nodejs => &self.image_nodejs,
@@ -86,7 +86,7 @@ impl Profile {
             termination_grace_period: Some(self.pod_grace_seconds.into()),
             ..EnvironmentSpec::default()
         };
-        Environment { metadata: marks::managed(namespace, &language.environment(), None), spec, status: None }
+        Environment { metadata: annotations::managed(namespace, &language.environment(), None), spec, status: None }
     }
 
     pub fn resources(&self, memory_mb: u32) -> ResourceRequirements {

@@ -17,39 +17,39 @@ pub const CONFIG_KEY: &str = "config.json";
 
 /// One annotation.
 #[derive(Clone, Copy)]
-pub struct Mark(pub &'static str);
+pub struct Annotation(pub &'static str);
 
-pub const FORMAT: Mark = Mark("fission-console/format");
-pub const ID: Mark = Mark("fission-console/id");
+pub const FORMAT: Annotation = Annotation("fission-console/format");
+pub const ID: Annotation = Annotation("fission-console/id");
 /// In microseconds since 1970. Kubernetes counts whole seconds, which cannot put a list in order.
-pub const MADE_AT: Mark = Mark("fission-console/made-at");
-pub const UPDATED_AT: Mark = Mark("fission-console/updated-at");
+pub const MADE_AT: Annotation = Annotation("fission-console/made-at");
+pub const UPDATED_AT: Annotation = Annotation("fission-console/updated-at");
 
 // On a Function.
-pub const LANGUAGE: Mark = Mark("fission-console/language");
-pub const RUNTIME: Mark = Mark("fission-console/runtime");
-pub const DESCRIPTION: Mark = Mark("fission-console/description");
-pub const PROJECT: Mark = Mark("fission-console/project");
-pub const ENTRYPOINT: Mark = Mark("fission-console/entrypoint");
-pub const HANDLER_STYLE: Mark = Mark("fission-console/handler-style");
-pub const SOURCE_TYPE: Mark = Mark("fission-console/source-type");
-pub const ARCHIVE_FILENAME: Mark = Mark("fission-console/archive-filename");
-pub const VERSION: Mark = Mark("fission-console/version");
+pub const LANGUAGE: Annotation = Annotation("fission-console/language");
+pub const RUNTIME: Annotation = Annotation("fission-console/runtime");
+pub const DESCRIPTION: Annotation = Annotation("fission-console/description");
+pub const PROJECT: Annotation = Annotation("fission-console/project");
+pub const ENTRYPOINT: Annotation = Annotation("fission-console/entrypoint");
+pub const HANDLER_STYLE: Annotation = Annotation("fission-console/handler-style");
+pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");
+pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-filename");
+pub const VERSION: Annotation = Annotation("fission-console/version");
 /// The versions that served before the active one and were not rolled back from, oldest first.
-pub const EARLIER_VERSIONS: Mark = Mark("fission-console/earlier-versions");
+pub const EARLIER_VERSIONS: Annotation = Annotation("fission-console/earlier-versions");
 /// The uploads that were accepted and have not become active, in their order.
-pub const UPLOADS: Mark = Mark("fission-console/uploads");
-pub const REVISION: Mark = Mark("fission-console/revision");
-pub const MEMORY_MB: Mark = Mark("fission-console/memory-mb");
-pub const EXPIRES_AT: Mark = Mark("fission-console/expires-at");
-pub const PUBLIC_ROUTE: Mark = Mark("fission-console/public");
+pub const UPLOADS: Annotation = Annotation("fission-console/uploads");
+pub const REVISION: Annotation = Annotation("fission-console/revision");
+pub const MEMORY_MB: Annotation = Annotation("fission-console/memory-mb");
+pub const EXPIRES_AT: Annotation = Annotation("fission-console/expires-at");
+pub const PUBLIC_ROUTE: Annotation = Annotation("fission-console/public");
 
 // On a trigger.
-pub const DISABLED: Mark = Mark("fission-console/disabled");
-pub const ROUTE: Mark = Mark("fission-console/route");
-pub const OPENS_INVOKE: Mark = Mark("fission-console/opens-invoke");
-pub const CRON: Mark = Mark("fission-console/cron");
-pub const SUBPATH: Mark = Mark("fission-console/subpath");
+pub const DISABLED: Annotation = Annotation("fission-console/disabled");
+pub const ROUTE: Annotation = Annotation("fission-console/route");
+pub const OPENS_INVOKE: Annotation = Annotation("fission-console/opens-invoke");
+pub const CRON: Annotation = Annotation("fission-console/cron");
+pub const SUBPATH: Annotation = Annotation("fission-console/subpath");
 
 // The Fission engine's own.
 /// Label on a tenant's Namespace: its route prefix.
@@ -58,17 +58,17 @@ pub const PREFIX: &str = "fission-console/prefix";
 pub const CLOSED_AT: &str = "fission-console/closed-at";
 /// Label on an object that only the engine uses: `archive` or `build`.
 pub const ROLE: &str = "fission-console/role";
-pub const OWNER_KIND: Mark = Mark("fission-console/owner-kind");
-pub const OWNER_HASH: Mark = Mark("fission-console/owner-hash");
-pub const STAND: Mark = Mark("fission-console/stand");
-pub const LAST_SEEN: Mark = Mark("fission-console/last-seen");
-pub const FURNISHED: Mark = Mark("fission-console/furnished");
-pub const UNFINISHED: Mark = Mark("fission-console/unfinished");
-pub const RETIRED_AT: Mark = Mark("fission-console/retired-at");
-pub const ARCHIVE_URL: Mark = Mark("fission-console/archive-url");
-pub const ARCHIVE_SHA256: Mark = Mark("fission-console/archive-sha256");
+pub const OWNER_KIND: Annotation = Annotation("fission-console/owner-kind");
+pub const OWNER_HASH: Annotation = Annotation("fission-console/owner-hash");
+pub const STAND: Annotation = Annotation("fission-console/stand");
+pub const LAST_SEEN: Annotation = Annotation("fission-console/last-seen");
+pub const FURNISHED: Annotation = Annotation("fission-console/furnished");
+pub const UNFINISHED: Annotation = Annotation("fission-console/unfinished");
+pub const RETIRED_AT: Annotation = Annotation("fission-console/retired-at");
+pub const ARCHIVE_URL: Annotation = Annotation("fission-console/archive-url");
+pub const ARCHIVE_SHA256: Annotation = Annotation("fission-console/archive-sha256");
 
-impl Mark {
+impl Annotation {
     pub fn get(self, meta: &ObjectMeta) -> Option<&str> {
         meta.annotations.as_ref()?.get(self.0).map(String::as_str)
     }
