@@ -39,6 +39,8 @@ fission:
   # A Secret in this release's namespace whose key `secret` signs calls to Fission.
   # Default: fission-internal-auth; with external tenancy, none.
   signingSecret: ""
+  # Work with no such Secret, although tenants can then read and delete each other's code in Fission's storage.
+  allowUnsigned: false
   # Default: the Services in Fission's namespace.
   routerUrl: ""
   storageUrl: ""

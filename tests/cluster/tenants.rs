@@ -85,6 +85,13 @@ async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_count
 }
 
 #[tokio::test]
+async fn a_fission_that_checks_no_signatures_is_refused_unless_that_is_waived() {
+    needs!(FissionEngine, OwnServer);
+    let refusal = cluster().await.external_server().env("CONSOLE_ALLOW_UNSIGNED_FISSION", "false").refusal().await;
+    assert!(refusal.contains("each other's code") && refusal.contains("--allow-unsigned-fission"), "{refusal}");
+}
+
+#[tokio::test]
 async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;

@@ -125,6 +125,7 @@ impl Cluster {
     pub fn external_server(&self) -> Builder {
         with(common_settings(self.old_address, &self.external_credentials))
             .env("CONSOLE_TENANCY", "external")
+            .env("CONSOLE_ALLOW_UNSIGNED_FISSION", "true")
             .env("CONSOLE_SERVICE_ACCOUNT", EXTERNAL)
             .env("CONSOLE_TENANT_ROLE", format!("{EXTERNAL}-tenant"))
             .env("CONSOLE_SIDECAR_ROLE", format!("{EXTERNAL}-sidecars"))

@@ -151,7 +151,7 @@ impl Kubernetes {
         for (release, tenancy) in [(DYNAMIC, "dynamic"), (EXTERNAL, "external")] {
             let mut helm = self.client("helm");
             helm.args(["template", release]).arg(root.join("charts/fission-console")).args(["-n", NAMESPACE]);
-            helm.args(["--set", &format!("auth.demoLogins=true,fission.tenancy={tenancy}")]);
+            helm.args(["--set", &format!("auth.demoLogins=true,fission.tenancy={tenancy},fission.allowUnsigned=true")]);
             let templates = ["rbac", "admission-policy", "function-status-policy"];
             rbac += &run(helm.args(templates.map(|name| format!("--show-only=templates/{name}.yaml"))));
         }

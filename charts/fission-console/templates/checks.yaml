@@ -17,6 +17,9 @@
 {{- fail "with auth.jwksUrl or auth.deckUrls in plain HTTP, whoever is on the network between could log in as anyone: use https://, or waive that with auth.allowHttpCheckers" }}
 {{- end }}
 {{- end }}
+{{- if not (or (include "console.signingSecret" .) .Values.fission.allowUnsigned) }}
+{{- fail "tenants could read and delete each other's code in Fission's storage: set fission.signingSecret, or waive that with fission.allowUnsigned" }}
+{{- end }}
 {{- if and (gt (int .Values.replicas) 1) (not (include "console.stateless" .)) }}
 {{- fail "several replicas must share their history, versions and jobs: set both database.secret and objectStore.url" }}
 {{- end }}

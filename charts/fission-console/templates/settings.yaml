@@ -25,6 +25,7 @@
   "CONSOLE_FISSION_NAMESPACE" $v.fission.namespace
   "CONSOLE_TENANCY" $v.fission.tenancy
   "CONSOLE_FISSION_SECRET_FILE" (and (include "console.signingSecret" .) "/etc/fission/secret")
+  "CONSOLE_ALLOW_UNSIGNED_FISSION" ($v.fission.allowUnsigned | default "")
   "CONSOLE_ROUTER_URL" $v.fission.routerUrl
   "CONSOLE_STORAGE_URL" $v.fission.storageUrl
   "CONSOLE_RUNTIME_CLASS" $v.functions.runtimeClassName

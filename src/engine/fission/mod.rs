@@ -79,6 +79,11 @@ impl FissionEngine {
     ) -> anyhow::Result<Self> {
         let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
         let cluster = api::Cluster::infer().await?;
+        anyhow::ensure!(
+            master.is_some() || settings.allow_unsigned_fission,
+            "a Fission that checks no signatures lets tenants read and delete each other's code in its storage: set \
+             --fission-secret-file (Fission v1.23 or later), or waive that with --allow-unsigned-fission"
+        );
         let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
         Ok(Self {
             settings: settings.clone(),

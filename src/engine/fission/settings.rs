@@ -31,9 +31,12 @@ pub struct FissionSettings {
     /// How Fission learns of a tenant's namespace
     #[arg(long, env = "CONSOLE_TENANCY", value_enum, default_value_t = Tenancy::Dynamic)]
     pub tenancy: Tenancy,
-    /// A file with the key `secret` of Fission's Secret fission-internal-auth; without it, calls are unsigned
+    /// A file with the key `secret` of Fission's Secret fission-internal-auth, to sign calls with
     #[arg(long, env = "CONSOLE_FISSION_SECRET_FILE")]
     pub fission_secret_file: Option<PathBuf>,
+    /// Work without --fission-secret-file, although tenants can then read and delete each other's code in Fission's storage
+    #[arg(long, env = "CONSOLE_ALLOW_UNSIGNED_FISSION")]
+    pub allow_unsigned_fission: bool,
     /// The namespace that Fission is installed in
     #[arg(long, env = "CONSOLE_FISSION_NAMESPACE", default_value = "fission")]
     pub fission_namespace: String,
