@@ -40,7 +40,7 @@ async fn a_console_route_is_listed_and_does_not_open_the_function() {
 
     user.patch("/v1/triggers/hello-route").json(json!({"enabled": false})).await.expect(200);
     user.call("hello").await.expect(404);
-    user.patch("functions/hello").json(json!({"public": true})).await.expect(200);
+    user.patch("functions/hello").json(json!({"public_route": true})).await.expect(200);
     server.anonymous().get(&door).await.expect(404);
     user.patch("/v1/triggers/hello-route").json(json!({"enabled": true})).await.expect(200);
     assert!(!server.anonymous().get(&door).await.expect(500).text().contains("private words"));
