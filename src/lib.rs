@@ -2,14 +2,10 @@
 
 mod auth;
 mod cli;
-mod code;
 mod engine;
-mod error;
 mod heap;
 mod http;
-mod lint;
 mod metrics;
-mod model;
 mod outbound;
 mod records;
 mod runtimes;
@@ -18,6 +14,11 @@ mod service;
 mod settings;
 mod sql;
 mod translate;
+
+use fission_console_code as code;
+use fission_console_lint as lint;
+use fission_console_model::{self as model, error};
+use fission_console_sandbox as sandbox;
 
 pub use cli::main;
 

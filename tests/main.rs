@@ -15,6 +15,7 @@ mod faults;
 mod generated;
 mod handlers;
 mod lint;
+#[path = "../crates/code/src/raw_zip.rs"]
 mod raw_zip;
 mod replicas;
 mod sandbox;

@@ -114,7 +114,7 @@ impl Project {
                 })?,
             };
             let report =
-                Linter::new().lint(files, Some(entrypoint.clone()), Some(self.language), python.clone()).await?;
+                Linter::default().lint(files, Some(entrypoint.clone()), Some(self.language), python.clone()).await?;
             if report.ok {
                 self.entrypoints.swap(0, index);
                 return Ok(report);

@@ -221,6 +221,7 @@ pub fn cap_logs(printed: &[u8]) -> String {
 mod tests {
     use std::time::Duration;
 
+    use proptest::test_runner::RngSeed;
     use proptest::{collection::vec, prelude::*};
     use serde_json::{Value, json};
 
@@ -304,7 +305,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::seeded())]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn an_answer_arrives_whole(status in 200..600u16, value in "[ -~я]*", body in vec(any::<u8>(), 0..300)) {

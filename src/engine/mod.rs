@@ -4,7 +4,6 @@
 //! nothing above it asks which engine it is.
 
 mod call;
-mod connections;
 pub mod fission;
 pub mod frame;
 pub mod local;

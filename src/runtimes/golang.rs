@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::RESERVED_PREFIX;
 use crate::code::Bundle;
+use crate::code::entrypoint::RESERVED_PREFIX;
 use crate::error::Result;
 
 /// What `go build` is to make of a function.

@@ -8,14 +8,11 @@ mod golang;
 
 pub use golang::{GoTarget, go_files, go_overlay};
 
+use crate::code::entrypoint::RESERVED_PREFIX;
 use crate::model::Language;
 
 /// Files, as their path and text.
 pub type Files = &'static [(&'static str, &'static str)];
-
-/// How the path of every file that we put beside a user's starts. It sorts before theirs because
-/// Go and Fission's Ruby server load files in that order, and ours must set the environment first.
-pub const RESERVED_PREFIX: &str = "0-console";
 
 /// A language's worker files and adapter files; both include the rules.
 macro_rules! programs {

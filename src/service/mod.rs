@@ -78,7 +78,7 @@ impl Service {
             records,
             pod_settings,
             limits,
-            linter: Linter::new(),
+            linter: Linter::default(),
             directory,
             locks,
             running_calls,

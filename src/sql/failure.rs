@@ -8,23 +8,20 @@ const DEPENDENCY: &str = "the database";
 
 /// Work that takes too long is an outage.
 pub async fn within<T>(deadline: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(deadline, work).await.map_err(|late| Error::unreachable(DEPENDENCY, late))??)
+    tokio::time::timeout(deadline, work).await.map_err(|late| Error::unreachable(DEPENDENCY, late))?.map_err(classify)
 }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error::{Io, PoolTimedOut, Protocol, Tls};
-        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        // PostgreSQL's classes: connection, read-only standby, login, missing database, overload and shutdown.
-        let is_outage =
-            code.len() == 5 && ["08", "25", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
-        match &*code {
-            // SQLITE_FULL, SQLITE_IOERR_SHMSIZE and PostgreSQL's disk_full.
-            "13" | "4874" | "53100" => Self::storage_full(),
-            _ if is_outage || matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut) => {
-                Self::unreachable(DEPENDENCY, &error)
-            }
-            _ => Self::internal(&error),
+pub fn classify(error: sqlx::Error) -> Error {
+    use sqlx::Error::{Io, PoolTimedOut, Protocol, Tls};
+    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+    // PostgreSQL's classes: connection, read-only standby, login, missing database, overload and shutdown.
+    let is_outage = code.len() == 5 && ["08", "25", "28", "3D", "53", "57"].iter().any(|class| code.starts_with(class));
+    match &*code {
+        // SQLITE_FULL, SQLITE_IOERR_SHMSIZE and PostgreSQL's disk_full.
+        "13" | "4874" | "53100" => Error::storage_full(),
+        _ if is_outage || matches!(error, Io(_) | Tls(_) | Protocol(_) | PoolTimedOut) => {
+            Error::unreachable(DEPENDENCY, &error)
         }
+        _ => Error::internal(&error),
     }
 }

@@ -19,7 +19,7 @@ use tokio::sync::OnceCell;
 pub(crate) use values::{Arg, args, from_json, time, to_json};
 
 use crate::error::{Code, Error, Result};
-use failure::within;
+use failure::{classify, within};
 use values::bind;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
@@ -94,7 +94,7 @@ impl Database {
 
     pub async fn all<T: Row>(&self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<T>> {
         self.ready().await?;
-        let mut connection = self.readers.acquire().await?;
+        let mut connection = self.readers.acquire().await.map_err(classify)?;
         fetch(&mut connection, self.deadline(), sql, args).await
     }
 
@@ -110,7 +110,7 @@ impl Database {
     /// One durable statement. Returns how many rows it changed.
     pub async fn execute(&self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
         self.ready().await?;
-        let mut connection = self.writers.acquire().await?;
+        let mut connection = self.writers.acquire().await.map_err(classify)?;
         execute(&mut connection, self.deadline(), sql, args).await
     }
 

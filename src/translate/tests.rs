@@ -70,7 +70,7 @@ fn new_code_and_another_size() {
     let changes = FunctionChanges { memory_mb: Some(512), ttl: Some(None), ..FunctionChanges::default() };
     let writes = updated(&created("hello"), changes, release(2));
     let config = WorkerConfig::read(&written(&writes).unwrap()).unwrap();
-    assert_eq!(config.env.0["KEY"], "hidden");
+    assert_eq!(config.env.as_map()["KEY"], "hidden");
     insta::assert_json_snapshot!(writes);
 }
 

@@ -112,7 +112,7 @@ pub fn summary(function: &FunctionDetail) -> Value {
 
 pub fn describe(function: &FunctionDetail) {
     let when = |time| format!("{} ({})", output::local_time(time), relative(time));
-    let variables: Vec<_> = function.env_vars.0.keys().map(String::as_str).collect();
+    let variables: Vec<_> = function.env_vars.as_map().keys().map(String::as_str).collect();
     let rows = [
         ("Name", function.name.clone()),
         ("Description", function.description.clone()),

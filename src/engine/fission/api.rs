@@ -63,83 +63,83 @@ impl Cluster {
 pub struct Objects(Api<DynamicObject>);
 
 impl Objects {
-    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> kube::Result<Option<T>> {
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> ClusterResult<Option<T>> {
         send(|| self.0.get_opt(name)).await?.as_ref().map(recast).transpose()
     }
 
-    pub async fn meta(&self, name: &str) -> kube::Result<Option<ObjectMeta>> {
+    pub async fn meta(&self, name: &str) -> ClusterResult<Option<ObjectMeta>> {
         Ok(send(|| self.0.get_metadata_opt(name)).await?.map(|object| object.metadata))
     }
 
     /// An empty selector matches everything.
-    pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> kube::Result<Vec<T>> {
+    pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> ClusterResult<Vec<T>> {
         let params = ListParams::default().labels(selector);
         send(|| self.0.list(&params)).await?.iter().map(recast).collect()
     }
 
-    pub async fn metas(&self, selector: &str) -> kube::Result<Vec<ObjectMeta>> {
+    pub async fn metas(&self, selector: &str) -> ClusterResult<Vec<ObjectMeta>> {
         let params = ListParams::default().labels(selector);
         Ok(send(|| self.0.list_metadata(&params)).await?.into_iter().map(|object| object.metadata).collect())
     }
 
     /// Whether the kind can be listed at all.
-    pub async fn probe(&self) -> kube::Result<()> {
+    pub async fn probe(&self) -> ClusterResult<()> {
         let params = ListParams::default().limit(1);
         send(|| self.0.list_metadata(&params)).await.map(drop)
     }
 
-    pub async fn create(&self, object: &impl Serialize) -> kube::Result<DynamicObject> {
+    pub async fn create(&self, object: &impl Serialize) -> ClusterResult<DynamicObject> {
         let (object, params) = (recast(object)?, post());
         send(|| self.0.create(&params, &object)).await
     }
 
     /// Creates it unless one of that name exists.
-    pub async fn ensure(&self, object: &impl Serialize) -> kube::Result<()> {
+    pub async fn ensure(&self, object: &impl Serialize) -> ClusterResult<()> {
         match self.create(object).await {
-            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            Err(ClusterError(kube::Error::Api(status))) if status.is_already_exists() => Ok(()),
             created => created.map(drop),
         }
     }
 
-    pub async fn replace(&self, object: &impl Serialize) -> kube::Result<ObjectMeta> {
+    pub async fn replace(&self, object: &impl Serialize) -> ClusterResult<ObjectMeta> {
         let (object, params): (DynamicObject, _) = (recast(object)?, post());
         Ok(send(|| self.0.replace(name(&object.metadata), &params, &object)).await?.metadata)
     }
 
     /// Creates it, or sets the fields that it has.
-    pub async fn put(&self, object: Value) -> kube::Result<()> {
+    pub async fn put(&self, object: Value) -> ClusterResult<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         let (params, patch) = (PatchParams::apply(annotations::MANAGER).force(), Patch::Apply(&object));
         send(|| self.0.patch(name, &params, &patch)).await.map(drop)
     }
 
     /// Merges in labels and annotations, where `null` removes one. A `resourceVersion` or `uid` is a precondition.
-    pub async fn mark(&self, name: &str, metadata: Value) -> kube::Result<ObjectMeta> {
+    pub async fn mark(&self, name: &str, metadata: Value) -> ClusterResult<ObjectMeta> {
         self.merge(name, json!({"metadata": metadata})).await
     }
 
     /// Changes the fields that `patch` has; `null` removes one.
-    pub async fn merge(&self, name: &str, patch: Value) -> kube::Result<ObjectMeta> {
+    pub async fn merge(&self, name: &str, patch: Value) -> ClusterResult<ObjectMeta> {
         let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
         Ok(send(|| self.0.patch_metadata(name, &params, &patch)).await?.metadata)
     }
 
-    pub async fn set_status(&self, name: &str, status: &impl Serialize) -> kube::Result<()> {
+    pub async fn set_status(&self, name: &str, status: &impl Serialize) -> ClusterResult<()> {
         let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"status": status})));
         send(|| self.0.patch_status(name, &params, &patch)).await.map(drop)
     }
 
     /// Deletes this very object, and not a later one of its name. An absent one is no error.
-    pub async fn delete(&self, meta: &ObjectMeta) -> kube::Result<()> {
+    pub async fn delete(&self, meta: &ObjectMeta) -> ClusterResult<()> {
         self.delete_within(meta, None).await
     }
 
-    pub async fn delete_within(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> kube::Result<()> {
+    pub async fn delete_within(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> ClusterResult<()> {
         self.delete_if(meta, None, grace_period_seconds).await.map(drop)
     }
 
     /// False if it is absent, or has changed since this `resourceVersion`.
-    pub async fn delete_unchanged(&self, meta: &ObjectMeta, resource_version: &str) -> kube::Result<bool> {
+    pub async fn delete_unchanged(&self, meta: &ObjectMeta, resource_version: &str) -> ClusterResult<bool> {
         self.delete_if(meta, Some(resource_version.into()), None).await
     }
 
@@ -148,7 +148,7 @@ impl Objects {
         meta: &ObjectMeta,
         resource_version: Option<String>,
         grace_period_seconds: Option<u32>,
-    ) -> kube::Result<bool> {
+    ) -> ClusterResult<bool> {
         let params = DeleteParams { grace_period_seconds, ..DeleteParams::background() }
             .preconditions(Preconditions { uid: meta.uid.clone(), resource_version });
         match send(|| self.0.delete(name(meta), &params)).await {
@@ -159,29 +159,30 @@ impl Objects {
 }
 
 /// Sends a request, and again for as long as the server says that it is too busy to look at it.
-async fn send<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> kube::Result<T> {
+async fn send<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> ClusterResult<T> {
     let attempts = async {
         let mut patience = Patience::new(DEADLINE);
         loop {
-            match request().await {
+            match request().await.map_err(ClusterError) {
                 Err(error) if code(&error) == Some(429) && patience.wait().await => {}
                 reply => return reply,
             }
         }
     };
-    timeout(DEADLINE, Box::pin(attempts)).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+    timeout(DEADLINE, Box::pin(attempts)).await.map_err(|elapsed| ClusterError(kube::Error::Service(elapsed.into())))?
 }
 
 fn post() -> PostParams {
     PostParams { field_manager: Some(annotations::MANAGER.into()), ..PostParams::default() }
 }
 
-fn recast<T: DeserializeOwned>(object: &impl Serialize) -> kube::Result<T> {
-    serde_json::to_vec(object).and_then(|json| serde_json::from_slice(&json)).map_err(kube::Error::SerdeError)
+fn recast<T: DeserializeOwned>(object: &impl Serialize) -> ClusterResult<T> {
+    let recast = serde_json::to_vec(object).and_then(|json| serde_json::from_slice(&json));
+    recast.map_err(|error| ClusterError(kube::Error::SerdeError(error)))
 }
 
 /// The HTTP status of a refusal; `None` when there was no answer.
-pub fn code(error: &kube::Error) -> Option<u16> {
+pub fn code(ClusterError(error): &ClusterError) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
 }
 
@@ -218,8 +219,26 @@ pub fn is_namesake(a: &OwnerReference, b: &OwnerReference) -> bool {
     (&a.kind, &a.name) == (&b.kind, &b.name) && a.uid != b.uid
 }
 
-impl From<kube::Error> for Error {
-    fn from(error: kube::Error) -> Self {
+/// A failed request to the cluster. A type of this crate, so that `?` can turn it into an [`Error`].
+#[derive(Debug)]
+pub struct ClusterError(pub kube::Error);
+
+pub type ClusterResult<T> = Result<T, ClusterError>;
+
+impl std::fmt::Display for ClusterError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for ClusterError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source()
+    }
+}
+
+impl From<ClusterError> for Error {
+    fn from(ClusterError(error): ClusterError) -> Self {
         match &error {
             kube::Error::Api(status) => match status.code {
                 400 | 413 | 422 => Self::invalid(format!("the cluster refused it: {}", status.message)),
@@ -248,7 +267,7 @@ mod tests {
     fn a_cluster_that_refuses_us_is_an_outage_and_not_our_fault() {
         for code in [401, 403, 429, 500, 503] {
             let refusal = kube::Error::Api(Status::failure("no", "Any").with_code(code).boxed());
-            assert_eq!(Error::from(refusal).code, Code::Unreachable, "{code}");
+            assert_eq!(Error::from(ClusterError(refusal)).code, Code::Unreachable, "{code}");
         }
     }
 }

@@ -44,7 +44,7 @@ impl FissionEngine {
                     }
                     return Ok(created.metadata);
                 }
-                Err(kube::Error::Api(status)) => status,
+                Err(api::ClusterError(kube::Error::Api(status))) => status,
                 Err(error) => return Err(error.into()),
             };
             let obstacle = if status.is_already_exists() {
@@ -64,7 +64,7 @@ impl FissionEngine {
                     "the cluster has not counted this tenant's quota yet",
                 ))
             } else {
-                Obstacle::Final(kube::Error::Api(status).into())
+                Obstacle::Final(api::ClusterError(kube::Error::Api(status)).into())
             };
             if matches!(obstacle, Obstacle::Miscounted(_)) && Instant::now() >= recount_at {
                 self.recount(namespace).await?;

@@ -62,7 +62,7 @@ impl Election {
     }
 
     /// Takes or renews the Lease; false while another replica holds it.
-    async fn acquire(&self, observed: &mut (Option<String>, Instant)) -> kube::Result<bool> {
+    async fn acquire(&self, observed: &mut (Option<String>, Instant)) -> api::ClusterResult<bool> {
         let lease = self.leases.get(api::name(&self.blank.metadata)).await?.unwrap_or_else(|| self.blank.clone());
         if observed.0 != lease.metadata.resource_version {
             *observed = (lease.metadata.resource_version.clone(), Instant::now());

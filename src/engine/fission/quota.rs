@@ -72,7 +72,7 @@ impl FissionEngine {
         let counts = [Kind::Function, Kind::Package, Kind::HTTPTrigger, Kind::TimeTrigger].map(async |kind| {
             let found = self.cluster.of_kind(kind, namespace).metas("").await?;
             let count = found.iter().filter(|meta| objects::is_present(meta)).count();
-            kube::Result::<_>::Ok(kind.quota().map(|resource| (resource, count as u64)))
+            api::ClusterResult::<_>::Ok(kind.quota().map(|resource| (resource, count as u64)))
         });
         usage.extend(try_join_all(counts).await?.into_iter().flatten());
         Ok(usage)

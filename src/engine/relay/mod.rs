@@ -14,9 +14,9 @@ use tokio::task::JoinSet;
 
 pub use variables::{Variables, urls};
 
-use super::connections;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
+use crate::sandbox::connections;
 use exchange::Upstream;
 use mirror::Mirror;
 use variables::SecretUrl;

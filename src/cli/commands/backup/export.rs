@@ -48,7 +48,7 @@ impl Export {
         // Last, so that `import` refuses an export that was cut short.
         let manifest = Manifest { format: FORMAT, exported_at: Utc::now().trunc_subsecs(0) };
         write_private(&self.folder.join(MANIFEST), &manifest)?;
-        if functions.iter().any(|function| !function.env_vars.0.is_empty()) {
+        if functions.iter().any(|function| !function.env_vars.as_map().is_empty()) {
             output::note("The export holds the values of environment variables: keep it private.");
         }
         outcomes.conclude(format, "Exported", &format!("to {shown}"))
@@ -94,7 +94,7 @@ pub(super) async fn describe(api: &Api, function: &FunctionDetail, timers: &[Tim
         memory_mb: function.memory_mb,
         public: function.public_route,
         expires_at: function.expires_at,
-        env_vars: function.env_vars.0.clone(),
+        env_vars: function.env_vars.as_map().clone(),
         route: (!function.route.is_empty()).then(|| SavedRoute {
             path: function.route.clone(),
             methods: function.methods.clone(),

@@ -8,10 +8,11 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use super::RunnerSettings;
 use super::toolchain::Toolchain;
-use super::{RunnerSettings, folders};
 use crate::model::Language;
 use crate::runtimes::provided_libraries;
+use crate::sandbox::folders;
 
 /// Go finds the seed's entries only under the settings that made them.
 pub const GO_SETTINGS: [(&str, &str); 4] =
@@ -53,7 +54,7 @@ impl Libraries {
             fs::create_dir_all(&partial)?;
             let output = installer(language, toolchain, &partial).stdin(Stdio::null()).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-            folders::let_all_read(&partial)?;
+            folders::make_world_readable(&partial)?;
             fs::rename(&partial, &folder)?;
         }
         Ok(folder)

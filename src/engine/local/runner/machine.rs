@@ -6,15 +6,16 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::channel::Channel;
-use super::folders::{Folder, Folders};
+use super::isolation::{self, Policy};
 use super::libraries::Libraries;
-use super::sandbox::{Policy, ProcessLimits, Role, Sandbox};
 use super::toolchain::Toolchains;
 use super::worker::Worker;
 use super::{RunnerSettings, mirrors};
 use crate::error::Result;
 use crate::model::Language;
 use crate::runtimes;
+use crate::sandbox::folders::{Folder, Folders};
+use crate::sandbox::{ProcessLimits, Role, Sandbox};
 
 /// The one file that a Go build makes.
 pub const GO_PROGRAM: &str = "worker";
@@ -43,6 +44,8 @@ pub struct Blank {
 pub struct Machine {
     pub settings: RunnerSettings,
     pub sandbox: Sandbox,
+    /// Why jobs run without a jail, unless the operator turned it off.
+    pub sandbox_fault: Option<String>,
     pub toolchains: Toolchains,
     pub libraries: Libraries,
     pub folders: Folders,
@@ -55,9 +58,11 @@ impl Machine {
         let root = data_dir.join("run");
         let folders = Folders::open(&root).with_context(|| format!("cannot use {}", root.display()))?;
         let programs = Language::ALL.iter().map(|language| folders.make_with(runtimes::worker_files(*language)));
+        let (sandbox, sandbox_fault) = isolation::open(settings, policy, data_dir, &folders)?;
         Ok(Self {
             settings: settings.clone(),
-            sandbox: Sandbox::open(settings, policy, data_dir, &folders)?,
+            sandbox,
+            sandbox_fault,
             toolchains: Toolchains::new(settings),
             libraries: Libraries::new(settings),
             programs: programs.collect::<Result<_, _>>()?,
@@ -80,7 +85,7 @@ impl Machine {
         let limits = ProcessLimits { memory: shape.memory(), headroom, processes: self.settings.worker_processes };
         let (channel, socket) = Channel::pair()?;
         let mut job = self.sandbox.job(Role::Worker(socket), limits);
-        let root = job.lend(&files, "/function");
+        let root = job.mount_folder(&files, "/function");
         mirrors::pass_authorities(&mut job);
         // Left alone, these size themselves by the whole machine.
         job.env("MALLOC_ARENA_MAX", "2").env("OPENBLAS_NUM_THREADS", "1");
@@ -90,12 +95,12 @@ impl Machine {
             job.env("GOMAXPROCS", "2").env("GOMEMLIMIT", format!("{}MiB", memory_mb * 3 / 4));
         } else {
             let toolchain = self.toolchains.get(language)?;
-            job.show(toolchain.paths.clone()).args([&toolchain.program]);
+            job.expose(toolchain.paths.clone()).args([&toolchain.program]);
             if language == Language::Nodejs {
                 let young = (memory_mb / 32).clamp(1, 16);
                 job.args([format!("--max-old-space-size={memory_mb}"), format!("--max-semi-space-size={young}")]);
             }
-            let programs = job.lend(&self.programs[language as usize], "/runtime");
+            let programs = job.mount_folder(&self.programs[language as usize], "/runtime");
             job.args(runtimes::worker_args(language, &programs));
             if let Some(libraries) = self.libraries.installed(language, &toolchain) {
                 let libraries = job.mount(&libraries, "/libraries");

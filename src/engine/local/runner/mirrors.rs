@@ -9,10 +9,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::sandbox::Job;
 use crate::engine::relay::{self, Relay, Variables};
 use crate::error::Result;
 use crate::model::{Egress, Language};
+use crate::sandbox::Job;
 
 const AUTHORITIES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
@@ -123,7 +123,7 @@ fn pass(job: &mut Job, name: &str, value: &str) {
     job.env(name, value);
     let paths = value.split([' ', ',']).map(|word| word.trim_start_matches("file://"));
     // The headers in npm's `nodedir` are part of the toolchain already.
-    job.show(paths.filter(|path| path.starts_with('/') && !name.ends_with("NODEDIR")).map(PathBuf::from));
+    job.expose(paths.filter(|path| path.starts_with('/') && !name.ends_with("NODEDIR")).map(PathBuf::from));
 }
 
 fn read(file: &str) -> Option<String> {

@@ -9,9 +9,8 @@
 mod blanks;
 mod build;
 mod channel;
-mod chores;
 mod dialogue;
-mod folders;
+mod isolation;
 mod libraries;
 mod machine;
 mod mirrors;
@@ -19,7 +18,6 @@ mod operator;
 mod output;
 mod pool;
 mod printed;
-mod sandbox;
 mod settings;
 mod supply;
 #[cfg(test)]
@@ -35,8 +33,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
+pub use isolation::Policy;
 pub use operator::{diagnose, setup};
-pub use sandbox::Policy;
 pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
@@ -85,10 +83,10 @@ impl Runner {
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
         let (Host { data_dir, policy, quotas }, settings) = (host, settings.clone());
         let machine = Arc::new(spawn_blocking(move || Machine::open(&settings, &data_dir, &policy)).await??);
-        if let Some(fault) = machine.sandbox.fault() {
+        if let Some(fault) = &machine.sandbox_fault {
             tracing::warn!("only one login is served, because {fault}");
         }
-        if !machine.sandbox.is_on() {
+        if !machine.sandbox.is_jailed() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
         let caps = Caps {
@@ -144,12 +142,12 @@ impl Runner {
 
     /// What is wrong and how to mend it, if functions run without a sandbox that the operator did not turn off.
     pub fn sandbox_fault(&self) -> Option<&str> {
-        self.machine.sandbox.fault()
+        self.machine.sandbox_fault.as_deref()
     }
 
     pub fn status(&self) -> Vec<Check> {
         let languages = Language::ALL.map(|language| Check::new(language.as_str(), self.runtime_version(language)));
-        self.machine.sandbox.checks().into_iter().chain(languages).collect()
+        isolation::checks(&self.machine.sandbox, self.sandbox_fault()).into_iter().chain(languages).collect()
     }
 
     /// Housekeeping, until this future is dropped.

@@ -1,13 +1,13 @@
 //! The `doctor` and `setup` commands, for a machine on which no server need be running.
 
 use super::RunnerSettings;
-use super::folders::Folders;
+use super::isolation::{self, Policy};
 use super::libraries::Libraries;
-use super::sandbox::{Policy, Sandbox};
 use super::settings::{FunctionNetwork, SandboxMode};
 use super::toolchain::Toolchains;
 use crate::engine::Check;
 use crate::model::Language;
+use crate::sandbox::folders::Folders;
 
 /// Tries the sandbox, the isolated network and each language. Blocks.
 pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
@@ -44,7 +44,8 @@ fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) 
     let tried = (|| {
         let scratch = tempfile::tempdir()?;
         let policy = Policy { private: true, ..Policy::default() };
-        let checks = Sandbox::open(&settings, &policy, scratch.path(), &Folders::open(scratch.path())?)?.checks();
+        let (sandbox, fault) = isolation::open(&settings, &policy, scratch.path(), &Folders::open(scratch.path())?)?;
+        let checks = isolation::checks(&sandbox, fault.as_deref());
         anyhow::Ok(checks.into_iter().filter(|check| check.name == name).map(|check| check.detail).collect::<String>())
     })();
     Check::new(name, tried.map_err(|fault| format!("{fault:#}")))

@@ -94,13 +94,14 @@ impl Keep {
 
 #[cfg(test)]
 mod tests {
+    use proptest::test_runner::RngSeed;
     use proptest::{collection::vec, prelude::*};
 
     use super::*;
     use crate::engine::frame::cap_logs;
 
     proptest! {
-        #![proptest_config(crate::model::seeded())]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn each_call_gets_its_own_log_however_the_reads_fall(

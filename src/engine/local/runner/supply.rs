@@ -7,7 +7,6 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::blanks::Blanks;
-use super::folders::Folder;
 use super::machine::{Machine, Shape};
 use super::worker::Worker;
 use super::{Code, CodeSource};
@@ -16,6 +15,7 @@ use crate::code::Bundle;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::Language;
+use crate::sandbox::folders::Folder;
 
 /// Beyond these, writing the files for each worker takes longer than a blank one saves.
 const FEW_FILES: usize = 64;

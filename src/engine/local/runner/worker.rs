@@ -13,11 +13,11 @@ use super::dialogue::Dialogue;
 use super::output::Output;
 use super::pool::Batch;
 use super::printed::Keep;
-use super::sandbox::Process;
 use crate::engine::frame::{self, Answer};
 use crate::engine::{Call, Outcome, Run, Target};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::sandbox::Process;
 
 /// Far more than an interpreter needs, even on a busy machine.
 const START_TIME: Duration = Duration::from_secs(60);

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::{fs, path::Path};
 
 use crate::engine::Build;
-use crate::engine::local::runner::folders::Folder;
 use crate::engine::local::runner::libraries::GO_SETTINGS;
 use crate::engine::local::runner::machine::{GO_PROGRAM, Machine};
-use crate::engine::local::runner::sandbox::Job;
 use crate::engine::local::runner::toolchain::Toolchain;
 use crate::error::Result;
 use crate::model::Language;
 use crate::runtimes::{self, GoTarget};
+use crate::sandbox::Job;
+use crate::sandbox::folders::Folder;
 
 /// Makes the user's package a program that serves their handler.
 pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
@@ -23,7 +23,7 @@ pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
 
 /// Blocks for half a minute if nobody has made the seed yet.
 pub fn add_caches(job: &mut Job, machine: &Machine, toolchain: &Toolchain, cache: &Arc<Folder>) {
-    let cache = job.lend_writable(cache, "/cache");
+    let cache = job.mount_folder_writable(cache, "/cache");
     job.env("GOCACHE", format!("{cache}/build"))
         .env("GOMODCACHE", format!("{cache}/modules"))
         .env("PROGRAM", GO_PROGRAM);

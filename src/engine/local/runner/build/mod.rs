@@ -13,10 +13,8 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::folders::{Folder, disk_usage};
 use super::machine::Machine;
 use super::mirrors;
-use super::sandbox::{Job, Process, ProcessLimits, Role};
 use super::toolchain::Toolchain;
 use super::{output::Output, printed::Keep};
 use crate::auth::Tenant;
@@ -24,6 +22,8 @@ use crate::code::{self, Bundle};
 use crate::engine::{Build, Built, relay::Relay};
 use crate::error::{Code, Error, Result, size};
 use crate::model::Language;
+use crate::sandbox::folders::{Folder, disk_usage};
+use crate::sandbox::{Job, Network, Process, ProcessLimits, Role};
 
 const PROCESSES: u64 = 1024;
 const HEADROOM: u64 = 512 << 20;
@@ -97,7 +97,7 @@ impl Builder {
                 |old: &Cache| disk_usage(old.folder.path()).is_ok_and(|used| used < machine.settings.build_disk / 2);
             old.filter(has_room).map(|old| Ok(old.folder)).unwrap_or_else(|| {
                 let folder = machine.folders.make()?;
-                machine.sandbox.hand_over(folder.path()).map(|()| folder)
+                machine.sandbox.chown_for_jobs(folder.path()).map(|()| folder)
             })
         })
         .await??;
@@ -161,9 +161,9 @@ fn prepare(
     let limits = ProcessLimits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
     let mut job = machine.sandbox.job(Role::Build, limits);
     add_tools(&mut job, &toolchain);
-    let relay = mirrors::pass_mirrors(&mut job, build.language, machine.sandbox.is_isolated())?;
+    let relay = mirrors::pass_mirrors(&mut job, build.language, machine.sandbox.network() == Network::Isolated)?;
 
-    let root = job.lend_writable(work, "/build");
+    let root = job.mount_folder_writable(work, "/build");
     for (variable, name) in [("SOURCE", "source"), ("OUT", "out"), ("HOME", "home"), ("TMPDIR", "tmp")] {
         fs::create_dir(work.path().join(name))?;
         job.env(variable, format!("{root}/{name}"));
@@ -174,7 +174,7 @@ fn prepare(
         go::add_worker(build, &source)?;
         go::add_caches(&mut job, machine, &toolchain, cache);
     }
-    machine.sandbox.hand_over(work.path())?;
+    machine.sandbox.chown_for_jobs(work.path())?;
 
     // Bash, because other shells drop the variables in which npm and Bundler name a mirror.
     job.args(["bash", "-c", &format!("cd \"$SOURCE\" || exit\n{}", script(build.language)), "build"]);
@@ -182,12 +182,12 @@ fn prepare(
 }
 
 fn add_tools(job: &mut Job, toolchain: &Toolchain) {
-    job.env("TOOLCHAIN", &toolchain.program).show(["/usr/local/bin".into()]);
+    job.env("TOOLCHAIN", &toolchain.program).expose(["/usr/local/bin".into()]);
     // The language's package manager lies beside its program.
     if let Some(programs) = toolchain.program.parent() {
-        job.search(programs).show([programs.into()]);
+        job.prepend_path(programs).expose([programs.into()]);
     }
-    job.show(toolchain.paths.clone());
+    job.expose(toolchain.paths.clone());
 }
 
 fn script(language: Language) -> &'static str {

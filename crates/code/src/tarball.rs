@@ -1,0 +1,42 @@
+//! Bundles to and from tar.gz, the form in which uploads are kept in object storage.
+
+use std::io::{self, BufWriter};
+
+use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
+
+use super::pack::{Packer, mode};
+use super::{ArchiveLimits, Blob, BlobWriter, Bundle, names};
+use fission_console_model::error::Result;
+
+impl Bundle {
+    pub fn to_tar_gz(&self) -> Result<Blob> {
+        let mut tar = tar::Builder::new(BufWriter::new(GzEncoder::new(BlobWriter::default(), Compression::new(3))));
+        self.for_each(|name, member, contents| {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(tar::EntryType::Regular);
+            header.set_size(member.size);
+            header.set_mode(mode(member.executable));
+            header.set_uid(0);
+            header.set_gid(0);
+            Ok(tar.append_data(&mut header, name, contents)?)
+        })?;
+        let gzip = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(gzip.finish()?.finish()?)
+    }
+
+    /// Reads what [`Self::to_tar_gz`] wrote.
+    pub fn from_tar_gz(blob: &Blob) -> Result<Self> {
+        let mut tar = tar::Archive::new(GzDecoder::new(blob.reader()));
+        let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
+        for entry in tar.entries()? {
+            let entry = entry?;
+            let name = names::tidy(&String::from_utf8_lossy(&entry.path_bytes()))?;
+            if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
+                packer.add(&name, entry.header().mode()? & 0o111 != 0, entry.size(), entry)?;
+            }
+        }
+        // The checksum comes last, after where tar stops reading.
+        io::copy(&mut tar.into_inner(), &mut io::sink())?;
+        packer.finish()
+    }
+}

@@ -1,0 +1,122 @@
+//! The process that the parsers run in, and the server's end of it.
+//!
+//! For each file the server writes a line of JSON, `[question, size]`, and that many bytes of source. The child
+//! answers with a line of JSON, or dies; the next file then gets a new child.
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
+
+use super::syntax::{self, Answer, Fault, Question};
+use fission_console_code::Bundle;
+use fission_console_model::error::{Result, size};
+
+/// What `ps` shows for the child.
+const PROGRAM_NAME: &str = "fission-console";
+const SUBCOMMAND: &str = "lint-child";
+const FILE_LIMIT: u64 = 16 << 20;
+const STACK: usize = 64 << 20;
+/// The stack included.
+const MEMORY_LIMIT: u64 = 512 << 20;
+const FILE_TIME: Duration = Duration::from_secs(15);
+const ARCHIVE_TIME: Duration = Duration::from_secs(60);
+
+/// The body of the hidden `lint-child` subcommand.
+pub fn child_main() -> ExitCode {
+    // The CPU limit ends a child whose server was killed. Where a limit cannot be set, the deadline still holds.
+    let limits = [(Resource::Data, MEMORY_LIMIT), (Resource::Cpu, ARCHIVE_TIME.as_secs()), (Resource::Core, 0)];
+    for (resource, limit) in limits {
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+    }
+    match std::thread::Builder::new().stack_size(STACK).spawn(answer_all).map(|thread| thread.join()) {
+        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn answer_all() -> io::Result<()> {
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    let mut line = String::new();
+    while input.read_line(&mut line)? > 0 {
+        let (question, size): (Question, usize) = serde_json::from_str(&line)?;
+        let mut source = vec![0; size];
+        input.read_exact(&mut source)?;
+        writeln!(output, "{}", serde_json::to_string(&syntax::check(&question, &source))?)?;
+        line.clear();
+    }
+    Ok(())
+}
+
+/// Parses the files of one archive, within that archive's time.
+pub struct Parser {
+    process: Option<Process>,
+    deadline: Instant,
+    python: Option<String>,
+}
+
+impl Parser {
+    pub fn new(python: Option<String>) -> Self {
+        Self { process: None, deadline: Instant::now() + ARCHIVE_TIME, python }
+    }
+
+    /// A file that defeats the parser gets a fault for an answer. `Err` is for failures of our own.
+    pub async fn ask(&mut self, bundle: &Bundle, file: &str, symbol: &str) -> Result<Answer> {
+        let question = Question { file: file.into(), symbol: symbol.into(), python: self.python.clone() };
+        let unchecked = |why: &str| Ok(Err(Fault::unchecked(why)));
+        if bundle.size_of(&question.file) > Some(FILE_LIMIT) {
+            return unchecked(&format!("it is larger than {}", size(FILE_LIMIT)));
+        }
+        if Instant::now() >= self.deadline {
+            return unchecked("the archive's other files used up the time allowed");
+        }
+        let (bundle, file) = (bundle.clone(), question.file.clone());
+        let source = spawn_blocking(move || bundle.read(&file)).await??;
+        let mut process = self.process.take().map_or_else(Process::start, Ok)?;
+        match timeout_at(self.deadline.min(Instant::now() + FILE_TIME), process.ask(&question, &source)).await {
+            Ok(Ok(answer)) => {
+                self.process = Some(process);
+                Ok(answer)
+            }
+            Ok(Err(_)) => unchecked("the parser gave up; the code is probably nested too deeply"),
+            Err(_) => unchecked("parsing it took too long"),
+        }
+    }
+}
+
+struct Process {
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    _killed_on_drop: Child,
+}
+
+impl Process {
+    fn start() -> io::Result<Self> {
+        let mut command = Command::new(own_program()?);
+        command.arg0(PROGRAM_NAME).arg(SUBCOMMAND).env_clear().current_dir("/");
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { input, output: BufReader::new(output), _killed_on_drop: child })
+    }
+
+    async fn ask(&mut self, question: &Question, source: &[u8]) -> io::Result<Answer> {
+        let head = serde_json::to_string(&(question, source.len()))? + "\n";
+        self.input.write_all(head.as_bytes()).await?;
+        self.input.write_all(source).await?;
+        let mut line = String::new();
+        self.output.read_line(&mut line).await?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}
+
+/// On Linux, the very program that is running, even after an upgrade has replaced its file.
+fn own_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}

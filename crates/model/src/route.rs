@@ -1,0 +1,216 @@
+//! A route: the pattern of the paths that reach a function.
+
+use std::{borrow::Cow, str::FromStr};
+
+use percent_encoding::percent_decode_str;
+
+use crate::error::{Error, quoted};
+
+const MAX_LENGTH: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Segment {
+    Literal(String),
+    Parameter(String),
+    Rest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    text: String,
+    segments: Vec<Segment>,
+}
+
+/// What a path gave a route.
+#[derive(Debug, Default, PartialEq)]
+pub struct Captures {
+    /// Decoded; `*` is a wildcard's remainder.
+    pub params: Vec<(String, String)>,
+    /// The path below the route, as it was sent.
+    pub below: String,
+}
+
+impl Route {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The same route with the tenant's prefix in front, never twice.
+    pub fn under(&self, prefix: &str) -> Self {
+        if matches!(self.segments.first(), Some(Segment::Literal(first)) if first == prefix) {
+            return self.clone();
+        }
+        let segments = std::iter::once(Segment::Literal(prefix.into())).chain(self.segments.iter().cloned()).collect();
+        Self { text: format!("/{prefix}{}", self.text.trim_end_matches('/')), segments }
+    }
+
+    /// Whether the two take exactly the same paths.
+    pub fn same_paths(&self, other: &Self) -> bool {
+        self.segments.len() == other.segments.len()
+            && self
+                .segments
+                .iter()
+                .zip(&other.segments)
+                .all(|pair| matches!(pair, (Segment::Parameter(_), Segment::Parameter(_))) || pair.0 == pair.1)
+    }
+
+    /// Of two routes that take a path, the one with the lower rank gets it.
+    pub fn rank(&self) -> Vec<u8> {
+        let rank = |segment: &Segment| match segment {
+            Segment::Literal(_) => 0,
+            Segment::Parameter(_) => 1,
+            Segment::Rest => 2,
+        };
+        self.segments.iter().map(rank).collect()
+    }
+
+    /// Matches a percent-encoded path. A final `/` makes no difference.
+    pub fn captures(&self, mut path: &str) -> Option<Captures> {
+        let mut params = Vec::new();
+        for segment in &self.segments {
+            if *segment == Segment::Rest {
+                let below = path.strip_prefix('/').unwrap_or(path);
+                params.push(("*".into(), decode(below).into()));
+                return Some(Captures { params, below: format!("/{below}") });
+            }
+            let tail = path.strip_prefix('/')?;
+            let (part, rest) = tail.split_at(tail.find('/').unwrap_or(tail.len()));
+            match segment {
+                Segment::Literal(literal) if *literal == decode(part) => {}
+                Segment::Parameter(name) if !part.is_empty() => params.push((name.clone(), decode(part).into())),
+                _ => return None,
+            }
+            path = rest;
+        }
+        matches!(path, "" | "/").then(|| Captures { params, below: "/".into() })
+    }
+}
+
+fn decode(text: &str) -> Cow<'_, str> {
+    percent_decode_str(text).decode_utf8_lossy()
+}
+
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(given: &str) -> Result<Self, Error> {
+        let refuse = |fault: &str| Error::invalid(format!("the route {} {fault}", quoted(given)));
+        let text = rooted(given).map_err(|fault| refuse(&fault))?;
+        let mut segments = Vec::new();
+        for part in text[1..].split_terminator('/') {
+            let segment = parse_segment(part).map_err(|fault| refuse(&fault))?;
+            if segments.last() == Some(&Segment::Rest) || (segment == Segment::Rest && text.ends_with('/')) {
+                return Err(refuse("may have * only at its end"));
+            }
+            if matches!(segment, Segment::Parameter(_)) && segments.contains(&segment) {
+                return Err(refuse(&format!("has the parameter {part} twice")));
+            }
+            segments.push(segment);
+        }
+        Ok(Self { text, segments })
+    }
+}
+
+/// With a `/` in front.
+pub(super) fn rooted(given: &str) -> Result<String, String> {
+    if given.len() > MAX_LENGTH {
+        return Err(format!("is longer than {MAX_LENGTH} bytes"));
+    }
+    Ok(format!("/{}", given.strip_prefix('/').unwrap_or(given)))
+}
+
+fn parse_segment(part: &str) -> Result<Segment, String> {
+    if part == "*" {
+        return Ok(Segment::Rest);
+    }
+    let Some(name) = part.strip_prefix('{').and_then(|part| part.strip_suffix('}')) else {
+        return check_literal(part).map(|()| Segment::Literal(part.into()));
+    };
+    if super::is_identifier(name) {
+        Ok(Segment::Parameter(name.into()))
+    } else {
+        Err("has a parameter that is not a plain name such as {id}; {name:regexp} is not supported".into())
+    }
+}
+
+pub(super) fn check_literal(part: &str) -> Result<(), String> {
+    if matches!(part, "" | "." | "..") {
+        return Err("has an empty, \".\" or \"..\" segment".into());
+    }
+    match part.chars().find(|c| !c.is_alphanumeric() && !"-._~@:+,=".contains(*c)) {
+        Some(bad) => Err(format!("may not have the character {bad:?} there")),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn route(text: &str) -> Route {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn routes_that_could_escape_are_refused() {
+        for bad in [
+            "/{",
+            "/a/{x:(}",
+            "/{x:a)|(.*}",
+            "/a/../b",
+            "//a",
+            "/a/*/b",
+            "/*/",
+            "/a*",
+            "/a?b",
+            "/a%2fb",
+            "/{a}/{a}",
+            "/a b",
+        ] {
+            assert!(bad.parse::<Route>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn the_prefix_goes_in_front_once() {
+        for (given, full) in
+            [("hello", "/abc/hello"), ("/abc/hello", "/abc/hello"), ("/abcd", "/abc/abcd"), ("/", "/abc")]
+        {
+            assert_eq!(route(given).under("abc"), route(full));
+        }
+    }
+
+    #[test]
+    fn parameters_and_wildcards_capture() {
+        let found = route("/a/{id}/*").captures("/a/x%20y/b/c%2F").unwrap();
+        assert_eq!(found.params, [("id".into(), "x y".into()), ("*".into(), "b/c/".into())]);
+        assert_eq!(found.below, "/b/c%2F");
+        assert!(route("/a/*").captures("/a").is_some() && route("/a").captures("/a/").is_some());
+        for miss in ["/ab", "/a/b", "/a//", "/"] {
+            assert_eq!(route("/a").captures(miss), None, "{miss}");
+        }
+        assert_eq!(route("/a/{id}").captures("/a/"), None);
+    }
+
+    #[test]
+    fn the_most_specific_route_ranks_first() {
+        let ranks = ["/a/b", "/a/{x}", "/a/*", "/{x}/b", "/*"].map(|text| route(text).rank());
+        assert!(ranks.is_sorted_by(|a, b| a < b));
+        assert!(route("/a/{x}").same_paths(&route("/a/{y}/")) && !route("/a/{x}").same_paths(&route("/a/x")));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_route_takes_a_path_of_another_prefix(text in r"(/(a|p|q|\{a\}|\{a:.*\}|\*|\.\.|я|))+", path in "(/(a|p|q|%2F|%|я|))*") {
+            if let Ok(route) = text.parse::<Route>() {
+                let full = route.under("p");
+                prop_assert_eq!(full.captures(&format!("/q{path}")), None);
+                prop_assert_eq!(&full.as_str().parse::<Route>().unwrap(), &full);
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The folders of workers and builds. None outlives the server's next start.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::background::SWEEPER;
+
+/// Where they are made.
+#[derive(Clone)]
+pub struct Folders(PathBuf);
+
+impl Folders {
+    /// Takes over `root`, and removes in the background whatever an earlier server left there.
+    pub fn open(root: &Path) -> io::Result<Self> {
+        fs::create_dir_all(root)?;
+        fs::set_permissions(root, Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(root)? {
+            drop(Folder(entry?.path()));
+        }
+        Ok(Self(root.canonicalize()?))
+    }
+
+    pub fn make(&self) -> io::Result<Arc<Folder>> {
+        let folder = Folder(self.0.join(uuid::Uuid::new_v4().simple().to_string()));
+        fs::create_dir(folder.path())?;
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
+        Ok(Arc::new(folder))
+    }
+
+    /// A folder of files that a sandbox's user can read.
+    pub fn make_with(&self, files: &[(&str, &str)]) -> io::Result<Arc<Folder>> {
+        let folder = self.make()?;
+        for (name, text) in files {
+            fs::write(folder.path().join(name), text)?;
+        }
+        make_world_readable(folder.path())?;
+        Ok(folder)
+    }
+}
+
+/// Removed when dropped.
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        let path = std::mem::take(&mut self.0);
+        SWEEPER.add(move || {
+            if let Err(error) = remove(&path) {
+                tracing::warn!(path = %path.display(), %error, "a folder cannot be removed");
+            }
+        });
+    }
+}
+
+/// A build can leave folders that are locked, or nested deeply enough to overflow the stack of `remove_dir_all`.
+fn remove(path: &Path) -> io::Result<()> {
+    let is_ordinary = walk(path, |_, _| Ok(())).is_ok();
+    if (is_ordinary && fs::remove_dir_all(path).is_ok()) || !path.exists() {
+        return Ok(());
+    }
+    Command::new("chmod").args(["-R", "u+rwX"]).arg(path).stderr(Stdio::null()).status()?;
+    let status = Command::new("rm").arg("-rf").arg(path).stderr(Stdio::null()).status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("rm: {status}"))) }
+}
+
+/// Visits `root` and all below it, following no link. What vanishes meanwhile is passed over.
+pub fn walk(root: &Path, mut visit: impl FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
+    let mut pending = vec![root.to_owned()];
+    while let Some(path) = pending.pop() {
+        let visited = fs::symlink_metadata(&path).and_then(|metadata| {
+            visit(&path, &metadata)?;
+            if metadata.is_dir() {
+                for entry in fs::read_dir(&path)? {
+                    pending.push(entry?.path());
+                }
+            }
+            Ok(())
+        });
+        match visited {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+/// Undoes a strict umask, since a root server's sandboxes run as another user.
+pub fn make_world_readable(root: &Path) -> io::Result<()> {
+    walk(root, |path, metadata| {
+        let mode = metadata.mode() | if metadata.mode() & 0o100 == 0 { 0o044 } else { 0o055 };
+        if mode == metadata.mode() { Ok(()) } else { fs::set_permissions(path, Permissions::from_mode(mode)) }
+    })
+}
+
+/// In bytes. An empty file counts as a block, so that this bounds their number too.
+pub fn disk_usage(root: &Path) -> io::Result<u64> {
+    let mut total = 0;
+    walk(root, |_, metadata| {
+        total += (metadata.blocks() * 512).max(4096);
+        Ok(())
+    })?;
+    Ok(total)
+}
