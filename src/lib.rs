@@ -13,6 +13,7 @@ mod server;
 mod service;
 mod settings;
 mod sql;
+mod status;
 mod translate;
 
 use fission_console_code as code;

@@ -8,8 +8,8 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::auth::Authenticator;
-use crate::engine::local::{self, LocalEngine, runner::Host, runner::Policy};
-use crate::engine::{Engine, fission::FissionEngine};
+use crate::engine::fission;
+use crate::engine::local::{self, runner::Host, runner::Policy};
 use crate::http::{self, AppState};
 use crate::records::Records;
 use crate::service::Service;
@@ -75,16 +75,14 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::ROOM_SHARES);
     let records = Records::open(&settings.records, &data_dir).await?;
     let egress = settings.function_egress.clone();
-    let engine: Arc<dyn Engine> = match settings.engine {
+    let engine = match settings.engine {
         EngineKind::Local => {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
-            Arc::new(LocalEngine::start(&settings.runner, Host { data_dir, policy, quotas }).await?)
+            local::start(&settings.runner, Host { data_dir, policy, quotas }, pod_settings.concurrency()).await?
         }
-        EngineKind::Fission => {
-            Arc::new(FissionEngine::connect(&settings.fission, &pod_settings, &quotas, egress).await?)
-        }
+        EngineKind::Fission => fission::connect(&settings.fission, &pod_settings, &quotas, egress).await?,
     };
-    let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.clone())?;
+    let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.tenants.clone())?;
     Ok(Service::new(auth, engine, records, pod_settings, settings.limits.clone()))
 }
 
@@ -116,7 +114,7 @@ fn announce(settings: &Settings, service: &Service, address: SocketAddr) {
         env!("CARGO_PKG_VERSION"),
     );
     for language in crate::model::Language::ALL {
-        if let Err(error) = service.engine.runtime_version(language) {
+        if let Err(error) = service.engine.builder.runtime_version(language) {
             text += &format!("Unavailable: {language}: {error}\n");
         }
     }

@@ -15,8 +15,8 @@ use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 
 use super::roster::Roster;
+use super::store::TenantStore;
 use super::{AuthSettings, Stand, Tenant, TenantRecord, tenant};
-use crate::engine::Engine;
 use crate::error::{Error, Result};
 
 /// How often a tenant in use is admitted again, which notes the visit and repairs its namespace.
@@ -25,7 +25,7 @@ const VISIT_INTERVAL: Duration = Duration::from_secs(180);
 const BLIND_LOOKUPS_PER_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 
 pub struct Directory {
-    engine: Arc<dyn Engine>,
+    store: Arc<dyn TenantStore>,
     /// Entries do not expire, so that calls go on while the store is down.
     holders: moka::sync::Cache<String, Arc<Holder>, RandomState>,
     /// Keeps nothing: it makes parallel first requests share one admission.
@@ -50,7 +50,7 @@ impl Directory {
         settings: &AuthSettings,
         default_stand: Stand,
         idle_limit: Option<Duration>,
-        engine: Arc<dyn Engine>,
+        store: Arc<dyn TenantStore>,
     ) -> Self {
         Self {
             holders: moka::sync::Cache::builder()
@@ -59,12 +59,12 @@ impl Directory {
                 .build_with_hasher(RandomState::default()),
             arrivals: moka::future::Cache::builder().time_to_live(Duration::ZERO).build(),
             blind_lookups: RateLimiter::direct(Quota::per_second(BLIND_LOOKUPS_PER_SECOND)),
-            roster: Roster::new(settings, engine.clone()),
+            roster: Roster::new(settings, store.clone()),
             // Well within the limit, or a tenant in use could pass for idle.
             visit_interval: idle_limit.map_or(VISIT_INTERVAL, |limit| VISIT_INTERVAL.min(limit / 4)),
             default_stand,
             allow_lower_stands: settings.allow_lower_stands,
-            engine,
+            store,
         }
     }
 
@@ -122,7 +122,7 @@ impl Directory {
     async fn enter_from(&self, record: &TenantRecord, stand: Stand) -> Result<()> {
         let mut owning = self.stand_of(record);
         if stand >= owning {
-            match self.engine.raise_stand(record.tenant(), stand).await {
+            match self.store.raise_stand(record.tenant(), stand).await {
                 Ok(raised) => owning = self.stand_of(&self.remember(raised, false).record),
                 // It is theirs without the record too, and a full disk must not lock them out.
                 Err(_) if stand == owning => {}
@@ -161,7 +161,7 @@ impl Directory {
     }
 
     async fn admit(&self, claimant: &Tenant, stand: Option<Stand>) -> Result<Arc<Holder>> {
-        let record = self.engine.admit(claimant, stand).await?;
+        let record = self.store.admit(claimant, stand).await?;
         let admitted = record.tenant() == claimant;
         Ok(self.remember(record, admitted))
     }
@@ -174,7 +174,7 @@ impl Directory {
     }
 
     async fn find(&self, prefix: &str) -> Result<Option<Arc<Holder>>> {
-        Ok(self.engine.find_tenant(prefix).await?.map(|record| self.remember(record, false)))
+        Ok(self.store.find(prefix).await?.map(|record| self.remember(record, false)))
     }
 
     /// Readings of one tenant arrive in any order, so an older one never lowers its stand.
@@ -211,7 +211,7 @@ impl Directory {
 
     /// Never brings back a tenant that has been removed.
     async fn revisit(&self, tenant: &Tenant) -> Result<()> {
-        match self.engine.find_tenant(tenant.prefix()).await? {
+        match self.store.find(tenant.prefix()).await? {
             Some(record) if record.tenant() == tenant => drop(self.admit(tenant, record.stand).await?),
             _ => self.holders.invalidate(tenant.prefix()),
         }

@@ -14,8 +14,8 @@ use super::directory::Directory;
 use super::keys::{Jwks, Key};
 use super::token::Claims;
 use super::{AuthSettings, IdentityKind, Stand, Tenant};
-use crate::engine::Check;
 use crate::error::{Code, Error, Result};
+use crate::status::Check;
 
 /// A token that the cloud revokes stops working within this time.
 const PASS_LIFETIME: Duration = Duration::from_secs(60);

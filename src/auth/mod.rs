@@ -11,6 +11,7 @@ mod remote;
 mod roster;
 mod settings;
 mod stand;
+mod store;
 mod tenant;
 mod token;
 
@@ -20,10 +21,11 @@ use chrono::{DateTime, Utc};
 
 pub use settings::AuthSettings;
 pub use stand::Stand;
+pub use store::TenantStore;
 pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, prefix_of};
 
-use crate::engine::{Check, Engine};
 use crate::error::{Error, Result};
+use crate::status::Check;
 use directory::Directory;
 use jwt::JwtChecker;
 use token::{Claims, Token};
@@ -56,7 +58,7 @@ impl Authenticator {
         settings: &AuthSettings,
         private: bool,
         idle_limit: Option<Duration>,
-        engine: Arc<dyn Engine>,
+        store: Arc<dyn TenantStore>,
     ) -> anyhow::Result<Self> {
         let demo_logins = settings.demo_logins.unwrap_or(private);
         let jwts = JwtChecker::new(settings)?;
@@ -65,7 +67,7 @@ impl Authenticator {
             "nobody could sign in: demo logins are off and nothing checks JWTs. Set --jwks-url, --jwt-public-key or \
              --deck-url-test (or -dev, -prod); or --demo-logins=true, which lets in anyone who can reach this server"
         );
-        let directory = Arc::new(Directory::new(settings, jwts.highest_stand(), idle_limit, engine));
+        let directory = Arc::new(Directory::new(settings, jwts.highest_stand(), idle_limit, store));
         Ok(Self { demo_logins, jwts, directory })
     }
 

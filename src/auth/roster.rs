@@ -13,14 +13,14 @@ use parking_lot::RwLock;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::AuthSettings;
-use crate::engine::Engine;
+use super::store::TenantStore;
 use crate::error::{Code, Detail, Error, Result};
 
 const LIST_LIFETIME: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Roster {
-    engine: Arc<dyn Engine>,
+    store: Arc<dyn TenantStore>,
     max_tenants: usize,
     newcomers: DefaultDirectRateLimiter,
     prefixes: RwLock<HashMap<String, Entry>>,
@@ -47,9 +47,9 @@ struct Reading {
 }
 
 impl Roster {
-    pub fn new(settings: &AuthSettings, engine: Arc<dyn Engine>) -> Self {
+    pub fn new(settings: &AuthSettings, store: Arc<dyn TenantStore>) -> Self {
         Self {
-            engine,
+            store,
             max_tenants: settings.max_tenants,
             newcomers: RateLimiter::direct(Quota::per_minute(settings.new_tenants_per_minute)),
             prefixes: RwLock::default(),
@@ -102,7 +102,7 @@ impl Roster {
         let mut reading = self.reading.lock().await;
         let started = Instant::now();
         if started >= reading.good_until {
-            reading.outcome = self.engine.tenants().await.map(|records| {
+            reading.outcome = self.store.list().await.map(|records| {
                 let mut prefixes = self.prefixes.write();
                 // A tenant that was made during the reading may be missing from it.
                 prefixes.retain(|_, entry| entry.seat.strong_count() > 0 || entry.noted_at >= started);

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::output::{self, Format};
 use crate::auth::Stand;
-use crate::engine::{Engine, Kind, fission::FissionEngine, local::LocalEngine};
+use crate::engine::{Engine, fission, local};
 use crate::records::Records;
 use crate::service::tenants;
 use crate::settings::{EngineKind, Settings};
+use crate::translate::Kind;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,32 +33,32 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::List { format, settings } => list(&*open(&settings).await?, format).await,
+        Command::List { format, settings } => list(&open(&settings).await?, format).await,
         Command::Delete { namespace, settings } => delete(&settings, &namespace).await,
     }
 }
 
-async fn open(settings: &Settings) -> anyhow::Result<Box<dyn Engine>> {
+async fn open(settings: &Settings) -> anyhow::Result<Engine> {
     super::serve::start_log(settings)?;
     let quotas = &settings.limits.quotas;
     Ok(match settings.engine {
-        EngineKind::Local => Box::new(LocalEngine::open_for_operator(&settings.data_dir()?, quotas.clone()).await?),
+        EngineKind::Local => local::open_for_operator(&settings.data_dir()?, quotas.clone()).await?,
         EngineKind::Fission => {
             let egress = settings.function_egress.clone();
-            Box::new(FissionEngine::connect(&settings.fission, &settings.pod_settings()?, quotas, egress).await?)
+            fission::connect(&settings.fission, &settings.pod_settings()?, quotas, egress).await?
         }
     })
 }
 
-async fn list(engine: &dyn Engine, format: Format) -> anyhow::Result<()> {
+async fn list(engine: &Engine, format: Format) -> anyhow::Result<()> {
     let mut rows = Vec::new();
-    for record in engine.tenants().await? {
+    for record in engine.tenants.list().await? {
         let tenant = record.tenant();
         rows.push(json!({
             "namespace": tenant.namespace(),
             "kind": tenant.owner().kind,
             "stand": record.stand.map(Stand::as_str),
-            "functions": engine.list(tenant, Kind::Function).await?.len(),
+            "functions": engine.objects.list(tenant, Kind::Function).await?.len(),
             "created_at": record.created_at.to_rfc3339_opts(SecondsFormat::Secs, true),
             "last_seen": record.last_seen.to_rfc3339_opts(SecondsFormat::Secs, true),
         }));
@@ -74,16 +75,16 @@ async fn list(engine: &dyn Engine, format: Format) -> anyhow::Result<()> {
 
 async fn delete(settings: &Settings, namespace: &str) -> anyhow::Result<()> {
     let engine = open(settings).await?;
-    let open = engine.tenants().await?.into_iter().map(|record| record.tenant().clone());
-    let closed = engine.closed_tenants().await?.into_iter().map(|(tenant, _)| tenant);
+    let open = engine.tenants.list().await?.into_iter().map(|record| record.tenant().clone());
+    let closed = engine.tenants.list_closed().await?.into_iter().map(|(tenant, _)| tenant);
     let tenant = (open.chain(closed).find(|tenant| tenant.namespace() == namespace))
         .with_context(|| format!("no tenant has the namespace {namespace:?}; see `fission-console tenants list`"))?;
-    let functions = engine.list(&tenant, Kind::Function).await?.len();
-    engine.close_tenant(&tenant).await?;
+    let functions = engine.objects.list(&tenant, Kind::Function).await?.len();
+    engine.tenants.close(&tenant).await?;
     let removal = async {
         std::fs::create_dir_all(settings.data_dir()?)?;
         let records = Records::open(&settings.records, &settings.data_dir()?).await?;
-        anyhow::Ok(tenants::finish_removal(&*engine, &records, &tenant).await?)
+        anyhow::Ok(tenants::finish_removal(&engine, &records, &tenant).await?)
     };
     removal.await.with_context(|| format!("{namespace} is closed, and the server will finish deleting it"))?;
     output::print(format!("Deleted {namespace}; it had {}.", output::count(functions, "function")));

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::model::Language;
+use crate::model::{Language, Quotas, Resource};
+use crate::translate::FunctionView;
 
 /// What a call needs to know of a Function object.
 #[derive(Clone, Debug)]
@@ -18,6 +20,20 @@ pub struct Target {
     pub revision: Option<String>,
     pub timeout: Duration,
     pub memory_mb: u32,
+}
+
+impl Target {
+    /// `None` until the function has code.
+    pub fn of(function: &FunctionView) -> Option<Self> {
+        Some(Self {
+            name: function.name.clone(),
+            language: function.language,
+            package: function.package.clone()?,
+            revision: function.revision.clone(),
+            timeout: Duration::from_secs(function.timeout.into()),
+            memory_mb: function.memory_mb,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,17 +93,29 @@ pub struct Failure {
     pub trace: String,
 }
 
-/// A call that did not pass through us, as the function's adapter tells it.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Report {
-    pub id: String,
+/// A time trigger's call that did not pass through [`super::Invoker::call`].
+#[derive(Debug)]
+pub struct ScheduledRun {
+    pub id: uuid::Uuid,
+    /// The trigger's name, as the tenant's own code gave it.
     pub trigger: String,
-    pub started_at_ms: f64,
-    pub duration_ms: f64,
-    pub status: Option<u16>,
-    pub cold: bool,
-    pub error: Option<Failure>,
-    /// The engine has cut them, as it does a [`Run`]'s.
-    pub logs: String,
+    pub started_at: DateTime<Utc>,
+    pub duration: Duration,
+    /// A response has only its status.
+    pub run: Run,
+}
+
+/// How many calls may run at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Concurrency {
+    pub per_function: usize,
+    pub per_tenant: usize,
+}
+
+impl Concurrency {
+    /// Each running call takes a pod, or a worker process.
+    pub(super) fn new(per_function: u32, quotas: &Quotas) -> Self {
+        let per_tenant = quotas.limit(Resource::Pods).clamp(1, u32::MAX.into());
+        Self { per_function: per_function as usize, per_tenant: per_tenant as usize }
+    }
 }

@@ -10,10 +10,10 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::State;
-use crate::engine::Check;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::model::Language;
+use crate::status::Check;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(health).service(ready).service(status);
@@ -75,9 +75,9 @@ async fn status(state: State) -> Json<Status> {
         demo_logins: service.auth.demo_logins(),
         languages: Language::ALL
             .into_iter()
-            .filter(|language| service.engine.runtime_version(*language).is_ok())
+            .filter(|language| service.engine.builder.runtime_version(*language).is_ok())
             .collect(),
-        python_version: service.engine.runtime_version(Language::Python).ok(),
+        python_version: service.engine.builder.runtime_version(Language::Python).ok(),
         checks,
     };
     *latest = Some((Instant::now(), found.clone()));

@@ -33,9 +33,9 @@ pub use uploads::{BuildWork, too_many_builds};
 pub use versions::{NewVersion, Version, VersionStatus};
 
 use crate::auth::Tenant;
-use crate::engine::Check;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Database, Migrations, args};
+use crate::status::Check;
 
 const MIGRATIONS: Migrations =
     &[include_str!("schema.sql"), include_str!("job_results.sql"), include_str!("version_use.sql")];

@@ -51,7 +51,7 @@ impl Service {
             }
             running.spawn(async move {
                 let work = async {
-                    match service.engine.find_tenant(&task.prefix).await? {
+                    match service.engine.tenants.find(&task.prefix).await? {
                         Some(record) => run(service.clone(), record.tenant().clone(), task.clone()).await,
                         None => service.records.drop_task(&task).await,
                     }

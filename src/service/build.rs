@@ -116,7 +116,7 @@ impl Service {
             let _place = self.locks.join_builds(tenant, self.limits.max_waiting_builds)?;
             return self.run_build(tenant, upload, files).await.map(Some);
         }
-        let runtime = self.engine.runtime_version(language)?;
+        let runtime = self.engine.builder.runtime_version(language)?;
         let Some(install) = spawn_blocking(move || dependencies::wanted(language, &runtime, &files)).await?? else {
             return Ok(None);
         };
@@ -138,6 +138,7 @@ impl Service {
     async fn run_build(&self, tenant: &Tenant, upload: &Upload, input: Bundle) -> Result<Built> {
         let built = self
             .engine
+            .builder
             .build(tenant, Build { language: upload.language, input, symbol: upload.entry.symbol.clone() })
             .await;
         METRICS

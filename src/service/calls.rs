@@ -170,7 +170,7 @@ impl Service {
             let Some(target) = &function.target else {
                 return Err(Error::no_code(&function.name));
             };
-            let run = self.engine.call(&function.tenant, target, call).await;
+            let run = self.engine.invoker.call(&function.tenant, target, call).await;
             if !matches!(run, Ok(Run { outcome: Outcome::Stale, .. })) || started.elapsed() > STALE_PATIENCE {
                 return Ok((function, run));
             }

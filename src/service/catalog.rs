@@ -6,9 +6,9 @@ use uuid::Uuid;
 
 use super::Service;
 use crate::auth::Tenant;
-use crate::engine::{Engine, Kind, Object, Write};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
-use crate::translate::{FunctionView, PodSettings, RouteView, TimerView, Translator, annotations};
+use crate::translate::{FunctionView, Kind, Object, PodSettings, RouteView, TimerView, Translator, Write, annotations};
 
 pub struct Catalog {
     pub functions: Vec<FunctionView>,
@@ -18,9 +18,12 @@ pub struct Catalog {
 
 impl Catalog {
     /// Everything, expired or not.
-    pub(super) async fn load(engine: &dyn Engine, pod_settings: &PodSettings, tenant: &Tenant) -> Result<Self> {
-        let (functions, routes, timers) =
-            tokio::try_join!(engine.read_all(tenant), engine.read_all(tenant), engine.read_all(tenant))?;
+    pub(super) async fn load(engine: &Engine, pod_settings: &PodSettings, tenant: &Tenant) -> Result<Self> {
+        let (functions, routes, timers) = tokio::try_join!(
+            engine.objects.read_all(tenant),
+            engine.objects.read_all(tenant),
+            engine.objects.read_all(tenant)
+        )?;
         let mut catalog = Self {
             functions: functions.into_iter().map(|object| FunctionView::read(tenant, pod_settings, object)).collect(),
             routes: routes.into_iter().map(|object| RouteView::read(tenant, object)).collect(),
@@ -117,7 +120,7 @@ impl Catalog {
 impl Service {
     /// What the tenant has. A function whose TTL has ended is not in it, whether or not the reaper has come.
     pub async fn catalog(&self, tenant: &Tenant) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
+        let mut catalog = Catalog::load(&self.engine, &self.pod_settings, tenant).await?;
         catalog.hide_expired();
         Ok(catalog)
     }
@@ -127,16 +130,17 @@ impl Service {
         let live = |object| {
             Some(FunctionView::read(tenant, &self.pod_settings, object)).filter(|found| !found.has_expired(Utc::now()))
         };
-        let mut found = self.engine.read(tenant, key).await?.and_then(live);
+        let mut found = self.engine.objects.read(tenant, key).await?.and_then(live);
         if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {
-            found = self.engine.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
+            found =
+                self.engine.objects.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
         }
         found.inspect(|function| self.note_read(tenant, function)).ok_or_else(|| Error::not_found("function", key))
     }
 
     /// As [`Catalog::timer`], without reading the rest.
     pub(super) async fn timer(&self, tenant: &Tenant, name: &str) -> Result<TimerView> {
-        let found = self.engine.read(tenant, name).await?.map(|object| TimerView::read(tenant, object));
+        let found = self.engine.objects.read(tenant, name).await?.map(|object| TimerView::read(tenant, object));
         found.ok_or_else(|| Error::not_found(Kind::TimeTrigger.noun(), name))
     }
 }

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::locks::Work;
 use super::{Catalog, Service};
 use crate::auth::Tenant;
-use crate::engine::Write;
 use crate::error::{Code, Result};
 use crate::metrics::METRICS;
+use crate::translate::Write;
 
 /// How often a change is tried against objects that someone else keeps changing.
 const ATTEMPTS: u32 = 5;
@@ -30,7 +30,7 @@ pub(super) struct Preview {
 impl Service {
     pub(super) async fn preview(&self, tenant: &Tenant) -> Result<Preview> {
         let (changes, read_at) = (self.directory.changes(tenant), Instant::now());
-        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
+        let mut catalog = Catalog::load(&self.engine, &self.pod_settings, tenant).await?;
         Ok(Preview { hides_expired: catalog.hide_expired(), catalog, changes, read_at })
     }
 
@@ -82,7 +82,7 @@ impl Service {
     }
 
     async fn purged_catalog(&self, tenant: &Tenant, _turn: &OwnedMutexGuard<()>) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&*self.engine, &self.pod_settings, tenant).await?;
+        let mut catalog = Catalog::load(&self.engine, &self.pod_settings, tenant).await?;
         for function in catalog.expired() {
             let deleted = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function)).await;
             catalog.remove(&function.name);
@@ -106,7 +106,7 @@ impl Service {
         if writes.is_empty() {
             return Ok(());
         }
-        let applied = self.engine.apply(tenant, writes).await;
+        let applied = self.engine.objects.apply(tenant, writes).await;
         // Whether a write that got no answer took effect is unknown, but calls must not wait for a store that is down.
         self.refresh(tenant.namespace(), applied.is_ok());
         applied

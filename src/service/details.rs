@@ -5,10 +5,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Catalog, Service, Uploads};
 use crate::auth::Tenant;
-use crate::engine::{Object, Write};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::EnvVars;
-use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, annotations};
+use crate::translate::{FunctionView, Object, PublicAccess, RouteView, WorkerConfig, Write, annotations};
 
 #[derive(Clone)]
 pub struct FunctionDetails {
@@ -116,7 +115,7 @@ impl Service {
 
     pub(super) async fn config(&self, tenant: &Tenant, revision: Option<&str>) -> Result<Option<WorkerConfig>> {
         let Some(revision) = revision else { return Ok(None) };
-        Ok(self.engine.read::<Secret>(tenant, revision).await?.as_ref().and_then(WorkerConfig::read))
+        Ok(self.engine.objects.read::<Secret>(tenant, revision).await?.as_ref().and_then(WorkerConfig::read))
     }
 }
 

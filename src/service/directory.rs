@@ -16,7 +16,7 @@ use super::{Catalog, Service};
 use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
-use crate::model::{Captures, Resource, Route};
+use crate::model::{Captures, Route};
 use crate::translate::{FunctionView, PublicAccess};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
@@ -145,7 +145,7 @@ impl Service {
         Err(Error::not_found("function", key))
     }
 
-    /// By name, for a caller who has shown no token.
+    /// By name, reading the store at most once a second.
     pub(super) async fn recent_callable(&self, tenant: &Tenant, name: &str) -> Result<Option<Arc<Callable>>> {
         Ok(self.listing(tenant, Freshness::Recent).await?.find(|function| function.name == name))
     }
@@ -179,7 +179,7 @@ impl Service {
         let listing = slot.listing_since(slot.required.load(SeqCst));
         let listed = listing.and_then(|listing| listing.find(|listed| listed.id == function.id));
         let revision = listed.map(|listed| listed.target.as_ref().map(|target| target.revision.clone()));
-        if revision.is_some_and(|revision| revision != function.target().map(|target| target.revision)) {
+        if revision.is_some_and(|revision| revision != Target::of(function).map(|target| target.revision)) {
             self.refresh(tenant.namespace(), true);
         }
     }
@@ -229,9 +229,9 @@ impl Service {
 
     /// Turns carry over from the previous listing, where calls still hold them.
     fn list(&self, tenant: &Tenant, catalog: Catalog, previous: Option<&Listing>, changes: u64) -> Listing {
-        let pods = self.limits.quotas.limit(Resource::Pods).clamp(1, u32::MAX.into()) as usize;
+        let concurrency = self.engine.invoker.concurrency();
         let queue = previous.map_or_else(
-            || Arc::new(Queue { turns: Semaphore::new(pods), waiting: AtomicUsize::new(0) }),
+            || Arc::new(Queue { turns: Semaphore::new(concurrency.per_tenant), waiting: AtomicUsize::new(0) }),
             |previous| previous.queue.clone(),
         );
         let callable = |function: &FunctionView| {
@@ -243,9 +243,9 @@ impl Service {
                 public_route: function.public_route,
                 access: PublicAccess::of(function, &catalog.routes),
                 version: function.version,
-                target: function.target(),
+                target: Target::of(function),
                 turns: earlier.map_or_else(
-                    || Arc::new(Semaphore::new(self.pod_settings.concurrency() as usize)),
+                    || Arc::new(Semaphore::new(concurrency.per_function)),
                     |earlier| earlier.turns.clone(),
                 ),
                 queue: queue.clone(),

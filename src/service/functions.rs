@@ -17,7 +17,7 @@ impl Service {
     ) -> Result<FunctionDetails> {
         let Edit { mut changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
-        self.engine.runtime_version(language)?;
+        self.engine.builder.runtime_version(language)?;
         changes.language = Some(language);
         changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
         let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();

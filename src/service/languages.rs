@@ -19,7 +19,7 @@ impl Service {
         if let Some(language) = Language::ALL.into_iter().find(|language| language.environment() == name) {
             return Ok(language);
         }
-        let environments = self.engine.read_all::<fission_crds::Environment>(tenant).await?;
+        let environments = self.engine.objects.read_all::<fission_crds::Environment>(tenant).await?;
         let image = environments
             .iter()
             .find(|found| found.metadata.name.as_deref() == Some(name))

@@ -43,16 +43,17 @@ pub use update::Intent;
 pub use uploads::{FunctionStatus, Uploads};
 
 use crate::auth::{Authenticator, Tenant};
-use crate::engine::{Check, Engine};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::lint::Linter;
 use crate::model::{Resource, zone_data};
 use crate::records::Records;
+use crate::status::Check;
 use crate::translate::{PodSettings, Translator};
 
 pub struct Service {
     pub auth: Authenticator,
-    pub engine: Arc<dyn Engine>,
+    pub engine: Engine,
     pub records: Records,
     pub pod_settings: PodSettings,
     pub limits: Limits,
@@ -66,7 +67,7 @@ pub struct Service {
 impl Service {
     pub fn new(
         auth: Authenticator,
-        engine: Arc<dyn Engine>,
+        engine: Engine,
         records: Records,
         pod_settings: PodSettings,
         limits: Limits,
@@ -88,7 +89,7 @@ impl Service {
 
     /// All background work, until this future is dropped.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.engine.run(self.clone()), self.records.run(), self.reap(), self.run_tasks());
+        tokio::join!(self.engine.background.run(self.clone()), self.records.run(), self.reap(), self.run_tasks());
     }
 
     /// Refuses new calls, and waits for those that have begun.
@@ -100,11 +101,12 @@ impl Service {
     /// How much of each of the engine's quotas the tenant uses.
     pub async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
         self.purge(tenant).await?;
-        self.engine.usage(tenant).await
+        self.engine.objects.usage(tenant).await
     }
 
     pub async fn status(&self) -> Vec<Check> {
-        let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
+        let (engine, records, auth) =
+            tokio::join!(self.engine.background.status(), self.records.status(), self.auth.status());
         let zones = vec![Check { name: "time zones".into(), ok: true, detail: zone_data() }];
         [engine, records, auth, zones].concat()
     }

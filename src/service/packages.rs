@@ -22,11 +22,11 @@ impl Service {
     ) -> Result<PackagedVersion> {
         let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
         let source = match built {
-            Some(_) => Some(self.engine.archive(tenant, files.blob()).await?),
+            Some(_) => Some(self.engine.archives.archive(tenant, files.blob()).await?),
             None => None,
         };
         let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
-        let deployment = self.engine.archive(tenant, deployment.blob()).await?;
+        let deployment = self.engine.archives.archive(tenant, deployment.blob()).await?;
         Ok(PackagedVersion {
             version: 0,
             language,
@@ -66,14 +66,14 @@ impl Service {
         name: &str,
     ) -> Result<(Bundle, SourceType)> {
         let package: Package =
-            self.engine.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
+            self.engine.objects.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
         let archive =
             [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());
         let blob = match archive.unwrap_or_default() {
             Archive { literal, url, .. } if url.is_empty() => {
                 BASE64_STANDARD.decode(literal).map_err(Error::internal)?.into()
             }
-            Archive { url, .. } => self.engine.get_archive(tenant, &url).await?,
+            Archive { url, .. } => self.engine.archives.get(tenant, &url).await?,
         };
         let (language, source_type) = (function.language, function.source_type);
         spawn_blocking(move || {

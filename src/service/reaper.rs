@@ -35,13 +35,13 @@ impl Service {
     async fn every<F: Future<Output = Result<()>>>(&self, period: Duration, chore: impl Fn() -> F) {
         loop {
             // A failure has been logged where it arose, and the next round tries again.
-            let done = self.engine.is_leader() && chore().await.is_ok();
+            let done = self.engine.background.is_leader() && chore().await.is_ok();
             tokio::time::sleep(if done { period } else { period.min(Duration::from_secs(30)) }).await;
         }
     }
 
     async fn expire(&self) -> Result<()> {
-        for tenant in self.engine.tenants_to_reap(Utc::now()).await? {
+        for tenant in self.engine.objects.tenants_to_reap(Utc::now()).await? {
             // One tenant's trouble must not keep the others' functions alive.
             self.purge(&tenant).await.ok();
         }
@@ -49,11 +49,11 @@ impl Service {
     }
 
     async fn remove_idle_tenants(&self, idle: Duration) -> Result<()> {
-        for record in self.engine.tenants().await? {
+        for record in self.engine.tenants.list().await? {
             let tenant = record.tenant();
             if tenant.owner().kind == IdentityKind::Demo
                 && (Utc::now() - record.last_seen).to_std().is_ok_and(|unused| unused > idle)
-                && self.engine.close_tenant(tenant).await.is_ok()
+                && self.engine.tenants.close(tenant).await.is_ok()
             {
                 self.finish_removal(tenant, "removed an idle demo tenant").await;
             }
@@ -62,7 +62,7 @@ impl Service {
     }
 
     async fn finish_removals(&self) -> Result<()> {
-        for (tenant, closed_at) in self.engine.closed_tenants().await? {
+        for (tenant, closed_at) in self.engine.tenants.list_closed().await? {
             if Utc::now() - closed_at > REMOVAL_TAKEOVER {
                 self.finish_removal(&tenant, "finished a tenant's removal").await;
             }
@@ -73,7 +73,7 @@ impl Service {
     /// After a failure the tenant stays closed, and [`Self::finish_removals`] tries again.
     async fn finish_removal(&self, tenant: &Tenant, message: &str) {
         self.tenant_removed(tenant.namespace());
-        let removed = tenants::finish_removal(&*self.engine, &self.records, tenant).await;
+        let removed = tenants::finish_removal(&self.engine, &self.records, tenant).await;
         METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", super::outcome(&removed))]).inc();
         tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "{message}");
     }
@@ -84,9 +84,9 @@ impl Service {
         for (namespace, id) in self.records.known_functions(self.records.abandoned_before()).await? {
             known.entry(namespace).or_default().push(id);
         }
-        for record in self.engine.tenants().await? {
+        for record in self.engine.tenants.list().await? {
             let Some(ids) = known.get(record.tenant().namespace()) else { continue };
-            let catalog = Catalog::load(&*self.engine, &self.pod_settings, record.tenant()).await?;
+            let catalog = Catalog::load(&self.engine, &self.pod_settings, record.tenant()).await?;
             for id in ids.iter().filter(|id| catalog.functions.iter().all(|function| function.id != **id)) {
                 self.records.forget(record.tenant(), *id).await?;
             }

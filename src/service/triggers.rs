@@ -4,10 +4,9 @@ use std::future::ready;
 
 use super::{Catalog, Service};
 use crate::auth::Tenant;
-use crate::engine::{Kind, Write};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::translate::{RouteChanges, RouteView, TimerChanges, TimerView, Translator};
+use crate::translate::{Kind, RouteChanges, RouteView, TimerChanges, TimerView, Translator, Write};
 
 impl Service {
     /// `changes` name the function and the schedule.

@@ -9,11 +9,10 @@ use super::versions::{Versions, no_such_version};
 use super::{Catalog, Edit, FunctionDetails, Precondition, Service, Source, Upload, triggers::plan_route};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
-use crate::engine::Write;
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::Language;
 use crate::records::{Hold, VersionStatus};
-use crate::translate::{FunctionView, PackagedVersion};
+use crate::translate::{FunctionView, PackagedVersion, Write};
 
 /// How often an update starts over because others keep changing the code that it builds on.
 const ATTEMPTS: u32 = 5;
@@ -100,7 +99,7 @@ impl Service {
             Some(language) => language,
             None => self.language_of(tenant, function).await?,
         };
-        self.engine.runtime_version(language)?;
+        self.engine.builder.runtime_version(language)?;
         let pending = self.uploads(tenant, function).await?.pending().map(|version| version.entrypoint.clone());
         let entrypoints = [edit.changes.entrypoint.clone(), pending, Some(function.entrypoint.clone())];
         let entrypoint = entrypoints.into_iter().flatten().find(|text| !text.is_empty());

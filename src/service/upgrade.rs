@@ -19,7 +19,7 @@ impl Service {
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.
     async fn move_awaited_uploads(&self) -> Result<()> {
         for (prefix, id, number) in self.records.awaited_uploads().await? {
-            if let Some(record) = self.engine.find_tenant(&prefix).await? {
+            if let Some(record) = self.engine.tenants.find(&prefix).await? {
                 let tenant = record.tenant();
                 let plan = |catalog: Catalog| {
                     let function = catalog.function(&id.to_string()).ok().filter(|function| {

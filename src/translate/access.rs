@@ -3,8 +3,7 @@
 //! Two things let them: the function's `public_route` setting, as far as its routes allow, and an enabled `http`
 //! trigger. `public` is not stored. It says whether either does.
 
-use super::{FunctionChanges, FunctionView, RouteChanges, RouteView, Translator, annotations};
-use crate::engine::Write;
+use super::{FunctionChanges, FunctionView, RouteChanges, RouteView, Translator, Write, annotations};
 use crate::error::{Error, Result};
 
 /// What a caller without a token may send to `/invoke/{id}`. Unless it is `Closed`, the function is `public`.

@@ -6,9 +6,8 @@ use fission_crds::{
 };
 
 use super::config::{ReportTo, WorkerConfig};
-use super::{DEFAULT_TIMEOUT, FunctionView, RouteView, Translator, annotations, view::timeout_of};
+use super::{DEFAULT_TIMEOUT, FunctionView, Kind, RouteView, Translator, Write, annotations, view::timeout_of};
 use crate::code::entrypoint::Entry;
-use crate::engine::{Kind, Write};
 use crate::error::Result;
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
 use crate::runtimes;

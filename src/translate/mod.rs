@@ -12,6 +12,7 @@ mod access;
 pub mod annotations;
 mod config;
 mod function;
+mod object;
 mod pod_settings;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use uuid::Uuid;
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
 pub use function::{FunctionChanges, PackagedVersion};
+pub use object::{Kind, Object, Stored, Write};
 pub use pod_settings::PodSettings;
 pub use trigger::{RouteChanges, TimerChanges};
 pub use view::{DEFAULT_TIMEOUT, FunctionView, RouteView, TimerView};

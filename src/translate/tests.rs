@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::*;
 use crate::code::entrypoint::Entry;
-use crate::engine::{Object, Stored, Write};
 use crate::model::{Language, SourceType};
 
 #[derive(Parser)]

@@ -1,7 +1,5 @@
 //! What stored objects mean. Objects that someone else made have none of our annotations, and are read as well as can be.
 
-use std::time::Duration;
-
 use chrono::{DateTime, Utc};
 use fission_crds::{Function, FunctionSpec, HTTPTrigger, TimeTrigger};
 use kube::core::ObjectMeta;
@@ -10,7 +8,6 @@ use uuid::Uuid;
 
 use super::{PodSettings, annotations, tenant_id};
 use crate::auth::Tenant;
-use crate::engine::Target;
 use crate::model::{HandlerStyle, Language, Route, SourceType};
 
 /// Seconds.
@@ -96,18 +93,6 @@ impl FunctionView {
 
     pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
         self.expires_at.is_some_and(|end| end <= now)
-    }
-
-    /// `None` until it has code.
-    pub fn target(&self) -> Option<Target> {
-        Some(Target {
-            name: self.name.clone(),
-            language: self.language,
-            package: self.package.clone()?,
-            revision: self.revision.clone(),
-            timeout: Duration::from_secs(self.timeout.into()),
-            memory_mb: self.memory_mb,
-        })
     }
 }
 

@@ -40,7 +40,7 @@ impl Cloud {
             fission::cluster().await.kubernetes.api().create(&kubernetes::path("namespaces", ""), object).await;
         } else {
             let (schema, owner) =
-                (include_str!("../../src/engine/local/schema.sql"), json!({"kind": "jwt", "hash": hash}));
+                (include_str!("../../src/engine/local/store/schema.sql"), json!({"kind": "jwt", "hash": hash}));
             let script = format!(
                 "{schema} CREATE TABLE migrations (version BIGINT PRIMARY KEY); INSERT INTO migrations VALUES (1); \
                  INSERT INTO tenants VALUES ('{namespace}', '{prefix}', '{owner}', 1, 1)"

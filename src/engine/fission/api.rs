@@ -14,9 +14,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::patience::Patience;
-use crate::engine::Kind;
 use crate::error::{Code, Error};
-use crate::translate::annotations;
+use crate::translate::{Kind, annotations};
 
 const DEADLINE: Duration = Duration::from_secs(8);
 

@@ -14,9 +14,9 @@ use kube::{api::DynamicObject, core::ObjectMeta};
 use serde_json::json;
 
 use super::{FissionEngine, api, objects, pods, undo::Undo};
-use crate::engine::{Kind, Object, Write};
 use crate::error::{Error, Result};
 use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::{Kind, Object, Write};
 
 struct Change<'a> {
     engine: &'a FissionEngine,

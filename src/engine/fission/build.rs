@@ -18,10 +18,11 @@ use super::{FissionEngine, api, patience::Patience, pods};
 use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
 use crate::engine::relay::{Relay, Variables};
-use crate::engine::{Build, Built, Engine, Object};
+use crate::engine::{ArchiveStore, Build, Built};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
 use crate::runtimes::{self, GoTarget};
+use crate::translate::Object;
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
 
 /// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
@@ -54,7 +55,7 @@ impl FissionEngine {
             metadata: build_meta(namespace, &format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12])),
             spec: PackageSpec {
                 environment: Reference::new(namespace, builder_name),
-                source: Some(<dyn Engine>::archive(self, tenant, &source).await?),
+                source: Some(self.archive(tenant, &source).await?),
                 deployment: None,
                 extra: Extra::from_iter([("buildcmd".into(), command.into())]),
             },

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::api::{self, Objects};
 use super::{FissionEngine, furnish, objects};
-use crate::engine::Object;
 use crate::error::{Code, Error, Result, quoted};
+use crate::translate::Object;
 use crate::translate::annotations::{RETIRED_AT, UNFINISHED};
 
 /// How long a quota gets to catch up by itself.

@@ -6,8 +6,8 @@
 use fission_crds::{Environment, Function};
 
 use super::{FissionEngine, api, furnish, objects};
-use crate::engine::Kind;
 use crate::error::Result;
+use crate::translate::Kind;
 use crate::translate::annotations::{self, FURNISHED};
 
 impl FissionEngine {

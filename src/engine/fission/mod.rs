@@ -32,7 +32,7 @@ mod tenants;
 mod undo;
 mod watch;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
@@ -42,12 +42,16 @@ use fission_crds::TimeTrigger;
 
 pub use settings::{FissionSettings, Tenancy};
 
-use super::{Build, Built, Call, Check, Engine, Kind, Listener, Object, Run, Target, Write};
-use crate::auth::{Stand, Tenant, TenantRecord};
+use super::{
+    ArchiveStore, Background, Build, Builder, Built, Call, Concurrency, Engine, Invoker, Listener, ObjectStore, Run,
+    Target,
+};
+use crate::auth::{Stand, Tenant, TenantRecord, TenantStore};
 use crate::code::Blob;
 use crate::error::{Code, Error, Result};
 use crate::model::{Egress, Language, Quotas, Resource, Schedule};
-use crate::translate::{PodSettings, annotations};
+use crate::status::Check;
+use crate::translate::{Kind, Object, PodSettings, Write, annotations};
 
 /// Namespaces, each remembered for some minutes.
 type Recent = moka::sync::Cache<String, ()>;
@@ -62,16 +66,33 @@ pub struct FissionEngine {
     router: router::Router,
     storage: storage::Storage,
     election: lease::Election,
-    seen: watch::Seen,
+    reports: reports::ReportServer,
+    seen: Arc<watch::Seen>,
     /// Those that Fission was found to serve, and those that it was found not to.
     served: Recent,
     unserved: Recent,
-    hears_reports: AtomicBool,
+}
+
+pub async fn connect(
+    settings: &FissionSettings,
+    pod_settings: &PodSettings,
+    quotas: &Quotas,
+    egress: Vec<Egress>,
+) -> anyhow::Result<Engine> {
+    let all = Arc::new(FissionEngine::new(settings, pod_settings, quotas, egress).await?);
+    Ok(Engine {
+        tenants: all.clone(),
+        objects: all.clone(),
+        archives: all.clone(),
+        builder: all.clone(),
+        invoker: all.clone(),
+        background: all,
+    })
 }
 
 impl FissionEngine {
     /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
-    pub async fn connect(
+    async fn new(
         settings: &FissionSettings,
         pod_settings: &PodSettings,
         quotas: &Quotas,
@@ -84,6 +105,7 @@ impl FissionEngine {
             "a Fission that checks no signatures lets tenants read and delete each other's code in its storage: set \
              --fission-secret-file (Fission v1.23 or later), or waive that with --allow-unsigned-fission"
         );
+        let seen = Arc::<watch::Seen>::default();
         let recent = || Recent::builder().max_capacity(10_000).time_to_live(Duration::from_secs(300)).build();
         Ok(Self {
             settings: settings.clone(),
@@ -94,11 +116,11 @@ impl FissionEngine {
             router: router::Router::new(settings.router_url()?, master.as_deref()),
             storage: storage::Storage::new(settings, master)?,
             election: lease::Election::new(&cluster, settings),
+            reports: reports::ReportServer::new(settings.report_listen, cluster.clone(), seen.clone()),
             cluster,
-            seen: watch::Seen::default(),
+            seen,
             served: recent(),
             unserved: recent(),
-            hears_reports: AtomicBool::new(false),
         })
     }
 
@@ -115,7 +137,7 @@ fn read_setting(flag: &str, path: Option<&Path>) -> anyhow::Result<Option<Vec<u8
 }
 
 #[async_trait]
-impl Engine for FissionEngine {
+impl TenantStore for FissionEngine {
     async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
         self.admit_tenant(tenant, stand).await
     }
@@ -124,26 +146,29 @@ impl Engine for FissionEngine {
         self.raise_tenants_stand(tenant, stand).await
     }
 
-    async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {
+    async fn find(&self, prefix: &str) -> Result<Option<TenantRecord>> {
         Ok(self.tenant_records(Some(prefix)).await?.into_iter().next())
     }
 
-    async fn tenants(&self) -> Result<Vec<TenantRecord>> {
+    async fn list(&self) -> Result<Vec<TenantRecord>> {
         self.tenant_records(None).await
     }
 
-    async fn close_tenant(&self, tenant: &Tenant) -> Result<()> {
+    async fn close(&self, tenant: &Tenant) -> Result<()> {
         self.close_namespace(tenant).await
     }
 
-    async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+    async fn list_closed(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
         self.closed_namespaces().await
     }
 
-    async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
+    async fn remove(&self, tenant: &Tenant) -> Result<()> {
         self.evict(tenant).await
     }
+}
 
+#[async_trait]
+impl ObjectStore for FissionEngine {
     async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {
         self.get_object(tenant.namespace(), kind, name).await
     }
@@ -163,15 +188,21 @@ impl Engine for FissionEngine {
     async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
         Ok(self.seen.tenants_to_reap(now))
     }
+}
 
-    async fn put_archive(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
+#[async_trait]
+impl ArchiveStore for FissionEngine {
+    async fn put(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
         self.store_archive(tenant.namespace(), archive).await
     }
 
-    async fn get_archive(&self, tenant: &Tenant, url: &str) -> Result<Blob> {
+    async fn get(&self, tenant: &Tenant, url: &str) -> Result<Blob> {
         self.storage.download(tenant.namespace(), url).await
     }
+}
 
+#[async_trait]
+impl Builder for FissionEngine {
     fn runtime_version(&self, language: Language) -> Result<String> {
         if self.pod_settings.image(language).is_empty() {
             let message = format!("{language} is not offered here: the operator has not set --image-{language}");
@@ -183,11 +214,21 @@ impl Engine for FissionEngine {
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
         self.run_build(tenant, build).await
     }
+}
+
+#[async_trait]
+impl Invoker for FissionEngine {
+    fn concurrency(&self) -> Concurrency {
+        Concurrency::new(self.pod_settings.concurrency(), &self.quotas)
+    }
 
     async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
         self.call_function(tenant.namespace(), target, call).await
     }
+}
 
+#[async_trait]
+impl Background for FissionEngine {
     async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
         let Ok(schedule) = trigger.spec.cron.parse::<Schedule>().map(Schedule::by_wall_clock) else {
             return Ok(Vec::new());
@@ -213,7 +254,7 @@ impl Engine for FissionEngine {
             self.election.run(),
             self.sweep_for_ever(),
             self.refill_pools_for_ever(),
-            reports::serve(self.settings.report_listen, listener.clone(), &self.hears_reports),
+            self.reports.run(listener.clone()),
         );
     }
 }

@@ -4,9 +4,9 @@ use fission_crds::Function;
 use kube::{api::DynamicObject, core::ObjectMeta};
 
 use super::{FissionEngine, api};
-use crate::engine::{Kind, Object};
 use crate::error::{Error, Result};
 use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::{Kind, Object};
 
 /// Whether the object is, or is about to be, in use: not on its way out.
 pub fn is_staying(meta: &ObjectMeta) -> bool {

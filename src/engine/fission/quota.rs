@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{FissionEngine, api, furnish, objects};
-use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Resource;
+use crate::translate::Kind;
 use crate::translate::annotations::UPDATED_AT;
 
 pub type Usage = BTreeMap<Resource, u64>;

@@ -1,18 +1,18 @@
 //! The engine's lines of `/status`. Anyone may read them, so they name no tenant and no address.
 
-use std::{collections::HashSet, sync::atomic::Ordering};
+use std::collections::HashSet;
 
 use fission_crds::{FissionTenant, Function};
 
 use super::{FissionEngine, Tenancy, api, tenants};
-use crate::engine::Check;
 use crate::error::{Code, Error, Result};
+use crate::status::Check;
 
 impl FissionEngine {
     pub(super) async fn checks(&self) -> Vec<Check> {
         let (cluster, router, storage, service) =
             tokio::join!(self.check_cluster(), self.router.probe(), self.storage.probe(), self.check_service());
-        let reports = match self.hears_reports.load(Ordering::Relaxed) {
+        let reports = match self.reports.is_listening() {
             true => Ok(()),
             false => Err(fault("the port of --report-listen is not open, so scheduled calls are missing from history")),
         };

@@ -12,9 +12,9 @@ use tokio::time::sleep;
 
 use super::build::{BUILD, TRANSFERS};
 use super::{FissionEngine, api, furnish, objects};
-use crate::engine::Kind;
 use crate::error::Result;
 use crate::model::Language;
+use crate::translate::Kind;
 use crate::translate::annotations::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::api::{self, Objects};
 use super::{FissionEngine, Tenancy};
 use crate::auth::{Owner, Stand, Tenant, TenantRecord};
-use crate::engine::Kind;
 use crate::error::{Code, Error, Result};
+use crate::translate::Kind;
 use crate::translate::annotations::{self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
 
 /// `None` for a namespace that is no tenant's, is closed, or is being deleted.

@@ -3,8 +3,8 @@
 use kube::{api::DynamicObject, core::ObjectMeta};
 
 use super::FissionEngine;
-use crate::engine::Kind;
 use crate::error::Result;
+use crate::translate::Kind;
 
 /// What takes one write back.
 pub enum Undo {

@@ -50,6 +50,14 @@ impl Seen {
         self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
     }
 
+    pub fn tenant(&self, namespace: &str) -> Option<Tenant> {
+        self.tenants.lock().get(&key("", namespace)).map(|(tenant, _)| tenant.clone())
+    }
+
+    pub fn has_function(&self, tenant: &Tenant, name: &str) -> bool {
+        self.functions.lock().contains_key(&key(tenant.namespace(), name))
+    }
+
     /// False from the moment that its namespace is being deleted.
     pub fn has_tenant(&self, namespace: &str) -> bool {
         self.tenants.lock().contains_key(&key("", namespace))
@@ -126,7 +134,7 @@ impl FissionEngine {
         };
         let tenant = |meta: &ObjectMeta| {
             let record = tenants::record(meta)?;
-            listener.tenant_seen(record.clone());
+            listener.tenant_changed(record.clone());
             Some((record.tenant().clone(), FURNISHED.get(meta).unwrap_or_default().into()))
         };
         let function = |meta: &ObjectMeta| Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)));

@@ -1,121 +1,92 @@
-//! The tenants of the local store.
+//! The local engine's tenants: their table, and what must stop when one is closed.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use std::{sync::Arc, time::Duration};
 
-use super::store::Store;
-use crate::auth::{Stand, Tenant, TenantRecord};
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{runner::Runner, store::TenantTable, timer::Timer};
+use crate::auth::{Stand, Tenant, TenantRecord, TenantStore};
+use crate::engine::Listener;
 use crate::error::{Code, Error, Result};
-use crate::sql::{Arg, args, from_json, time, to_json};
 
-impl Store {
-    pub async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
-        let now = Utc::now();
-        let mut found = self.find_tenant(tenant.prefix()).await?;
-        if found.is_none() {
-            let sql = "INSERT INTO tenants (namespace, prefix, owner, stand, created_at, last_seen) \
-                       VALUES ($1, $2, $3, $4, $5, $5) ON CONFLICT DO NOTHING";
-            let (owner, stand) = (to_json(tenant.owner())?, stand.map_or("", Stand::as_str));
-            self.database.execute(sql, args![tenant, tenant.prefix(), owner, stand, now]).await?;
-            // Unless a closed one still holds the row, it is there now.
-            found = Some(self.find_tenant(tenant.prefix()).await?.ok_or_else(Error::tenant_closed)?);
-        }
-        let mut record = found
-            .filter(|record| record.tenant().namespace() == tenant.namespace())
-            .ok_or_else(|| Error::unauthorized("this login's route prefix belongs to another tenant"))?;
-        if record.tenant() == tenant && now - record.last_seen >= TimeDelta::seconds(1) {
-            // A full disk must not lock people out.
-            let sql = "UPDATE tenants SET last_seen = $2 WHERE namespace = $1";
-            if self.database.execute(sql, args![tenant, now]).await.is_ok() {
-                record.last_seen = now;
-            }
-        }
-        Ok(record)
+const REMOVALS_POLL: Duration = Duration::from_secs(1);
+
+pub struct Tenants {
+    table: Arc<TenantTable>,
+    timer: Arc<Timer>,
+    runner: Option<Arc<Runner>>,
+    admissions: Mutex<()>,
+}
+
+impl Tenants {
+    pub fn new(table: Arc<TenantTable>, timer: Arc<Timer>, runner: Option<Arc<Runner>>) -> Self {
+        Self { table, timer, runner, admissions: Mutex::default() }
     }
 
-    pub async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+    /// Stops the tenants that an operator's command closes from another process.
+    pub async fn poll_removals(&self, listener: &dyn Listener) {
         loop {
-            let found = self.find_tenant(tenant.prefix()).await?.filter(|record| record.tenant() == tenant);
-            let record = found.ok_or_else(|| Error::new(Code::NotReady, "this tenant was removed; try again"))?;
-            if record.stand >= Some(stand) {
-                return Ok(record);
+            for namespace in self.table.take_removals().await.unwrap_or_default() {
+                listener.tenant_removed(&namespace);
+                self.stop_tenant(&namespace);
             }
-            let sql = "UPDATE tenants SET stand = $2 WHERE namespace = $1 AND stand = $3";
-            self.database.execute(sql, args![tenant, stand.as_str(), record.stand.map_or("", Stand::as_str)]).await?;
+            tokio::time::sleep(REMOVALS_POLL).await;
         }
     }
 
-    pub async fn find_tenant(&self, prefix: &str) -> Result<Option<TenantRecord>> {
-        Ok(self.tenants_where("prefix = $1", args![prefix]).await?.pop())
+    /// Without a sandbox, a function can read every tenant's data. No other tenant is made while the result is held.
+    async fn refuse_second_tenant(&self, tenant: &Tenant, fault: &str) -> Result<MutexGuard<'_, ()>> {
+        let guard = self.admissions.lock().await;
+        if self.table.list().await?.iter().any(|record| record.tenant() != tenant) {
+            let message = format!("this server serves only the login that used it first, because {fault}");
+            return Err(Error::new(Code::Forbidden, message));
+        }
+        Ok(guard)
     }
 
-    pub async fn tenant_of(&self, namespace: &str) -> Result<Option<Tenant>> {
-        Ok(self.tenants_where("namespace = $1", args![namespace]).await?.pop().map(|record| record.tenant().clone()))
+    fn stop_tenant(&self, namespace: &str) {
+        self.timer.reload(namespace);
+        if let Some(runner) = &self.runner {
+            runner.remove_tenant(namespace);
+        }
     }
+}
 
-    pub async fn tenants(&self) -> Result<Vec<TenantRecord>> {
-        self.tenants_where("TRUE", args![]).await
-    }
-
-    pub async fn tenants_with_timers(&self) -> Result<Vec<TenantRecord>> {
-        self.tenants_where("namespace IN (SELECT namespace FROM objects WHERE kind = 'TimeTrigger')", args![]).await
-    }
-
-    pub async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
-        let condition = "namespace IN (SELECT namespace FROM objects WHERE expires_at <= $1)";
-        Ok(self.tenants_where(condition, args![now]).await?.iter().map(|record| record.tenant().clone()).collect())
-    }
-
-    async fn tenants_where(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
-        let sql = format!(
-            "SELECT namespace, owner, stand, created_at, last_seen FROM tenants WHERE closed_at IS NULL AND {condition} ORDER BY 1"
-        );
-        let rows: Vec<(String, String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
-        let record = |(namespace, owner, stand, created_at, last_seen): (String, _, String, _, _)| {
-            let stand = (!stand.is_empty()).then(|| stand.parse()).transpose()?;
-            TenantRecord::stored(&namespace, from_json((owner,))?, stand, time(created_at), time(last_seen))
-                .ok_or_else(|| Error::internal(format!("the stored owner of {namespace} does not match its name")))
+#[async_trait]
+impl TenantStore for Tenants {
+    async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
+        let _only_admission = match self.runner.as_deref().and_then(Runner::sandbox_fault) {
+            Some(fault) => Some(self.refuse_second_tenant(tenant, fault).await?),
+            None => None,
         };
-        rows.into_iter().map(record).collect()
+        self.table.admit(tenant, stand).await
     }
 
-    /// With `announce`, a server in another process finds it among [`Store::take_removals`].
-    pub async fn close_tenant(&self, tenant: &Tenant, announce: bool) -> Result<()> {
-        let mut transaction = self.database.begin(tenant.namespace()).await?;
-        transaction
-            .execute("UPDATE tenants SET closed_at = $2 WHERE namespace = $1", args![tenant, Utc::now()])
-            .await?;
-        if announce {
-            transaction.execute("INSERT INTO removals VALUES ($1) ON CONFLICT DO NOTHING", args![tenant]).await?;
-        }
-        transaction.commit().await
+    async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+        self.table.raise_stand(tenant, stand).await
     }
 
-    pub async fn closed_tenants(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
-        let sql = "SELECT namespace, owner, closed_at FROM tenants WHERE closed_at IS NOT NULL";
-        let mut closed = Vec::new();
-        for (namespace, owner, closed_at) in self.database.all::<(String, String, i64)>(sql, args![]).await? {
-            let closed_at = time(closed_at);
-            let record = TenantRecord::stored(&namespace, from_json((owner,))?, None, closed_at, closed_at);
-            closed.extend(record.map(|record| (record.tenant().clone(), closed_at)));
-        }
-        Ok(closed)
+    async fn find(&self, prefix: &str) -> Result<Option<TenantRecord>> {
+        self.table.find(prefix).await
     }
 
-    pub async fn remove_tenant(&self, tenant: &Tenant) -> Result<()> {
-        let mut transaction = self.database.begin(tenant.namespace()).await?;
-        let sql = "DELETE FROM tenants WHERE namespace = $1 AND closed_at IS NOT NULL";
-        if transaction.execute(sql, args![tenant]).await? > 0 {
-            // Before the commit, which lets its owner make a new tenant with the same folder.
-            self.archives.remove_all(tenant.namespace()).await?;
-        }
-        transaction.commit().await
+    async fn list(&self) -> Result<Vec<TenantRecord>> {
+        self.table.list().await
     }
 
-    pub async fn take_removals(&self) -> Result<Vec<String>> {
-        let rows: Vec<(String,)> = self.database.all("SELECT namespace FROM removals", args![]).await?;
-        for (namespace,) in &rows {
-            self.database.execute("DELETE FROM removals WHERE namespace = $1", args![&**namespace]).await?;
-        }
-        Ok(rows.into_iter().map(|(namespace,)| namespace).collect())
+    async fn close(&self, tenant: &Tenant) -> Result<()> {
+        self.table.close(tenant, self.runner.is_none()).await?;
+        self.stop_tenant(tenant.namespace());
+        Ok(())
+    }
+
+    async fn list_closed(&self) -> Result<Vec<(Tenant, DateTime<Utc>)>> {
+        self.table.list_closed().await
+    }
+
+    async fn remove(&self, tenant: &Tenant) -> Result<()> {
+        self.table.remove(tenant).await
     }
 }

@@ -1,5 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use async_trait::async_trait;
+use chrono::Utc;
 use clap::Parser;
 use fission_crds::{Archive, Environment, Function, Package, TimeTrigger};
 use tempfile::TempDir;
@@ -7,9 +9,12 @@ use tokio::sync::mpsc;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::*;
-use crate::engine::Report;
+use crate::auth::{Tenant, TenantRecord};
+use crate::engine::{ArchiveStore, Listener, ScheduledRun};
+use crate::error::{Code, Error, Result};
+use crate::model::Resource;
 use crate::sql::{Database, args, to_json};
-use crate::translate::annotations;
+use crate::translate::{Kind, Write, annotations};
 
 #[derive(Parser)]
 struct Flags {
@@ -17,12 +22,12 @@ struct Flags {
     quotas: Quotas,
 }
 
-async fn open(folder: &TempDir, functions: u32) -> (Arc<dyn Engine>, Tenant) {
+async fn open(folder: &TempDir, functions: u32) -> (Engine, Tenant) {
     let quotas = Flags::parse_from(["test", &format!("--quota-functions={functions}")]).quotas;
-    let engine = LocalEngine::new(Store::open(folder.path(), quotas).await.unwrap().into(), None);
+    let engine = assemble(Store::open(folder.path(), quotas).await.unwrap(), None, Concurrency::default());
     let tenant = Tenant::demo("someone");
-    assert_eq!(engine.admit(&tenant, None).await.unwrap().tenant(), &tenant);
-    (Arc::new(engine), tenant)
+    assert_eq!(engine.tenants.admit(&tenant, None).await.unwrap().tenant(), &tenant);
+    (engine, tenant)
 }
 
 fn function(name: &str) -> Function {
@@ -35,57 +40,63 @@ fn create(name: &str) -> Write {
     Write::Create(function(name).into())
 }
 
-async fn delete(engine: &Arc<dyn Engine>, tenant: &Tenant, name: &str) -> Write {
-    Write::delete(Kind::Function, engine.get(tenant, Kind::Function, name).await.unwrap().unwrap().meta())
+async fn delete(engine: &Engine, tenant: &Tenant, name: &str) -> Write {
+    Write::delete(Kind::Function, engine.objects.get(tenant, Kind::Function, name).await.unwrap().unwrap().meta())
 }
 
-async fn names(engine: &Arc<dyn Engine>, tenant: &Tenant, kind: Kind) -> Vec<String> {
-    engine.list(tenant, kind).await.unwrap().iter().map(|object| object.name().into()).collect()
+async fn names(engine: &Engine, tenant: &Tenant, kind: Kind) -> Vec<String> {
+    engine.objects.list(tenant, kind).await.unwrap().iter().map(|object| object.name().into()).collect()
 }
 
 #[tokio::test]
-async fn a_batch_is_whole_or_absent_and_only_growth_meets_the_quota() {
+async fn a_change_is_whole_or_absent_and_only_growth_meets_the_quota() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
-    engine.apply(&tenant, vec![create("b"), create("a")]).await.unwrap();
-    assert_eq!(engine.apply(&tenant, vec![create("c"), create("a")]).await.unwrap_err().code, Code::AlreadyExists);
-    assert_eq!(engine.apply(&tenant, vec![create("c"), create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
+    engine.objects.apply(&tenant, vec![create("b"), create("a")]).await.unwrap();
+    assert_eq!(
+        engine.objects.apply(&tenant, vec![create("c"), create("a")]).await.unwrap_err().code,
+        Code::AlreadyExists
+    );
+    assert_eq!(
+        engine.objects.apply(&tenant, vec![create("c"), create("d")]).await.unwrap_err().code,
+        Code::QuotaExceeded
+    );
     assert_eq!(names(&engine, &tenant, Kind::Function).await, ["a", "b"]);
 
     let (lowered, _) = open(&folder, 1).await;
-    lowered.apply(&tenant, vec![create("c"), delete(&engine, &tenant, "a").await]).await.unwrap();
-    assert_eq!(lowered.apply(&tenant, vec![create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
-    assert_eq!(lowered.usage(&tenant).await.unwrap()[&Resource::Functions], 2);
+    lowered.objects.apply(&tenant, vec![create("c"), delete(&engine, &tenant, "a").await]).await.unwrap();
+    assert_eq!(lowered.objects.apply(&tenant, vec![create("d")]).await.unwrap_err().code, Code::QuotaExceeded);
+    assert_eq!(lowered.objects.usage(&tenant).await.unwrap()[&Resource::Functions], 2);
 }
 
 #[tokio::test]
 async fn an_update_needs_the_version_that_was_read() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
-    engine.apply(&tenant, vec![create("a")]).await.unwrap();
-    let mut read: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
+    engine.objects.apply(&tenant, vec![create("a")]).await.unwrap();
+    let mut read: Function = engine.objects.read(&tenant, "a").await.unwrap().unwrap();
     let now = Utc::now();
     read.spec.function_timeout = Some(5);
     annotations::EXPIRES_AT.set_time(&mut read.metadata, Some(now));
     let update = || vec![Write::Update(read.clone().into())];
-    engine.apply(&tenant, update()).await.unwrap();
-    assert_eq!(engine.apply(&tenant, update()).await.unwrap_err().code, Code::Conflict);
+    engine.objects.apply(&tenant, update()).await.unwrap();
+    assert_eq!(engine.objects.apply(&tenant, update()).await.unwrap_err().code, Code::Conflict);
 
-    let stored: Function = engine.read(&tenant, "a").await.unwrap().unwrap();
+    let stored: Function = engine.objects.read(&tenant, "a").await.unwrap().unwrap();
     assert_eq!((stored.metadata.generation, stored.metadata.uid), (Some(2), read.metadata.uid));
-    assert_eq!(engine.tenants_to_reap(now).await.unwrap(), [tenant]);
-    assert_eq!(engine.tenants_to_reap(now - chrono::TimeDelta::seconds(2)).await.unwrap(), []);
+    assert_eq!(engine.objects.tenants_to_reap(now).await.unwrap(), [tenant]);
+    assert_eq!(engine.objects.tenants_to_reap(now - chrono::TimeDelta::seconds(2)).await.unwrap(), []);
 }
 
 #[tokio::test]
 async fn a_delete_spares_a_later_object_of_the_same_name() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
-    engine.apply(&tenant, vec![create("a")]).await.unwrap();
+    engine.objects.apply(&tenant, vec![create("a")]).await.unwrap();
     let delete = delete(&engine, &tenant, "a").await;
-    engine.apply(&tenant, vec![delete.clone()]).await.unwrap();
-    engine.apply(&tenant, vec![create("a")]).await.unwrap();
-    assert_eq!(engine.apply(&tenant, vec![delete]).await.unwrap_err().code, Code::Conflict);
+    engine.objects.apply(&tenant, vec![delete.clone()]).await.unwrap();
+    engine.objects.apply(&tenant, vec![create("a")]).await.unwrap();
+    assert_eq!(engine.objects.apply(&tenant, vec![delete]).await.unwrap_err().code, Code::Conflict);
     assert_eq!(names(&engine, &tenant, Kind::Function).await, ["a"]);
 }
 
@@ -93,7 +104,7 @@ async fn a_delete_spares_a_later_object_of_the_same_name() {
 async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last_package() {
     let folder = tempfile::tempdir().unwrap();
     let (engine, tenant) = open(&folder, 3).await;
-    let url = engine.put_archive(&tenant, &b"zip".to_vec().into()).await.unwrap();
+    let url = engine.archives.put(&tenant, &b"zip".to_vec().into()).await.unwrap();
     let package = |name| {
         let mut package = Package { metadata: annotations::managed("", name, None), ..Package::default() };
         package.spec.deployment = Some(Archive { url: url.clone(), ..Archive::default() });
@@ -101,9 +112,9 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
     };
     let environment = Environment { metadata: annotations::managed("", "python-env", None), ..Environment::default() };
     let writes = vec![Write::Ensure(environment.into()), create("a"), package("a"), create("b"), package("b")];
-    engine.apply(&tenant, writes).await.unwrap();
-    assert!(engine.get_archive(&Tenant::demo("another"), &url).await.is_err());
-    assert!(engine.get_archive(&tenant, "local://archives/../../engine.db").await.is_err());
+    engine.objects.apply(&tenant, writes).await.unwrap();
+    assert!(engine.archives.get(&Tenant::demo("another"), &url).await.is_err());
+    assert!(engine.archives.get(&tenant, "local://archives/../../engine.db").await.is_err());
 
     for (name, still_used) in [("a", true), ("b", false)] {
         let writes = vec![
@@ -111,9 +122,9 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
             Write::Retire(Kind::Package, name.into()),
             Write::DeleteIfUnused("python-env".into()),
         ];
-        engine.apply(&tenant, writes).await.unwrap();
+        engine.objects.apply(&tenant, writes).await.unwrap();
         assert_eq!(names(&engine, &tenant, Kind::Environment).await.len(), usize::from(still_used));
-        assert_eq!(engine.get_archive(&tenant, &url).await.is_ok(), still_used);
+        assert_eq!(engine.archives.get(&tenant, &url).await.is_ok(), still_used);
     }
 }
 
@@ -121,16 +132,17 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
 async fn the_sweep_takes_only_old_archives() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path(), Flags::parse_from(["test"]).quotas).await.unwrap();
-    let url = store.archives.put("space", &b"zip".to_vec().into()).await.unwrap();
-    for (age, kept) in [(UNNAMED_ARCHIVE_AGE, true), (Duration::ZERO, false)] {
-        store.sweep_archives(age).await.unwrap();
-        assert_eq!(store.archives.get("space", &url).await.is_ok(), kept);
+    let tenant = Tenant::demo("someone");
+    let url = store.archives.put(&tenant, &b"zip".to_vec().into()).await.unwrap();
+    for (age, kept) in [(background::ORPHAN_ARCHIVE_AGE, true), (Duration::ZERO, false)] {
+        store.objects.sweep_archives(age).await.unwrap();
+        assert_eq!(store.archives.get(&tenant, &url).await.is_ok(), kept);
     }
 }
 
 /// Tells of each event, and holds the calls of the trigger `slow` for ever.
 struct Events {
-    seen: mpsc::UnboundedSender<String>,
+    sender: mpsc::UnboundedSender<String>,
     slow_calls: AtomicUsize,
 }
 
@@ -138,10 +150,10 @@ struct Events {
 impl Listener for Events {
     fn changed(&self, _: &str) {}
 
-    fn tenant_seen(&self, _: crate::auth::TenantRecord) {}
+    fn tenant_changed(&self, _: TenantRecord) {}
 
     fn tenant_removed(&self, _: &str) {
-        self.seen.send("removed".into()).unwrap();
+        self.sender.send("removed".into()).unwrap();
     }
 
     fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
@@ -153,7 +165,7 @@ impl Listener for Events {
     }
 
     async fn fire(&self, _: &Tenant, trigger: &str) -> Result<()> {
-        self.seen.send(trigger.into()).unwrap();
+        self.sender.send(trigger.into()).unwrap();
         if trigger == "slow" {
             self.slow_calls.fetch_add(1, SeqCst);
             std::future::pending::<()>().await;
@@ -161,7 +173,7 @@ impl Listener for Events {
         Ok(())
     }
 
-    async fn report(&self, _: &str, _: &str, _: &str, _: Report) -> Result<()> {
+    async fn ran(&self, _: &Tenant, _: &str, _: ScheduledRun) -> Result<()> {
         Ok(())
     }
 }
@@ -175,36 +187,36 @@ async fn triggers_follow_the_store_and_never_overlap() {
         trigger.spec.cron = cron.into();
         Write::Create(trigger.into())
     };
-    engine.apply(&tenant, vec![trigger("slow", "* * * * * *"), trigger("idle", "nonsense")]).await.unwrap();
-    let (seen, mut events) = mpsc::unbounded_channel();
-    let listener = Arc::new(Events { seen, slow_calls: AtomicUsize::new(0) });
+    engine.objects.apply(&tenant, vec![trigger("slow", "* * * * * *"), trigger("idle", "nonsense")]).await.unwrap();
+    let (sender, mut events) = mpsc::unbounded_channel();
+    let listener = Arc::new(Events { sender, slow_calls: AtomicUsize::new(0) });
 
     let script = async {
         assert_eq!(events.recv().await.unwrap(), "slow");
-        let mut slow: TimeTrigger = engine.read(&tenant, "slow").await.unwrap().unwrap();
+        let mut slow: TimeTrigger = engine.objects.read(&tenant, "slow").await.unwrap().unwrap();
         slow.spec.cron = "*/1 * * * * *".into();
-        engine.apply(&tenant, vec![Write::Update(slow.into()), trigger("quick", "* * * * * *")]).await.unwrap();
+        engine.objects.apply(&tenant, vec![Write::Update(slow.into()), trigger("quick", "* * * * * *")]).await.unwrap();
         for _ in 0..2 {
             assert_eq!(events.recv().await.unwrap(), "quick");
         }
         let operator = open(&folder, 3).await.0;
-        operator.close_tenant(&tenant).await.unwrap();
-        operator.remove_tenant(&tenant).await.unwrap();
+        operator.tenants.close(&tenant).await.unwrap();
+        operator.tenants.remove(&tenant).await.unwrap();
         while events.recv().await.unwrap() != "removed" {}
     };
     tokio::select! {
-        () = engine.run(listener.clone()) => unreachable!(),
+        () = engine.background.run(listener.clone()) => unreachable!(),
         done = tokio::time::timeout(Duration::from_secs(60), script) => done.unwrap(),
     }
     assert_eq!(listener.slow_calls.load(SeqCst), 1);
-    assert!(engine.tenants().await.unwrap().is_empty());
+    assert!(engine.tenants.list().await.unwrap().is_empty());
     assert!(names(&engine, &tenant, Kind::TimeTrigger).await.is_empty());
 }
 
 #[tokio::test]
 async fn a_trigger_of_the_first_schema_counts_from_the_upgrade() {
     let (folder, tenant) = (tempfile::tempdir().unwrap(), Tenant::demo("someone"));
-    let old = Database::sqlite(&folder.path().join(store::FILE), &[include_str!("schema.sql")]).await.unwrap();
+    let old = Database::sqlite(&folder.path().join(store::FILE), &[include_str!("store/schema.sql")]).await.unwrap();
     let owner = to_json(tenant.owner()).unwrap();
     old.execute("INSERT INTO tenants VALUES ($1, $2, $3, 0, 0)", args![&tenant, tenant.prefix(), owner]).await.unwrap();
     let mut trigger = TimeTrigger { metadata: annotations::managed("", "hourly", None), ..TimeTrigger::default() };
@@ -213,6 +225,6 @@ async fn a_trigger_of_the_first_schema_counts_from_the_upgrade() {
     old.execute(sql, args![&tenant, to_json(&trigger).unwrap()]).await.unwrap();
 
     let before = Utc::now().timestamp();
-    let ticks = open(&folder, 1).await.0.next_ticks(&tenant, &trigger, 1).await.unwrap();
+    let ticks = open(&folder, 1).await.0.background.next_ticks(&tenant, &trigger, 1).await.unwrap();
     assert!((before..=Utc::now().timestamp()).contains(&(ticks[0].timestamp() - 3600)), "{ticks:?}");
 }

@@ -4,12 +4,13 @@
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
+use backon::{ConstantBuilder, Retryable};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{store::Store, timer_state::TimerState};
+use super::store::{TenantTable, TimerState, TimerTable};
 use crate::auth::Tenant;
 use crate::engine::Listener;
 use crate::error::{Code, Error, Result};
@@ -20,80 +21,88 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A tick that is later than this is reported, and not fired.
 const MAX_DELAY: TimeDelta = TimeDelta::hours(1);
 
-#[derive(Default)]
 pub struct Timer {
+    tenants: Arc<TenantTable>,
+    timers: Arc<TimerTable>,
     /// The namespaces whose triggers must be read again.
     stale: Mutex<HashSet<String>>,
     wake: Notify,
 }
 
 /// One trigger's task, and the way to give it another schedule without cutting a call short.
-struct Clock {
+struct TriggerTask {
     state: watch::Sender<TimerState>,
     task: AbortOnDropHandle<()>,
 }
 
 impl Timer {
+    pub fn new(tenants: Arc<TenantTable>, timers: Arc<TimerTable>) -> Self {
+        Self { tenants, timers, stale: Mutex::default(), wake: Notify::new() }
+    }
+
+    pub async fn next_ticks(&self, tenant: &Tenant, trigger: &str, count: usize) -> Result<Vec<DateTime<Utc>>> {
+        let states = self.timers.list(tenant.namespace()).await?;
+        Ok(states.get(trigger).map(|state| state.future_ticks(count)).unwrap_or_default())
+    }
+
     pub fn reload(&self, namespace: &str) {
         self.stale.lock().insert(namespace.into());
         self.wake.notify_one();
     }
 
-    pub async fn run(&self, store: &Arc<Store>, listener: &Arc<dyn Listener>) {
-        loop {
-            if let Ok(records) = store.tenants_with_timers().await {
-                records.iter().for_each(|record| self.reload(record.tenant().namespace()));
-                break;
-            }
-            tokio::time::sleep(RETRY_AFTER).await;
+    pub async fn run(&self, listener: &Arc<dyn Listener>) {
+        let until_it_works = ConstantBuilder::new().with_delay(RETRY_AFTER).without_max_times();
+        for record in (|| self.tenants.with_timers()).retry(until_it_works).await.unwrap_or_default() {
+            self.reload(record.tenant().namespace());
         }
-        let mut clocks: HashMap<String, HashMap<String, Clock>> = HashMap::new();
+        let mut tasks: HashMap<String, HashMap<String, TriggerTask>> = HashMap::new();
         loop {
             self.wake.notified().await;
             let stale = std::mem::take(&mut *self.stale.lock());
             for namespace in stale {
-                let tenants_clocks = clocks.entry(namespace.clone()).or_default();
-                if follow(store, listener, &namespace, tenants_clocks).await.is_err() {
+                let of_tenant = tasks.entry(namespace.clone()).or_default();
+                if self.reconcile(listener, &namespace, of_tenant).await.is_err() {
                     tokio::time::sleep(RETRY_AFTER).await;
                     self.reload(&namespace);
-                } else if tenants_clocks.is_empty() {
-                    clocks.remove(&namespace);
+                } else if of_tenant.is_empty() {
+                    tasks.remove(&namespace);
                 }
             }
         }
     }
-}
 
-/// Makes a tenant's clocks match its stored triggers.
-async fn follow(
-    store: &Arc<Store>,
-    listener: &Arc<dyn Listener>,
-    namespace: &str,
-    clocks: &mut HashMap<String, Clock>,
-) -> Result<()> {
-    let states = store.timers(namespace).await?;
-    let owner = store.tenant_of(namespace).await?;
-    let mut old = std::mem::take(clocks);
-    for (name, state) in states {
-        let Some(tenant) = &owner else { continue };
-        let clock = old.remove(&name).unwrap_or_else(|| {
-            let (state, changes) = watch::channel(state.clone());
-            let (store, listener, tenant, name) = (store.clone(), listener.clone(), tenant.clone(), name.clone());
-            let task = tokio::spawn(Trigger { store, listener, tenant, name }.run(changes));
-            Clock { state, task: AbortOnDropHandle::new(task) }
-        });
-        if clock.state.borrow().started_at != state.started_at {
-            clock.state.send_replace(state);
+    /// Makes a tenant's tasks match its stored triggers.
+    async fn reconcile(
+        &self,
+        listener: &Arc<dyn Listener>,
+        namespace: &str,
+        tasks: &mut HashMap<String, TriggerTask>,
+    ) -> Result<()> {
+        let states = self.timers.list(namespace).await?;
+        let owner = self.tenants.by_namespace(namespace).await?;
+        let mut old = std::mem::take(tasks);
+        for (name, state) in states {
+            let Some(tenant) = &owner else { continue };
+            let running = old.remove(&name).unwrap_or_else(|| {
+                let (state, changes) = watch::channel(state.clone());
+                let (timers, listener, tenant, name) =
+                    (self.timers.clone(), listener.clone(), tenant.clone(), name.clone());
+                let task = tokio::spawn(Trigger { timers, listener, tenant, name }.run(changes));
+                TriggerTask { state, task: AbortOnDropHandle::new(task) }
+            });
+            if running.state.borrow().started_at != state.started_at {
+                running.state.send_replace(state);
+            }
+            tasks.insert(name, running);
         }
-        clocks.insert(name, clock);
+        // A deleted trigger's task ends by itself, after any call that is under way.
+        old.into_values().for_each(|deleted| drop(deleted.task.detach()));
+        Ok(())
     }
-    // A deleted trigger's task ends by itself, after any call that is under way.
-    old.into_values().for_each(|clock| drop(clock.task.detach()));
-    Ok(())
 }
 
 struct Trigger {
-    store: Arc<Store>,
+    timers: Arc<TimerTable>,
     listener: Arc<dyn Listener>,
     tenant: Tenant,
     name: String,
@@ -157,7 +166,7 @@ impl Trigger {
     async fn save(&self, state: &mut TimerState, handled_until: DateTime<Utc>, running: bool) {
         (state.handled_until, state.running) = (handled_until, running);
         // A full disk must not stop the schedule.
-        self.store.save_timer(&self.tenant, &self.name, state).await.ok();
+        self.timers.save(&self.tenant, &self.name, state).await.ok();
     }
 }
 

@@ -165,7 +165,7 @@ async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) 
 }
 
 async fn describe(state: &AppState, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
-    let next_runs = state.service.engine.next_ticks(tenant, &timer.object, 5).await?;
+    let next_runs = state.service.engine.background.next_ticks(tenant, &timer.object, 5).await?;
     // A trigger can be read, and a change that was made can be answered, while history is down.
     let last_run = state.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
     Ok(Timer {

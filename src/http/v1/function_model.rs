@@ -49,7 +49,9 @@ impl FunctionModel {
             name: function.name.clone(),
             description: function.description.clone(),
             runtime: function.runtime.clone(),
-            runtime_version: function.language.and_then(|language| state.service.engine.runtime_version(language).ok()),
+            runtime_version: function
+                .language
+                .and_then(|language| state.service.engine.builder.runtime_version(language).ok()),
             language: function.language,
             entrypoint: function.entrypoint.clone(),
             handler_style: function.handler_style,

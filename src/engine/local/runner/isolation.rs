@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ipnet::IpNet;
 
 use super::settings::{FunctionNetwork, RunnerSettings, SandboxMode};
-use crate::engine::Check;
 use crate::model::Egress;
 use crate::sandbox::{Firewall, JailOptions, Network, Sandbox, folders::Folders};
+use crate::status::Check;
 
 const SANDBOX_ADVICE: &str = "It needs Linux, bubblewrap 0.8 or later and prlimit (apt install bubblewrap util-linux), \
     and the right to make user namespaces. On Ubuntu, give bwrap an AppArmor profile that allows userns; in a container, \

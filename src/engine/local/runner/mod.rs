@@ -39,9 +39,10 @@ pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::engine::{Build, Built, Call, Check, Outcome, Run, Target};
+use crate::engine::{Build, Built, Call, Outcome, Run, Target};
 use crate::error::{Error, Result};
 use crate::model::{Language, Quotas, Resource};
+use crate::status::Check;
 use blanks::Blanks;
 use build::Builder;
 use machine::Machine;

@@ -5,9 +5,9 @@ use super::isolation::{self, Policy};
 use super::libraries::Libraries;
 use super::settings::{FunctionNetwork, SandboxMode};
 use super::toolchain::Toolchains;
-use crate::engine::Check;
 use crate::model::Language;
 use crate::sandbox::folders::Folders;
+use crate::status::Check;
 
 /// Tries the sandbox, the isolated network and each language. Blocks.
 pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {

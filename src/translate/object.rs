@@ -93,7 +93,7 @@ impl Kind {
     }
 
     /// The error for a write to an object that is no longer as it was read.
-    pub(super) fn conflict(self, name: &str) -> Error {
+    pub fn conflict(self, name: &str) -> Error {
         Error::new(
             Code::Conflict,
             format!("{} {} was changed by another request; try again", self.noun(), quoted(name)),

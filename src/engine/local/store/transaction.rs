@@ -6,13 +6,12 @@ use chrono::{DateTime, Utc};
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use uuid::Uuid;
 
-use super::timer_state;
+use super::timers;
 use crate::auth::Tenant;
-use crate::engine::{Kind, Object, Write};
 use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Transaction, args, to_json};
-use crate::translate::annotations;
+use crate::translate::{Kind, Object, Write, annotations};
 
 pub const SELECT_ONE: &str = "SELECT data FROM objects WHERE namespace = $1 AND kind = $2 AND name = $3";
 pub const COUNT: &str = "SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2";
@@ -22,22 +21,22 @@ pub fn parse(kind: Kind, (data,): (String,)) -> Result<Object> {
     Object::from_json(kind, &data).map_err(|_| Error::internal(format!("a stored {} cannot be read", kind.as_str())))
 }
 
-pub struct Batch<'a> {
+pub struct WriteTransaction<'a> {
     transaction: Transaction,
     tenant: &'a Tenant,
     growth: HashMap<Kind, i64>,
     /// The URLs that replaced and deleted Packages named.
-    released: Vec<String>,
+    unlinked_urls: Vec<String>,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> WriteTransaction<'a> {
     pub async fn begin(database: &Database, tenant: &'a Tenant) -> Result<Self> {
         let mut transaction = database.begin(tenant.namespace()).await?;
         let sql = "SELECT COUNT(*) FROM tenants WHERE namespace = $1 AND closed_at IS NULL";
         if transaction.number(sql, args![tenant]).await? == 0 {
             return Err(Error::new(Code::Conflict, "this tenant has just been removed; try again"));
         }
-        Ok(Self { transaction, tenant, growth: HashMap::new(), released: Vec::new() })
+        Ok(Self { transaction, tenant, growth: HashMap::new(), unlinked_urls: Vec::new() })
     }
 
     pub async fn write(&mut self, write: Write) -> Result<()> {
@@ -61,7 +60,7 @@ impl<'a> Batch<'a> {
                 _ => Err(kind.conflict(&name)),
             },
             Write::Discard(kind, name) | Write::Retire(kind, name) => self.delete(kind, &name).await,
-            Write::DeleteIfUnused(name) => self.release(&name).await,
+            Write::DeleteIfUnused(name) => self.delete_environment_if_unused(&name).await,
         }
     }
 
@@ -77,10 +76,10 @@ impl<'a> Batch<'a> {
             }
         }
         if self.growth.contains_key(&Kind::TimeTrigger) {
-            timer_state::remove_deleted(&mut self.transaction, self.tenant).await?;
+            timers::remove_deleted(&mut self.transaction, self.tenant).await?;
         }
         self.transaction.commit().await?;
-        Ok(self.released)
+        Ok(self.unlinked_urls)
     }
 
     async fn stored(&mut self, kind: Kind, name: &str) -> Result<Option<Object>> {
@@ -130,7 +129,7 @@ impl<'a> Batch<'a> {
             }
             Object::TimeTrigger(trigger) => {
                 let name = trigger.metadata.name.as_deref().unwrap_or_default();
-                timer_state::start(&mut self.transaction, self.tenant, name, &trigger.spec.cron).await?;
+                timers::start(&mut self.transaction, self.tenant, name, &trigger.spec.cron).await?;
             }
             _ => {}
         }
@@ -144,12 +143,12 @@ impl<'a> Batch<'a> {
         if let Some((urls,)) = self.transaction.first::<(String,)>(sql, args![self.tenant, kind.as_str(), name]).await?
         {
             *self.growth.entry(kind).or_default() -= 1;
-            self.released.extend(urls.split_whitespace().map(String::from));
+            self.unlinked_urls.extend(urls.split_whitespace().map(String::from));
         }
         Ok(())
     }
 
-    async fn release(&mut self, name: &str) -> Result<()> {
+    async fn delete_environment_if_unused(&mut self, name: &str) -> Result<()> {
         let sql = "SELECT 1 FROM objects
                    WHERE namespace = $1 AND kind = 'Function' AND data ->> '$.spec.environment.name' = $2 LIMIT 1";
         let is_used = self.transaction.number(sql, args![self.tenant, name]).await? > 0;

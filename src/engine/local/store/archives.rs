@@ -7,36 +7,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+use crate::auth::Tenant;
 use crate::code::Blob;
+use crate::engine::ArchiveStore;
 use crate::error::{Error, Result};
 
-const URL_STEM: &str = "local://archives/";
+const URL_PREFIX: &str = "local://archives/";
 
 pub struct Archives(PathBuf);
 
 impl Archives {
     pub fn new(data_dir: &Path) -> Self {
         Self(data_dir.join("archives"))
-    }
-
-    /// Returns its URL, once it would survive a power cut.
-    pub async fn put(&self, namespace: &str, archive: &Blob) -> Result<String> {
-        let id = Uuid::new_v4();
-        let (path, archive) = (self.0.join(namespace).join(id.to_string()), archive.clone());
-        spawn_blocking(move || write(&path, &archive).inspect_err(|_| drop(fs::remove_file(&path)))).await??;
-        Ok(format!("{URL_STEM}{id}"))
-    }
-
-    pub async fn get(&self, namespace: &str, url: &str) -> Result<Blob> {
-        let missing = || Error::not_found("archive", url);
-        let file = match tokio::fs::File::open(self.path(namespace, url).ok_or_else(missing)?).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
-            opened => opened?,
-        };
-        Ok(Blob::Disk { len: file.metadata().await?.len(), file: Arc::new(file.into_std().await) })
     }
 
     /// What this fails to remove, [`Archives::older_than`] finds later.
@@ -62,15 +48,35 @@ impl Archives {
             modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age)
         };
         let list = move |folder: fs::DirEntry| {
-            let url = |file: fs::DirEntry| format!("{URL_STEM}{}", file.file_name().display());
+            let url = |file: fs::DirEntry| format!("{URL_PREFIX}{}", file.file_name().display());
             (folder.file_name().display().to_string(), entries(&folder.path()).filter(is_old).map(url).collect())
         };
         Ok(spawn_blocking(move || entries(&root).map(list).collect()).await?)
     }
 
     fn path(&self, namespace: &str, url: &str) -> Option<PathBuf> {
-        let id: Uuid = url.strip_prefix(URL_STEM)?.parse().ok()?;
+        let id: Uuid = url.strip_prefix(URL_PREFIX)?.parse().ok()?;
         Some(self.0.join(namespace).join(id.to_string()))
+    }
+}
+
+#[async_trait]
+impl ArchiveStore for Archives {
+    /// Returns once the file would survive a power cut.
+    async fn put(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
+        let id = Uuid::new_v4();
+        let (path, archive) = (self.0.join(tenant.namespace()).join(id.to_string()), archive.clone());
+        spawn_blocking(move || write(&path, &archive).inspect_err(|_| drop(fs::remove_file(&path)))).await??;
+        Ok(format!("{URL_PREFIX}{id}"))
+    }
+
+    async fn get(&self, tenant: &Tenant, url: &str) -> Result<Blob> {
+        let missing = || Error::not_found("archive", url);
+        let file = match tokio::fs::File::open(self.path(tenant.namespace(), url).ok_or_else(missing)?).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(missing()),
+            opened => opened?,
+        };
+        Ok(Blob::Disk { len: file.metadata().await?.len(), file: Arc::new(file.into_std().await) })
     }
 }
 

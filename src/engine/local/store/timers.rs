@@ -1,17 +1,16 @@
 //! How far each time trigger has got, stored so that a restart neither loses a tick nor repeats one.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::store::Store;
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::model::Schedule;
-use crate::sql::{Transaction, args, time};
+use crate::sql::{Database, Transaction, args, time};
 
 /// A clock that is set back by more was wrong, and the times that it showed are not waited for.
-const LARGEST_SETBACK: TimeDelta = TimeDelta::hours(3);
+const MAX_CLOCK_ROLLBACK: TimeDelta = TimeDelta::hours(3);
 
 #[derive(Clone)]
 pub struct TimerState {
@@ -26,7 +25,7 @@ pub struct TimerState {
 
 impl TimerState {
     pub fn is_ahead_of_clock(&self) -> bool {
-        self.handled_until > Utc::now() + LARGEST_SETBACK
+        self.handled_until > Utc::now() + MAX_CLOCK_ROLLBACK
     }
 
     /// The first ticks that have not been handled. A cron that cannot be read has none.
@@ -41,9 +40,17 @@ impl TimerState {
     }
 }
 
-impl Store {
+pub struct TimerTable {
+    database: Arc<Database>,
+}
+
+impl TimerTable {
+    pub fn new(database: Arc<Database>) -> Self {
+        Self { database }
+    }
+
     /// By the trigger's name.
-    pub async fn timers(&self, namespace: &str) -> Result<HashMap<String, TimerState>> {
+    pub async fn list(&self, namespace: &str) -> Result<HashMap<String, TimerState>> {
         let sql = "SELECT name, cron, started_at, handled_until, running FROM timers WHERE namespace = $1";
         let rows: Vec<(String, String, i64, i64, i64)> = self.database.all(sql, args![namespace]).await?;
         let state = |(name, cron, started_at, handled_until, running): (_, _, _, _, i64)| {
@@ -54,7 +61,7 @@ impl Store {
     }
 
     /// Changes nothing if the trigger has been given another cron since.
-    pub async fn save_timer(&self, tenant: &Tenant, name: &str, state: &TimerState) -> Result<()> {
+    pub async fn save(&self, tenant: &Tenant, name: &str, state: &TimerState) -> Result<()> {
         let sql = "UPDATE timers SET handled_until = $4, running = $5
                    WHERE namespace = $1 AND name = $2 AND started_at = $3";
         let values = args![tenant, name, state.started_at, state.handled_until, state.running];
