@@ -6,8 +6,6 @@ export RUST_TEST_THREADS ?= 12
 # Outside CI, a tool that cannot be installed only leaves out what needs it.
 TOLERATE := $(if $(filter true,$(CI)),,|| true)
 
-TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fission-console/tools/bin
-
 .PHONY: run test lint docs bench faults
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
@@ -22,13 +20,7 @@ test:
 	@scripts/setup test $(TOLERATE)
 	cargo test --workspace --locked --no-run
 	@"$${CARGO_TARGET_DIR:-target}/debug/fission-console" setup $(TOLERATE)
-	cargo test --workspace --locked --no-fail-fast -- $(ARGS)
-	@if [ "$(CI)" = true ] || PATH="$(TOOLS):$$PATH" command -v kube-apiserver >/dev/null; then \
-		echo "The black-box tests again, on the Fission engine:"; \
-		CONSOLE_TEST_ENGINE=fission RUST_TEST_THREADS=8 cargo test --workspace --locked --test api -- $(ARGS); \
-	else \
-		echo "left out: every test on the Fission engine, which needs Kubernetes (scripts/setup test installs it)"; \
-	fi
+	@scripts/test $(ARGS)
 
 ## Checks formatting and lints, in every language.
 lint:
@@ -50,4 +42,4 @@ bench:
 ## The long fault runs, in about half an hour. `make test` makes short ones.
 faults:
 	CONSOLE_TEST_KILLS=200 CONSOLE_TEST_OUTAGES=3 CONSOLE_TEST_SOAK_SECONDS=600 CONSOLE_TEST_FUZZ_CASES=100000 \
-		CONSOLE_TEST_HISTORIES=50 $(MAKE) test ARGS='--show-output faults:: changes::linearizable'
+		CONSOLE_TEST_HISTORIES=50 $(MAKE) test ARGS='faults:: changes::linearizable'

@@ -20,7 +20,7 @@ async fn sleep_until(time: DateTime<Utc>) {
     tokio::time::sleep((time - Utc::now()).to_std().unwrap_or_default() + Duration::from_millis(50)).await;
 }
 
-#[tokio::test]
+#[test]
 async fn an_expired_function_is_gone_everywhere_at_once() {
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
@@ -47,7 +47,7 @@ async fn an_expired_function_is_gone_everywhere_at_once() {
     assert_eq!(other.read("timetriggers").await, json!([]));
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_that_expired_while_the_server_was_down_is_reaped() {
     needs!(OwnServer);
     let mut server = Server::builder().env("QUOTA_FUNCTIONS", "1").start().await;
@@ -63,13 +63,13 @@ async fn a_function_that_expired_while_the_server_was_down_is_reaped() {
     busy.create("next", Python, &says("hello")).await;
     idle.call("brief").await.expect_error(404, "");
     // On the test cluster the Lease may be with another test's server, which has records of its own.
-    if offered(LocalEngine) {
+    if !on_fission() {
         eventually("its versions are deleted", async || (!stored_code.exists()).then_some(())).await;
     }
     eventually("all of it is deleted", async || (idle.usage().await == [0; 4]).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn no_hidden_limit_cuts_a_call_short_of_its_timeout() {
     let user = shared().await.user();
     let code = "import time\ndef main():\n    time.sleep(70)\n    return 'rested'";
@@ -77,13 +77,13 @@ async fn no_hidden_limit_cuts_a_call_short_of_its_timeout() {
     assert_eq!(user.call("slow").await.expect(200).text(), "rested");
 }
 
-#[tokio::test]
+#[test]
 async fn a_paused_server_runs_no_job_again() {
     needs!(OwnServer);
     pause_while_jobs_run(Server::builder()).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_paused_server_runs_no_job_again_with_postgresql() {
     needs!(OwnServer, LocalEngine, Tool("postgres"));
     let mut postgres = Postgres::new().await;

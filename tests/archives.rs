@@ -50,7 +50,7 @@ fn hello(language: Language) -> (&'static str, &'static str) {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_lone_folder_may_be_named_in_the_entrypoint_or_left_out() {
     assert_works(Python, "main.handler", &[entry("app/main.py", MAIN), entry("app/lib/util.py", UTIL)]).await;
     let as_package = MAIN.replace("lib.util", "app.lib.util");
@@ -58,7 +58,7 @@ async fn a_lone_folder_may_be_named_in_the_entrypoint_or_left_out() {
     assert_works(Python, "app.main.handler", &[entry("app/main.py", MAIN), entry("app/lib/util.py", UTIL)]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_folder_zipped_on_macos_with_source_saved_on_windows_works_in_every_language() {
     for language in languages() {
         let ((entrypoint, code), extension) = (hello(language), language.extension());
@@ -74,19 +74,19 @@ async fn a_folder_zipped_on_macos_with_source_saved_on_windows_works_in_every_la
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_bare_word_finds_the_default_export_of_the_only_script() {
     needs!(Node);
     assert_works(Node, "main", &[entry("hello.js", hello(Node).1)]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn backslashes_from_powershell_separate_folders() {
     assert_works(Python, "main.handler", &[entry("main.py", MAIN), entry(r"lib\", ""), entry(r"lib\util.py", UTIL)])
         .await;
 }
 
-#[tokio::test]
+#[test]
 async fn entries_work_however_they_are_packed() {
     let modules = ["stored", "deflated", "zip64", "streamed", "mode0", "mode600", "с_флагом", "без_флага"];
     let main = format!("import {}\n{MAIN}", modules.join(", "));
@@ -106,7 +106,7 @@ async fn entries_work_however_they_are_packed() {
     assert_works(Python, "main.handler", &entries).await;
 }
 
-#[tokio::test]
+#[test]
 async fn an_unreadable_archive_is_refused_with_the_reason() {
     let main = entry("main.py", hello(Python).1);
     let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
@@ -121,7 +121,7 @@ async fn an_unreadable_archive_is_refused_with_the_reason() {
     .await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_entry_is_refused_by_name() {
     let beside_main = |bad| raw_zip(&[entry("main.py", hello(Python).1), bad]);
     assert_refused(&[
@@ -135,7 +135,7 @@ async fn a_bad_entry_is_refused_by_name() {
     .await;
 }
 
-#[tokio::test]
+#[test]
 async fn size_is_counted_while_inflating() {
     let padded = |size: usize| {
         let code = format!("{}\n", hello(Python).1);
@@ -149,7 +149,7 @@ async fn size_is_counted_while_inflating() {
     .await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_missing_entrypoint_is_refused_with_the_files_that_are_there() {
     let (user, archive) = (shared().await.user(), zip(&[("app.py", MAIN), ("lib/util.py", UTIL)]));
     user.upload("hello", Python, &archive, &[("entrypoint", "main.handler")]).await.expect_error(400, "app.py");
@@ -169,7 +169,7 @@ fn in_cp866(name: &str) -> RawEntry {
     entry(encoding_rs::IBM866.encode(name).0, "")
 }
 
-#[tokio::test]
+#[test]
 async fn names_that_are_not_utf8_are_read_in_one_code_page() {
     let server = shared().await;
     let names = ["данные/прайсQ1.csv", "данные/цены.csv", "тип.txt"];
@@ -180,7 +180,7 @@ async fn names_that_are_not_utf8_are_read_in_one_code_page() {
     assert_eq!(files_seen(server, &[from_windows, marked]).await, json!(["é.txt", "тип.txt"]));
 }
 
-#[tokio::test]
+#[test]
 async fn the_code_page_is_a_setting() {
     needs!(OwnServer);
     let setting = |label| Server::builder().env("CONSOLE_ZIP_CODE_PAGE", label);
@@ -193,7 +193,7 @@ async fn the_code_page_is_a_setting() {
     assert!(setting("utf-16").refusal().await.contains("unknown code page"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_file_named_like_ours_is_refused_by_name() {
     let user = shared().await.user();
     user.create("old", Python, &says("old")).await;
@@ -215,7 +215,7 @@ async fn a_file_named_like_ours_is_refused_by_name() {
     assert_eq!(files_seen(shared().await, &[entry("docs/0-console.txt", "")]).await, json!(["docs/0-console.txt"]));
 }
 
-#[tokio::test]
+#[test]
 async fn a_capital_ending_works_in_every_language() {
     for language in languages() {
         let (entrypoint, code) = hello(language);
@@ -254,7 +254,7 @@ fn deflate64_run(count: usize) -> Vec<u8> {
     bits.as_bytes().chunks(8).map(byte).collect()
 }
 
-#[tokio::test]
+#[test]
 async fn deflate64_bzip2_and_lzma_are_read() {
     let main = entry("main.py", "def main(): return 'hello' if open('data.txt').read() == 'a' * 90000 else 'no'");
     for method in [DEFLATE64, BZIP2, LZMA] {
@@ -262,7 +262,7 @@ async fn deflate64_bzip2_and_lzma_are_read() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn every_method_is_held_to_the_limits_and_the_checksum() {
     let mut cases = Vec::new();
     for method in [DEFLATE64, BZIP2, LZMA] {
@@ -276,7 +276,7 @@ async fn every_method_is_held_to_the_limits_and_the_checksum() {
     assert_refused(&cases).await;
 }
 
-#[tokio::test]
+#[test]
 async fn lzma_may_not_ask_for_much_memory() {
     let with_header = |at: usize, bytes: &[u8]| {
         let mut file = packed_run(LZMA, 1000);

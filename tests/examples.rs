@@ -37,7 +37,7 @@ fn every_example_is_listed_and_tested() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_webhook_takes_only_what_is_signed() {
     let user = deploy(Python, "signed-webhook", &[("methods", "POST"), ("public", "true")]).await;
     user.patch("functions/signed-webhook").json(json!({"env_vars": {"WEBHOOK_SECRET": "s3cret"}})).await.expect(200);
@@ -52,7 +52,7 @@ async fn the_webhook_takes_only_what_is_signed() {
     send(r#"{"ref":"main"}"#).await.expect(401);
 }
 
-#[tokio::test]
+#[test]
 async fn the_nightly_job_lists_what_is_due() {
     let user = deploy(Python, "nightly-renewals", &[]).await;
     let answer = user.invoke("nightly-renewals", json!({"today": "2030-01-15"})).await;
@@ -60,7 +60,7 @@ async fn the_nightly_job_lists_what_is_due() {
     assert!(user.output("nightly-renewals").await.starts_with(r#"{"due":["#));
 }
 
-#[tokio::test]
+#[test]
 async fn short_links_redirect() {
     needs!(Node);
     let user = deploy(Node, "short-links", &[("route", "/go/{name}")]).await;
@@ -68,7 +68,7 @@ async fn short_links_redirect() {
     user.call("go/nowhere").await.expect(404);
 }
 
-#[tokio::test]
+#[test]
 async fn text_stats_counts_words() {
     needs!(Node);
     let user = deploy(Node, "text-stats", &[("methods", "POST")]).await;
@@ -76,7 +76,7 @@ async fn text_stats_counts_words() {
     assert_eq!(reply.json(), json!({"words": 4, "minutes": 1, "top": [["да", 2]]}));
 }
 
-#[tokio::test]
+#[test]
 async fn an_identicon_depends_on_the_name_alone() {
     needs!(Go);
     let user = deploy(Go, "identicon", &[]).await;
@@ -86,7 +86,7 @@ async fn an_identicon_depends_on_the_name_alone() {
     user.call("identicon").await.expect(400);
 }
 
-#[tokio::test]
+#[test]
 async fn the_contact_form_names_bad_fields() {
     needs!(Php);
     let user = deploy(Php, "contact-form", &[("methods", "POST")]).await;
@@ -95,7 +95,7 @@ async fn the_contact_form_names_bad_fields() {
     assert_eq!(send("a").await.expect(422).json(), json!({"errors": {"email": "must be an email address"}}));
 }
 
-#[tokio::test]
+#[test]
 async fn a_badge_shows_its_text_as_text() {
     needs!(Ruby);
     let user = deploy(Ruby, "badge", &[]).await;

@@ -32,7 +32,7 @@ fn assert_says(result: &Value, ok: bool, words: &str) {
     assert!(result["ok"] == ok && says, "wanted ok: {ok} and {words:?} in {result:#}");
 }
 
-#[tokio::test]
+#[test]
 async fn each_source_file_gets_a_result_and_no_other_file_does() {
     let others = [("f.cjs", "return"), ("g.mjs", "export {}"), ("notes.txt", "("), ("__MACOSX/._d.py", "\0(")];
     let report = lint(&[&SOUND[..], &others].concat(), &[("entrypoint", ""), ("language", "")]).await;
@@ -41,7 +41,7 @@ async fn each_source_file_gets_a_result_and_no_other_file_does() {
     assert_eq!(report, json!({"ok": true, "results": expected}));
 }
 
-#[tokio::test]
+#[test]
 async fn a_syntax_error_names_its_file_and_line() {
     let broken = SOUND.map(|(file, code)| (file, format!("{code}{}= )\n", "\n".repeat(6 - code.lines().count()))));
     let report = lint(&[&broken[..], &[("sound.py", PYTHON.into())]].concat(), &[]).await;
@@ -53,7 +53,7 @@ async fn a_syntax_error_names_its_file_and_line() {
     assert_eq!(results(&report)[5], json!({"file": "sound.py", "ok": true}));
 }
 
-#[tokio::test]
+#[test]
 async fn the_entrypoint_gets_a_result_of_its_own() {
     for (file, code) in SOUND {
         let module = &file[..1];
@@ -67,7 +67,7 @@ async fn the_entrypoint_gets_a_result_of_its_own() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_entrypoint_is_read_as_deploy_reads_it() {
     let go = [("a.go", "package main"), ("b.go", "package main\nvar (\n\tHandler = h()\n)")];
     let cases = [
@@ -85,7 +85,7 @@ async fn the_entrypoint_is_read_as_deploy_reads_it() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_language_with_no_file_fails() {
     let files = [("main.py", PYTHON)];
     assert_eq!(lint(&files, &[("language", "Python")]).await, lint(&files, &[]).await);
@@ -95,7 +95,7 @@ async fn a_language_with_no_file_fails() {
     post(zip(&files), &[("language", "cobol")]).await.expect_error(400, "cobol");
 }
 
-#[tokio::test]
+#[test]
 async fn what_cannot_be_linted_is_refused() {
     let no_archive = reqwest::multipart::Form::new().text("language", "python");
     shared().await.user().post("ai/lint-archive").form(no_archive).await.expect_error(400, "archive");
@@ -106,7 +106,7 @@ async fn what_cannot_be_linted_is_refused() {
     post(raw_zip(&[entry("main.py", &large[50..])]), &[]).await.expect_error(413, "100 KB");
 }
 
-#[tokio::test]
+#[test]
 async fn nothing_is_created_and_nothing_runs() {
     let user = shared().await.user();
     let folder = scratch("lint");
@@ -118,7 +118,7 @@ async fn nothing_is_created_and_nothing_runs() {
     assert_eq!(user.get("functions").await.expect(200).json(), json!([]));
 }
 
-#[tokio::test]
+#[test]
 async fn deep_nesting_gets_a_result_in_every_language() {
     let starts =
         [("go", "package main\nvar x = "), ("js", "x = "), ("php", "<?php $x = "), ("py", "x = "), ("rb", "x = ")];
@@ -130,7 +130,7 @@ async fn deep_nesting_gets_a_result_in_every_language() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_file_that_crashes_the_parser_fails_alone() {
     let deep = "[{a:(".repeat(20_000);
     let report = lint(&[("a.py", PYTHON), ("b.js", &deep), ("c.py", PYTHON), ("d.py", "(")], &[]).await;
@@ -142,7 +142,7 @@ async fn a_file_that_crashes_the_parser_fails_alone() {
     assert_says(&results(&report)[3], false, "SyntaxError");
 }
 
-#[tokio::test]
+#[test]
 async fn go_may_be_written_on_one_line() {
     for (code, ok) in [
         ("import (\"fmt\"; \"os\")\nvar я = fmt.Sprint(os.Args)", true),
@@ -159,7 +159,7 @@ async fn go_may_be_written_on_one_line() {
     assert_eq!(results(&report)[0]["line"], 4, "{report:#}");
 }
 
-#[tokio::test]
+#[test]
 async fn python_is_held_to_the_syntax_of_the_servers_version() {
     let status = shared().await.anonymous().read("/status").await;
     let minor: u32 = status["python_version"].as_str().unwrap().split('.').nth(1).unwrap().parse().unwrap();
@@ -179,7 +179,7 @@ async fn python_is_held_to_the_syntax_of_the_servers_version() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_misspelt_entrypoint_is_told_what_is_there() {
     let node = [("main.js", "module.exports = () => 1;\nmodule.exports.dryRun = () => 2;")];
     for (files, entrypoint, ok, words) in [

@@ -1,5 +1,10 @@
 //! Black-box tests: the real server, over HTTP. `docs/testing.md` says how to aim them at either engine.
 
+// Replaces the built-in `#[test]`.
+#[macro_use]
+extern crate fission_console_test_macro;
+
+mod harness;
 mod support;
 
 mod a_minute_long;
@@ -24,3 +29,7 @@ mod tokens;
 mod upgrade;
 mod v1;
 mod web;
+
+fn main() -> std::process::ExitCode {
+    harness::main()
+}

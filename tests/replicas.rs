@@ -23,7 +23,7 @@ fn stored_zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
-#[tokio::test]
+#[test]
 async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     needs!(OwnServer, LocalEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
@@ -78,7 +78,7 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     assert!(!server.log().contains(Postgres::PASSWORD) && !server.log().contains(S3::SECRET));
 }
 
-#[tokio::test]
+#[test]
 async fn two_servers_share_versions_history_and_jobs() {
     // Only on Fission do two servers have the same functions.
     needs!(OwnServer, FissionEngine, Tool("postgres"), Tool("weed"));
@@ -120,7 +120,7 @@ async fn two_servers_share_versions_history_and_jobs() {
     assert_has(&finished(&there, "orphan").await, json!({"phase": "Succeeded", "attempts": 2}));
 }
 
-#[tokio::test]
+#[test]
 async fn variables_that_are_added_through_two_servers_are_all_kept() {
     needs!(OwnServer, FissionEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn the_console_is_served_under_a_strict_policy() {
     let visitor = shared().await.anonymous();
     for path in ["/", "/console"] {
@@ -20,7 +20,7 @@ async fn the_console_is_served_under_a_strict_policy() {
     assert!(visitor.get("/console/licenses.txt").await.expect(200).text().contains("@codemirror/view"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_file_is_compressed_and_sent_only_once() {
     let visitor = shared().await.anonymous();
     let plain = visitor.get("/console/console.css").await.expect(200);
@@ -35,7 +35,7 @@ async fn a_file_is_compressed_and_sent_only_once() {
     visitor.get("/console/").header("if-none-match", tag).await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn the_console_hides_no_error_of_the_api() {
     let user = shared().await.user();
     user.get("/console/api/nothing").await.expect_error(404, "no such path");
@@ -44,12 +44,12 @@ async fn the_console_hides_no_error_of_the_api() {
     user.post("/console/").await.expect_error(405, "GET");
 }
 
-#[tokio::test]
+#[test]
 async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
     run_in_chromium("walk.mjs").await;
 }
 
-#[tokio::test]
+#[test]
 async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
     needs!(Builds, Node, Tool("npm"));
     run_in_chromium("tabs.mjs").await;

@@ -14,6 +14,8 @@ mod support;
 mod timing;
 mod warm;
 
+use procfs::Current;
+
 const PARTS: [&str; 5] = ["warm", "starts", "proxy", "scale", "neighbours"];
 
 #[tokio::main(flavor = "current_thread")]
@@ -24,8 +26,8 @@ async fn main() {
     let setup = std::process::Command::new(env!("CARGO_BIN_EXE_fission-console")).arg("setup").status();
     assert!(setup.unwrap().success(), "the languages could not be set up");
 
-    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpu.lines().find_map(|line| line.strip_prefix("model name")?.split(": ").nth(1));
+    let cpu = procfs::CpuInfo::current().unwrap();
+    let model = cpu.model_name(0);
     println!("{} cores, {}", std::thread::available_parallelism().unwrap(), model.unwrap_or("an unknown processor"));
     println!("Each figure is a median, with the least and the most of its rounds.");
     for part in PARTS.into_iter().filter(|part| chosen.is_empty() || chosen.iter().any(|name| name == part)) {

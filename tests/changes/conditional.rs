@@ -23,7 +23,7 @@ fn changes(user: &Client) -> Vec<Request> {
     ]
 }
 
-#[tokio::test]
+#[test]
 async fn every_change_takes_if_match_and_answers_with_the_new_etag() {
     let user = shared().await.user();
     let created = user.post_code("app", &says("one")).await.expect(201);
@@ -52,7 +52,7 @@ async fn every_change_takes_if_match_and_answers_with_the_new_etag() {
     user.delete("/v1/functions/app").header("If-Match", &format!("{stale}, W/{current}")).await.expect(204);
 }
 
-#[tokio::test]
+#[test]
 async fn of_changes_that_share_an_etag_one_is_made() {
     let user = shared().await.user();
     user.create("app", Python, &says("first")).await;
@@ -72,7 +72,7 @@ async fn of_changes_that_share_an_etag_one_is_made() {
     assert_eq!(column(&user, "functions/app/versions", "version").await.len(), 2);
 }
 
-#[tokio::test]
+#[test]
 async fn an_upload_that_is_building_is_shown_and_a_later_deploy_supersedes_it() {
     needs!(Node, Builds);
     let user = shared().await.user();
@@ -91,7 +91,7 @@ async fn an_upload_that_is_building_is_shown_and_a_later_deploy_supersedes_it() 
     assert_eq!(user.output("app").await, "three");
 }
 
-#[tokio::test]
+#[test]
 async fn an_upload_that_is_building_keeps_its_entrypoint_and_can_be_rolled_back() {
     needs!(Node, Builds);
     let user = shared().await.user();

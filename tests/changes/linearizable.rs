@@ -15,12 +15,12 @@ const CLIENTS: usize = 4;
 const REQUESTS_EACH: usize = 14;
 const KEYS: [&str; 3] = ["X", "Y", "Z"];
 
-#[tokio::test]
+#[test]
 async fn changes_and_calls_fit_a_serial_order() {
     check(&[shared().await.user()]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn changes_and_calls_through_two_replicas_fit_a_serial_order() {
     needs!(OwnServer, FissionEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());

@@ -6,7 +6,7 @@ use reqwest::multipart::{Form, Part};
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn an_entrypoint_change_and_a_deploy_both_take_effect() {
     let user = shared().await.user();
     create_with_two_entrypoints(&user, "app").await;
@@ -21,7 +21,7 @@ async fn an_entrypoint_change_and_a_deploy_both_take_effect() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn an_upload_takes_the_entrypoint_that_was_set_while_its_body_arrived() {
     let user = shared().await.user();
     create_with_two_entrypoints(&user, "app").await;
@@ -41,7 +41,7 @@ async fn an_upload_takes_the_entrypoint_that_was_set_while_its_body_arrived() {
     assert_eq!(user.output("app").await, "1 b 0 0 0");
 }
 
-#[tokio::test]
+#[test]
 async fn the_oldest_version_keeps_its_record_when_it_is_activated_beside_a_deploy() {
     needs!(OwnServer);
     let server = Server::builder().flag("--versions-kept", "3").start().await;
@@ -64,7 +64,7 @@ async fn the_oldest_version_keeps_its_record_when_it_is_activated_beside_a_deplo
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_read_beside_a_change_shows_the_variables() {
     let user = shared().await.user();
     user.create_with("app", Python, &says("0"), json!({"env_vars": {"KEY": "kept"}})).await;

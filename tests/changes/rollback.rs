@@ -15,7 +15,7 @@ async fn roll_back(user: &Client) -> String {
     user.output("app").await
 }
 
-#[tokio::test]
+#[test]
 async fn a_rollback_never_returns_to_what_was_rolled_back_from() {
     let user = shared().await.user();
     user.create("app", Python, &says("good")).await;
@@ -32,7 +32,7 @@ async fn a_rollback_never_returns_to_what_was_rolled_back_from() {
     user.post("functions/app/rollback").await.expect_error(409, "no earlier version");
 }
 
-#[tokio::test]
+#[test]
 async fn a_rollback_passes_over_the_same_code_and_over_what_never_served() {
     let user = shared().await.user();
     user.create("app", Python, &says("first")).await;
@@ -43,7 +43,7 @@ async fn a_rollback_passes_over_the_same_code_and_over_what_never_served() {
     assert_eq!([roll_back(&user).await, roll_back(&user).await], ["second", "first"]);
 }
 
-#[tokio::test]
+#[test]
 async fn activating_a_version_that_never_served_is_a_deploy_whatever_its_number() {
     let user = shared().await.user();
     user.create("app", Python, &says("first")).await;
@@ -55,7 +55,7 @@ async fn activating_a_version_that_never_served_is_a_deploy_whatever_its_number(
     assert_eq!(roll_back(&user).await, "hotfix");
 }
 
-#[tokio::test]
+#[test]
 async fn the_last_good_version_outlives_deploys_of_broken_or_the_same_code() {
     let user = shared().await.user();
     user.create("app", Python, &says("good")).await;
@@ -75,7 +75,7 @@ async fn the_last_good_version_outlives_deploys_of_broken_or_the_same_code() {
     assert_eq!(user.output("app").await, "good");
 }
 
-#[tokio::test]
+#[test]
 async fn the_last_good_version_does_not_give_way_to_the_byte_quota() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_STORED_BYTES", "75Ki").start().await;

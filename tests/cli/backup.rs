@@ -17,7 +17,7 @@ async fn portrait(user: &Client, name: &str) -> String {
     seen.join("\n").replace(&user.prefix(), "PREFIX")
 }
 
-#[tokio::test]
+#[test]
 async fn everything_moves_to_another_server_and_tenant() {
     needs!(OwnServer, Node);
     let (from, old) = Shell::new().await;
@@ -66,7 +66,7 @@ async fn everything_moves_to_another_server_and_tenant() {
     assert!(fs::read(data).unwrap() == fs::read(from.folder.join("big/data.bin")).unwrap());
 }
 
-#[tokio::test]
+#[test]
 async fn a_faulty_export_is_refused_or_imported_as_far_as_it_goes() {
     let (shell, user) = Shell::new().await;
     for name in ["expired", "faulty", "good"] {
@@ -90,7 +90,7 @@ async fn a_faulty_export_is_refused_or_imported_as_far_as_it_goes() {
     shell.fails("import saved/functions", &["export.json"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_that_differs_is_listed_and_left_alone_unless_overwritten() {
     let (shell, user) = Shell::new().await;
     let settings = json!({"public": true, "env_vars": {"KEY": "leaked", "SAME": "1"}});
@@ -126,7 +126,7 @@ Left alone: hook, which differs in public_route, variable KEY, variable NEW, sch
     assert_eq!(user.output("edited").await, "edited");
 }
 
-#[tokio::test]
+#[test]
 async fn an_export_of_the_first_release_imports() {
     let (shell, user) = Shell::new().await;
     shell.write("saved/export.json", r#"{"exported_at": "2026-12-01T10:00:00Z", "format": 1}"#);

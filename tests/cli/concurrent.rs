@@ -56,7 +56,7 @@ async fn deploy_each_size(shell: &Shell) -> [&'static str; 3] {
     names
 }
 
-#[tokio::test]
+#[test]
 async fn settings_that_another_client_changes_meanwhile_are_kept() {
     needs!(OwnServer);
     let (shell, user) = Shell::new().await;
@@ -73,7 +73,7 @@ async fn settings_that_another_client_changes_meanwhile_are_kept() {
     assert_eq!(user.read("functions/text").await["env_vars"], json!({"A": "1", "B": "2", "KEY": "rotated"}));
 }
 
-#[tokio::test]
+#[test]
 async fn code_that_another_client_deploys_meanwhile_stays() {
     needs!(OwnServer);
     let (shell, user) = Shell::new().await;

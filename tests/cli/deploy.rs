@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn each_template_deploys_and_answers() {
     let (shell, user) = Shell::new().await;
     for language in languages() {
@@ -19,7 +19,7 @@ async fn each_template_deploys_and_answers() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn name_language_and_entrypoint_come_from_the_files() {
     needs!(Node);
     let (shell, user) = Shell::new().await;
@@ -49,7 +49,7 @@ async fn name_language_and_entrypoint_come_from_the_files() {
     shell.fails("deploy mixed", &["python and ruby", "--language"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn ignored_hidden_and_outside_files_stay_at_home() {
     let shell = Shell::offline();
     shell.write("app/main.py", says("ok"));
@@ -74,7 +74,7 @@ To send one, add a line such as !/.env to .consoleignore in the deployed folder.
     assert_eq!(ran.err, said);
 }
 
-#[tokio::test]
+#[test]
 async fn exports_and_private_keys_are_left_out_until_they_are_named() {
     let (shell, user) = Shell::new().await;
     let pem = |kind: &str| format!("-----BEGIN {kind}-----\nbm90IGEga2V5\n-----END {kind}-----\n");
@@ -118,7 +118,7 @@ async fn exports_and_private_keys_are_left_out_until_they_are_named() {
     assert_eq!(deployed().await, ".env export.json main.py prices.csv tls/both.pem tls/ca.pem");
 }
 
-#[tokio::test]
+#[test]
 async fn an_update_keeps_the_settings_and_lint_guards_it() {
     let (shell, user) = Shell::new().await;
     shell.write("app.py", "import os\ndef run(): return os.environ['A'] + os.environ.get('B', '')");
@@ -140,7 +140,7 @@ async fn an_update_keeps_the_settings_and_lint_guards_it() {
     shell.fails("invoke app", &["SyntaxError"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_large_folder_deploys_as_a_small_one_does() {
     let (shell, user) = Shell::new().await;
     shell.write("big/data.bin", random_bytes(200_000));
@@ -155,7 +155,7 @@ async fn a_large_folder_deploys_as_a_small_one_does() {
     assert_eq!(user.output("big").await, "two");
 }
 
-#[tokio::test]
+#[test]
 async fn watch_deploys_each_save_and_outlasts_a_mistake() {
     let (shell, user) = Shell::new().await;
     shell.write("live/main.py", says("one"));

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
     let (shell, user) = Shell::new().await;
     assert_eq!(shell.json("list").await, json!([]));
@@ -29,7 +29,7 @@ async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
     user.get("functions/job").await.expect(404);
 }
 
-#[tokio::test]
+#[test]
 async fn invoke_carries_bytes_and_logs_cannot_steer_a_terminal() {
     let (shell, user) = Shell::new().await;
     let code = "def main(event, context):
@@ -46,7 +46,7 @@ async fn invoke_carries_bytes_and_logs_cannot_steer_a_terminal() {
     assert_eq!(shell.json("logs echo -n 1").await[0]["logs"], "\x1b[2Jhi\n");
 }
 
-#[tokio::test]
+#[test]
 async fn following_shows_each_call_once_and_in_order() {
     let (shell, user) = Shell::new().await;
     user.create("talk", Python, "def main(event): print(event['n'])").await;
@@ -63,7 +63,7 @@ async fn following_shows_each_call_once_and_in_order() {
     assert_eq!(said, ["0\n", "1\n", "2\n", "3\n", "4\n"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_schedule_is_set_paused_run_and_deleted() {
     let (shell, user) = Shell::new().await;
     user.create("report", Python, &says("sent")).await;
@@ -81,7 +81,7 @@ async fn a_schedule_is_set_paused_run_and_deleted() {
     shell.fails("schedule pause report", &["schedule list"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn public_opens_the_route_and_private_closes_every_door() {
     let (shell, user) = Shell::new().await;
     user.create("hook", Python, &says("hi")).await;

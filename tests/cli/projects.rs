@@ -21,7 +21,7 @@ impl Shell {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn another_folder_of_the_same_name_replaces_nothing() {
     let (shell, user) = Shell::new().await;
     shell.write("shop/api/main.py", says("shop"));
@@ -41,7 +41,7 @@ async fn another_folder_of_the_same_name_replaces_nothing() {
     assert_eq!(user.output("api").await, "payroll");
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_of_no_known_project_must_be_named_once() {
     let (shell, user) = Shell::new().await;
     user.create("api", Python, &says("old")).await;
@@ -59,7 +59,7 @@ async fn a_function_of_no_known_project_must_be_named_once() {
     user.patch("functions/api").json(json!({"project": "x".repeat(501)})).await.expect_error(400, "project");
 }
 
-#[tokio::test]
+#[test]
 async fn checkouts_of_one_remote_are_one_project() {
     needs!(Tool("git"));
     let (shell, user) = Shell::new().await;
@@ -80,7 +80,7 @@ async fn checkouts_of_one_remote_are_one_project() {
     shell.fails("deploy ssh/api", &["another project"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn local_clones_and_worktrees_are_one_project() {
     needs!(Tool("git"));
     let (shell, _) = Shell::new().await;

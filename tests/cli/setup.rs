@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_login_is_private_and_goes_to_its_own_server_alone() {
     let (shell, server) = (Shell::offline(), shared().await);
     let (user, url) = (server.user(), server.url());
@@ -28,7 +28,7 @@ async fn a_login_is_private_and_goes_to_its_own_server_alone() {
     assert!(!fs::read_to_string(file).unwrap().contains(user.token()));
 }
 
-#[tokio::test]
+#[test]
 async fn doctor_names_what_is_wrong() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().flag("--ruby", "/nowhere/ruby").start().await;
@@ -46,7 +46,7 @@ async fn doctor_names_what_is_wrong() {
     assert_eq!(["server", "python", "php"].map(|name| verdict(&report, name)), [false, true, false]);
 }
 
-#[tokio::test]
+#[test]
 async fn bash_completes_a_command() {
     let shell = Shell::offline();
     shell.write("completions", shell.ok("completions bash").await);

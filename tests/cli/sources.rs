@@ -3,7 +3,7 @@
 use super::*;
 use crate::raw_zip::{entry, raw_zip};
 
-#[tokio::test]
+#[test]
 async fn a_capital_ending_deploys() {
     let (shell, user) = Shell::new().await;
     shell.write("lone/MAIN.PY", says("ok"));
@@ -21,7 +21,7 @@ async fn a_capital_ending_deploys() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_zips_names_are_read_in_the_given_code_page() {
     let shell = Shell::offline();
     shell.write("app.zip", raw_zip(&[entry("main.py", says("ok")), entry(b"\xe6\xa5\xad\xeb.csv", "")]));
@@ -29,7 +29,7 @@ async fn a_zips_names_are_read_in_the_given_code_page() {
     assert!(shell.ok("lint app.zip --files --zip-code-page cp437").await.contains("µÑ¡δ.csv"));
 }
 
-#[tokio::test]
+#[test]
 async fn python_that_the_server_cannot_run_is_not_sent() {
     let (shell, user) = Shell::new().await;
     shell.write("app/main.py", "def main(): return t'ok'.strings[0]");
@@ -42,7 +42,7 @@ async fn python_that_the_server_cannot_run_is_not_sent() {
     shell.fails("deploy app", &["main.py, line 1", "3.14", "Nothing was deployed"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn go_with_its_imports_on_one_line_passes() {
     let shell = Shell::offline();
     shell.write("main.go", "package main\nimport (\"fmt\"; \"os\")\nfunc Handler() { fmt.Fprint(os.Stdout) }");

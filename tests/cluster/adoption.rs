@@ -35,7 +35,7 @@ pub async fn made_by_others(server: &Server, cluster: &Cluster) -> (Client, Name
     (user, namespace)
 }
 
-#[tokio::test]
+#[test]
 async fn functions_that_others_made_are_listed_read_called_updated_and_deleted() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = made_by_others(shared().await, cluster().await).await;
@@ -64,7 +64,7 @@ async fn functions_that_others_made_are_listed_read_called_updated_and_deleted()
     assert_eq!(namespace.names("environments").await, ["py"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_namespace_of_another_owner_is_left_alone() {
     needs!(FissionEngine, OwnServer);
     let user = shared().await.user();
@@ -80,7 +80,7 @@ async fn a_namespace_of_another_owner_is_left_alone() {
     assert_eq!(namespace.names("rolebindings").await, [""; 0]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_change_by_kubectl_reaches_calls() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;

@@ -4,7 +4,7 @@ use super::*;
 
 const MAIN: &str = r#"module.exports = async () => require("greeting");"#;
 
-#[tokio::test]
+#[test]
 async fn a_build_uses_a_builder_of_its_own_which_goes_when_idle() {
     needs!(FissionEngine, OwnServer, Node, Tool("npm"));
     let cluster = exclusive().await;
@@ -28,7 +28,7 @@ async fn a_build_uses_a_builder_of_its_own_which_goes_when_idle() {
     namespace.comes_to_hold("configmaps", &[]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_failed_build_shows_its_own_log_and_saw_the_operators_settings() {
     needs!(FissionEngine, OwnServer, Node, Tool("npm"));
     let (cluster, authorities) = (cluster().await, scratch("ca").join("ca.pem"));
@@ -46,7 +46,7 @@ async fn a_failed_build_shows_its_own_log_and_saw_the_operators_settings() {
     user.get("functions/hello").await.expect(404);
 }
 
-#[tokio::test]
+#[test]
 async fn a_builder_that_the_quota_has_no_room_for_is_named_at_once() {
     needs!(FissionEngine, OwnServer);
     let server = cluster().await.server().env("QUOTA_LIM_MEMORY", "900Mi").start().await;

@@ -3,7 +3,7 @@
 use super::*;
 use crate::support::fission::{SlowPool, sign};
 
-#[tokio::test]
+#[test]
 async fn a_warm_call_makes_no_kubernetes_request() {
     needs!(FissionEngine, OwnServer);
     let kubernetes = &cluster().await.kubernetes;
@@ -24,7 +24,7 @@ async fn a_warm_call_makes_no_kubernetes_request() {
     eventually("calls go by without a request", is_quiet).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_pod_that_timed_out_or_crashed_is_deleted() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -39,7 +39,7 @@ async fn a_pod_that_timed_out_or_crashed_is_deleted() {
     eventually("the crashed pod is deleted", is_deleted).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
     needs!(FissionEngine, OwnServer);
     let (pools, (user, namespace)) = (&cluster().await.fission.slow_pools, tenant().await);
@@ -50,7 +50,7 @@ async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
     assert!((1..SlowPool::MOST_PODS_LOST).contains(&lost), "its tries cost {lost} pods");
 }
 
-#[tokio::test]
+#[test]
 async fn a_full_pod_quota_is_named_and_a_deleted_function_frees_it() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -69,7 +69,7 @@ async fn a_full_pod_quota_is_named_and_a_deleted_function_frees_it() {
     assert_eq!(user.output("hello").await, "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn a_pool_that_the_quota_refused_is_retried_when_room_comes() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -91,7 +91,7 @@ async fn a_pool_that_the_quota_refused_is_retried_when_room_comes() {
     eventually("we write to the ReplicaSet", is_written).await;
 }
 
-#[tokio::test]
+#[test]
 async fn one_source_gets_few_connections_to_the_report_port() {
     needs!(FissionEngine, OwnServer);
     let address = format!("127.0.0.1:{}", free_port());
@@ -107,7 +107,7 @@ async fn one_source_gets_few_connections_to_the_report_port() {
     eventually("there is room again", async || is_answered().await.then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_call_by_fissions_timer_reaches_history_through_the_report_port() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;

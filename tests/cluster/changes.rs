@@ -5,7 +5,7 @@ use sqlx::{Connection, Executor, SqliteConnection};
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_function_is_stored_as_fission_reads_it_and_owns_the_rest() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -55,7 +55,7 @@ async fn a_function_is_stored_as_fission_reads_it_and_owns_the_rest() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_schedule_that_moves_to_another_function_outlives_the_first() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -71,7 +71,7 @@ async fn a_schedule_that_moves_to_another_function_outlives_the_first() {
     assert_eq!((owners.as_array().unwrap().len(), &owners[0]["name"]), (1, &json!("second")));
 }
 
-#[tokio::test]
+#[test]
 async fn every_write_to_a_function_changes_its_spec() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -92,7 +92,7 @@ async fn refuse_routes(namespace: &Namespace) {
         .await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_create_whose_last_write_is_refused_leaves_nothing() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -105,7 +105,7 @@ async fn a_create_whose_last_write_is_refused_leaves_nothing() {
     user.create("hello", Python, &says("hello")).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -127,7 +127,7 @@ async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
     assert_eq!(user.output("hello").await, "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_image_reaches_an_environment_at_the_next_deploy() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -142,7 +142,7 @@ async fn a_new_image_reaches_an_environment_at_the_next_deploy() {
     assert_eq!(environment().await["spec"]["runtime"]["image"], "example/python-env");
 }
 
-#[tokio::test]
+#[test]
 async fn a_quota_that_counted_a_failed_create_is_counted_again() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -161,7 +161,7 @@ async fn a_quota_that_counted_a_failed_create_is_counted_again() {
     user.create("second", Python, &says("second")).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_finalizer_is_waited_for_and_never_removed() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -183,7 +183,7 @@ async fn a_finalizer_is_waited_for_and_never_removed() {
     assert_eq!(user.output("hello").await, "new");
 }
 
-#[tokio::test]
+#[test]
 async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_function_goes() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -200,7 +200,7 @@ async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_functi
     namespace.comes_to_hold_no_function().await;
 }
 
-#[tokio::test]
+#[test]
 async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica() {
     needs!(FissionEngine, OwnServer);
     let second = cluster().await.server().start().await;
@@ -218,7 +218,7 @@ async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica
     join_all((0..3).map(race)).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_change_lists_the_tenants_objects_once() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
@@ -237,7 +237,7 @@ async fn a_change_lists_the_tenants_objects_once() {
     eventually("an update reads the catalog once", reads_once).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_slow_replica_does_not_delete_a_function_that_another_has_made_anew() {
     needs!(FissionEngine, OwnServer);
     let slow = cluster().await.server().start().await;

@@ -54,7 +54,7 @@ fn first<'a>(objects: &'a [Value], kind: &str) -> Option<&'a Value> {
     objects.iter().find(|object| object["kind"] == kind)
 }
 
-#[tokio::test]
+#[test]
 async fn the_chart_is_valid_and_sets_only_what_the_server_reads() {
     needs!(FissionEngine, OwnServer);
     let help = run(binary().args(["serve", "--help"]));
@@ -99,7 +99,7 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_second_release_in_a_cluster_is_refused() {
     needs!(FissionEngine, OwnServer);
     let mut helm = cluster().await.kubernetes.client("helm");
@@ -108,7 +108,7 @@ async fn a_second_release_in_a_cluster_is_refused() {
     assert!(said.contains(&format!("already has the release {DYNAMIC}")), "{said}");
 }
 
-#[tokio::test]
+#[test]
 async fn the_servers_account_is_confined_to_tenants_namespaces() {
     needs!(FissionEngine, OwnServer);
     let (kubernetes, (_, tenant)) = (&cluster().await.kubernetes, tenant().await);
@@ -128,7 +128,7 @@ async fn the_servers_account_is_confined_to_tenants_namespaces() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn nobody_may_write_the_status_of_a_tenants_function() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;

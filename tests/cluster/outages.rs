@@ -3,7 +3,7 @@
 use super::*;
 use crate::support::fission::Gate;
 
-#[tokio::test]
+#[test]
 async fn without_the_api_server_warm_calls_go_on() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -36,7 +36,7 @@ async fn without_the_api_server_warm_calls_go_on() {
     eventually("the watches work again", async || (user.call("hello").await.status == 405).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn without_the_router_and_storage_only_calls_and_large_packages_fail() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -63,7 +63,7 @@ async fn without_the_router_and_storage_only_calls_and_large_packages_fail() {
     server.check("storage", true).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_wrong_secret_is_named() {
     needs!(FissionEngine, OwnServer);
     let (cluster, file) = (cluster().await, scratch("secret").join("secret"));

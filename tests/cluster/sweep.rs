@@ -16,7 +16,7 @@ fn ours(name: &str, function: &str) -> Value {
     json!({"name": name, "labels": {"app.kubernetes.io/managed-by": "fission-console", "fission-console/function": function}})
 }
 
-#[tokio::test]
+#[test]
 async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -69,7 +69,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     assert_eq!(user.output("kept").await, "new");
 }
 
-#[tokio::test]
+#[test]
 async fn an_upload_whose_answer_was_lost_is_found_by_its_hash() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -91,7 +91,7 @@ async fn an_upload_whose_answer_was_lost_is_found_by_its_hash() {
     assert!(!archives.contains_key(&lost) && kept.iter().all(|id| archives.contains_key(id)));
 }
 
-#[tokio::test]
+#[test]
 async fn a_changed_quota_reaches_a_tenant_who_does_not_come_back() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -103,7 +103,7 @@ async fn a_changed_quota_reaches_a_tenant_who_does_not_come_back() {
     eventually("the quota is rewritten", is_changed).await;
 }
 
-#[tokio::test]
+#[test]
 async fn one_replica_holds_the_lease_and_the_other_reaps_once_it_dies() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use super::*;
 use crate::support::kubernetes::NAMESPACE;
 
-#[tokio::test]
+#[test]
 async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
     needs!(FissionEngine, OwnServer);
     let (cluster, login) = (cluster().await, unique("user"));
@@ -30,7 +30,7 @@ async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
     assert_eq!(namespace.names("environments").await, ["python-env"]);
 }
 
-#[tokio::test]
+#[test]
 async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -60,7 +60,7 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
     );
 }
 
-#[tokio::test]
+#[test]
 async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_counted_in_status() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
@@ -84,14 +84,14 @@ async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_count
     server.check("tenancy", true).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_fission_that_checks_no_signatures_is_refused_unless_that_is_waived() {
     needs!(FissionEngine, OwnServer);
     let refusal = cluster().await.external_server().env("CONSOLE_ALLOW_UNSIGNED_FISSION", "false").refusal().await;
     assert!(refusal.contains("each other's code") && refusal.contains("--allow-unsigned-fission"), "{refusal}");
 }
 
-#[tokio::test]
+#[test]
 async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
@@ -116,7 +116,7 @@ async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
     server.check("tenancy", false).await;
 }
 
-#[tokio::test]
+#[test]
 async fn the_operator_lists_a_tenant_and_deletes_it_in_order() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;

@@ -7,14 +7,14 @@ async fn sign_in(body: Value) -> Reply {
     shared().await.anonymous().post("auth").json(body).await
 }
 
-#[tokio::test]
+#[test]
 async fn a_login_names_its_namespace() {
     let answer = sign_in(json!({"token": "myuser@example.com", "env": "test"})).await.expect(200).json();
     let namespace = "fission-d3df7a9a9cf0a75a";
     assert_has(&answer, json!({"ok": true, "env": "test", "namespace": namespace, "email": "myuser@example.com"}));
 }
 
-#[tokio::test]
+#[test]
 async fn the_stand_defaults_to_test_and_matters_only_for_a_jwt() {
     let token = unique("user");
     for body in [json!({"token": token}), json!({"token": token, "env": ""}), json!({"token": token, "env": null})] {
@@ -25,7 +25,7 @@ async fn the_stand_defaults_to_test_and_matters_only_for_a_jwt() {
     sign_in(json!({"token": "aaaa.bbbb.cccc", "env": "staging"})).await.expect_error(400, "staging");
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_login_is_refused() {
     sign_in(json!({"token": ""})).await.expect_error(400, "token");
     sign_in(json!({})).await.expect_error(400, "token");
@@ -35,7 +35,7 @@ async fn a_bad_login_is_refused() {
     assert_eq!(nobody.get("auth").await.expect_error(405, "GET").header("allow"), Some("POST"));
 }
 
-#[tokio::test]
+#[test]
 async fn what_looks_like_a_jwt_is_never_a_demo_login() {
     for token in ["aaaa.bbbb.cccc", "eyJhbGciOiJub25lIn0.eyJzdWIiOiJ4In0.", "eyJ-and-no-dots"] {
         sign_in(json!({"token": token})).await.expect_error(401, "");
@@ -43,7 +43,7 @@ async fn what_looks_like_a_jwt_is_never_a_demo_login() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn any_other_six_characters_are_a_demo_login() {
     for token in ["abc123", "first.last@example.com", "a.b.c.d", "two words", "пользователь"] {
         let answer = sign_in(json!({"token": token})).await.expect(200).json();
@@ -52,7 +52,7 @@ async fn any_other_six_characters_are_a_demo_login() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn both_headers_name_the_same_tenant() {
     let user = user_with_hello().await;
     let (token, nobody) = (user.token(), shared().await.anonymous());
@@ -70,12 +70,12 @@ async fn both_headers_name_the_same_tenant() {
     nobody.get(&format!("functions?token={token}")).await.expect_error(401, "token");
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_tenant_can_create_and_call_at_once() {
     assert_eq!(user_with_hello().await.call("hello").await.expect(200).text(), "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_tenants_first_requests_may_come_together() {
     let user = shared().await.user();
     let lists = futures_util::future::join_all((0..10).map(|_| user.read("functions"))).await;

@@ -16,7 +16,7 @@ async fn our_cookie(user: &Client) -> String {
     cookie.split(';').next().unwrap().to_owned()
 }
 
-#[tokio::test]
+#[test]
 async fn an_allowed_origin_passes_preflight_and_still_needs_the_token() {
     needs!(OwnServer);
     let (user, nobody) = (shared().await.user(), shared().await.anonymous());
@@ -35,7 +35,7 @@ async fn an_allowed_origin_passes_preflight_and_still_needs_the_token() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn any_other_origin_is_allowed_nothing() {
     let user = user_with_hello().await;
     for origin in ["https://other.example", "null", &format!("{ALLOWED_ORIGIN}.other.example")] {
@@ -47,7 +47,7 @@ async fn any_other_origin_is_allowed_nothing() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_page_from_a_function_runs_outside_our_origin() {
     let code = "def main(event): return '<script>alert(localStorage.token)</script>', 200, event";
     let user = shared().await.user();
@@ -70,7 +70,7 @@ async fn a_page_from_a_function_runs_outside_our_origin() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_can_neither_read_nor_set_our_cookie() {
     let user = shared().await.user();
     let cookie = our_cookie(&user).await;
@@ -86,7 +86,7 @@ async fn a_function_can_neither_read_nor_set_our_cookie() {
     assert_eq!(reply.headers.get_all("set-cookie").iter().collect::<Vec<_>>(), ["own=1"]);
 }
 
-#[tokio::test]
+#[test]
 async fn our_cookie_is_not_a_token() {
     let (user, nobody) = (user_with_hello().await, shared().await.anonymous());
     let cookie = our_cookie(&user).await;
@@ -95,7 +95,7 @@ async fn our_cookie_is_not_a_token() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_functions_headers_cannot_break_the_response() {
     let user = shared().await.user();
     let code = "def main(): return 'whole body', 200, {'Content-Length': '2', 'Transfer-Encoding': 'chunked'}";

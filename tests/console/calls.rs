@@ -15,7 +15,7 @@ async fn user_with(name: &str, code: &str) -> Client {
     user
 }
 
-#[tokio::test]
+#[test]
 async fn invoke_wraps_the_functions_own_answer() {
     let user = user_with("teapot", "def main(): return 'short and stout', 418, {'X-Kind': 'teapot'}").await;
     let answer = user.post("functions/teapot/invoke").await.expect(200).json();
@@ -23,7 +23,7 @@ async fn invoke_wraps_the_functions_own_answer() {
     assert!(answer["latency_ms"].is_u64() && answer.get("response_base64").is_none(), "{answer}");
 }
 
-#[tokio::test]
+#[test]
 async fn invoke_posts_its_body_whatever_the_functions_methods() {
     let user = shared().await.user();
     user.create("mirror", Python, MIRROR).await;
@@ -36,7 +36,7 @@ async fn invoke_posts_its_body_whatever_the_functions_methods() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_direct_call_answers_unwrapped() {
     let code = "def main(event): return event['body'], event['status'], \
                 [('Location', '/elsewhere'), ('Set-Cookie', 'a=1'), ('Set-Cookie', 'b=2')]";
@@ -50,7 +50,7 @@ async fn a_direct_call_answers_unwrapped() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn method_and_headers_arrive_unchanged() {
     let user = user_with("mirror", MIRROR).await;
     for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
@@ -61,7 +61,7 @@ async fn method_and_headers_arrive_unchanged() {
     assert!(user.request("HEAD", &user.fn_path("mirror")).await.expect(200).bytes.is_empty());
 }
 
-#[tokio::test]
+#[test]
 async fn the_token_and_the_platforms_headers_are_not_passed_on() {
     let (user, nobody) = (user_with("mirror", MIRROR).await, shared().await.anonymous());
     let (path, bearer) = (user.fn_path("mirror"), format!("Bearer {}", user.token()));
@@ -76,7 +76,7 @@ async fn the_token_and_the_platforms_headers_are_not_passed_on() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_whole_query_arrives() {
     let code = "from flask import request\n\
                 def main(): return {'raw': request.query_string.decode(), 'parsed': request.args.to_dict(flat=False)}";
@@ -85,7 +85,7 @@ async fn the_whole_query_arrives() {
     assert_eq!(seen, json!({"raw": "x=1&x=2&y=&z=%26", "parsed": {"x": ["1", "2"], "y": [""], "z": ["&"]}}));
 }
 
-#[tokio::test]
+#[test]
 async fn every_byte_survives() {
     let user = user_with("echo", ECHO).await;
     let bytes: Vec<u8> = (0..=255).collect();
@@ -95,7 +95,7 @@ async fn every_byte_survives() {
     assert!(answer["response_raw"].is_string(), "{answer}");
 }
 
-#[tokio::test]
+#[test]
 async fn a_body_is_not_decoded_on_the_way() {
     let user = user_with("echo", ECHO).await;
     let request = user.post(&user.fn_path("echo")).header("Content-Encoding", "gzip");
@@ -105,7 +105,7 @@ async fn a_body_is_not_decoded_on_the_way() {
     );
 }
 
-#[tokio::test]
+#[test]
 async fn bodies_pass_up_to_the_limit_and_not_a_byte_more() {
     let user = user_with("echo", ECHO).await;
     let document = json!({"text": "x".repeat(2 << 20)});
@@ -121,7 +121,7 @@ async fn bodies_pass_up_to_the_limit_and_not_a_byte_more() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_webhook_can_check_its_own_authorization_and_signature() {
     let code = r#"
 import hashlib, hmac
@@ -141,7 +141,7 @@ def main(event, context):
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_function_never_sees_the_console_token() {
     let user = shared().await.user();
     user.create_with("mirror", Python, MIRROR, json!({"public": true})).await;
@@ -149,7 +149,7 @@ async fn a_public_function_never_sees_the_console_token() {
     assert!(!visitor.get(&user.fn_path("mirror")).await.expect(200).text().contains(visitor.token()));
 }
 
-#[tokio::test]
+#[test]
 async fn twenty_first_calls_at_once_each_get_their_own_answer() {
     let user = user_with("echo", ECHO).await;
     let call = |index: usize| user.post(&user.fn_path("echo")).body(index.to_string()).into_future();

@@ -47,32 +47,32 @@ async fn lives_its_whole_life(language: Language) {
     assert_eq!(user.output("hello").await, "by name", "the environment stays while a function uses it");
 }
 
-#[tokio::test]
+#[test]
 async fn python_from_code_and_zip() {
     lives_its_whole_life(Python).await;
 }
 
-#[tokio::test]
+#[test]
 async fn node_from_code_and_zip() {
     lives_its_whole_life(Node).await;
 }
 
-#[tokio::test]
+#[test]
 async fn go_from_code_and_zip() {
     lives_its_whole_life(Go).await;
 }
 
-#[tokio::test]
+#[test]
 async fn php_from_code_and_zip() {
     lives_its_whole_life(Php).await;
 }
 
-#[tokio::test]
+#[test]
 async fn ruby_from_code_and_zip() {
     lives_its_whole_life(Ruby).await;
 }
 
-#[tokio::test]
+#[test]
 async fn lists_hold_whole_kubernetes_objects() {
     let user = shared().await.user();
     assert_eq!(user.read("functions").await, json!([]));
@@ -90,7 +90,7 @@ async fn lists_hold_whole_kubernetes_objects() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_form_takes_its_fields_in_any_order() {
     let user = shared().await.user();
     let archive = Part::bytes(zip(&[("app.py", named(Python, "run", "ran"))])).file_name("мой архив.zip");
@@ -117,7 +117,7 @@ async fn a_form_takes_its_fields_in_any_order() {
     assert_eq!(user.output("hello").await, "ran");
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_field_is_named_and_leaves_nothing_behind() {
     let user = shared().await.user();
     let long_name = "a".repeat(58);
@@ -140,7 +140,7 @@ async fn a_bad_field_is_named_and_leaves_nothing_behind() {
     assert_eq!(user.usage().await, [0; 4]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_name_is_taken_once() {
     let user = shared().await.user();
     let create = |text: usize| user.post("functions").json(function(json!({"code": says(&text.to_string())})));
@@ -153,7 +153,7 @@ async fn a_name_is_taken_once() {
     assert_eq!(user.usage().await, [1, 1, 1, 0]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_megabyte_of_code_runs_and_a_byte_more_is_refused() {
     let user = shared().await.user();
     let handler = says("big") + "# ";
@@ -165,14 +165,14 @@ async fn a_megabyte_of_code_runs_and_a_byte_more_is_refused() {
     user.put("functions/big/code").json(json!({"code": format!("{code}x")})).await.expect_error(400, "1 MB");
 }
 
-#[tokio::test]
+#[test]
 async fn the_code_limit_counts_the_text_and_not_its_escapes() {
     let user = shared().await.user();
     user.create("escaped", Python, &format!("{}# {}", says("ran"), "\u{1}".repeat(MB - 100))).await;
     assert_eq!(user.output("escaped").await, "ran");
 }
 
-#[tokio::test]
+#[test]
 async fn an_archive_over_100_kb_is_413_packed_or_unpacked() {
     let user = shared().await.user();
     let code = says("hello");
@@ -184,7 +184,7 @@ async fn an_archive_over_100_kb_is_413_packed_or_unpacked() {
     user.upload("full", Python, &with_data("0".repeat(room)), &[]).await.expect(201);
 }
 
-#[tokio::test]
+#[test]
 async fn go_that_does_not_compile_names_its_line_and_changes_nothing() {
     needs!(Go);
     let user = shared().await.user();
@@ -200,7 +200,7 @@ async fn go_that_does_not_compile_names_its_line_and_changes_nothing() {
     assert_eq!(user.read("functions/hello").await["code"], says_in(Go, "old"));
 }
 
-#[tokio::test]
+#[test]
 async fn delete_takes_all_that_belongs_to_the_function() {
     let user = user_with_hello().await;
     user.create("other", Python, &says("other")).await;
@@ -219,7 +219,7 @@ async fn delete_takes_all_that_belongs_to_the_function() {
     eventually("one of each is left", async || (user.usage().await == [1; 4]).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_deleted_name_is_free_at_once() {
     let user = shared().await.user();
     for round in ["first", "second", "third"] {
@@ -229,7 +229,7 @@ async fn a_deleted_name_is_free_at_once() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_name_cannot_take_the_place_of_an_id_or_a_trigger() {
     let (user, code) = (shared().await.user(), "def main(): pass");
     user.create("first", Python, code).await;
@@ -241,7 +241,7 @@ async fn a_name_cannot_take_the_place_of_an_id_or_a_trigger() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn json_is_bounded_by_its_values_and_not_by_what_its_strings_hold() {
     let user = shared().await.user();
     user.post("functions").json(json!({"x": vec![0; 60_000]})).await.expect_error(400, "JSON values");

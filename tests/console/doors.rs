@@ -135,7 +135,7 @@ async fn check_every_credential(public: bool, route: State, trigger: State) {
     owner.delete("functions/hello").await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn every_door_of_a_private_function_against_every_credential() {
     for route in [Enabled, Disabled, Absent] {
         for trigger in [Enabled, Disabled, Absent] {
@@ -144,7 +144,7 @@ async fn every_door_of_a_private_function_against_every_credential() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn every_door_of_a_public_function_against_every_credential() {
     for route in [Enabled, Disabled, Absent] {
         for trigger in [Enabled, Disabled, Absent] {
@@ -153,7 +153,7 @@ async fn every_door_of_a_public_function_against_every_credential() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn turning_public_off_disables_every_http_trigger_and_nothing_else() {
     let subject = Subject::new(true, Enabled, Enabled).await;
     let owner = &subject.owner;
@@ -176,7 +176,7 @@ async fn turning_public_off_disables_every_http_trigger_and_nothing_else() {
     assert_eq!(subject.statuses(&shared().await.anonymous()).await, ROUTE_OPEN);
 }
 
-#[tokio::test]
+#[test]
 async fn public_route_changes_the_route_alone() {
     let subject = Subject::new(false, Enabled, Enabled).await;
     for (public_route, expected) in [(true, [200, 405, 200, 200]), (false, INVOKE_OPEN)] {
@@ -186,7 +186,7 @@ async fn public_route_changes_the_route_alone() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_model_sent_back_with_public_edited_takes_effect_and_a_repeat_does_not_undo_it() {
     let subject = Subject::new(false, Enabled, Absent).await;
     for (public, expected) in [(true, ROUTE_OPEN), (false, CLOSED)] {
@@ -197,7 +197,7 @@ async fn a_model_sent_back_with_public_edited_takes_effect_and_a_repeat_does_not
     }
 }
 
-#[tokio::test]
+#[test]
 async fn invoke_follows_a_public_route_and_closes_when_that_is_deleted() {
     let subject = Subject::new(true, Disabled, Absent).await;
     subject.enable("hello-route", true).await;
@@ -213,7 +213,7 @@ async fn invoke_follows_a_public_route_and_closes_when_that_is_deleted() {
     assert_has(&subject.owner.read("functions/hello").await, json!({"route": "", "public_route": false}));
 }
 
-#[tokio::test]
+#[test]
 async fn an_answer_from_before_a_trigger_was_disabled_opens_no_route() {
     let server = shared().await;
     let user = server.user();

@@ -5,7 +5,7 @@ use reqwest::multipart::Form;
 use super::handlers::*;
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn an_unknown_path_is_404() {
     let user = user_with_hello().await;
     for path in
@@ -16,7 +16,7 @@ async fn an_unknown_path_is_404() {
     user.get("functions/absent").await.expect_error(404, "absent");
 }
 
-#[tokio::test]
+#[test]
 async fn a_wrong_method_is_405_with_the_right_ones() {
     let user = user_with_hello().await;
     for (method, path, allowed) in [
@@ -40,7 +40,7 @@ async fn a_wrong_method_is_405_with_the_right_ones() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_body_that_is_not_a_json_object_is_400() {
     let user = user_with_hello().await;
     user.post("timetriggers").json(trigger(json!({}))).await.expect(201);
@@ -61,7 +61,7 @@ async fn a_body_that_is_not_a_json_object_is_400() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_field_of_the_wrong_type_is_named() {
     let user = shared().await.user();
     for fields in [
@@ -77,7 +77,7 @@ async fn a_field_of_the_wrong_type_is_named() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_broken_form_is_400() {
     let user = user_with_hello().await;
     let unfinished = "--x\r\nContent-Disposition: form-data; name=\"name\"\r\n\r\nhalf";
@@ -90,7 +90,7 @@ async fn a_broken_form_is_400() {
     user.put("functions/hello/archive").json(json!({})).await.expect_error(400, "multipart");
 }
 
-#[tokio::test]
+#[test]
 async fn a_huge_body_is_413() {
     let user = shared().await.user();
     let body = function(json!({"padding": " ".repeat(9 << 20)}));

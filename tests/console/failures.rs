@@ -30,7 +30,7 @@ fn assert_failed(answer: &Value, causes: &[&str]) {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_throw_is_a_500_that_names_its_cause_file_and_line() {
     let user = user_with_trouble(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "throw"})).await, &["the secret cause", "main.py", "line 5"]);
@@ -38,7 +38,7 @@ async fn a_throw_is_a_500_that_names_its_cause_file_and_line() {
     assert_eq!(user.output("trouble").await, "fine");
 }
 
-#[tokio::test]
+#[test]
 async fn code_that_cannot_load_says_why_to_its_owner_alone() {
     let (user, nobody) = (shared().await.user(), shared().await.anonymous());
     for (name, code, cause) in
@@ -53,7 +53,7 @@ async fn code_that_cannot_load_says_why_to_its_owner_alone() {
     assert_eq!(user.output("syntax").await, "mended");
 }
 
-#[tokio::test]
+#[test]
 async fn an_endless_loop_is_502_and_the_next_call_works() {
     needs!(RealLimits);
     let user = user_with_trouble(json!({"timeout": 1})).await;
@@ -66,7 +66,7 @@ async fn an_endless_loop_is_502_and_the_next_call_works() {
     assert_eq!(user.output("trouble").await, "fine");
 }
 
-#[tokio::test]
+#[test]
 async fn an_exit_fails_that_call_alone() {
     needs!(RealLimits);
     let user = user_with_trouble(json!({})).await;
@@ -74,7 +74,7 @@ async fn an_exit_fails_that_call_alone() {
     assert_eq!(user.output("trouble").await, "fine");
 }
 
-#[tokio::test]
+#[test]
 async fn the_memory_limit_is_the_one_that_was_asked_for() {
     needs!(RealLimits);
     let user = user_with_trouble(json!({"memory_mb": 128})).await;
@@ -84,7 +84,7 @@ async fn the_memory_limit_is_the_one_that_was_asked_for() {
     assert_eq!(user.invoke("trouble", json!({"do": "allocate"})).await["response_raw"], (300 << 20).to_string());
 }
 
-#[tokio::test]
+#[test]
 async fn an_answer_over_the_limit_fails_that_call_alone() {
     let user = user_with_trouble(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "flood"})).await, &["limit"]);

@@ -18,7 +18,7 @@ async fn overfill(user: &Client, path: &str, body: fn(Value) -> Value) -> Vec<St
     names
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_tenant_has_the_default_quotas() {
     let quota = shared().await.user().read("quota").await;
     for (resource, limit) in [
@@ -39,7 +39,7 @@ async fn a_new_tenant_has_the_default_quotas() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn parallel_creates_stop_at_the_function_quota() {
     let user = shared().await.user();
     let names = overfill(&user, "functions", function).await;
@@ -54,12 +54,12 @@ async fn parallel_creates_stop_at_the_function_quota() {
     user.create("in-its-place", Python, &says("hello")).await;
 }
 
-#[tokio::test]
+#[test]
 async fn parallel_creates_stop_at_the_time_trigger_quota() {
     overfill(&user_with_hello().await, "timetriggers", trigger).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_changed_quota_reaches_existing_tenants() {
     needs!(OwnServer);
     let mut server = Server::builder().env("QUOTA_FUNCTIONS", "1").start().await;
@@ -74,7 +74,7 @@ async fn a_changed_quota_reaches_existing_tenants() {
     assert_eq!(user.names("functions").await, ["first", "second"]);
 }
 
-#[tokio::test]
+#[test]
 async fn updates_never_use_up_the_package_quota() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_PACKAGES", "2").start().await;

@@ -12,7 +12,7 @@ async fn reaches(user: &Client, path: &str) -> String {
     user.get(path).await.expect(200).text()
 }
 
-#[tokio::test]
+#[test]
 async fn a_custom_route_answers_with_and_without_the_prefix() {
     let user = shared().await.user();
     let created = route(&user, "hello", json!({"route": "/api/hello"})).await;
@@ -25,7 +25,7 @@ async fn a_custom_route_answers_with_and_without_the_prefix() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_prefix_is_never_added_twice() {
     let user = shared().await.user();
     let own = format!("/{}/mine", user.prefix());
@@ -34,7 +34,7 @@ async fn the_prefix_is_never_added_twice() {
     user.post("functions").json(function(json!({"name": "twin", "route": "/mine"}))).await.expect_error(409, "/mine");
 }
 
-#[tokio::test]
+#[test]
 async fn tenants_may_share_a_route_and_none_can_claim_anothers() {
     let (alice, bob) = (shared().await.user(), shared().await.user());
     route(&alice, "alice", json!({"route": "/hello"})).await;
@@ -49,7 +49,7 @@ async fn tenants_may_share_a_route_and_none_can_claim_anothers() {
     shared().await.anonymous().get(&alice.fn_path("hello")).await.expect_error(401, "token");
 }
 
-#[tokio::test]
+#[test]
 async fn a_route_is_taken_method_by_method() {
     let user = shared().await.user();
     route(&user, "reader", json!({"route": "/items/{id}"})).await;
@@ -65,7 +65,7 @@ async fn a_route_is_taken_method_by_method() {
     assert!(allowed.contains("GET") && allowed.contains("PUT") && !allowed.contains("POST"), "{refused:?}");
 }
 
-#[tokio::test]
+#[test]
 async fn parallel_creates_cannot_share_a_route() {
     let user = shared().await.user();
     let create = |name| user.post("functions").json(function(json!({"name": name, "route": "/one"}))).into_future();
@@ -75,7 +75,7 @@ async fn parallel_creates_cannot_share_a_route() {
     assert_eq!(statuses, [201, 409, 409, 409]);
 }
 
-#[tokio::test]
+#[test]
 async fn parameters_arrive_decoded() {
     let user = shared().await.user();
     user.create_with("mirror", Python, MIRROR, json!({"route": "/shops/{shop}/items/{id}"})).await;
@@ -85,7 +85,7 @@ async fn parameters_arrive_decoded() {
     user.get("/fn/shops//items/1").await.expect_error(404, "");
 }
 
-#[tokio::test]
+#[test]
 async fn a_wildcard_takes_every_path_below_it() {
     let user = shared().await.user();
     user.create_with("mirror", Python, MIRROR, json!({"route": "/files/*"})).await;
@@ -97,7 +97,7 @@ async fn a_wildcard_takes_every_path_below_it() {
     user.get("/fn/filesystem").await.expect_error(404, "");
 }
 
-#[tokio::test]
+#[test]
 async fn the_most_specific_route_wins() {
     let user = shared().await.user();
     for (name, path) in [("wildcard", "/a/*"), ("literal", "/a/new"), ("parameter", "/a/{id}")] {
@@ -108,7 +108,7 @@ async fn the_most_specific_route_wins() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_wildcard_does_not_open_its_private_neighbours() {
     let (user, nobody) = (shared().await.user(), shared().await.anonymous());
     route(&user, "open", json!({"route": "/*", "public": true})).await;
@@ -118,7 +118,7 @@ async fn a_public_wildcard_does_not_open_its_private_neighbours() {
     nobody.get("/fn/anything").await.expect_error(401, "token");
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_route_checks_no_token() {
     let (server, user) = (shared().await, shared().await.user());
     route(&user, "open", json!({"public": true})).await;
@@ -128,7 +128,7 @@ async fn a_public_route_checks_no_token() {
     server.anonymous().post(&user.fn_path("open")).await.expect_error(405, "");
 }
 
-#[tokio::test]
+#[test]
 async fn a_route_that_could_escape_is_refused() {
     let user = shared().await.user();
     let long = "/a".repeat(2000);

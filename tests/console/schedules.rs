@@ -21,7 +21,7 @@ async fn next_runs(user: &Client, cron: &str) -> Vec<DateTime<Utc>> {
     runs
 }
 
-#[tokio::test]
+#[test]
 async fn calendar_schedules_fire_when_standard_cron_would() {
     let user = user_with_hello().await;
     let schedules: [(&str, Rule); 9] = [
@@ -47,7 +47,7 @@ async fn calendar_schedules_fire_when_standard_cron_would() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn short_schedules_keep_their_step() {
     let user = user_with_hello().await;
     for (cron, seconds) in [("*/5 * * * * *", 5), ("* * * * ?", 60), ("*/5 * * * *", 300), ("@every 30s", 30)] {
@@ -57,7 +57,7 @@ async fn short_schedules_keep_their_step() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_schedule_is_refused_with_the_reason() {
     let user = user_with_hello().await;
     for (cron, reason) in [
@@ -84,7 +84,7 @@ async fn runs_in(user: &Client, year: i32, cron: &str) -> Vec<String> {
 }
 
 /// Fission's own timer goes by the wall clock, and `next_runs` says so.
-#[tokio::test]
+#[test]
 async fn a_time_of_day_fires_once_when_the_clocks_change() {
     let (user, year) = (user_with_hello().await, Utc::now().year() + 1);
     let sunday = |month, nth| NaiveDate::from_weekday_of_month_opt(year, month, Weekday::Sun, nth).unwrap().day();
@@ -111,7 +111,7 @@ fn write_zone(folder: &Path, name: &str, change: DateTime<Utc>, hours: i32) {
     fs::write(folder.join(name), file).unwrap();
 }
 
-#[tokio::test]
+#[test]
 async fn an_hourly_schedule_keeps_its_pace_when_the_clocks_change() {
     needs!(OwnServer);
     let zones = scratch("zones");
@@ -127,7 +127,7 @@ async fn an_hourly_schedule_keeps_its_pace_when_the_clocks_change() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn zone_data_is_current_and_the_machines_is_used_where_it_is_newer() {
     needs!(OwnServer);
     let zones = scratch("zones");
@@ -156,7 +156,7 @@ async fn sleep_until(time: DateTime<Utc>) {
     tokio::time::sleep((time - Utc::now()).to_std().unwrap_or_default()).await;
 }
 
-#[tokio::test]
+#[test]
 async fn an_interval_has_a_true_next_run_that_a_restart_keeps() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
@@ -200,7 +200,7 @@ fn daily_at(time: DateTime<Utc>) -> String {
     time.format("%-S %-M %-H * * *").to_string()
 }
 
-#[tokio::test]
+#[test]
 async fn a_tick_that_the_server_was_down_for_runs_once_late() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
@@ -220,7 +220,7 @@ async fn a_tick_that_the_server_was_down_for_runs_once_late() {
     assert_eq!(history(&user, "hello", 1).await.len(), 1);
 }
 
-#[tokio::test]
+#[test]
 async fn a_tick_missed_by_over_an_hour_is_a_failure_in_history() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
@@ -253,7 +253,7 @@ async fn a_tick_missed_by_over_an_hour_is_a_failure_in_history() {
     assert_eq!(history(&user, "paused", 0).await, [] as [Value; 0]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_scheduled_call_that_a_crash_cut_off_is_in_history() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
@@ -267,7 +267,7 @@ async fn a_scheduled_call_that_a_crash_cut_off_is_in_history() {
     assert!(entry["failed"] == true && entry["error"].as_str().unwrap().contains("the server stopped"), "{entry}");
 }
 
-#[tokio::test]
+#[test]
 async fn a_tick_for_a_function_without_code_is_in_history() {
     needs!(FiringTimer, LocalEngine);
     let user = shared().await.user();

@@ -3,7 +3,7 @@
 use super::handlers::*;
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn json_is_read_however_it_is_labelled() {
     let user = shared().await.user();
     for (name, content_type, mark) in [
@@ -25,7 +25,7 @@ async fn json_is_read_however_it_is_labelled() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn untidy_fields_mean_what_tidy_ones_do() {
     let user = shared().await.user();
     let untidy =
@@ -39,7 +39,7 @@ async fn untidy_fields_mean_what_tidy_ones_do() {
     assert_eq!(user.post("/fn/api/hi").await.expect(200).text(), "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn null_and_empty_fields_take_their_defaults() {
     let user = shared().await.user();
     let optional = ["entrypoint", "route", "methods", "timeout", "ttl", "public", "env_vars", "memory_mb"];
@@ -61,7 +61,7 @@ async fn null_and_empty_fields_take_their_defaults() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn source_runs_however_it_was_saved_and_reads_back_unchanged() {
     let user = shared().await.user();
     for language in languages() {
@@ -77,14 +77,14 @@ async fn source_runs_however_it_was_saved_and_reads_back_unchanged() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn names_in_the_code_need_not_be_ascii() {
     let user = shared().await.user();
     user.create_with("hello", Python, &named(Python, "привет", "ok"), json!({"entrypoint": "main.привет"})).await;
     assert_eq!(user.output("hello").await, "ok");
 }
 
-#[tokio::test]
+#[test]
 async fn zipped_source_that_powershell_saved_as_utf16_runs() {
     let user = shared().await.user();
     for language in languages() {
@@ -97,7 +97,7 @@ async fn zipped_source_that_powershell_saved_as_utf16_runs() {
     user.upload("cut", Python, &zip(&[("main.py", b"\xff\xfed\0e")]), &[]).await.expect_error(400, "UTF-16");
 }
 
-#[tokio::test]
+#[test]
 async fn json_in_another_encoding_is_refused_as_such() {
     let user = shared().await.user();
     for body in [&b"\xff\xfe{\0}\0"[..], b"{\"code\": \"# \xef\xf0\xe8\xe2\xe5\xf2\"}"] {

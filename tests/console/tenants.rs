@@ -117,7 +117,7 @@ fn valid_request(client: &Client, method: &str, path: &str) -> Request {
     request.json(body)
 }
 
-#[tokio::test]
+#[test]
 async fn no_route_answers_without_a_good_token() {
     let (server, owner) = (shared().await, Owner::new().await);
     let before = owner.belongings().await;
@@ -130,7 +130,7 @@ async fn no_route_answers_without_a_good_token() {
 }
 
 /// Catches a route that was added to the server and not to the tables above.
-#[tokio::test]
+#[test]
 async fn every_documented_operation_asks_for_a_token() {
     let nobody = shared().await.anonymous();
     let document = nobody.read("/openapi.json").await;
@@ -148,7 +148,7 @@ async fn every_documented_operation_asks_for_a_token() {
     assert!(checked >= 30, "the document has only {checked} operations");
 }
 
-#[tokio::test]
+#[test]
 async fn another_tenant_can_neither_see_nor_change_anything() {
     let (owner, neighbour) = (Owner::new().await, shared().await.user());
     let before = owner.belongings().await;
@@ -174,7 +174,7 @@ async fn another_tenant_can_neither_see_nor_change_anything() {
     assert_eq!(owner.user.output("hello").await, "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn someone_elses_object_reads_exactly_as_a_missing_one() {
     let (owner, neighbour) = (shared().await.user(), shared().await.user());
     let paths = ["functions/hello", "timetriggers/nightly", "/v1/functions/hello", &owner.fn_path("hello")];
@@ -188,7 +188,7 @@ async fn someone_elses_object_reads_exactly_as_a_missing_one() {
     assert_eq!(answers().await, while_missing);
 }
 
-#[tokio::test]
+#[test]
 async fn no_request_can_name_a_namespace() {
     let (owner, neighbour) = (user_with_hello().await, shared().await.user());
     let namespace = owner.namespace();

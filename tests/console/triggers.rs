@@ -30,7 +30,7 @@ async fn firings(user: &Client, function: &str, since: DateTime<Utc>, count: usi
     .await
 }
 
-#[tokio::test]
+#[test]
 async fn a_trigger_is_created_read_listed_and_deleted() {
     let user = user_with_hello().await;
     assert_eq!(user.read("timetriggers").await, json!([]));
@@ -49,7 +49,7 @@ async fn a_trigger_is_created_read_listed_and_deleted() {
     assert_eq!(user.usage().await, [1, 1, 1, 0]);
 }
 
-#[tokio::test]
+#[test]
 async fn an_update_keeps_the_fields_that_it_leaves_out() {
     let user = user_with_hello().await;
     user.create("other", Python, &says("other")).await;
@@ -67,7 +67,7 @@ async fn an_update_keeps_the_fields_that_it_leaves_out() {
     user.get("timetriggers/nightly").await.expect_error(404, "nightly");
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_trigger_is_refused_and_changes_nothing() {
     let user = user_with_hello().await;
     let before = schedule(&user, json!({})).await;
@@ -91,13 +91,13 @@ async fn a_bad_trigger_is_refused_and_changes_nothing() {
 }
 
 /// Fission's timer appends the subpath to the function's name, so a bare `-2` would call `hello-2`.
-#[tokio::test]
+#[test]
 async fn a_subpath_cannot_name_another_function() {
     let created = schedule(&user_with_hello().await, json!({"subpath": "-2"})).await;
     assert_eq!(created["raw"]["spec"]["subpath"], "/-2");
 }
 
-#[tokio::test]
+#[test]
 async fn a_trigger_fires_with_its_method_and_subpath() {
     needs!(FiringTimer);
     let user = shared().await.user();
@@ -111,7 +111,7 @@ async fn a_trigger_fires_with_its_method_and_subpath() {
     user.delete("functions/hello").await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn a_trigger_can_be_run_now() {
     let user = user_with_hello().await;
     schedule(&user, json!({})).await;
@@ -120,7 +120,7 @@ async fn a_trigger_can_be_run_now() {
     firings(&user, "hello", DateTime::UNIX_EPOCH, 1).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_paused_or_deleted_trigger_does_not_fire() {
     needs!(FiringTimer);
     let user = user_with_hello().await;
@@ -145,7 +145,7 @@ async fn a_paused_or_deleted_trigger_does_not_fire() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn one_triggers_calls_never_overlap() {
     needs!(FiringTimer);
     let user = shared().await.user();
@@ -157,7 +157,7 @@ async fn one_triggers_calls_never_overlap() {
     user.delete("functions/hello").await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn a_trigger_survives_a_restart_and_its_missed_ticks_make_one_call() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;

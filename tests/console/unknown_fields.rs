@@ -19,7 +19,7 @@ async fn belongings(user: &Client) -> Vec<Value> {
     all
 }
 
-#[tokio::test]
+#[test]
 async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
     let user = user_with_triggers().await;
     let before = belongings(&user).await;
@@ -68,7 +68,7 @@ async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
 }
 
 /// Also catches a route that is added later.
-#[tokio::test]
+#[test]
 async fn every_documented_operation_refuses_what_it_does_not_know() {
     let user = user_with_hello().await;
     let document = user.read("/openapi.json").await;
@@ -98,7 +98,7 @@ async fn every_documented_operation_refuses_what_it_does_not_know() {
     assert!(checked >= 60, "the document has only {checked} operations");
 }
 
-#[tokio::test]
+#[test]
 async fn a_calls_query_is_the_functions_but_invoke_refuses_a_version() {
     let user = shared().await.user();
     user.create("hello", Python, "def main(event, context): return context.request.headers['x-fission-full-url']")
@@ -111,7 +111,7 @@ async fn a_calls_query_is_the_functions_but_invoke_refuses_a_version() {
     assert!(user.call("hello?version=3").await.expect(200).text().ends_with("?version=3"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_known_field_that_a_route_cannot_carry_out_is_refused() {
     let user = user_with_triggers().await;
     user.create("other", Python, &says("other")).await;
@@ -139,7 +139,7 @@ async fn a_known_field_that_a_route_cannot_carry_out_is_refused() {
     assert_eq!(belongings(&user).await, before);
 }
 
-#[tokio::test]
+#[test]
 async fn a_known_field_that_a_route_can_carry_out_is_done() {
     let user = user_with_triggers().await;
     let fields = json!({"timeout": 5, "description": "set", "public": false, "env_vars": {"A": "1"}});
@@ -156,7 +156,7 @@ async fn a_known_field_that_a_route_can_carry_out_is_done() {
     assert_has(&user.read("timetriggers/nightly").await, json!({"cron": "0 4 29 2 *", "enabled": true}));
 }
 
-#[tokio::test]
+#[test]
 async fn a_model_sent_back_whole_changes_nothing() {
     let user = user_with_triggers().await;
     user.patch("functions/hello").json(json!({"ttl": "1d", "env_vars": {"A": "1"}})).await.expect(200);
@@ -187,7 +187,7 @@ async fn a_model_sent_back_whole_changes_nothing() {
     assert_eq!(user.output("hello").await, "edited");
 }
 
-#[tokio::test]
+#[test]
 async fn a_setting_names_further_fields_to_ignore() {
     needs!(OwnServer);
     let server = Server::builder().flag("--ignore-fields", "csrf, _,timeout").start().await;

@@ -18,7 +18,7 @@ async fn patch(user: &Client, fields: Value) -> Value {
     user.patch("functions/hello").json(fields).await.expect(200).json()
 }
 
-#[tokio::test]
+#[test]
 async fn new_code_comes_in_a_new_package_and_the_rest_stays() {
     let user = shared().await.user();
     let settings = json!({"route": "/api/hello", "methods": ["PUT"], "timeout": 30, "public": true});
@@ -36,12 +36,12 @@ async fn new_code_comes_in_a_new_package_and_the_rest_stays() {
     );
     assert_eq!(user.output("hello").await, "new");
     let old_package_goes = async || (user.usage().await == [1, 1, 1, 0]).then_some(());
-    if offered(LocalEngine) {
+    if !on_fission() {
         eventually("the old package goes", old_package_goes).await;
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_call_after_an_update_runs_the_new_code_and_none_fails_meanwhile() {
     let user = shared().await.user();
     user.create("hello", Python, &says("0")).await;
@@ -65,7 +65,7 @@ async fn a_call_after_an_update_runs_the_new_code_and_none_fails_meanwhile() {
     tokio::join!(updates, calls);
 }
 
-#[tokio::test]
+#[test]
 async fn updates_that_come_together_leave_one_whole_function() {
     let user = user_with_hello().await;
     let versions = ["a", "b", "c", "d"].map(says);
@@ -77,7 +77,7 @@ async fn updates_that_come_together_leave_one_whole_function() {
     assert_eq!(says(&user.output("hello").await), versions[winner]);
 }
 
-#[tokio::test]
+#[test]
 async fn the_longest_names_get_distinct_packages_of_63_characters() {
     let user = shared().await.user();
     let mut packages = Vec::new();
@@ -90,7 +90,7 @@ async fn the_longest_names_get_distinct_packages_of_63_characters() {
     assert_ne!(packages[0], packages[1]);
 }
 
-#[tokio::test]
+#[test]
 async fn code_and_archives_replace_each_other() {
     let user = user_with_hello().await;
     let code = "import os\ndef run(): return str(os.path.exists(os.path.dirname(__file__) + '/extra.txt'))";
@@ -113,7 +113,7 @@ async fn code_and_archives_replace_each_other() {
     assert_eq!(user.output("hello").await, "False");
 }
 
-#[tokio::test]
+#[test]
 async fn a_timeout_changes_only_when_one_is_given() {
     let user = user_with_hello().await;
     for (path, timeout, expected) in [
@@ -136,7 +136,7 @@ async fn a_timeout_changes_only_when_one_is_given() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_entrypoint_serves_the_next_call() {
     let user = shared().await.user();
     user.create("hello", Python, &["main", "second", "third"].map(|name| named(Python, name, name)).concat()).await;
@@ -147,7 +147,7 @@ async fn a_new_entrypoint_serves_the_next_call() {
     assert_eq!(user.output("hello").await, "third");
 }
 
-#[tokio::test]
+#[test]
 async fn patch_moves_opens_and_closes_a_route() {
     let (user, nobody) = (user_with_hello().await, shared().await.anonymous());
     user.call("hello").await.expect(200);
@@ -162,7 +162,7 @@ async fn patch_moves_opens_and_closes_a_route() {
     nobody.post(&user.fn_path("moved")).await.expect_error(401, "token");
 }
 
-#[tokio::test]
+#[test]
 async fn patch_sets_keeps_and_removes_a_ttl() {
     let user = user_with_hello().await;
     for (ttl, minutes) in [("15m", 15), ("12h", 720), ("2d", 2880), ("1h30m", 90), ("3650d", 3650 * 1440)] {
@@ -174,7 +174,7 @@ async fn patch_sets_keeps_and_removes_a_ttl() {
     assert_has(&patch(&user, json!({"ttl": null})).await, json!({"expires_at": null}));
 }
 
-#[tokio::test]
+#[test]
 async fn variables_reach_the_function_and_stay_out_of_its_objects() {
     let user = shared().await.user();
     let code = "import os\ndef main(): return os.environ.get('GREETING', 'unset')";
@@ -200,7 +200,7 @@ async fn variables(user: &Client) -> Value {
     seen
 }
 
-#[tokio::test]
+#[test]
 async fn a_patch_merges_variables_and_a_put_replaces_them() {
     let user = shared().await.user();
     user.create_with("hello", Python, SHOWS_VARIABLES, json!({"env_vars": {"V_A": "1", "V_B": "1", "V_C": "1"}})).await;
@@ -218,7 +218,7 @@ async fn a_patch_merges_variables_and_a_put_replaces_them() {
     assert_eq!(variables(&user).await, json!({}));
 }
 
-#[tokio::test]
+#[test]
 async fn clients_that_each_add_a_variable_all_keep_theirs() {
     let user = shared().await.user();
     user.create("hello", Python, SHOWS_VARIABLES).await;
@@ -228,7 +228,7 @@ async fn clients_that_each_add_a_variable_all_keep_theirs() {
     assert_eq!(variables(&user).await, Value::from_iter(names.into_iter().map(|name| (name, "set"))));
 }
 
-#[tokio::test]
+#[test]
 async fn the_limit_on_variables_counts_those_that_a_patch_keeps() {
     let user = shared().await.user();
     let large = "x".repeat(40_000);
@@ -243,7 +243,7 @@ async fn the_limit_on_variables_counts_those_that_a_patch_keeps() {
     assert_eq!(variables(&user).await, json!({"V_B": large}));
 }
 
-#[tokio::test]
+#[test]
 async fn a_refused_update_changes_nothing() {
     let user = user_with_hello().await;
     user.create_with("other", Python, &says("other"), json!({"route": "/taken"})).await;
@@ -267,7 +267,7 @@ async fn a_refused_update_changes_nothing() {
     assert_eq!(user.call("hello").await.expect(200).text(), "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn a_patch_may_repeat_the_name_and_language_but_not_change_them() {
     let user = shared().await.user();
     user.create("hello", Python, &says("hello")).await;

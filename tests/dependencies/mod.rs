@@ -89,25 +89,25 @@ async fn installs_from_the_mirror(language: Language) {
     assert_eq!((user.output("greet").await, index.downloads()), (format!("hello {new}"), 3));
 }
 
-#[tokio::test]
+#[test]
 async fn requirements_txt() {
     needs!(OwnServer, LocalEngine);
     installs_from_the_mirror(Python).await;
 }
 
-#[tokio::test]
+#[test]
 async fn package_json() {
     needs!(OwnServer, LocalEngine, Node, Tool("npm"));
     installs_from_the_mirror(Node).await;
 }
 
-#[tokio::test]
+#[test]
 async fn go_mod() {
     needs!(OwnServer, LocalEngine, Go);
     installs_from_the_mirror(Go).await;
 }
 
-#[tokio::test]
+#[test]
 async fn go_sum_is_completed_for_fissions_builder() {
     needs!(OwnServer, FissionEngine, Tool("go"));
     let index = Index::start();
@@ -117,19 +117,19 @@ async fn go_sum_is_completed_for_fissions_builder() {
     assert_eq!(index.downloads(), 1);
 }
 
-#[tokio::test]
+#[test]
 async fn composer_json() {
     needs!(OwnServer, LocalEngine, Php, Tool("composer"));
     installs_from_the_mirror(Php).await;
 }
 
-#[tokio::test]
+#[test]
 async fn gemfile() {
     needs!(OwnServer, LocalEngine, Ruby, Tool("bundle"));
     installs_from_the_mirror(Ruby).await;
 }
 
-#[tokio::test]
+#[test]
 async fn vendored_go_modules_need_no_network() {
     needs!(Builds, Go);
     let archive = zip(&[
@@ -153,7 +153,7 @@ fn installing(script: &str) -> Vec<u8> {
     with_install_script(&says_in(Node, "hello"), script)
 }
 
-#[tokio::test]
+#[test]
 async fn a_ttl_starts_after_the_build() {
     needs!(Builds, Node, Tool("npm"));
     let (user, asked_at) = (shared().await.user(), chrono::Utc::now());
@@ -162,7 +162,7 @@ async fn a_ttl_starts_after_the_build() {
     assert!((instant(&created["expires_at"]) - asked_at).num_seconds() >= 3600 + 3, "asked at {asked_at}: {created}");
 }
 
-#[tokio::test]
+#[test]
 async fn a_build_gets_the_operators_mirror_but_not_the_token_beside_it() {
     needs!(OwnServer, LocalEngine, Node, Tool("npm"));
     let npmrc = scratch("settings").join("npmrc");
@@ -174,7 +174,7 @@ async fn a_build_gets_the_operators_mirror_but_not_the_token_beside_it() {
     assert!(log.contains("REGISTRY=http://127.0.0.1:1/") && !log.contains("operators-token"), "{log}");
 }
 
-#[tokio::test]
+#[test]
 async fn a_build_that_passes_a_limit_is_stopped_and_leaves_nothing() {
     needs!(OwnServer, LocalEngine, Node, Tool("npm"));
     for (flag, limit, script, cause) in [

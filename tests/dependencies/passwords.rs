@@ -44,7 +44,7 @@ async fn printed_by(script: &str, user: &Client) -> String {
     user.output("look").await.strip_prefix("hello 1.0.0 ").expect("the dependency was installed").into()
 }
 
-#[tokio::test]
+#[test]
 async fn an_install_script_finds_no_mirrors_password() {
     needs!(OwnServer, Node, Tool("npm"), Tool("curl"));
     let index = Index::start_at("127.0.0.1", Some(PASSWORD));
@@ -83,7 +83,7 @@ async fn an_install_script_finds_no_mirrors_password() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn an_install_script_finds_no_proxys_password() {
     needs!(OwnServer, Node, Tool("npm"), Tool("curl"));
     // Only the proxy knows this host.
@@ -104,7 +104,7 @@ async fn an_install_script_finds_no_proxys_password() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_mirror_with_a_password_is_reached_through_a_proxy_with_another() {
     needs!(OwnServer);
     let index = Index::start_at("mirror.invalid", Some(PASSWORD));
@@ -131,7 +131,7 @@ while True:
         pass
 "#;
 
-#[tokio::test]
+#[test]
 async fn an_https_mirror_gets_the_password_only_if_its_certificate_is_trusted() {
     needs!(OwnServer, Tool("openssl"));
     let (index, folder) = (Index::start_at("127.0.0.1", Some(PASSWORD)), scratch("tls"));
@@ -155,7 +155,7 @@ async fn an_https_mirror_gets_the_password_only_if_its_certificate_is_trusted() 
     assert_eq!(user.output("greet").await, "hello 1.0.0");
 }
 
-#[tokio::test]
+#[test]
 async fn a_lock_file_that_names_the_mirror_installs_with_its_password() {
     needs!(OwnServer, Node, Tool("npm"));
     let index = Index::start_at("127.0.0.1", Some(PASSWORD));
@@ -174,7 +174,7 @@ async fn a_lock_file_that_names_the_mirror_installs_with_its_password() {
     assert_eq!(user.output("greet").await, "hello 1.0.0");
 }
 
-#[tokio::test]
+#[test]
 async fn every_languages_mirror_works_with_its_password() {
     needs!(OwnServer, LocalEngine, Tool("npm"), Tool("composer"), Tool("bundle"));
     let index = Index::start_at("127.0.0.1", Some(PASSWORD));
@@ -196,7 +196,7 @@ async fn every_languages_mirror_works_with_its_password() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_password_that_cannot_be_kept_from_a_build_fails_it() {
     needs!(OwnServer);
     let server = server_with(&[("PIP_PROXY", format!("socks5://{}127.0.0.1:1", userinfo(Some(PASSWORD))))]).await;

@@ -34,7 +34,7 @@ async fn is_served(neighbour: &Client) {
     assert!(neighbour.post("/fn/echo").body(text.clone()).await.expect(200).text() == text);
 }
 
-#[tokio::test]
+#[test]
 async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().flag("--max-buffered", "48Mi").flag("--client-patience", "10m").start().await;
@@ -61,7 +61,7 @@ async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
     eventually("the share is free again", async || (user.call("large").await.status == 200).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_client_that_stalls_is_dropped() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().flag("--max-buffered", "24Mi").flag("--client-patience", "2s").start().await;
@@ -78,7 +78,7 @@ async fn a_client_that_stalls_is_dropped() {
     assert!(reader.read_exact(&mut vec![0; 6_000_000]).await.is_err(), "it still got its whole answer");
 }
 
-#[tokio::test]
+#[test]
 async fn a_client_that_vanishes_leaves_no_half_upload_and_stops_no_call() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().start().await;
@@ -97,7 +97,7 @@ async fn a_client_that_vanishes_leaves_no_half_upload_and_stops_no_call() {
     assert_eq!(user.read("functions/slow/versions").await.as_array().unwrap().len(), 1);
 }
 
-#[tokio::test]
+#[test]
 async fn thousands_of_idle_connections_cost_little() {
     needs!(OwnServer, LocalEngine);
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
@@ -110,7 +110,7 @@ async fn thousands_of_idle_connections_cost_little() {
     let user = server.user();
     user.create("hello", Python, &says("hello")).await;
     user.output("hello").await;
-    let (memory, open) = (server.memory_mb("VmRSS"), procfs::descriptors(server.pid()));
+    let (memory, open) = (server.memory_mb("VmRSS"), proc::descriptors(server.pid()));
 
     let mut idle = Vec::new();
     for _ in 0..3000 {
@@ -118,15 +118,15 @@ async fn thousands_of_idle_connections_cost_little() {
         assert_eq!(status(idle.last_mut().unwrap()).await, Some(200));
     }
     assert_eq!(user.output("hello").await, "hello");
-    assert!(procfs::descriptors(server.pid()) > 3000, "they did not stay open");
+    assert!(proc::descriptors(server.pid()) > 3000, "they did not stay open");
     let grown = server.memory_mb("VmRSS").saturating_sub(memory);
     assert!(grown < 100, "they took {grown} MB");
     println!("3,000 idle connections: {grown} MB");
     drop(idle);
-    eventually("they are closed", async || (procfs::descriptors(server.pid()) < open + 50).then_some(())).await;
+    eventually("they are closed", async || (proc::descriptors(server.pid()) < open + 50).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn connections_beyond_the_limit_wait_to_be_accepted() {
     needs!(OwnServer, LocalEngine);
     // The limit is shared out among the server's threads, one for each core.

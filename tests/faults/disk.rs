@@ -7,7 +7,7 @@ use super::*;
 /// Mounts a small disk that only it and its children see, then becomes the server.
 const ON_A_SMALL_DISK: &str = r#"mount -t tmpfs -o size=16m small "$0" && exec "$@""#;
 
-#[tokio::test]
+#[test]
 async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
     needs!(OwnServer, LocalEngine, Tool("unshare"));
     let disk = scratch("disk");

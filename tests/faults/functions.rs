@@ -10,7 +10,7 @@ def main(event):
     return bytes(1 << 30)
 "#;
 
-#[tokio::test]
+#[test]
 async fn a_gigabyte_answer_and_endless_printing_leave_the_server_small_and_a_neighbour_served() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().start().await;

@@ -35,13 +35,13 @@ async fn kill_after(moment: Duration, server: &mut Server, tenants: &mut [Tenant
     }));
     let kill = async {
         tokio::time::sleep(moment).await;
-        let workers = procfs::descendants(server.pid());
+        let workers = proc::descendants(server.pid());
         server.kill();
         is_killed.set(true);
         workers
     };
     let (_, workers) = tokio::join!(traffic, kill);
-    eventually("its workers are gone", async || (!workers.iter().copied().any(procfs::is_alive)).then_some(())).await;
+    eventually("its workers are gone", async || (!workers.iter().copied().any(proc::is_alive)).then_some(())).await;
 }
 
 async fn restart_and_verify(server: &mut Server, tenants: &mut [Tenant]) {
@@ -49,7 +49,7 @@ async fn restart_and_verify(server: &mut Server, tenants: &mut [Tenant]) {
     join_all(tenants.iter_mut().map(Tenant::verify)).await;
 }
 
-#[tokio::test]
+#[test]
 async fn what_was_acknowledged_is_there_and_nothing_else_is_left() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().start().await;
@@ -66,7 +66,7 @@ async fn what_was_acknowledged_is_there_and_nothing_else_is_left() {
     println!("{} kills: {}", moments.len(), traffic::tally(&tenants));
 }
 
-#[tokio::test]
+#[test]
 async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest() {
     needs!(OwnServer, FissionEngine);
     let cluster = fission::exclusive().await;

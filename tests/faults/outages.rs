@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn what_was_acknowledged_is_there_once_all_is_back() {
     needs!(OwnServer, FissionEngine, Tool("postgres"), Tool("weed"));
     let (mut postgres, mut s3) = (Postgres::new().await, S3::new());
@@ -57,7 +57,7 @@ async fn what_was_acknowledged_is_there_once_all_is_back() {
     println!("{rounds} outages of each: {}", traffic::tally(&tenants));
 }
 
-#[tokio::test]
+#[test]
 async fn a_database_that_hangs_neither_fails_nor_holds_up_a_warm_call() {
     needs!(OwnServer, Tool("postgres"));
     let mut postgres = Postgres::new().await;

@@ -13,7 +13,7 @@ struct Footprint {
     disk_kb: u64,
 }
 
-#[tokio::test]
+#[test]
 async fn memory_descriptors_processes_and_disk_come_back() {
     needs!(OwnServer, LocalEngine);
     // Blank workers wait ten minutes for a function, which would hide one that was left behind.
@@ -41,13 +41,13 @@ async fn load_and_rest(server: &Server, tenants: &mut [traffic::Tenant], seconds
         tenant.delete_all().await;
     }))
     .await;
-    let is_at_rest = || procfs::descendants(server.pid()).is_empty() && code_files(server).is_empty();
+    let is_at_rest = || proc::descendants(server.pid()).is_empty() && code_files(server).is_empty();
     eventually_within(Duration::from_secs(180), "no worker and no code is left", async || is_at_rest().then_some(()))
         .await;
     let disk: u64 = files_under(&server.data_dir()).iter().flat_map(fs::metadata).map(|file| file.len()).sum();
     Footprint {
         memory_mb: server.memory_mb("RssAnon"),
-        descriptors: procfs::descriptors(server.pid()),
+        descriptors: proc::descriptors(server.pid()),
         disk_kb: disk / 1024,
     }
 }

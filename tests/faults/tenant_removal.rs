@@ -37,7 +37,7 @@ async fn until_it_starts_afresh(server: &Server, user: &Client) {
     until_none("the old code is still stored", async || code_files(server)).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_killed_delete_has_closed_the_tenant_and_the_server_finishes_it() {
     needs!(OwnServer);
     let cluster = if on_fission() { Some(exclusive().await) } else { None };
@@ -60,7 +60,7 @@ async fn a_killed_delete_has_closed_the_tenant_and_the_server_finishes_it() {
     until_it_starts_afresh(&server, &user).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_delete_killed_among_fissions_objects_refuses_the_login_and_can_be_run_again() {
     needs!(OwnServer, FissionEngine);
     let cluster = exclusive().await;

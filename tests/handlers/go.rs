@@ -38,7 +38,7 @@ async fn deploy(entrypoint: &str) -> Function {
     Function::with(Go, FORMS, json!({"entrypoint": entrypoint})).await
 }
 
-#[tokio::test]
+#[test]
 async fn a_handler_may_be_a_variable_set_by_init() {
     needs!(Go);
     let reply = deploy("Mux").await.get("1").await;
@@ -46,13 +46,13 @@ async fn a_handler_may_be_a_variable_set_by_init() {
     assert_reply(reply, 201, "text/html", "<html>own");
 }
 
-#[tokio::test]
+#[test]
 async fn a_handler_may_take_a_context() {
     needs!(Go);
     assert_eq!(deploy("WithContext").await.text("1").await, "true");
 }
 
-#[tokio::test]
+#[test]
 async fn a_handler_may_take_an_event() {
     needs!(Go);
     let function = deploy("Event").await;
@@ -62,7 +62,7 @@ async fn a_handler_may_take_an_event() {
     assert!(function.post("1").json(json!({"fail": true})).await.expect(500).text().contains("it was asked to"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_missing_or_misshapen_handler_is_explained() {
     needs!(Go);
     let function = deploy("Wrong").await;
@@ -72,7 +72,7 @@ async fn a_missing_or_misshapen_handler_is_explained() {
     assert!(refusal.text().contains("undefined: Absent"), "{refusal:?}");
 }
 
-#[tokio::test]
+#[test]
 async fn the_clients_usual_entrypoint_finds_the_exported_function() {
     needs!(Go);
     let user = shared().await.user();

@@ -52,14 +52,14 @@ async fn assert_reads_lambda_results(function: &Function) {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn in_every_language() {
     for language in languages() {
         assert_reads_lambda_results(&Function::new(language, echo(language)).await).await;
     }
 }
 
-#[tokio::test]
+#[test]
 async fn in_every_style() {
     let (event, usual) = (json!({"handler_style": "event"}), json!({}));
     for (language, fields, code) in [
@@ -76,7 +76,7 @@ async fn in_every_style() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn from_each_languages_own_types() {
     let go = r#"package main
 type response struct {
@@ -97,7 +97,7 @@ func Handler(map[string]any) (any, error) { return &response{Status: 403, Body: 
     }
 }
 
-#[tokio::test]
+#[test]
 async fn as_the_body_of_a_response_it_is_data() {
     for (language, code) in [
         (Python, "def main(): return {'statusCode': 403}, 200"),

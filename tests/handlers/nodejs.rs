@@ -1,6 +1,6 @@
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn the_request_is_like_expresss() {
     needs!(Node);
     let code = r#"module.exports = async ({ request: r }) =>
@@ -21,7 +21,7 @@ async fn the_request_is_like_expresss() {
     post("application/json", "{broken").await.expect(400);
 }
 
-#[tokio::test]
+#[test]
 async fn results_become_responses() {
     needs!(Node);
     let code = r#"
@@ -50,7 +50,7 @@ module.exports = (context) => results[context.request.params.id](context);"#;
     assert_reply(reply, 202, "application/json", "[1]");
 }
 
-#[tokio::test]
+#[test]
 async fn a_callback_answers_later_and_a_late_throw_fails_only_its_call() {
     needs!(Node);
     let code = r#"module.exports = (context, callback) => setTimeout(() => {
@@ -64,7 +64,7 @@ async fn a_callback_answers_later_and_a_late_throw_fails_only_its_call() {
     assert_reply(reply, 201, "application/json", r#"{"later":true}"#);
 }
 
-#[tokio::test]
+#[test]
 async fn work_left_behind_goes_on_between_calls() {
     needs!(Node);
     let code = "let done = false;\nmodule.exports = () => { setTimeout(() => (done = true), 1); return { done }; };";
@@ -72,7 +72,7 @@ async fn work_left_behind_goes_on_between_calls() {
     eventually("the timer has fired", async || (function.text("1").await == r#"{"done":true}"#).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn es_modules_need_no_package_json() {
     needs!(Node);
     let word = ("lib/word.js", "export const word = 'module';");
@@ -90,7 +90,7 @@ async fn es_modules_need_no_package_json() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_event_style_takes_an_event_and_returns_data() {
     needs!(Node);
     let user = shared().await.user();
@@ -103,7 +103,7 @@ async fn the_event_style_takes_an_event_and_returns_data() {
     assert_has(&answer, json!({"status": 200, "response_raw": r#"{"status":1,"event":[7],"name":"events"}"#}));
 }
 
-#[tokio::test]
+#[test]
 async fn load_errors_name_their_file_and_line() {
     needs!(Node);
     for (main, helper, cause) in [
@@ -118,7 +118,7 @@ async fn load_errors_name_their_file_and_line() {
     Function::new(Node, "exports.other = () => 1").await.assert_fails(&["main.js", "it exports other"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_status_beside_other_fields_is_sent_with_them_as_json() {
     needs!(Node);
     let function = Function::new(Node, "module.exports = async ({ request }) => request.body;").await;
@@ -134,7 +134,7 @@ async fn a_status_beside_other_fields_is_sent_with_them_as_json() {
     assert_eq!(answer(json!({"status": 201})).await.expect(201).text(), "");
 }
 
-#[tokio::test]
+#[test]
 async fn a_misspelt_export_never_runs_the_default_one() {
     needs!(Node);
     let common = "module.exports = () => 'real';\nmodule.exports.dryRun = () => 'dry';";

@@ -1,6 +1,6 @@
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn the_request_is_psr_7() {
     needs!(Php);
     let code = r#"<?php
@@ -20,7 +20,7 @@ function handler($context) { return describe($context['request'], $context['logg
     }
 }
 
-#[tokio::test]
+#[test]
 async fn results_become_responses() {
     needs!(Php);
     let code = r#"<?php
@@ -52,7 +52,7 @@ function handler($context) {
     assert_reply(reply, 410, "text/plain", "gone");
 }
 
-#[tokio::test]
+#[test]
 async fn a_script_runs_on_every_call() {
     needs!(Php);
     for code in [
@@ -67,7 +67,7 @@ async fn a_script_runs_on_every_call() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_functions_own_libraries_win() {
     needs!(Php);
     let autoload = r#"<?php spl_autoload_register(function ($class) {
@@ -78,7 +78,7 @@ async fn the_functions_own_libraries_win() {
     assert_eq!(function.text("1").await, "own");
 }
 
-#[tokio::test]
+#[test]
 async fn load_errors_name_their_file_and_line() {
     needs!(Php);
     for (helper, cause) in [

@@ -1,6 +1,6 @@
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn the_event_and_the_context_describe_the_call() {
     let code = r#"
 def main(event, context):
@@ -16,7 +16,7 @@ def main(event, context):
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_handler_is_given_what_it_asks_for() {
     let decorated = "import functools\n\
                      def logged(f): return functools.wraps(f)(lambda *given: f(*given))\n\
@@ -34,7 +34,7 @@ async fn a_handler_is_given_what_it_asks_for() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn results_become_responses() {
     let code = r#"
 import decimal
@@ -58,7 +58,7 @@ def main(event, context):
     assert_reply(reply, 201, "text/csv", "a,b");
 }
 
-#[tokio::test]
+#[test]
 async fn flask_works_as_in_fissions_image() {
     let code = r#"
 from flask import abort, current_app, g, make_response, render_template, request
@@ -82,7 +82,7 @@ def main():
     function.get("abort").await.expect(403);
 }
 
-#[tokio::test]
+#[test]
 async fn flask_may_be_imported_inside_the_handler() {
     for keyword in ["def", "async def"] {
         let code = format!("{keyword} main():\n    from flask import request\n    return request.args['n']");
@@ -91,7 +91,7 @@ async fn flask_may_be_imported_inside_the_handler() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn provided_libraries_load_only_when_imported() {
     needs!(LocalEngine);
     let code = "import sys\ndef main():\n    before = 'flask' in sys.modules or 'requests' in sys.modules\n    \
@@ -99,7 +99,7 @@ async fn provided_libraries_load_only_when_imported() {
     assert_eq!(Function::new(Python, code).await.text("1").await, "[false,200]");
 }
 
-#[tokio::test]
+#[test]
 async fn the_users_modules_win_and_the_standard_ones_still_work() {
     let code = "import flask, json, random, requests, sibling\nfrom email import word\n\
                 def main(): return flask.jsonify(json.word, random.word, requests.word, sibling.word, word)";
@@ -117,7 +117,7 @@ async fn the_users_modules_win_and_the_standard_ones_still_work() {
     assert_eq!(function.get("1").await.expect(200).json(), json!(["a", "b", "c", "d", "e"]));
 }
 
-#[tokio::test]
+#[test]
 async fn load_errors_name_their_file_and_line() {
     for (helper, cause) in [("\nimport absent", "No module named 'absent'"), ("\ndef broken(:", "SyntaxError")] {
         let files = [("main.py", "import lib.helper\ndef main(): pass"), ("lib/helper.py", helper)];
@@ -126,7 +126,7 @@ async fn load_errors_name_their_file_and_line() {
     Function::new(Python, "def other(): pass").await.assert_fails(&["main.py", "function named main"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn no_module_of_ours_hides_one_of_the_functions() {
     let modules = ["_function", "function", "worker", "adapter", "answers"];
     let main = format!("import {}\ndef main(): return {}.WORD", modules.join(", "), modules.join(".WORD + "));

@@ -1,6 +1,6 @@
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn the_request_is_racks() {
     needs!(Ruby);
     let code = r#"
@@ -16,7 +16,7 @@ end"#;
     assert!(function.log_of(&reply).await.contains("through the logger"));
 }
 
-#[tokio::test]
+#[test]
 async fn results_become_responses() {
     needs!(Ruby);
     let code = r#"
@@ -38,7 +38,7 @@ end"#;
     assert_eq!(function.text("nil").await, "");
 }
 
-#[tokio::test]
+#[test]
 async fn every_file_is_loaded_once_and_gems_are_found() {
     needs!(Ruby);
     let files = [
@@ -51,7 +51,7 @@ async fn every_file_is_loaded_once_and_gems_are_found() {
     assert_eq!(Function::from_files(Ruby, "main.handler", &files).await.text("1").await, "LOADED 1");
 }
 
-#[tokio::test]
+#[test]
 async fn load_errors_name_their_file_and_line() {
     needs!(Ruby);
     for (helper, cause) in [("\nrequire 'absent'", "absent"), ("\n1 +* 2", "SyntaxError")] {
@@ -61,7 +61,7 @@ async fn load_errors_name_their_file_and_line() {
     Function::new(Ruby, "def other = 1").await.assert_fails(&["main.rb", "method named handler"]).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_file_that_nothing_requires_is_not_run_for_its_effects() {
     needs!(Ruby);
     let files = [
@@ -85,7 +85,7 @@ async fn a_file_that_nothing_requires_is_not_run_for_its_effects() {
     assert!(log.contains("scripts/reset_db.rb") && !log.contains("boot.rb"), "{log}");
 }
 
-#[tokio::test]
+#[test]
 async fn files_that_only_define_things_need_no_require() {
     needs!(Ruby);
     let main = "EARLY = LIMIT\n\
@@ -105,7 +105,7 @@ async fn files_that_only_define_things_need_no_require() {
     assert_eq!(reply.expect(200).json(), json!([3, 4, "A", 2, 5, ["book"], 6]));
 }
 
-#[tokio::test]
+#[test]
 async fn an_optional_parameter_gets_the_context() {
     needs!(Ruby);
     for (signature, output) in [

@@ -96,36 +96,36 @@ async fn follows_the_shared_rules(language: Language) {
     assert_eq!(function.log_of(&quiet).await, "printed last\n");
 }
 
-#[tokio::test]
+#[test]
 async fn in_python() {
     follows_the_shared_rules(Python).await;
 }
 
-#[tokio::test]
+#[test]
 async fn in_node() {
     needs!(Node);
     follows_the_shared_rules(Node).await;
 }
 
-#[tokio::test]
+#[test]
 async fn in_go() {
     needs!(Go);
     follows_the_shared_rules(Go).await;
 }
 
-#[tokio::test]
+#[test]
 async fn in_php() {
     needs!(Php);
     follows_the_shared_rules(Php).await;
 }
 
-#[tokio::test]
+#[test]
 async fn in_ruby() {
     needs!(Ruby);
     follows_the_shared_rules(Ruby).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_misspelt_entrypoint_fails_with_the_functions_that_are_there() {
     let php = "<?php\nnamespace App;\nuse A\\{B, C};\nconst A = 1;\nfunction dryRun() { return \"{$a}\"; }\n?>\n";
     for (language, code, entrypoint, offer) in [

@@ -25,7 +25,7 @@ fn write_for_all(path: &Path, text: &str) {
     fs::set_permissions(path, fs::Permissions::from_mode(0o644)).unwrap();
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_finds_nothing_of_the_server_or_a_neighbour() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     for (sandbox, found) in [("off", ALL_SECRETS), ("required", "")] {
@@ -34,7 +34,7 @@ async fn a_function_finds_nothing_of_the_server_or_a_neighbour() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn nor_does_an_install_script() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"), Node, Tool("npm"));
     for (sandbox, found) in [("off", ALL_SECRETS), ("required", "")] {
@@ -50,7 +50,7 @@ async fn nor_does_an_install_script() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_data_folder_stays_hidden_within_a_folder_that_is_shown() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let shown = scratch("shown");
@@ -63,7 +63,7 @@ async fn the_data_folder_stays_hidden_within_a_folder_that_is_shown() {
     assert_eq!(found, "./note");
 }
 
-#[tokio::test]
+#[test]
 async fn only_a_private_and_bounded_tmp_can_be_written() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let server = Server::builder().flag("--sandbox", "required").flag("--worker-tmp", "2Mi").start().await;
@@ -81,7 +81,7 @@ async fn only_a_private_and_bounded_tmp_can_be_written() {
     assert_eq!(neighbour.run("head -c 1M /dev/zero >/tmp/mine; wc -c </tmp/mine").await, "1048576");
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_is_not_root_and_cannot_become_it() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let server = sandboxed().await;
@@ -93,7 +93,7 @@ async fn a_function_is_not_root_and_cannot_become_it() {
     assert!(shell.run("unshare --user true").await.contains("unshare failed"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_of_many_files_runs_and_its_files_go_with_it() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let server = sandboxed().await;

@@ -22,7 +22,7 @@ fn hoarder(language: Language) -> &'static str {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn every_language_can_use_its_memory_and_no_more() {
     needs!(LocalEngine);
     let user = shared().await.user();
@@ -34,7 +34,7 @@ async fn every_language_can_use_its_memory_and_no_more() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn memory_counts_when_it_is_shared_or_spread_over_processes() {
     needs!(LocalEngine);
     const CODE: &str = r#"
@@ -56,7 +56,7 @@ def main(event):
     }
 }
 
-#[tokio::test]
+#[test]
 async fn threads_and_processes_for_ordinary_work_fit() {
     needs!(LocalEngine);
     const CODE: &str = r#"
@@ -73,7 +73,7 @@ def main():
     assert_eq!(user.output("parallel").await, "[3,32]");
 }
 
-#[tokio::test]
+#[test]
 async fn forking_stops_at_the_limit_and_costs_a_neighbour_nothing() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     const CODE: &str = r#"
@@ -92,7 +92,7 @@ def main():
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_long_call_loses_its_priority() {
     needs!(LocalEngine);
     const CODE: &str =
@@ -102,7 +102,7 @@ async fn a_long_call_loses_its_priority() {
     assert_eq!(user.output("long").await, "lowered");
 }
 
-#[tokio::test]
+#[test]
 async fn floods_of_output_leave_the_server_small() {
     needs!(OwnServer, LocalEngine);
     const CODE: &str = r#"

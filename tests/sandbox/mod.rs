@@ -6,7 +6,7 @@ mod network;
 mod processes;
 mod starting;
 
-use crate::support::{procfs::processes_with, *};
+use crate::support::{proc::processes_with, *};
 
 /// Runs its event's `sh` as a shell script, and answers with all that the script printed.
 const SHELL: &str = r#"

@@ -1,6 +1,5 @@
 //! What each `--function-network` can reach. Every address here is in a network that the test makes for itself.
 
-use std::io::Write;
 use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
 
@@ -82,7 +81,7 @@ fn as_plain_user(server: Builder) -> Builder {
     server.through(Command::new("unshare").args(["--user", "--map-user=1000", "--map-group=1000"]))
 }
 
-#[tokio::test]
+#[test]
 async fn private_addresses_are_refused_unless_the_server_is_private_and_checks_no_jwts() {
     if !is_between_two_machines().await {
         return;
@@ -97,7 +96,7 @@ async fn private_addresses_are_refused_unless_the_server_is_private_and_checks_n
     assert_eq!(world.reached_from(public().flag("--function-network", "none")).await, "");
 }
 
-#[tokio::test]
+#[test]
 async fn function_egress_opens_the_listed_addresses_and_ports() {
     if !is_between_two_machines().await {
         return;
@@ -115,7 +114,7 @@ async fn function_egress_opens_the_listed_addresses_and_ports() {
     assert_eq!(world.reached_from(everything).await, "10 10-other-port 100 192 public");
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_resolves_names_and_cannot_lift_the_rules() {
     if !is_between_two_machines().await {
         return;
@@ -138,7 +137,7 @@ async fn a_function_resolves_names_and_cannot_lift_the_rules() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn builds_reach_the_mirrors_and_functions_do_not() {
     if !is_between_two_machines().await {
         return;
@@ -162,19 +161,11 @@ async fn builds_reach_the_mirrors_and_functions_do_not() {
 
 /// If it is not, this runs the test again where it is, and passes on its result.
 async fn is_between_two_machines() -> bool {
-    let needs = [OwnServer, LocalEngine, Tool("bwrap"), Tool("slirp4netns"), Tool("ip"), Tool("curl")];
-    if !needs.into_iter().all(offered) {
-        return false;
-    }
+    needs!(OwnServer, LocalEngine, Tool("bwrap"), Tool("slirp4netns"), Tool("ip"), Tool("curl"));
     if std::env::var_os(INSIDE).is_some() {
         return true;
     }
-    if let Err(error) = std::fs::File::options().write(true).open("/dev/net/tun") {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "/dev/net/tun: {error}");
-        let line = format!("left out: the isolated network needs /dev/net/tun: {error}\n");
-        std::io::stderr().write_all(line.as_bytes()).unwrap();
-        return false;
-    }
+    needs!(TunDevice, Tool("unshare"));
     let mut command = Command::new("unshare");
     if !rustix::process::geteuid().is_root() {
         command.args(["--user", "--map-current-user", "--keep-caps"]);
@@ -183,6 +174,8 @@ async fn is_between_two_machines() -> bool {
     command.arg(std::env::current_exe().unwrap()).args(["--exact", std::thread::current().name().unwrap()]);
     let mut run = Process::spawn(command.env("TMPDIR", scratch("two-machines")));
     let status = eventually_within(std::time::Duration::from_secs(600), "it ends", async || run.exited()).await;
-    assert!(status.success() && run.stdout().contains("1 passed"), "{}\n{}", run.stdout(), run.stderr());
+    // Indented, so that `scripts/test` does not add its totals to ours.
+    let output = format!("{}\n{}", run.stdout(), run.stderr()).replace('\n', "\n    ");
+    assert!(status.success() && run.stdout().contains("1 passed"), "{output}");
     false
 }

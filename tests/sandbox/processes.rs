@@ -22,7 +22,7 @@ async fn user_with_daemon(server: &Server, timeout: u32) -> (Client, String) {
     (user, mark)
 }
 
-#[tokio::test]
+#[test]
 async fn a_timeout_kills_the_whole_tree_and_keeps_the_log() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     // The first call must also fit, on a loaded machine.
@@ -33,7 +33,7 @@ async fn a_timeout_kills_the_whole_tree_and_keeps_the_log() {
     assert!(user.log_of("daemon", &reply).await.starts_with("started\n"));
 }
 
-#[tokio::test]
+#[test]
 async fn so_does_an_exit() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let (user, mark) = user_with_daemon(shared().await, 60).await;
@@ -45,7 +45,7 @@ async fn so_does_an_exit() {
     until_none_with(&mark).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_worker_that_dies_between_calls_fails_no_call() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let (user, mark) = user_with_daemon(shared().await, 60).await;
@@ -54,7 +54,7 @@ async fn a_worker_that_dies_between_calls_fails_no_call() {
     assert_eq!(user.invoke("daemon", json!({"mark": mark})).await["response_raw"], "fine");
 }
 
-#[tokio::test]
+#[test]
 async fn an_update_ends_the_old_workers() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let (user, mark) = user_with_daemon(shared().await, 60).await;
@@ -62,7 +62,7 @@ async fn an_update_ends_the_old_workers() {
     until_none_with(&mark).await;
 }
 
-#[tokio::test]
+#[test]
 async fn workers_die_with_a_killed_server_and_the_next_one_clears_their_files() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let mut server = sandboxed().await;
@@ -82,7 +82,7 @@ async fn workers_die_with_a_killed_server_and_the_next_one_clears_their_files() 
     eventually("the old files are gone", async || left.iter().all(|folder| !folder.exists()).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn slow_calls_run_side_by_side_and_are_counted() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().start().await;

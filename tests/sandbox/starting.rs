@@ -14,7 +14,7 @@ fn path_with(programs: &[&str]) -> PathBuf {
     folder
 }
 
-#[tokio::test]
+#[test]
 async fn without_bubblewrap_only_a_private_server_starts() {
     needs!(OwnServer, LocalEngine);
     let builder = || Server::builder().env("PATH", path_with(&[]));
@@ -25,7 +25,7 @@ async fn without_bubblewrap_only_a_private_server_starts() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn without_a_sandbox_one_login_is_served_unless_it_is_turned_off() {
     needs!(OwnServer, LocalEngine);
     let python = run(std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"]));
@@ -68,7 +68,7 @@ async fn without_a_sandbox_one_login_is_served_unless_it_is_turned_off() {
     assert!(refusal.contains("has 2 tenants") && refusal.contains("--sandbox off"), "{refusal}");
 }
 
-#[tokio::test]
+#[test]
 async fn network_settings_that_would_do_nothing_are_refused() {
     needs!(OwnServer, LocalEngine);
     for (network, flag, value, cause) in [
@@ -83,7 +83,7 @@ async fn network_settings_that_would_do_nothing_are_refused() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_network_that_cannot_be_isolated_is_refused_with_the_other_choices() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let public = Server::builder().flag("--public-url", "https://functions.example").flag("--demo-logins", "true");
@@ -95,7 +95,7 @@ async fn a_network_that_cannot_be_isolated_is_refused_with_the_other_choices() {
     assert!(public.flag("--sandbox", "off").refusal().await.contains("--function-network host"));
 }
 
-#[tokio::test]
+#[test]
 async fn settings_that_name_the_wrong_folder_are_refused() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     assert!(
@@ -104,7 +104,7 @@ async fn settings_that_name_the_wrong_folder_are_refused() {
     assert!(Server::builder().flag("--sandbox-paths", "/no/such/folder").refusal().await.contains("/no/such/folder"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_missing_language_is_an_error_at_create_that_says_what_to_install() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().flag("--ruby", "/no/such/ruby").start().await;

@@ -4,7 +4,7 @@ use futures_util::future::{join_all, select_all};
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn the_rate_limit_holds_back_one_tenants_writes_and_nothing_else() {
     needs!(OwnServer);
     let server = Server::builder().flag("--rate-limit", "2").start().await;
@@ -22,7 +22,7 @@ async fn the_rate_limit_holds_back_one_tenants_writes_and_nothing_else() {
     server.user().create("hello", Python, &says("hello")).await;
 }
 
-#[tokio::test]
+#[test]
 async fn the_body_and_timeout_limits_are_settings() {
     needs!(OwnServer);
     let server = Server::builder().flag("--max-body", "1024").flag("--max-timeout", "25").start().await;
@@ -36,7 +36,7 @@ async fn the_body_and_timeout_limits_are_settings() {
     user.post("functions/hello/invoke").body(vec![b' '; 1025]).await.expect_error(413, "1 KB");
 }
 
-#[tokio::test]
+#[test]
 async fn calls_wait_in_a_bounded_queue_for_a_bounded_time() {
     needs!(OwnServer, LocalEngine);
     for (flag, limit, cause) in [("--max-queue", "1", "the queue holds 1"), ("--max-queue-wait", "1s", "in 1s")] {

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener};
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn a_second_server_on_the_same_data_folder_is_refused() {
     needs!(OwnServer, LocalEngine);
     let first = Server::builder().start().await;
@@ -16,7 +16,7 @@ async fn a_second_server_on_the_same_data_folder_is_refused() {
     assert_eq!(user.output("hello").await, "hello");
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_setting_is_refused_by_name() {
     needs!(OwnServer, LocalEngine);
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -46,7 +46,7 @@ async fn a_bad_setting_is_refused_by_name() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_private_server_answers_only_to_local_names() {
     needs!(OwnServer);
     let user = shared().await.user();
@@ -61,7 +61,7 @@ async fn a_private_server_answers_only_to_local_names() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_url_is_the_base_of_the_urls_handed_out() {
     needs!(OwnServer);
     let builder = Server::builder().flag("--public-url", "https://fn.example.com/").flag("--demo-logins", "true");

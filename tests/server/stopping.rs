@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn what_was_acknowledged_survives_kill_9() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
@@ -26,7 +26,7 @@ async fn what_was_acknowledged_survives_kill_9() {
     assert_eq!(user.output("updated").await, "new");
 }
 
-#[tokio::test]
+#[test]
 async fn sigterm_lets_a_running_call_finish() {
     needs!(OwnServer, LocalEngine);
     // The function holds its call open for as long as the test holds this connection.

@@ -10,7 +10,7 @@ fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
     files_under(folder).into_iter().filter(holds).collect()
 }
 
-#[tokio::test]
+#[test]
 async fn probes_answer_without_a_token() {
     let nobody = shared().await.anonymous();
     nobody.get("/health").await.expect(200);
@@ -22,7 +22,7 @@ async fn probes_answer_without_a_token() {
     assert_eq!(status["ok"], checks.iter().all(|check| check["ok"] == true));
 }
 
-#[tokio::test]
+#[test]
 async fn metrics_count_requests_and_name_no_tenant() {
     needs!(OwnServer);
     let (user, name) = (shared().await.user(), unique("fn"));
@@ -38,7 +38,7 @@ async fn metrics_count_requests_and_name_no_tenant() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn no_token_is_logged_or_stored() {
     needs!(OwnServer);
     let mut server = Server::builder().flag("--log", "info,fission_console=trace").start().await;

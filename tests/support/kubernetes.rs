@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 pub use api::{Api, path};
 
-use super::{Process, eventually_within, free_port, run, scratch, tool, unique};
+use super::{Process, Tool, eventually_within, free_port, needs, run, scratch, tool, unique};
 
 /// Where Fission and our chart are installed.
 pub const NAMESPACE: &str = "fission";
@@ -40,6 +40,7 @@ pub struct Kubernetes {
 
 impl Kubernetes {
     pub async fn start() -> Self {
+        needs!(Tool("etcd"), Tool("kube-apiserver"), Tool("kube-controller-manager"), Tool("kubectl"), Tool("helm"));
         let (folder, etcd_url) = (scratch("kubernetes"), format!("http://127.0.0.1:{}", free_port()));
         let peer_url = format!("http://127.0.0.1:{}", free_port());
         let mut etcd = program("etcd");
@@ -195,5 +196,5 @@ impl Kubernetes {
 }
 
 fn program(name: &str) -> Command {
-    Command::new(tool(name).unwrap_or_else(|| panic!("{name} is not installed (scripts/setup test installs it)")))
+    Command::new(tool(name).unwrap())
 }

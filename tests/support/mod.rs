@@ -9,8 +9,8 @@ pub mod kubernetes;
 mod needs;
 mod port;
 mod postgres;
+pub mod proc;
 mod process;
-pub mod procfs;
 mod reply;
 mod s3;
 mod server;
@@ -21,7 +21,10 @@ pub use client::{Client, Request, namespace_of};
 pub use code::{large, named, noise, random_bytes, says, says_in, with_install_script};
 pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
-pub use needs::{Language, Language::*, Need, Need::*, languages, offered, on_fission, provided, tool};
+pub use needs::{
+    Language, Language::*, LeftOut, Need, Need::*, languages, offered, on_fission, provided, require, take_unmet_needs,
+    tool,
+};
 pub use port::free_port;
 pub use postgres::Postgres;
 pub use process::{Process, files_under, run, scratch};

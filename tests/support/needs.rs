@@ -1,11 +1,6 @@
-//! What a test needs, and whether this run offers it. Whatever is left out is printed and counted.
+//! What a test needs, and whether this run offers it. `tests/harness.rs` counts a test with an unmet need as left out.
 
-use std::{
-    env, fmt,
-    io::Write,
-    path::PathBuf,
-    sync::atomic::{AtomicUsize, Ordering},
-};
+use std::{cell::RefCell, env, fmt, fs::File, panic, path::PathBuf};
 
 use super::fission;
 
@@ -58,6 +53,8 @@ pub enum Need {
     Builds,
     /// A program that `tool` finds.
     Tool(&'static str),
+    /// `/dev/net/tun` can be opened.
+    TunDevice,
 }
 
 impl From<Language> for Need {
@@ -66,26 +63,56 @@ impl From<Language> for Need {
     }
 }
 
-/// Ends the test here, saying so, unless this run offers all of these: `needs!(Go, OwnServer)`.
+/// A need that this run does not meet, and why.
+#[derive(PartialEq)]
+pub struct UnmetNeed {
+    need: Need,
+    reason: String,
+    /// This machine lacks something. Otherwise the test does not apply to this run.
+    pub is_missing_tool: bool,
+}
+
+impl fmt::Display for UnmetNeed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "needs {:?}: {}", self.need, self.reason)
+    }
+}
+
+thread_local! {
+    /// Of the test that runs on this thread.
+    static UNMET_NEEDS: RefCell<Vec<UnmetNeed>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn take_unmet_needs() -> Vec<UnmetNeed> {
+    UNMET_NEEDS.take()
+}
+
+/// Ends the test as left out, unless this run offers all of these: `needs!(Go, OwnServer)`. It works in helpers too.
 macro_rules! needs {
-    ($($need:expr),+) => {
-        if !($($crate::support::offered($need))&&+) {
-            return;
-        }
-    };
+    ($($need:expr),+) => {{
+        $($crate::support::require($need);)+
+    }};
 }
 pub(crate) use needs;
 
-/// Whether the run offers `need`. A no is reported as a test left out.
+/// The payload with which `needs!` unwinds.
+pub struct LeftOut;
+
+pub fn require(need: impl Into<Need>) {
+    if !offered(need) {
+        panic::resume_unwind(Box::new(LeftOut));
+    }
+}
+
+/// Whether the run offers `need`. If not, the test goes on, and counts as left out unless it fails.
 pub fn offered(need: impl Into<Need>) -> bool {
-    static LEFT_OUT: AtomicUsize = AtomicUsize::new(0);
-    let need = need.into();
-    let Some(reason) = lack(need) else { return true };
-    let count = LEFT_OUT.fetch_add(1, Ordering::Relaxed) + 1;
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    // Not `eprintln!`, which the test runner hides when a test passes.
-    let line = format!("left out #{count}: {test} needs {need:?}: {reason}\n");
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    let Some(unmet) = check(need.into()) else { return true };
+    assert!(!(unmet.is_missing_tool && setting("CI").as_deref() == Some("true")), "{unmet}");
+    UNMET_NEEDS.with_borrow_mut(|all| {
+        if !all.contains(&unmet) {
+            all.push(unmet);
+        }
+    });
     false
 }
 
@@ -120,33 +147,33 @@ pub fn on_fission() -> bool {
     }
 }
 
-fn lack(need: Need) -> Option<String> {
-    let unless = |offered: bool, reason: &str| (!offered).then(|| reason.to_owned());
+fn check(need: Need) -> Option<UnmetNeed> {
+    let unless = |offered: bool, reason: &str| {
+        (!offered).then(|| UnmetNeed { need, reason: reason.into(), is_missing_tool: false })
+    };
+    let missing = |reason| UnmetNeed { need, reason, is_missing_tool: true };
+    let unless_installed = |program| {
+        tool(program).is_none().then(|| missing(format!("{program} is not installed, run scripts/setup test")))
+    };
     let outside = outside_url().is_some();
     match need {
-        Need::Tool(name) => missing(name),
+        Need::Tool(name) => unless_installed(name),
+        Need::TunDevice => {
+            File::options().write(true).open("/dev/net/tun").err().map(|error| missing(error.to_string()))
+        }
         Need::OwnServer => unless(!outside, "CONSOLE_TEST_URL names an outside server"),
         Need::LocalEngine => unless(!on_fission(), "this run is on the Fission engine"),
         Need::FissionEngine => unless(on_fission(), "this run is on the local engine"),
-        Need::Runs(language) if !chosen(language) => Some("it is not in CONSOLE_TEST_LANGUAGES".into()),
+        Need::Runs(language) if !chosen(language) => unless(false, "it is not in CONSOLE_TEST_LANGUAGES"),
         _ if outside => None,
-        _ if on_fission() && !fission::offers(need) => Some("the test cluster has no stand-in for that".into()),
-        Need::Runs(language) => missing(language.program()),
+        _ if on_fission() && !fission::offers(need) => unless(false, "the test cluster does not have it"),
+        Need::Runs(language) => unless_installed(language.program()),
         Need::RealLimits | Need::FiringTimer | Need::Builds => None,
     }
 }
 
 fn chosen(language: Language) -> bool {
     setting("CONSOLE_TEST_LANGUAGES").is_none_or(|list| list.split(',').any(|name| name.trim() == language.name()))
-}
-
-fn missing(program: &str) -> Option<String> {
-    if tool(program).is_some() {
-        return None;
-    }
-    let reason = format!("{program} is not installed (scripts/setup test installs it)");
-    assert!(setting("CI").as_deref() != Some("true"), "{reason}");
-    Some(reason)
 }
 
 fn setting(name: &str) -> Option<String> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use super::{Process, eventually, free_port, procfs, run, scratch, tool};
+use super::{Process, eventually, free_port, proc, run, scratch, tool};
 
 pub struct Postgres {
     folder: PathBuf,
@@ -74,7 +74,7 @@ impl Postgres {
         // A session may have just ended.
         let send = |pid: u32| kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap_or_default();
         send(first);
-        procfs::descendants(first).into_iter().for_each(send);
+        proc::descendants(first).into_iter().for_each(send);
     }
 
     /// Runs a statement, and gives what it printed.

@@ -17,7 +17,7 @@ use super::{
     client::Address,
     eventually, fission,
     needs::{on_fission, outside_url},
-    procfs, scratch, unique,
+    proc, scratch, unique,
 };
 
 /// The origin that the shared server allows, for the API and for `/fn`.
@@ -181,7 +181,7 @@ impl Server {
 
     /// `VmRSS`, `VmHWM` or `RssAnon`.
     pub fn memory_mb(&self, field: &str) -> u64 {
-        procfs::memory_mb(self.pid(), field).expect("the server runs")
+        proc::memory_mb(self.pid(), field).expect("the server runs")
     }
 
     /// What a line of `/status` says, once it is as `ok` says. It must be waited for, since `/status` is cached.

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn the_servers_answers_to_a_token_are_not_stored() {
     let (user, stranger, nobody) = (shared().await.user(), shared().await.user(), shared().await.anonymous());
     user.create("hello", Python, &says("hello")).await;
@@ -26,7 +26,7 @@ async fn the_servers_answers_to_a_token_are_not_stored() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_private_functions_answer_is_private_whatever_it_says() {
     let user = shared().await.user();
     let code = "def main(event): return 'mine', 200, event";

@@ -6,7 +6,7 @@ use super::issuer::{Double, Key, claims};
 use super::{checking, list};
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn the_number_and_the_rate_of_new_tenants_are_capped() {
     // A cluster's tenants are those of all the tests.
     needs!(OwnServer, LocalEngine);
@@ -28,7 +28,7 @@ async fn the_number_and_the_rate_of_new_tenants_are_capped() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_route_is_found_among_invented_prefixes() {
     // The rule is above the engine, and this flood would stall the API server that other tests share.
     needs!(OwnServer, LocalEngine);
@@ -43,7 +43,7 @@ async fn a_public_route_is_found_among_invented_prefixes() {
     assert!(replies.iter().all(|reply| reply.status == 401));
 }
 
-#[tokio::test]
+#[test]
 async fn only_so_many_checked_tokens_are_remembered() {
     needs!(OwnServer, LocalEngine);
     let (key, sub) = (Key::ed(), unique("sub"));
@@ -58,7 +58,7 @@ async fn only_so_many_checked_tokens_are_remembered() {
     assert!(asked_again >= 25, "only {asked_again} of 100 tokens were forgotten");
 }
 
-#[tokio::test]
+#[test]
 async fn only_so_many_tenants_are_remembered() {
     // Only a cluster shows when a tenant is looked up.
     needs!(OwnServer, FissionEngine);
@@ -77,7 +77,7 @@ async fn only_so_many_tenants_are_remembered() {
         .await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_demo_tenant_that_stays_away_is_deleted_with_all_it_has() {
     // On a cluster this would take the other tests' tenants.
     needs!(OwnServer, LocalEngine);

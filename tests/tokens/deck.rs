@@ -10,7 +10,7 @@ fn jwt() -> String {
     Key::ed().sign(&claims(json!({})))
 }
 
-#[tokio::test]
+#[test]
 async fn a_login_asks_its_stand_and_a_header_asks_each() {
     needs!(OwnServer);
     let (of_prod, of_test, of_neither) = (jwt(), jwt(), jwt());
@@ -36,7 +36,7 @@ async fn a_login_asks_its_stand_and_a_header_asks_each() {
     list(&server, &of_test).await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn one_refusal_is_forgiven() {
     needs!(OwnServer);
     let token = jwt();
@@ -51,7 +51,7 @@ async fn one_refusal_is_forgiven() {
     server.check("deck-test", true).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_url_that_is_no_checker_passes_nobody() {
     needs!(OwnServer);
     let token = jwt();

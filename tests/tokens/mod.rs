@@ -32,7 +32,7 @@ async fn list(server: &Server, token: &str) -> Reply {
     server.login(token).get("functions").await
 }
 
-#[tokio::test]
+#[test]
 async fn a_jwt_that_nothing_checks_is_no_demo_login() {
     let jwt = Key::ed().sign(&claims(json!({})));
     list(shared().await, &jwt).await.expect_error(401, "JWT");
@@ -41,7 +41,7 @@ async fn a_jwt_that_nothing_checks_is_no_demo_login() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_public_function_never_sees_a_token_that_the_server_knows() {
     let server = shared().await;
     let (owner, visitor) = (server.user(), server.user());
@@ -56,7 +56,7 @@ async fn a_public_function_never_sees_a_token_that_the_server_knows() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn bad_settings_stop_the_start() {
     needs!(OwnServer);
     let not_a_key = scratch("key").join("key.pem");
@@ -73,7 +73,7 @@ async fn bad_settings_stop_the_start() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn signatures_need_an_issuer_and_an_audience_unless_each_is_waived() {
     needs!(OwnServer);
     let key = Key::ed();
@@ -96,7 +96,7 @@ async fn signatures_need_an_issuer_and_an_audience_unless_each_is_waived() {
     list(&server, &key.sign(&claims(json!({"iss": "elsewhere"})))).await.expect_error(401, "issuer");
 }
 
-#[tokio::test]
+#[test]
 async fn a_checker_in_plain_http_on_another_machine_stops_the_start_unless_waived() {
     needs!(OwnServer);
     for flag in ["--jwks-url", "--deck-url-prod", "--deck-url-dev", "--deck-url-test"] {
@@ -108,7 +108,7 @@ async fn a_checker_in_plain_http_on_another_machine_stops_the_start_unless_waive
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_overviews_ticket_and_cookie_end_with_the_token() {
     needs!(OwnServer);
     let (key, sub) = (Key::ed(), unique("sub"));

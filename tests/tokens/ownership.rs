@@ -6,7 +6,7 @@ use super::issuer::{Key, claims};
 use super::{checking, list};
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn a_namespace_is_its_first_owners_also_after_a_restart() {
     needs!(OwnServer);
     let key = Key::ed();
@@ -34,7 +34,7 @@ async fn a_namespace_is_its_first_owners_also_after_a_restart() {
     assert!(statuses == [200, 401].repeat(6) || statuses == [401, 200].repeat(6), "{statuses:?}");
 }
 
-#[tokio::test]
+#[test]
 async fn a_taken_route_prefix_is_refused() {
     // Their SHA-256 hashes share the first 12 hex digits.
     let server = shared().await;

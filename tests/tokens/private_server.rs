@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-#[tokio::test]
+#[test]
 async fn a_private_server_refuses_what_a_proxy_forwards() {
     needs!(OwnServer);
     let public = Server::builder().flag("--public-url", "https://fn.example.com").flag("--demo-logins", "true");
@@ -24,7 +24,7 @@ async fn a_private_server_refuses_what_a_proxy_forwards() {
     public_user.post_code("hello", &says("hello")).header("Origin", "https://other.example").await.expect(201);
 }
 
-#[tokio::test]
+#[test]
 async fn a_private_server_takes_changes_only_from_its_own_and_listed_pages() {
     needs!(OwnServer);
     let server = shared().await;

@@ -34,7 +34,7 @@ fn of_a_webhook() -> String {
     Key::ed().sign(&claims(json!({"iss": "https://payments.example.com"})))
 }
 
-#[tokio::test]
+#[test]
 async fn a_tenants_token_is_removed_though_the_server_has_not_seen_it_since_its_start() {
     needs!(OwnServer);
     let (key, sub) = (Key::ed(), unique("sub"));
@@ -60,7 +60,7 @@ async fn a_tenants_token_is_removed_though_the_server_has_not_seen_it_since_its_
     assert_eq!(deck.asked().len(), asked);
 }
 
-#[tokio::test]
+#[test]
 async fn a_token_of_our_issuer_is_removed_before_its_users_first_visit() {
     needs!(OwnServer);
     let key = Key::ed();
@@ -76,7 +76,7 @@ async fn a_token_of_our_issuer_is_removed_before_its_users_first_visit() {
     assert!(hook.gets(&of_a_webhook()).await);
 }
 
-#[tokio::test]
+#[test]
 async fn another_users_token_is_removed_beside_the_owners_own() {
     let server = shared().await;
     let (owner, other) = (server.user(), server.user());
@@ -92,7 +92,7 @@ async fn another_users_token_is_removed_beside_the_owners_own() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_replica_knows_the_tenants_that_another_made() {
     needs!(OwnServer, FissionEngine);
     let replica = Server::builder().start().await;
@@ -102,7 +102,7 @@ async fn a_replica_knows_the_tenants_that_another_made() {
     eventually("its token is removed", async || (!hook.gets(user.token()).await).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn telling_whose_a_token_is_asks_the_cluster_nothing() {
     needs!(OwnServer, FissionEngine);
     let cluster = fission::exclusive().await;

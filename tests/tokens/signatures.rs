@@ -14,7 +14,7 @@ fn signed_with_secret(secret: &[u8]) -> String {
     })
 }
 
-#[tokio::test]
+#[test]
 async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
     needs!(OwnServer);
     for key in [Key::rsa(), Key::ec(), Key::ed()] {
@@ -42,7 +42,7 @@ async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn claims_are_judged_and_a_pass_ends_with_the_token() {
     needs!(OwnServer);
     let key = Key::ed();
@@ -77,7 +77,7 @@ async fn claims_are_judged_and_a_pass_ends_with_the_token() {
     list(&server, &brief).await.expect_error(401, "expired");
 }
 
-#[tokio::test]
+#[test]
 async fn a_jwks_is_followed_through_an_outage_and_a_new_key() {
     needs!(OwnServer);
     let (old, new) = ([Key::rsa(), Key::ec()], Key::ed());

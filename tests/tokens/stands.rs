@@ -54,7 +54,7 @@ impl Cloud {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_lower_stand_cannot_enter_a_higher_ones_tenant_unless_that_is_waived() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;
@@ -73,7 +73,7 @@ async fn a_lower_stand_cannot_enter_a_higher_ones_tenant_unless_that_is_waived()
     list(&server, &cloud.of_test).await.expect(401);
 }
 
-#[tokio::test]
+#[test]
 async fn a_higher_stand_always_gets_in_and_ends_the_lower_ones_token_and_cookie() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;
@@ -91,7 +91,7 @@ async fn a_higher_stand_always_gets_in_and_ends_the_lower_ones_token_and_cookie(
     }
 }
 
-#[tokio::test]
+#[test]
 async fn the_higher_of_two_stands_that_arrive_together_has_the_tenant() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;
@@ -103,7 +103,7 @@ async fn the_higher_of_two_stands_that_arrive_together_has_the_tenant() {
     list(&server, &cloud.of_test).await.expect(401);
 }
 
-#[tokio::test]
+#[test]
 async fn a_replica_learns_that_a_higher_stand_has_entered() {
     needs!(OwnServer, FissionEngine);
     let cloud = Cloud::new().await;
@@ -113,7 +113,7 @@ async fn a_replica_learns_that_a_higher_stand_has_entered() {
     eventually("the other refuses", async || (list(&other, &cloud.of_test).await.status == 401).then_some(())).await;
 }
 
-#[tokio::test]
+#[test]
 async fn a_tenant_from_the_release_belongs_to_the_highest_configured_stand() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;
@@ -133,7 +133,7 @@ async fn a_tenant_from_the_release_belongs_to_the_highest_configured_stand() {
     list(&server, &cloud.of_test).await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn a_namespace_that_others_made_belongs_to_the_highest_configured_stand() {
     needs!(OwnServer, FissionEngine);
     let cloud = Cloud::new().await;
@@ -144,7 +144,7 @@ async fn a_namespace_that_others_made_belongs_to_the_highest_configured_stand() 
     list(&server, &cloud.of_prod).await.expect(200);
 }
 
-#[tokio::test]
+#[test]
 async fn a_signature_counts_as_prod() {
     needs!(OwnServer);
     let (cloud, key) = (Cloud::new().await, Key::ed());
@@ -153,7 +153,7 @@ async fn a_signature_counts_as_prod() {
     list(&server, &cloud.of_test).await.expect_error(401, "prod stand");
 }
 
-#[tokio::test]
+#[test]
 async fn login_finds_the_stand_and_a_prod_token_is_never_shown_to_test() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;

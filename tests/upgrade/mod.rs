@@ -31,7 +31,7 @@ fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_data_folder_of_format_1_reads_as_it_did() {
     needs!(OwnServer, LocalEngine);
     let (server, answers) = open_format_1().await;
@@ -49,7 +49,7 @@ async fn a_data_folder_of_format_1_reads_as_it_did() {
     until_none("answers differ", differences).await;
 }
 
-#[tokio::test]
+#[test]
 async fn the_functions_of_format_1_run_and_roll_back() {
     needs!(OwnServer, LocalEngine, Node, Go, Php, Ruby);
     let (server, _) = open_format_1().await;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn jobs_and_uploads_are_finished_after_kill_9() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
@@ -22,7 +22,7 @@ async fn jobs_and_uploads_are_finished_after_kill_9() {
     assert_eq!(user.output("late").await, "built");
 }
 
-#[tokio::test]
+#[test]
 async fn a_shutdown_finishes_the_running_job_and_writes_the_history() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
@@ -37,7 +37,7 @@ async fn a_shutdown_finishes_the_running_job_and_writes_the_history() {
     assert_eq!(column(&user, "/v1/functions/nap/invocations", "source").await, ["job"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_function_that_lost_its_records_still_runs_and_takes_uploads() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_function_is_declared_filled_changed_and_deleted() {
     let user = shared().await.user();
     let created = declare(&user, "hello").await;
@@ -35,7 +35,7 @@ async fn a_function_is_declared_filled_changed_and_deleted() {
     assert_eq!(user.usage().await, [0; 4]);
 }
 
-#[tokio::test]
+#[test]
 async fn both_apis_see_the_same_functions_newest_first() {
     let user = shared().await.user();
     user.create("b-console", Python, &says("from the console")).await;
@@ -49,7 +49,7 @@ async fn both_apis_see_the_same_functions_newest_first() {
     assert_eq!(answer["response_raw"], "from the console");
 }
 
-#[tokio::test]
+#[test]
 async fn node_and_go_handlers_take_the_event() {
     let node = "exports.handle = async (event, context) => ({ sum: event.a + 1 });";
     let go = "package main\nfunc Handle(event map[string]any) (any, error) {\n\treturn map[string]any{\"sum\": event[\"a\"].(float64) + 1}, nil\n}";
@@ -66,7 +66,7 @@ async fn node_and_go_handlers_take_the_event() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn bad_fields_are_named_and_nothing_is_made() {
     let user = shared().await.user();
     for (field, value, named) in [

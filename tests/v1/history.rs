@@ -7,7 +7,7 @@ const TALKER: &str = "def main(event):
     if event.get('fail'): raise ValueError('as asked')
     return 'done'";
 
-#[tokio::test]
+#[test]
 async fn each_call_has_its_own_logs_and_a_failure_its_trace() {
     let user = shared().await.user();
     user.create("talker", Python, TALKER).await;
@@ -32,7 +32,7 @@ async fn each_call_has_its_own_logs_and_a_failure_its_trace() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn logs_are_paged_and_followed() {
     let user = shared().await.user();
     user.create("talker", Python, TALKER).await;
@@ -58,7 +58,7 @@ async fn logs_are_paged_and_followed() {
     user.get("functions/talker/invocations?before=yesterday").await.expect_error(400, "before");
 }
 
-#[tokio::test]
+#[test]
 async fn a_new_function_of_an_old_name_starts_with_nothing() {
     let user = shared().await.user();
     deploy(&user, "app", ECHO).await;
@@ -71,13 +71,13 @@ async fn a_new_function_of_an_old_name_starts_with_nothing() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_noisy_functions_oldest_calls_make_room_within_the_byte_quota() {
     needs!(OwnServer);
     fill_history(Server::builder()).await;
 }
 
-#[tokio::test]
+#[test]
 async fn they_make_room_in_postgresql_too() {
     needs!(OwnServer, LocalEngine, Tool("postgres"));
     let mut postgres = Postgres::new().await;
@@ -107,7 +107,7 @@ async fn fill_history(settings: Builder) {
     assert!(used().await < versions + 1000);
 }
 
-#[tokio::test]
+#[test]
 async fn history_jobs_and_metrics_agree_on_what_failed() {
     needs!(OwnServer);
     let server = Server::builder().flag("--calls-kept", "1").start().await;

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_job_that_follows_an_upload_runs_that_code() {
     let user = shared().await.user();
     declare(&user, "echo").await;
@@ -30,7 +30,7 @@ async fn a_job_that_follows_an_upload_runs_that_code() {
     assert_eq!(user.read("/v1/jobs").await, json!([]));
 }
 
-#[tokio::test]
+#[test]
 async fn a_job_is_retried_as_often_as_it_allows() {
     let user = shared().await.user();
     let code = "def handle(event, context):
@@ -50,7 +50,7 @@ async fn a_job_is_retried_as_often_as_it_allows() {
     assert_eq!(column(&user, "/v1/jobs?before=unlucky", "name").await, ["lucky"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_result_that_is_too_deep_is_kept_as_text() {
     let user = shared().await.user();
     deploy(&user, "nest", "def handle(n): return '[' * n + ']' * n, 200, {'content-type': 'application/json'}").await;
@@ -63,7 +63,7 @@ async fn a_result_that_is_too_deep_is_kept_as_text() {
     assert_eq!(column(&user, "/v1/jobs", "result_truncated").await, [true, false, false]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_result_is_whole_up_to_the_response_limit() {
     let user = shared().await.user();
     deploy(&user, "fill", "def handle(n): return {'text': 'x' * n} if n else b'\\xff\\x00'").await;
@@ -81,7 +81,7 @@ async fn a_result_is_whole_up_to_the_response_limit() {
     assert_eq!(run(0).await["result_base64"], "/wA=");
 }
 
-#[tokio::test]
+#[test]
 async fn long_numbers_keep_their_digits() {
     const DIGITS: &str = "123456789012345678901234567890";
     let user = shared().await.user();
@@ -102,13 +102,13 @@ async fn run_job(user: &Client, name: &str, function: &str, event: Value) {
     finished(user, name).await;
 }
 
-#[tokio::test]
+#[test]
 async fn failed_jobs_are_kept_apart_from_successes() {
     needs!(OwnServer);
     keep_failures(Server::builder()).await;
 }
 
-#[tokio::test]
+#[test]
 async fn they_are_kept_apart_in_postgresql_too() {
     needs!(OwnServer, LocalEngine, Tool("postgres"));
     let mut postgres = Postgres::new().await;
@@ -138,7 +138,7 @@ async fn keep_failures(settings: Builder) {
     assert_eq!(column(&user, "/v1/jobs", "name").await, ["big-3", "big-2", "bad-4", "bad-3", "rare"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
     let user = shared().await.user();
     deploy(&user, "nap", "import time\ndef handle(event): time.sleep(25)").await;
@@ -151,7 +151,7 @@ async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
     assert_has(&eventually("it is in history", latest).await, expected);
 }
 
-#[tokio::test]
+#[test]
 async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_JOBS", "2").flag("--max-running-jobs", "1").start().await;
@@ -173,7 +173,7 @@ async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
     assert_eq!(column(&user, "/v1/jobs", "name").await, ["fourth", "third"]);
 }
 
-#[tokio::test]
+#[test]
 async fn the_size_of_an_event_is_a_setting() {
     needs!(OwnServer);
     let server = Server::builder().flag("--max-job-event", "1Ki").start().await;

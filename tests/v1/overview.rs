@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn the_overview_is_a_table_for_curl_and_escaped_html_for_a_browser() {
     let user = shared().await.user();
     deploy(&user, "hello", ECHO).await;
@@ -25,7 +25,7 @@ async fn the_overview_is_a_table_for_curl_and_escaped_html_for_a_browser() {
     assert_eq!(column(&user, &format!("{path}/source/hello"), "content").await, [ECHO]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_ticket_or_cookie_opens_its_own_overview_and_nothing_else() {
     let server = shared().await;
     let (user, stranger, anyone) = (server.user(), server.user(), server.anonymous());

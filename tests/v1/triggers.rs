@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn an_http_trigger_opens_the_function_while_it_is_enabled() {
     let server = shared().await;
     let (user, anyone) = (server.user(), server.anonymous());
@@ -28,7 +28,7 @@ async fn an_http_trigger_opens_the_function_while_it_is_enabled() {
     anyone.get("/invoke/nonsense").await.expect_error(404, "not found");
 }
 
-#[tokio::test]
+#[test]
 async fn a_console_route_is_listed_and_does_not_open_the_function() {
     let server = shared().await;
     let user = server.user();
@@ -46,7 +46,7 @@ async fn a_console_route_is_listed_and_does_not_open_the_function() {
     assert!(!server.anonymous().get(&door).await.expect(500).text().contains("private words"));
 }
 
-#[tokio::test]
+#[test]
 async fn a_cron_trigger_fires_and_shows_its_last_run() {
     needs!(FiringTimer);
     let user = shared().await.user();
@@ -68,7 +68,7 @@ async fn a_cron_trigger_fires_and_shows_its_last_run() {
     user.get("timetriggers/often").await.expect(404);
 }
 
-#[tokio::test]
+#[test]
 async fn bad_triggers_are_refused() {
     let user = shared().await.user();
     declare(&user, "app").await;

@@ -4,7 +4,7 @@ use std::io::{Cursor, Read};
 
 use super::*;
 
-#[tokio::test]
+#[test]
 async fn a_broken_version_is_rolled_back() {
     let user = shared().await.user();
     deploy(&user, "app", &named(Python, "handle", "one")).await;
@@ -22,7 +22,7 @@ async fn a_broken_version_is_rolled_back() {
     }
 }
 
-#[tokio::test]
+#[test]
 async fn a_version_can_wait_to_be_activated_and_brings_its_entrypoint() {
     let user = shared().await.user();
     deploy(&user, "app", &named(Python, "handle", "one")).await;
@@ -39,7 +39,7 @@ async fn a_version_can_wait_to_be_activated_and_brings_its_entrypoint() {
     assert_eq!(user.read("/v1/functions/app").await["entrypoint"], "other.run");
 }
 
-#[tokio::test]
+#[test]
 async fn the_last_of_many_uploads_serves_and_ten_are_kept() {
     let user = shared().await.user();
     declare(&user, "app").await;
@@ -52,7 +52,7 @@ async fn the_last_of_many_uploads_serves_and_ten_are_kept() {
     assert_eq!(column(&user, "/v1/functions/app/versions?limit=2&before=5", "version").await, ["4", "3"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_failed_build_shows_its_log_and_the_old_version_serves() {
     needs!(Go);
     let user = shared().await.user();
@@ -72,7 +72,7 @@ async fn a_failed_build_shows_its_log_and_the_old_version_serves() {
     assert_eq!(user.post("/v1/functions/app/versions/1/activate").await.expect(200).json()["status"], "active");
 }
 
-#[tokio::test]
+#[test]
 async fn a_large_upload_runs_and_its_source_comes_back_whole() {
     let user = shared().await.user();
     declare(&user, "big").await;
@@ -94,7 +94,7 @@ async fn a_large_upload_runs_and_its_source_comes_back_whole() {
     assert!(download.len() == 2 && read == data);
 }
 
-#[tokio::test]
+#[test]
 async fn a_bad_upload_says_why_and_makes_no_version() {
     let user = shared().await.user();
     declare(&user, "app").await;
@@ -109,7 +109,7 @@ async fn a_bad_upload_says_why_and_makes_no_version() {
     assert_eq!(user.read("/v1/functions/app").await["status"], "pending");
 }
 
-#[tokio::test]
+#[test]
 async fn old_versions_make_room_within_the_byte_quota() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_STORED_BYTES", "50Ki").start().await;
@@ -127,7 +127,7 @@ async fn old_versions_make_room_within_the_byte_quota() {
     assert_eq!(column(&user, "/v1/functions/app/versions", "version").await, ["4", "3"]);
 }
 
-#[tokio::test]
+#[test]
 async fn a_rollback_is_not_undone_by_an_upload_that_came_before_it() {
     let user = shared().await.user();
     deploy(&user, "app", &named(Python, "handle", "one")).await;

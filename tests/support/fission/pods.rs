@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 use super::{Fission, caller::Caller, key, storage::unpack, text};
 use crate::support::kubernetes::path;
-use crate::support::{Process, procfs, provided, run, scratch, tool, unique};
+use crate::support::{Process, proc, provided, run, scratch, tool, unique};
 
 /// Sooner than Fission's two minutes, to keep a run's processes few.
 const IDLE: Duration = Duration::from_secs(20);
@@ -76,7 +76,7 @@ impl Pod {
         let mut process = self.server.get().unwrap().0.lock();
         let limit =
             text(&self.function["spec"]["resources"]["limits"]["memory"]).trim_end_matches("Mi").parse().unwrap_or(256);
-        let is_over = procfs::memory_mb(process.id(), "VmHWM").is_some_and(|peak| peak > limit);
+        let is_over = proc::memory_mb(process.id(), "VmHWM").is_some_and(|peak| peak > limit);
         if is_over {
             self.is_over_memory.store(true, SeqCst);
             process.kill();
