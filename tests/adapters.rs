@@ -2,7 +2,11 @@
 //!
 //! Fission's router now and then cuts off an answer that has no `Content-Length`, and these servers add none.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use fission_console::internals::{self, GoTarget, adapter_files, frame, go_files};
 
@@ -30,7 +34,7 @@ func main() {
     os.WriteFile("lengths", fmt.Appendf(nil, "%s %d", answer.Result().Header.Get("Content-Length"), answer.Body.Len()), 0o600)
 }"#;
 
-/// A folder with these files, a configuration, and a frame named `call`.
+/// A folder with these files and the configuration of revision `one`.
 fn pod(files: &[(&str, &str)]) -> PathBuf {
     let folder = scratch("adapter");
     let config = r#"{"revision": "one", "file": "main.rb", "symbol": "handler"}"#;
@@ -38,19 +42,32 @@ fn pod(files: &[(&str, &str)]) -> PathBuf {
         fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
         fs::write(folder.join(name), text).unwrap();
     }
-    let mut call = Vec::new();
-    frame::put_head(&mut call, &json!({"revision": "one", "method": "GET", "path": "/", "timeout_ms": 60_000}), 0);
-    fs::write(folder.join("call"), call).unwrap();
     folder
 }
 
-fn assert_answers_with_its_length(pod: PathBuf, server: &mut Command) {
-    run(server.current_dir(&pod).env("CONSOLE_SECRETS_DIR", "secrets").env("FRAME_TYPE", frame::CONTENT_TYPE));
+/// Sends a call for `revision`, checks the answer's length, and returns its frame's head and body.
+fn call(pod: &Path, server: &mut Command, revision: &str) -> (Value, String) {
+    let mut call = Vec::new();
+    frame::put_head(&mut call, &json!({"revision": revision, "method": "GET", "path": "/", "timeout_ms": 60_000}), 0);
+    fs::write(pod.join("call"), call).unwrap();
+    run(server.current_dir(pod).env("CONSOLE_SECRETS_DIR", "secrets").env("FRAME_TYPE", frame::CONTENT_TYPE));
     let lengths = fs::read_to_string(pod.join("lengths")).unwrap();
     let (stated, real) = lengths.split_once(' ').unwrap();
     assert_eq!(stated, real);
-    let answer = String::from_utf8_lossy(&fs::read(pod.join("answer")).unwrap()).into_owned();
-    assert!(answer.contains(r#""status":403"#) && answer.ends_with("}no"), "{answer}");
+    let answer = fs::read(pod.join("answer")).unwrap();
+    let head_length = u32::from_be_bytes(*answer.first_chunk().unwrap()) as usize;
+    let (head, body) = answer[frame::PREFIX..].split_at(head_length);
+    (serde_json::from_slice(head).unwrap(), String::from_utf8(body.into()).unwrap())
+}
+
+fn assert_runs_its_handler(pod: &Path, server: &mut Command) {
+    let (head, body) = call(pod, server, "one");
+    assert_has(&head, json!({"status": 403, "cold": true}));
+    assert_eq!(body, "no");
+
+    let (head, body) = call(pod, server, "two");
+    assert_has(&head, json!({"stale": true}));
+    assert_eq!(body, "");
 }
 
 #[test]
@@ -62,7 +79,7 @@ fn rubys_answer_is_the_handlers_and_has_a_length() {
         ("word.rb", "def word = 'no'"),
     ];
     let pod = pod(&[adapter_files(internals::Language::Ruby), &own].concat());
-    assert_answers_with_its_length(pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
+    assert_runs_its_handler(&pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
 }
 
 #[test]
@@ -78,8 +95,8 @@ fn gos_answer_is_the_handlers_and_has_a_length() {
     }
     let mut go = Command::new(tool("go").unwrap());
     go.args(["run", "-trimpath", "."]).env("GOCACHE", cache);
-    assert_answers_with_its_length(
-        pod(&files),
+    assert_runs_its_handler(
+        &pod(&files),
         go.envs([("CGO_ENABLED", "0"), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]),
     );
 }
