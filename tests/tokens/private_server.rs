@@ -49,9 +49,9 @@ async fn a_private_server_takes_changes_only_from_its_own_and_listed_pages() {
         assert_eq!(nobody.post(&user.fn_path("hook")).header("Origin", origin).await.expect(200).text(), origin);
     }
     let hidden_origin = user.post("functions/hook/invoke").header("Origin", "null");
-    hidden_origin.header("Sec-Fetch-AppState", "same-origin").await.expect(200);
+    hidden_origin.header("Sec-Fetch-Site", "same-origin").await.expect(200);
 
-    let from_another_site = || nobody.get(&entrance).header("Sec-Fetch-AppState", "cross-site");
+    let from_another_site = || nobody.get(&entrance).header("Sec-Fetch-Site", "cross-site");
     from_another_site().await.expect_error(403, "--public-url");
     from_another_site().header("Sec-Fetch-User", "?1").await.expect(302);
 }
