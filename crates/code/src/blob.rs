@@ -6,10 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use fission_console_model::error::{Error, Result};
 use futures_util::{Stream, StreamExt, stream};
 use sha2::{Digest, Sha256};
-
-use fission_console_model::error::{Error, Result};
 
 /// Up to this size a blob stays in memory; beyond it, in an unnamed temporary file.
 const MEMORY_LIMIT: usize = 1 << 20;

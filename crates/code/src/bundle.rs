@@ -5,39 +5,22 @@ use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::pack::Packer;
-use super::unzip::{Links, Member, Zip};
-use super::{Blob, CodePage, bad_archive, bad_entry, names};
+use encoding_rs::UTF_8;
 use fission_console_model::Language;
 use fission_console_model::error::{Code, Error, Result, quoted};
 
+use crate::blob::Blob;
+use crate::code_page::CodePage;
+use crate::error::{invalid_archive, invalid_entry};
+use crate::limits::ArchiveLimits;
+use crate::names;
+use crate::pack::Packer;
+use crate::unzip::{Links, Member, Zip};
+
 /// The most that [`Bundle::read`] takes into memory.
 const READ_LIMIT: u64 = 256 << 20;
-
-/// How large a set of files may be. Sizes are in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct ArchiveLimits {
-    pub packed: u64,
-    pub unpacked: u64,
-    pub entries: usize,
-}
-
-impl ArchiveLimits {
-    /// For what is already stored: far above any upload, since it may hold installed dependencies.
-    pub(super) const STORED: Self = Self { packed: 2 << 30, unpacked: 2 << 30, entries: 200_000 };
-
-    pub(super) fn check_packed(&self, blob: &Blob) -> Result<()> {
-        if blob.size() > self.packed { Err(Error::too_large("the archive", self.packed)) } else { Ok(()) }
-    }
-
-    pub(super) fn too_large_unpacked(limit: u64) -> Error {
-        Error::too_large("the archive, unpacked,", limit)
-    }
-
-    pub(super) fn too_many(limit: usize) -> Error {
-        Error::new(Code::TooLarge, format!("the archive is over the limit of {limit} entries"))
-    }
-}
+/// Larger source files are stored without a look at their encoding.
+const DECODE_LIMIT: u64 = 4 << 20;
 
 /// Files whose paths are safe to write, held as a zip. Immutable and cheap to clone; its methods block.
 #[derive(Clone)]
@@ -58,35 +41,35 @@ impl Bundle {
         let mut zip = Zip::open(upload)?;
         let (names, members) = zip.list(Links::Refuse, limits.entries, code_page)?;
         if names.is_empty() {
-            return Err(bad_archive("the zip is empty: it holds no files"));
+            return Err(invalid_archive("the zip is empty: it holds no files"));
         }
         let mut packer = Packer::new(limits.unpacked);
         for (name, member) in names.iter().zip(members) {
             repack(&mut zip, name, member, &mut packer).map_err(|error| {
                 // An upload is measured by what it holds, so one that understates its size is still too large.
-                let too_large = error.code == Code::InvalidArchive && zip.inflates_past(member, packer.room());
+                let too_large = error.code == Code::InvalidArchive && zip.inflates_past(member, packer.remaining());
                 if too_large { ArchiveLimits::too_large_unpacked(limits.unpacked) } else { error }
             })?;
         }
-        packer.finish()
+        Self::open(packer.finish()?)
     }
 
     pub fn from_files(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> Result<Self> {
-        let mut tidy = Vec::new();
+        let mut normalized = Vec::new();
         for (name, contents) in files {
-            tidy.extend(names::tidy(name.as_ref())?.map(|name| (name, contents)));
+            normalized.extend(names::normalize(name.as_ref())?.map(|name| (name, contents)));
         }
-        tidy.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        let (names, contents): (Vec<_>, Vec<_>) = tidy.into_iter().unzip();
+        normalized.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        let (names, contents): (Vec<_>, Vec<_>) = normalized.into_iter().unzip();
         names::check_tree(&names, ArchiveLimits::STORED.entries)?;
         let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for (name, contents) in names.iter().zip(&contents) {
             packer.add(name, false, contents.as_ref().len() as u64, contents.as_ref())?;
         }
-        packer.finish()
+        Self::open(packer.finish()?)
     }
 
-    /// Takes a stored zip as it is, whoever made it. Its contents are checked as they are read.
+    /// Takes a stored zip without repacking it. Its contents are checked as they are read.
     pub fn open(blob: Blob) -> Result<Self> {
         let zip = Zip::open(&blob)?;
         let (names, members) = zip.list(Links::Skip, ArchiveLimits::STORED.entries, CodePage::default())?;
@@ -133,7 +116,7 @@ impl Bundle {
         Ok(start)
     }
 
-    /// The same names, contents and permissions to run, however they are packed.
+    /// The same names, contents and executable bits, however they are packed.
     pub fn has_same_files(&self, other: &Self) -> Result<bool> {
         if self.names() != other.names() {
             return Ok(false);
@@ -151,7 +134,7 @@ impl Bundle {
         Self::assemble(self.files().filter(|file| keep(file.name)))
     }
 
-    /// Its files, and those of `under` that are not in their way.
+    /// Its files, and those of `under` that do not conflict with them.
     pub fn merged(&self, under: &Self) -> Result<Self> {
         let folders = names::folders(self.names());
         let taken = |name: &str| {
@@ -161,7 +144,7 @@ impl Bundle {
     }
 
     /// With each file that is a key of `renames` under its value, which must be free.
-    pub(super) fn renamed(&self, renames: &HashMap<String, String>) -> Result<Self> {
+    pub(crate) fn renamed(&self, renames: &HashMap<String, String>) -> Result<Self> {
         Self::assemble(
             self.files().map(|file| File { name: renames.get(file.name).map_or(file.name, String::as_str), ..file }),
         )
@@ -178,20 +161,20 @@ impl Bundle {
     }
 
     /// Each `folder/` that every name begins with, outermost first.
-    pub(super) fn lone_prefixes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn lone_prefixes(&self) -> impl Iterator<Item = &str> {
         let [first, last] = [self.names().first(), self.names().last()].map(|name| name.map_or("", String::as_str));
         first.match_indices('/').map(move |(end, _)| &first[..=end]).take_while(move |prefix| last.starts_with(prefix))
     }
 
-    pub(super) fn without_prefix(&self, prefix: &str) -> Result<Self> {
+    pub(crate) fn without_prefix(&self, prefix: &str) -> Result<Self> {
         if prefix.is_empty() {
             return Ok(self.clone());
         }
         Self::assemble(self.files().filter_map(|file| Some(File { name: file.name.strip_prefix(prefix)?, ..file })))
     }
 
-    /// Hands over each file's name, description and contents, in order.
-    pub(super) fn for_each(&self, mut visit: impl FnMut(&str, Member, &mut dyn Read) -> Result<()>) -> Result<()> {
+    /// Visits each file's name, description and contents, in order.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&str, Member, &mut dyn Read) -> Result<()>) -> Result<()> {
         let mut zip = self.0.zip.clone();
         self.files().try_for_each(|File { name, member, .. }| visit(name, member, &mut zip.contents(name, member)?))
     }
@@ -212,33 +195,26 @@ impl Bundle {
         for File { name, zip, member } in files {
             packer.copy(name, zip.clone().raw(name, member)?)?;
         }
-        packer.finish()
+        Self::open(packer.finish()?)
     }
 }
 
+/// Converts UTF-16 source to UTF-8. PowerShell's `>` saves UTF-16, which no interpreter reads.
 fn repack(zip: &mut Zip, name: &str, member: Member, packer: &mut Packer) -> Result<()> {
-    match source_from_utf16(zip, name, member)? {
-        Some(text) => packer.add(name, member.executable, text.len() as u64, text.as_bytes()),
-        None => packer.add(name, member.executable, member.size, zip.contents(name, member)?),
-    }
-}
-
-/// Windows PowerShell's `>` saves UTF-16, which no interpreter reads, and which PHP would serve as a page.
-fn source_from_utf16(zip: &mut Zip, name: &str, member: Member) -> Result<Option<String>> {
-    const LARGEST: u64 = 4 << 20;
-    if Language::of_file(&Language::lower_case_ending(name)).is_none() || member.size > LARGEST {
-        return Ok(None);
+    let mut contents = zip.contents(name, member)?;
+    if Language::of_file(&Language::lower_case_ending(name)).is_none() || member.size > DECODE_LIMIT {
+        return packer.add(name, member.executable, member.size, contents);
     }
     let mut bytes = Vec::new();
-    zip.contents(name, member)?.take(2).read_to_end(&mut bytes)?;
-    let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) else { return Ok(None) };
-    bytes.clear();
-    zip.contents(name, member)?.read_to_end(&mut bytes)?;
-    let (text, damaged) = encoding.decode_with_bom_removal(&bytes);
-    if damaged {
-        return Err(bad_entry(name, "begins as UTF-16 text and is not: save it as UTF-8"));
-    }
-    Ok(Some(text.into_owned()))
+    contents.read_to_end(&mut bytes)?;
+    let (text, encoding, malformed) = UTF_8.decode(&bytes);
+    let source = match (encoding == UTF_8, malformed) {
+        // Kept as it is: Python, Ruby and PHP also run source in other encodings.
+        (true, _) => &bytes[..],
+        (false, false) => text.as_bytes(),
+        (false, true) => return Err(invalid_entry(name, "begins as UTF-16 text and is not: save it as UTF-8")),
+    };
+    packer.add(name, member.executable, source.len() as u64, source)
 }
 
 struct File<'a> {

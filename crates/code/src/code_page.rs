@@ -3,12 +3,12 @@
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
+use fission_console_model::error::{Error, Result, quoted};
 use unicode_normalization::UnicodeNormalization;
 use zip::System;
 use zip::read::ZipFileEntry;
 
-use super::bad_entry;
-use fission_console_model::error::{Error, Result, quoted};
+use crate::error::invalid_entry;
 
 const UTF8_FLAG: u16 = 1 << 11;
 
@@ -62,7 +62,7 @@ pub fn decode_name(entry: &ZipFileEntry, code_page: Option<CodePage>) -> Result<
     match encoding.decode_without_bom_handling(entry.name_raw()) {
         // macOS splits letters from their accents.
         (name, false) => Ok(name.chars().nfc().collect()),
-        (name, true) => Err(bad_entry(&name, &format!("has a name that is not valid {}", encoding.name()))),
+        (name, true) => Err(invalid_entry(&name, &format!("has a name that is not valid {}", encoding.name()))),
     }
 }
 

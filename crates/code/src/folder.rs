@@ -5,24 +5,28 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::pack::{Packer, mode};
-use super::{ArchiveLimits, Bundle, bad_archive, bad_entry, names};
 use fission_console_model::error::Result;
+
+use crate::bundle::Bundle;
+use crate::error::{invalid_archive, invalid_entry};
+use crate::limits::ArchiveLimits;
+use crate::names;
+use crate::pack::{Packer, mode};
 
 impl Bundle {
     /// Packs a folder that untrusted code wrote and no longer writes. Links and special files are left out.
     pub fn from_dir(root: &Path, limits: &ArchiveLimits) -> Result<Self> {
-        Self::from_paths(plain_files(root, limits.entries)?, limits)
+        Self::from_paths(regular_files(root, limits.entries)?, limits)
     }
 
     /// Packs regular files, each under the name beside its path.
     pub fn from_paths(files: Vec<(String, PathBuf)>, limits: &ArchiveLimits) -> Result<Self> {
-        let mut tidy = Vec::new();
+        let mut normalized = Vec::new();
         for (name, path) in files {
-            tidy.extend(names::tidy(&name)?.map(|name| (name, path)));
+            normalized.extend(names::normalize(&name)?.map(|name| (name, path)));
         }
-        tidy.sort_unstable();
-        let (names, paths): (Vec<_>, Vec<_>) = tidy.into_iter().unzip();
+        normalized.sort_unstable();
+        let (names, paths): (Vec<_>, Vec<_>) = normalized.into_iter().unzip();
         names::check_tree(&names, limits.entries)?;
         let mut packer = Packer::new(limits.unpacked);
         for (name, path) in names.iter().zip(paths) {
@@ -30,7 +34,7 @@ impl Bundle {
             let metadata = file.metadata()?;
             packer.add(name, metadata.permissions().mode() & 0o111 != 0, metadata.len(), file)?;
         }
-        let bundle = packer.finish()?;
+        let bundle = Self::open(packer.finish()?)?;
         limits.check_packed(bundle.blob())?;
         Ok(bundle)
     }
@@ -52,21 +56,21 @@ impl Bundle {
     }
 }
 
-/// The tidy name and the path of each regular file.
-fn plain_files(root: &Path, limit: usize) -> Result<Vec<(String, PathBuf)>> {
+/// The normalized name and the path of each regular file.
+fn regular_files(root: &Path, limit: usize) -> Result<Vec<(String, PathBuf)>> {
     if !fs::symlink_metadata(root)?.is_dir() {
-        return Err(bad_archive("what was to be packed is not a folder"));
+        return Err(invalid_archive("what was to be packed is not a folder"));
     }
     let (mut files, mut folders) = (Vec::new(), 0);
     let mut pending = vec![(String::from("."), root.to_owned())];
     while let Some((folder, path)) = pending.pop() {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            let spelt = format!("{folder}/{}", entry.file_name().to_string_lossy());
+            let raw_name = format!("{folder}/{}", entry.file_name().to_string_lossy());
             if entry.file_name().to_str().is_none() {
-                return Err(bad_entry(&spelt, "has a name that is not UTF-8"));
+                return Err(invalid_entry(&raw_name, "has a name that is not UTF-8"));
             }
-            let Some(name) = names::tidy(&spelt)? else { continue };
+            let Some(name) = names::normalize(&raw_name)? else { continue };
             let kind = entry.file_type()?;
             if kind.is_dir() {
                 folders += 1;

@@ -2,10 +2,10 @@
 
 use std::io::Read;
 
+use fission_console_model::error::{Result, size};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::bad_entry;
-use fission_console_model::error::{Result, size};
+use crate::error::invalid_entry;
 
 const WINDOW_LIMIT: u64 = 64 << 20;
 /// Entries that need more than this are read one at a time, so that concurrent uploads do not multiply it.
@@ -19,18 +19,18 @@ static LARGE_WINDOW: Mutex<()> = Mutex::new(());
 pub type Permit = Option<MutexGuard<'static, ()>>;
 
 /// Checks the header at the start of an entry's packed bytes, and waits until the entry may be read.
-pub fn admit(name: &str, mut packed: impl Read, unpacked_size: u64) -> Result<Permit> {
+pub fn acquire(name: &str, mut packed: impl Read, unpacked_size: u64) -> Result<Permit> {
     let mut header = [0; 9];
-    packed.read_exact(&mut header).map_err(|_| bad_entry(name, "is damaged"))?;
+    packed.read_exact(&mut header).map_err(|_| invalid_entry(name, "is damaged"))?;
     let [_, _, _, _, properties, dictionary @ ..] = header;
     if properties % 9 + properties / 9 % 5 > CONTEXT_BITS_LIMIT {
-        return Err(bad_entry(name, &format!("uses LZMA with lc + lp over {CONTEXT_BITS_LIMIT}: use Deflate")));
+        return Err(invalid_entry(name, &format!("uses LZMA with lc + lp over {CONTEXT_BITS_LIMIT}: use Deflate")));
     }
     // The decoder's window grows with its output, which ends at the declared size.
     let window = unpacked_size.min(u32::from_le_bytes(dictionary).into());
     if window > WINDOW_LIMIT {
-        let fault = format!("needs an LZMA dictionary over {}: use a smaller one, or Deflate", size(WINDOW_LIMIT));
-        return Err(bad_entry(name, &fault));
+        let reason = format!("needs an LZMA dictionary over {}: use a smaller one, or Deflate", size(WINDOW_LIMIT));
+        return Err(invalid_entry(name, &reason));
     }
     Ok((window > SMALL_WINDOW).then(|| LARGE_WINDOW.lock()))
 }

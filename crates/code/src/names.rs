@@ -1,24 +1,26 @@
-//! Which paths a bundle may hold, and their one spelling.
+//! Which paths a bundle may hold, and their normal form.
 
 use std::collections::BTreeSet;
 
-use super::bad_entry;
-use fission_console_model::error::Result;
+use fission_console_model::error::{Error, Result};
 
-/// Leaves room, within the system's 4096 bytes, for the folder that a bundle is unpacked in.
+use crate::error::invalid_entry;
+use crate::limits::ArchiveLimits;
+
+/// Leaves space, within the system's 4096 bytes, for the folder that a bundle is unpacked in.
 const PATH_LIMIT: usize = 1024;
 const SEGMENT_LIMIT: usize = 255;
 
-/// A relative path with `/` between plain segments, or `None` for what a file manager left behind.
-pub fn tidy(name: &str) -> Result<Option<String>> {
+/// A relative path with `/` between plain segments, or `None` for a file manager's metadata.
+pub fn normalize(name: &str) -> Result<Option<String>> {
     let segments: Vec<&str> = name.split(['/', '\\']).filter(|segment| !matches!(*segment, "" | ".")).collect();
     let path = segments.join("/");
     let has_drive = matches!(path.as_bytes(), [letter, b':', b'/', ..] if letter.is_ascii_alphabetic());
-    let fault = if name.starts_with(['/', '\\']) || has_drive {
+    let reason = if name.starts_with(['/', '\\']) || has_drive {
         "has an absolute path"
     } else if segments.contains(&"..") {
         "leads outside the archive"
-    } else if segments.iter().any(|segment| is_litter(segment)) {
+    } else if segments.iter().any(|segment| is_os_metadata(segment)) {
         return Ok(None);
     } else if path.is_empty() {
         "has no name"
@@ -29,10 +31,10 @@ pub fn tidy(name: &str) -> Result<Option<String>> {
     } else {
         return Ok(Some(path));
     };
-    Err(bad_entry(name, fault))
+    Err(invalid_entry(name, reason))
 }
 
-fn is_litter(segment: &str) -> bool {
+fn is_os_metadata(segment: &str) -> bool {
     segment.starts_with("._") || matches!(segment, "__MACOSX" | ".DS_Store" | "Icon\r" | "Thumbs.db" | "desktop.ini")
 }
 
@@ -49,10 +51,10 @@ pub fn folders(paths: &[String]) -> BTreeSet<&str> {
 /// Checks that sorted paths can all exist at once, in at most `limit` files and as many folders.
 pub fn check_tree(paths: &[String], limit: usize) -> Result<()> {
     if paths.len() > limit {
-        return Err(super::ArchiveLimits::too_many(limit));
+        return Err(ArchiveLimits::too_many(limit));
     }
     if let Some(pair) = paths.windows(2).find(|pair| pair[0] == pair[1]) {
-        return Err(repeated(&pair[0]));
+        return Err(duplicate(&pair[0]));
     }
     let mut folders = BTreeSet::new();
     for path in paths {
@@ -61,16 +63,16 @@ pub fn check_tree(paths: &[String], limit: usize) -> Result<()> {
                 break;
             }
             if paths.binary_search_by(|other| other.as_str().cmp(folder)).is_ok() {
-                return Err(bad_entry(folder, "is both a file and a folder"));
+                return Err(invalid_entry(folder, "is both a file and a folder"));
             }
         }
         if folders.len() > limit {
-            return Err(super::ArchiveLimits::too_many(limit));
+            return Err(ArchiveLimits::too_many(limit));
         }
     }
     Ok(())
 }
 
-pub fn repeated(name: &str) -> fission_console_model::error::Error {
-    bad_entry(name, "appears twice")
+pub fn duplicate(name: &str) -> Error {
+    invalid_entry(name, "appears twice")
 }

@@ -1,14 +1,15 @@
-//! Writing the tidy zip: no folder entries, no dates, two modes. The same files in the same order give the same bytes.
+//! Writing the normalized zip: no folder entries, no dates, two modes. The output is reproducible.
 
 use std::io::{self, Read};
 
+use fission_console_model::error::{Error, Result};
 use zip::read::ZipFile;
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::{ArchiveLimits, BlobReader, BlobWriter, Bundle};
-use fission_console_model::error::{Error, Result};
+use crate::blob::{Blob, BlobReader, BlobWriter};
+use crate::limits::ArchiveLimits;
 
 /// Below this size, setting up the compressor costs more than it saves.
 const COMPRESS_FROM: u64 = 1024;
@@ -32,7 +33,7 @@ impl Packer {
     }
 
     /// How many more bytes [`Self::add`] takes.
-    pub fn room(&self) -> u64 {
+    pub fn remaining(&self) -> u64 {
         self.limit - self.unpacked
     }
 
@@ -43,9 +44,9 @@ impl Packer {
             _ => options.compression_method(CompressionMethod::Deflated).compression_level(Some(LEVEL)),
         };
         self.zip.start_file(name, options).map_err(write_error)?;
-        let room = self.room();
-        let size = io::copy(&mut contents.take(room.saturating_add(1)), &mut self.zip)?;
-        if size > room {
+        let remaining = self.remaining();
+        let size = io::copy(&mut contents.take(remaining.saturating_add(1)), &mut self.zip)?;
+        if size > remaining {
             return Err(ArchiveLimits::too_large_unpacked(self.limit));
         }
         self.unpacked += size;
@@ -57,8 +58,8 @@ impl Packer {
         self.zip.raw_copy_file_rename(raw, name).map_err(write_error)
     }
 
-    pub fn finish(self) -> Result<Bundle> {
-        Bundle::open(self.zip.finish().map_err(write_error)?.finish()?)
+    pub fn finish(self) -> Result<Blob> {
+        Ok(self.zip.finish().map_err(write_error)?.finish()?)
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::io::{self, BufWriter};
 
+use fission_console_model::error::Result;
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
-use super::pack::{Packer, mode};
-use super::{ArchiveLimits, Blob, BlobWriter, Bundle, names};
-use fission_console_model::error::Result;
+use crate::blob::{Blob, BlobWriter};
+use crate::bundle::Bundle;
+use crate::limits::ArchiveLimits;
+use crate::names;
+use crate::pack::{Packer, mode};
 
 impl Bundle {
     pub fn to_tar_gz(&self) -> Result<Blob> {
@@ -30,13 +33,13 @@ impl Bundle {
         let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for entry in tar.entries()? {
             let entry = entry?;
-            let name = names::tidy(&String::from_utf8_lossy(&entry.path_bytes()))?;
+            let name = names::normalize(&String::from_utf8_lossy(&entry.path_bytes()))?;
             if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
                 packer.add(&name, entry.header().mode()? & 0o111 != 0, entry.size(), entry)?;
             }
         }
         // The checksum comes last, after where tar stops reading.
         io::copy(&mut tar.into_inner(), &mut io::sink())?;
-        packer.finish()
+        Self::open(packer.finish()?)
     }
 }

@@ -2,12 +2,12 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path};
 
+use fission_console_model::error::{Code, Result};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::raw_zip::*;
 use super::*;
-use fission_console_model::error::Result;
 
 const LIMITS: ArchiveLimits = ArchiveLimits { packed: 100 << 10, unpacked: 100 << 10, entries: 20 };
 
@@ -106,13 +106,13 @@ fn what_is_not_a_whole_zip_is_told_apart() {
 }
 
 #[test]
-fn sizes_are_counted_and_not_believed() {
+fn sizes_are_measured_and_declared_ones_ignored() {
     let zeros = |name, count| RawEntry { method: DEFLATE, ..entry(name, vec![0; count]) };
     assert!(upload(&[zeros("a", 50 << 10), zeros("b", 50 << 10)]).is_ok());
     assert_refused(upload(&[zeros("a", 50 << 10), zeros("b", (50 << 10) + 1)]), Code::TooLarge, "unpacked");
-    let liar = [RawEntry { claimed_size: Some(10), ..zeros("a", 1 << 20) }];
-    assert_refused(upload(&liar), Code::TooLarge, "100 KB");
-    assert_refused(Bundle::open(raw_zip(&liar).into()).unwrap().read("a"), Code::InvalidArchive, "damaged");
+    let understated = [RawEntry { claimed_size: Some(10), ..zeros("a", 1 << 20) }];
+    assert_refused(upload(&understated), Code::TooLarge, "100 KB");
+    assert_refused(Bundle::open(raw_zip(&understated).into()).unwrap().read("a"), Code::InvalidArchive, "damaged");
     assert_refused(upload(&[entry("a", vec![0; 100 << 10])]), Code::TooLarge, "the archive is over");
     assert_refused(
         upload(&(0..21).map(|n| entry(n.to_string(), "")).collect::<Vec<_>>()),
@@ -134,7 +134,7 @@ fn a_stored_zip_is_opened_as_it_is_without_its_links() {
 }
 
 #[test]
-fn the_upper_bundle_wins_every_clash() {
+fn the_upper_bundle_wins_every_conflict() {
     let upper = Bundle::from_files([("a", "upper"), ("b/c", "upper"), ("d", "upper")]).unwrap();
     let under = Bundle::from_files(["a", "b", "d/e", "f"].map(|name| (name, "under"))).unwrap();
     let expected = Bundle::from_files([("a", "upper"), ("b/c", "upper"), ("d", "upper"), ("f", "under")]).unwrap();
@@ -184,11 +184,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn an_accepted_name_stays_inside_and_is_its_own_tidy_form(name in r"(a|я|C:|\.|\.\.|/|\\|\x00| |_){0,8}") {
-        if let Ok(Some(tidy)) = names::tidy(&name) {
-            prop_assert!(Path::new(&tidy).components().all(|part| matches!(part, Component::Normal(_))));
-            prop_assert!(!tidy.contains(['\\', '\0']));
-            prop_assert_eq!(names::tidy(&tidy).unwrap(), Some(tidy));
+    fn an_accepted_name_stays_inside_and_normalizes_to_itself(name in r"(a|я|C:|\.|\.\.|/|\\|\x00| |_){0,8}") {
+        if let Ok(Some(normalized)) = names::normalize(&name) {
+            prop_assert!(Path::new(&normalized).components().all(|part| matches!(part, Component::Normal(_))));
+            prop_assert!(!normalized.contains(['\\', '\0']));
+            prop_assert_eq!(names::normalize(&normalized).unwrap(), Some(normalized));
         }
     }
 

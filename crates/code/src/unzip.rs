@@ -1,16 +1,18 @@
-//! Reading a zip that anyone may have made.
+//! Reading an untrusted zip.
 
 use std::collections::HashSet;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use fission_console_model::error::{Error, Result};
 use zip::read::{ZipFile, ZipFileEntry, read_zipfile_from_stream_with_options};
 use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
-use super::code_page::{self, CodePage};
-use super::{Blob, BlobReader, bad_archive, bad_entry, lzma, names};
-use fission_console_model::error::{Error, Result};
+use crate::blob::{Blob, BlobReader};
+use crate::code_page::{self, CodePage};
+use crate::error::{invalid_archive, invalid_entry};
+use crate::{lzma, names};
 
-/// How other archives betray themselves: a signature, its offset, and what to call it.
+/// Other archive formats: a signature, its offset, and the name for messages.
 const OTHER_FORMATS: [(&[u8], usize, &str); 7] = [
     (b"\x1f\x8b", 0, "tar.gz (gzip)"),
     (b"ustar", 257, "tar"),
@@ -56,39 +58,40 @@ pub struct Zip(ZipArchive<BlobReader>);
 impl Zip {
     pub fn open(blob: &Blob) -> Result<Self> {
         let head = head(blob);
-        let signed = |signature, offset| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
-        let other = OTHER_FORMATS.iter().find(|(signature, offset, _)| signed(signature, *offset));
+        let has_signature =
+            |signature, offset| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
+        let other = OTHER_FORMATS.iter().find(|(signature, offset, _)| has_signature(signature, *offset));
         if let Some((.., format)) = other.filter(|_| !is_zip(blob)) {
-            return Err(bad_archive(format!("the archive is a {format} file, not a zip")));
+            return Err(invalid_archive(format!("the archive is a {format} file, not a zip")));
         }
         ZipArchive::new(blob.reader()).map(Self).map_err(|error| match blob.size() {
-            0 => bad_archive("the archive is an empty file, not a zip"),
-            _ if is_zip(blob) => bad_archive(format!("the zip is damaged or cut short ({error})")),
-            _ => bad_archive("the archive is not a zip file"),
+            0 => invalid_archive("the archive is an empty file, not a zip"),
+            _ if is_zip(blob) => invalid_archive(format!("the zip is damaged or cut short ({error})")),
+            _ => invalid_archive("the archive is not a zip file"),
         })
     }
 
-    /// The tidy names of its files, sorted, and the member for each.
+    /// The normalized names of its files, sorted, and the member for each.
     pub fn list(&self, links: Links, limit: usize, code_page: CodePage) -> Result<(Vec<String>, Vec<Member>)> {
-        if let Some(name) = self.repeated_name()? {
-            return Err(names::repeated(&name));
+        if let Some(name) = self.duplicate_name()? {
+            return Err(names::duplicate(&name));
         }
         let entries = || (0..self.0.len()).map(|index| self.0.by_index_data(index).map_err(Error::internal));
         let code_page = entries().flatten().any(|entry| code_page::shows_code_page(&entry)).then_some(code_page);
         let (mut files, mut packed) = (Vec::new(), 0_u64);
         for (index, entry) in entries().enumerate() {
             let entry = entry?;
-            let (spelt, mode) = (code_page::decode_name(&entry, code_page)?, entry.unix_mode().unwrap_or(0));
-            let is_folder = spelt.ends_with(['/', '\\']) || (mode & 0o170_000 == 0o040_000 && entry.size() == 0);
+            let (raw_name, mode) = (code_page::decode_name(&entry, code_page)?, entry.unix_mode().unwrap_or(0));
+            let is_folder = raw_name.ends_with(['/', '\\']) || (mode & 0o170_000 == 0o040_000 && entry.size() == 0);
             if is_folder || (entry.is_symlink() && links == Links::Skip) {
                 continue;
             }
-            let Some(name) = names::tidy(&spelt)? else { continue };
-            check_readable(&entry, &spelt)?;
+            let Some(name) = names::normalize(&raw_name)? else { continue };
+            check_readable(&entry, &raw_name)?;
             // Entries that share their bytes would let a small zip take hours to inflate.
             packed = packed.saturating_add(entry.compressed_size());
             if packed > self.0.central_directory_start() {
-                return Err(bad_entry(&spelt, "is damaged: it overlaps another"));
+                return Err(invalid_entry(&raw_name, "is damaged: it overlaps another"));
             }
             files.push((
                 name,
@@ -101,12 +104,12 @@ impl Zip {
         Ok((paths, members))
     }
 
-    /// The zip crate keeps only the last entry of a name, so finding which it was takes a walk of our own.
-    fn repeated_name(&self) -> io::Result<Option<String>> {
+    /// The zip crate keeps only the last entry of a name, so this reads the central directory itself.
+    fn duplicate_name(&self) -> io::Result<Option<String>> {
         if !self.0.has_duplicate_names() {
             return Ok(None);
         }
-        let (mut reader, mut seen, mut header) = (self.0.clone().into_inner(), HashSet::new(), [0; 46]);
+        let (mut reader, mut names, mut header) = (self.0.clone().into_inner(), HashSet::new(), [0; 46]);
         reader.seek(SeekFrom::Start(self.0.central_directory_start()))?;
         while reader.read_exact(&mut header).is_ok() && header.starts_with(b"PK\x01\x02") {
             let length = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
@@ -114,7 +117,7 @@ impl Zip {
             reader.by_ref().take(length(28)).read_to_end(&mut name)?;
             io::copy(&mut reader.by_ref().take(length(30) + length(32)), &mut io::sink())?;
             if !name.ends_with(b"/")
-                && let Some(name) = seen.replace(name)
+                && let Some(name) = names.replace(name)
             {
                 return Ok(Some(String::from_utf8_lossy(&name).into_owned()));
             }
@@ -130,7 +133,7 @@ impl Zip {
     /// The member's contents. Reading fails once they pass the declared size, or end with the wrong checksum.
     pub fn contents<'a>(&'a mut self, name: &'a str, member: Member) -> Result<impl Read + 'a> {
         let permit = match member.method {
-            CompressionMethod::Lzma => lzma::admit(name, self.raw(name, member)?, member.size)?,
+            CompressionMethod::Lzma => lzma::acquire(name, self.raw(name, member)?, member.size)?,
             _ => None,
         };
         let file = self.0.by_index(member.index).map_err(|_| damaged(name))?;
@@ -159,18 +162,18 @@ fn check_readable(entry: &ZipFileEntry, name: &str) -> Result<()> {
     use CompressionMethod::{Bzip2, Deflate64, Deflated, Lzma, Stored};
     let method = entry.compression();
     if entry.is_symlink() {
-        Err(bad_entry(name, "is a symbolic link: put the file itself in the zip"))
+        Err(invalid_entry(name, "is a symbolic link: put the file itself in the zip"))
     } else if entry.encrypted() {
-        Err(bad_entry(name, "is encrypted: make the zip without a password"))
+        Err(invalid_entry(name, "is encrypted: make the zip without a password"))
     } else if !matches!(method, Stored | Deflated | Deflate64 | Bzip2 | Lzma) {
-        Err(bad_entry(name, &format!("uses an unsupported compression method ({method}): use Deflate or none")))
+        Err(invalid_entry(name, &format!("uses an unsupported compression method ({method}): use Deflate or none")))
     } else {
         Ok(())
     }
 }
 
 fn damaged(name: &str) -> Error {
-    bad_entry(name, "is damaged")
+    invalid_entry(name, "is damaged")
 }
 
 /// Names the entry in its errors.

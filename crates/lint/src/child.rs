@@ -1,6 +1,6 @@
 //! The process that the parsers run in, and the server's end of it.
 //!
-//! For each file the server writes a line of JSON, `[question, size]`, and that many bytes of source. The child
+//! For each file the server writes a line of JSON, `[request, size]`, and that many bytes of source. The child
 //! answers with a line of JSON, or dies; the next file then gets a new child.
 
 use std::io::{self, BufRead, Read, Write};
@@ -8,47 +8,47 @@ use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
+use fission_console_code::Bundle;
+use fission_console_model::error::{Result, size};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use super::syntax::{self, Answer, Fault, Question};
-use fission_console_code::Bundle;
-use fission_console_model::error::{Result, size};
+use crate::syntax::{self, CheckRequest, CheckResult, Diagnostic};
 
 /// What `ps` shows for the child.
 const PROGRAM_NAME: &str = "fission-console";
 const SUBCOMMAND: &str = "lint-child";
 const FILE_LIMIT: u64 = 16 << 20;
-const STACK: usize = 64 << 20;
+const STACK_SIZE: usize = 64 << 20;
 /// The stack included.
 const MEMORY_LIMIT: u64 = 512 << 20;
-const FILE_TIME: Duration = Duration::from_secs(15);
-const ARCHIVE_TIME: Duration = Duration::from_secs(60);
+const FILE_TIMEOUT: Duration = Duration::from_secs(15);
+const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The body of the hidden `lint-child` subcommand.
 pub fn child_main() -> ExitCode {
     // The CPU limit ends a child whose server was killed. Where a limit cannot be set, the deadline still holds.
-    let limits = [(Resource::Data, MEMORY_LIMIT), (Resource::Cpu, ARCHIVE_TIME.as_secs()), (Resource::Core, 0)];
+    let limits = [(Resource::Data, MEMORY_LIMIT), (Resource::Cpu, ARCHIVE_TIMEOUT.as_secs()), (Resource::Core, 0)];
     for (resource, limit) in limits {
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
-    match std::thread::Builder::new().stack_size(STACK).spawn(answer_all).map(|thread| thread.join()) {
+    match std::thread::Builder::new().stack_size(STACK_SIZE).spawn(serve_requests).map(|thread| thread.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     }
 }
 
-fn answer_all() -> io::Result<()> {
+fn serve_requests() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        let (question, size): (Question, usize) = serde_json::from_str(&line)?;
+        let (request, size): (CheckRequest, usize) = serde_json::from_str(&line)?;
         let mut source = vec![0; size];
         input.read_exact(&mut source)?;
-        writeln!(output, "{}", serde_json::to_string(&syntax::check(&question, &source))?)?;
+        writeln!(output, "{}", serde_json::to_string(&syntax::check(&request, &source))?)?;
         line.clear();
     }
     Ok(())
@@ -63,23 +63,23 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(python: Option<String>) -> Self {
-        Self { process: None, deadline: Instant::now() + ARCHIVE_TIME, python }
+        Self { process: None, deadline: Instant::now() + ARCHIVE_TIMEOUT, python }
     }
 
-    /// A file that defeats the parser gets a fault for an answer. `Err` is for failures of our own.
-    pub async fn ask(&mut self, bundle: &Bundle, file: &str, symbol: &str) -> Result<Answer> {
-        let question = Question { file: file.into(), symbol: symbol.into(), python: self.python.clone() };
-        let unchecked = |why: &str| Ok(Err(Fault::unchecked(why)));
-        if bundle.size_of(&question.file) > Some(FILE_LIMIT) {
+    /// A crash or a timeout of the parser is a diagnostic. `Err` is for failures of the server.
+    pub async fn check(&mut self, bundle: &Bundle, file: &str, symbol: &str) -> Result<CheckResult> {
+        let request = CheckRequest { file: file.into(), symbol: symbol.into(), python: self.python.clone() };
+        let unchecked = |reason: &str| Ok(Err(Diagnostic::unchecked(reason)));
+        if bundle.size_of(&request.file) > Some(FILE_LIMIT) {
             return unchecked(&format!("it is larger than {}", size(FILE_LIMIT)));
         }
         if Instant::now() >= self.deadline {
             return unchecked("the archive's other files used up the time allowed");
         }
-        let (bundle, file) = (bundle.clone(), question.file.clone());
+        let (bundle, file) = (bundle.clone(), request.file.clone());
         let source = spawn_blocking(move || bundle.read(&file)).await??;
         let mut process = self.process.take().map_or_else(Process::start, Ok)?;
-        match timeout_at(self.deadline.min(Instant::now() + FILE_TIME), process.ask(&question, &source)).await {
+        match timeout_at(self.deadline.min(Instant::now() + FILE_TIMEOUT), process.check(&request, &source)).await {
             Ok(Ok(answer)) => {
                 self.process = Some(process);
                 Ok(answer)
@@ -106,8 +106,8 @@ impl Process {
         Ok(Self { input, output: BufReader::new(output), _killed_on_drop: child })
     }
 
-    async fn ask(&mut self, question: &Question, source: &[u8]) -> io::Result<Answer> {
-        let head = serde_json::to_string(&(question, source.len()))? + "\n";
+    async fn check(&mut self, request: &CheckRequest, source: &[u8]) -> io::Result<CheckResult> {
+        let head = serde_json::to_string(&(request, source.len()))? + "\n";
         self.input.write_all(head.as_bytes()).await?;
         self.input.write_all(source).await?;
         let mut line = String::new();
@@ -116,7 +116,7 @@ impl Process {
     }
 }
 
-/// On Linux, the very program that is running, even after an upgrade has replaced its file.
+/// On Linux, the running program, even after an upgrade has replaced its file.
 fn own_program() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }

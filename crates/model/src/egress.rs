@@ -1,4 +1,4 @@
-//! The private addresses that functions are kept from, and the operator's exceptions.
+//! The private addresses that functions cannot reach, and the operator's exceptions.
 
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
@@ -42,7 +42,7 @@ impl FromStr for Egress {
     }
 }
 
-/// A lone address is a range of one.
+/// A single address is a range of one.
 pub fn parse_range(text: &str) -> Result<IpNet, &'static str> {
     let range = text.trim().parse::<IpNet>().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
     range.map(|range| range.trunc()).map_err(|_| "expected an address or a range, such as 10.0.0.0/8")

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, quoted, size};
+use crate::name::is_identifier;
 
 const MAX_BYTES: usize = 64 * 1024;
 
@@ -24,7 +25,7 @@ impl TryFrom<BTreeMap<String, String>> for EnvVars {
 
     fn try_from(vars: BTreeMap<String, String>) -> Result<Self, Error> {
         for (name, value) in &vars {
-            if !super::is_identifier(name) {
+            if !is_identifier(name) {
                 return Err(Error::invalid(format!(
                     "the variable name {} must be letters, digits and \"_\", with no digit first",
                     quoted(name)

@@ -4,49 +4,62 @@ use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-macro_rules! codes {
-    ($($variant:ident = $status:literal $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Code { $($variant,)* }
-
-        impl Code {
-            pub fn status(self) -> u16 {
-                match self { $(Self::$variant => $status,)* }
-            }
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    InvalidInput,
+    InvalidArchive,
+    BuildFailed,
+    LanguageUnavailable,
+    Unauthorized,
+    Forbidden,
+    QuotaExceeded,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    AlreadyExists,
+    Conflict,
+    NotReady,
+    PreconditionFailed,
+    TooLarge,
+    RateLimited,
+    QueueFull,
+    Cancelled,
+    Internal,
+    FunctionError,
+    #[strum(serialize = "upstream_unavailable")]
+    Unreachable,
+    #[strum(serialize = "function_timeout")]
+    Timeout,
+    Draining,
+    MissedTick,
+    StorageFull,
 }
 
-codes! {
-    InvalidInput = 400 "invalid_input",
-    InvalidArchive = 400 "invalid_archive",
-    BuildFailed = 400 "build_failed",
-    LanguageUnavailable = 400 "language_unavailable",
-    Unauthorized = 401 "unauthorized",
-    Forbidden = 403 "forbidden",
-    QuotaExceeded = 403 "quota_exceeded",
-    NotFound = 404 "not_found",
-    MethodNotAllowed = 405 "method_not_allowed",
-    RequestTimeout = 408 "request_timeout",
-    AlreadyExists = 409 "already_exists",
-    Conflict = 409 "conflict",
-    NotReady = 409 "not_ready",
-    PreconditionFailed = 412 "precondition_failed",
-    TooLarge = 413 "too_large",
-    RateLimited = 429 "rate_limited",
-    QueueFull = 429 "queue_full",
-    Cancelled = 499 "cancelled",
-    Internal = 500 "internal",
-    FunctionError = 500 "function_error",
-    Unreachable = 502 "upstream_unavailable",
-    Timeout = 502 "function_timeout",
-    Draining = 503 "draining",
-    MissedTick = 503 "missed_tick",
-    StorageFull = 507 "storage_full",
+impl Code {
+    pub fn status(self) -> u16 {
+        match self {
+            Self::InvalidInput | Self::InvalidArchive | Self::BuildFailed | Self::LanguageUnavailable => 400,
+            Self::Unauthorized => 401,
+            Self::Forbidden | Self::QuotaExceeded => 403,
+            Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
+            Self::RequestTimeout => 408,
+            Self::AlreadyExists | Self::Conflict | Self::NotReady => 409,
+            Self::PreconditionFailed => 412,
+            Self::TooLarge => 413,
+            Self::RateLimited | Self::QueueFull => 429,
+            Self::Cancelled => 499,
+            Self::Internal | Self::FunctionError => 500,
+            Self::Unreachable | Self::Timeout => 502,
+            Self::Draining | Self::MissedTick => 503,
+            Self::StorageFull => 507,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -57,12 +70,12 @@ pub struct Error {
     pub detail: Option<Detail>,
 }
 
-/// What some answers carry beside their message.
+/// Extra data in an error response.
 #[derive(Clone, Debug)]
 pub enum Detail {
     /// A build's output or a function's stack trace.
     Log(String),
-    /// The methods that the path does take.
+    /// The methods that the path allows.
     Allow(String),
     /// Seconds.
     RetryAfter(u64),
@@ -85,7 +98,7 @@ impl Error {
         Self::new(Code::Unauthorized, message)
     }
 
-    /// The same words whether the object is missing or someone else's.
+    /// The message is the same for a missing object and for another tenant's.
     pub fn not_found(what: &str, name: &str) -> Self {
         Self::new(Code::NotFound, format!("{what} {} not found", quoted(name)))
     }
@@ -123,7 +136,7 @@ impl Error {
         Self::new(Code::Unreachable, format!("{dependency} cannot be reached; try again shortly"))
     }
 
-    /// A fault of ours. The cause goes to the log alone.
+    /// A bug or a failure in the server. Only the log gets the cause.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!(cause = format!("{cause:#}"), "internal error");
         Self::new(Code::Internal, "the server failed; its log has the cause")
@@ -146,7 +159,7 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::{QuotaExceeded, StorageFull};
         match error.downcast::<Self>() {
-            Ok(ours) => ours,
+            Ok(inner) => inner,
             Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => Self::storage_full(),
             Err(error) => Self::internal(error),
         }

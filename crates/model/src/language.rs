@@ -1,35 +1,50 @@
 //! The five languages.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumCount, EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::error::{Error, quoted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumCount,
+    EnumMessage,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Language {
+    #[strum(to_string = "nodejs", serialize = "node")]
     Nodejs,
     Python,
+    #[strum(to_string = "go", serialize = "golang")]
     Go,
     Php,
     Ruby,
 }
 
 impl Language {
-    pub const ALL: [Self; 5] = [Self::Nodejs, Self::Python, Self::Go, Self::Php, Self::Ruby];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Nodejs => "nodejs",
-            Self::Python => "python",
-            Self::Go => "go",
-            Self::Php => "php",
-            Self::Ruby => "ruby",
-        }
+        self.into()
     }
 
-    /// The endings of its source files, the usual one first.
+    /// The extensions of its source files, the usual one first.
     pub fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Nodejs => &["js", "mjs", "cjs"],
@@ -40,7 +55,7 @@ impl Language {
         }
     }
 
-    /// The name of a function's file where nothing else names it.
+    /// The default name of a function's file.
     pub fn main_file(self) -> String {
         format!("main.{}", self.extensions()[0])
     }
@@ -53,7 +68,7 @@ impl Language {
     /// `MAIN.PY` gives `MAIN.py`.
     pub fn lower_case_ending(path: &str) -> String {
         match path.rsplit_once('.') {
-            Some((stem, ending)) => format!("{stem}.{}", ending.to_ascii_lowercase()),
+            Some((stem, extension)) => format!("{stem}.{}", extension.to_ascii_lowercase()),
             None => path.into(),
         }
     }
@@ -63,7 +78,7 @@ impl Language {
         format!("{self}-env")
     }
 
-    /// The language that an Environment's name or image speaks of, such as `python-env` or `ghcr.io/fission/node-env-22`.
+    /// The language in an Environment's name or image, such as `python-env` or `ghcr.io/fission/node-env-22`.
     pub fn of_environment(name: &str) -> Option<Self> {
         name.rsplit('/').next()?.split(|c: char| !c.is_ascii_alphabetic()).find_map(|word| word.parse().ok())
     }
@@ -73,22 +88,23 @@ impl FromStr for Language {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "nodejs" | "node" => Ok(Self::Nodejs),
-            "python" => Ok(Self::Python),
-            "go" | "golang" => Ok(Self::Go),
-            "php" => Ok(Self::Php),
-            "ruby" => Ok(Self::Ruby),
-            _ => Err(Error::invalid(format!(
-                "unsupported language {}: use nodejs, python, go, php or ruby",
-                quoted(text)
-            ))),
-        }
+        let is_alias = |name: &&str| name.eq_ignore_ascii_case(text.trim());
+        Self::ALL.into_iter().find(|language| language.get_serializations().iter().any(is_alias)).ok_or_else(|| {
+            Error::invalid(format!("unsupported language {}: use nodejs, python, go, php or ruby", quoted(text)))
+        })
     }
 }
 
-impl fmt::Display for Language {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_language_has_aliases_and_one_name() {
+        for (text, name) in [(" Node ", "nodejs"), ("nodejs", "nodejs"), ("GOLANG", "go"), ("go", "go"), ("PHP", "php")]
+        {
+            let language: Language = text.parse().unwrap();
+            assert_eq!((language.as_str(), &*language.to_string()), (name, name));
+        }
     }
 }

@@ -1,8 +1,11 @@
-//! The values that users give us, each checked once, where it is parsed.
+//! The error type, and the values that users supply. Each value is validated once, where it is parsed.
+//!
+//! It does no I/O, and knows nothing of the web framework, the database or the cluster.
 
 mod egress;
 mod env_vars;
 pub mod error;
+mod function;
 mod language;
 mod method;
 mod name;
@@ -12,29 +15,19 @@ mod route;
 mod runtime;
 mod schedule;
 mod subpath;
+#[cfg(test)]
+mod testing;
 mod ttl;
-mod words;
 
 pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
+pub use function::{HandlerStyle, SourceType};
 pub use language::Language;
 pub use method::Method;
-pub use name::{FunctionName, ObjectName};
+pub use name::{FunctionName, ObjectName, is_identifier};
 pub use quota::{Quotas, Resource, parse_cpu, parse_size};
 pub use route::{Captures, Route};
 pub use runtime::Runtime;
 pub use schedule::{Schedule, zone_data};
 pub use subpath::Subpath;
 pub use ttl::Ttl;
-pub use words::{HandlerStyle, SourceType};
-
-pub fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// The settings of every property test: the same cases on each run.
-#[cfg(test)]
-pub(crate) fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}

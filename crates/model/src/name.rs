@@ -19,7 +19,7 @@ impl<const MAX: usize> Name<MAX> {
         Self(format!("{}-{suffix}", stem.trim_end_matches('-')))
     }
 
-    /// For something that its maker left unnamed.
+    /// For an object that was created without a name.
     pub fn random(stem: &str) -> Self {
         Self::derived(stem, &hex::encode(rand::random::<[u8; 4]>()))
     }
@@ -33,7 +33,7 @@ impl<const MAX: usize> FromStr for Name<MAX> {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let fault = if !text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        let reason = if !text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
             "may have only lower-case letters, digits and \"-\"".into()
         } else if text.is_empty() || text.starts_with('-') || text.ends_with('-') {
             "must start and end with a letter or a digit".into()
@@ -42,7 +42,7 @@ impl<const MAX: usize> FromStr for Name<MAX> {
         } else {
             return Ok(Self(text.into()));
         };
-        Err(Error::invalid(format!("the name {} {fault}", quoted(text))))
+        Err(Error::invalid(format!("the name {} {reason}", quoted(text))))
     }
 }
 
@@ -50,6 +50,11 @@ impl<const MAX: usize> fmt::Display for Name<MAX> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
+}
+
+/// ASCII letters, digits and `_`, with no digit first.
+pub fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 #[cfg(test)]

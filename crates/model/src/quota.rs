@@ -1,45 +1,36 @@
 //! What one tenant may use, under the names that a Kubernetes ResourceQuota gives it.
 
+use strum::{EnumCount, IntoStaticStr, VariantArray};
+
 use crate::error::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, IntoStaticStr, VariantArray)]
 pub enum Resource {
+    #[strum(serialize = "count/functions.fission.io")]
     Functions,
+    #[strum(serialize = "count/packages.fission.io")]
     Packages,
+    #[strum(serialize = "count/httptriggers.fission.io")]
     HttpTriggers,
+    #[strum(serialize = "count/timetriggers.fission.io")]
     TimeTriggers,
+    #[strum(serialize = "pods")]
     Pods,
+    #[strum(serialize = "requests.cpu")]
     RequestsCpu,
+    #[strum(serialize = "limits.cpu")]
     LimitsCpu,
+    #[strum(serialize = "requests.memory")]
     RequestsMemory,
+    #[strum(serialize = "limits.memory")]
     LimitsMemory,
 }
 
 impl Resource {
-    pub const ALL: [Self; 9] = [
-        Self::Functions,
-        Self::Packages,
-        Self::HttpTriggers,
-        Self::TimeTriggers,
-        Self::Pods,
-        Self::RequestsCpu,
-        Self::LimitsCpu,
-        Self::RequestsMemory,
-        Self::LimitsMemory,
-    ];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Functions => "count/functions.fission.io",
-            Self::Packages => "count/packages.fission.io",
-            Self::HttpTriggers => "count/httptriggers.fission.io",
-            Self::TimeTriggers => "count/timetriggers.fission.io",
-            Self::Pods => "pods",
-            Self::RequestsCpu => "requests.cpu",
-            Self::LimitsCpu => "limits.cpu",
-            Self::RequestsMemory => "requests.memory",
-            Self::LimitsMemory => "limits.memory",
-        }
+        self.into()
     }
 
     pub fn is_count(self) -> bool {

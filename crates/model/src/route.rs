@@ -5,6 +5,7 @@ use std::{borrow::Cow, str::FromStr};
 use percent_encoding::percent_decode_str;
 
 use crate::error::{Error, quoted};
+use crate::name::is_identifier;
 
 const MAX_LENGTH: usize = 256;
 
@@ -21,7 +22,7 @@ pub struct Route {
     segments: Vec<Segment>,
 }
 
-/// What a path gave a route.
+/// What a route matched in a path.
 #[derive(Debug, Default, PartialEq)]
 pub struct Captures {
     /// Decoded; `*` is a wildcard's remainder.
@@ -44,7 +45,7 @@ impl Route {
         Self { text: format!("/{prefix}{}", self.text.trim_end_matches('/')), segments }
     }
 
-    /// Whether the two take exactly the same paths.
+    /// Whether the two match exactly the same paths.
     pub fn same_paths(&self, other: &Self) -> bool {
         self.segments.len() == other.segments.len()
             && self
@@ -54,7 +55,7 @@ impl Route {
                 .all(|pair| matches!(pair, (Segment::Parameter(_), Segment::Parameter(_))) || pair.0 == pair.1)
     }
 
-    /// Of two routes that take a path, the one with the lower rank gets it.
+    /// Of two routes that match a path, the one with the lower rank wins.
     pub fn rank(&self) -> Vec<u8> {
         let rank = |segment: &Segment| match segment {
             Segment::Literal(_) => 0,
@@ -94,11 +95,11 @@ impl FromStr for Route {
     type Err = Error;
 
     fn from_str(given: &str) -> Result<Self, Error> {
-        let refuse = |fault: &str| Error::invalid(format!("the route {} {fault}", quoted(given)));
-        let text = rooted(given).map_err(|fault| refuse(&fault))?;
+        let refuse = |reason: &str| Error::invalid(format!("the route {} {reason}", quoted(given)));
+        let text = rooted(given).map_err(|reason| refuse(&reason))?;
         let mut segments = Vec::new();
         for part in text[1..].split_terminator('/') {
-            let segment = parse_segment(part).map_err(|fault| refuse(&fault))?;
+            let segment = parse_segment(part).map_err(|reason| refuse(&reason))?;
             if segments.last() == Some(&Segment::Rest) || (segment == Segment::Rest && text.ends_with('/')) {
                 return Err(refuse("may have * only at its end"));
             }
@@ -111,7 +112,7 @@ impl FromStr for Route {
     }
 }
 
-/// With a `/` in front.
+/// Adds the leading `/` if it is missing.
 pub(super) fn rooted(given: &str) -> Result<String, String> {
     if given.len() > MAX_LENGTH {
         return Err(format!("is longer than {MAX_LENGTH} bytes"));
@@ -126,7 +127,7 @@ fn parse_segment(part: &str) -> Result<Segment, String> {
     let Some(name) = part.strip_prefix('{').and_then(|part| part.strip_suffix('}')) else {
         return check_literal(part).map(|()| Segment::Literal(part.into()));
     };
-    if super::is_identifier(name) {
+    if is_identifier(name) {
         Ok(Segment::Parameter(name.into()))
     } else {
         Err("has a parameter that is not a plain name such as {id}; {name:regexp} is not supported".into())
@@ -202,10 +203,10 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn no_route_takes_a_path_of_another_prefix(text in r"(/(a|p|q|\{a\}|\{a:.*\}|\*|\.\.|я|))+", path in "(/(a|p|q|%2F|%|я|))*") {
+        fn no_route_matches_a_path_of_another_prefix(text in r"(/(a|p|q|\{a\}|\{a:.*\}|\*|\.\.|я|))+", path in "(/(a|p|q|%2F|%|я|))*") {
             if let Ok(route) = text.parse::<Route>() {
                 let full = route.under("p");
                 prop_assert_eq!(full.captures(&format!("/q{path}")), None);

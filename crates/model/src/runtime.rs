@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use super::Language;
 use crate::error::{Error, quoted};
+use crate::language::Language;
 
 /// Each stands for whichever version of its language the engine has.
 const VERSIONED: [Runtime; 3] =

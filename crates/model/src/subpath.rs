@@ -24,14 +24,14 @@ impl FromStr for Subpath {
     type Err = Error;
 
     fn from_str(given: &str) -> Result<Self, Error> {
-        let refuse = |fault: String| Error::invalid(format!("the subpath {} {fault}", quoted(given)));
+        let refuse = |reason: String| Error::invalid(format!("the subpath {} {reason}", quoted(given)));
         let text = rooted(given).map_err(refuse)?;
         let (path, query) = text.split_once('?').unwrap_or((&text, ""));
         path[1..].split_terminator('/').try_for_each(check_literal).map_err(refuse)?;
         if let Some(bad) = query.chars().find(|c| !c.is_ascii_graphic() || *c == '#') {
             return Err(refuse(format!("may not have the character {bad:?} in its query")));
         }
-        // The stock servers would take these for themselves, and load other code.
+        // Fission's runtime servers handle these paths themselves, and could be made to load other code.
         if matches!(path.trim_end_matches('/'), "/specialize" | "/v2/specialize" | "/healthz") {
             return Err(refuse("belongs to Fission's runtime".into()));
         }

@@ -22,15 +22,15 @@ impl FromStr for Ttl {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // humantime takes much more than the contract does, such as seconds and fractions.
-        static SHAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new("^([0-9]+[mhd])+$").expect("a valid pattern"));
-        let fault = match humantime::parse_duration(text) {
-            _ if !SHAPE.is_match(text) => "must be a positive whole number and m, h or d, such as 15m, 12h or 2d",
+        // humantime accepts more than the API does, such as seconds and fractions.
+        static FORMAT: LazyLock<Regex> = LazyLock::new(|| Regex::new("^([0-9]+[mhd])+$").expect("a valid pattern"));
+        let reason = match humantime::parse_duration(text) {
+            _ if !FORMAT.is_match(text) => "must be a positive whole number and m, h or d, such as 15m, 12h or 2d",
             Ok(Duration::ZERO) => "must be more than zero",
             Ok(duration) if duration <= TEN_YEARS => return Ok(Self(duration)),
             _ => "is more than ten years",
         };
-        Err(Error::invalid(format!("the ttl {} {fault}", quoted(text))))
+        Err(Error::invalid(format!("the ttl {} {reason}", quoted(text))))
     }
 }
 
@@ -62,7 +62,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn the_parts_add_up(days in 0..3600_u64, hours in 0..99_u64, minutes in 1..999_u64) {

@@ -1,34 +1,34 @@
-//! Threads that live as long as the server, each doing its chores in order.
+//! Threads that live as long as the program, each running its tasks in order.
 
 use std::sync::{LazyLock, mpsc};
 
 /// A sandbox dies with the thread that started it, so none may be started from a pool's thread.
-pub static SPAWNER: LazyLock<Chores> = LazyLock::new(|| Chores::start("spawner"));
-/// Collects killed processes.
-pub static UNDERTAKER: LazyLock<Chores> = LazyLock::new(|| Chores::start("undertaker"));
-/// Removes folders, which can take seconds.
-pub static SWEEPER: LazyLock<Chores> = LazyLock::new(|| Chores::start("sweeper"));
+pub static SPAWNER: LazyLock<BackgroundThread> = LazyLock::new(|| BackgroundThread::start("spawner"));
+/// Waits for killed processes.
+pub static PROCESS_REAPER: LazyLock<BackgroundThread> = LazyLock::new(|| BackgroundThread::start("process-reaper"));
+/// Removing a folder can take seconds.
+pub static FOLDER_REMOVER: LazyLock<BackgroundThread> = LazyLock::new(|| BackgroundThread::start("folder-remover"));
 
-type Chore = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
-pub struct Chores(mpsc::Sender<Chore>);
+pub struct BackgroundThread(mpsc::Sender<Task>);
 
-impl Chores {
+impl BackgroundThread {
     fn start(name: &str) -> Self {
-        let (sender, chores) = mpsc::channel::<Chore>();
+        let (sender, tasks) = mpsc::channel::<Task>();
         let thread = std::thread::Builder::new().name(name.into());
-        thread.spawn(|| chores.into_iter().for_each(|chore| chore())).expect("the server can start a thread");
+        thread.spawn(|| tasks.into_iter().for_each(|task| task())).expect("the server can start a thread");
         Self(sender)
     }
 
-    pub fn add(&self, chore: impl FnOnce() + Send + 'static) {
-        self.0.send(Box::new(chore)).expect("the thread never ends");
+    pub fn submit(&self, task: impl FnOnce() + Send + 'static) {
+        self.0.send(Box::new(task)).expect("the thread never ends");
     }
 
-    /// Blocks until the chore is done.
-    pub fn wait_for<T: Send + 'static>(&self, chore: impl FnOnce() -> T + Send + 'static) -> T {
+    /// Blocks until the task is done.
+    pub fn run<T: Send + 'static>(&self, task: impl FnOnce() -> T + Send + 'static) -> T {
         let (sender, result) = mpsc::channel();
-        self.add(move || drop(sender.send(chore())));
+        self.submit(move || drop(sender.send(task())));
         result.recv().expect("the thread never ends")
     }
 }

@@ -1,13 +1,13 @@
-//! Hard limits on a job, where the operator has given us a cgroup to divide.
+//! Hard limits on a job, under a delegated cgroup.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::job::ProcessLimits;
+use crate::job::ProcessLimits;
 
-const STEM: &str = "job-";
+const PREFIX: &str = "job-";
 
 pub struct Cgroups(PathBuf);
 
@@ -15,7 +15,7 @@ impl Cgroups {
     pub fn open(root: &Path) -> io::Result<Self> {
         set(root, "cgroup.subtree_control", "+memory +pids")?;
         for entry in fs::read_dir(root)?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with(STEM) {
+            if entry.file_name().to_string_lossy().starts_with(PREFIX) {
                 // Left by an earlier server. The kernel refuses to remove one that is in use.
                 let _ = fs::remove_dir(entry.path());
             }
@@ -24,7 +24,7 @@ impl Cgroups {
     }
 
     pub fn make(&self, limits: ProcessLimits) -> io::Result<Cgroup> {
-        let path = self.0.join(format!("{STEM}{}", uuid::Uuid::new_v4().simple()));
+        let path = self.0.join(format!("{PREFIX}{}", uuid::Uuid::new_v4().simple()));
         fs::create_dir(&path)?;
         let cgroup = Cgroup(path);
         set(&cgroup.0, "memory.max", &limits.memory.to_string())?;
@@ -41,7 +41,7 @@ pub struct Cgroup(PathBuf);
 
 impl Cgroup {
     /// A process joins by writing `0` here.
-    pub fn entrance(&self) -> io::Result<File> {
+    pub fn procs_file(&self) -> io::Result<File> {
         File::options().write(true).open(self.0.join("cgroup.procs"))
     }
 

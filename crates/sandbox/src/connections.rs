@@ -1,4 +1,4 @@
-//! Serves a port that a tenant's code connects to.
+//! Serves a port that untrusted code connects to, with a cap on open connections.
 
 use std::time::Duration;
 

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use fission_console_model::{Egress, PRIVATE_V4};
 use ipnet::{IpNet, Ipv4Net};
 
-use super::network::{NAME_SERVER, OWN_RANGE};
-use fission_console_model::{Egress, PRIVATE_V4};
+/// Reserved for uses within one host. The default of slirp4netns would hide a part of the operator's 10.0.0.0/8.
+pub const SLIRP_RANGE: &str = "192.0.0.0/24";
+/// Where slirp4netns passes queries on to this machine's resolver.
+pub const NAME_SERVER: &str = "192.0.0.3";
 
-/// Beside this machine's addresses: other names for it, where clouds serve credentials, multicast and broadcast.
-const NEVER_BY_RANGE: [&str; 5] = ["0.0.0.0/8", "127.0.0.0/8", OWN_RANGE, "169.254.0.0/16", "224.0.0.0/3"];
+/// Aliases of this machine, cloud metadata services, multicast and broadcast. Allowing a range does not open these.
+const RESTRICTED: [&str; 5] = ["0.0.0.0/8", "127.0.0.0/8", SLIRP_RANGE, "169.254.0.0/16", "224.0.0.0/3"];
 
 /// Changes to the default, under which an isolated job reaches only the public addresses of other machines.
 /// IPv4 only. An allowed loopback entry must be one address with a port.
@@ -19,7 +22,7 @@ pub struct Firewall {
     pub denied: Vec<IpNet>,
 }
 
-/// The first rule that matches decides. This machine's addresses are read anew for each job, since they come and go.
+/// The first rule that matches decides. This machine's addresses are read again for each job, since they change.
 pub fn rules(allowed: &[Egress], denied: &[IpNet]) -> io::Result<String> {
     let accept = |entry: &Egress| match entry.port {
         Some(port) => format!("ip daddr {} meta l4proto {{ tcp, udp }} th dport {port} accept\n", entry.range),
@@ -31,7 +34,7 @@ pub fn rules(allowed: &[Egress], denied: &[IpNet]) -> io::Result<String> {
     let mut rules =
         format!("oifname lo accept\nip daddr {NAME_SERVER} meta l4proto {{ tcp, udp }} th dport 53 accept\n");
     rules.extend(allowed.iter().filter(|entry| entry.is_one_address()).map(accept));
-    rules.extend(NEVER_BY_RANGE.iter().map(|range| refuse(range)));
+    rules.extend(RESTRICTED.iter().map(|range| refuse(range)));
     rules.extend(own.iter().map(|range| refuse(range)));
     rules.extend(denied.iter().map(|range| refuse(range)));
     rules.extend(allowed.iter().filter(|entry| !entry.is_one_address()).map(accept));
@@ -50,7 +53,8 @@ pub fn rules(allowed: &[Egress], denied: &[IpNet]) -> io::Result<String> {
     ))
 }
 
-/// All that the kernel delivers to this machine, but for loopback: a job has its own.
+/// This machine's addresses in `/proc/net/fib_trie`, which procfs does not parse.
+/// Loopback is left out: a job has its own.
 fn own_addresses(trie: &str) -> BTreeSet<Ipv4Net> {
     let (mut address, mut own) = ("", BTreeSet::new());
     for line in trie.lines() {

@@ -1,4 +1,4 @@
-//! The folders of workers and builds. None outlives the server's next start.
+//! Temporary folders for jobs. Any that a crash leaves are removed at the next start.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use super::background::SWEEPER;
+use crate::background::FOLDER_REMOVER;
 
-/// Where they are made.
+/// The parent of all temporary folders.
 #[derive(Clone)]
 pub struct Folders(PathBuf);
 
@@ -54,7 +54,7 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         let path = std::mem::take(&mut self.0);
-        SWEEPER.add(move || {
+        FOLDER_REMOVER.submit(move || {
             if let Err(error) = remove(&path) {
                 tracing::warn!(path = %path.display(), %error, "a folder cannot be removed");
             }
@@ -73,7 +73,7 @@ fn remove(path: &Path) -> io::Result<()> {
     if status.success() { Ok(()) } else { Err(io::Error::other(format!("rm: {status}"))) }
 }
 
-/// Visits `root` and all below it, following no link. What vanishes meanwhile is passed over.
+/// Visits `root` and all below it, following no link. Entries that vanish meanwhile are skipped.
 pub fn walk(root: &Path, mut visit: impl FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
     let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::job::{Job, Role};
-use super::launch::Launch;
-use super::network::{self, Network, Uplink};
+use crate::job::{Job, Role};
+use crate::launch::Launch;
+use crate::network::{self, Network, Uplink};
 
 use crate::folders::{Folder, Folders};
 
@@ -102,7 +102,7 @@ impl Jail {
         }
 
         self.add_files(&mut command, job, &resolver, launch)?;
-        // Set out here, the limit would count every process of the host's user.
+        // Set outside the jail, the limit would count every process of the host's user.
         command.args(["--chdir", "/tmp", "--", "prlimit", &format!("--nproc={}", job.limits.processes), "--"]);
         command.args(&job.args);
         Ok((command, uplink))
@@ -114,8 +114,8 @@ impl Jail {
         command.args(["--size", &SHARED_MEMORY.to_string(), "--tmpfs", "/dev/shm"]);
         command.args(["--size", &self.options.tmp_size.to_string(), "--tmpfs", "/tmp"]);
 
-        let mut shown: Vec<&Path> = SYSTEM.iter().map(Path::new).collect();
-        for path in &shown {
+        let mut visible: Vec<&Path> = SYSTEM.iter().map(Path::new).collect();
+        for path in &visible {
             match path.read_link() {
                 Ok(target) if path.parent() == Some("/".as_ref()) => command.arg("--symlink").arg(target).arg(path),
                 _ => command.arg("--ro-bind-try").args([path, path]),
@@ -130,16 +130,16 @@ impl Jail {
             .chain(job.mounts.iter().map(|mount| (&*mount.outside, &*mount.inside, mount.writable)));
         for (outside, inside, writable) in mounts {
             if outside == inside {
-                if shown.iter().any(|folder| inside.starts_with(folder)) {
+                if visible.iter().any(|folder| inside.starts_with(folder)) {
                     continue;
                 }
-                shown.push(inside);
+                visible.push(inside);
             }
-            command.arg(if writable { "--bind" } else { "--ro-bind" }).arg(launch.reachable(outside)?).arg(inside);
+            command.arg(if writable { "--bind" } else { "--ro-bind" }).arg(launch.stage_path(outside)?).arg(inside);
         }
 
-        // The data folder may lie within something that is shown.
-        for folder in shown {
+        // The data folder may lie within something that is visible.
+        for folder in visible {
             if let Some(rest) = folder.canonicalize().ok().and_then(|real| self.options.hidden.strip_prefix(real).ok())
             {
                 command.arg("--tmpfs").arg(folder.join(rest)).arg("--remount-ro").arg(folder.join(rest));

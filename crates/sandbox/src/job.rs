@@ -6,8 +6,9 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::folders::Folder;
 use fission_console_model::Egress;
+
+use crate::folders::Folder;
 
 pub enum Role {
     /// With its end of the socket, which becomes descriptor 3.
@@ -26,27 +27,27 @@ pub struct ProcessLimits {
     pub processes: u64,
 }
 
-pub(super) struct Mount {
+pub(crate) struct Mount {
     pub outside: PathBuf,
     pub inside: PathBuf,
     pub writable: bool,
 }
 
 pub struct Job {
-    pub(super) args: Vec<OsString>,
-    pub(super) env: BTreeMap<OsString, OsString>,
-    pub(super) mounts: Vec<Mount>,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) env: BTreeMap<OsString, OsString>,
+    pub(crate) mounts: Vec<Mount>,
     /// Kept until the process is gone.
-    pub(super) folders: Vec<Arc<Folder>>,
+    pub(crate) folders: Vec<Arc<Folder>>,
     /// What it may reach on an isolated network, beside what all jobs may.
-    pub(super) allowed: Vec<Egress>,
-    pub(super) role: Role,
-    pub(super) limits: ProcessLimits,
+    pub(crate) allowed: Vec<Egress>,
+    pub(crate) role: Role,
+    pub(crate) limits: ProcessLimits,
     jailed: bool,
 }
 
 impl Job {
-    pub(super) fn new(role: Role, limits: ProcessLimits, jailed: bool) -> Self {
+    pub(crate) fn new(role: Role, limits: ProcessLimits, jailed: bool) -> Self {
         let (args, env, mounts, folders, allowed) = Default::default();
         let mut job = Self { args, env, mounts, folders, allowed, role, limits, jailed };
         job.env("PATH", "/usr/local/bin:/usr/bin:/bin")
@@ -56,7 +57,7 @@ impl Job {
         job
     }
 
-    /// The first of all is the program.
+    /// The first argument is the program.
     pub fn args(&mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
@@ -79,14 +80,14 @@ impl Job {
         self.env("PATH", path)
     }
 
-    /// Shows those of the paths that exist, read-only and where they are.
+    /// Mounts the paths that exist, read-only and at the same location.
     pub fn expose(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> &mut Self {
         let paths = paths.into_iter().filter(|path| path.exists());
         self.mounts.extend(paths.map(|path| Mount { outside: path.clone(), inside: path, writable: false }));
         self
     }
 
-    /// Shows a folder read-only, and returns its path as the job must spell it: `inside`, if there is a sandbox.
+    /// Mounts a folder read-only, and returns its path for the job: `inside`, if there is a sandbox.
     pub fn mount(&mut self, outside: &Path, inside: &str) -> String {
         self.add(outside, inside, false)
     }

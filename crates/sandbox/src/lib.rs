@@ -18,6 +18,8 @@ mod loopback;
 mod memory;
 mod network;
 mod process;
+mod process_group;
+mod process_table;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod seccomp;

@@ -7,12 +7,13 @@ use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use fission_console_model::Egress;
 use ipnet::IpNet;
 
-use super::launch::Launch;
-use super::process::Process;
-use super::{firewall, loopback};
-use fission_console_model::Egress;
+use crate::firewall::{self, NAME_SERVER, SLIRP_RANGE};
+use crate::launch::Launch;
+use crate::loopback;
+use crate::process::Process;
 
 /// What a job can connect to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,19 +25,14 @@ pub enum Network {
     None,
 }
 
-/// Reserved for uses within one host. The default of slirp4netns would hide a part of the operator's 10.0.0.0/8.
-pub const OWN_RANGE: &str = "192.0.0.0/24";
-/// Where slirp4netns passes queries on to this machine's resolver.
-pub const NAME_SERVER: &str = "192.0.0.3";
-
 /// The `resolv.conf` of an isolated job.
 pub fn resolver() -> String {
-    let ours = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-    let kept = ours.lines().filter(|line| line.starts_with("search") || line.starts_with("options"));
+    let host = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+    let kept = host.lines().filter(|line| line.starts_with("search") || line.starts_with("options"));
     kept.fold(format!("nameserver {NAME_SERVER}\n"), |text, line| text + line + "\n")
 }
 
-/// A connection yet to be made. The job waits for it.
+/// The pending connection of a job to the outside. The job does not start until it is made.
 pub struct Uplink {
     connected: PipeWriter,
 }
@@ -71,12 +67,12 @@ impl Uplink {
             "--configure",
             "--mtu=65520",
             "--cidr",
-            OWN_RANGE,
+            SLIRP_RANGE,
             "--disable-host-loopback",
             "--enable-seccomp",
         ]);
         if rustix::process::geteuid().is_root() {
-            // It reads the job's packets, so it gives up what it can. Only root has anything to give up.
+            // It reads the job's packets, so it drops its privileges. Only root has any to drop.
             command.arg("--enable-sandbox");
         }
         command.args(["--ready-fd", &launch.pass(self.connected.into())?]);
@@ -94,8 +90,8 @@ fn load_rules(launch: Launch, rules: &str) -> io::Result<()> {
     let written = nft.stdin.take().map(|mut input| input.write_all(rules.as_bytes()));
     let output = nft.wait_with_output()?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!("nft failed: {}", said.lines().next().unwrap_or_default())));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(io::Error::other(format!("nft failed: {}", stderr.lines().next().unwrap_or_default())));
     }
     written.unwrap_or(Ok(()))
 }

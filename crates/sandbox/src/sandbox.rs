@@ -14,11 +14,11 @@ use crate::folders::{self, Folders};
 use crate::jail::{Jail, JailOptions};
 use crate::job::{Job, ProcessLimits, Role};
 use crate::launch::Launch;
-use crate::memory::Watch;
+use crate::memory::MemoryMonitor;
 use crate::network::Network;
 use crate::process::Process;
 
-/// Whom a root server's jobs run as. In a user namespace alone they would still be root to the kernel.
+/// The user of a root server's jobs. In a user namespace alone they would still be root to the kernel.
 const NOBODY: u32 = 65534;
 
 /// Starts with no isolation. Each `enable_` method adds a kind, and runs a job to prove that it works here.
@@ -27,7 +27,7 @@ pub struct Sandbox {
     network: Network,
     firewall: Firewall,
     cgroups: Option<Cgroups>,
-    watch: Arc<Watch>,
+    monitor: Arc<MemoryMonitor>,
     folders: Folders,
 }
 
@@ -38,7 +38,7 @@ impl Sandbox {
             network: Network::Host,
             firewall: Firewall::default(),
             cgroups: None,
-            watch: Watch::start()?,
+            monitor: MemoryMonitor::start()?,
             folders: folders.clone(),
         })
     }
@@ -46,31 +46,31 @@ impl Sandbox {
     /// After a failure, jobs still run without a jail.
     pub fn enable_jail(&mut self, options: JailOptions) -> Result<()> {
         self.jail = Some(Jail::new(options, &self.folders)?);
-        self.try_out("true").inspect_err(|_| self.jail = None)
+        self.probe("true").inspect_err(|_| self.jail = None)
     }
 
     /// Needs the jail. The firewall applies to [`Network::Isolated`].
     pub fn enable_network(&mut self, network: Network, firewall: Firewall) -> Result<()> {
         ensure!(self.is_jailed(), "a network of its own needs a jail");
         (self.network, self.firewall) = (network, firewall);
-        self.try_out(if network == Network::Isolated { "grep -q tap0 /proc/net/route" } else { "true" })
+        self.probe(if network == Network::Isolated { "grep -q tap0 /proc/net/route" } else { "true" })
     }
 
     /// Gives each job a cgroup under `root`.
     pub fn enable_cgroups(&mut self, root: &Path) -> Result<()> {
         self.cgroups = Some(Cgroups::open(root)?);
-        self.try_out("true")
+        self.probe("true")
     }
 
-    fn try_out(&self, script: &str) -> Result<()> {
+    fn probe(&self, script: &str) -> Result<()> {
         let limits = ProcessLimits { memory: 64 << 20, headroom: 0, processes: 16 };
         let mut job = self.job(Role::Build, limits);
         job.args(["/bin/sh", "-c", script]);
         let (process, mut output) = self.spawn(job)?;
-        let mut printed = String::new();
-        output.read_to_string(&mut printed)?;
+        let mut text = String::new();
+        output.read_to_string(&mut text)?;
         let status = process.wait()?;
-        ensure!(status == 0, "{}", printed.lines().next().map_or(format!("exit status {status}"), Into::into));
+        ensure!(status == 0, "{}", text.lines().next().map_or(format!("exit status {status}"), Into::into));
         Ok(())
     }
 
@@ -95,7 +95,7 @@ impl Sandbox {
         (self.is_jailed() && rustix::process::geteuid().is_root()).then_some(NOBODY)
     }
 
-    /// Lets a job write all that is in a folder of ours.
+    /// Makes the jobs' user the owner of a folder and its contents.
     pub fn chown_for_jobs(&self, folder: &Path) -> io::Result<()> {
         match self.user() {
             Some(user) => folders::walk(folder, |path, _| lchown(path, Some(user), Some(user))),
@@ -105,24 +105,24 @@ impl Sandbox {
 
     /// Returns the process, and the pipe that it prints to. Blocks for a few milliseconds.
     pub fn spawn(&self, mut job: Job) -> io::Result<(Process, PipeReader)> {
-        let (output, printer) = io::pipe()?;
+        let (output, writer) = io::pipe()?;
         let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.make(job.limits)).transpose()?;
-        // Or the job could not open `/dev/stdout`.
-        fchown(&printer, self.user(), None)?;
+        // Otherwise the job could not open `/dev/stdout`.
+        fchown(&writer, self.user(), None)?;
         let mut launch = Launch::default();
-        launch.become_user(self.user());
+        launch.set_user(self.user());
         launch.limit(&job, cgroup.as_ref())?;
 
         let (mut command, uplink) = match &self.jail {
             Some(jail) => jail.command(&job, self.network, &mut launch)?,
-            None => (self.bare_command(&mut job)?, None),
+            None => (self.unjailed_command(&mut job)?, None),
         };
-        command.env_clear().envs(&job.env).stdin(Stdio::null()).stdout(printer.try_clone()?).stderr(printer);
+        command.env_clear().envs(&job.env).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         if let Role::Worker(socket) = job.role {
-            launch.pass_as_third(socket)?;
+            launch.pass_as_fd3(socket)?;
         }
 
-        let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.watch, job.limits.memory);
+        let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.monitor, job.limits.memory);
         if let Some(uplink) = uplink {
             uplink.connect(
                 &mut process,
@@ -133,7 +133,7 @@ impl Sandbox {
         Ok((process, output))
     }
 
-    fn bare_command(&self, job: &mut Job) -> io::Result<Command> {
+    fn unjailed_command(&self, job: &mut Job) -> io::Result<Command> {
         let scratch = self.folders.make()?;
         let mut command = Command::new(&job.args[0]);
         command.args(&job.args[1..]).current_dir(scratch.path());

@@ -1,4 +1,4 @@
-//! System calls that a job is told do not exist. Programs that can use them fall back on older ones.
+//! System calls that fail with ENOSYS in a job. Programs that can use them fall back on older ones.
 
 use anyhow::Result;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
@@ -14,7 +14,7 @@ const DENIED: &[libc::c_long] = &[
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
-    // Large parts of the kernel that a function has no use for.
+    // Large parts of the kernel that a job has no use for.
     libc::SYS_bpf,
     libc::SYS_io_uring_setup,
     libc::SYS_perf_event_open,

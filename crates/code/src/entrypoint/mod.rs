@@ -1,62 +1,49 @@
-//! From an entrypoint to a file and a function. Lint and deploy both ask here, so they agree.
+//! From an entrypoint to a file and a function. Lint and deploy both use this, so they agree.
 //!
-//! | spelling | means |
+//! | form | means |
 //! |---|---|
 //! | `main.handler`, `app.main.handler`, `app/main.handler`, `main.php::handler` | that function of that file |
 //! | `main.py`, `app/main` | that file's usual function: Node's default export, PHP's whole script |
 //! | `handler` | a file of that name, or that function in the file that is usual or declares it |
 
-mod endings;
+mod entry;
+mod extensions;
+mod parse;
 mod search;
-mod spelling;
 
-pub use endings::with_lower_case_endings;
+pub use entry::Entry;
+pub use extensions::with_lower_case_endings;
+pub use parse::{check_entrypoint, default_entrypoint, is_word};
 pub use search::{USUAL_STEMS, declared_names, guess, in_go_package, sources};
-pub use spelling::{check_entrypoint, default_entrypoint, is_word};
 
-use super::Bundle;
 use fission_console_model::Language;
 use fission_console_model::error::{Error, Result, quoted};
-use spelling::Spelling;
+
+use crate::bundle::Bundle;
+use parse::ParsedEntrypoint;
 
 /// How the path of every file that we put beside a user's starts. It sorts before theirs because
 /// Go and Fission's Ruby server load files in that order, and ours must set the environment first.
 pub const RESERVED_PREFIX: &str = "0-console";
 
 /// How many files an error lists.
-const LISTED: usize = 10;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// A path in the bundle.
-    pub file: String,
-    /// Empty for Node's default export, and for a PHP file that runs as a script.
-    pub symbol: String,
-    /// A Node entrypoint that spells out both its file and its export. A bare word may mean the default export.
-    pub named_export: bool,
-}
-
-impl Entry {
-    pub fn new(file: impl Into<String>, symbol: &str) -> Self {
-        Self { file: file.into(), symbol: symbol.into(), named_export: false }
-    }
-}
+const MAX_LISTED: usize = 10;
 
 /// Inline code as a bundle of one file, named so that [`locate`] finds it again.
 pub fn single_file(language: Language, entrypoint: &str, code: &str) -> Result<(Bundle, Entry)> {
-    let file = match Spelling::parse(language, entrypoint)? {
-        Spelling::Files(mut files) if language != Language::Go => files.swap_remove(0).file,
+    let file = match ParsedEntrypoint::parse(language, entrypoint)? {
+        ParsedEntrypoint::Files(mut files) if language != Language::Go => files.swap_remove(0).file,
         _ => language.main_file(),
     };
     locate(language, entrypoint, Bundle::from_files([(file, code)])?)
 }
 
-/// Finds the entrypoint in new code, and returns the bundle as it will run. Asking again of that changes nothing.
+/// Finds the entrypoint in new code, and returns the bundle as it will run. It is idempotent.
 pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
     let (root, entry) = locate_stored(language, entrypoint, with_lower_case_endings(&[language], bundle)?)?;
     if let Some(name) = root.names().iter().find(|name| name.starts_with(RESERVED_PREFIX)) {
-        let fault = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
-        return Err(Error::invalid(format!("rename the file {}: {fault}", quoted(name))));
+        let reason = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
+        return Err(Error::invalid(format!("rename the file {}: {reason}", quoted(name))));
     }
     Ok((root, Entry { named_export: language == Language::Nodejs && !is_word(entrypoint), ..entry }))
 }
@@ -64,39 +51,39 @@ pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(B
 /// Finds the entrypoint in a version's files, whose names were accepted when it was made. The version itself
 /// keeps `named_export`.
 pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
-    let spelling = Spelling::parse(language, entrypoint)?;
+    let parsed = ParsedEntrypoint::parse(language, entrypoint)?;
     let innermost = || bundle.without_prefix(bundle.lone_prefixes().last().unwrap_or_default());
-    let found = match &spelling {
-        Spelling::Word(word) => {
+    let found = match &parsed {
+        ParsedEntrypoint::Word(word) => {
             let root = innermost()?;
             search::word_entry(language, &root, word).map(|entry| (root, entry))
         }
         // Go's files all share one package, so the module part says nothing.
-        Spelling::Files(files) if language == Language::Go => {
+        ParsedEntrypoint::Files(files) if language == Language::Go => {
             let root = innermost()?;
             search::go_entry(&root, &files[0].symbol).map(|entry| (root, entry))
         }
-        Spelling::Files(files) => match find(language, &bundle, files) {
+        ParsedEntrypoint::Files(files) => match find(language, &bundle, files) {
             Some((prefix, entry)) => {
                 Some(with_manifests_on_top(language, bundle.without_prefix(prefix)?, entry, files)?)
             }
             None => None,
         },
     };
-    let (root, entry) = found.ok_or_else(|| missing(language, entrypoint, &spelling, &bundle))?;
-    spelling::check_symbol(language, entrypoint, &entry.symbol)?;
+    let (root, entry) = found.ok_or_else(|| missing(language, entrypoint, &parsed, &bundle))?;
+    parse::check_symbol(language, entrypoint, &entry.symbol)?;
     Ok((root, entry))
 }
 
 /// The first of `files` that exists, and the lone folders that must go for it to be at that path.
 fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(&'a str, Entry)> {
-    let as_spelt = files.iter().find_map(|entry| {
+    let as_written = files.iter().find_map(|entry| {
         let mut prefixes = [""].into_iter().chain(bundle.lone_prefixes());
         Some((prefixes.find(|prefix| bundle.contains(&format!("{prefix}{}", entry.file)))?, entry.clone()))
     });
     // The entrypoint may still name the project's own folder, after that was stripped.
     let is_project = language != Language::Python && bundle.contains(manifest(language));
-    as_spelt.or_else(|| {
+    as_written.or_else(|| {
         files.iter().filter(|_| is_project).find_map(|entry| {
             let file = entry.file.split_once('/').map(|(_, file)| file).filter(|file| bundle.contains(file))?;
             Some(("", Entry::new(file, &entry.symbol)))
@@ -133,20 +120,22 @@ pub fn manifest(language: Language) -> &'static str {
     }
 }
 
-fn missing(language: Language, entrypoint: &str, spelling: &Spelling, bundle: &Bundle) -> Error {
-    let fault = match spelling {
+fn missing(language: Language, entrypoint: &str, parsed: &ParsedEntrypoint, bundle: &Bundle) -> Error {
+    let reason = match parsed {
         _ if language == Language::Go => "needs a .go file at the top of the archive".into(),
-        Spelling::Files(files) => format!("names the file {}, which is not in the archive", quoted(&files[0].file)),
-        Spelling::Word(_) => "does not say which file to run: write it as module.function".into(),
+        ParsedEntrypoint::Files(files) => {
+            format!("names the file {}, which is not in the archive", quoted(&files[0].file))
+        }
+        ParsedEntrypoint::Word(_) => "does not say which file to run: write it as module.function".into(),
     };
     let sources = search::sources(language, bundle);
-    let listed = sources.iter().take(LISTED).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
+    let listed = sources.iter().take(MAX_LISTED).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
     let candidates = match sources.len() {
         0 => format!("the archive has no {language} file"),
-        1..=LISTED => format!("its {language} files are {listed}"),
-        count => format!("its {language} files are {listed} and {} more", count - LISTED),
+        1..=MAX_LISTED => format!("its {language} files are {listed}"),
+        count => format!("its {language} files are {listed} and {} more", count - MAX_LISTED),
     };
-    Error::invalid(format!("the entrypoint {} {fault}; {candidates}", quoted(entrypoint)))
+    Error::invalid(format!("the entrypoint {} {reason}; {candidates}", quoted(entrypoint)))
 }
 
 #[cfg(test)]

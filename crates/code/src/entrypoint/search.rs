@@ -5,12 +5,13 @@
 
 use std::sync::LazyLock;
 
+use fission_console_model::Language;
 use regex::bytes::Regex;
 
-use super::Entry;
-use super::spelling::{default_entrypoint, default_symbol, files_of, with_extensions};
-use crate::Bundle;
-use fission_console_model::Language;
+use super::entry::Entry;
+use super::parse::{default_entrypoint, default_symbol, files_of, with_extensions};
+use crate::bundle::Bundle;
+use crate::text;
 
 /// Larger files are generated ones, and not worth inflating for a guess.
 const SCAN_LIMIT: u64 = 4 << 20;
@@ -116,21 +117,20 @@ pub fn guess(language: Language, bundle: &Bundle) -> String {
 }
 
 fn package_main(bundle: &Bundle) -> Option<String> {
-    let package: serde_json::Value = serde_json::from_slice(&text(bundle, "package.json")?).ok()?;
+    let package: serde_json::Value = serde_json::from_str(&read_text(bundle, "package.json")?).ok()?;
     let main = package["main"].as_str()?.trim_start_matches("./");
     files_of(Language::Nodejs, main).into_iter().find(|file| bundle.contains(file))
 }
 
-pub fn text(bundle: &Bundle, file: &str) -> Option<Vec<u8>> {
+pub fn read_text(bundle: &Bundle, file: &str) -> Option<String> {
     bundle.size_of(file).filter(|size| *size <= SCAN_LIMIT)?;
-    let bytes = bundle.read(file).ok()?;
-    Some(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Some(text::decode(&bundle.read(file).ok()?).into_owned())
 }
 
 fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
     let fold = |bytes: &[u8]| if language == Language::Php { bytes.to_ascii_lowercase() } else { bytes.to_vec() };
     let symbol = fold(symbol.as_bytes());
-    let Some(text) = text(bundle, file).map(|text| fold(&text)) else { return false };
+    let Some(text) = read_text(bundle, file).map(|text| fold(text.as_bytes())) else { return false };
     // Most files do not hold the word at all, and then no pattern has to be compiled.
     !symbol.is_empty()
         && text.windows(symbol.len()).any(|window| window == symbol)
@@ -139,9 +139,9 @@ fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bo
 
 /// The first `count` names that a file seems to declare.
 pub fn declared_names(language: Language, bundle: &Bundle, file: &str, count: usize) -> Vec<String> {
-    let text = text(bundle, file).unwrap_or_default();
+    let text = read_text(bundle, file).unwrap_or_default();
     let mut names: Vec<_> =
-        declarations(language, &text).take(count).map(String::from_utf8_lossy).map(String::from).collect();
+        declarations(language, text.as_bytes()).take(count).map(String::from_utf8_lossy).map(String::from).collect();
     names.sort();
     names.dedup();
     names

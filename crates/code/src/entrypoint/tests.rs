@@ -1,8 +1,8 @@
+use fission_console_model::Language::{Go, Nodejs, Php, Python, Ruby};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use fission_console_model::Language::{Go, Nodejs, Php, Python, Ruby};
 
 /// Each file is `name` or `name=contents`.
 fn bundle(files: &[&str]) -> Bundle {
@@ -157,7 +157,7 @@ fn a_stored_version_keeps_names_that_new_code_may_not_have() {
 }
 
 #[test]
-fn a_capital_ending_stays_where_the_name_is_taken_or_used() {
+fn an_upper_case_extension_stays_where_the_name_is_taken_or_used() {
     let files = bundle(&["A.PHP", "A.php", "DB.PHP", "MAIN.PHP=/* MAIN.PHP */ require 'DB.PHP';", "static/APP.JS"]);
     let (root, entry) = locate(Php, "MAIN.PHP", files).unwrap();
     assert_eq!(root.names(), ["A.PHP", "A.php", "DB.PHP", "MAIN.php", "static/APP.JS"]);

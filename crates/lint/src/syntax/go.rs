@@ -4,9 +4,9 @@ use gosyn::LexicalToken;
 use gosyn::ast::Declaration;
 use gosyn::token::{Keyword, Operator, Token};
 
-use super::{Answer, Fault, utf8};
+use crate::syntax::diagnostic::{CheckResult, Diagnostic, utf8};
 
-pub fn check(source: &[u8], symbol: &str) -> Answer {
+pub fn check(source: &[u8], symbol: &str) -> CheckResult {
     let source = utf8(source)?;
     // The build turns a shebang into a comment too.
     let source = source.strip_prefix("#!").map_or_else(|| source.to_owned(), |rest| format!("//{rest}"));
@@ -53,12 +53,12 @@ fn with_semicolons(source: &str, tokens: &[LexicalToken]) -> String {
 ///
 /// gosyn counts a line again each time it backtracks over it, so its line numbers are of no use. The faulty line is the
 /// first at which the source, cut there, fails in the very same way.
-fn with_line<T>(source: &str, pass: impl Fn(&str) -> anyhow::Result<T>) -> Result<T, Fault> {
+fn with_line<T>(source: &str, pass: impl Fn(&str) -> anyhow::Result<T>) -> Result<T, Diagnostic> {
     let up_to = |end: usize| pass(&format!("{}\n", &source[..end]));
     up_to(source.len()).map_err(|error| {
         let (ends, message): (Vec<_>, _) = (source.match_indices('\n').map(|(at, _)| at).collect(), error.to_string());
         let faulty = ends.partition_point(|&end| !up_to(end).is_err_and(|cut| cut.to_string() == message));
-        Fault::at(source.as_bytes(), ends.get(faulty).copied().unwrap_or(source.len()), explain(&error))
+        Diagnostic::at(source.as_bytes(), ends.get(faulty).copied().unwrap_or(source.len()), explain(&error))
     })
 }
 

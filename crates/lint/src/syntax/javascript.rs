@@ -7,9 +7,9 @@ use oxc_parser::{ParseOptions, Parser};
 use oxc_semantic::SemanticBuilder;
 use oxc_span::SourceType;
 
-use super::{Answer, Fault};
+use crate::syntax::diagnostic::{CheckResult, Diagnostic};
 
-pub fn check(file: &str, source: &[u8], symbol: &str) -> Answer {
+pub fn check(file: &str, source: &[u8], symbol: &str) -> CheckResult {
     let source = &*String::from_utf8_lossy(source);
     let symbol = if symbol.is_empty() { "default" } else { symbol };
     if file.ends_with(".mjs") {
@@ -21,12 +21,12 @@ pub fn check(file: &str, source: &[u8], symbol: &str) -> Answer {
             return Err(as_script);
         }
         // The reading that got further is the one that was meant.
-        let further = |as_module: Fault| if as_module.line >= as_script.line { as_module } else { as_script };
+        let further = |as_module: Diagnostic| if as_module.line >= as_script.line { as_module } else { as_script };
         check_as(SourceType::mjs(), source, symbol).map_err(further)
     })
 }
 
-fn check_as(kind: SourceType, source: &str, symbol: &str) -> Answer {
+fn check_as(kind: SourceType, source: &str, symbol: &str) -> CheckResult {
     let allocator = Allocator::default();
     let options = ParseOptions { parse_regular_expression: true, ..Default::default() };
     let parsed = Parser::new(&allocator, source, kind).with_options(options).parse();
@@ -34,7 +34,7 @@ fn check_as(kind: SourceType, source: &str, symbol: &str) -> Answer {
     if let Some(error) = parsed.diagnostics.first().or(analysed.diagnostics.first()) {
         // Of two labels, the earlier is context: where a name was first declared, or a bracket opened.
         let offset = error.labels.iter().map(|label| label.offset()).max().unwrap_or(0);
-        return Err(Fault::at(source.as_bytes(), offset as usize, &error.message));
+        return Err(Diagnostic::at(source.as_bytes(), offset as usize, &error.message));
     }
     let record = &parsed.module_record;
     let nodes: Vec<_> = analysed.semantic.nodes().iter().map(|node| node.kind()).collect();
@@ -52,18 +52,18 @@ struct Export<'n, 'a> {
 
 impl Export<'_, '_> {
     /// How many variables are followed to their values.
-    const HOPS: u8 = 4;
+    const MAX_DEPTH: u8 = 4;
 
     fn is_made_by(&self, node: AstKind) -> bool {
         match node {
             AstKind::ExportDefaultDeclaration(export) => match export.declaration.as_expression() {
-                Some(value) => self.is_provided_by(value, Self::HOPS),
+                Some(value) => self.is_provided_by(value, Self::MAX_DEPTH),
                 None => self.is_default(),
             },
             AstKind::ExportSpecifier(specifier) => specifier.exported.name() == self.name,
             AstKind::AssignmentExpression(assignment) => assignment.left.as_member_expression().is_some_and(|target| {
                 if target.is_specific_member_access("module", "exports") {
-                    self.is_provided_by(&assignment.right, Self::HOPS)
+                    self.is_provided_by(&assignment.right, Self::MAX_DEPTH)
                 } else {
                     is_exports(target.object()) && self.may_name(target)
                 }
@@ -81,7 +81,7 @@ impl Export<'_, '_> {
     }
 
     /// Whether exporting this value as the whole module provides the export.
-    fn is_provided_by(&self, value: &Expression, hops: u8) -> bool {
+    fn is_provided_by(&self, value: &Expression, depth: u8) -> bool {
         match value.without_parentheses() {
             Expression::ObjectExpression(object) => object.properties.iter().any(|property| match property {
                 ObjectPropertyKind::ObjectProperty(property) => {
@@ -89,14 +89,14 @@ impl Export<'_, '_> {
                 }
                 ObjectPropertyKind::SpreadProperty(_) => !self.is_default(),
             }),
-            Expression::AssignmentExpression(assignment) => self.is_provided_by(&assignment.right, hops),
-            Expression::Identifier(variable) if hops > 0 => self.is_held_by(&variable.name, hops - 1),
+            Expression::AssignmentExpression(assignment) => self.is_provided_by(&assignment.right, depth),
+            Expression::Identifier(variable) if depth > 0 => self.is_held_by(&variable.name, depth - 1),
             value if value.is_function() => self.is_default(),
             value => !value.is_literal(),
         }
     }
 
-    fn is_held_by(&self, variable: &str, hops: u8) -> bool {
+    fn is_held_by(&self, variable: &str, depth: u8) -> bool {
         let added_later = self.nodes.iter().any(|node| {
             let AstKind::AssignmentExpression(assignment) = node else { return false };
             let target = assignment.left.as_member_expression();
@@ -108,7 +108,7 @@ impl Export<'_, '_> {
             .filter_map(|node| match node {
                 AstKind::Function(function) if function.name()? == variable => Some(self.is_default()),
                 AstKind::VariableDeclarator(declarator) if declarator.id.get_identifier_name()? == variable => {
-                    Some(declarator.init.as_ref().is_none_or(|value| self.is_provided_by(value, hops)))
+                    Some(declarator.init.as_ref().is_none_or(|value| self.is_provided_by(value, depth)))
                 }
                 _ => None,
             })

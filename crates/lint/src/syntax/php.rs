@@ -6,13 +6,13 @@ use mago_span::HasSpan;
 use mago_syntax::ast::Node;
 use mago_syntax::parser::parse_file_content;
 
-use super::{Answer, Fault};
+use crate::syntax::diagnostic::{CheckResult, Diagnostic};
 
-pub fn check(source: &[u8], symbol: &str) -> Answer {
+pub fn check(source: &[u8], symbol: &str) -> CheckResult {
     let arena = Bump::new();
     let program = parse_file_content(&arena, FileId::new(b"source"), source);
     if let Some(error) = program.errors.first() {
-        return Err(Fault::at(source, error.span().start.offset as usize, error));
+        return Err(Diagnostic::at(source, error.span().start.offset as usize, error));
     }
     let (namespace, name) = symbol.rsplit_once('\\').unwrap_or(("", symbol));
     let wanted = [namespace.trim_start_matches('\\'), name].map(str::as_bytes);

@@ -2,12 +2,16 @@
 
 use ruby_prism::{AliasMethodNode, CallNode, ClassNode, DefNode, ModuleNode, Node, Visit};
 
-use super::{Answer, Fault};
+use crate::syntax::diagnostic::{CheckResult, Diagnostic};
 
-pub fn check(source: &[u8], symbol: &str) -> Answer {
+pub fn check(source: &[u8], symbol: &str) -> CheckResult {
     let parsed = ruby_prism::parse(source);
     if let Some(error) = parsed.errors().next() {
-        return Err(Fault::at(source, error.location().start() as usize, String::from_utf8_lossy(error.message())));
+        return Err(Diagnostic::at(
+            source,
+            error.location().start() as usize,
+            String::from_utf8_lossy(error.message()),
+        ));
     }
     let mut search = TopLevelMethod { name: symbol.as_bytes(), found: false };
     search.visit(&parsed.node());

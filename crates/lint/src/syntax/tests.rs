@@ -1,11 +1,11 @@
 use super::*;
 
-fn ask(file: &str, symbol: &str, source: impl AsRef<[u8]>) -> Answer {
-    check(&Question { file: file.into(), symbol: symbol.into(), python: None }, source.as_ref())
+fn check_file(file: &str, symbol: &str, source: impl AsRef<[u8]>) -> CheckResult {
+    check(&CheckRequest { file: file.into(), symbol: symbol.into(), python: None }, source.as_ref())
 }
 
 #[test]
-fn a_fault_is_reported_at_its_line() {
+fn an_error_is_reported_at_its_line() {
     for (file, source, line) in [
         ("a.py", "x = 1\ndef main(:\n    pass\n", 2),
         ("a.py", "# привет\r\nx = 1\r\nprint 'x'\r\n", 3),
@@ -51,9 +51,9 @@ fn a_fault_is_reported_at_its_line() {
         ("a.go", "package main\ntype A struct {\na int\nb int\n}\nvar s = \"x\nvar t int\nvar u int\n", 6),
         ("a.go", "package main\ntype A struct {\na int\nb int\n}\nfunc f() {\ng(1\nh()\n}\n", 7),
     ] {
-        let fault = ask(file, "", source).expect_err(source);
-        assert_eq!(fault.line, Some(line), "{source:?}: {fault:?}");
-        assert!(fault.describe(file).starts_with(&format!("{file}, line {line}: SyntaxError: ")));
+        let diagnostic = check_file(file, "", source).expect_err(source);
+        assert_eq!(diagnostic.line, Some(line), "{source:?}: {diagnostic:?}");
+        assert!(diagnostic.describe(file).starts_with(&format!("{file}, line {line}: SyntaxError: ")));
     }
 }
 
@@ -71,7 +71,7 @@ fn unusual_but_valid_code_passes() {
         ("a.php", "<p><?= $a ?></p>\n<?php enum A: int { case B = 1; } $x = match (1) { default => fn() => 1 };"),
         ("a.go", "package main\nfunc F[T any](x T) { for range 10 {} }"),
     ] {
-        assert!(ask(file, "", source).is_ok(), "{source}: {:?}", ask(file, "", source));
+        assert!(check_file(file, "", source).is_ok(), "{source}: {:?}", check_file(file, "", source));
     }
 }
 
@@ -85,15 +85,15 @@ fn a_file_passes_however_it_was_saved() {
         ("a.go", "package main\nfunc f() string {\n\treturn \"привет\"\n}"),
     ] {
         for saved in [source.into(), format!("\u{feff}{source}"), source.replace('\n', "\r\n")] {
-            assert!(ask(file, "f", &saved).unwrap(), "{saved}");
+            assert!(check_file(file, "f", &saved).unwrap(), "{saved}");
         }
     }
 }
 
 #[test]
 fn python_needs_utf8_unless_it_names_its_encoding() {
-    assert_eq!(ask("a.py", "", b"\nx = '\xef\xf0'\n").unwrap_err().line, Some(2));
-    assert!(ask("a.py", "x", b"# -*- coding: cp1251 -*-\nx = '\xef\xf0'\n").unwrap());
+    assert_eq!(check_file("a.py", "", b"\nx = '\xef\xf0'\n").unwrap_err().line, Some(2));
+    assert!(check_file("a.py", "x", b"# -*- coding: cp1251 -*-\nx = '\xef\xf0'\n").unwrap());
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_definition_is_found_in_each_usual_form() {
         ("a.rb", "f", "def g; end\nalias f g"),
         ("a.rb", "f", "define_method(:f) { 1 }"),
     ] {
-        assert!(ask(file, symbol, source).unwrap(), "{source}");
+        assert!(check_file(file, symbol, source).unwrap(), "{source}");
     }
 }
 
@@ -151,6 +151,6 @@ fn a_mention_is_not_a_definition() {
         ("a.php", "f", "<?php namespace App; function f() {}"),
         ("a.rb", "f", "# def f\nclass A\n  def f; end\nend"),
     ] {
-        assert!(!ask(file, symbol, source).unwrap(), "{source}");
+        assert!(!check_file(file, symbol, source).unwrap(), "{source}");
     }
 }

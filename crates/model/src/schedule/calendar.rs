@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use chrono::{DateTime, FixedOffset, TimeDelta, Utc};
 
-use super::{ONE_SECOND, zone::Zone};
+use super::zone::Zone;
+
+pub const ONE_SECOND: TimeDelta = TimeDelta::seconds(1);
 
 #[derive(Clone, Debug)]
 pub struct Calendar {
@@ -18,7 +20,7 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    /// Searches one stretch of constant offset at a time.
+    /// Searches one period of constant offset at a time.
     pub fn next_after(&self, mut after: DateTime<Utc>) -> Option<DateTime<Utc>> {
         loop {
             let from = after.checked_add_signed(ONE_SECOND)?;

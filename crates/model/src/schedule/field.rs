@@ -9,32 +9,32 @@ pub struct Field {
     min: u32,
     max: u32,
     /// Names for the values, from `min` up.
-    words: &'static [&'static str],
+    names: &'static [&'static str],
 }
 
-pub const SECOND: Field = Field { name: "second", min: 0, max: 59, words: &[] };
-pub const MINUTE: Field = Field { name: "minute", min: 0, max: 59, words: &[] };
-pub const HOUR: Field = Field { name: "hour", min: 0, max: 23, words: &[] };
-pub const DAY: Field = Field { name: "day of month", min: 1, max: 31, words: &[] };
+pub const SECOND: Field = Field { name: "second", min: 0, max: 59, names: &[] };
+pub const MINUTE: Field = Field { name: "minute", min: 0, max: 59, names: &[] };
+pub const HOUR: Field = Field { name: "hour", min: 0, max: 23, names: &[] };
+pub const DAY: Field = Field { name: "day of month", min: 1, max: 31, names: &[] };
 pub const MONTH: Field = Field {
     name: "month",
     min: 1,
     max: 12,
-    words: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
+    names: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
 };
 pub const WEEKDAY: Field =
-    Field { name: "day of week", min: 0, max: 6, words: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"] };
+    Field { name: "day of week", min: 0, max: 6, names: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"] };
 
 /// Standard cron's other name for Sunday, which robfig refuses.
-const LATE_SUNDAY: u32 = 7;
+const SUNDAY_7: u32 = 7;
 
 #[derive(Default)]
 pub struct Values {
     pub set: BTreeSet<u32>,
     /// It was `*` or `?`. That differs from listing every value when the two day fields are combined.
     pub unrestricted: bool,
-    /// It was spelt with [`LATE_SUNDAY`].
-    pub foreign: bool,
+    /// It was written with [`SUNDAY_7`].
+    pub uses_sunday_7: bool,
 }
 
 impl Values {
@@ -48,7 +48,7 @@ impl Field {
     pub fn parse(&self, text: &str) -> Result<Values, String> {
         let mut values = Values::default();
         for item in text.split(',') {
-            self.add(item, &mut values).map_err(|fault| format!("in the {} field, {fault}", self.name))?;
+            self.add(item, &mut values).map_err(|reason| format!("in the {} field, {reason}", self.name))?;
         }
         Ok(values)
     }
@@ -71,16 +71,16 @@ impl Field {
         let wrapped = |value| if value > self.max { self.min } else { value };
         values.set.extend((first..=last).step_by(step as usize).map(wrapped));
         values.unrestricted |= is_star && step == 1;
-        values.foreign |= last > self.max;
+        values.uses_sunday_7 |= last > self.max;
         Ok(())
     }
 
     fn value(&self, text: &str) -> Result<u32, String> {
-        let max = if self.name == WEEKDAY.name { LATE_SUNDAY } else { self.max };
-        let named = self.words.iter().zip(self.min..).find(|(word, _)| word.eq_ignore_ascii_case(text));
+        let max = if self.name == WEEKDAY.name { SUNDAY_7 } else { self.max };
+        let named = self.names.iter().zip(self.min..).find(|(word, _)| word.eq_ignore_ascii_case(text));
         let value = named.map(|(_, value)| value).or_else(|| number(text));
         value.filter(|value| (self.min..=max).contains(value)).ok_or_else(|| {
-            let or_name = self.words.first().map(|word| format!(" or a name such as {word}")).unwrap_or_default();
+            let or_name = self.names.first().map(|word| format!(" or a name such as {word}")).unwrap_or_default();
             format!("{} is not a number from {} to {max}{or_name}", quoted(text), self.min)
         })
     }

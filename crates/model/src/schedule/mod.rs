@@ -16,13 +16,12 @@ use regex::Regex;
 pub use zone::zone_data;
 
 use crate::error::{Error, quoted};
-use calendar::Calendar;
+use calendar::{Calendar, ONE_SECOND};
 use field::{DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY};
 use zone::Zone;
 
-const LENGTH_LIMIT: usize = 1000;
-const LONGEST_INTERVAL: TimeDelta = TimeDelta::days(3650);
-const ONE_SECOND: TimeDelta = TimeDelta::seconds(1);
+const MAX_LENGTH: usize = 1000;
+const MAX_INTERVAL: TimeDelta = TimeDelta::days(3650);
 
 /// A cron expression that fires at some time.
 #[derive(Clone, Debug)]
@@ -47,7 +46,7 @@ impl Schedule {
         &self.text
     }
 
-    /// The same schedule in words that Fission accepts.
+    /// The same schedule in the syntax that Fission accepts.
     pub fn for_fission(&self) -> String {
         self.for_fission.clone()
     }
@@ -80,8 +79,8 @@ impl Schedule {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        if text.len() > LENGTH_LIMIT {
-            return Err(format!("it is longer than {LENGTH_LIMIT} bytes"));
+        if text.len() > MAX_LENGTH {
+            return Err(format!("it is longer than {MAX_LENGTH} bytes"));
         }
         let mut words: Vec<&str> = text.split_whitespace().collect();
         let named_zone = words.first().and_then(|word| word.strip_prefix("CRON_TZ=").or(word.strip_prefix("TZ=")));
@@ -106,7 +105,8 @@ impl FromStr for Schedule {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let text = text.trim();
-        Self::parse(text).map_err(|fault| Error::invalid(format!("invalid cron expression {}: {fault}", quoted(text))))
+        Self::parse(text)
+            .map_err(|reason| Error::invalid(format!("invalid cron expression {}: {reason}", quoted(text))))
     }
 }
 
@@ -127,12 +127,12 @@ fn parse_interval(text: &str) -> Result<TimeDelta, String> {
         LazyLock::new(|| Regex::new(r"^([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+$").expect("the pattern is fixed"));
     let interval = humantime::parse_duration(text).ok().filter(|_| GO_DURATION.is_match(text));
     let interval = interval.ok_or_else(|| format!("the interval {} is not like 30s, 5m or 1h30m", quoted(text)))?;
-    let interval = TimeDelta::from_std(interval).ok().filter(|interval| *interval <= LONGEST_INTERVAL);
+    let interval = TimeDelta::from_std(interval).ok().filter(|interval| *interval <= MAX_INTERVAL);
     let interval = interval.ok_or_else(|| format!("the interval {} is over ten years", quoted(text)))?;
     Ok(TimeDelta::seconds(interval.num_seconds()).max(ONE_SECOND))
 }
 
-/// The rule, and the weekday field respelt if Fission would refuse it as it is.
+/// The rule, and the weekday field rewritten if Fission would refuse it as it is.
 fn parse_calendar(zone: Zone, fields: &[&str]) -> Result<(Rule, Option<String>), String> {
     let [second, minute, hour, day, month, weekday] = match *fields {
         [minute, hour, day, month, weekday] => ["0", minute, hour, day, month, weekday],
@@ -145,7 +145,7 @@ fn parse_calendar(zone: Zone, fields: &[&str]) -> Result<(Rule, Option<String>),
     let time = [&seconds, &minutes, &hours].map(|values| values.list(0)).join(" ");
     let (days, months, weekdays) = (DAY.parse(day)?, MONTH.parse(month)?.list(0), WEEKDAY.parse(weekday)?);
 
-    // The crate counts weekdays from 1, and wants both day fields to match where cron is content with either.
+    // The crate counts weekdays from 1, and needs both day fields to match where cron needs either.
     let (by_date, by_weekday) = (days.list(0), weekdays.list(1));
     let day_fields = if days.unrestricted || weekdays.unrestricted {
         vec![(&*by_date, &*by_weekday)]
@@ -154,15 +154,15 @@ fn parse_calendar(zone: Zone, fields: &[&str]) -> Result<(Rule, Option<String>),
     };
     let patterns = day_fields.into_iter().map(|(days, weekdays)| format!("{time} {days} {months} {weekdays}").parse());
     let patterns = patterns.collect::<Result<_, cron::error::Error>>().map_err(|e| e.to_string())?;
-    // A schedule for every hour, or for every few minutes, keeps its pace when the clocks change.
+    // A schedule for every hour, or for every few minutes, keeps its interval when the clocks change.
     let (every_hour, by_minutes) = (hours.set.len() == 24, minutes.set.len() == 60 || minute.starts_with(['*', '?']));
     let (fires_for_skipped, fires_for_repeated) = (!every_hour, every_hour || by_minutes);
     let in_utc = Calendar { zone: Zone::UTC, patterns, fires_for_skipped, fires_for_repeated };
     if in_utc.next_after(DateTime::UNIX_EPOCH).is_none() {
         return Err(format!("it never fires: month {} has no day {}", quoted(month), quoted(day)));
     }
-    let respelt = weekdays.foreign.then(|| if weekdays.unrestricted { "*".into() } else { weekdays.list(0) });
-    Ok((Rule::Calendar(Calendar { zone, ..in_utc }), respelt))
+    let rewritten = weekdays.uses_sunday_7.then(|| if weekdays.unrestricted { "*".into() } else { weekdays.list(0) });
+    Ok((Rule::Calendar(Calendar { zone, ..in_utc }), rewritten))
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 use chrono::{Datelike, Timelike};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -62,7 +61,7 @@ fn an_interval_counts_from_its_start() {
 }
 
 #[test]
-fn a_time_of_day_fires_once_when_the_clocks_change_and_a_pace_is_kept() {
+fn a_time_of_day_fires_once_when_the_clocks_change_and_an_interval_is_kept() {
     // New York skips from 07:00 UTC, and repeats the hour before 06:00 UTC.
     let (forward, back) = ("2027-03-14T06:20:00Z", "2027-11-07T05:20:00Z");
     for (text, after, expected) in [
@@ -149,7 +148,7 @@ fn instant() -> impl Strategy<Value = DateTime<Utc>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn croner_finds_the_same_ticks(
@@ -162,10 +161,10 @@ proptest! {
             prop_assert!(oracle.find_next_occurrence(&at, false).is_err(), "{text}");
             return Ok(());
         };
-        let respelt = schedule(&ours.for_fission());
+        let rewritten = schedule(&ours.for_fission());
         for _ in 0..3 {
             let expected = oracle.find_next_occurrence(&at, false).unwrap();
-            prop_assert_eq!((ours.next_after(at), respelt.next_after(at)), (Some(expected), Some(expected)), "{}", text);
+            prop_assert_eq!((ours.next_after(at), rewritten.next_after(at)), (Some(expected), Some(expected)), "{}", text);
             at = expected;
         }
     }

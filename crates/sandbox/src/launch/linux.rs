@@ -11,11 +11,12 @@ use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, Send
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{self, CapabilitySet, LinkNameSpaceType};
 
-use super::{JoinedNetwork, Launch, OwnNetwork, STAGE, Staged, check};
+use super::errno::check;
+use super::plan::{JoinedNetwork, Launch, OwnNetwork, STAGING_DIR, StagedMount};
 
 impl Launch {
     pub(super) fn confine(&self) -> io::Result<()> {
-        // Only a wish: when the machine's memory runs out, let a job be killed rather than the server.
+        // Best effort: when the machine's memory runs out, let a job be killed rather than the server.
         let _ = write_file(c"/proc/self/oom_score_adj", b"1000");
         if let Some(network) = &self.network {
             network.enter()?;
@@ -39,8 +40,8 @@ impl Launch {
         unshare(libc::CLONE_NEWNS)?;
         // First, so that the host sees none of what follows.
         mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SLAVE)?;
-        mount(c"tmpfs", STAGE, c"tmpfs", 0)?;
-        for Staged { source, target, is_folder } in &self.staged {
+        mount(c"tmpfs", STAGING_DIR, c"tmpfs", 0)?;
+        for StagedMount { source, target, is_folder } in &self.staged {
             if *is_folder {
                 rustix::fs::mkdir(&**target, Mode::RWXU)?;
             } else {
@@ -68,7 +69,7 @@ impl JoinedNetwork {
     fn enter(&self) -> io::Result<()> {
         if let Some(owner) = &self.owner {
             thread::move_into_link_name_space(owner.as_fd(), Some(LinkNameSpaceType::User))?;
-            // Of a plain user's capabilities, only ambient ones outlast `exec`.
+            // Of a plain user's capabilities, only ambient ones survive `exec`.
             let mut capabilities = thread::capabilities(None)?;
             capabilities.inheritable = CapabilitySet::NET_ADMIN;
             thread::set_capabilities(None, capabilities)?;

@@ -14,18 +14,18 @@ use super::scope::{Kind, Scope};
 
 pub fn first_error(source: &str, body: &[Stmt], version: PythonVersion) -> Option<SemanticSyntaxError> {
     let scope = Scope::of(Kind::Module, None, body);
-    let place = Place { source, version, scope, outer: Vec::new(), error: OnceCell::new() };
-    let mut walk = Walk { checker: SemanticSyntaxChecker::new(), place };
+    let context = Context { source, version, scope, outer: Vec::new(), error: OnceCell::new() };
+    let mut walk = Walk { checker: SemanticSyntaxChecker::new(), context };
     walk.visit_body(body);
-    walk.place.error.into_inner()
+    walk.context.error.into_inner()
 }
 
 struct Walk<'a> {
     checker: SemanticSyntaxChecker,
-    place: Place<'a>,
+    context: Context<'a>,
 }
 
-struct Place<'a> {
+struct Context<'a> {
     source: &'a str,
     version: PythonVersion,
     scope: Scope<'a>,
@@ -35,16 +35,16 @@ struct Place<'a> {
 
 impl<'a> Walk<'a> {
     fn within(&mut self, scope: Scope<'a>, visit: impl FnOnce(&mut Self)) {
-        self.place.outer.push(std::mem::replace(&mut self.place.scope, scope));
+        self.context.outer.push(std::mem::replace(&mut self.context.scope, scope));
         visit(self);
-        self.place.scope = self.place.outer.pop().expect("it was pushed above");
+        self.context.scope = self.context.outer.pop().expect("it was pushed above");
     }
 
     fn visit_loop(&mut self, head: &[&'a Expr], body: &'a [Stmt], otherwise: &'a [Stmt]) {
         head.iter().for_each(|expression| self.visit_expr(expression));
-        let was_in_loop = std::mem::replace(&mut self.place.scope.in_loop, true);
+        let was_in_loop = std::mem::replace(&mut self.context.scope.in_loop, true);
         self.visit_body(body);
-        self.place.scope.in_loop = was_in_loop;
+        self.context.scope.in_loop = was_in_loop;
         self.visit_body(otherwise);
     }
 
@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
 
 impl<'a> Visitor<'a> for Walk<'a> {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
-        self.checker.visit_stmt(statement, &self.place);
+        self.checker.visit_stmt(statement, &self.context);
         match statement {
             Stmt::FunctionDef(function) => {
                 self.visit_parameters(&function.parameters);
@@ -79,7 +79,7 @@ impl<'a> Visitor<'a> for Walk<'a> {
     }
 
     fn visit_expr(&mut self, expression: &'a Expr) {
-        self.checker.visit_expr(expression, &self.place);
+        self.checker.visit_expr(expression, &self.context);
         match expression {
             Expr::Lambda(lambda) => {
                 let scope = Scope::of(Kind::Function { is_async: false }, lambda.parameters.as_deref(), &[]);
@@ -96,7 +96,7 @@ impl<'a> Visitor<'a> for Walk<'a> {
     }
 }
 
-impl Place<'_> {
+impl Context<'_> {
     /// Innermost first.
     fn kinds(&self) -> impl Iterator<Item = Kind> {
         self.outer.iter().chain([&self.scope]).rev().map(|scope| scope.kind)
@@ -108,7 +108,7 @@ impl Place<'_> {
     }
 }
 
-impl SemanticSyntaxContext for Place<'_> {
+impl SemanticSyntaxContext for Context<'_> {
     fn report_semantic_error(&self, error: SemanticSyntaxError) {
         self.error.get_or_init(|| error);
     }

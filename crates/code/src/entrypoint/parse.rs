@@ -1,10 +1,12 @@
 //! What an entrypoint's text can mean, before any file is looked at.
 
-use crate::names;
 use fission_console_model::Language;
 use fission_console_model::error::{Error, Result, quoted};
 
-const LENGTH_LIMIT: usize = 255;
+use super::entry::Entry;
+use crate::names;
+
+const MAX_LENGTH: usize = 255;
 
 pub fn default_entrypoint(language: Language) -> &'static str {
     match language {
@@ -27,10 +29,10 @@ pub fn default_symbol(language: Language) -> &'static str {
 /// The checks that hold in every language. An empty entrypoint passes: it means the default.
 pub fn check_entrypoint(entrypoint: &str) -> Result<()> {
     let text = entrypoint.trim();
-    let fault = if text.len() > LENGTH_LIMIT {
-        format!("is longer than {LENGTH_LIMIT} bytes")
-    } else if let Some(odd) = text.chars().find(|&c| !c.is_alphanumeric() && !r"_-./\:$@?!".contains(c)) {
-        format!("may not contain {odd:?}")
+    let reason = if text.len() > MAX_LENGTH {
+        format!("is longer than {MAX_LENGTH} bytes")
+    } else if let Some(invalid) = text.chars().find(|&c| !c.is_alphanumeric() && !r"_-./\:$@?!".contains(c)) {
+        format!("may not contain {invalid:?}")
     } else if text.contains("..") {
         "may not contain \"..\"".into()
     } else if text.starts_with(['/', '\\']) {
@@ -38,10 +40,10 @@ pub fn check_entrypoint(entrypoint: &str) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(malformed(entrypoint, &fault))
+    Err(malformed(entrypoint, &reason))
 }
 
-/// Go's symbol is pasted into source, so this is more than a courtesy.
+/// Go's symbol is pasted into generated source, so this prevents code injection.
 pub fn check_symbol(language: Language, entrypoint: &str, symbol: &str) -> Result<()> {
     let identifier = |word: &str| {
         word.starts_with(|c: char| !c.is_numeric()) && word.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -55,8 +57,8 @@ pub fn check_symbol(language: Language, entrypoint: &str, symbol: &str) -> Resul
     if valid { Ok(()) } else { Err(malformed(entrypoint, &format!("does not end in a {language} function's name"))) }
 }
 
-fn malformed(entrypoint: &str, fault: &str) -> Error {
-    Error::invalid(format!("the entrypoint {} {fault}; write it as module.function", quoted(entrypoint)))
+fn malformed(entrypoint: &str, reason: &str) -> Error {
+    Error::invalid(format!("the entrypoint {} {reason}; write it as module.function", quoted(entrypoint)))
 }
 
 /// Whether it has no module part.
@@ -64,14 +66,14 @@ pub fn is_word(entrypoint: &str) -> bool {
     !entrypoint.contains(['.', '/', ':'])
 }
 
-pub enum Spelling {
+pub enum ParsedEntrypoint {
     /// One word, which is a function's name or a file's.
     Word(String),
     /// The files that it may name, each with the function meant, likeliest first. Never empty.
-    Files(Vec<super::Entry>),
+    Files(Vec<Entry>),
 }
 
-impl Spelling {
+impl ParsedEntrypoint {
     pub fn parse(language: Language, entrypoint: &str) -> Result<Self> {
         check_entrypoint(entrypoint)?;
         let text = Some(entrypoint.trim()).filter(|text| !text.is_empty()).unwrap_or(default_entrypoint(language));
@@ -93,9 +95,9 @@ impl Spelling {
         };
         let mut files = Vec::new();
         for (module, symbol) in readings {
-            let module = names::tidy(module).ok().flatten().filter(|_| !text.ends_with(['.', ':', '/']));
+            let module = names::normalize(module).ok().flatten().filter(|_| !text.ends_with(['.', ':', '/']));
             let module = module.ok_or_else(|| malformed(entrypoint, "lacks its module or its function"))?;
-            files.extend(files_of(language, &module).into_iter().map(|file| super::Entry::new(file, symbol)));
+            files.extend(files_of(language, &module).into_iter().map(|file| Entry::new(file, symbol)));
         }
         Ok(Self::Files(files))
     }

@@ -1,15 +1,15 @@
-//! Source files that Windows named with a capital ending, such as `MAIN.PY`, which Python, Go and Ruby do not load.
+//! Source files with an upper-case extension, such as `MAIN.PY`, which Python, Go and Ruby do not load.
 
 use std::collections::HashSet;
 
-use regex::bytes::Regex;
-
-use super::search::text;
-use crate::{Bundle, names};
 use fission_console_model::Language;
 use fission_console_model::error::Result;
+use regex::bytes::Regex;
 
-/// The bundle with the endings of these languages' files in lower case.
+use super::search::read_text;
+use crate::{bundle::Bundle, names};
+
+/// The bundle with the extensions of these languages' files in lower case.
 ///
 /// A file keeps its name if the new one is taken, or if other source spells the name out, as in `require 'DB.PHP'`.
 pub fn with_lower_case_endings(languages: &[Language], bundle: Bundle) -> Result<Bundle> {
@@ -26,8 +26,8 @@ pub fn with_lower_case_endings(languages: &[Language], bundle: Bundle) -> Result
     let Ok(mentions) = Regex::new(&base_names.collect::<Vec<_>>().join("|")) else { return Ok(bundle) };
     let mut mentioned = HashSet::new();
     for reader in &readers {
-        let text = text(&bundle, reader).unwrap_or_default();
-        let found = mentions.find_iter(&text).map(|found| found.as_bytes());
+        let text = read_text(&bundle, reader).unwrap_or_default();
+        let found = mentions.find_iter(text.as_bytes()).map(|found| found.as_bytes());
         mentioned.extend(found.filter(|name| !reader.as_bytes().ends_with(name)).map(<[u8]>::to_vec));
     }
     let mut taken: HashSet<String> = bundle.names().iter().cloned().collect();

@@ -1,0 +1,69 @@
+//! A function's settings that are enums.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::error::{Error, quoted};
+
+/// What a Node handler's arguments are, which its signature cannot tell.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", parse_err_ty = Error, parse_err_fn = unknown_variant::<HandlerStyle>)]
+pub enum HandlerStyle {
+    /// `(context)` or `(context, callback)`.
+    #[default]
+    Fission,
+    /// `(event)` or `(event, context)`; the return value is the response.
+    Event,
+}
+
+/// How the code arrived.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", parse_err_ty = Error, parse_err_fn = unknown_variant::<SourceType>)]
+pub enum SourceType {
+    #[default]
+    Code,
+    Archive,
+}
+
+fn unknown_variant<T: VariantNames>(text: &str) -> Error {
+    Error::invalid(format!("{} is neither {}", quoted(text), T::VARIANTS.join(" nor ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_name_is_refused_with_the_choices() {
+        assert_eq!("event".parse::<HandlerStyle>().unwrap(), HandlerStyle::Event);
+        assert_eq!("Event".parse::<HandlerStyle>().unwrap_err().message, r#""Event" is neither fission nor event"#);
+    }
+}
