@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use backon::Retryable;
 use chrono::Utc;
 use fission_crds::{Environment, Function, HTTPTrigger, Package, TimeTrigger};
+use futures_util::TryFutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
@@ -13,7 +15,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::patience::Patience;
+use super::retry;
 use crate::error::{Code, Error};
 use crate::translate::{Kind, annotations};
 
@@ -63,7 +65,7 @@ pub struct Objects(Api<DynamicObject>);
 
 impl Objects {
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> ClusterResult<Option<T>> {
-        send(|| self.0.get_opt(name)).await?.as_ref().map(recast).transpose()
+        send(|| self.0.get_opt(name)).await?.as_ref().map(convert).transpose()
     }
 
     pub async fn meta(&self, name: &str) -> ClusterResult<Option<ObjectMeta>> {
@@ -73,7 +75,7 @@ impl Objects {
     /// An empty selector matches everything.
     pub async fn list<T: DeserializeOwned>(&self, selector: &str) -> ClusterResult<Vec<T>> {
         let params = ListParams::default().labels(selector);
-        send(|| self.0.list(&params)).await?.iter().map(recast).collect()
+        send(|| self.0.list(&params)).await?.iter().map(convert).collect()
     }
 
     pub async fn metas(&self, selector: &str) -> ClusterResult<Vec<ObjectMeta>> {
@@ -88,7 +90,7 @@ impl Objects {
     }
 
     pub async fn create(&self, object: &impl Serialize) -> ClusterResult<DynamicObject> {
-        let (object, params) = (recast(object)?, post());
+        let (object, params) = (convert(object)?, post());
         send(|| self.0.create(&params, &object)).await
     }
 
@@ -101,7 +103,7 @@ impl Objects {
     }
 
     pub async fn replace(&self, object: &impl Serialize) -> ClusterResult<ObjectMeta> {
-        let (object, params): (DynamicObject, _) = (recast(object)?, post());
+        let (object, params): (DynamicObject, _) = (convert(object)?, post());
         Ok(send(|| self.0.replace(name(&object.metadata), &params, &object)).await?.metadata)
     }
 
@@ -113,7 +115,7 @@ impl Objects {
     }
 
     /// Merges in labels and annotations, where `null` removes one. A `resourceVersion` or `uid` is a precondition.
-    pub async fn mark(&self, name: &str, metadata: Value) -> ClusterResult<ObjectMeta> {
+    pub async fn patch_metadata(&self, name: &str, metadata: Value) -> ClusterResult<ObjectMeta> {
         self.merge(name, json!({"metadata": metadata})).await
     }
 
@@ -130,10 +132,10 @@ impl Objects {
 
     /// Deletes this very object, and not a later one of its name. An absent one is no error.
     pub async fn delete(&self, meta: &ObjectMeta) -> ClusterResult<()> {
-        self.delete_within(meta, None).await
+        self.delete_with_grace(meta, None).await
     }
 
-    pub async fn delete_within(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> ClusterResult<()> {
+    pub async fn delete_with_grace(&self, meta: &ObjectMeta, grace_period_seconds: Option<u32>) -> ClusterResult<()> {
         self.delete_if(meta, None, grace_period_seconds).await.map(drop)
     }
 
@@ -157,17 +159,9 @@ impl Objects {
     }
 }
 
-/// Sends a request, and again for as long as the server says that it is too busy to look at it.
+/// Sends a request, and retries it while the server answers 429.
 async fn send<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> ClusterResult<T> {
-    let attempts = async {
-        let mut patience = Patience::new(DEADLINE);
-        loop {
-            match request().await.map_err(ClusterError) {
-                Err(error) if code(&error) == Some(429) && patience.wait().await => {}
-                reply => return reply,
-            }
-        }
-    };
+    let attempts = (|| request().map_err(ClusterError)).retry(retry::backoff(DEADLINE)).when(has_code(&[429]));
     timeout(DEADLINE, Box::pin(attempts)).await.map_err(|elapsed| ClusterError(kube::Error::Service(elapsed.into())))?
 }
 
@@ -175,9 +169,9 @@ fn post() -> PostParams {
     PostParams { field_manager: Some(annotations::MANAGER.into()), ..PostParams::default() }
 }
 
-fn recast<T: DeserializeOwned>(object: &impl Serialize) -> ClusterResult<T> {
-    let recast = serde_json::to_vec(object).and_then(|json| serde_json::from_slice(&json));
-    recast.map_err(|error| ClusterError(kube::Error::SerdeError(error)))
+fn convert<T: DeserializeOwned>(object: &impl Serialize) -> ClusterResult<T> {
+    let convert = serde_json::to_vec(object).and_then(|json| serde_json::from_slice(&json));
+    convert.map_err(|error| ClusterError(kube::Error::SerdeError(error)))
 }
 
 /// The HTTP status of a refusal; `None` when there was no answer.
@@ -185,8 +179,20 @@ pub fn code(ClusterError(error): &ClusterError) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
 }
 
+/// A condition for retrying: the refusal has one of these HTTP statuses.
+pub fn has_code(codes: &'static [u16]) -> impl Fn(&ClusterError) -> bool {
+    move |error| code(error).is_some_and(|code| codes.contains(&code))
+}
+
 pub fn name(meta: &ObjectMeta) -> &str {
     meta.name.as_deref().unwrap_or_default()
+}
+
+/// No object has any other kind of name, and one would change the meaning of a request's path.
+pub fn is_valid_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.len() <= 253
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
 }
 
 pub fn age(meta: &ObjectMeta) -> Duration {
@@ -213,8 +219,8 @@ pub fn owner<K: kube::Resource<DynamicType = ()>>(meta: &ObjectMeta) -> OwnerRef
     }
 }
 
-/// Whether they name two objects that had the same name, one after the other.
-pub fn is_namesake(a: &OwnerReference, b: &OwnerReference) -> bool {
+/// Whether they have the same kind and name but different UIDs.
+pub fn is_recreated(a: &OwnerReference, b: &OwnerReference) -> bool {
     (&a.kind, &a.name) == (&b.kind, &b.name) && a.uid != b.uid
 }
 

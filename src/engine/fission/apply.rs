@@ -1,66 +1,46 @@
 //! A set of writes, whole or absent, on a store that has no transactions.
 //!
-//! Each change has one write that decides it:
-//! - A new Function is made first, marked unfinished so that nobody sees it, and owns all that follows. Taking the
-//!   mark off decides the create.
-//! - An update decides a change: what it points to was made before, and what it replaces is retired after.
-//! - The first delete decides a change that deletes, and a Function goes before its triggers.
+//! Each change has one write that commits it:
+//! - A new Function is made first, annotated as unfinished so that nobody sees it, and owns all that follows. Removing
+//!   the annotation commits the create.
+//! - An update commits a change: what it points to was made before, and what it replaces is retired after.
+//! - The first delete commits a change that deletes, and a Function goes before its triggers.
 //!
-//! A failure before that write undoes the others. What a crash leaves, or a failure after it, is the sweep's.
+//! A failure before that write undoes the others. The sweep cleans up after a crash, or a failure after that write.
 
-use chrono::Utc;
 use fission_crds::Function;
 use kube::{api::DynamicObject, core::ObjectMeta};
 use serde_json::json;
 
-use super::{FissionEngine, api, objects, pods, undo::Undo};
+use super::api::{self, Cluster};
+use super::{
+    create::Creator,
+    environments::Environments,
+    lifecycle,
+    pods::{self, Pods},
+};
 use crate::error::{Error, Result};
-use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{self, UNFINISHED};
 use crate::translate::{Kind, Object, Write};
 
-struct Change<'a> {
-    engine: &'a FissionEngine,
+pub struct Change<'a> {
+    cluster: &'a Cluster,
+    creator: &'a Creator,
+    environments: &'a Environments,
     namespace: &'a str,
     undo: Vec<Undo>,
-    /// The Functions that this change has met, to own what carries their label.
+    /// The Functions that this change has read or made. Each owns the objects that carry its label.
     functions: Vec<ObjectMeta>,
     unfinished: Vec<Function>,
     /// The Function that this change deleted.
     deleted: Option<ObjectMeta>,
 }
 
-impl FissionEngine {
-    pub(super) async fn apply_writes(&self, namespace: &str, writes: Vec<Write>) -> Result<()> {
-        let (deciding, tidying) = plan(writes);
-        if deciding.iter().any(creates_function) {
-            self.await_service(namespace).await?;
-        }
-        let mut change = Change {
-            engine: self,
-            namespace,
-            undo: Vec::new(),
-            functions: Vec::new(),
-            unfinished: Vec::new(),
-            deleted: None,
-        };
-        let outcome = change.make(deciding).await;
-        let rest =
-            if outcome.is_ok() { change.tidy(tidying).await } else { self.roll_back(namespace, change.undo).await };
-        if let Err(error) = rest {
-            tracing::warn!(namespace, %error, "leaving the rest of a change to the sweep");
-        }
-        self.seen.unswept.add(namespace);
-        outcome
-    }
-
-    pub(super) async fn retire(&self, namespace: &str, kind: Kind, name: &str) -> Result<()> {
-        let mut meta = ObjectMeta::default();
-        RETIRED_AT.set_time(&mut meta, Some(Utc::now()));
-        match self.cluster.of_kind(kind, namespace).mark(name, json!(meta)).await {
-            Err(error) if api::code(&error) != Some(404) => Err(error.into()),
-            _ => Ok(()),
-        }
-    }
+/// The inverse of one write.
+enum Undo {
+    Delete(Kind, Box<ObjectMeta>),
+    Replace(Kind, Box<DynamicObject>),
+    DeleteIfUnused(String),
 }
 
 /// Makes a write change the spec. After one that does not, Fission v1.27's router takes a pooled pod for each call
@@ -73,11 +53,11 @@ fn touch_spec(function: &mut Function) {
     }
 }
 
-fn creates_function(write: &Write) -> bool {
+pub fn creates_function(write: &Write) -> bool {
     matches!(write, Write::Create(Object::Function(_)))
 }
 
-/// The writes in the order that they are made in: up to the deciding one, and after it.
+/// The writes in the order that they are made in: up to the one that commits, and after it.
 fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
     let first_create = writes.iter().position(|write| matches!(write, Write::Create(_)));
     if let Some((first, function)) = first_create.zip(writes.iter().position(creates_function)) {
@@ -85,19 +65,34 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
     }
     writes.sort_by_key(|write| !matches!(write, Write::Delete { kind: Kind::Function, .. }));
     if let Some(Write::Delete { .. }) = writes.first() {
-        let tidying = writes.split_off(1);
-        return (writes, tidying);
+        let cleanup = writes.split_off(1);
+        return (writes, cleanup);
     }
     writes.into_iter().partition(|write| matches!(write, Write::Create(_) | Write::Ensure(_) | Write::Update(_)))
 }
 
-impl Change<'_> {
-    async fn make(&mut self, writes: Vec<Write>) -> Result<()> {
+impl<'a> Change<'a> {
+    pub fn new(cluster: &'a Cluster, creator: &'a Creator, environments: &'a Environments, namespace: &'a str) -> Self {
+        let (undo, functions, unfinished, deleted) = Default::default();
+        Self { cluster, creator, environments, namespace, undo, functions, unfinished, deleted }
+    }
+
+    pub async fn apply(mut self, writes: Vec<Write>) -> Result<()> {
+        let (until_commit, cleanup) = plan(writes);
+        let outcome = self.commit(until_commit).await;
+        let rest = if outcome.is_ok() { self.clean_up(cleanup).await } else { self.roll_back().await };
+        if let Err(error) = rest {
+            tracing::warn!(namespace = self.namespace, %error, "leaving the rest of a change to the sweep");
+        }
+        outcome
+    }
+
+    async fn commit(&mut self, writes: Vec<Write>) -> Result<()> {
         let ensured: Vec<_> = writes.iter().filter(|write| matches!(write, Write::Ensure(_))).cloned().collect();
         for write in writes {
             self.write(write).await?;
         }
-        // A release that looked before our Function was there may have taken its Environment since.
+        // Ensure the Environment again: a concurrent delete may have removed it as unused.
         for write in ensured {
             self.write(write).await?;
         }
@@ -110,14 +105,29 @@ impl Change<'_> {
         Ok(())
     }
 
-    async fn tidy(&mut self, writes: Vec<Write>) -> Result<()> {
+    async fn clean_up(&mut self, writes: Vec<Write>) -> Result<()> {
         for write in writes {
             self.write(write).await?;
         }
         match &self.deleted {
-            Some(function) => self.engine.pods(self.namespace).drain_deleted(function).await,
+            Some(function) => Pods::of(self.cluster, self.namespace).drain_deleted(function).await,
             None => Ok(()),
         }
+    }
+
+    /// The last step first. It stops at a failure, since what was not undone may need what is left.
+    async fn roll_back(&mut self) -> Result<()> {
+        let mut steps = std::mem::take(&mut self.undo);
+        // A new Function goes first: it may have been finished after all, and must never be seen without its parts.
+        steps.sort_by_key(|step| matches!(step, Undo::Delete(Kind::Function, _)));
+        for step in steps.into_iter().rev() {
+            match step {
+                Undo::Delete(kind, meta) => self.store(kind).delete(&meta).await?,
+                Undo::Replace(kind, before) => drop(self.store(kind).replace(&before).await?),
+                Undo::DeleteIfUnused(name) => self.environments.delete_if_unused(self.namespace, &name).await?,
+            }
+        }
+        Ok(())
     }
 
     async fn write(&mut self, write: Write) -> Result<()> {
@@ -130,7 +140,7 @@ impl Change<'_> {
             }
             Write::Discard(kind, name) => self.discard(kind, &name).await,
             Write::Retire(kind, name) => self.retire(kind, &name).await,
-            Write::DeleteIfUnused(name) => self.engine.release(self.namespace, &name).await,
+            Write::DeleteIfUnused(name) => self.environments.delete_if_unused(self.namespace, &name).await,
         }
     }
 
@@ -140,7 +150,7 @@ impl Change<'_> {
             Kind::Function => UNFINISHED.set_flag(object.meta_mut(), true),
             _ => self.set_owner(object.meta_mut()).await?,
         }
-        let created = self.engine.create(self.namespace, &object).await?;
+        let created = self.creator.create(self.namespace, &object).await?;
         if let Object::Function(function) = object {
             self.functions.push(created.clone());
             self.unfinished.push(Function { metadata: created.clone(), ..*function });
@@ -153,7 +163,7 @@ impl Change<'_> {
         let Object::Environment(environment) = object else {
             return Ok(self.store(object.kind()).ensure(&object).await?);
         };
-        if self.engine.ensure_environment(self.namespace, &environment).await? {
+        if self.environments.ensure(self.namespace, &environment).await? {
             // Last of all, when no Function of this change holds it any more.
             self.undo.insert(0, Undo::DeleteIfUnused(api::name(&environment.metadata).into()));
         }
@@ -164,7 +174,7 @@ impl Change<'_> {
         let (kind, store) = (object.kind(), self.store(object.kind()));
         let before = store.get::<DynamicObject>(object.name()).await?;
         let mut before = before
-            .filter(|before| objects::is_present(&before.metadata))
+            .filter(|before| lifecycle::is_visible(&before.metadata))
             .ok_or_else(|| kind.conflict(object.name()))?;
         match &mut object {
             Object::Function(function) => touch_spec(function),
@@ -194,8 +204,8 @@ impl Change<'_> {
         resource_version: Option<String>,
     ) -> Result<()> {
         let store = self.store(kind);
-        let Some(found) = store.meta(name).await?.filter(|found| found.uid == uid && objects::is_staying(found)) else {
-            // The cluster may have been quicker than we are with what the deleted Function owned.
+        let Some(found) = store.meta(name).await?.filter(|found| found.uid == uid && lifecycle::is_live(found)) else {
+            // The garbage collector may already have deleted what the deleted Function owned.
             return if self.deleted.is_some() { Ok(()) } else { Err(kind.conflict(name)) };
         };
         match resource_version.as_deref() {
@@ -211,7 +221,7 @@ impl Change<'_> {
     }
 
     async fn discard(&self, kind: Kind, name: &str) -> Result<()> {
-        let found = if objects::is_name(name) { self.store(kind).meta(name).await? } else { None };
+        let found = if api::is_valid_name(name) { self.store(kind).meta(name).await? } else { None };
         match found.filter(|found| !self.is_successor(found)) {
             Some(found) => Ok(self.store(kind).delete(&found).await?),
             None => Ok(()),
@@ -222,18 +232,18 @@ impl Change<'_> {
         // Functions that someone else made may share one.
         if kind == Kind::Package {
             let functions = self.store(Kind::Function).list::<Function>("").await?;
-            if functions.iter().any(|function| objects::uses(function, kind, name)) {
+            if functions.iter().any(|function| lifecycle::uses(function, kind, name)) {
                 return Ok(());
             }
         }
-        self.engine.retire(self.namespace, kind, name).await
+        lifecycle::retire(&self.store(kind), name).await
     }
 
     /// Whether it belongs to a new function that has already taken the name of the one that this change deleted.
     fn is_successor(&self, meta: &ObjectMeta) -> bool {
         let former = self.deleted.as_ref().map(api::owner::<Function>);
         former
-            .is_some_and(|former| meta.owner_references.iter().flatten().any(|owner| api::is_namesake(owner, &former)))
+            .is_some_and(|former| meta.owner_references.iter().flatten().any(|owner| api::is_recreated(owner, &former)))
     }
 
     async fn set_owner(&mut self, meta: &mut ObjectMeta) -> Result<()> {
@@ -241,7 +251,7 @@ impl Change<'_> {
         let function = match self.functions.iter().find(|function| api::name(function) == name) {
             Some(function) => function,
             None => {
-                let found = self.store(Kind::Function).meta(name).await?.filter(objects::is_present);
+                let found = self.store(Kind::Function).meta(name).await?.filter(lifecycle::is_visible);
                 self.functions.push_mut(found.ok_or_else(|| Error::not_found("function", name))?)
             }
         };
@@ -253,6 +263,6 @@ impl Change<'_> {
     }
 
     fn store(&self, kind: Kind) -> api::Objects {
-        self.engine.cluster.of_kind(kind, self.namespace)
+        self.cluster.of_kind(kind, self.namespace)
     }
 }

@@ -6,22 +6,35 @@
 //! The service chooses an archive's URL, and a crash may lose its answer. So before the upload there is a receipt with
 //! the archive's hash, which one with the URL then replaces. The sweep finds the archive of a hash that was left.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use fission_crds::Package;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
 use tokio::task::spawn_blocking;
 
-use super::{FissionEngine, api, storage};
+use super::api::{self, Cluster};
+use super::cache::WatchCache;
+use super::storage::{self, Storage};
+use crate::auth::Tenant;
 use crate::code::Blob;
+use crate::engine::ArchiveStore;
 use crate::error::{Code, Result};
 use crate::translate::annotations::{self, ARCHIVE_SHA256, ARCHIVE_URL, Annotation, ROLE};
 
 const RECEIPT: &str = "archive";
 
-impl FissionEngine {
-    pub(super) async fn store_archive(&self, namespace: &str, archive: &Blob) -> Result<String> {
+pub struct Archives {
+    pub cluster: Cluster,
+    pub cache: Arc<WatchCache>,
+    pub storage: Arc<Storage>,
+}
+
+#[async_trait]
+impl ArchiveStore for Archives {
+    async fn put(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
+        let namespace = tenant.namespace();
         let by_hash = self.new_receipt(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
         let url = self.storage.upload(namespace, archive).await?;
         // A new one, so that however long the upload took, the deploy has all of `--orphan-age` to name the archive.
@@ -33,23 +46,29 @@ impl FissionEngine {
         Ok(url)
     }
 
+    async fn get(&self, tenant: &Tenant, url: &str) -> Result<Blob> {
+        self.storage.download(tenant.namespace(), url).await
+    }
+}
+
+impl Archives {
     /// Makes the archive ours to delete.
-    pub(super) async fn write_receipt(&self, namespace: &str, url: &str) -> Result<()> {
+    pub async fn write_receipt(&self, namespace: &str, url: &str) -> Result<()> {
         self.new_receipt(namespace, ARCHIVE_URL, url).await.map(drop)
     }
 
-    async fn new_receipt(&self, namespace: &str, mark: Annotation, value: &str) -> Result<ObjectMeta> {
+    async fn new_receipt(&self, namespace: &str, annotation: Annotation, value: &str) -> Result<ObjectMeta> {
         let mut metadata = annotations::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
         annotations::set_label(&mut metadata, ROLE, RECEIPT);
-        mark.set(&mut metadata, Some(value));
+        annotation.set(&mut metadata, Some(value));
         let receipt = ConfigMap { metadata, ..ConfigMap::default() };
         let created = self.cluster.of::<ConfigMap>(namespace).create(&receipt).await?;
-        self.seen.unswept.add(namespace);
+        self.cache.to_sweep.add(namespace);
         Ok(created.metadata)
     }
 
     /// Deletes those of at least this age that no Package names. Returns whether a younger one is waiting.
-    pub(super) async fn sweep_archives(&self, namespace: &str, age: Duration) -> Result<bool> {
+    pub async fn sweep(&self, namespace: &str, age: Duration) -> Result<bool> {
         let (store, selector) = (self.cluster.of::<ConfigMap>(namespace), format!("{},{ROLE}={RECEIPT}", api::ours()));
         let (due, young): (Vec<_>, Vec<_>) =
             store.metas(&selector).await?.into_iter().partition(|receipt| api::age(receipt) >= age);
@@ -59,40 +78,45 @@ impl FissionEngine {
         // Read after the ages were, so that the deploy of each that is due has had its time.
         let packages = self.cluster.of::<Package>(namespace).list::<Package>("").await?;
         let archives = packages.iter().flat_map(|package| [&package.spec.source, &package.spec.deployment]).flatten();
-        let named: HashSet<_> = archives.filter_map(|archive| storage::id(&archive.url)).collect();
-        let is_named = |url: &str| storage::id(url).is_some_and(|id| named.contains(&id));
+        let referenced: HashSet<_> = archives.filter_map(|archive| storage::id(&archive.url)).collect();
+        let is_referenced = |url: &str| storage::id(url).is_some_and(|id| referenced.contains(&id));
 
-        let mut lost = Vec::new();
+        let mut hash_only = Vec::new();
         for receipt in &due {
             match ARCHIVE_URL.get(receipt) {
-                Some(url) if is_named(url) => {}
+                Some(url) if is_referenced(url) => {}
                 Some(url) => {
                     self.storage.delete(namespace, url).await?;
                     store.delete(receipt).await?;
                 }
-                None => lost.push(receipt),
+                None => hash_only.push(receipt),
             }
         }
-        if !lost.is_empty() {
-            self.recover(namespace, &lost, is_named).await?;
+        if !hash_only.is_empty() {
+            self.recover(namespace, &hash_only, is_referenced).await?;
         }
-        Ok(!lost.is_empty() || young.iter().any(|receipt| !ARCHIVE_URL.get(receipt).is_some_and(is_named)))
+        Ok(!hash_only.is_empty() || young.iter().any(|receipt| !ARCHIVE_URL.get(receipt).is_some_and(is_referenced)))
     }
 
     /// Replaces receipts that have only a hash with new ones for the archives that match them. Those start young,
     /// since a match may be a deploy of the same code that is still under way.
-    async fn recover(&self, namespace: &str, lost: &[&ObjectMeta], is_named: impl Fn(&str) -> bool) -> Result<()> {
-        for url in self.storage.list(namespace).await?.into_iter().filter(|url| !is_named(url)) {
+    async fn recover(
+        &self,
+        namespace: &str,
+        hash_only: &[&ObjectMeta],
+        is_referenced: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        for url in self.storage.list(namespace).await?.into_iter().filter(|url| !is_referenced(url)) {
             let found = match self.storage.download(namespace, &url).await {
                 // Gone meanwhile, or larger than any of ours.
                 Err(error) if matches!(error.code, Code::NotFound | Code::TooLarge) => continue,
                 archive => hash(archive?).await?,
             };
-            if lost.iter().any(|receipt| ARCHIVE_SHA256.get(receipt) == Some(&found)) {
+            if hash_only.iter().any(|receipt| ARCHIVE_SHA256.get(receipt) == Some(&found)) {
                 self.write_receipt(namespace, &url).await?;
             }
         }
-        for receipt in lost {
+        for receipt in hash_only {
             self.cluster.of::<ConfigMap>(namespace).delete(receipt).await?;
         }
         Ok(())

@@ -3,34 +3,39 @@
 //! Both are in the tenant's namespace, so a builder, and whatever it caches, serves one tenant.
 
 use std::net::{IpAddr, TcpListener};
-use std::{io, ops::RangeInclusive, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use chrono::Utc;
-use fission_crds::{Builder, Environment, Extra};
+use fission_crds::{Environment, Extra};
 use fission_crds::{Package, PackageSpec, PackageStatus, Reference};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use super::quota::{Amounts, PodSize, SIDECAR};
-use super::{FissionEngine, api, patience::Patience, pods};
+use super::api::{self, Cluster};
+use super::pods::{self, Pods};
+use super::quota::{Amounts, PodSize, Quota, SIDECAR};
+use super::settings::{FissionSettings, RELAY_PORTS};
+use super::{archives::Archives, cache::WatchCache, create::Creator, environments::Environments};
+use super::{registration::Registrations, retry, storage::Storage};
 use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
 use crate::engine::relay::{Relay, Variables};
-use crate::engine::{ArchiveStore, Build, Built};
+use crate::engine::{ArchiveStore, Build, Builder, Built};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
 use crate::runtimes::{self, GoTarget};
-use crate::translate::Object;
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
+use crate::translate::{Object, PodSettings};
 
 /// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
 pub const BUILD: &str = "build";
 /// What fetching the source and storing the result may add to a build.
-pub const TRANSFERS: Duration = Duration::from_secs(60);
-/// Where builders reach the [`Relay`]. The chart's NetworkPolicy has the same range.
-pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
+pub const TRANSFER_TIME: Duration = Duration::from_secs(60);
+/// How long the quota may go on counting a pod that has gone.
+const QUOTA_LAG: Duration = Duration::from_secs(3);
 /// All that `build.sh` leaves of a build that failed.
 const FAILED: &str = ".fission-console-failed";
 
@@ -40,13 +45,37 @@ fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
     meta
 }
 
-impl FissionEngine {
-    pub(super) async fn run_build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+pub struct Builds {
+    pub cluster: Cluster,
+    pub settings: Arc<FissionSettings>,
+    pub pod_settings: Arc<PodSettings>,
+    pub cache: Arc<WatchCache>,
+    pub quota: Arc<Quota>,
+    pub creator: Arc<Creator>,
+    pub environments: Environments,
+    pub registrations: Arc<Registrations>,
+    pub archives: Arc<Archives>,
+    pub storage: Arc<Storage>,
+    /// The contents of `--builder-ca-file`.
+    pub builder_ca: Vec<u8>,
+}
+
+#[async_trait]
+impl Builder for Builds {
+    fn runtime_version(&self, language: Language) -> Result<String> {
+        if self.pod_settings.image(language).is_empty() {
+            let message = format!("{language} is not offered here: the operator has not set --image-{language}");
+            return Err(Error::new(Code::LanguageUnavailable, message));
+        }
+        Ok(self.settings.image_version(language).into())
+    }
+
+    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
         let namespace = tenant.namespace();
-        self.await_service(namespace).await?;
+        self.registrations.wait_until_served(namespace).await?;
         let builder = self.builder_environment(namespace, build.language);
         let builder_name = api::name(&builder.metadata);
-        self.note_use(namespace, builder_name).await?;
+        self.record_last_use(namespace, builder_name).await?;
         let (source, relay) = self.pack_source(&build).await?;
         let _relay = relay.serve(self.start_builder(namespace, &builder).await?)?;
 
@@ -55,26 +84,28 @@ impl FissionEngine {
             metadata: build_meta(namespace, &format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12])),
             spec: PackageSpec {
                 environment: Reference::new(namespace, builder_name),
-                source: Some(self.archive(tenant, &source).await?),
+                source: Some(self.archives.archive(tenant, &source).await?),
                 deployment: None,
                 extra: Extra::from_iter([("buildcmd".into(), command.into())]),
             },
             // Fission starts the build when it gives the Package its first status.
             status: None,
         };
-        let created = self.create(namespace, &Object::from(package)).await?;
+        let created = self.creator.create(namespace, &Object::from(package)).await?;
         let result = self.collect(namespace, api::name(&created), builder_name).await;
         self.cluster.of::<Package>(namespace).delete(&created).await?;
-        self.note_use(namespace, builder_name).await?;
+        self.record_last_use(namespace, builder_name).await?;
 
         let (archive, log) = result?;
         let stored = spawn_blocking(move || Bundle::open(archive)).await??;
         if stored.contains(FAILED) {
             return Err(Error::build_failed(log));
         }
-        Ok(Built { output: spawn_blocking(move || added(&build, &stored)).await??, log })
+        Ok(Built { output: spawn_blocking(move || build_output(&build, &stored)).await??, log })
     }
+}
 
+impl Builds {
     fn builder_size(&self) -> PodSize {
         let limits = Amounts { cpu: self.settings.builder_cpu, memory: self.settings.builder_memory };
         PodSize { requests: SIDECAR.requests, limits }
@@ -91,18 +122,23 @@ impl FissionEngine {
         let mut extra = Extra::from_iter([("container".into(), container)]);
         // Builds run the tenant's code too, so they get the same RuntimeClass.
         extra.extend(spec.runtime.extra.get("podspec").map(|podspec| ("podspec".into(), podspec.clone())));
-        spec.builder = Some(Builder { image: self.settings.builder_image(language), command: "build".into(), extra });
+        spec.builder = Some(fission_crds::Builder {
+            image: self.settings.builder_image(language),
+            command: "build".into(),
+            extra,
+        });
         spec.poolsize = Some(0);
         Environment { metadata: build_meta(namespace, &format!("{language}-builder")), spec, status: None }
     }
 
-    /// Beside the Environment, because any write to that would replace its pod.
-    async fn note_use(&self, namespace: &str, builder: &str) -> Result<()> {
+    /// In a ConfigMap, because any write to the Environment would replace its pod.
+    async fn record_last_use(&self, namespace: &str, builder: &str) -> Result<()> {
         let mut metadata = build_meta(namespace, builder);
         UPDATED_AT.set_time(&mut metadata, Some(Utc::now()));
-        self.seen.unswept.add(namespace);
-        let (notes, note) = (self.cluster.of::<ConfigMap>(namespace), ConfigMap { metadata, ..ConfigMap::default() });
-        match notes.put(json!(note)).await {
+        self.cache.to_sweep.add(namespace);
+        let (config_maps, last_use) =
+            (self.cluster.of::<ConfigMap>(namespace), ConfigMap { metadata, ..ConfigMap::default() });
+        match config_maps.put(json!(last_use)).await {
             // A parallel build has just written the same.
             Err(error) if api::code(&error) == Some(409) => Ok(()),
             put => Ok(put?),
@@ -132,19 +168,20 @@ impl FissionEngine {
 
     /// Returns its pod's address. Fission would look for a ready builder only every five seconds, and for ever.
     async fn start_builder(&self, namespace: &str, builder: &Environment) -> Result<Option<IpAddr>> {
-        let (name, pods) = (api::name(&builder.metadata), self.pods(namespace));
-        self.ensure_environment(namespace, builder).await?;
-        let (mut starting, mut appearing) = (Patience::new(self.settings.builder_timeout), self.patience());
-        let mut no_room = Patience::new(Duration::from_secs(3));
+        let (name, pods) = (api::name(&builder.metadata), Pods::of(&self.cluster, namespace));
+        self.environments.ensure(namespace, builder).await?;
+        let mut until_ready = retry::backoff(self.settings.builder_timeout);
+        let backoffs = || (retry::backoff(self.settings.cluster_patience), retry::backoff(QUOTA_LAG));
+        let (mut until_created, mut until_recounted) = backoffs();
         loop {
             let Some(pod) = pods.builder(name).await? else {
-                match self.lacking_room(namespace, self.builder_size()) {
-                    Some(_) if pods.make_room().await? && starting.wait().await => {
-                        (appearing, no_room) = (self.patience(), Patience::new(Duration::from_secs(3)));
+                match self.quota.exceeded_by(namespace, self.builder_size()) {
+                    Some(_) if pods.free_quota().await? && retry::wait(&mut until_ready).await => {
+                        (until_created, until_recounted) = backoffs();
                     }
-                    Some(_) if no_room.wait().await => {}
-                    Some(resource) => return Err(self.quotas.exceeded(resource)),
-                    None if appearing.wait().await => {}
+                    Some(_) if retry::wait(&mut until_recounted).await => {}
+                    Some(resource) => return Err(self.quota.limits.exceeded(resource)),
+                    None if retry::wait(&mut until_created).await => {}
                     None => return Err(no_builder("Fission made no pod for it")),
                 }
                 continue;
@@ -160,7 +197,7 @@ impl FissionEngine {
             {
                 return Err(no_builder(reason));
             }
-            if !starting.wait().await {
+            if !retry::wait(&mut until_ready).await {
                 return Err(no_builder("its pod did not become ready"));
             }
         }
@@ -168,31 +205,34 @@ impl FissionEngine {
 
     /// Waits for the build, and returns its archive and its log.
     async fn collect(&self, namespace: &str, package: &str, builder: &str) -> Result<(Blob, String)> {
-        let mut patience = Patience::new(self.settings.builder_timeout + TRANSFERS);
-        loop {
-            let found = self.cluster.of::<Package>(namespace).get::<Package>(package).await?;
-            let found = found.ok_or_else(|| Error::new(Code::Conflict, "someone deleted the build's package"))?;
-            let PackageStatus { buildstatus, buildlog, .. } = found.status.unwrap_or_default();
-            match buildstatus.as_str() {
-                "succeeded" => {
-                    let url = found.spec.deployment.map(|archive| archive.url).unwrap_or_default();
-                    let archive = self.storage.download(namespace, &url).await;
-                    if self.storage.delete(namespace, &url).await.is_err() {
-                        self.write_receipt(namespace, &url).await?;
-                    }
-                    return Ok((archive?, buildlog));
+        let backoff = retry::backoff(self.settings.builder_timeout + TRANSFER_TIME);
+        let finished = retry::poll(backoff, || self.try_collect(namespace, package, builder)).await?;
+        finished.ok_or_else(|| Error::build_failed("Fission's builder did not finish in time"))
+    }
+
+    /// `None` while the build runs.
+    async fn try_collect(&self, namespace: &str, package: &str, builder: &str) -> Result<Option<(Blob, String)>> {
+        let found = self.cluster.of::<Package>(namespace).get::<Package>(package).await?;
+        let found = found.ok_or_else(|| Error::new(Code::Conflict, "someone deleted the build's package"))?;
+        let PackageStatus { buildstatus, buildlog, .. } = found.status.unwrap_or_default();
+        match buildstatus.as_str() {
+            "succeeded" => {
+                let url = found.spec.deployment.map(|archive| archive.url).unwrap_or_default();
+                let archive = self.storage.download(namespace, &url).await;
+                if self.storage.delete(namespace, &url).await.is_err() {
+                    self.archives.write_receipt(namespace, &url).await?;
                 }
-                "failed" => return Err(self.builder_failure(namespace, builder, &buildlog).await),
-                _ if patience.wait().await => {}
-                _ => return Err(Error::build_failed("Fission's builder did not finish in time")),
+                Ok(Some((archive?, buildlog)))
             }
+            "failed" => Err(self.builder_failure(namespace, builder, &buildlog).await),
+            _ => Ok(None),
         }
     }
 
     /// Why the builder itself failed. Its log names Fission's addresses, so the tenant does not get it.
     async fn builder_failure(&self, namespace: &str, builder: &str, log: &str) -> Error {
-        let pod = self.pods(namespace).builder(builder).await.ok().flatten();
-        match pod.as_ref().and_then(pods::crash).and_then(|ending| ending.reason.as_deref()) {
+        let pod = Pods::of(&self.cluster, namespace).builder(builder).await.ok().flatten();
+        match pod.as_ref().and_then(pods::crash).and_then(|termination| termination.reason.as_deref()) {
             Some("OOMKilled") => Error::build_failed("the build ran out of memory"),
             _ => Error::unreachable("Fission's builder", log),
         }
@@ -209,7 +249,7 @@ fn no_builder(cause: &str) -> Error {
 }
 
 /// Of what the builder stored, the part that the build made.
-fn added(build: &Build, stored: &Bundle) -> Result<Bundle> {
+fn build_output(build: &Build, stored: &Bundle) -> Result<Bundle> {
     if build.language != Language::Go {
         return stored.filtered(|name| !build.input.contains(name));
     }

@@ -1,34 +1,40 @@
-//! Keeping an Environment as the settings say, and letting go of it without racing a create.
+//! Keeping an Environment as the settings say, and deleting an unused one without racing a create.
 //!
-//! A create makes its Function and then looks for the Environment again. A release deletes the Environment and then
+//! A create makes its Function and then looks for the Environment again. A delete removes the Environment and then
 //! looks for Functions again. However they interleave, one of the two sees the other's write, and restores it.
 
 use fission_crds::{Environment, Function};
 
-use super::{FissionEngine, api, furnish, objects};
+use super::api::{self, Cluster};
+use super::{lifecycle, provision};
 use crate::error::Result;
 use crate::translate::Kind;
-use crate::translate::annotations::{self, FURNISHED};
+use crate::translate::annotations::{self, PROVISIONED};
 
-impl FissionEngine {
+#[derive(Clone)]
+pub struct Environments {
+    pub cluster: Cluster,
+}
+
+impl Environments {
     /// Creates it, or replaces one that we made under other settings. Returns whether there was none.
-    pub(super) async fn ensure_environment(&self, namespace: &str, wanted: &Environment) -> Result<bool> {
+    pub async fn ensure(&self, namespace: &str, wanted: &Environment) -> Result<bool> {
         let (environments, mut wanted) = (self.cluster.of::<Environment>(namespace), wanted.clone());
         // The stored spec cannot be compared with ours, since Fission's webhook rewrites it.
-        FURNISHED.set(&mut wanted.metadata, Some(furnish::digest(&wanted.spec)));
+        PROVISIONED.set(&mut wanted.metadata, Some(provision::digest(&wanted.spec)));
         let Some(found) = environments.meta(api::name(&wanted.metadata)).await? else {
             environments.ensure(&wanted).await?;
             return Ok(true);
         };
-        if annotations::is_managed(&found) && FURNISHED.get(&found) != FURNISHED.get(&wanted.metadata) {
+        if annotations::is_managed(&found) && PROVISIONED.get(&found) != PROVISIONED.get(&wanted.metadata) {
             wanted.metadata.resource_version = found.resource_version;
             environments.replace(&wanted).await?;
         }
         Ok(false)
     }
 
-    pub(super) async fn release(&self, namespace: &str, name: &str) -> Result<()> {
-        if !objects::is_name(name) || self.is_used(namespace, name).await? {
+    pub async fn delete_if_unused(&self, namespace: &str, name: &str) -> Result<()> {
+        if !api::is_valid_name(name) || self.is_used(namespace, name).await? {
             return Ok(());
         }
         let environments = self.cluster.of::<Environment>(namespace);
@@ -37,13 +43,13 @@ impl FissionEngine {
         environments.delete(&found.metadata).await?;
         if self.is_used(namespace, name).await? {
             let metadata = annotations::managed(namespace, name, None);
-            self.ensure_environment(namespace, &Environment { metadata, spec: found.spec, status: None }).await?;
+            self.ensure(namespace, &Environment { metadata, spec: found.spec, status: None }).await?;
         }
         Ok(())
     }
 
     async fn is_used(&self, namespace: &str, environment: &str) -> Result<bool> {
         let functions = self.cluster.of::<Function>(namespace).list::<Function>("").await?;
-        Ok(functions.iter().any(|function| objects::uses(function, Kind::Environment, environment)))
+        Ok(functions.iter().any(|function| lifecycle::uses(function, Kind::Environment, environment)))
     }
 }

@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{FissionSettings, api};
+use super::{api, settings::FissionSettings};
 use crate::translate::annotations;
 
 pub struct Election {
     leases: api::Objects,
     /// The Lease as it is first made.
-    blank: Lease,
+    initial: Lease,
     identity: String,
     duration: Duration,
     leads_until: Mutex<Instant>,
@@ -26,7 +26,7 @@ impl Election {
         let metadata = annotations::managed(&settings.console_namespace, &settings.service_account, None);
         Self {
             leases: cluster.of::<Lease>(&settings.console_namespace),
-            blank: Lease { metadata, spec: None },
+            initial: Lease { metadata, spec: None },
             identity: format!("{host}_{}", uuid::Uuid::new_v4()),
             duration: settings.lease_duration,
             leads_until: Mutex::new(Instant::now()),
@@ -63,7 +63,7 @@ impl Election {
 
     /// Takes or renews the Lease; false while another replica holds it.
     async fn acquire(&self, observed: &mut (Option<String>, Instant)) -> api::ClusterResult<bool> {
-        let lease = self.leases.get(api::name(&self.blank.metadata)).await?.unwrap_or_else(|| self.blank.clone());
+        let lease = self.leases.get(api::name(&self.initial.metadata)).await?.unwrap_or_else(|| self.initial.clone());
         if observed.0 != lease.metadata.resource_version {
             *observed = (lease.metadata.resource_version.clone(), Instant::now());
         }

@@ -1,55 +1,44 @@
-//! Reading a tenant's objects, and which of them count as present.
+//! A tenant's objects, in the Kubernetes API.
 
-use fission_crds::Function;
-use kube::{api::DynamicObject, core::ObjectMeta};
+use std::sync::Arc;
 
-use super::{FissionEngine, api};
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use kube::api::DynamicObject;
+
+use super::api::{self, Cluster};
+use super::apply::{self, Change};
+use super::cache::{Usage, WatchCache};
+use super::{create::Creator, environments::Environments, lifecycle, quota::Quota, registration::Registrations};
+use crate::auth::Tenant;
+use crate::engine::ObjectStore;
 use crate::error::{Error, Result};
-use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
-use crate::translate::{Kind, Object};
+use crate::translate::{Kind, Object, Write};
 
-/// Whether the object is, or is about to be, in use: not on its way out.
-pub fn is_staying(meta: &ObjectMeta) -> bool {
-    meta.deletion_timestamp.is_none() && RETIRED_AT.get(meta).is_none()
+pub struct Store {
+    pub cluster: Cluster,
+    pub cache: Arc<WatchCache>,
+    pub quota: Arc<Quota>,
+    pub creator: Arc<Creator>,
+    pub environments: Environments,
+    pub registrations: Arc<Registrations>,
 }
 
-/// Whether the rules above the engine may see it.
-pub fn is_present(meta: &ObjectMeta) -> bool {
-    is_staying(meta) && !UNFINISHED.is_set(meta) && annotations::label(meta, annotations::ROLE).is_none()
-}
-
-/// Whether the Function names this object, and is not on its way out.
-pub fn uses(function: &Function, kind: Kind, name: &str) -> bool {
-    let spec = &function.spec;
-    is_staying(&function.metadata)
-        && match kind {
-            Kind::Environment => spec.environment.name == name,
-            Kind::Package => spec.package.packageref.as_ref().is_some_and(|package| package.name == name),
-            Kind::Secret => spec.secrets.iter().any(|secret| secret.name == name),
-            Kind::Function | Kind::HTTPTrigger | Kind::TimeTrigger => false,
-        }
-}
-
-/// No object has any other kind of name, and one would change the meaning of a request's path.
-pub fn is_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.len() <= 253
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
-}
-
-impl FissionEngine {
-    pub(super) async fn get_object(&self, namespace: &str, kind: Kind, name: &str) -> Result<Option<Object>> {
-        if !is_name(name) {
+#[async_trait]
+impl ObjectStore for Store {
+    async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {
+        if !api::is_valid_name(name) {
             return Ok(None);
         }
-        let found: Option<DynamicObject> = self.cluster.of_kind(kind, namespace).get(name).await?;
-        let present = found.filter(|object| is_present(&object.metadata));
-        present.map(|mut object| typed(kind, &mut object).map_err(Error::internal)).transpose()
+        let found: Option<DynamicObject> = self.cluster.of_kind(kind, tenant.namespace()).get(name).await?;
+        let visible = found.filter(|object| lifecycle::is_visible(&object.metadata));
+        visible.map(|mut object| typed(kind, &mut object).map_err(Error::internal)).transpose()
     }
 
-    pub(super) async fn list_objects(&self, namespace: &str, kind: Kind) -> Result<Vec<Object>> {
+    async fn list(&self, tenant: &Tenant, kind: Kind) -> Result<Vec<Object>> {
+        let namespace = tenant.namespace();
         let mut found: Vec<DynamicObject> = self.cluster.of_kind(kind, namespace).list("").await?;
-        found.retain(|object| is_present(&object.metadata));
+        found.retain(|object| lifecycle::is_visible(&object.metadata));
         found.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         // One odd object that someone else made must not hide all the others.
         let readable = found.iter_mut().filter_map(|object| {
@@ -59,6 +48,24 @@ impl FissionEngine {
                 .ok()
         });
         Ok(readable.collect())
+    }
+
+    async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
+        let namespace = tenant.namespace();
+        if writes.iter().any(apply::creates_function) {
+            self.registrations.wait_until_served(namespace).await?;
+        }
+        let outcome = Change::new(&self.cluster, &self.creator, &self.environments, namespace).apply(writes).await;
+        self.cache.to_sweep.add(namespace);
+        outcome
+    }
+
+    async fn usage(&self, tenant: &Tenant) -> Result<Usage> {
+        self.quota.usage(tenant.namespace()).await
+    }
+
+    async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
+        Ok(self.cache.tenants_to_reap(now))
     }
 }
 

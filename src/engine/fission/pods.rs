@@ -7,26 +7,24 @@ use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod}
 use kube::core::ObjectMeta;
 use tokio::time::sleep;
 
-use super::api::{self, Objects};
-use super::{FissionEngine, patience::Patience};
+use super::api::{self, Cluster, Objects};
+use super::retry;
 use crate::error::Result;
 use crate::translate::annotations::label;
 
 /// Not 0, which would drop the object before the node has stopped the pod.
-const AT_ONCE: Option<u32> = Some(1);
+const MIN_GRACE_SECONDS: Option<u32> = Some(1);
 /// How long the router may take to stop using a deleted pod.
 const ROUTER_LAG: Duration = Duration::from_millis(300);
 
 pub struct Pods(Objects);
 
-impl FissionEngine {
-    pub(super) fn pods(&self, namespace: &str) -> Pods {
-        Pods(self.cluster.of::<Pod>(namespace))
-    }
-}
-
 impl Pods {
-    /// Stops the pod that a call has spoilt. When it is not known which of several that is, all are drained.
+    pub fn of(cluster: &Cluster, namespace: &str) -> Self {
+        Self(cluster.of::<Pod>(namespace))
+    }
+
+    /// Stops the pod that a call has left unusable. When it is not known which of several that is, all are drained.
     pub async fn discard(&self, function: &str, pod: Option<&str>) {
         let discard = async {
             let mut pods = self.of_function(function).await?;
@@ -34,7 +32,7 @@ impl Pods {
                 pods.retain(|found| found.metadata.name.as_deref() == pod);
             }
             for found in &pods {
-                self.0.delete_within(&found.metadata, AT_ONCE.filter(|_| pods.len() == 1)).await?;
+                self.0.delete_with_grace(&found.metadata, MIN_GRACE_SECONDS.filter(|_| pods.len() == 1)).await?;
             }
             sleep(ROUTER_LAG).await;
             Result::<()>::Ok(())
@@ -63,28 +61,22 @@ impl Pods {
 
     /// Deletes the function's pods whose container has ended, and tells how one did.
     pub async fn discard_crashed(&self, function: &str) -> Result<Option<ContainerStateTerminated>> {
-        let mut ending = None;
+        let mut termination = None;
         for pod in self.of_function(function).await? {
             if let Some(crash) = crash(&pod) {
-                self.0.delete_within(&pod.metadata, AT_ONCE).await?;
-                ending = Some(crash.clone());
+                self.0.delete_with_grace(&pod.metadata, MIN_GRACE_SECONDS).await?;
+                termination = Some(crash.clone());
             }
         }
-        if ending.is_some() {
+        if termination.is_some() {
             sleep(ROUTER_LAG).await;
         }
-        Ok(ending)
+        Ok(termination)
     }
 
-    /// As [`Pods::discard_crashed`], giving the node this long to tell of a crash.
+    /// As [`Pods::discard_crashed`], giving the node this long to report a crash.
     pub async fn await_crash(&self, function: &str, wait: Duration) -> Option<ContainerStateTerminated> {
-        let mut patience = Patience::new(wait);
-        loop {
-            match self.discard_crashed(function).await.ok()? {
-                None if patience.wait().await => {}
-                ending => return ending,
-            }
-        }
+        retry::poll(retry::backoff(wait), || self.discard_crashed(function)).await.ok()?
     }
 
     /// Whether the function has a pod, or its pool has one to give.
@@ -95,30 +87,30 @@ impl Pods {
                 is_pooled(function) && label(&pod.metadata, "environmentName") == Some(&function.spec.environment.name)
             }
         };
-        Ok(self.staying("").await?.iter().any(serves))
+        Ok(self.live("").await?.iter().any(serves))
     }
 
-    /// Cuts short the oldest pod that is draining, since it holds quota. False if there is none.
-    pub async fn make_room(&self) -> Result<bool> {
+    /// Kills the oldest pod that is draining, since it holds quota. False if there is none.
+    pub async fn free_quota(&self) -> Result<bool> {
         let pods = self.0.metas("").await?;
         // Past its deadline a pod no longer counts, even if its node is gone.
         let now = chrono::Utc::now().timestamp();
         let deadline = |pod: &ObjectMeta| Some(pod.deletion_timestamp.as_ref()?.0.as_second());
         let draining = pods.iter().filter(|pod| deadline(pod).is_some_and(|deadline| deadline + 3 >= now));
         let Some(oldest) = draining.min_by_key(|pod| deadline(pod)) else { return Ok(false) };
-        self.0.delete_within(oldest, AT_ONCE).await?;
+        self.0.delete_with_grace(oldest, MIN_GRACE_SECONDS).await?;
         Ok(true)
     }
 
     pub async fn builder(&self, environment: &str) -> Result<Option<Pod>> {
-        Ok(self.staying(&format!("owner=buildermgr,envName={environment}")).await?.pop())
+        Ok(self.live(&format!("owner=buildermgr,envName={environment}")).await?.pop())
     }
 
     async fn of_function(&self, function: &str) -> Result<Vec<Pod>> {
-        self.staying(&format!("functionName={function}")).await
+        self.live(&format!("functionName={function}")).await
     }
 
-    async fn staying(&self, selector: &str) -> Result<Vec<Pod>> {
+    async fn live(&self, selector: &str) -> Result<Vec<Pod>> {
         let mut pods = self.0.list::<Pod>(selector).await?;
         pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
         Ok(pods)

@@ -1,6 +1,6 @@
 //! What a tenant uses of its ResourceQuota, and whether another pod fits.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use futures_util::future::try_join_all;
@@ -10,13 +10,16 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{FissionEngine, api, furnish, objects};
+use super::api::{self, Cluster};
+use super::cache::{Usage, WatchCache};
+use super::{lease::Election, lifecycle};
 use crate::error::Result;
-use crate::model::Resource;
+use crate::model::{Quotas, Resource};
 use crate::translate::Kind;
-use crate::translate::annotations::UPDATED_AT;
+use crate::translate::annotations::{self, UPDATED_AT};
 
-pub type Usage = BTreeMap<Resource, u64>;
+/// The name of the ResourceQuota in each tenant's namespace.
+pub const NAME: &str = annotations::MANAGER;
 
 /// What a container that names no size gets, as Fission's fetcher does.
 pub const SIDECAR: PodSize =
@@ -64,14 +67,20 @@ pub fn used(quota: &ResourceQuota) -> Usage {
     of_pods.map(|resource| (resource, amount(resource).unwrap_or_default())).collect()
 }
 
-impl FissionEngine {
-    /// Objects are counted here, since the quota's own count lags, and includes those on their way out.
-    pub(super) async fn read_usage(&self, namespace: &str) -> Result<Usage> {
-        let quota = self.cluster.of::<ResourceQuota>(namespace).get(furnish::NAME).await?;
+pub struct Quota {
+    pub cluster: Cluster,
+    pub cache: Arc<WatchCache>,
+    pub limits: Quotas,
+}
+
+impl Quota {
+    /// Objects are counted here, since the quota's own count lags, and includes those being deleted.
+    pub async fn usage(&self, namespace: &str) -> Result<Usage> {
+        let quota = self.cluster.of::<ResourceQuota>(namespace).get(NAME).await?;
         let mut usage = used(&quota.unwrap_or_default());
         let counts = [Kind::Function, Kind::Package, Kind::HTTPTrigger, Kind::TimeTrigger].map(async |kind| {
             let found = self.cluster.of_kind(kind, namespace).metas("").await?;
-            let count = found.iter().filter(|meta| objects::is_present(meta)).count();
+            let count = found.iter().filter(|meta| lifecycle::is_visible(meta)).count();
             api::ClusterResult::<_>::Ok(kind.quota().map(|resource| (resource, count as u64)))
         });
         usage.extend(try_join_all(counts).await?.into_iter().flatten());
@@ -80,19 +89,19 @@ impl FissionEngine {
 
     /// A quota counts a create that then fails, and is put right only every five minutes or when its limits change.
     /// So this changes the limit of something that tenants never make.
-    pub(super) async fn recount(&self, namespace: &str) -> Result<()> {
+    pub async fn recount(&self, namespace: &str) -> Result<()> {
         let patch = json!({"spec": {"hard": {"count/podtemplates": rand::random::<u16>().to_string()}}});
-        self.cluster.of::<ResourceQuota>(namespace).merge(furnish::NAME, patch).await?;
+        self.cluster.of::<ResourceQuota>(namespace).merge(NAME, patch).await?;
         Ok(())
     }
 
-    /// Kubernetes retries a refused pod ever more rarely, and not when room comes. A write to its ReplicaSet makes it.
-    pub(super) async fn refill_pools_for_ever(&self) {
+    /// Kubernetes retries a refused pod ever more rarely, even once it fits. A write to its ReplicaSet forces a retry.
+    pub async fn retry_refused_pods(&self, election: &Election) {
         loop {
             sleep(Duration::from_millis(500)).await;
-            for namespace in self.seen.resized.take().iter().filter(|_| self.election.is_leader()) {
-                if self.seen.has_tenant(namespace)
-                    && let Err(error) = self.refill_pools(namespace).await
+            for namespace in self.cache.quota_changed.take().iter().filter(|_| election.is_leader()) {
+                if self.cache.has_tenant(namespace)
+                    && let Err(error) = self.touch_failed_replica_sets(namespace).await
                 {
                     tracing::warn!(namespace, %error, "cannot retry the pods that the quota refused");
                 }
@@ -100,20 +109,22 @@ impl FissionEngine {
         }
     }
 
-    async fn refill_pools(&self, namespace: &str) -> Result<()> {
+    async fn touch_failed_replica_sets(&self, namespace: &str) -> Result<()> {
         let store = self.cluster.of::<ReplicaSet>(namespace);
         for set in store.list::<ReplicaSet>("").await? {
             let conditions = set.status.and_then(|status| status.conditions).unwrap_or_default();
             if conditions.iter().any(|condition| condition.type_ == "ReplicaFailure") {
-                store.mark(api::name(&set.metadata), json!({"annotations": {UPDATED_AT.0: Utc::now()}})).await?;
+                store
+                    .patch_metadata(api::name(&set.metadata), json!({"annotations": {UPDATED_AT.0: Utc::now()}}))
+                    .await?;
             }
         }
         Ok(())
     }
 
-    /// The quota that has no room for one more pod of this size. Answered from memory.
-    pub(super) fn lacking_room(&self, namespace: &str, size: PodSize) -> Option<Resource> {
-        let usage = self.seen.usage(namespace)?;
+    /// The resource whose limit one more pod of this size would exceed. Answered from memory.
+    pub fn exceeded_by(&self, namespace: &str, size: PodSize) -> Option<Resource> {
+        let usage = self.cache.quota_usage(namespace, NAME)?;
         let needs = [
             (Resource::Pods, 1),
             (Resource::LimitsMemory, size.limits.memory + SIDECAR.limits.memory),
@@ -121,7 +132,7 @@ impl FissionEngine {
             (Resource::RequestsMemory, size.requests.memory + SIDECAR.requests.memory),
             (Resource::RequestsCpu, size.requests.cpu + SIDECAR.requests.cpu),
         ];
-        let lacking = needs.into_iter().find(|(resource, need)| usage[resource] + need > self.quotas.limit(*resource));
-        lacking.map(|(resource, _)| resource)
+        let exceeded = needs.into_iter().find(|(resource, need)| usage[resource] + need > self.limits.limit(*resource));
+        exceeded.map(|(resource, _)| resource)
     }
 }

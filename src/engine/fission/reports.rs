@@ -1,4 +1,4 @@
-//! The port where adapters tell of calls that Fission's timer made. Tenants' code can reach it, and nothing else of ours.
+//! The port where adapters report calls that Fission's timer made. Tenants' code can reach it, and nothing else of ours.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::{api::Cluster, objects, watch::Seen};
+use super::{api::Cluster, cache::WatchCache, lifecycle};
 use crate::auth::Tenant;
 use crate::engine::{Failure, Listener, Outcome, Response, Run, ScheduledRun, frame};
 use crate::error::{Code, Error, Result};
@@ -34,12 +34,12 @@ const REBIND_DELAY: Duration = Duration::from_secs(5);
 pub struct ReportServer {
     address: SocketAddr,
     cluster: Cluster,
-    cache: Arc<Seen>,
+    cache: Arc<WatchCache>,
     is_listening: AtomicBool,
 }
 
 impl ReportServer {
-    pub fn new(address: SocketAddr, cluster: Cluster, cache: Arc<Seen>) -> Self {
+    pub fn new(address: SocketAddr, cluster: Cluster, cache: Arc<WatchCache>) -> Self {
         Self { address, cluster, cache, is_listening: AtomicBool::new(false) }
     }
 
@@ -101,7 +101,7 @@ async fn receive(request: HttpRequest, body: web::Payload, handler: web::Data<Ha
 
 struct Handler {
     cluster: Cluster,
-    cache: Arc<Seen>,
+    cache: Arc<WatchCache>,
     listener: Arc<dyn Listener>,
 }
 
@@ -125,8 +125,8 @@ impl Handler {
         let Some(tenant) = tenant else { return Ok(None) };
         let selector = format!("{}={function}", annotations::FUNCTION);
         let secrets = self.cluster.of::<Secret>(namespace).list::<Secret>(&selector).await?;
-        let present = secrets.iter().filter(|secret| objects::is_present(&secret.metadata));
-        let mut reports = present.filter_map(|secret| WorkerConfig::read(secret)?.report);
+        let visible = secrets.iter().filter(|secret| lifecycle::is_visible(&secret.metadata));
+        let mut reports = visible.filter_map(|secret| WorkerConfig::read(secret)?.report);
         let is_valid = reports.any(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
         Ok(is_valid.then_some(tenant))
     }

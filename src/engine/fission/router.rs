@@ -143,13 +143,13 @@ async fn read(response: &mut reqwest::Response, limit: u64) -> reqwest::Result<O
 }
 
 fn classify(status: u16, headers: &HeaderMap, body: Bytes) -> Reply {
-    // v1.27 marks its own errors; earlier releases send only these words.
-    let is_marked = headers.contains_key("x-fission-component");
-    let is_routers = is_marked
+    // v1.27 puts a header on its own errors; earlier releases send only these words.
+    let has_component = headers.contains_key("x-fission-component");
+    let is_routers = has_component
         || matches!(&body[..], b"no response from function before timeout" | b"error sending request to function");
     let never_arrived = || {
         let error: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        is_marked && error["reason"] != "function_error"
+        has_component && error["reason"] != "function_error"
     };
     match status {
         504 if is_routers => Reply::TimedOut,
@@ -189,9 +189,9 @@ mod tests {
 
     #[test]
     fn fissions_failures_are_told_from_the_functions_own() {
-        let reply = |status, marked: bool, body: &'static str| {
-            let mark = (HeaderName::from_static("x-fission-component"), HeaderValue::from_static("any"));
-            classify(status, &marked.then_some(mark).into_iter().collect(), body.into())
+        let reply = |status, labelled: bool, body: &'static str| {
+            let header = (HeaderName::from_static("x-fission-component"), HeaderValue::from_static("any"));
+            classify(status, &labelled.then_some(header).into_iter().collect(), body.into())
         };
         assert!(matches!(reply(504, true, r#"{"reason":"function_timeout"}"#), Reply::TimedOut));
         assert!(matches!(reply(504, false, "no response from function before timeout"), Reply::TimedOut));

@@ -1,12 +1,15 @@
 //! Where Fission is, who we are in its cluster, and how long the engine waits for things.
 
 use std::net::{IpAddr, SocketAddr};
-use std::{path::PathBuf, time::Duration};
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use humantime::parse_duration;
 use url::Url;
 
 use crate::model::{Language, is_identifier, parse_cpu, parse_size};
+
+/// Where builders reach the relay to package mirrors. The chart's NetworkPolicy has the same range.
+pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tenancy {

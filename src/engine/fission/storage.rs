@@ -9,13 +9,14 @@ use reqwest::{Body, Method, RequestBuilder, Response, StatusCode};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{FissionSettings, Tenancy, signer::Signer};
+use super::settings::{FissionSettings, Tenancy};
+use super::signer::{self, Signer};
 use crate::code::{Blob, sha256};
 use crate::error::{Code, Error, Result};
 
 const NAME: &str = "Fission's storage service";
 const PATH: &str = "/v1/archive";
-/// The service's own cap on a request, less room for the form around the file.
+/// The service's own cap on a request, less the form around the file.
 const SIZE_LIMIT: u64 = 255 << 20;
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(300);
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -27,7 +28,7 @@ pub struct Storage {
     pod_url: Url,
     master: Option<Vec<u8>>,
     /// Whether the service knows keys that confine a caller to one namespace, as it does from v1.27.
-    confines: bool,
+    has_namespace_keys: bool,
 }
 
 impl Storage {
@@ -38,7 +39,7 @@ impl Storage {
             url,
             pod_url,
             master,
-            confines: settings.tenancy == Tenancy::Dynamic,
+            has_namespace_keys: settings.tenancy == Tenancy::Dynamic,
         })
     }
 
@@ -71,7 +72,7 @@ impl Storage {
     /// The URLs of the archives that were uploaded for this namespace. There are none where the service does not
     /// keep namespaces apart: any of its archives could be another tenant's.
     pub async fn list(&self, namespace: &str) -> Result<Vec<String>> {
-        if !self.confines {
+        if !self.has_namespace_keys {
             return Ok(Vec::new());
         }
         let request = self.client.get(self.url.clone()).timeout(TRANSFER_DEADLINE);
@@ -82,7 +83,7 @@ impl Storage {
     }
 
     pub async fn download(&self, namespace: &str, url: &str) -> Result<Blob> {
-        let response = self.ask(Method::GET, namespace, &self.id_in(url)?, TRANSFER_DEADLINE).await?;
+        let response = self.request_archive(Method::GET, namespace, &self.id_in(url)?, TRANSFER_DEADLINE).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Err(Error::new(Code::NotFound, "the function's archive is missing from Fission's storage"));
         }
@@ -93,7 +94,7 @@ impl Storage {
     /// An absent archive is no error.
     pub async fn delete(&self, namespace: &str, url: &str) -> Result<()> {
         let Some(id) = id(url) else { return Ok(()) };
-        let response = self.ask(Method::DELETE, namespace, &id, DEADLINE).await?;
+        let response = self.request_archive(Method::DELETE, namespace, &id, DEADLINE).await?;
         match response.status() {
             // The service answers 400 for an id that it does not know.
             StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND => Ok(()),
@@ -103,7 +104,8 @@ impl Storage {
 
     /// Whether the service answers, and takes our signature.
     pub async fn probe(&self) -> Result<()> {
-        let response = self.ask(Method::HEAD, "default", "fission-console-probe", Duration::from_secs(3)).await?;
+        let response =
+            self.request_archive(Method::HEAD, "default", "fission-console-probe", Duration::from_secs(3)).await?;
         if response.status().is_server_error() { Err(Error::unreachable(NAME, response.status())) } else { Ok(()) }
     }
 
@@ -124,13 +126,13 @@ impl Storage {
             .ok_or_else(|| Error::invalid("the function's archive is not in Fission's storage, so it cannot be read"))
     }
 
-    async fn ask(&self, method: Method, namespace: &str, id: &str, deadline: Duration) -> Result<Response> {
+    async fn request_archive(&self, method: Method, namespace: &str, id: &str, deadline: Duration) -> Result<Response> {
         let request = self.client.request(method, self.url.clone()).query(&[("id", id)]).timeout(deadline);
         self.send(request, namespace, &Sha256::digest([])).await
     }
 
     async fn send(&self, request: RequestBuilder, namespace: &str, digest: &[u8]) -> Result<Response> {
-        let (request, scope) = match self.confines {
+        let (request, scope) = match self.has_namespace_keys {
             true => (request.header("x-fission-auth-namespace", namespace), format!("storagesvc:{namespace}")),
             false => (request, "storagesvc".into()),
         };
@@ -139,7 +141,7 @@ impl Storage {
             Signer::derive(master, &scope).sign(&mut request, digest);
         }
         let response = self.client.execute(request).await.map_err(unreachable)?;
-        if response.status() == StatusCode::UNAUTHORIZED { Err(super::signer::refused(NAME)) } else { Ok(response) }
+        if response.status() == StatusCode::UNAUTHORIZED { Err(signer::refused(NAME)) } else { Ok(response) }
     }
 }
 

@@ -3,41 +3,57 @@
 //! Only objects that we made are touched, and only when they are too old to be part of a change in progress.
 //! A namespace is swept when something has happened in it or is waiting there, and now and then regardless.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use fission_crds::{Function, Package};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::core::ObjectMeta;
 use tokio::time::sleep;
 
-use super::build::{BUILD, TRANSFERS};
-use super::{FissionEngine, api, furnish, objects};
+use super::api::{self, Cluster};
+use super::build::{BUILD, TRANSFER_TIME};
+use super::provision::{self, Provisioner};
+use super::{archives::Archives, cache::WatchCache, environments::Environments, lease::Election, lifecycle};
+use super::{settings::FissionSettings, storage::Storage};
 use crate::error::Result;
 use crate::model::Language;
-use crate::translate::Kind;
 use crate::translate::annotations::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
+use crate::translate::{Kind, PodSettings};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
 
+pub struct Sweeper {
+    pub cluster: Cluster,
+    pub settings: Arc<FissionSettings>,
+    pub pod_settings: Arc<PodSettings>,
+    pub cache: Arc<WatchCache>,
+    pub election: Arc<Election>,
+    pub provisioner: Arc<Provisioner>,
+    pub environments: Environments,
+    pub archives: Arc<Archives>,
+    pub storage: Arc<Storage>,
+}
+
+/// One pass over one namespace.
 struct Sweep<'a> {
-    engine: &'a FissionEngine,
+    sweeper: &'a Sweeper,
     namespace: &'a str,
     functions: Vec<Function>,
     /// Whether something will be due later.
     is_waiting: bool,
 }
 
-impl FissionEngine {
-    pub(super) async fn sweep_for_ever(&self) {
+impl Sweeper {
+    pub async fn run(&self) {
         let mut rounds: u32 = 0;
         loop {
             sleep(self.settings.sweep_interval).await;
-            let unswept = self.seen.unswept.take();
+            let queued = self.cache.to_sweep.take();
             if !self.election.is_leader() {
                 rounds = 0;
                 continue;
             }
-            match self.sweep_round(&unswept, rounds.is_multiple_of(ROUNDS_BETWEEN_FULL_SWEEPS)).await {
+            match self.sweep_round(&queued, rounds.is_multiple_of(ROUNDS_BETWEEN_FULL_SWEEPS)).await {
                 Ok(()) => rounds = rounds.wrapping_add(1),
                 Err(error) => {
                     tracing::warn!(%error, "the sweep failed, and will start over");
@@ -47,23 +63,23 @@ impl FissionEngine {
         }
     }
 
-    async fn sweep_round(&self, unswept: &HashSet<String>, is_full: bool) -> Result<()> {
-        let mut due = self.seen.namespaces();
-        due.retain(|(namespace, _)| is_full || unswept.contains(namespace));
+    async fn sweep_round(&self, queued: &HashSet<String>, is_full: bool) -> Result<()> {
+        let mut due = self.cache.namespaces();
+        due.retain(|(namespace, _)| is_full || queued.contains(namespace));
         if due.is_empty() {
             return Ok(());
         }
-        let furnishings = self.furnishings().await?;
-        for (namespace, furnished) in due.iter().take_while(|_| self.election.is_leader()) {
+        let policies = self.provisioner.policies().await?;
+        for (namespace, digest) in due.iter().take_while(|_| self.election.is_leader()) {
             let swept = async {
-                // Only in a full round: replicas with different settings would otherwise take turns at it.
-                if furnished.is_empty() || is_full && *furnished != furnish::digest(&furnishings) {
-                    self.furnish(namespace, &furnishings).await?;
+                // Only in a full round: replicas with different settings would otherwise keep overwriting each other.
+                if digest.is_empty() || is_full && *digest != provision::digest(&policies) {
+                    self.provisioner.provision_namespace(namespace, &policies).await?;
                 }
-                Sweep { engine: self, namespace, functions: Vec::new(), is_waiting: false }.run().await
+                Sweep { sweeper: self, namespace, functions: Vec::new(), is_waiting: false }.run().await
             };
             if swept.await.inspect_err(|error| tracing::warn!(namespace, %error, "cannot sweep")).unwrap_or(true) {
-                self.seen.unswept.add(namespace);
+                self.cache.to_sweep.add(namespace);
             }
         }
         Ok(())
@@ -73,7 +89,7 @@ impl FissionEngine {
 impl Sweep<'_> {
     /// Returns whether to come back.
     async fn run(mut self) -> Result<bool> {
-        let engine = self.engine;
+        let sweeper = self.sweeper;
         // Dependents are listed first, so that the Function of each is in the later list.
         let mut dependents = Vec::new();
         for kind in [Kind::TimeTrigger, Kind::HTTPTrigger, Kind::Package, Kind::Secret] {
@@ -83,10 +99,10 @@ impl Sweep<'_> {
             dependents.extend(ours.map(|meta| (kind, meta)));
         }
         let environments = self.store(Kind::Environment).metas("").await?;
-        let pods = engine.cluster.of::<Pod>(self.namespace);
+        let pods = sweeper.cluster.of::<Pod>(self.namespace);
         let loaded = pods.metas(&format!("{},executorType=poolmgr,functionUid", api::ours())).await?;
         self.read_functions().await?;
-        for pod in loaded.iter().filter(|pod| objects::is_staying(pod)) {
+        for pod in loaded.iter().filter(|pod| lifecycle::is_live(pod)) {
             let runs = |function: &Function| function.metadata.uid.as_deref() == annotations::label(pod, "functionUid");
             if !self.functions.iter().any(runs) {
                 pods.delete(pod).await?;
@@ -100,19 +116,19 @@ impl Sweep<'_> {
             self.environment(environment, is_building).await?;
         }
         self.restore_environments(&environments).await?;
-        Ok(engine.sweep_archives(self.namespace, engine.settings.orphan_age).await? || self.is_waiting)
+        Ok(sweeper.archives.sweep(self.namespace, sweeper.settings.orphan_age).await? || self.is_waiting)
     }
 
-    /// Reads those that are staying, and deletes those whose create was cut short.
+    /// Reads those that are live, and deletes those whose create was interrupted.
     async fn read_functions(&mut self) -> Result<()> {
         let store = self.store(Kind::Function);
         for function in store.list::<Function>("").await? {
-            if !objects::is_staying(&function.metadata) {
+            if !lifecycle::is_live(&function.metadata) {
                 self.is_waiting = true;
-            } else if self.engine.is_abandoned(&function.metadata) {
+            } else if lifecycle::is_interrupted_create(&function.metadata, self.sweeper.settings.orphan_age) {
                 self.delete(Kind::Function, &function.metadata).await?;
             } else {
-                self.is_waiting |= !objects::is_present(&function.metadata);
+                self.is_waiting |= !lifecycle::is_visible(&function.metadata);
                 self.functions.push(function);
             }
         }
@@ -120,9 +136,9 @@ impl Sweep<'_> {
     }
 
     async fn dependent(&mut self, kind: Kind, meta: &ObjectMeta) -> Result<()> {
-        let (settings, name) = (&self.engine.settings, api::name(meta));
+        let (settings, name) = (&self.sweeper.settings, api::name(meta));
         if is_for_builds(meta) {
-            return self.abandoned_build(meta).await;
+            return self.orphaned_build(meta).await;
         }
         let owner = annotations::label(meta, annotations::FUNCTION);
         let has_owner = self.functions.iter().any(|function| function.metadata.name.as_deref() == owner);
@@ -138,40 +154,44 @@ impl Sweep<'_> {
             // It may have been replaced only a moment ago.
             None if has_owner => {
                 self.is_waiting = true;
-                self.engine.retire(self.namespace, kind, name).await
+                lifecycle::retire(&self.store(kind), name).await
             }
             None => self.delete(kind, meta).await,
         }
     }
 
-    async fn abandoned_build(&mut self, meta: &ObjectMeta) -> Result<()> {
-        let settings = &self.engine.settings;
-        if !self.is_due(api::age(meta), settings.builder_timeout + TRANSFERS + settings.orphan_age) {
+    async fn orphaned_build(&mut self, meta: &ObjectMeta) -> Result<()> {
+        let settings = &self.sweeper.settings;
+        if !self.is_due(api::age(meta), settings.builder_timeout + TRANSFER_TIME + settings.orphan_age) {
             return Ok(());
         }
         let package = self.store(Kind::Package).get::<Package>(api::name(meta)).await?;
         if let Some(output) = package.and_then(|package| package.spec.deployment) {
-            self.engine.storage.delete(self.namespace, &output.url).await?;
+            self.sweeper.storage.delete(self.namespace, &output.url).await?;
         }
         self.delete(Kind::Package, meta).await
     }
 
     async fn environment(&mut self, meta: &ObjectMeta, is_building: bool) -> Result<()> {
-        let (settings, name) = (&self.engine.settings, api::name(meta));
+        let (settings, name) = (&self.sweeper.settings, api::name(meta));
         if self.is_used(Kind::Environment, name) {
             return Ok(());
         }
         if !is_for_builds(meta) {
             let is_due = self.is_due(api::age(meta), settings.orphan_age);
-            return if is_due { self.engine.release(self.namespace, name).await } else { Ok(()) };
+            return if is_due {
+                self.sweeper.environments.delete_if_unused(self.namespace, name).await
+            } else {
+                Ok(())
+            };
         }
-        let notes = self.engine.cluster.of::<ConfigMap>(self.namespace);
-        let note = notes.meta(name).await?.filter(is_for_builds);
-        let idle = note.as_ref().and_then(|note| UPDATED_AT.parse(note)).map_or(api::age(meta), api::since);
+        let config_maps = self.sweeper.cluster.of::<ConfigMap>(self.namespace);
+        let last_use = config_maps.meta(name).await?.filter(is_for_builds);
+        let idle = last_use.as_ref().and_then(|last_use| UPDATED_AT.parse(last_use)).map_or(api::age(meta), api::since);
         if self.is_due(if is_building { Duration::ZERO } else { idle }, settings.builder_idle) {
             self.delete(Kind::Environment, meta).await?;
-            if let Some(note) = note {
-                notes.delete(&note).await?;
+            if let Some(last_use) = last_use {
+                config_maps.delete(&last_use).await?;
             }
         }
         Ok(())
@@ -181,20 +201,20 @@ impl Sweep<'_> {
         for language in Language::ALL {
             let name = language.environment();
             let uses = |function: &Function| {
-                LANGUAGE.get(&function.metadata).is_some() && objects::uses(function, Kind::Environment, &name)
+                LANGUAGE.get(&function.metadata).is_some() && lifecycle::uses(function, Kind::Environment, &name)
             };
             if self.functions.iter().any(uses) && !existing.iter().any(|meta| api::name(meta) == name) {
-                let environment = self.engine.pod_settings.environment(self.namespace, language);
-                self.engine.ensure_environment(self.namespace, &environment).await?;
+                let environment = self.sweeper.pod_settings.environment(self.namespace, language);
+                self.sweeper.environments.ensure(self.namespace, &environment).await?;
                 // Its last function may have gone since we listed them.
-                self.engine.release(self.namespace, &name).await?;
+                self.sweeper.environments.delete_if_unused(self.namespace, &name).await?;
             }
         }
         Ok(())
     }
 
     fn is_used(&self, kind: Kind, name: &str) -> bool {
-        self.functions.iter().any(|function| objects::uses(function, kind, name))
+        self.functions.iter().any(|function| lifecycle::uses(function, kind, name))
     }
 
     fn is_due(&mut self, age: Duration, limit: Duration) -> bool {
@@ -210,7 +230,7 @@ impl Sweep<'_> {
     }
 
     fn store(&self, kind: Kind) -> api::Objects {
-        self.engine.cluster.of_kind(kind, self.namespace)
+        self.sweeper.cluster.of_kind(kind, self.namespace)
     }
 }
 

@@ -1,100 +1,33 @@
-//! What the watches have seen. Of each object only a fingerprint is kept, to tell a real change from a status write.
+//! The watches that fill the cache, and tell the listener of real changes but not of status writes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::{fmt::Debug, time::Duration};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use chrono::{DateTime, Utc};
+use backon::ExponentialBuilder;
 use fission_crds::{Environment, Function, HTTPTrigger};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{Namespace, ResourceQuota};
 use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
 use kube::core::ObjectMeta;
-use kube::runtime::watcher::{self, Event, watcher};
-use parking_lot::Mutex;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, ExponentialBackoff, watcher};
 use serde::de::DeserializeOwned;
 
-use super::quota::{self, Usage};
-use super::{FissionEngine, api, objects, tenants};
-use crate::auth::Tenant;
+use super::api::{self, Cluster};
+use super::cache::{Table, WatchCache, key};
+use super::{lifecycle, quota, registration::Registrations, tenants};
 use crate::engine::Listener;
-use crate::translate::annotations::{EXPIRES_AT, FURNISHED, PREFIX};
-
-/// By namespace and name.
-type Table<V> = Mutex<HashMap<(Box<str>, Box<str>), V>>;
-
-#[derive(Default)]
-pub struct Seen {
-    /// With the digest of what its namespace was furnished with.
-    tenants: Table<(Tenant, String)>,
-    functions: Table<(u64, Option<DateTime<Utc>>)>,
-    routes: Table<u64>,
-    environments: Table<u64>,
-    quotas: Table<Usage>,
-    /// Where something has happened since the sweep last looked.
-    pub unswept: Backlog,
-    /// Where pods have come or gone.
-    pub resized: Backlog,
-}
-
-impl Seen {
-    pub fn tenants_to_reap(&self, now: DateTime<Utc>) -> Vec<Tenant> {
-        let (functions, tenants) = (self.functions.lock(), self.tenants.lock());
-        let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
-        let namespaces: HashSet<_> = expired.map(|((namespace, _), _)| namespace).collect();
-        namespaces.into_iter().filter_map(|namespace| Some(tenants.get(&key("", namespace))?.0.clone())).collect()
-    }
-
-    /// Each tenant's namespace, and the digest of what it was furnished with.
-    pub fn namespaces(&self) -> Vec<(String, String)> {
-        self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
-    }
-
-    pub fn tenant(&self, namespace: &str) -> Option<Tenant> {
-        self.tenants.lock().get(&key("", namespace)).map(|(tenant, _)| tenant.clone())
-    }
-
-    pub fn has_function(&self, tenant: &Tenant, name: &str) -> bool {
-        self.functions.lock().contains_key(&key(tenant.namespace(), name))
-    }
-
-    /// False from the moment that its namespace is being deleted.
-    pub fn has_tenant(&self, namespace: &str) -> bool {
-        self.tenants.lock().contains_key(&key("", namespace))
-    }
-
-    pub fn usage(&self, namespace: &str) -> Option<Usage> {
-        self.quotas.lock().get(&key(namespace, super::furnish::NAME)).cloned()
-    }
-}
-
-/// Namespaces that wait for a background task.
-#[derive(Default)]
-pub struct Backlog(Mutex<HashSet<String>>);
-
-impl Backlog {
-    pub fn add(&self, namespace: &str) {
-        self.0.lock().insert(namespace.into());
-    }
-
-    pub fn take(&self) -> HashSet<String> {
-        std::mem::take(&mut self.0.lock())
-    }
-}
-
-fn key(namespace: &str, name: &str) -> (Box<str>, Box<str>) {
-    (namespace.into(), name.into())
-}
+use crate::translate::annotations::{EXPIRES_AT, PREFIX, PROVISIONED};
 
 /// `None` for an object that counts as absent. A status write changes none of these.
 fn fingerprint(meta: &ObjectMeta) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     (&meta.uid, meta.generation, &meta.labels, &meta.annotations).hash(&mut hasher);
-    objects::is_present(meta).then(|| hasher.finish())
+    lifecycle::is_visible(meta).then(|| hasher.finish())
 }
 
-/// What a watch has to tell.
-enum News<'a> {
+enum WatchEvent<'a> {
     Changed {
         namespace: &'a str,
         name: &'a str,
@@ -104,54 +37,60 @@ enum News<'a> {
     Relisted,
 }
 
-impl FissionEngine {
-    pub(super) async fn watch(&self, listener: &dyn Listener) {
-        let seen = &self.seen;
-        let on_route = |news: News| match news {
-            News::Changed { namespace, .. } => {
+pub struct Watches {
+    pub cluster: Cluster,
+    pub cache: Arc<WatchCache>,
+    pub registrations: Arc<Registrations>,
+}
+
+impl Watches {
+    pub async fn run(&self, listener: &dyn Listener) {
+        let cache = &self.cache;
+        let on_route = |event: WatchEvent| match event {
+            WatchEvent::Changed { namespace, .. } => {
                 listener.changed(namespace);
-                seen.unswept.add(namespace);
+                cache.to_sweep.add(namespace);
             }
-            News::Relisted => seen.namespaces().iter().for_each(|(namespace, _)| listener.changed(namespace)),
+            WatchEvent::Relisted => cache.namespaces().iter().for_each(|(namespace, _)| listener.changed(namespace)),
         };
-        let on_environment = |news: News| {
-            if let News::Changed { namespace, .. } = news {
-                seen.unswept.add(namespace);
-            }
-        };
-        let on_quota = |news: News| {
-            if let News::Changed { namespace, .. } = news {
-                seen.resized.add(namespace);
+        let on_environment = |event: WatchEvent| {
+            if let WatchEvent::Changed { namespace, .. } = event {
+                cache.to_sweep.add(namespace);
             }
         };
-        let on_tenant = |news: News| match news {
-            News::Changed { name, is_gone: true, .. } => {
-                self.served.invalidate(name);
+        let on_quota = |event: WatchEvent| {
+            if let WatchEvent::Changed { namespace, .. } = event {
+                cache.quota_changed.add(namespace);
+            }
+        };
+        let on_tenant = |event: WatchEvent| match event {
+            WatchEvent::Changed { name, is_gone: true, .. } => {
+                self.registrations.forget_served(name);
                 listener.tenant_removed(name);
             }
-            News::Changed { name, .. } => seen.unswept.add(name),
-            News::Relisted => {}
+            WatchEvent::Changed { name, .. } => cache.to_sweep.add(name),
+            WatchEvent::Relisted => {}
         };
         let tenant = |meta: &ObjectMeta| {
             let record = tenants::record(meta)?;
             listener.tenant_changed(record.clone());
-            Some((record.tenant().clone(), FURNISHED.get(meta).unwrap_or_default().into()))
+            Some((record.tenant().clone(), PROVISIONED.get(meta).unwrap_or_default().into()))
         };
         let function = |meta: &ObjectMeta| Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)));
         let environment = |meta: &ObjectMeta| Some(fingerprint(meta).unwrap_or_default());
         let (quotas, ours) = (Api::<ResourceQuota>::all(self.cluster.client()), api::ours());
         tokio::join!(
-            mirror(self.metadata::<Namespace>(), PREFIX, &seen.tenants, |found| tenant(&found.metadata), on_tenant),
-            mirror(self.metadata::<Function>(), "", &seen.functions, |found| function(&found.metadata), on_route),
-            mirror(self.metadata::<HTTPTrigger>(), "", &seen.routes, |found| fingerprint(&found.metadata), on_route),
-            mirror(
+            reflect(self.metadata::<Namespace>(), PREFIX, &cache.tenants, |found| tenant(&found.metadata), on_tenant),
+            reflect(self.metadata::<Function>(), "", &cache.functions, |found| function(&found.metadata), on_route),
+            reflect(self.metadata::<HTTPTrigger>(), "", &cache.routes, |found| fingerprint(&found.metadata), on_route),
+            reflect(
                 self.metadata::<Environment>(),
                 &ours,
-                &seen.environments,
+                &cache.environments,
                 |found| environment(&found.metadata),
                 on_environment
             ),
-            mirror(quotas, &ours, &seen.quotas, |found| Some(quota::used(found)), on_quota),
+            reflect(quotas, &ours, &cache.quotas, |found| Some(quota::used(found)), on_quota),
         );
     }
 
@@ -161,12 +100,12 @@ impl FissionEngine {
 }
 
 /// Keeps `table` as the cluster has it, for ever.
-async fn mirror<K, V: PartialEq>(
+async fn reflect<K, V: PartialEq>(
     api: Api<K>,
     selector: &str,
     table: &Table<V>,
     summary: impl Fn(&K) -> Option<V>,
-    tell: impl Fn(News),
+    notify: impl Fn(WatchEvent),
 ) where
     K: kube::Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
@@ -181,10 +120,14 @@ async fn mirror<K, V: PartialEq>(
             None => table.remove(&key),
         };
         drop(table);
-        tell(News::Changed { namespace: &key.0, name: &key.1, is_gone });
+        notify(WatchEvent::Changed { namespace: &key.0, name: &key.1, is_gone });
     };
     let resource = api.resource_url().to_owned();
-    let mut events = watcher(api, watcher::Config::default().labels(selector).timeout(120)).boxed();
+    // From 0.5 to 1.5 s with the jitter. kube's default grows to a minute, which would outlast a short outage.
+    let delays =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_millis(750));
+    let backoff = ExponentialBackoff::from(delays.with_jitter().without_max_times());
+    let mut events = watcher(api, watcher::Config::default().labels(selector).timeout(120)).backoff(backoff).boxed();
     let (mut unlisted, mut is_failing) = (HashSet::new(), false);
     while let Some(event) = events.next().await {
         let was_failing = std::mem::replace(&mut is_failing, event.is_err());
@@ -198,14 +141,10 @@ async fn mirror<K, V: PartialEq>(
             }
             Ok(Event::InitDone) => {
                 std::mem::take(&mut unlisted).into_iter().for_each(|key| set(key, None));
-                tell(News::Relisted);
+                notify(WatchEvent::Relisted);
             }
-            Err(error) => {
-                if !was_failing {
-                    tracing::warn!(resource, %error, "a watch failed, and will be tried until it works");
-                }
-                tokio::time::sleep(Duration::from_millis(rand::random_range(500..1500))).await;
-            }
+            Err(_) if was_failing => {}
+            Err(error) => tracing::warn!(resource, %error, "a watch failed, and will be tried until it works"),
         }
     }
 }

@@ -1,38 +1,47 @@
 //! What a tenant's namespace holds before any function: rights, limits and a network policy.
 
+use std::sync::Arc;
+
+use backon::Retryable;
 use futures_util::future::try_join_all;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, ResourceQuota, ServiceAccount};
 use k8s_openapi::api::{discovery::v1::EndpointSlice, networking::v1::NetworkPolicy, rbac::v1::RoleBinding};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::build::RELAY_PORTS;
-use super::quota::{PodSize, SIDECAR};
-use super::{FissionEngine, Tenancy, api};
+use super::api::{self, Cluster};
+use super::quota::{NAME, PodSize, SIDECAR};
+use super::retry;
+use super::settings::{FissionSettings, RELAY_PORTS, Tenancy};
 use crate::error::Result;
-use crate::model::{PRIVATE_V4, PRIVATE_V6, Resource};
-use crate::translate::annotations::{self, FURNISHED};
+use crate::model::{Egress, PRIVATE_V4, PRIVATE_V6, Quotas, Resource};
+use crate::translate::annotations::{self, PROVISIONED};
 
-/// The name of each of these objects.
-pub const NAME: &str = annotations::MANAGER;
 const SIDECAR_ACCOUNTS: [&str; 2] = ["fission-fetcher", "fission-builder"];
 
-/// The parts that are the same for every tenant.
+/// The parts that are the same for every tenant. The fields' names are part of the stored digest.
 #[derive(serde::Serialize)]
-pub struct Furnishings {
+pub struct Policies {
     pod_security: String,
     quota: Value,
     limits: Value,
     network: Value,
 }
 
-/// Changes when a setting does. An object notes the digest of what it was made with.
+/// Changes when a setting does. An object is annotated with the digest of what it was made with.
 pub fn digest(contents: &impl serde::Serialize) -> String {
     hex::encode(&Sha256::digest(json!(contents).to_string())[..8])
 }
 
-impl FissionEngine {
-    pub(super) async fn furnishings(&self) -> Result<Furnishings> {
+pub struct Provisioner {
+    pub cluster: Cluster,
+    pub settings: Arc<FissionSettings>,
+    pub quotas: Quotas,
+    pub egress: Vec<Egress>,
+}
+
+impl Provisioner {
+    pub async fn policies(&self) -> Result<Policies> {
         let hard: Map<_, _> = Resource::ALL
             .into_iter()
             .map(|resource| (resource.as_str().into(), resource.quantity(self.quotas.limit(resource)).into()))
@@ -41,7 +50,7 @@ impl FissionEngine {
         let PodSize { requests, limits } = SIDECAR;
         let defaults = json!({"type": "Container", "default": limits.to_json(), "defaultRequest": requests.to_json()});
         let api_server = self.cluster.of::<EndpointSlice>("default").get("kubernetes").await?;
-        Ok(Furnishings {
+        Ok(Policies {
             pod_security: self.settings.pod_security.clone(),
             quota: json!({"hard": hard}),
             limits: json!({"limits": [defaults]}),
@@ -49,60 +58,48 @@ impl FissionEngine {
         })
     }
 
-    pub(super) async fn furnish(&self, namespace: &str, furnishings: &Furnishings) -> Result<()> {
-        self.grant_ourselves(namespace).await?;
+    pub async fn provision_namespace(&self, namespace: &str, policies: &Policies) -> Result<()> {
+        self.bind_own_role(namespace).await?;
         let spec = |spec: &Value| json!({"spec": spec});
         let mut writes = vec![
-            self.piece::<ResourceQuota>(namespace, NAME, spec(&furnishings.quota)),
-            self.piece::<LimitRange>(namespace, NAME, spec(&furnishings.limits)),
-            self.piece::<NetworkPolicy>(namespace, NAME, spec(&furnishings.network)),
+            self.manifest::<ResourceQuota>(namespace, NAME, spec(&policies.quota)),
+            self.manifest::<LimitRange>(namespace, NAME, spec(&policies.limits)),
+            self.manifest::<NetworkPolicy>(namespace, NAME, spec(&policies.network)),
         ];
         if self.settings.tenancy == Tenancy::External {
             let binding = binding(&self.settings.sidecar_role, namespace, &SIDECAR_ACCOUNTS);
-            writes.push(self.piece::<RoleBinding>(namespace, &self.settings.sidecar_role, binding));
-            writes.extend(SIDECAR_ACCOUNTS.map(|name| self.piece::<ServiceAccount>(namespace, name, json!({}))));
+            writes.push(self.manifest::<RoleBinding>(namespace, &self.settings.sidecar_role, binding));
+            writes.extend(SIDECAR_ACCOUNTS.map(|name| self.manifest::<ServiceAccount>(namespace, name, json!({}))));
         }
         try_join_all(writes.iter().map(|(objects, object)| self.put_when_allowed(objects, object))).await?;
         let done = json!({
-            "labels": {"pod-security.kubernetes.io/enforce": furnishings.pod_security},
-            "annotations": {FURNISHED.0: digest(furnishings)},
+            "labels": {"pod-security.kubernetes.io/enforce": policies.pod_security},
+            "annotations": {PROVISIONED.0: digest(policies)},
         });
-        self.cluster.all::<Namespace>().mark(namespace, done).await?;
+        self.cluster.all::<Namespace>().patch_metadata(namespace, done).await?;
         Ok(())
     }
 
-    /// Binds the role that all our other writes in the namespace rest on, and waits until it counts.
-    pub(super) async fn grant_ourselves(&self, namespace: &str) -> Result<()> {
+    /// Binds the role that all our other writes in the namespace need, and waits until it takes effect.
+    pub async fn bind_own_role(&self, namespace: &str) -> Result<()> {
         let settings = &self.settings;
         let binding = binding(&settings.tenant_role, &settings.console_namespace, &[&settings.service_account]);
-        let (bindings, binding) = self.piece::<RoleBinding>(namespace, &settings.tenant_role, binding);
-        let mut patience = self.patience();
+        let (bindings, binding) = self.manifest::<RoleBinding>(namespace, &settings.tenant_role, binding);
+        let mut backoff = retry::backoff(settings.cluster_patience);
         // Parallel first requests race to create it.
-        while let Err(error) = bindings.put(binding.clone()).await {
-            if api::code(&error) != Some(409) || !patience.wait().await {
-                return Err(error.into());
-            }
-        }
-        while let Err(error) = self.cluster.of::<LimitRange>(namespace).meta(NAME).await {
-            if api::code(&error) != Some(403) || !patience.wait().await {
-                return Err(error.into());
-            }
-        }
+        (|| bindings.put(binding.clone())).retry(&mut backoff).when(api::has_code(&[409])).await?;
+        let limit_ranges = self.cluster.of::<LimitRange>(namespace);
+        (|| limit_ranges.meta(NAME)).retry(backoff).when(api::has_code(&[403])).await?;
         Ok(())
     }
 
     /// Each API server learns of a new RoleBinding in its own time, and parallel first requests race.
     async fn put_when_allowed(&self, objects: &api::Objects, object: &Value) -> Result<()> {
-        let mut patience = self.patience();
-        loop {
-            match objects.put(object.clone()).await {
-                Err(error) if matches!(api::code(&error), Some(403 | 409)) && patience.wait().await => {}
-                put => return Ok(put?),
-            }
-        }
+        let backoff = retry::backoff(self.settings.cluster_patience);
+        Ok((|| objects.put(object.clone())).retry(backoff).when(api::has_code(&[403, 409])).await?)
     }
 
-    fn piece<K: kube::Resource<DynamicType = ()>>(
+    fn manifest<K: kube::Resource<DynamicType = ()>>(
         &self,
         namespace: &str,
         name: &str,

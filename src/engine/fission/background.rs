@@ -1,0 +1,95 @@
+//! The Fission engine's background work, and its lines of `/status`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use fission_crds::{Function, TimeTrigger};
+
+use super::api::{self, Cluster};
+use super::{lease::Election, quota::Quota, registration::Registrations, reports::ReportServer};
+use super::{router::Router, storage::Storage, sweep::Sweeper, watch::Watches};
+use crate::auth::Tenant;
+use crate::engine::{Background, Listener};
+use crate::error::{Code, Error, Result};
+use crate::model::Schedule;
+use crate::status::Check;
+use crate::translate::annotations;
+
+pub struct Tasks {
+    pub watches: Watches,
+    pub sweeper: Sweeper,
+    pub reports: ReportServer,
+    pub election: Arc<Election>,
+    pub quota: Arc<Quota>,
+    pub cluster: Cluster,
+    pub router: Arc<Router>,
+    pub storage: Arc<Storage>,
+    pub registrations: Arc<Registrations>,
+}
+
+#[async_trait]
+impl Background for Tasks {
+    async fn run(&self, listener: Arc<dyn Listener>) {
+        tokio::join!(
+            self.watches.run(&*listener),
+            self.election.run(),
+            self.sweeper.run(),
+            self.quota.retry_refused_pods(&self.election),
+            self.reports.run(listener.clone()),
+        );
+    }
+
+    fn is_leader(&self) -> bool {
+        self.election.is_leader()
+    }
+
+    async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
+        let Ok(schedule) = trigger.spec.cron.parse::<Schedule>().map(Schedule::by_wall_clock) else {
+            return Ok(Vec::new());
+        };
+        // Fission's timer starts an `@every` afresh at each change of the spec.
+        let start = annotations::UPDATED_AT
+            .parse(&trigger.metadata)
+            .unwrap_or_else(|| annotations::created_at(&trigger.metadata));
+        Ok(schedule.ticks(start, Utc::now()).take(count).collect())
+    }
+
+    /// Anyone may read these, so they name no tenant and no address.
+    async fn status(&self) -> Vec<Check> {
+        let (cluster, router, storage, tenancy) =
+            tokio::join!(self.check_cluster(), self.router.probe(), self.storage.probe(), self.registrations.check());
+        let reports = match self.reports.is_listening() {
+            true => Ok(()),
+            false => {
+                Err(unavailable("the port of --report-listen is not open, so scheduled calls are missing from history"))
+            }
+        };
+        [
+            ("kubernetes", cluster, "the API server answers, and has Fission's resources"),
+            ("router", router, "Fission's router answers"),
+            ("storage", storage, "Fission's storage service answers"),
+            ("tenancy", tenancy, "no tenant's namespace is known to be ignored by Fission"),
+            ("reports", reports, "listening for reports of scheduled calls"),
+        ]
+        .into_iter()
+        .map(|(name, result, detail)| Check::new(name, result.map(|()| detail)))
+        .collect()
+    }
+}
+
+impl Tasks {
+    async fn check_cluster(&self) -> Result<()> {
+        self.cluster.all::<Function>().probe().await.map_err(|error| match api::code(&error) {
+            Some(404) => unavailable("the cluster lacks Fission's CustomResourceDefinitions: install Fission"),
+            Some(401 | 403) => {
+                unavailable("the cluster refuses this server's ServiceAccount: install the chart's RBAC")
+            }
+            _ => error.into(),
+        })
+    }
+}
+
+fn unavailable(detail: &str) -> Error {
+    Error::new(Code::Unreachable, detail)
+}

@@ -1,0 +1,78 @@
+//! What the watches have read, in memory. Of most objects only a fingerprint is kept.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+
+use crate::auth::Tenant;
+use crate::model::Resource;
+
+pub type Usage = BTreeMap<Resource, u64>;
+
+/// By namespace and name.
+pub type Table<V> = Mutex<HashMap<(Box<str>, Box<str>), V>>;
+
+#[derive(Default)]
+pub struct WatchCache {
+    /// With the digest of what its namespace was provisioned with.
+    pub tenants: Table<(Tenant, String)>,
+    /// With the end of its TTL.
+    pub functions: Table<(u64, Option<DateTime<Utc>>)>,
+    pub routes: Table<u64>,
+    pub environments: Table<u64>,
+    pub quotas: Table<Usage>,
+    /// Where something has happened since the sweep last looked.
+    pub to_sweep: NamespaceQueue,
+    /// Where pods have come or gone.
+    pub quota_changed: NamespaceQueue,
+}
+
+impl WatchCache {
+    pub fn tenants_to_reap(&self, now: DateTime<Utc>) -> Vec<Tenant> {
+        let (functions, tenants) = (self.functions.lock(), self.tenants.lock());
+        let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
+        let namespaces: HashSet<_> = expired.map(|((namespace, _), _)| namespace).collect();
+        namespaces.into_iter().filter_map(|namespace| Some(tenants.get(&key("", namespace))?.0.clone())).collect()
+    }
+
+    /// Each tenant's namespace, and the digest of what it was provisioned with.
+    pub fn namespaces(&self) -> Vec<(String, String)> {
+        self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
+    }
+
+    pub fn tenant(&self, namespace: &str) -> Option<Tenant> {
+        self.tenants.lock().get(&key("", namespace)).map(|(tenant, _)| tenant.clone())
+    }
+
+    pub fn has_function(&self, tenant: &Tenant, name: &str) -> bool {
+        self.functions.lock().contains_key(&key(tenant.namespace(), name))
+    }
+
+    /// False from the moment that its namespace is being deleted.
+    pub fn has_tenant(&self, namespace: &str) -> bool {
+        self.tenants.lock().contains_key(&key("", namespace))
+    }
+
+    pub fn quota_usage(&self, namespace: &str, name: &str) -> Option<Usage> {
+        self.quotas.lock().get(&key(namespace, name)).cloned()
+    }
+}
+
+/// Namespaces that wait for a background task.
+#[derive(Default)]
+pub struct NamespaceQueue(Mutex<HashSet<String>>);
+
+impl NamespaceQueue {
+    pub fn add(&self, namespace: &str) {
+        self.0.lock().insert(namespace.into());
+    }
+
+    pub fn take(&self) -> HashSet<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+pub fn key(namespace: &str, name: &str) -> (Box<str>, Box<str>) {
+    (namespace.into(), name.into())
+}
