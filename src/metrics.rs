@@ -67,3 +67,8 @@ impl Metrics {
         text
     }
 }
+
+/// The value of an `outcome` label.
+pub fn outcome<T, E>(result: &Result<T, E>) -> &'static str {
+    if result.is_ok() { "ok" } else { "failed" }
+}

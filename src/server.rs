@@ -53,7 +53,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         state.ready.store(false, Relaxed);
         let drained = async {
             tokio::time::sleep(settings.drain_delay).await;
-            service.drain().await;
+            service.calls.drain().await;
             futures_util::future::join_all(handles.iter().map(|handle| handle.stop(true))).await;
         };
         tokio::select! { () = drained => (), () = stop_signal() => () }
@@ -63,7 +63,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         () = stopping => Ok(()),
         fault = background => Err(anyhow::anyhow!("the background work ended: {fault:?}")),
     };
-    service.records.flush().await;
+    service.calls.flush_history().await;
     ended
 }
 
@@ -105,7 +105,7 @@ fn metrics_server(address: SocketAddr) -> anyhow::Result<Server> {
 fn announce(settings: &Settings, service: &Service, address: SocketAddr) {
     let local = format!("http://{}", address.to_string().replace("0.0.0.0", "localhost"));
     let base = settings.http.public_url.as_ref().map_or(local, |url| url.as_str().trim_end_matches('/').into());
-    let token = if service.auth.demo_logins() { "dev-user-1" } else { "YOUR-TOKEN" };
+    let token = if service.tenants.demo_logins() { "dev-user-1" } else { "YOUR-TOKEN" };
     let mut text = format!(
         "fission-console {} listening on http://{address}\n\nOpen {base}/console/ or try:\n\n  \
          curl {base}/console/api/functions -H 'X-Auth-Token: {token}' \\\n    \
@@ -114,7 +114,7 @@ fn announce(settings: &Settings, service: &Service, address: SocketAddr) {
         env!("CARGO_PKG_VERSION"),
     );
     for language in crate::model::Language::ALL {
-        if let Err(error) = service.engine.builder.runtime_version(language) {
+        if let Err(error) = service.languages.runtime_version(language) {
             text += &format!("Unavailable: {language}: {error}\n");
         }
     }

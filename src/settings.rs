@@ -9,7 +9,7 @@ use crate::engine::{fission::FissionSettings, local::runner::RunnerSettings};
 use crate::http::HttpSettings;
 use crate::model::{Egress, Resource};
 use crate::records::RecordsSettings;
-use crate::service::Limits;
+use crate::service::ServiceLimits;
 use crate::translate::PodSettings;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -55,7 +55,7 @@ pub struct Settings {
     #[command(flatten)]
     pub auth: AuthSettings,
     #[command(flatten)]
-    pub limits: Limits,
+    pub limits: ServiceLimits,
     #[command(flatten)]
     pub records: RecordsSettings,
     #[command(flatten)]

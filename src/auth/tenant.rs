@@ -67,6 +67,11 @@ impl Tenant {
         &self.namespace()[NAMESPACE_STEM.len()..]
     }
 
+    /// Its name in the `/v1` API and in the object store.
+    pub fn v1_namespace(&self) -> String {
+        format!("sless-{}", self.digits())
+    }
+
     /// The first segment of all its routes.
     pub fn prefix(&self) -> &str {
         &self.digits()[..PREFIX_DIGITS]

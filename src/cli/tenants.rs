@@ -8,7 +8,7 @@ use super::output::{self, Format};
 use crate::auth::Stand;
 use crate::engine::{Engine, fission, local};
 use crate::records::Records;
-use crate::service::tenants;
+use crate::service::finish_tenant_removal;
 use crate::settings::{EngineKind, Settings};
 use crate::translate::Kind;
 
@@ -84,7 +84,7 @@ async fn delete(settings: &Settings, namespace: &str) -> anyhow::Result<()> {
     let removal = async {
         std::fs::create_dir_all(settings.data_dir()?)?;
         let records = Records::open(&settings.records, &settings.data_dir()?).await?;
-        anyhow::Ok(tenants::finish_removal(&engine, &records, &tenant).await?)
+        anyhow::Ok(finish_tenant_removal(&*engine.tenants, &records, &tenant).await?)
     };
     removal.await.with_context(|| format!("{namespace} is closed, and the server will finish deleting it"))?;
     output::print(format!("Deleted {namespace}; it had {}.", output::count(functions, "function")));

@@ -14,7 +14,7 @@ use super::{caller, room::Claim};
 use crate::code::{ArchiveLimits, Blob, Bundle};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
-use crate::service::Source;
+use crate::service::SubmittedCode;
 
 /// Room for the most code there may be, were every byte of it escaped.
 const JSON_LIMIT: u64 = 8 << 20;
@@ -108,7 +108,7 @@ pub struct Zip {
     pub filename: String,
 }
 
-impl From<Zip> for Source {
+impl From<Zip> for SubmittedCode {
     fn from(Zip { bundle, filename }: Zip) -> Self {
         Self::Files { bundle, source_type: SourceType::Archive, filename }
     }

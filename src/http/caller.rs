@@ -10,7 +10,6 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use super::{AppState, State, fields};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
-use crate::records::v1_namespace;
 
 pub const TOKEN_HEADER: &str = "x-auth-token";
 
@@ -38,14 +37,14 @@ pub fn required_token(request: &HttpRequest) -> Result<&str> {
 }
 
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    within_namespace(request, state(request).service.auth.tenant(required_token(request)?).await?)
+    within_namespace(request, state(request).service.tenants.authenticate(required_token(request)?).await?)
 }
 
 /// A path that has an `{ns}` must name the tenant's own, in either spelling.
 pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant> {
     match request.match_info().get("ns") {
-        Some(named) if named != tenant.namespace() && named != v1_namespace(&tenant) => {
-            Err(Error::new(Code::Forbidden, format!("that namespace is not yours; yours is {}", v1_namespace(&tenant))))
+        Some(named) if named != tenant.namespace() && named != tenant.v1_namespace() => {
+            Err(Error::new(Code::Forbidden, format!("that namespace is not yours; yours is {}", tenant.v1_namespace())))
         }
         _ => Ok(tenant),
     }

@@ -53,7 +53,7 @@ pub async fn call(
     request.extensions_mut().insert(function.tenant.clone());
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let called =
-        service.call(function, relay::inward(request, captures, body, audience), CallSource::Http.into()).await?;
+        service.calls.call(function, relay::inward(request, captures, body, audience), CallSource::Http.into()).await?;
     let response = match called.response {
         Ok(response) => relay::outward(response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
@@ -67,9 +67,9 @@ pub async fn call(
 /// Among the routes of whoever has the prefix that the path starts with.
 async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: bool) -> Result<Resolution> {
     let found = async {
-        let Some(owner) = service.auth.by_prefix(first_segment(path)).await? else { return Ok(Resolution::Missing) };
-        match service.resolve(&owner, method, path, Freshness::Cached).await? {
-            Resolution::Missing => service.resolve(&owner, method, path, Freshness::Recent).await,
+        let Some(owner) = service.tenants.by_prefix(first_segment(path)).await? else { return Ok(Resolution::Missing) };
+        match service.route_cache.resolve(&owner, method, path, Freshness::Cached).await? {
+            Resolution::Missing => service.route_cache.resolve(&owner, method, path, Freshness::Recent).await,
             known => Ok(known),
         }
     };
@@ -81,7 +81,7 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
 /// which is then kept from the function.
 async fn is_stray_webhook(request: &HttpRequest) -> Result<bool> {
     match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
-        Some(bearer) => caller::state(request).service.auth.is_new_login(bearer).await,
+        Some(bearer) => caller::state(request).service.tenants.is_new_login(bearer).await,
         None => Ok(false),
     }
 }
@@ -92,9 +92,9 @@ async fn own_route(service: &Service, tenant: &Tenant, method: &str, path: &str)
     } else {
         format!("/{}{path}", tenant.prefix()).into()
     };
-    match service.resolve(tenant, method, &path, Freshness::Cached).await? {
+    match service.route_cache.resolve(tenant, method, &path, Freshness::Cached).await? {
         found @ Resolution::Found(..) => Ok(found),
-        _ => service.resolve(tenant, method, &path, Freshness::Current).await,
+        _ => service.route_cache.resolve(tenant, method, &path, Freshness::Current).await,
     }
 }
 

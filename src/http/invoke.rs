@@ -13,7 +13,7 @@ use crate::engine::Response;
 use crate::error::{Code, Detail, Result};
 use crate::model::{Captures, Method};
 use crate::records::CallSource;
-use crate::service::Called;
+use crate::service::CallResult;
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Invoked {
@@ -39,7 +39,7 @@ pub struct Invoked {
 /// Sends the request's body to the function as a POST, whatever its route allows.
 pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
     let service = &caller::state(request).service;
-    let function = service.callable(tenant, function).await?;
+    let function = service.route_cache.function(tenant, function).await?;
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let body = if body.starts_with("\u{feff}".as_bytes()) && is_json(&body[3..]) { body.slice(3..) } else { body };
     let mut call = relay::inward(request, Captures { params: Vec::new(), below: "/".into() }, body, Audience::Owner);
@@ -54,15 +54,15 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
         call.headers.retain(|(name, _)| name != "content-type");
         call.headers.push(("content-type".into(), "application/json".into()));
     }
-    Ok(wrap(service.call(&function, call, CallSource::Invoke.into()).await?))
+    Ok(wrap(service.calls.call(&function, call, CallSource::Invoke.into()).await?))
 }
 
 fn is_json(body: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok()
 }
 
-pub fn wrap(called: Called) -> HttpResponse {
-    let Called { id, duration, logs, response } = called;
+pub fn wrap(called: CallResult) -> HttpResponse {
+    let CallResult { id, duration, logs, response } = called;
     let (response, error) = match response {
         Ok(response) => (response, None),
         Err(error) if error.code == Code::FunctionError => {

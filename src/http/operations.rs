@@ -68,16 +68,16 @@ async fn status(state: State) -> Json<Status> {
     if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
         return Json(known.clone());
     }
-    let (service, checks) = (&state.service, state.service.status().await);
+    let (service, checks) = (&state.service, state.service.health.checks().await);
     let found = Status {
         ok: checks.iter().all(|check| check.ok),
         version: env!("CARGO_PKG_VERSION").into(),
-        demo_logins: service.auth.demo_logins(),
+        demo_logins: service.tenants.demo_logins(),
         languages: Language::ALL
             .into_iter()
-            .filter(|language| service.engine.builder.runtime_version(*language).is_ok())
+            .filter(|language| service.languages.runtime_version(*language).is_ok())
             .collect(),
-        python_version: service.engine.builder.runtime_version(Language::Python).ok(),
+        python_version: service.languages.runtime_version(Language::Python).ok(),
         checks,
     };
     *latest = Some((Instant::now(), found.clone()));

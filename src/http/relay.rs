@@ -56,7 +56,8 @@ pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: 
 fn is_our_token(request: &HttpRequest, authorization: &str, audience: Audience) -> bool {
     let Some(bearer) = caller::bearer(authorization) else { return false };
     let used = audience == Audience::Owner || request.headers().contains_key(caller::TOKEN_HEADER);
-    (used && caller::token(request.headers()) == Some(bearer)) || caller::state(request).service.auth.recognises(bearer)
+    (used && caller::token(request.headers()) == Some(bearer))
+        || caller::state(request).service.tenants.recognises(bearer)
 }
 
 fn without_our_cookie(cookies: &str) -> Option<String> {

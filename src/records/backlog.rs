@@ -5,68 +5,68 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::Entry;
+use super::call_record::CallRecord;
 use crate::auth::Tenant;
 use crate::metrics::METRICS;
 
-/// An entry weighs its text and this much more, so the limits bound the count too.
-const ENTRY_WEIGHT: usize = 512;
+/// Counted for each record on top of its text, so that the byte limits also bound the number of records.
+const RECORD_OVERHEAD: usize = 512;
 const TOTAL_LIMIT: usize = 32 << 20;
-/// So that one tenant's noise leaves room for the others' calls.
+/// So that one busy tenant cannot fill the backlog.
 const TENANT_LIMIT: usize = TOTAL_LIMIT / 4;
 
 pub struct Backlog {
     calls_kept: usize,
     failures_kept: usize,
     tenants: HashMap<Tenant, Batch>,
-    weight: usize,
-    /// Whether a write has failed, or some function is called so often that its entries push each other out.
+    bytes: usize,
+    /// Whether a write has failed, or some function is called so often that its new records evict unwritten ones.
     pub is_congested: bool,
 }
 
-/// One tenant's entries.
+/// One tenant's records.
 #[derive(Default)]
 pub struct Batch {
-    pub functions: HashMap<Uuid, Calls>,
+    pub functions: HashMap<Uuid, FunctionCalls>,
     /// Each trigger's latest call, without its text.
-    pub last_runs: HashMap<Uuid, Entry>,
-    weight: usize,
+    pub last_runs: HashMap<Uuid, CallRecord>,
+    bytes: usize,
 }
 
-/// One function's entries, oldest first.
+/// One function's records, oldest first.
 #[derive(Default)]
-pub struct Calls {
-    recent: VecDeque<Entry>,
-    older_failures: VecDeque<Entry>,
+pub struct FunctionCalls {
+    recent: VecDeque<CallRecord>,
+    older_failures: VecDeque<CallRecord>,
 }
 
-impl Calls {
-    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+impl FunctionCalls {
+    pub fn iter(&self) -> impl Iterator<Item = &CallRecord> {
         self.older_failures.iter().chain(&self.recent)
     }
 
-    /// Failures go last.
-    fn drop_oldest(&mut self) -> Option<Entry> {
-        self.recent.remove(self.recent.iter().position(|entry| !entry.failed()).unwrap_or(0))
+    /// Drops a failure only when no success is left.
+    fn drop_oldest(&mut self) -> Option<CallRecord> {
+        self.recent.remove(self.recent.iter().position(|record| !record.failed()).unwrap_or(0))
     }
 }
 
 impl Backlog {
     pub fn new(calls_kept: u32, failures_kept: u32) -> Self {
         let (calls_kept, failures_kept) = (calls_kept as usize, failures_kept as usize);
-        Self { calls_kept, failures_kept, tenants: HashMap::default(), weight: 0, is_congested: false }
+        Self { calls_kept, failures_kept, tenants: HashMap::default(), bytes: 0, is_congested: false }
     }
 
-    pub fn push(&mut self, entry: Entry) {
-        let batch = self.tenants.entry(entry.tenant.clone()).or_default();
-        let others = self.weight - batch.weight;
-        if let Some(trigger) = entry.trigger {
-            let outline = Entry { tenant: entry.tenant.clone(), error: None, logs: String::new(), ..entry };
-            batch.last_runs.insert(trigger, outline);
+    pub fn push(&mut self, record: CallRecord) {
+        let batch = self.tenants.entry(record.tenant.clone()).or_default();
+        let others = self.bytes - batch.bytes;
+        if let Some(trigger) = record.trigger {
+            let last_run = CallRecord { tenant: record.tenant.clone(), error: None, logs: String::new(), ..record };
+            batch.last_runs.insert(trigger, last_run);
         }
-        let calls = batch.functions.entry(entry.function).or_default();
-        batch.weight += weight(&entry);
-        calls.recent.push_back(entry);
+        let calls = batch.functions.entry(record.function).or_default();
+        batch.bytes += size_of_record(&record);
+        calls.recent.push_back(record);
 
         // What retention would delete at once is not worth writing, and is no loss.
         if calls.recent.len() > self.calls_kept
@@ -80,16 +80,16 @@ impl Backlog {
             } else {
                 Some(old)
             };
-            batch.weight -= superseded.as_ref().map_or(0, weight);
+            batch.bytes -= superseded.as_ref().map_or(0, size_of_record);
         }
 
-        while batch.weight > TENANT_LIMIT.min(TOTAL_LIMIT.saturating_sub(others))
+        while batch.bytes > TENANT_LIMIT.min(TOTAL_LIMIT.saturating_sub(others))
             && let Some(lost) = calls.drop_oldest()
         {
-            batch.weight -= weight(&lost);
+            batch.bytes -= size_of_record(&lost);
             METRICS.history_dropped.inc();
         }
-        self.weight = others + batch.weight;
+        self.bytes = others + batch.bytes;
     }
 
     pub fn tenants(&self) -> Vec<Tenant> {
@@ -97,28 +97,28 @@ impl Backlog {
     }
 
     pub fn take(&mut self, tenant: &Tenant) -> Option<Batch> {
-        self.tenants.remove(tenant).inspect(|batch| self.weight -= batch.weight)
+        self.tenants.remove(tenant).inspect(|batch| self.bytes -= batch.bytes)
     }
 
-    /// Returns a batch that could not be written to its place, ahead of what came since.
+    /// Puts back a batch that could not be written, ahead of the records that came since.
     pub fn put_back(&mut self, tenant: &Tenant, batch: Batch) {
         let newer = self.take(tenant);
-        self.weight += batch.weight;
+        self.bytes += batch.bytes;
         self.is_congested = true;
         self.tenants.insert(tenant.clone(), batch);
         for calls in newer.into_iter().flat_map(|newer| newer.functions.into_values()) {
-            calls.older_failures.into_iter().chain(calls.recent).for_each(|entry| self.push(entry));
+            calls.older_failures.into_iter().chain(calls.recent).for_each(|record| self.push(record));
         }
     }
 }
 
-fn weight(entry: &Entry) -> usize {
-    ENTRY_WEIGHT + entry.logs.len() + entry.error.as_ref().map_or(0, String::len)
+fn size_of_record(record: &CallRecord) -> usize {
+    RECORD_OVERHEAD + record.logs.len() + record.error.as_ref().map_or(0, String::len)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::tests::entry;
+    use super::super::tests::call;
     use super::*;
 
     #[test]
@@ -126,26 +126,26 @@ mod tests {
         let (noisy, quiet, function) = (Tenant::demo("noisy-one"), Tenant::demo("quiet-one"), Uuid::new_v4());
         let mut backlog = Backlog::new(1000, 100);
         let dropped_before = METRICS.history_dropped.get();
-        backlog.push(entry(&quiet, function, 200));
-        backlog.push(entry(&noisy, function, 500));
+        backlog.push(call(&quiet, function, 200));
+        backlog.push(call(&noisy, function, 500));
         for status in 200..220 {
-            backlog.push(Entry { logs: "x".repeat(1 << 20), ..entry(&noisy, function, status) });
+            backlog.push(CallRecord { logs: "x".repeat(1 << 20), ..call(&noisy, function, status) });
         }
         let kept: Vec<_> = backlog.take(&noisy).unwrap().functions[&function].iter().map(|call| call.status).collect();
         assert_eq!(kept, [500].into_iter().chain(213..220).collect::<Vec<_>>());
         assert_eq!(METRICS.history_dropped.get() - dropped_before, 13);
-        assert_eq!(backlog.weight, ENTRY_WEIGHT);
+        assert_eq!(backlog.bytes, RECORD_OVERHEAD);
     }
 
     #[test]
     fn a_batch_that_was_put_back_stays_ahead_of_newer_entries() {
         let (tenant, function) = (Tenant::demo("someone"), Uuid::new_v4());
         let mut backlog = Backlog::new(2, 1);
-        [500, 201].into_iter().for_each(|status| backlog.push(entry(&tenant, function, status)));
+        [500, 201].into_iter().for_each(|status| backlog.push(call(&tenant, function, status)));
         let batch = backlog.take(&tenant).unwrap();
-        [202, 203].into_iter().for_each(|status| backlog.push(entry(&tenant, function, status)));
+        [202, 203].into_iter().for_each(|status| backlog.push(call(&tenant, function, status)));
         backlog.put_back(&tenant, batch);
         let kept: Vec<_> = backlog.take(&tenant).unwrap().functions[&function].iter().map(|call| call.status).collect();
-        assert_eq!((kept, backlog.weight), (vec![500, 202, 203], 0));
+        assert_eq!((kept, backlog.bytes), (vec![500, 202, 203], 0));
     }
 }

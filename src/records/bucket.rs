@@ -10,12 +10,12 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use object_store::{aws::AmazonS3Builder, local::LocalFileSystem, prefix::PrefixStore};
 
-use super::RecordsSettings;
+use super::settings::RecordsSettings;
 use crate::code::Blob;
 use crate::error::{Error, Result};
 
 /// The smallest part that S3 takes, and so the most that an upload holds in memory at a time.
-const PART: usize = 5 << 20;
+const PART_SIZE: usize = 5 << 20;
 
 pub struct Bucket {
     store: Box<dyn ObjectStore>,
@@ -29,8 +29,8 @@ impl Bucket {
             return Ok(Self { store: s3(url, settings)?, folder: None });
         }
         let folder = data_dir.join("objects");
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        made.with_context(|| format!("cannot make {}", folder.display()))?;
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        created.with_context(|| format!("cannot make {}", folder.display()))?;
         let store = LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true).with_automatic_cleanup(true);
         Ok(Self { store: Box::new(store), folder: Some(folder) })
     }
@@ -41,11 +41,11 @@ impl Bucket {
 
     pub async fn put(&self, path: &str, blob: &Blob) -> Result<()> {
         let path = path.into();
-        if blob.size() <= PART as u64 {
+        if blob.size() <= PART_SIZE as u64 {
             return self.store.put(&path, blob.to_bytes()?.into()).await.map(drop).map_err(failure);
         }
         let upload = self.store.put_multipart(&path).await.map_err(failure)?;
-        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART);
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_SIZE);
         let mut chunks = std::pin::pin!(blob.stream());
         while let Some(chunk) = chunks.next().await {
             if let Err(error) = upload.wait_for_capacity(1).await {
@@ -83,8 +83,8 @@ impl Bucket {
 }
 
 fn s3(url: &str, settings: &RecordsSettings) -> anyhow::Result<Box<dyn ObjectStore>> {
-    let place = url.strip_prefix("s3://").unwrap_or_default();
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+    let location = url.strip_prefix("s3://").unwrap_or_default();
+    let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
     ensure!(!bucket.is_empty() && !bucket.contains('@'), "--object-store-url must look like s3://bucket/prefix");
     // Without keys, the client would ask the cloud's instance metadata service for some.
     let (Some(endpoint), Some(id), Some(secret)) =

@@ -1,16 +1,13 @@
-//! The ledger of the object store. A file is noted before it is written and after it is unwanted, so that neither a
-//! crash nor an outage can leave one that nothing knows of.
+//! The `files` table, which lists what the object store holds. A row is inserted before its file is written and deleted
+//! after its file is, so that neither a crash nor an outage leaves an untracked file.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
-use super::Records;
+use super::store::{Records, STALE_AFTER};
 use crate::auth::Tenant;
 use crate::code::Blob;
 use crate::error::{Error, Result, size};
 use crate::sql::{Transaction, args};
-
-/// How long a written file waits for [`keep`].
-pub const UNCLAIMED_FOR: TimeDelta = TimeDelta::minutes(15);
 
 pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
                                 WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
@@ -23,7 +20,7 @@ pub struct File {
 }
 
 impl Records {
-    /// Writes the files, which are deleted again unless a transaction goes on to [`keep`] them.
+    /// Writes the files, which are deleted again unless a transaction goes on to [`claim`] them.
     pub(super) async fn write_files(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
         let now = Utc::now();
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
@@ -36,22 +33,22 @@ impl Records {
                 let limit = format!("{}, of which a tenth is kept for history", size(settings.quota_stored_bytes));
                 return Err(Error::quota("stored bytes", limit));
             }
-            let values = args![&*file.path, tenant, charge, now + UNCLAIMED_FOR];
+            let values = args![&*file.path, tenant, charge, now + STALE_AFTER];
             transaction.execute("INSERT INTO files VALUES ($1, $2, $3, $4)", values).await?;
         }
         transaction.commit().await?;
 
         for file in files {
             if let Err(error) = self.0.bucket.put(&file.path, &file.blob).await {
-                self.abandon(tenant, files).await.ok();
+                self.discard_files(tenant, files).await.ok();
                 return Err(error);
             }
         }
         Ok(())
     }
 
-    /// Frees the quota of files that were written in vain.
-    pub(super) async fn abandon(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
+    /// Discards files that were written and will not be claimed, which frees their quota.
+    pub(super) async fn discard_files(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         for file in files {
             discard(&mut transaction, &file.path).await?;
@@ -59,10 +56,10 @@ impl Records {
         self.commit_discards(transaction).await
     }
 
-    /// Commits, and has the discarded files deleted behind the answer.
+    /// Commits, and wakes the background task that deletes discarded files.
     pub(super) async fn commit_discards(&self, transaction: Transaction) -> Result<()> {
         transaction.commit().await?;
-        self.0.discarded.notify_one();
+        self.0.files_discarded.notify_one();
         Ok(())
     }
 
@@ -77,7 +74,7 @@ impl Records {
     }
 }
 
-pub async fn keep(transaction: &mut Transaction, files: &[File]) -> Result<()> {
+pub async fn claim(transaction: &mut Transaction, files: &[File]) -> Result<()> {
     for file in files {
         let sql = "UPDATE files SET discard_at = NULL WHERE path = $1 AND discard_at > $2";
         if transaction.execute(sql, args![&*file.path, Utc::now()]).await? == 0 {

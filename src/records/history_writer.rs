@@ -1,4 +1,4 @@
-//! Writes history behind the calls, so that the database's health never shows in one, and keeps it within bounds.
+//! Writes history in the background, so that no call waits for the database, and trims it to its limits.
 
 use std::time::Duration;
 
@@ -6,31 +6,32 @@ use chrono::SubsecRound;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::backlog::{Batch, Calls};
-use super::{Entry, LastRun, Records, functions::enrol, retention::note_answers};
+use super::backlog::{Batch, FunctionCalls};
+use super::call_record::{CallRecord, LastRun};
+use super::{functions::register_function, store::Records};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::sql::{Transaction, args, to_json};
 
-const PAUSE: Duration = Duration::from_millis(200);
-/// While entries push each other out or cannot be stored, waiting longer saves work.
-const CONGESTED_PAUSE: Duration = Duration::from_secs(3);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
+/// While new records evict unwritten ones, or writes fail, flushing less often saves work.
+const CONGESTED_FLUSH_INTERVAL: Duration = Duration::from_secs(3);
 const ROWS_PER_INSERT: usize = 50;
 
 impl Records {
-    /// Never blocks and never fails: an entry for which there is no room is counted and dropped.
-    pub fn record(&self, entry: Entry) {
-        self.0.backlog.lock().push(entry);
+    /// Never blocks and never fails: a record that does not fit in the backlog is counted and dropped.
+    pub fn record(&self, record: CallRecord) {
+        self.0.backlog.lock().push(record);
     }
 
-    /// Writes what waits, as far as the database lets it.
+    /// Writes the backlog, and stops at the first outage.
     pub async fn flush(&self) {
         // A batch that is being written is no longer in the backlog, and a shutdown must wait for it too.
-        let _turn = self.0.flushing.lock().await;
+        let _lock = self.0.flush_lock.lock().await;
         let tenants = self.0.backlog.lock().tenants();
         for tenant in tenants {
-            if self.catch_up(&tenant).await.is_err() {
+            if self.flush_tenant(&tenant).await.is_err() {
                 break;
             }
         }
@@ -38,30 +39,32 @@ impl Records {
 
     pub(super) async fn write_history(&self) {
         loop {
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(FLUSH_INTERVAL).await;
             if std::mem::take(&mut self.0.backlog.lock().is_congested) {
-                tokio::time::sleep(CONGESTED_PAUSE).await;
+                tokio::time::sleep(CONGESTED_FLUSH_INTERVAL).await;
                 self.0.backlog.lock().is_congested = false;
             }
             self.flush().await;
         }
     }
 
-    /// Writes the tenant's waiting entries. Only an outage is an error: with a full disk, the rest can still be read.
-    pub async fn catch_up(&self, tenant: &Tenant) -> Result<()> {
+    /// Writes the tenant's backlog. Only an outage is an error: with a full disk, the rest can still be read.
+    pub async fn flush_tenant(&self, tenant: &Tenant) -> Result<()> {
         // Taking the tenant's lock first also waits for a batch that is being written.
         let transaction = self.0.database.begin(tenant.namespace()).await?;
         let Some(batch) = self.0.backlog.lock().take(tenant) else { return transaction.commit().await };
-        let mut taken = Taken { records: self, tenant, batch: Some(batch) };
-        if let Some(batch) = &taken.batch {
+        let mut guard = BatchGuard { records: self, tenant, batch: Some(batch) };
+        if let Some(batch) = &guard.batch {
             match self.write_batch(transaction, tenant, batch).await {
-                Ok(()) => taken.batch = None,
+                Ok(()) => guard.batch = None,
                 Err(error) if error.code == Code::Unreachable => return Err(error),
                 Err(error) if error.code == Code::StorageFull => {}
                 // Trying again would fail again, and hold up all that follows.
                 Err(_) => {
-                    METRICS.history_dropped.inc_by(batch.functions.values().flat_map(Calls::iter).count() as u64);
-                    taken.batch = None;
+                    METRICS
+                        .history_dropped
+                        .inc_by(batch.functions.values().flat_map(FunctionCalls::iter).count() as u64);
+                    guard.batch = None;
                 }
             }
         }
@@ -71,14 +74,14 @@ impl Records {
     async fn write_batch(&self, mut transaction: Transaction, tenant: &Tenant, batch: &Batch) -> Result<()> {
         let settings = &self.0.settings;
         for (&id, calls) in &batch.functions {
-            if !enrol(&mut transaction, tenant, id).await? {
+            if !register_function(&mut transaction, tenant, id).await? {
                 continue;
             }
-            let entries: Vec<_> = calls.iter().collect();
-            for entries in entries.chunks(ROWS_PER_INSERT) {
-                insert(&mut transaction, tenant, id, entries).await?;
+            let records: Vec<_> = calls.iter().collect();
+            for records in records.chunks(ROWS_PER_INSERT) {
+                insert(&mut transaction, tenant, id, records).await?;
             }
-            note_answers(&mut transaction, &entries).await?;
+            update_answered_at(&mut transaction, &records).await?;
             let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
                        AND (ended_at, id) <= (
                            SELECT ended_at, id FROM invocations WHERE namespace = $1 AND function_id = $2
@@ -87,26 +90,26 @@ impl Records {
                            SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
                            ORDER BY ended_at DESC, id DESC LIMIT $4)";
             transaction.execute(sql, args![tenant, id, settings.calls_kept, settings.failures_kept]).await?;
-            measure(&mut transaction, tenant, id).await?;
-            for (&trigger, entry) in &batch.last_runs {
-                if entry.function == id {
-                    note_last_run(&mut transaction, trigger, entry).await?;
+            update_history_bytes(&mut transaction, tenant, id).await?;
+            for (&trigger, record) in &batch.last_runs {
+                if record.function == id {
+                    save_last_run(&mut transaction, trigger, record).await?;
                 }
             }
         }
-        trim_to(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
+        trim_history(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
         transaction.commit().await
     }
 }
 
-/// A batch on its way to the database. It goes back to the backlog if the write fails or is cancelled.
-struct Taken<'a> {
+/// A batch that is being written. It goes back to the backlog if the write fails or is cancelled.
+struct BatchGuard<'a> {
     records: &'a Records,
     tenant: &'a Tenant,
     batch: Option<Batch>,
 }
 
-impl Drop for Taken<'_> {
+impl Drop for BatchGuard<'_> {
     fn drop(&mut self) {
         if let Some(batch) = self.batch.take() {
             self.records.0.backlog.lock().put_back(self.tenant, batch);
@@ -114,31 +117,31 @@ impl Drop for Taken<'_> {
     }
 }
 
-async fn insert(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, entries: &[&Entry]) -> Result<()> {
+async fn insert(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, records: &[&CallRecord]) -> Result<()> {
     let (mut values, mut rows) = (args![tenant, id], Vec::new());
-    for entry in entries {
+    for record in records {
         let [a, b, c, d, e, f] = std::array::from_fn(|column| values.len() + column + 1);
         rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e}, ${f})"));
-        let ended_at = entry.started_at.timestamp_micros().saturating_add(entry.duration.as_micros() as i64);
-        let data = to_json(&entry.outline())?;
-        let size = (data.len() + entry.logs.len()) as u64;
-        values.extend(args![entry.id, ended_at, entry.failed(), size, data, &*entry.logs]);
+        let ended_at = record.started_at.timestamp_micros().saturating_add(record.duration.as_micros() as i64);
+        let data = to_json(&record.to_invocation())?;
+        let size = (data.len() + record.logs.len()) as u64;
+        values.extend(args![record.id, ended_at, record.failed(), size, data, &*record.logs]);
     }
     let sql = format!("INSERT INTO invocations VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
     transaction.execute(AssertSqlSafe(sql), values).await.map(drop)
 }
 
-/// Notes the size of a function's history, so that a tenant's is quick to add up.
-async fn measure(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
+/// Stores the size of a function's history, so that a tenant's is quick to add up.
+async fn update_history_bytes(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
     let sql = "UPDATE functions SET history_bytes = (
                    SELECT COALESCE(SUM(size), 0) FROM invocations WHERE namespace = $1 AND function_id = $2)
                WHERE namespace = $1 AND id = $2";
     transaction.execute(sql, args![tenant, id]).await.map(drop)
 }
 
-/// The largest history gives up its oldest calls first, so that one function's noise does not erase another's.
-/// Its kept failures go last.
-async fn trim_to(transaction: &mut Transaction, tenant: &Tenant, limit: u64, failures_kept: u32) -> Result<()> {
+/// Deletes the oldest calls of the largest history first, so that a busy function does not evict another's calls.
+/// Kept failures are deleted last.
+async fn trim_history(transaction: &mut Transaction, tenant: &Tenant, limit: u64, failures_kept: u32) -> Result<()> {
     let sql = "SELECT id, history_bytes FROM functions WHERE namespace = $1 AND history_bytes > 0 ORDER BY 2 DESC";
     let sizes: Vec<(String, i64)> = transaction.all(sql, args![tenant]).await?;
     let mut excess = sizes.iter().map(|(_, size)| *size as u64).sum::<u64>().saturating_sub(limit);
@@ -156,16 +159,31 @@ async fn trim_to(transaction: &mut Transaction, tenant: &Tenant, limit: u64, fai
                                FROM invocations WHERE namespace = $1 AND function_id = $2) AS ranked) AS calls
                        WHERE running_size > $3)";
         transaction.execute(sql, args![tenant, id, size.saturating_sub(excess), failures_kept]).await?;
-        measure(transaction, tenant, id).await?;
+        update_history_bytes(transaction, tenant, id).await?;
         excess = excess.saturating_sub(size);
     }
     Ok(())
 }
 
-async fn note_last_run(transaction: &mut Transaction, trigger: Uuid, entry: &Entry) -> Result<()> {
-    let run = LastRun { started_at: entry.started_at.trunc_subsecs(3), status: entry.status, invocation_id: entry.id };
+/// Stores, for each version, the time of its latest call that did not fail. The calls are one function's.
+async fn update_answered_at(transaction: &mut Transaction, records: &[&CallRecord]) -> Result<()> {
+    let mut answers: Vec<_> = records.iter().filter(|record| !record.failed()).collect();
+    answers.sort_by_key(|record| std::cmp::Reverse((record.version, record.started_at)));
+    answers.dedup_by_key(|record| record.version);
+    for record in answers {
+        let Some(number) = record.version else { continue };
+        let sql = "UPDATE versions SET answered_at = $4
+                   WHERE namespace = $1 AND function_id = $2 AND number = $3 AND COALESCE(answered_at, 0) < $4";
+        transaction.execute(sql, args![&record.tenant, record.function, number, record.started_at]).await?;
+    }
+    Ok(())
+}
+
+async fn save_last_run(transaction: &mut Transaction, trigger: Uuid, record: &CallRecord) -> Result<()> {
+    let run =
+        LastRun { started_at: record.started_at.trunc_subsecs(3), status: record.status, invocation_id: record.id };
     let sql = "INSERT INTO last_runs VALUES ($1, $2, $3, $4, $5) ON CONFLICT (namespace, trigger_id) DO UPDATE
                SET function_id = $3, started_at = $4, data = $5 WHERE last_runs.started_at <= $4";
-    let values = args![&entry.tenant, trigger, entry.function, entry.started_at, to_json(&run)?];
+    let values = args![&record.tenant, trigger, record.function, record.started_at, to_json(&run)?];
     transaction.execute(sql, values).await.map(drop)
 }

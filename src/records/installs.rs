@@ -3,8 +3,8 @@
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::Records;
 use super::files::{self, File};
+use super::store::Records;
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::sql::args;
 const INSTALLS_KEPT: usize = 20;
 
 impl Records {
-    pub async fn installed(&self, tenant: &Tenant, key: &str) -> Result<Option<Bundle>> {
+    pub async fn cached_install(&self, tenant: &Tenant, key: &str) -> Result<Option<Bundle>> {
         let database = &self.0.database;
         let sql = "SELECT path FROM installs WHERE namespace = $1 AND manifest = $2";
         let Some((path,)) = database.first::<(String,)>(sql, args![tenant, key]).await? else { return Ok(None) };
@@ -24,13 +24,13 @@ impl Records {
         tokio::task::spawn_blocking(|| Bundle::open(blob)).await?.map(Some)
     }
 
-    pub async fn keep_installed(&self, tenant: &Tenant, key: &str, installed: &Bundle) -> Result<()> {
-        let path = format!("installs/{}/{}.zip", super::v1_namespace(tenant), Uuid::now_v7());
+    pub async fn cache_install(&self, tenant: &Tenant, key: &str, installed: &Bundle) -> Result<()> {
+        let path = format!("installs/{}/{}.zip", tenant.v1_namespace(), Uuid::now_v7());
         let written = [File { path: path.clone(), blob: installed.blob().clone(), charged: false }];
         self.write_files(tenant, &written).await?;
 
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        files::keep(&mut transaction, &written).await?;
+        files::claim(&mut transaction, &written).await?;
         let sql = "SELECT manifest, path, size FROM installs WHERE namespace = $1 ORDER BY used_at DESC";
         let older: Vec<(String, String, i64)> = transaction.all(sql, args![tenant]).await?;
         let mut total = installed.blob().size();

@@ -8,14 +8,15 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::tasks::{self, Task, Work};
-use super::{Page, Records, functions::enrol};
+use super::store::{Records, Usage};
+use super::tasks::{self, Task, TaskPayload};
+use super::{functions::register_function, page::Page};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 /// A list leaves out a result that is larger, so that a page's size is bounded.
-const LISTED_RESULT: usize = 64 << 10;
+const MAX_LISTED_RESULT: usize = 64 << 10;
 
 /// A query on `ranked`: the jobs of the tenant `$1`, where `kept` marks each function's last `$2` failed ones.
 macro_rules! with_ranked {
@@ -70,21 +71,21 @@ pub struct Job {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct JobWork {
+pub struct JobPayload {
     /// JSON text.
     pub event: String,
     /// Attempts that ran to their end and failed. One that a crash cut short is not among them.
     pub failures: u32,
 }
 
-impl Work for JobWork {
+impl TaskPayload for JobPayload {
     const KIND: &'static str = "job";
 }
 
 impl Records {
     pub async fn add_job(&self, tenant: &Tenant, function: Uuid, job: &Job, event: String) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        if !enrol(&mut transaction, tenant, function).await? {
+        if !register_function(&mut transaction, tenant, function).await? {
             return Err(Error::not_found("function", &job.function));
         }
         // Another job's id is taken too, or that id would stop meaning that job.
@@ -99,14 +100,15 @@ impl Records {
         if !self.trim_to_count(&mut transaction, tenant).await? {
             return Err(Error::quota("jobs", self.0.settings.quota_jobs));
         }
-        tasks::add(&mut transaction, tenant, job.id, function, &JobWork { event, failures: 0 }).await?;
+        tasks::add(&mut transaction, tenant, job.id, function, &JobPayload { event, failures: 0 }).await?;
         self.commit_tasks(transaction).await
     }
 
     /// How many jobs the tenant has, and may have.
-    pub async fn job_usage(&self, tenant: &Tenant) -> Result<(u64, u64)> {
+    pub async fn job_usage(&self, tenant: &Tenant) -> Result<Usage> {
         let settings = &self.0.settings;
-        Ok((self.0.database.number(COUNT, args![tenant, settings.failures_kept]).await?, settings.quota_jobs))
+        let used = self.0.database.number(COUNT, args![tenant, settings.failures_kept]).await?;
+        Ok(Usage { used, limit: settings.quota_jobs })
     }
 
     /// By name, or else by id.
@@ -131,40 +133,40 @@ impl Records {
         self.0.database.all(sql, args![tenant, before, page.limit]).await?.into_iter().map(from_json).collect()
     }
 
-    /// Also cancels it: whoever holds its task loses the lease.
+    /// Also cancels it: the server that runs it loses the lease.
     pub async fn delete_job(&self, tenant: &Tenant, key: &str) -> Result<()> {
         let job = self.job(tenant, key).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         transaction.execute("DELETE FROM jobs WHERE id = $1", args![job.id]).await?;
-        tasks::end(&mut transaction, job.id).await?;
+        tasks::delete(&mut transaction, job.id).await?;
         self.commit_tasks(transaction).await?;
         self.0.task_cancelled.notify_waiters();
         Ok(())
     }
 
     /// Stores the job's progress, and ends its task if it has finished. False if the task is no longer ours.
-    pub async fn save_job(&self, tenant: &Tenant, task: &Task<JobWork>, job: &Job) -> Result<bool> {
+    pub async fn save_job(&self, tenant: &Tenant, task: &Task<JobPayload>, job: &Job) -> Result<bool> {
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else { return Ok(false) };
         save(&mut transaction, job).await?;
         if job.finished_at.is_some() {
-            tasks::end(&mut transaction, task.id).await?;
+            tasks::delete(&mut transaction, task.id).await?;
             self.trim_to_size(&mut transaction, tenant, job.id).await?;
         }
         self.commit_tasks(transaction).await.map(|()| true)
     }
 
-    /// Stores the job, and gives its task back to be taken again after a pause.
+    /// Stores the job, and releases its task, to be taken again after `delay`.
     pub async fn retry_job(
         &self,
         tenant: &Tenant,
-        task: &Task<JobWork>,
+        task: &Task<JobPayload>,
         job: &Job,
-        work: &JobWork,
-        pause: Duration,
+        payload: &JobPayload,
+        delay: Duration,
     ) -> Result<()> {
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else { return Ok(()) };
         save(&mut transaction, job).await?;
-        tasks::release(&mut transaction, task, work, Utc::now() + pause).await?;
+        tasks::release(&mut transaction, task, payload, Utc::now() + delay).await?;
         self.commit_tasks(transaction).await
     }
 
@@ -198,7 +200,7 @@ impl Records {
 
 async fn save(transaction: &mut Transaction, job: &Job) -> Result<()> {
     let (mut data, mut whole) = (to_json(job)?, String::new());
-    if job.result.as_ref().is_some_and(|result| result.get().len() > LISTED_RESULT) {
+    if job.result.as_ref().is_some_and(|result| result.get().len() > MAX_LISTED_RESULT) {
         let listed = Job { result: None, result_base64: None, result_truncated: true, ..job.clone() };
         whole = std::mem::replace(&mut data, to_json(&listed)?);
     }

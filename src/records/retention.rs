@@ -1,26 +1,15 @@
-//! Deleting versions, without taking one that a change is making active.
-//!
-//! The Function says which version is active, and it is in another store. So a change holds its version from before it
-//! writes the Function until after. Whoever deletes reads the versions first and the Function second, and deletes a
-//! version only if it has not been held since.
+//! Deleting versions, except those that have been held since they were read.
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::{Entry, Records, Version, files::STORED_BYTES, tasks, versions};
+use super::holds::{self, Hold};
+use super::store::{Records, Usage};
+use super::versions::{self, Version};
+use super::{files::STORED_BYTES, tasks};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Transaction, args, from_json, time};
-
-/// Keeps a version from being deleted, until it is released or its server is taken to have died.
-#[derive(Debug)]
-pub struct Hold {
-    pub number: u32,
-    pub(super) function: Uuid,
-    pub(super) at: DateTime<Utc>,
-    /// The task that builds the version, if it was queued with this hold.
-    pub(super) task: Option<Uuid>,
-}
 
 /// A version, with what decides whether it may be deleted.
 pub struct StoredVersion {
@@ -41,47 +30,8 @@ impl Records {
         self.0.settings.versions_kept as usize
     }
 
-    /// `None` if there is no such version.
-    pub async fn hold_version(&self, tenant: &Tenant, id: Uuid, number: u32) -> Result<Option<Hold>> {
-        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        let hold = self.hold(&mut transaction, tenant, id, number).await?;
-        transaction.commit().await?;
-        Ok(hold)
-    }
-
-    pub(super) async fn hold(
-        &self,
-        transaction: &mut Transaction,
-        tenant: &Tenant,
-        function: Uuid,
-        number: u32,
-    ) -> Result<Option<Hold>> {
-        // `held_at` always grows, whatever the replicas' clocks say.
-        let sql = "UPDATE versions SET holds = 1 + CASE WHEN held_at > $5 THEN holds ELSE 0 END,
-                       held_at = 1 + CASE WHEN held_at > $4 THEN held_at ELSE $4 END
-                   WHERE namespace = $1 AND function_id = $2 AND number = $3 RETURNING held_at";
-        let values = args![tenant, function, number, Utc::now(), self.abandoned_before()];
-        let row = transaction.first::<(i64,)>(sql, values).await?;
-        Ok(row.map(|(at,)| Hold { number, function, at: time(at), task: None }))
-    }
-
-    pub async fn release_version(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
-        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        release(&mut transaction, tenant, &hold).await?;
-        self.commit_tasks(transaction).await
-    }
-
-    /// For a version that its change has made active.
-    pub async fn release_as_served(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
-        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        release(&mut transaction, tenant, &hold).await?;
-        let sql = "UPDATE versions SET served = 1 WHERE namespace = $1 AND function_id = $2 AND number = $3";
-        transaction.execute(sql, args![tenant, hold.function, hold.number]).await?;
-        transaction.commit().await
-    }
-
     /// Fills in `answered_at` from history for versions of format 1, a few at a time so that no statement takes long.
-    pub async fn recall_answers(&self) -> Result<()> {
+    pub async fn backfill_answered_at(&self) -> Result<()> {
         let sql = r#"UPDATE versions SET answered_at = (
                          SELECT MAX(ended_at) FROM invocations i
                          WHERE i.namespace = versions.namespace AND i.function_id = versions.function_id
@@ -92,7 +42,7 @@ impl Records {
         Ok(())
     }
 
-    /// Takes back a new version whose change was refused, unless another change has held it since.
+    /// Deletes a new version whose change was refused, unless another change has held it since.
     pub async fn discard_version(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         if remove_unless_held_since(&mut transaction, tenant, hold.function, hold.number, hold.at).await? {
@@ -100,10 +50,10 @@ impl Records {
                        WHERE namespace = $1 AND id = $2 AND last_version = $3";
             transaction.execute(sql, args![tenant, hold.function, hold.number]).await?;
             if let Some(task) = hold.task {
-                tasks::end(&mut transaction, task).await?;
+                tasks::delete(&mut transaction, task).await?;
             }
         } else {
-            release(&mut transaction, tenant, &hold).await?;
+            holds::release(&mut transaction, tenant, &hold).await?;
         }
         self.commit_discards(transaction).await
     }
@@ -128,12 +78,12 @@ impl Records {
                 database.all(sql, args![tenant]).await?
             }
         };
-        let abandoned_before = self.abandoned_before();
+        let stale_before = self.stale_before();
         let read = |(function, data, holds, held_at, served, answered_at): Row| {
             Ok(StoredVersion {
                 function: function.parse().map_err(Error::internal)?,
                 version: from_json((data,))?,
-                is_held: holds > 0 && time(held_at) > abandoned_before,
+                is_held: holds > 0 && time(held_at) > stale_before,
                 has_served: served > 0 || answered_at.is_some(),
                 answered_at: answered_at.map(time),
                 held_at,
@@ -145,20 +95,25 @@ impl Records {
     pub async fn delete_versions(&self, tenant: &Tenant, old: &[&StoredVersion]) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         for stored in old {
-            remove_as_read(&mut transaction, tenant, stored).await?;
+            remove_unless_held(&mut transaction, tenant, stored).await?;
         }
         self.commit_discards(transaction).await
     }
 
-    /// Deletes the oldest of the `spare` versions, but only if that frees enough.
-    pub async fn evict_versions(&self, tenant: &Tenant, mut bytes: u64, mut spare: Vec<&StoredVersion>) -> Result<()> {
+    /// Deletes the oldest of the `evictable` versions, but only if that frees enough.
+    pub async fn evict_versions(
+        &self,
+        tenant: &Tenant,
+        mut bytes: u64,
+        mut evictable: Vec<&StoredVersion>,
+    ) -> Result<()> {
         // A key ends in the time at which it was written.
-        spare.sort_by_key(|stored| stored.version.source_key.rsplit('/').next());
+        evictable.sort_by_key(|stored| stored.version.source_key.rsplit('/').next());
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        for stored in spare {
+        for stored in evictable {
             let sql = "SELECT charged_bytes FROM files WHERE path = $1";
             let built = transaction.number(sql, args![stored.version.built_key.as_deref().unwrap_or_default()]).await?;
-            if remove_as_read(&mut transaction, tenant, stored).await? {
+            if remove_unless_held(&mut transaction, tenant, stored).await? {
                 bytes = bytes.saturating_sub(stored.version.size + built);
             }
             if bytes == 0 {
@@ -169,40 +124,21 @@ impl Records {
     }
 
     /// How many bytes must go before the tenant can store this many more.
-    pub async fn shortfall(&self, tenant: &Tenant, bytes: u64) -> Result<u64> {
+    pub async fn bytes_over_quota(&self, tenant: &Tenant, bytes: u64) -> Result<u64> {
         let used = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
         Ok((used + bytes).saturating_sub(self.0.settings.version_bytes()))
     }
 
     /// The bytes that the tenant's versions and history take, and may take.
-    pub async fn byte_usage(&self, tenant: &Tenant) -> Result<(u64, u64)> {
+    pub async fn byte_usage(&self, tenant: &Tenant) -> Result<Usage> {
         let versions = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
         let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
-        Ok((versions + self.0.database.number(sql, args![tenant]).await?, self.0.settings.quota_stored_bytes))
+        let history = self.0.database.number(sql, args![tenant]).await?;
+        Ok(Usage { used: versions + history, limit: self.0.settings.quota_stored_bytes })
     }
 }
 
-/// Notes which versions answered these calls of one function without failing.
-pub(super) async fn note_answers(transaction: &mut Transaction, entries: &[&Entry]) -> Result<()> {
-    let mut answers: Vec<_> = entries.iter().filter(|entry| !entry.failed()).collect();
-    answers.sort_by_key(|entry| std::cmp::Reverse((entry.version, entry.started_at)));
-    answers.dedup_by_key(|entry| entry.version);
-    for entry in answers {
-        let Some(number) = entry.version else { continue };
-        let sql = "UPDATE versions SET answered_at = $4
-                   WHERE namespace = $1 AND function_id = $2 AND number = $3 AND COALESCE(answered_at, 0) < $4";
-        transaction.execute(sql, args![&entry.tenant, entry.function, number, entry.started_at]).await?;
-    }
-    Ok(())
-}
-
-async fn release(transaction: &mut Transaction, tenant: &Tenant, hold: &Hold) -> Result<()> {
-    let sql = "UPDATE versions SET holds = holds - 1
-               WHERE namespace = $1 AND function_id = $2 AND number = $3 AND holds > 0";
-    transaction.execute(sql, args![tenant, hold.function, hold.number]).await.map(drop)
-}
-
-async fn remove_as_read(transaction: &mut Transaction, tenant: &Tenant, stored: &StoredVersion) -> Result<bool> {
+async fn remove_unless_held(transaction: &mut Transaction, tenant: &Tenant, stored: &StoredVersion) -> Result<bool> {
     remove_unless_held_since(transaction, tenant, stored.function, stored.version.number, time(stored.held_at)).await
 }
 
@@ -215,9 +151,9 @@ async fn remove_unless_held_since(
 ) -> Result<bool> {
     let sql =
         "SELECT COUNT(*) FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 AND held_at = $4";
-    let is_as_read = transaction.number(sql, args![tenant, id, number, held_at]).await? > 0;
-    if is_as_read {
+    let is_unchanged = transaction.number(sql, args![tenant, id, number, held_at]).await? > 0;
+    if is_unchanged {
         versions::remove(transaction, tenant, id, number).await?;
     }
-    Ok(is_as_read)
+    Ok(is_unchanged)
 }

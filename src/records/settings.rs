@@ -11,7 +11,7 @@ use crate::model::parse_size;
 pub struct RecordsSettings {
     /// postgres://user:password@host/database, which replicas can share [default: SQLite, in the data folder]
     #[arg(long, env = "CONSOLE_DATABASE_URL", hide_env_values = true)]
-    pub(super) database_url: Option<Hidden>,
+    pub(super) database_url: Option<Redacted>,
     /// The most connections that this replica opens to PostgreSQL
     #[arg(long, env = "CONSOLE_DATABASE_CONNECTIONS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) database_connections: u32,
@@ -26,10 +26,10 @@ pub struct RecordsSettings {
     pub(super) s3_region: String,
     /// The S3 access key's id
     #[arg(long, env = "CONSOLE_S3_ACCESS_KEY_ID", hide_env_values = true)]
-    pub(super) s3_access_key_id: Option<Hidden>,
+    pub(super) s3_access_key_id: Option<Redacted>,
     /// The S3 access key's secret
     #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
-    pub(super) s3_secret_access_key: Option<Hidden>,
+    pub(super) s3_secret_access_key: Option<Redacted>,
     /// Versions kept of each function
     #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) versions_kept: u32,
@@ -51,7 +51,7 @@ pub struct RecordsSettings {
 }
 
 impl RecordsSettings {
-    /// History has a share of its own, so that calls cannot make a deploy fail, nor versions leave no room for calls.
+    /// History has a share of its own, so that calls cannot make a deploy fail, nor versions crowd out calls.
     pub(super) fn history_bytes(&self) -> u64 {
         self.quota_stored_bytes / 10
     }
@@ -63,9 +63,9 @@ impl RecordsSettings {
 
 /// A setting that `Debug` does not show.
 #[derive(Clone)]
-pub(super) struct Hidden(pub String);
+pub(super) struct Redacted(pub String);
 
-impl FromStr for Hidden {
+impl FromStr for Redacted {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
@@ -73,7 +73,7 @@ impl FromStr for Hidden {
     }
 }
 
-impl fmt::Debug for Hidden {
+impl fmt::Debug for Redacted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("(hidden)")
     }

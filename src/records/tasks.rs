@@ -1,47 +1,43 @@
-//! The durable queue behind builds and jobs. Taking a task is a lease: whoever stops renewing it loses the task.
+//! The durable queue behind builds and jobs. A server leases a task, and loses it if it stops renewing the lease.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use uuid::Uuid;
 
-use super::Records;
+use super::store::{Leases, Records};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 const LEASE: Duration = Duration::from_secs(12);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// How soon a task that another replica added, or one that has come due, is noticed.
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const RENEW: &str = "UPDATE tasks SET due_at = $3 WHERE id = $1 AND holder = $2";
 
-/// What one kind of task needs to know.
-pub trait Work: Serialize + DeserializeOwned {
+/// The stored arguments of one kind of task.
+pub trait TaskPayload: Serialize + DeserializeOwned {
     const KIND: &'static str;
 }
 
 /// A task that this server holds.
-pub struct Task<W> {
+pub struct Task<P> {
     pub id: Uuid,
     /// The tenant's route prefix.
     pub prefix: String,
     pub function: Uuid,
-    /// How often a server took it and was not heard from again.
+    /// How often its lease expired, as it does when a server crashes.
     pub interruptions: u32,
-    pub work: W,
+    pub payload: P,
     holder: Uuid,
     taken_at: Instant,
     leases: Arc<Leases>,
 }
 
-/// The `holder` of each task that this server is working on.
-pub(super) type Leases = Mutex<HashSet<Uuid>>;
-
-impl<W> Drop for Task<W> {
+impl<P> Drop for Task<P> {
     fn drop(&mut self) {
         self.leases.lock().remove(&self.holder);
     }
@@ -52,36 +48,36 @@ impl Records {
     pub async fn reclaim_tasks(&self) {
         if !self.0.database.is_shared() {
             self.0.leases.lock().clear();
-            // If this fails, the leases run out.
+            // If this fails, the leases expire.
             self.0.database.execute("UPDATE tasks SET due_at = 0 WHERE holder <> ''", args![]).await.ok();
         }
     }
 
-    /// Waits for a task that is due, of a tenant that has fewer than `each_tenant` of its kind under way.
-    pub async fn next_task<W: Work>(&self, each_tenant: u32) -> Task<W> {
+    /// Waits for a task that is due, of a tenant that has fewer than `max_per_tenant` of its kind under way.
+    pub async fn next_task<P: TaskPayload>(&self, max_per_tenant: u32) -> Task<P> {
         loop {
             let changed = self.0.tasks_changed.notified();
-            match self.take_task(each_tenant).await {
+            match self.take_task(max_per_tenant).await {
                 Ok(Some(task)) => return task,
-                Ok(None) => drop(timeout(POLL, changed).await),
-                Err(_) => sleep(RENEW_EVERY).await,
+                Ok(None) => drop(timeout(POLL_INTERVAL, changed).await),
+                Err(_) => sleep(RENEW_INTERVAL).await,
             }
         }
     }
 
-    pub(super) async fn take_task<W: Work>(&self, each_tenant: u32) -> Result<Option<Task<W>>> {
+    pub(super) async fn take_task<P: TaskPayload>(&self, max_per_tenant: u32) -> Result<Option<Task<P>>> {
         let next = "SELECT id FROM tasks WHERE kind = $1 AND due_at <= $2 AND namespace NOT IN (
                         SELECT namespace FROM tasks WHERE kind = $1 AND holder <> '' AND due_at > $2
                         GROUP BY namespace HAVING COUNT(*) >= $3)
                     ORDER BY due_at, id LIMIT 1";
-        // Nearly every look finds nothing, and needs no lock for that.
-        if self.0.database.first::<(String,)>(next, args![W::KIND, Utc::now(), each_tenant]).await?.is_none() {
+        // Nearly every poll finds nothing, so check without the lock first.
+        if self.0.database.first::<(String,)>(next, args![P::KIND, Utc::now(), max_per_tenant]).await?.is_none() {
             return Ok(None);
         }
         let mut transaction = self.0.database.begin("tasks").await?;
         let (now, taken_at, holder) = (Utc::now(), Instant::now(), Uuid::new_v4());
-        self.renew_lapsed(&mut transaction, W::KIND, now).await?;
-        let Some((id,)) = transaction.first::<(String,)>(next, args![W::KIND, now, each_tenant]).await? else {
+        self.renew_expired(&mut transaction, P::KIND, now).await?;
+        let Some((id,)) = transaction.first::<(String,)>(next, args![P::KIND, now, max_per_tenant]).await? else {
             return transaction.commit().await.map(|()| None);
         };
         let sql = "UPDATE tasks SET holder = $3, due_at = $4,
@@ -92,13 +88,13 @@ impl Records {
         transaction.commit().await?;
         let Some((prefix, function, interruptions, data)) = row else { return Ok(None) };
         let (id, function) = (id.parse().map_err(Error::internal)?, function.parse().map_err(Error::internal)?);
-        let (work, leases) = (from_json((data,))?, self.0.leases.clone());
+        let (payload, leases) = (from_json((data,))?, self.0.leases.clone());
         leases.lock().insert(holder);
-        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, work, holder, taken_at, leases }))
+        Ok(Some(Task { id, prefix, function, interruptions: interruptions as u32, payload, holder, taken_at, leases }))
     }
 
-    /// After a pause of this server, its own tasks look abandoned while it is still working on them.
-    async fn renew_lapsed(&self, transaction: &mut Transaction, kind: &str, now: DateTime<Utc>) -> Result<()> {
+    /// After this process was suspended, its leases may have expired while it is still working on their tasks.
+    async fn renew_expired(&self, transaction: &mut Transaction, kind: &str, now: DateTime<Utc>) -> Result<()> {
         let sql = "SELECT id, holder FROM tasks WHERE kind = $1 AND due_at <= $2 AND holder <> ''";
         for (id, holder) in transaction.all::<(String, String)>(sql, args![kind, now]).await? {
             if holder.parse::<Uuid>().is_ok_and(|holder| self.0.leases.lock().contains(&holder)) {
@@ -109,7 +105,7 @@ impl Records {
     }
 
     /// Does `work`, unless the lease is lost first: the task was cancelled, or may now be another replica's.
-    pub async fn while_holding<W, T>(&self, task: &Task<W>, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn with_lease<P, T>(&self, task: &Task<P>, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             done = work => Some(done),
@@ -117,8 +113,8 @@ impl Records {
         }
     }
 
-    /// A lease that has run out is still ours until another server takes it.
-    async fn renew_until_lost<W>(&self, task: &Task<W>) {
+    /// An expired lease is still ours until another server takes it.
+    async fn renew_until_lost<P>(&self, task: &Task<P>) {
         let renew = || async {
             let (at, values) = (Instant::now(), args![task.id, task.holder, Utc::now() + LEASE]);
             self.0.database.execute(RENEW, values).await.ok().map(|rows| (at, rows))
@@ -126,14 +122,14 @@ impl Records {
         let mut renewed = task.taken_at;
         loop {
             let round = async {
-                timeout(RENEW_EVERY, self.0.task_cancelled.notified()).await.ok();
+                timeout(RENEW_INTERVAL, self.0.task_cancelled.notified()).await.ok();
                 renew().await
             };
             let renewal = if self.0.database.is_shared() {
-                match timeout_at(renewed + LEASE - 2 * RENEW_EVERY, round).await {
+                match timeout_at(renewed + LEASE - 2 * RENEW_INTERVAL, round).await {
                     Ok(renewal) => renewal,
-                    // It may be this server that was paused, so the database gets one more try.
-                    Err(_) => match timeout(RENEW_EVERY, renew()).await {
+                    // It may be this server that was suspended, so the database gets one more try.
+                    Err(_) => match timeout(RENEW_INTERVAL, renew()).await {
                         Ok(Some(renewal)) => Some(renewal),
                         _ => return,
                     },
@@ -149,19 +145,19 @@ impl Records {
         }
     }
 
-    /// Gives the task back, to be taken again after a pause.
-    pub async fn postpone<W: Work>(&self, task: &Task<W>, work: &W, pause: Duration) -> Result<()> {
+    /// Releases the task, to be taken again after `delay`.
+    pub async fn postpone<P: TaskPayload>(&self, task: &Task<P>, payload: &P, delay: Duration) -> Result<()> {
         let mut transaction = self.0.database.begin(&task.prefix).await?;
-        release(&mut transaction, task, work, Utc::now() + pause).await?;
+        release(&mut transaction, task, payload, Utc::now() + delay).await?;
         self.commit_tasks(transaction).await
     }
 
     /// For a task whose tenant is gone.
-    pub async fn drop_task<W>(&self, task: &Task<W>) -> Result<()> {
+    pub async fn delete_task<P>(&self, task: &Task<P>) -> Result<()> {
         self.0.database.execute("DELETE FROM tasks WHERE id = $1", args![task.id]).await.map(drop)
     }
 
-    /// Commits, and has this server look for a task at once.
+    /// Commits, and wakes this server's task runners.
     pub(super) async fn commit_tasks(&self, transaction: Transaction) -> Result<()> {
         transaction.commit().await?;
         self.0.tasks_changed.notify_waiters();
@@ -169,38 +165,38 @@ impl Records {
     }
 
     /// Begins a transaction in which the task is sure to be ours. `None` if it is not.
-    pub(super) async fn begin_as_holder<W>(&self, tenant: &Tenant, task: &Task<W>) -> Result<Option<Transaction>> {
+    pub(super) async fn begin_as_holder<P>(&self, tenant: &Tenant, task: &Task<P>) -> Result<Option<Transaction>> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         let is_ours = transaction.execute(RENEW, args![task.id, task.holder, Utc::now() + LEASE]).await? > 0;
         Ok(is_ours.then_some(transaction))
     }
 }
 
-pub(super) async fn add<W: Work>(
+pub(super) async fn add<P: TaskPayload>(
     transaction: &mut Transaction,
     tenant: &Tenant,
     id: Uuid,
     function: Uuid,
-    work: &W,
+    payload: &P,
 ) -> Result<()> {
     let sql = "INSERT INTO tasks (id, kind, namespace, prefix, function_id, due_at, data)
                VALUES ($1, $2, $3, $4, $5, $6, $7)";
     transaction
-        .execute(sql, args![id, W::KIND, tenant, tenant.prefix(), function, Utc::now(), to_json(work)?])
+        .execute(sql, args![id, P::KIND, tenant, tenant.prefix(), function, Utc::now(), to_json(payload)?])
         .await
         .map(drop)
 }
 
-pub(super) async fn release<W: Work>(
+pub(super) async fn release<P: TaskPayload>(
     transaction: &mut Transaction,
-    task: &Task<W>,
-    work: &W,
+    task: &Task<P>,
+    payload: &P,
     due_at: DateTime<Utc>,
 ) -> Result<()> {
     let sql = "UPDATE tasks SET holder = '', due_at = $3, data = $4 WHERE id = $1 AND holder = $2";
-    transaction.execute(sql, args![task.id, task.holder, due_at, to_json(work)?]).await.map(drop)
+    transaction.execute(sql, args![task.id, task.holder, due_at, to_json(payload)?]).await.map(drop)
 }
 
-pub(super) async fn end(transaction: &mut Transaction, id: Uuid) -> Result<()> {
+pub(super) async fn delete(transaction: &mut Transaction, id: Uuid) -> Result<()> {
     transaction.execute("DELETE FROM tasks WHERE id = $1", args![id]).await.map(drop)
 }

@@ -1,13 +1,16 @@
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
+use chrono::{TimeDelta, Utc};
 use clap::Parser;
 use tempfile::TempDir;
 use uuid::Uuid;
 
-use super::*;
+use super::{store::MIGRATIONS, *};
+use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::error::Code;
+use crate::error::{Code, Result};
 use crate::model::SourceType;
+use crate::sql::{Database, args};
 
 #[derive(Parser)]
 struct Flags {
@@ -42,12 +45,12 @@ fn code(text: &str) -> NewVersion {
         source: bundle(text),
         built: Some(bundle("built")),
         build_log: "log\0".into(),
-        follows: 0,
+        active_version: 0,
     }
 }
 
-pub fn entry(tenant: &Tenant, function: Uuid, status: u16) -> Entry {
-    Entry {
+pub fn call(tenant: &Tenant, function: Uuid, status: u16) -> CallRecord {
+    CallRecord {
         id: Uuid::now_v7(),
         tenant: tenant.clone(),
         function,
@@ -75,11 +78,11 @@ async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
         records.release_version(&tenant, hold).await.unwrap();
     }
     let stored = records.stored_versions(&tenant, Some(id)).await.unwrap();
-    // Version 1 is made active after it was judged to be old.
+    // Version 1 is made active after it was chosen for deletion.
     let hold = records.hold_version(&tenant, id, 1).await.unwrap().unwrap();
     records.release_version(&tenant, hold).await.unwrap();
     records.delete_versions(&tenant, &[&stored[2], &stored[3]]).await.unwrap();
-    records.tidy().await.unwrap();
+    records.clean_up().await.unwrap();
 
     let versions = records.versions(&tenant, id, all()).await.unwrap();
     assert_eq!(versions.iter().map(|version| version.number).collect::<Vec<_>>(), [4, 3, 1]);
@@ -93,7 +96,7 @@ async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
     let refused = records.add_version(&tenant, id, "hello", code("five")).await.unwrap();
     records.discard_version(&tenant, refused).await.unwrap();
     assert_eq!(records.add_version(&tenant, id, "hello", code("six")).await.unwrap().number, 5);
-    let after_lost_records = NewVersion { follows: 7, ..code("eight") };
+    let after_lost_records = NewVersion { active_version: 7, ..code("eight") };
     assert_eq!(records.add_version(&tenant, Uuid::new_v4(), "old", after_lost_records).await.unwrap().number, 8);
 }
 
@@ -106,7 +109,7 @@ async fn the_byte_quota_holds_under_parallel_uploads_and_is_freed_by_a_delete() 
     let refusals: Vec<_> = futures_util::future::join_all(uploads).await.into_iter().filter_map(Result::err).collect();
     assert_eq!(refusals.iter().map(|error| error.code).collect::<Vec<_>>(), [Code::QuotaExceeded; 4]);
 
-    records.forget(&tenant, id).await.unwrap();
+    records.delete_function(&tenant, id).await.unwrap();
     records.add_version(&tenant, Uuid::new_v4(), "hello", code("x")).await.unwrap();
 }
 
@@ -116,11 +119,11 @@ async fn history_keeps_the_latest_calls_and_the_latest_failures() {
     let mut started_at = Utc::now();
     let mut at_its_own_time = |status| {
         started_at += TimeDelta::milliseconds(1);
-        Entry { started_at, ..entry(&tenant, id, status) }
+        CallRecord { started_at, ..call(&tenant, id, status) }
     };
     // Calls that Fission's timer makes have random ids.
     for batch in [&[500, 501, 201][..], &[502, 202, 203, 204, 205]] {
-        batch.iter().for_each(|&status| records.record(Entry { id: Uuid::new_v4(), ..at_its_own_time(status) }));
+        batch.iter().for_each(|&status| records.record(CallRecord { id: Uuid::new_v4(), ..at_its_own_time(status) }));
         records.flush().await;
     }
     let calls = records.invocations(&tenant, id, all()).await.unwrap();
@@ -134,8 +137,8 @@ async fn history_keeps_the_latest_calls_and_the_latest_failures() {
 async fn following_logs_finds_a_slow_call_that_began_earlier() {
     let (records, tenant, id, _folder) = open("").await;
     let trigger = Uuid::new_v4();
-    let slow = Entry { duration: Duration::from_secs(600), logs: "slow".into(), ..entry(&tenant, id, 200) };
-    let quick = Entry { trigger: Some(trigger), ..entry(&tenant, id, 204) };
+    let slow = CallRecord { duration: Duration::from_secs(600), logs: "slow".into(), ..call(&tenant, id, 200) };
+    let quick = CallRecord { trigger: Some(trigger), ..call(&tenant, id, 204) };
     records.record(quick.clone());
     assert_eq!(records.last_runs(&tenant).await.unwrap()[&trigger].invocation_id, quick.id);
     records.record(slow);
@@ -144,18 +147,18 @@ async fn following_logs_finds_a_slow_call_that_began_earlier() {
 }
 
 #[tokio::test]
-async fn a_forgotten_function_stays_forgotten() {
+async fn a_deleted_function_takes_no_new_records() {
     let (records, tenant, id, folder) = open("").await;
     records.add_version(&tenant, id, "hello", code("one")).await.unwrap();
-    assert_eq!(records.known_functions(Utc::now()).await.unwrap(), [(tenant.namespace().into(), id)]);
-    records.record(entry(&tenant, id, 200));
-    records.forget(&tenant, id).await.unwrap();
-    records.record(entry(&tenant, id, 200));
+    assert_eq!(records.registered_functions(Utc::now()).await.unwrap(), [(tenant.namespace().into(), id)]);
+    records.record(call(&tenant, id, 200));
+    records.delete_function(&tenant, id).await.unwrap();
+    records.record(call(&tenant, id, 200));
 
     assert_eq!(records.add_version(&tenant, id, "hello", code("late")).await.unwrap_err().code, Code::NotFound);
     assert!(records.invocations(&tenant, id, all()).await.unwrap().is_empty());
-    assert!(records.known_functions(Utc::now()).await.unwrap().is_empty());
-    records.tidy().await.unwrap();
+    assert!(records.registered_functions(Utc::now()).await.unwrap().is_empty());
+    records.clean_up().await.unwrap();
     assert_eq!(files_under(folder.path().join("objects")), 0);
 }
 
@@ -163,12 +166,12 @@ async fn a_forgotten_function_stays_forgotten() {
 async fn installs_are_private_bounded_and_go_with_their_tenant() {
     let (records, tenant, _, folder) = open("").await;
     for key in 0..22 {
-        records.keep_installed(&tenant, &key.to_string(), &bundle("library")).await.unwrap();
-        assert!(records.installed(&tenant, "0").await.unwrap().is_some());
+        records.cache_install(&tenant, &key.to_string(), &bundle("library")).await.unwrap();
+        assert!(records.cached_install(&tenant, "0").await.unwrap().is_some());
     }
-    assert!(records.installed(&tenant, "1").await.unwrap().is_none());
-    assert!(records.installed(&Tenant::demo("another"), "0").await.unwrap().is_none());
-    records.forget_tenant(&tenant).await.unwrap();
+    assert!(records.cached_install(&tenant, "1").await.unwrap().is_none());
+    assert!(records.cached_install(&Tenant::demo("another"), "0").await.unwrap().is_none());
+    records.delete_tenant(&tenant).await.unwrap();
     assert_eq!(files_under(folder.path().join("objects")), 0);
 }
 
@@ -196,13 +199,13 @@ async fn add_job(records: &Records, tenant: &Tenant, function: Uuid, name: &str)
 async fn a_task_has_one_holder_and_the_one_before_cannot_write() {
     let (records, tenant, id, _folder) = open("").await;
     add_job(&records, &tenant, id, "only").await.unwrap();
-    let takes = futures_util::future::join_all((0..5).map(|_| records.take_task::<JobWork>(9))).await;
+    let takes = futures_util::future::join_all((0..5).map(|_| records.take_task::<JobPayload>(9))).await;
     let [first] = &takes.into_iter().filter_map(Result::unwrap).collect::<Vec<_>>()[..] else {
         panic!("not one holder")
     };
 
     records.reclaim_tasks().await;
-    let second = records.take_task::<JobWork>(9).await.unwrap().unwrap();
+    let second = records.take_task::<JobPayload>(9).await.unwrap().unwrap();
     assert_eq!((first.interruptions, second.interruptions), (0, 1));
     let job = records.job(&tenant, "only").await.unwrap();
     assert!(!records.save_job(&tenant, first, &job).await.unwrap());
@@ -217,7 +220,10 @@ async fn a_busy_tenant_does_not_hold_up_anothers_tasks() {
         add_job(&records, tenant, id, name).await.unwrap();
     }
     for expected in [Some(busy.prefix()), Some(other.prefix()), None] {
-        assert_eq!(records.take_task::<JobWork>(1).await.unwrap().map(|task| task.prefix.clone()).as_deref(), expected);
+        assert_eq!(
+            records.take_task::<JobPayload>(1).await.unwrap().map(|task| task.prefix.clone()).as_deref(),
+            expected
+        );
     }
 }
 

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::tasks::{self, Task, Work};
-use super::versions::built_file;
-use super::{Hold, NewVersion, Records, Version, VersionStatus, files};
+use super::tasks::{self, Task, TaskPayload};
+use super::versions::{NewVersion, Version, VersionStatus, built_file};
+use super::{files, holds::Hold, store::Records};
 use crate::auth::{self, Tenant};
 use crate::code::Bundle;
 use crate::error::{Code, Detail, Error, Result};
@@ -20,15 +20,16 @@ pub fn too_many_builds(limit: u32) -> Error {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct BuildWork {
+pub struct BuildPayload {
     pub version: u32,
     pub language: Language,
     pub activate: bool,
     /// How often the platform, not the code, made it fail.
-    pub setbacks: u32,
+    #[serde(rename = "setbacks")]
+    pub transient_failures: u32,
 }
 
-impl Work for BuildWork {
+impl TaskPayload for BuildPayload {
     const KIND: &'static str = "build";
 }
 
@@ -43,8 +44,8 @@ impl Records {
         max_waiting: u32,
     ) -> Result<Version> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let work = BuildWork { version: version.number, language, activate: false, setbacks: 0 };
-        tasks::add(&mut transaction, tenant, Uuid::now_v7(), function.id, &work).await?;
+        let payload = BuildPayload { version: version.number, language, activate: false, transient_failures: 0 };
+        tasks::add(&mut transaction, tenant, Uuid::now_v7(), function.id, &payload).await?;
         self.commit_tasks(transaction).await?;
         Ok(version)
     }
@@ -59,9 +60,9 @@ impl Records {
         max_waiting: u32,
     ) -> Result<Hold> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let (task, work) =
-            (Uuid::now_v7(), BuildWork { version: version.number, language, activate: true, setbacks: 0 });
-        tasks::add(&mut transaction, tenant, task, function.id, &work).await?;
+        let (task, payload) =
+            (Uuid::now_v7(), BuildPayload { version: version.number, language, activate: true, transient_failures: 0 });
+        tasks::add(&mut transaction, tenant, task, function.id, &payload).await?;
         let hold = self.hold(&mut transaction, tenant, function.id, version.number).await?;
         transaction.commit().await?;
         Ok(Hold { task: Some(task), ..hold.ok_or_else(|| version.missing())? })
@@ -75,7 +76,7 @@ impl Records {
         max_waiting: u32,
     ) -> Result<(Version, Transaction)> {
         let sql = "SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = $2";
-        if self.0.database.number(sql, args![BuildWork::KIND, tenant]).await? >= max_waiting.into() {
+        if self.0.database.number(sql, args![BuildPayload::KIND, tenant]).await? >= max_waiting.into() {
             return Err(too_many_builds(max_waiting));
         }
         self.insert_version(tenant, function.id, &function.name, new, VersionStatus::Building).await
@@ -85,7 +86,7 @@ impl Records {
     pub async fn mark_built(
         &self,
         tenant: &Tenant,
-        task: &Task<BuildWork>,
+        task: &Task<BuildPayload>,
         version: &mut Version,
         built: Option<&Bundle>,
     ) -> Result<()> {
@@ -94,10 +95,10 @@ impl Records {
             self.write_files(tenant, &written).await?;
         }
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else {
-            self.abandon(tenant, &written).await?;
+            self.discard_files(tenant, &written).await?;
             return Err(Error::new(Code::Conflict, "the build was cancelled"));
         };
-        files::keep(&mut transaction, &written).await?;
+        files::claim(&mut transaction, &written).await?;
         if let Some(replaced) = &version.built_key {
             files::discard(&mut transaction, replaced).await?;
         }
@@ -110,10 +111,10 @@ impl Records {
     }
 
     /// Stores the version, now ready or failed, and ends its task.
-    pub async fn finish_build(&self, tenant: &Tenant, task: &Task<BuildWork>, version: &Version) -> Result<()> {
+    pub async fn finish_build(&self, tenant: &Tenant, task: &Task<BuildPayload>, version: &Version) -> Result<()> {
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else { return Ok(()) };
         save(&mut transaction, tenant, task.function, version).await?;
-        tasks::end(&mut transaction, task.id).await?;
+        tasks::delete(&mut transaction, task.id).await?;
         self.commit_tasks(transaction).await
     }
 
@@ -131,7 +132,7 @@ impl Records {
         Ok(unfinished)
     }
 
-    pub async fn forget_awaited_uploads(&self) -> Result<()> {
+    pub async fn clear_awaited_uploads(&self) -> Result<()> {
         let sql = "UPDATE functions SET awaited_version = NULL WHERE awaited_version IS NOT NULL";
         self.0.database.execute(sql, args![]).await.map(drop)
     }

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::files::{self, File};
-use super::{Hold, Page, Records, functions::enrol, v1_namespace};
+use super::{functions::register_function, holds::Hold, page::Page, store::Records};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
@@ -26,7 +26,7 @@ pub struct Version {
     pub number: u32,
     pub status: VersionStatus,
     pub entrypoint: String,
-    /// As its entrypoint was read when it was made.
+    /// Whether its Node entrypoint was read as a named export when the version was made.
     #[serde(default)]
     pub named_export: bool,
     pub source_type: SourceType,
@@ -49,7 +49,7 @@ pub struct NewVersion {
     pub built: Option<Bundle>,
     pub build_log: String,
     /// The function's active version, or 0. The new number is higher, even if the records began after the function did.
-    pub follows: u32,
+    pub active_version: u32,
 }
 
 impl Records {
@@ -70,15 +70,23 @@ impl Records {
         new: NewVersion,
         status: VersionStatus,
     ) -> Result<(Version, Transaction)> {
-        let NewVersion { entrypoint, named_export, source_type, archive_filename, source, built, build_log, follows } =
-            new;
+        let NewVersion {
+            entrypoint,
+            named_export,
+            source_type,
+            archive_filename,
+            source,
+            built,
+            build_log,
+            active_version,
+        } = new;
         let (sha256, blob) = spawn_blocking(move || -> Result<_> {
             let packed = source.to_tar_gz()?;
             Ok((packed.sha256()?, packed))
         })
         .await??;
         let (now, size) = (Utc::now(), blob.size());
-        let source_key = format!("contexts/{}/{name}/{}.tar.gz", v1_namespace(tenant), now.format("%Y%m%d%H%M%S%9f"));
+        let source_key = format!("contexts/{}/{name}/{}.tar.gz", tenant.v1_namespace(), now.format("%Y%m%d%H%M%S%9f"));
         let built = built.map(|built| built_file(tenant, &built));
         let built_key = built.as_ref().map(|file| file.path.clone());
         let written: Vec<_> =
@@ -86,16 +94,16 @@ impl Records {
         self.write_files(tenant, &written).await?;
 
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        if !enrol(&mut transaction, tenant, id).await? {
+        if !register_function(&mut transaction, tenant, id).await? {
             drop(transaction);
-            self.abandon(tenant, &written).await?;
+            self.discard_files(tenant, &written).await?;
             return Err(Error::not_found("function", name));
         }
-        files::keep(&mut transaction, &written).await?;
+        files::claim(&mut transaction, &written).await?;
         let sql = "UPDATE functions SET last_version = 1 + CASE WHEN last_version > $3 THEN last_version ELSE $3 END
                    WHERE namespace = $1 AND id = $2 RETURNING last_version";
         let version = Version {
-            number: transaction.number(sql, args![tenant, id, follows]).await? as u32,
+            number: transaction.number(sql, args![tenant, id, active_version]).await? as u32,
             status,
             entrypoint,
             named_export,
@@ -148,7 +156,7 @@ impl Version {
 }
 
 pub(super) fn built_file(tenant: &Tenant, built: &Bundle) -> File {
-    let path = format!("builds/{}/{}.zip", v1_namespace(tenant), Uuid::now_v7());
+    let path = format!("builds/{}/{}.zip", tenant.v1_namespace(), Uuid::now_v7());
     File { path, blob: built.blob().clone(), charged: true }
 }
 

@@ -1,32 +1,47 @@
-//! One call: its turn in the queue, its run and its entry in history.
+//! Calls: waiting for a permit, running the function, and its history.
 
+use std::iter;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use chrono::{DateTime, Utc};
 use tokio::sync::SemaphorePermit;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use uuid::Uuid;
 
-use super::directory::Queue;
-use super::{Callable, Freshness, Service};
+use super::limits::ServiceLimits;
+use super::route_cache::{CallQueue, Callable, Freshness, RouteCache};
 use crate::auth::Tenant;
-use crate::engine::{Call, Outcome, Response, Run};
+use crate::engine::{Call, Invoker, Outcome, Response, Run};
 use crate::error::{Code, Detail, Error, Result};
 use crate::metrics::METRICS;
-use crate::records::{CallSource, Entry};
-use crate::translate::TimerView;
+use crate::records::{CallRecord, CallSource, Invocation, Page, Records};
+use crate::translate::FunctionView;
 
-/// How long a replaced function's old pods may go on turning calls away.
-const STALE_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a call is retried while the function's old workers refuse it as stale.
+const STALE_TIMEOUT: Duration = Duration::from_secs(60);
+const STALE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_max_delay(Duration::from_millis(500))
+    .without_max_times();
+
+pub struct Calls {
+    invoker: Arc<dyn Invoker>,
+    route_cache: Arc<RouteCache>,
+    records: Records,
+    limits: Arc<ServiceLimits>,
+    running: TaskTracker,
+}
 
 /// What asked for a call.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct CallOrigin {
     pub source: CallSource,
     pub trigger: Option<Uuid>,
 }
 
-impl Origin {
+impl CallOrigin {
     fn label(self) -> &'static str {
         match self.source {
             CallSource::Invoke => "invoke",
@@ -37,14 +52,14 @@ impl Origin {
     }
 }
 
-impl From<CallSource> for Origin {
+impl From<CallSource> for CallOrigin {
     fn from(source: CallSource) -> Self {
         Self { source, trigger: None }
     }
 }
 
-/// A call that got its turn, and so has an entry in history.
-pub struct Called {
+/// A call that got its permits, and so is in history.
+pub struct CallResult {
     pub id: Uuid,
     pub duration: Duration,
     pub logs: String,
@@ -52,7 +67,7 @@ pub struct Called {
     pub response: Result<Response>,
 }
 
-impl Called {
+impl CallResult {
     /// Why it failed, if it did.
     pub(super) fn failure(&self, source: CallSource) -> Option<String> {
         match &self.response {
@@ -64,14 +79,23 @@ impl Called {
     }
 }
 
-impl Service {
+impl Calls {
+    pub(super) fn new(
+        invoker: Arc<dyn Invoker>,
+        route_cache: Arc<RouteCache>,
+        records: Records,
+        limits: Arc<ServiceLimits>,
+    ) -> Arc<Self> {
+        Arc::new(Self { invoker, route_cache, records, limits, running: TaskTracker::new() })
+    }
+
     /// Fills in the call's id and response limit.
-    pub async fn call(&self, function: &Arc<Callable>, mut call: Call, origin: Origin) -> Result<Called> {
-        let _running = self.running_calls.token();
-        if self.running_calls.is_closed() {
+    pub async fn call(&self, function: &Arc<Callable>, mut call: Call, origin: CallOrigin) -> Result<CallResult> {
+        let _running = self.delay_shutdown();
+        if self.is_draining() {
             return Err(Error::new(Code::Draining, "the server is shutting down").with(Detail::RetryAfter(1)));
         }
-        let _turn = self.take_turn(function).await?;
+        let _permits = self.acquire_permits(function).await?;
         (call.id, call.max_response_bytes) = (Uuid::now_v7(), self.limits.max_body);
         let (started_at, started) = (Utc::now(), Instant::now());
         let (function, run) = self.run_current(function.clone(), &call).await?;
@@ -81,56 +105,77 @@ impl Service {
             Ok(Run { outcome, logs, cold }) => (response(outcome, &function), logs, cold),
             Err(error) => (Err(error), String::new(), false),
         };
-        let called = Called { id: call.id, duration, logs, response };
-        self.record(&function, &called, origin, started_at, cold_start);
-        Ok(called)
+        let result = CallResult { id: call.id, duration, logs, response };
+        self.record(&function, &result, origin, started_at, cold_start);
+        Ok(result)
     }
 
-    /// Calls a time trigger's function as its schedule would.
-    pub async fn run_timer(&self, tenant: &Tenant, timer: &TimerView) -> Result<Called> {
-        let subpath = timer.subpath.parse::<crate::model::Subpath>().unwrap_or_default().rooted();
-        let (path, query) = subpath.split_once('?').unwrap_or((&subpath, ""));
-        let call = Call {
-            method: timer.method.clone(),
-            path: percent_encoding::utf8_percent_encode(path, percent_encoding::CONTROLS).to_string(),
-            query: query.into(),
-            headers: vec![("x-fission-timer-name".into(), timer.name.clone())],
-            ..Call::default()
-        };
-        self.call(
-            &self.callable(tenant, &timer.function).await?,
-            call,
-            Origin { source: CallSource::Cron, trigger: Some(timer.id) },
-        )
-        .await
+    /// Without logs. The call that ended last comes first.
+    pub async fn invocations(&self, tenant: &Tenant, function: &FunctionView, page: Page) -> Result<Vec<Invocation>> {
+        self.records.invocations(tenant, function.id, page).await
     }
 
-    /// An entry for a call that nobody waits for, and that did not start or was cut off.
+    /// The same with logs. With `after`, the next ones that ended after that call.
+    pub async fn logs(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        page: Page,
+        after: Option<Uuid>,
+    ) -> Result<Vec<Invocation>> {
+        self.records.logs(tenant, function.id, page, after).await
+    }
+
+    pub async fn invocation(&self, tenant: &Tenant, function: &FunctionView, id: Uuid) -> Result<Option<Invocation>> {
+        self.records.invocation(tenant, function.id, id).await
+    }
+
+    /// Refuses new calls, and waits for those that have begun.
+    pub async fn drain(&self) {
+        self.running.close();
+        self.running.wait().await;
+    }
+
+    /// Writes the history that is still in memory.
+    pub async fn flush_history(&self) {
+        self.records.flush().await;
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.running.is_closed()
+    }
+
+    /// [`Self::drain`] waits until this is dropped.
+    pub(super) fn delay_shutdown(&self) -> TaskTrackerToken {
+        self.running.token()
+    }
+
+    /// Records a background call that did not start or was cut off.
     pub(super) fn record_failure(
         &self,
         function: &Callable,
-        origin: Origin,
+        origin: CallOrigin,
         error: Error,
         ran_for: Duration,
-    ) -> Called {
-        let called = Called { id: Uuid::now_v7(), duration: ran_for, logs: String::new(), response: Err(error) };
-        self.record(function, &called, origin, Utc::now() - ran_for, false);
-        called
+    ) -> CallResult {
+        let result = CallResult { id: Uuid::now_v7(), duration: ran_for, logs: String::new(), response: Err(error) };
+        self.record(function, &result, origin, Utc::now() - ran_for, false);
+        result
     }
 
     pub(super) fn record(
         &self,
         function: &Callable,
-        called: &Called,
-        origin: Origin,
-        started_at: chrono::DateTime<Utc>,
+        result: &CallResult,
+        origin: CallOrigin,
+        started_at: DateTime<Utc>,
         cold_start: bool,
     ) {
-        let mut logs = called.logs.clone();
-        let failure = called.failure(origin.source);
-        let (status, error, outcome) = match &called.response {
+        let mut logs = result.logs.clone();
+        let failure = result.failure(origin.source);
+        let (status, error, outcome) = match &result.response {
             Ok(response) if failure.is_none() => (response.status, None, "answered"),
-            // A job's entry has the job's own error, since a 4xx does not look like a failure.
+            // A job's record has the job's own error, since a 4xx does not look like a failure.
             Ok(response) => (response.status, failure.filter(|_| origin.source == CallSource::Job), "error_status"),
             Err(error) => {
                 if let Some(Detail::Log(trace)) = &error.detail {
@@ -142,16 +187,16 @@ impl Service {
         METRICS
             .calls
             .get_or_create(&[("source", origin.label()), ("outcome", outcome)])
-            .observe(called.duration.as_secs_f64());
+            .observe(result.duration.as_secs_f64());
         if let Some(language) = function.target.as_ref().and_then(|target| target.language).filter(|_| cold_start) {
             METRICS.cold_starts.get_or_create(&[("language", language.as_str())]).inc();
         }
-        self.records.record(Entry {
-            id: called.id,
+        self.records.record(CallRecord {
+            id: result.id,
             tenant: function.tenant.clone(),
             function: function.id,
             started_at,
-            duration: called.duration,
+            duration: result.duration,
             status,
             source: origin.source,
             version: function.version,
@@ -162,40 +207,41 @@ impl Service {
         });
     }
 
-    /// Runs the function as it is now: a deploy may have overtaken the call while it waited.
+    /// Runs the function as it is now: a deploy may have replaced it while the call waited.
     async fn run_current(&self, mut function: Arc<Callable>, call: &Call) -> Result<(Arc<Callable>, Result<Run>)> {
-        let mut pause = Duration::ZERO;
+        // The first retry is immediate.
+        let mut delays = iter::once(None).chain(STALE_BACKOFF.build().map(Some));
         let started = Instant::now();
         loop {
             let Some(target) = &function.target else {
                 return Err(Error::no_code(&function.name));
             };
-            let run = self.engine.invoker.call(&function.tenant, target, call).await;
-            if !matches!(run, Ok(Run { outcome: Outcome::Stale, .. })) || started.elapsed() > STALE_PATIENCE {
+            let run = self.invoker.call(&function.tenant, target, call).await;
+            if !matches!(run, Ok(Run { outcome: Outcome::Stale, .. })) || started.elapsed() > STALE_TIMEOUT {
                 return Ok((function, run));
             }
-            if !pause.is_zero() {
-                tokio::time::sleep(pause).await;
+            if let Some(delay) = delays.next().flatten() {
+                tokio::time::sleep(delay).await;
             }
-            pause = (pause * 2).clamp(Duration::from_millis(20), Duration::from_millis(500));
-            let current = self.callable_by_id(&function.tenant, function.id, Freshness::Current).await?;
+            let current = self.route_cache.function_by_id(&function.tenant, function.id, Freshness::Current).await?;
             function = current.ok_or_else(|| Error::not_found("function", &function.name))?;
         }
     }
 
-    /// The function's turn comes first, so that its waiting calls hold none of the tenant's.
-    async fn take_turn<'a>(&self, function: &'a Callable) -> Result<[SemaphorePermit<'a>; 2]> {
-        if let (Ok(own), Ok(tenants)) = (function.turns.try_acquire(), function.queue.turns.try_acquire()) {
+    /// The function's permit comes first, so that its waiting calls hold none of the tenant's.
+    async fn acquire_permits<'a>(&self, function: &'a Callable) -> Result<[SemaphorePermit<'a>; 2]> {
+        if let (Ok(own), Ok(tenants)) = (function.permits.try_acquire(), function.queue.permits.try_acquire()) {
             return Ok([own, tenants]);
         }
         let full = |why: String| Error::new(Code::QueueFull, why).with(Detail::RetryAfter(1));
-        let Some(_place) = Place::take(&function.queue, self.limits.max_queue) else {
+        let Some(_slot) = QueueSlot::take(&function.queue, self.limits.max_queue) else {
             return Err(full(format!("too many calls are waiting: the queue holds {}", self.limits.max_queue)));
         };
-        let turns = async { Some([function.turns.acquire().await.ok()?, function.queue.turns.acquire().await.ok()?]) };
+        let permits =
+            async { Some([function.permits.acquire().await.ok()?, function.queue.permits.acquire().await.ok()?]) };
         let wait = self.limits.max_queue_wait;
-        let turns = tokio::time::timeout(wait, turns).await.ok().flatten();
-        turns.ok_or_else(|| full(format!("the call found no free worker in {}", humantime::format_duration(wait))))
+        let permits = tokio::time::timeout(wait, permits).await.ok().flatten();
+        permits.ok_or_else(|| full(format!("the call found no free worker in {}", humantime::format_duration(wait))))
     }
 }
 
@@ -215,18 +261,18 @@ pub(super) fn response(outcome: Outcome, function: &Callable) -> Result<Response
     }
 }
 
-/// A place in a tenant's queue.
-struct Place<'a>(&'a Queue);
+/// Counts one waiting call in a tenant's queue, until it is dropped.
+struct QueueSlot<'a>(&'a CallQueue);
 
-impl<'a> Place<'a> {
-    fn take(queue: &'a Queue, limit: usize) -> Option<Self> {
+impl<'a> QueueSlot<'a> {
+    fn take(queue: &'a CallQueue, limit: usize) -> Option<Self> {
         METRICS.queued_calls.inc();
-        let (ahead, place) = (queue.waiting.fetch_add(1, Relaxed), Self(queue));
-        (ahead < limit).then_some(place)
+        let (ahead, slot) = (queue.waiting.fetch_add(1, Relaxed), Self(queue));
+        (ahead < limit).then_some(slot)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueSlot<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Relaxed);
         METRICS.queued_calls.dec();

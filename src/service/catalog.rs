@@ -1,14 +1,10 @@
-//! A tenant's functions and triggers as the store has them.
+//! A tenant's functions and triggers, as read from the store at one time.
 
 use chrono::Utc;
-use kube::core::ObjectMeta;
 use uuid::Uuid;
 
-use super::Service;
-use crate::auth::Tenant;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::translate::{FunctionView, Kind, Object, PodSettings, RouteView, TimerView, Translator, Write, annotations};
+use crate::error::{Code, Error, Result, quoted};
+use crate::translate::{FunctionView, Kind, Object, RouteChanges, RouteView, TimerView, Translator, Write};
 
 pub struct Catalog {
     pub functions: Vec<FunctionView>,
@@ -17,27 +13,6 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Everything, expired or not.
-    pub(super) async fn load(engine: &Engine, pod_settings: &PodSettings, tenant: &Tenant) -> Result<Self> {
-        let (functions, routes, timers) = tokio::try_join!(
-            engine.objects.read_all(tenant),
-            engine.objects.read_all(tenant),
-            engine.objects.read_all(tenant)
-        )?;
-        let mut catalog = Self {
-            functions: functions.into_iter().map(|object| FunctionView::read(tenant, pod_settings, object)).collect(),
-            routes: routes.into_iter().map(|object| RouteView::read(tenant, object)).collect(),
-            timers: timers.into_iter().map(|object| TimerView::read(tenant, object)).collect(),
-        };
-        // On a cluster a function is the last of its objects to appear, and the first to go.
-        let is_whole = |trigger: &ObjectMeta, function: &str| {
-            !annotations::is_managed(trigger) || catalog.functions.iter().any(|found| found.name == function)
-        };
-        catalog.routes.retain(|route| is_whole(&route.object.metadata, &route.function));
-        catalog.timers.retain(|timer| is_whole(&timer.object.metadata, &timer.function));
-        Ok(catalog)
-    }
-
     /// By name, or else by id.
     pub fn function(&self, key: &str) -> Result<&FunctionView> {
         let by_id = || key.parse().ok().and_then(|id: Uuid| self.functions.iter().find(|function| function.id == id));
@@ -81,8 +56,51 @@ impl Catalog {
             .collect()
     }
 
-    /// Takes in the functions and routes that `writes` create or update.
-    pub(super) fn apply(&mut self, tenant: &Tenant, pod_settings: &PodSettings, writes: &[Write]) {
+    /// The write that creates or changes a function's own route, if there are `changes`.
+    pub(super) fn route_write(
+        &self,
+        translator: &Translator,
+        function: &str,
+        changes: Option<&RouteChanges>,
+    ) -> Result<Option<Write>> {
+        let Some(changes) = changes else { return Ok(None) };
+        let old = self.route_of(function);
+        let (trigger, write): (_, fn(_) -> Write) = match old {
+            Some(old) => (translator.change_route(old.object.clone(), changes), Write::Update),
+            None => (translator.new_route(function, changes), Write::Create),
+        };
+        let new = RouteView::read(translator.tenant, trigger);
+        if old.is_none() {
+            self.check_trigger_name_free(&new.name)?;
+        }
+        self.check_route_free(&new)?;
+        Ok(Some(write(new.object.into())))
+    }
+
+    /// `/v1` finds a trigger of either kind by its name alone.
+    pub(super) fn check_trigger_name_free(&self, name: &str) -> Result<()> {
+        if self.timer(name).is_ok() || self.route(name).is_ok() {
+            return Err(Error::already_exists("trigger", name));
+        }
+        Ok(())
+    }
+
+    fn check_route_free(&self, new: &RouteView) -> Result<()> {
+        for other in self.routes.iter().filter(|other| other.name != new.name) {
+            if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
+                && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))
+            {
+                let message =
+                    format!("the route {method} {} is taken by the function {}", new.route, quoted(&other.function));
+                return Err(Error::new(Code::AlreadyExists, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds or replaces the functions and routes that `writes` create or update.
+    pub(super) fn apply(&mut self, translator: &Translator, writes: &[Write]) {
+        let Translator { tenant, pod_settings, .. } = *translator;
         for write in writes {
             let (Write::Create(object) | Write::Update(object)) = write else { continue };
             match object {
@@ -105,8 +123,8 @@ impl Catalog {
         self.timers.retain(|timer| timer.function != function);
     }
 
-    /// Returns whether there were any.
-    pub(super) fn hide_expired(&mut self) -> bool {
+    /// Removes the functions whose TTL has ended. Returns whether there were any.
+    pub(super) fn remove_expired(&mut self) -> bool {
         let expired = self.expired();
         expired.iter().for_each(|function| self.remove(&function.name));
         !expired.is_empty()
@@ -114,33 +132,5 @@ impl Catalog {
 
     pub(super) fn expired(&self) -> Vec<FunctionView> {
         self.functions.iter().filter(|function| function.has_expired(Utc::now())).cloned().collect()
-    }
-}
-
-impl Service {
-    /// What the tenant has. A function whose TTL has ended is not in it, whether or not the reaper has come.
-    pub async fn catalog(&self, tenant: &Tenant) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&self.engine, &self.pod_settings, tenant).await?;
-        catalog.hide_expired();
-        Ok(catalog)
-    }
-
-    /// As [`Catalog::function`], without reading the rest.
-    pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
-        let live = |object| {
-            Some(FunctionView::read(tenant, &self.pod_settings, object)).filter(|found| !found.has_expired(Utc::now()))
-        };
-        let mut found = self.engine.objects.read(tenant, key).await?.and_then(live);
-        if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {
-            found =
-                self.engine.objects.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
-        }
-        found.inspect(|function| self.note_read(tenant, function)).ok_or_else(|| Error::not_found("function", key))
-    }
-
-    /// As [`Catalog::timer`], without reading the rest.
-    pub(super) async fn timer(&self, tenant: &Tenant, name: &str) -> Result<TimerView> {
-        let found = self.engine.objects.read(tenant, name).await?.map(|object| TimerView::read(tenant, object));
-        found.ok_or_else(|| Error::not_found(Kind::TimeTrigger.noun(), name))
     }
 }

@@ -7,18 +7,19 @@ use crate::code::{Bundle, entrypoint};
 use crate::error::Result;
 use crate::model::Language;
 
+/// The dependency install that a function needs.
 pub struct Install {
     pub input: Bundle,
     /// The same for every install that would give the same files.
     pub key: String,
 }
 
-/// How much of a manifest is worth reading.
+/// A larger manifest is not read, and the installer gets all the files.
 const MANIFEST_LIMIT: u64 = 1 << 20;
 
-pub fn wanted(language: Language, runtime_version: &str, files: &Bundle) -> Result<Option<Install>> {
-    // What the installer reads beside the manifest; and its folder, since whoever ships that has done the install.
-    let (companions, installed): (&[&str], _) = match language {
+pub fn plan_install(language: Language, runtime_version: &str, files: &Bundle) -> Result<Option<Install>> {
+    // What the installer reads beside the manifest, and what it writes: code that ships that needs no install.
+    let (other_inputs, installed): (&[&str], _) = match language {
         Language::Python => (&[], None),
         Language::Nodejs => (&["package-lock.json", "npm-shrinkwrap.json", ".npmrc"], Some("node_modules/")),
         Language::Ruby => (&["Gemfile.lock"], Some("vendor/bundle/")),
@@ -35,7 +36,7 @@ pub fn wanted(language: Language, runtime_version: &str, files: &Bundle) -> Resu
     };
     let input = match needs {
         Needs::Nothing => return Ok(None),
-        Needs::Manifests => files.filtered(|name| name == manifest || companions.contains(&name))?,
+        Needs::Manifests => files.filtered(|name| name == manifest || other_inputs.contains(&name))?,
         Needs::AllFiles => files.clone(),
     };
     let key = hex::encode(Sha256::digest(format!("{language} {runtime_version} {}", input.blob().sha256()?)));
@@ -133,7 +134,7 @@ mod tests {
     fn the_key_follows_the_manifest_and_the_runtime_alone() {
         let key = |runtime, manifest, code| {
             let files = Bundle::from_files([("requirements.txt", manifest), ("main.py", code)]).unwrap();
-            wanted(Python, runtime, &files).unwrap().unwrap().key
+            plan_install(Python, runtime, &files).unwrap().unwrap().key
         };
         assert_eq!(key("3.11", "six", "a = 1"), key("3.11", "six", "a = 2"));
         assert_ne!(key("3.11", "six", "a = 1"), key("3.11", "idna", "a = 1"));

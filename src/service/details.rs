@@ -1,13 +1,11 @@
 //! One state of a function as its owner sees it, and the ETag that names that state.
 
-use k8s_openapi::api::core::v1::Secret;
 use sha2::{Digest, Sha256};
 
-use super::{Catalog, Service, Uploads};
-use crate::auth::Tenant;
+use super::{catalog::Catalog, uploads::Uploads};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::EnvVars;
-use crate::translate::{FunctionView, Object, PublicAccess, RouteView, WorkerConfig, Write, annotations};
+use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, annotations};
 
 #[derive(Clone)]
 pub struct FunctionDetails {
@@ -44,7 +42,12 @@ impl Precondition {
 }
 
 impl FunctionDetails {
-    fn of(catalog: &Catalog, function: &FunctionView, config: Option<WorkerConfig>, uploads: Uploads) -> Self {
+    pub(super) fn of(
+        catalog: &Catalog,
+        function: &FunctionView,
+        config: Option<WorkerConfig>,
+        uploads: Uploads,
+    ) -> Self {
         Self {
             function: function.clone(),
             route: catalog.route_of(&function.name).cloned(),
@@ -53,69 +56,6 @@ impl FunctionDetails {
             uploads,
             etag: etag(catalog, function),
         }
-    }
-}
-
-impl Service {
-    pub async fn function_details(&self, tenant: &Tenant, key: &str) -> Result<FunctionDetails> {
-        let catalog = self.catalog(tenant).await?;
-        let details = self.details_in(tenant, &catalog, catalog.function(key)?).await?;
-        details.ok_or_else(|| Error::not_found("function", key))
-    }
-
-    /// `None` if the function has been deleted since the catalog was read.
-    pub async fn details_in(
-        &self,
-        tenant: &Tenant,
-        catalog: &Catalog,
-        function: &FunctionView,
-    ) -> Result<Option<FunctionDetails>> {
-        let config = self.config(tenant, function.revision.as_deref()).await?;
-        // A change may have retired its Secret since.
-        if config.is_none() && function.revision.is_some() {
-            let catalog = self.catalog(tenant).await?;
-            let Ok(now) = catalog.function(&function.id.to_string()) else { return Ok(None) };
-            if now.revision != function.revision {
-                return Box::pin(self.details_in(tenant, &catalog, now)).await;
-            }
-        }
-        self.note_read(tenant, function);
-        Ok(Some(FunctionDetails::of(catalog, function, config, self.uploads(tenant, function).await?)))
-    }
-
-    /// The function as `writes` leave it. `config` is what its Secret holds before them.
-    pub(super) async fn details_after(
-        &self,
-        tenant: &Tenant,
-        mut catalog: Catalog,
-        name: &str,
-        config: Option<WorkerConfig>,
-        writes: &[Write],
-    ) -> Result<FunctionDetails> {
-        let new_config = writes.iter().find_map(|write| match write {
-            Write::Create(Object::Secret(secret)) => WorkerConfig::read(secret),
-            _ => None,
-        });
-        catalog.apply(tenant, &self.pod_settings, writes);
-        let function = catalog.function(name)?;
-        Ok(FunctionDetails::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
-    }
-
-    /// Adds what the store filled in as it wrote the Function, unless a later change has replaced that already.
-    pub(super) async fn with_stored_object(&self, tenant: &Tenant, mut details: FunctionDetails) -> FunctionDetails {
-        if let Ok(stored) = self.function(tenant, &details.function.name).await
-            && annotations::ours(&stored.object.metadata).eq(annotations::ours(&details.function.object.metadata))
-        {
-            let function = &mut details.function;
-            (function.object, function.created_at, function.updated_at) =
-                (stored.object, stored.created_at, stored.updated_at);
-        }
-        details
-    }
-
-    pub(super) async fn config(&self, tenant: &Tenant, revision: Option<&str>) -> Result<Option<WorkerConfig>> {
-        let Some(revision) = revision else { return Ok(None) };
-        Ok(self.engine.objects.read::<Secret>(tenant, revision).await?.as_ref().and_then(WorkerConfig::read))
     }
 }
 

@@ -1,6 +1,6 @@
-//! What one request sets, of all that a function has, and what of that an existing function refuses.
+//! The changes that one request asks of a function, and which of them an existing function refuses.
 
-use super::Source;
+use super::submitted_code::SubmittedCode;
 use crate::error::{Error, Result};
 use crate::model::{EnvChanges, FunctionName, Language};
 use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
@@ -14,12 +14,12 @@ pub struct Edit {
     pub changes: FunctionChanges,
     /// `Some` gives the function a route if it has none.
     pub route: Option<RouteChanges>,
-    pub source: Option<Source>,
+    pub source: Option<SubmittedCode>,
 }
 
 impl Edit {
-    /// Drops what only repeats how the function is, since tools send back all that they read; refuses what it cannot take.
-    pub(super) fn fit(&mut self, function: &FunctionView, its_language: Option<Language>) -> Result<()> {
+    /// Drops values that are unchanged, since tools send back all that they read, and refuses what cannot change.
+    pub(super) fn normalize(&mut self, function: &FunctionView, current_language: Option<Language>) -> Result<()> {
         if self.name.as_ref().is_some_and(|name| name.as_str() != function.name) {
             return Err(Error::invalid("a function's name cannot be changed; create another function"));
         }
@@ -30,7 +30,7 @@ impl Edit {
         }) {
             return Err(Error::invalid("a function's environment cannot be changed; it follows the language"));
         }
-        changes.language.take_if(|language| Some(*language) == its_language);
+        changes.language.take_if(|language| Some(*language) == current_language);
         if let Some(language) = changes.language {
             if function.package.is_some() {
                 return Err(Error::invalid(

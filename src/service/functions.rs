@@ -1,89 +1,158 @@
-//! Creating and deleting functions.
+//! Reading and deleting functions. `deploys` creates and changes them.
 
-use super::{Catalog, Edit, FunctionDetails, Precondition, Service, Upload, triggers::plan_route};
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::catalog_reader::CatalogReader;
+use super::catalog_writer::CatalogWriter;
+use super::details::{FunctionDetails, Precondition};
+use super::packages::Packages;
+use super::route_cache::RouteCache;
+use super::uploads::Uploads;
+use super::version_history::no_such_version;
 use crate::auth::Tenant;
-use crate::code::entrypoint::default_entrypoint;
+use crate::code::Bundle;
 use crate::error::{Code, Error, Result};
-use crate::model::{FunctionName, Language, Resource};
-use crate::translate::{DEFAULT_TIMEOUT, FunctionView, PackagedVersion, Translator};
+use crate::model::SourceType;
+use crate::records::Records;
+use crate::translate::{FunctionView, Object, WorkerConfig, Write, annotations};
 
-impl Service {
-    pub async fn create_function(
-        &self,
-        tenant: &Tenant,
-        name: &FunctionName,
-        language: Language,
-        edit: Edit,
-    ) -> Result<FunctionDetails> {
-        let Edit { mut changes, route, source, .. } = edit;
-        self.limits.check_changes(&changes)?;
-        self.engine.builder.runtime_version(language)?;
-        changes.language = Some(language);
-        changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
-        let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();
-        let upload = match source {
-            Some(source) => Some(Upload::arrange(language, entrypoint, source).await?),
-            None => None,
-        };
+pub struct Functions {
+    reader: Arc<CatalogReader>,
+    writer: Arc<CatalogWriter>,
+    route_cache: Arc<RouteCache>,
+    packages: Arc<Packages>,
+    records: Records,
+}
 
-        let translator = &self.translator(tenant);
-        let plan = |catalog: &Catalog, release: Option<PackagedVersion>| {
-            // Another function's id is taken too, or that id would stop meaning that function.
-            if catalog.function(name.as_str()).is_ok() {
-                return Err(Error::already_exists("function", name.as_str()));
-            }
-            if catalog.functions.len() as u64 >= self.limits.quotas.limit(Resource::Functions) {
-                return Err(self.limits.quotas.exceeded(Resource::Functions));
-            }
-            // The TTL starts now, however long the build took.
-            let translator = &Translator { now: chrono::Utc::now(), ..*translator };
-            let mut writes = translator.create_function(name, &changes, release)?;
-            writes.extend(plan_route(translator, catalog, name.as_str(), route.as_ref())?.0);
-            Ok(writes)
-        };
-        let preview = self.preview(tenant).await?;
-        plan(&preview.catalog, None)?;
-
-        let id = translator.function_id();
-        let created = async {
-            let (hold, release) = match &upload {
-                Some(upload) => Some(self.store_built(tenant, id, name.as_str(), None, upload).await?).unzip(),
-                None => (None, None),
-            };
-            let (plan, release) = (&plan, &release);
-            let commit = |catalog: Catalog| async move {
-                let writes = plan(&catalog, release.clone())?;
-                let details = self.details_after(tenant, catalog, name.as_str(), None, &writes).await?;
-                Ok((writes, details))
-            };
-            let details = self.change(tenant, Some(preview), commit).await?;
-            if let Some(hold) = hold {
-                // Failing that, it runs out.
-                self.records.release_as_served(tenant, hold).await.ok();
-            }
-            Ok(details)
-        };
-        let created: Result<_> = created.await;
-        // When the store gave no answer, the create may have taken effect.
-        if created.as_ref().is_err_and(|error| error.code != Code::Unreachable) {
-            self.forget(tenant, id).await;
-        }
-        Ok(self.with_stored_object(tenant, created?).await)
+impl Functions {
+    pub(super) fn new(
+        reader: Arc<CatalogReader>,
+        writer: Arc<CatalogWriter>,
+        route_cache: Arc<RouteCache>,
+        packages: Arc<Packages>,
+        records: Records,
+    ) -> Arc<Self> {
+        Arc::new(Self { reader, writer, route_cache, packages, records })
     }
 
-    pub async fn delete_function(
-        &self,
-        tenant: &Tenant,
-        key: &str,
-        precondition: &Precondition,
-    ) -> Result<FunctionView> {
+    /// The tenant's functions with their triggers. A function whose TTL has ended is not among them.
+    pub async fn catalog(&self, tenant: &Tenant) -> Result<Catalog> {
+        self.reader.catalog(tenant).await
+    }
+
+    /// By name, or else by id.
+    pub async fn get(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
+        let function = self.reader.function(tenant, key).await?;
+        self.route_cache.invalidate_if_outdated(tenant, &function);
+        Ok(function)
+    }
+
+    pub async fn delete(&self, tenant: &Tenant, key: &str, precondition: &Precondition) -> Result<FunctionView> {
         let plan = |catalog: Catalog| async move {
             let function = catalog.function(key)?;
             precondition.check(&catalog, function)?;
-            Ok((catalog.deletion(&self.translator(tenant), function), function.clone()))
+            Ok((catalog.deletion(&self.writer.translator(tenant), function), function.clone()))
         };
-        let function = self.change(tenant, None, plan).await?;
-        self.forget(tenant, function.id).await;
+        let function = self.writer.change(tenant, None, plan).await?;
+        self.writer.delete_records(tenant, function.id).await;
         Ok(function)
+    }
+
+    pub async fn details(&self, tenant: &Tenant, key: &str) -> Result<FunctionDetails> {
+        let catalog = self.catalog(tenant).await?;
+        let details = self.details_in(tenant, &catalog, catalog.function(key)?).await?;
+        details.ok_or_else(|| Error::not_found("function", key))
+    }
+
+    /// `None` if the function has been deleted since the catalog was read.
+    pub async fn details_in(
+        &self,
+        tenant: &Tenant,
+        catalog: &Catalog,
+        function: &FunctionView,
+    ) -> Result<Option<FunctionDetails>> {
+        let config = self.config(tenant, function).await?;
+        // A change may have retired its Secret since.
+        if config.is_none() && function.revision.is_some() {
+            let catalog = self.catalog(tenant).await?;
+            let Ok(now) = catalog.function(&function.id.to_string()) else { return Ok(None) };
+            if now.revision != function.revision {
+                return Box::pin(self.details_in(tenant, &catalog, now)).await;
+            }
+        }
+        self.route_cache.invalidate_if_outdated(tenant, function);
+        Ok(Some(FunctionDetails::of(catalog, function, config, self.uploads(tenant, function).await?)))
+    }
+
+    /// The function as `writes` leave it. `config` is what its Secret holds before them.
+    pub(super) async fn details_after(
+        &self,
+        tenant: &Tenant,
+        mut catalog: Catalog,
+        name: &str,
+        config: Option<WorkerConfig>,
+        writes: &[Write],
+    ) -> Result<FunctionDetails> {
+        let new_config = writes.iter().find_map(|write| match write {
+            Write::Create(Object::Secret(secret)) => WorkerConfig::read(secret),
+            _ => None,
+        });
+        catalog.apply(&self.reader.translator(tenant), writes);
+        let function = catalog.function(name)?;
+        Ok(FunctionDetails::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
+    }
+
+    /// Adds what the store filled in as it wrote the Function, unless a later change has replaced that already.
+    pub(super) async fn with_stored_object(&self, tenant: &Tenant, mut details: FunctionDetails) -> FunctionDetails {
+        if let Ok(stored) = self.get(tenant, &details.function.name).await
+            && annotations::ours(&stored.object.metadata).eq(annotations::ours(&details.function.object.metadata))
+        {
+            let function = &mut details.function;
+            (function.object, function.created_at, function.updated_at) =
+                (stored.object, stored.created_at, stored.updated_at);
+        }
+        details
+    }
+
+    pub(super) async fn config(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<WorkerConfig>> {
+        self.reader.config(tenant, function).await
+    }
+
+    pub async fn uploads(&self, tenant: &Tenant, function: &FunctionView) -> Result<Uploads> {
+        let mut uploads = Vec::new();
+        for number in &function.uploads {
+            uploads.extend(self.records.version(tenant, function.id, *number).await?);
+        }
+        Ok(Uploads(uploads))
+    }
+
+    /// The user's own files, from the Package that the function runs.
+    pub async fn files(&self, tenant: &Tenant, function: &FunctionView) -> Result<(Bundle, SourceType)> {
+        let name = function.package.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
+        match (self.packages.files(tenant, function, name).await, function.version) {
+            // A deploy has retired the Package since the function was read.
+            (Err(error), Some(number)) if error.code == Code::NotFound => {
+                let version = self.records.version(tenant, function.id, number).await?;
+                let files = self.records.source_of(&version.ok_or_else(|| no_such_version(number))?).await?;
+                Ok((files, function.source_type.unwrap_or(SourceType::Archive)))
+            }
+            (files, _) => files,
+        }
+    }
+
+    /// The text of a function that was made from code; empty for any other.
+    pub async fn code(&self, tenant: &Tenant, function: &FunctionView) -> Result<(String, SourceType)> {
+        if function.package.is_none() || function.source_type == Some(SourceType::Archive) {
+            return Ok((String::new(), SourceType::Archive));
+        }
+        match self.files(tenant, function).await {
+            Ok((files, SourceType::Code)) if files.names().len() == 1 => {
+                Ok((String::from_utf8(files.read(&files.names()[0])?).unwrap_or_default(), SourceType::Code))
+            }
+            // Another tool's Package may point anywhere, and the function must still be readable.
+            Err(error) if !function.is_foreign() => Err(error),
+            _ => Ok((String::new(), SourceType::Archive)),
+        }
     }
 }

@@ -1,25 +1,54 @@
-//! Which language a function or an Environment is for, where nobody has told us.
+//! The languages: which version of each runs here, which one a function is in, and linting their code.
 
-use super::Service;
+use std::sync::Arc;
+
 use crate::auth::Tenant;
+use crate::code::Bundle;
+use crate::engine::{Builder, ObjectStore};
 use crate::error::{Error, Result, quoted};
+use crate::lint::{LintReport, Linter};
 use crate::model::Language;
 use crate::translate::FunctionView;
 
-impl Service {
-    /// A function that someone else made may tell its language only through its Environment's image.
-    pub(super) async fn language_of(&self, tenant: &Tenant, function: &FunctionView) -> Result<Language> {
+pub struct Languages {
+    objects: Arc<dyn ObjectStore>,
+    builder: Arc<dyn Builder>,
+    linter: Linter,
+}
+
+impl Languages {
+    pub(super) fn new(objects: Arc<dyn ObjectStore>, builder: Arc<dyn Builder>) -> Arc<Self> {
+        Arc::new(Self { objects, builder, linter: Linter::default() })
+    }
+
+    /// The version that functions get, such as `3.11.7`. The error says what to install.
+    pub fn runtime_version(&self, language: Language) -> Result<String> {
+        self.builder.runtime_version(language)
+    }
+
+    /// Python is held to the syntax of the version that functions get.
+    pub async fn lint(
+        &self,
+        files: Bundle,
+        entrypoint: Option<String>,
+        language: Option<Language>,
+    ) -> Result<LintReport> {
+        self.linter.lint(files, entrypoint, language, self.runtime_version(Language::Python).ok()).await
+    }
+
+    /// A function that another tool made may show its language only through its Environment's image.
+    pub(super) async fn of_function(&self, tenant: &Tenant, function: &FunctionView) -> Result<Language> {
         match function.language {
             Some(language) => Ok(language),
-            None => self.environment_language(tenant, &function.object.spec.environment.name).await,
+            None => self.of_environment(tenant, &function.object.spec.environment.name).await,
         }
     }
 
-    pub async fn environment_language(&self, tenant: &Tenant, name: &str) -> Result<Language> {
+    pub async fn of_environment(&self, tenant: &Tenant, name: &str) -> Result<Language> {
         if let Some(language) = Language::ALL.into_iter().find(|language| language.environment() == name) {
             return Ok(language);
         }
-        let environments = self.engine.objects.read_all::<fission_crds::Environment>(tenant).await?;
+        let environments = self.objects.read_all::<fission_crds::Environment>(tenant).await?;
         let image = environments
             .iter()
             .find(|found| found.metadata.name.as_deref() == Some(name))

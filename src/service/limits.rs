@@ -16,7 +16,7 @@ const MIN_MEMORY_MB: u32 = 32;
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "service-limits")]
 #[command(next_help_heading = "Limits")]
-pub struct Limits {
+pub struct ServiceLimits {
     /// The largest body of a call, each way
     #[arg(long, env = "CONSOLE_MAX_BODY", default_value = "6Mi", value_parser = parse_size)]
     pub max_body: u64,
@@ -72,7 +72,7 @@ pub struct Limits {
     pub quotas: Quotas,
 }
 
-impl Limits {
+impl ServiceLimits {
     /// For the console API.
     pub fn archive(&self) -> code::ArchiveLimits {
         code::ArchiveLimits {

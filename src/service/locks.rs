@@ -1,48 +1,54 @@
-//! The work that one tenant does one piece at a time on this replica.
+//! Each tenant's locks and build permits on this replica.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::records::too_many_builds;
 
-/// By namespace.
-#[derive(Default)]
-pub struct Locks(parking_lot::Mutex<HashMap<String, TenantLocks>>);
+pub(super) struct TenantLocks {
+    by_namespace: parking_lot::Mutex<HashMap<String, Locks>>,
+    max_builds: u32,
+}
 
+/// What a tenant does one at a time.
 #[derive(Clone, Copy)]
-pub enum Work {
-    Changing,
-    Installing,
-    Uploading,
+pub(super) enum LockKind {
+    Change,
+    Install,
+    Upload,
 }
 
-#[derive(Default)]
-struct TenantLocks {
-    by_work: [Arc<Mutex<()>>; 3],
-    /// Each build that runs or waits holds a clone.
-    builds: Arc<()>,
+struct Locks {
+    by_kind: [Arc<Mutex<()>>; 3],
+    build_permits: Arc<Semaphore>,
 }
 
-impl Locks {
-    pub async fn take(&self, tenant: &Tenant, work: Work) -> OwnedMutexGuard<()> {
-        self.of(tenant, |locks| locks.by_work[work as usize].clone()).lock_owned().await
+impl TenantLocks {
+    pub fn new(max_builds: u32) -> Arc<Self> {
+        Arc::new(Self { by_namespace: Default::default(), max_builds })
     }
 
-    /// A place among the tenant's builds, each of which holds its files while it waits.
-    pub fn join_builds(&self, tenant: &Tenant, limit: u32) -> Result<Arc<()>> {
-        let has_room = |locks: &TenantLocks| Arc::strong_count(&locks.builds) <= limit as usize;
-        self.of(tenant, |locks| has_room(locks).then(|| locks.builds.clone())).ok_or_else(|| too_many_builds(limit))
+    pub async fn lock(&self, tenant: &Tenant, kind: LockKind) -> OwnedMutexGuard<()> {
+        self.of(tenant, |locks| locks.by_kind[kind as usize].clone()).lock_owned().await
+    }
+
+    /// Bounds the tenant's builds that run or wait, since each holds its files meanwhile.
+    pub fn build_permit(&self, tenant: &Tenant) -> Result<OwnedSemaphorePermit> {
+        let permits = self.of(tenant, |locks| locks.build_permits.clone());
+        permits.try_acquire_owned().map_err(|_| too_many_builds(self.max_builds))
     }
 
     pub fn remove(&self, namespace: &str) {
-        self.0.lock().remove(namespace);
+        self.by_namespace.lock().remove(namespace);
     }
 
-    fn of<T>(&self, tenant: &Tenant, read: impl FnOnce(&TenantLocks) -> T) -> T {
-        read(self.0.lock().entry(tenant.namespace().into()).or_default())
+    fn of<T>(&self, tenant: &Tenant, read: impl FnOnce(&Locks) -> T) -> T {
+        let new =
+            || Locks { by_kind: Default::default(), build_permits: Arc::new(Semaphore::new(self.max_builds as usize)) };
+        read(self.by_namespace.lock().entry(tenant.namespace().into()).or_insert_with(new))
     }
 }

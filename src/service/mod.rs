@@ -1,17 +1,20 @@
 //! The rules, written once for both APIs and both engines.
 //!
-//! Management reads a tenant's [`Catalog`] from the store. Calls read a copy of it in memory, the `directory`.
+//! Each part is one type in one file. It holds the engine's traits that it uses, and only parts that [`Service::new`]
+//! builds before it. Management reads a tenant's [`Catalog`] from the store. Calls read a copy in memory, the route
+//! cache.
 
-mod background;
-mod build;
+mod builds;
 mod calls;
 mod catalog;
-mod change;
+mod catalog_reader;
+mod catalog_writer;
 mod dependencies;
+mod deploys;
 mod details;
-mod directory;
 mod edit;
 mod functions;
+mod health;
 mod jobs;
 mod languages;
 mod limits;
@@ -19,49 +22,67 @@ mod listener;
 mod locks;
 mod packages;
 mod reaper;
-pub mod tenants;
+mod retries;
+mod route_cache;
+mod submitted_code;
+mod task_runner;
+mod tenants;
 mod triggers;
 mod update;
 mod upgrade;
+mod upload_builder;
 mod uploads;
+mod version_history;
 mod versions;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use chrono::Utc;
-use tokio_util::task::TaskTracker;
-
-pub use build::{Source, Upload};
-pub use calls::{Called, Origin};
+pub use calls::CallResult;
 pub use catalog::Catalog;
 pub use details::{FunctionDetails, Precondition};
-pub use directory::{Callable, Freshness, Resolution};
 pub use edit::Edit;
-pub use limits::{Limits, MAX_CODE};
+pub use limits::{MAX_CODE, ServiceLimits};
+pub use route_cache::{Callable, Freshness, Resolution};
+pub use submitted_code::SubmittedCode;
+pub use tenants::{RecordUsage, finish_tenant_removal};
 pub use update::Intent;
 pub use uploads::{FunctionStatus, Uploads};
 
-use crate::auth::{Authenticator, Tenant};
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::lint::Linter;
-use crate::model::{Resource, zone_data};
+use self::{
+    builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
+    functions::Functions, health::Health, jobs::Jobs, languages::Languages, listener::EngineListener,
+    locks::TenantLocks, packages::Packages, reaper::Reaper, route_cache::RouteCache, task_runner::TaskRunner,
+    tenants::Tenants, triggers::Triggers, update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder,
+    versions::Versions,
+};
+use crate::auth::Authenticator;
+use crate::engine::{Background, Engine};
 use crate::records::Records;
-use crate::status::Check;
-use crate::translate::{PodSettings, Translator};
+use crate::translate::PodSettings;
 
+/// The parts that handlers call. The engine, the records and authentication are private to them.
 pub struct Service {
-    pub auth: Authenticator,
-    pub engine: Engine,
-    pub records: Records,
-    pub pod_settings: PodSettings,
-    pub limits: Limits,
-    pub linter: Linter,
-    directory: directory::Directory,
-    locks: locks::Locks,
-    running_calls: TaskTracker,
-    this: Weak<Self>,
+    pub functions: Arc<Functions>,
+    pub versions: Arc<Versions>,
+    pub deploys: Arc<Deploys>,
+    pub route_cache: Arc<RouteCache>,
+    pub calls: Arc<Calls>,
+    pub triggers: Arc<Triggers>,
+    pub jobs: Arc<Jobs>,
+    pub tenants: Arc<Tenants>,
+    pub languages: Arc<Languages>,
+    pub health: Health,
+    pub limits: Arc<ServiceLimits>,
+    background: BackgroundWork,
+}
+
+struct BackgroundWork {
+    engine: Arc<dyn Background>,
+    listener: Arc<EngineListener>,
+    records: Records,
+    reaper: Reaper,
+    upgrade: FormatUpgrade,
+    task_runner: Arc<TaskRunner>,
 }
 
 impl Service {
@@ -70,53 +91,126 @@ impl Service {
         engine: Engine,
         records: Records,
         pod_settings: PodSettings,
-        limits: Limits,
+        limits: ServiceLimits,
     ) -> Arc<Self> {
-        let (directory, locks, running_calls) = Default::default();
-        Arc::new_cyclic(|this| Self {
-            auth,
-            engine,
-            records,
-            pod_settings,
+        let (auth, limits) = (Arc::new(auth), Arc::new(limits));
+        let locks = TenantLocks::new(limits.max_waiting_builds);
+        let reader = CatalogReader::new(engine.objects.clone(), pod_settings);
+        let route_cache = RouteCache::new(reader.clone(), engine.invoker.concurrency());
+        let writer = CatalogWriter::new(
+            engine.objects.clone(),
+            reader.clone(),
+            route_cache.clone(),
+            locks.clone(),
+            records.clone(),
+        );
+        let tenants = Tenants::new(
+            auth.clone(),
+            engine.objects.clone(),
+            writer.clone(),
+            route_cache.clone(),
+            locks.clone(),
+            records.clone(),
+        );
+
+        let languages = Languages::new(engine.objects.clone(), engine.builder.clone());
+        let packages = Packages::new(engine.objects.clone(), engine.archives.clone());
+        let functions =
+            Functions::new(reader.clone(), writer.clone(), route_cache.clone(), packages.clone(), records.clone());
+        let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
+        let builds = Builds::new(
+            engine.builder.clone(),
+            languages.clone(),
+            packages.clone(),
+            versions.clone(),
+            locks.clone(),
+            records.clone(),
+            limits.clone(),
+        );
+        let updater = Updater::new(
+            writer.clone(),
+            functions.clone(),
+            versions.clone(),
+            languages.clone(),
+            builds.clone(),
+            records.clone(),
+            limits.clone(),
+        );
+        let deploys = Deploys::new(
+            writer.clone(),
+            functions.clone(),
+            languages.clone(),
+            builds.clone(),
+            updater.clone(),
+            records.clone(),
+            limits.clone(),
+        );
+        let upload_builder =
+            UploadBuilder::new(functions.clone(), versions.clone(), builds.clone(), updater.clone(), records.clone());
+
+        let calls = Calls::new(engine.invoker.clone(), route_cache.clone(), records.clone(), limits.clone());
+        let triggers = Triggers::new(
+            engine.background.clone(),
+            reader.clone(),
+            writer.clone(),
+            route_cache.clone(),
+            calls.clone(),
+            records.clone(),
+        );
+        let jobs = Jobs::new(functions.clone(), route_cache.clone(), calls.clone(), records.clone(), limits.clone());
+
+        let background = BackgroundWork {
+            engine: engine.background.clone(),
+            listener: EngineListener::new(
+                reader.clone(),
+                route_cache.clone(),
+                calls.clone(),
+                triggers.clone(),
+                tenants.clone(),
+            ),
+            records: records.clone(),
+            reaper: Reaper::new(
+                &engine,
+                reader.clone(),
+                writer.clone(),
+                tenants.clone(),
+                records.clone(),
+                limits.demo_tenant_idle,
+            ),
+            upgrade: FormatUpgrade::new(engine.tenants.clone(), writer.clone(), records.clone()),
+            task_runner: TaskRunner::new(
+                engine.tenants.clone(),
+                upload_builder,
+                jobs.clone(),
+                calls.clone(),
+                records.clone(),
+                limits.clone(),
+            ),
+        };
+        let health = Health::new(engine.background, auth, records);
+        Arc::new(Self {
+            functions,
+            versions,
+            deploys,
+            route_cache,
+            calls,
+            triggers,
+            jobs,
+            tenants,
+            languages,
+            health,
             limits,
-            linter: Linter::default(),
-            directory,
-            locks,
-            running_calls,
-            this: this.clone(),
+            background,
         })
     }
 
     /// All background work, until this future is dropped.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.engine.background.run(self.clone()), self.records.run(), self.reap(), self.run_tasks());
+        let BackgroundWork { engine, listener, records, reaper, upgrade, task_runner } = &self.background;
+        let tasks = async {
+            upgrade.run().await;
+            task_runner.run().await;
+        };
+        tokio::join!(engine.run(listener.clone()), records.run(), reaper.run(), tasks);
     }
-
-    /// Refuses new calls, and waits for those that have begun.
-    pub async fn drain(&self) {
-        self.running_calls.close();
-        self.running_calls.wait().await;
-    }
-
-    /// How much of each of the engine's quotas the tenant uses.
-    pub async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
-        self.purge(tenant).await?;
-        self.engine.objects.usage(tenant).await
-    }
-
-    pub async fn status(&self) -> Vec<Check> {
-        let (engine, records, auth) =
-            tokio::join!(self.engine.background.status(), self.records.status(), self.auth.status());
-        let zones = vec![Check { name: "time zones".into(), ok: true, detail: zone_data() }];
-        [engine, records, auth, zones].concat()
-    }
-
-    fn translator<'a>(&'a self, tenant: &'a Tenant) -> Translator<'a> {
-        Translator { pod_settings: &self.pod_settings, tenant, now: Utc::now(), seed: rand::random() }
-    }
-}
-
-/// A metric's label.
-fn outcome<T>(result: &Result<T>) -> &'static str {
-    if result.is_ok() { "ok" } else { "failed" }
 }

@@ -1,32 +1,39 @@
 //! Putting code into a Package's archives, and getting the user's files back out.
 
+use std::sync::Arc;
+
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use fission_crds::{Archive, Package};
 use tokio::task::spawn_blocking;
 
-use super::{Service, Source, Upload};
+use super::submitted_code::LocatedCode;
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
-use crate::error::{Code, Error, Result};
+use crate::engine::{ArchiveStore, ObjectStore};
+use crate::error::{Error, Result};
 use crate::model::{Language, SourceType};
 use crate::runtimes;
 use crate::translate::{FunctionView, PackagedVersion};
 
-impl Service {
-    /// The release has no version number yet, and no place among the other versions.
-    pub(super) async fn package(
-        &self,
-        tenant: &Tenant,
-        upload: &Upload,
-        built: Option<Bundle>,
-    ) -> Result<PackagedVersion> {
-        let Upload { language, entrypoint, entry, files, source_type, filename } = upload.clone();
+pub(super) struct Packages {
+    objects: Arc<dyn ObjectStore>,
+    archives: Arc<dyn ArchiveStore>,
+}
+
+impl Packages {
+    pub fn new(objects: Arc<dyn ObjectStore>, archives: Arc<dyn ArchiveStore>) -> Arc<Self> {
+        Arc::new(Self { objects, archives })
+    }
+
+    /// The caller fills in the version's number, its earlier versions and its later uploads.
+    pub async fn package(&self, tenant: &Tenant, code: &LocatedCode, built: Option<Bundle>) -> Result<PackagedVersion> {
+        let LocatedCode { language, entrypoint, entry, files, source_type, filename } = code.clone();
         let source = match built {
-            Some(_) => Some(self.engine.archives.archive(tenant, files.blob()).await?),
+            Some(_) => Some(self.archives.archive(tenant, files.blob()).await?),
             None => None,
         };
         let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
-        let deployment = self.engine.archives.archive(tenant, deployment.blob()).await?;
+        let deployment = self.archives.archive(tenant, deployment.blob()).await?;
         Ok(PackagedVersion {
             version: 0,
             language,
@@ -41,39 +48,17 @@ impl Service {
         })
     }
 
-    /// The user's own files, from the Package that the function runs.
-    pub(super) async fn source(&self, tenant: &Tenant, function: &FunctionView) -> Result<Source> {
-        let (bundle, source_type) = self.files(tenant, function).await?;
-        Ok(Source::Files { bundle, source_type, filename: function.archive_filename.clone() })
-    }
-
-    pub async fn files(&self, tenant: &Tenant, function: &FunctionView) -> Result<(Bundle, SourceType)> {
-        let name = function.package.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
-        match (self.packaged_files(tenant, function, name).await, function.version) {
-            // A deploy has retired the Package since the function was read.
-            (Err(error), Some(number)) if error.code == Code::NotFound => {
-                let files = self.records.source_of(&self.version(tenant, function, number).await?).await?;
-                Ok((files, function.source_type.unwrap_or(SourceType::Archive)))
-            }
-            (files, _) => files,
-        }
-    }
-
-    async fn packaged_files(
-        &self,
-        tenant: &Tenant,
-        function: &FunctionView,
-        name: &str,
-    ) -> Result<(Bundle, SourceType)> {
+    /// The user's own files in the function's Package `name`.
+    pub async fn files(&self, tenant: &Tenant, function: &FunctionView, name: &str) -> Result<(Bundle, SourceType)> {
         let package: Package =
-            self.engine.objects.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
+            self.objects.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
         let archive =
             [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());
         let blob = match archive.unwrap_or_default() {
             Archive { literal, url, .. } if url.is_empty() => {
                 BASE64_STANDARD.decode(literal).map_err(Error::internal)?.into()
             }
-            Archive { url, .. } => self.engine.archives.get(tenant, &url).await?,
+            Archive { url, .. } => self.archives.get(tenant, &url).await?,
         };
         let (language, source_type) = (function.language, function.source_type);
         spawn_blocking(move || {
@@ -86,21 +71,6 @@ impl Service {
             Ok((files, source_type.unwrap_or(SourceType::Archive)))
         })
         .await?
-    }
-
-    /// The text of a function that was made from code; empty for any other.
-    pub async fn code(&self, tenant: &Tenant, function: &FunctionView) -> Result<(String, SourceType)> {
-        if function.package.is_none() || function.source_type == Some(SourceType::Archive) {
-            return Ok((String::new(), SourceType::Archive));
-        }
-        match self.files(tenant, function).await {
-            Ok((files, SourceType::Code)) if files.names().len() == 1 => {
-                Ok((String::from_utf8(files.read(&files.names()[0])?).unwrap_or_default(), SourceType::Code))
-            }
-            // Someone else's Package may point anywhere, and the function must still be readable.
-            Err(error) if !function.is_foreign() => Err(error),
-            _ => Ok((String::new(), SourceType::Archive)),
-        }
     }
 }
 

@@ -1,59 +1,85 @@
-//! Housekeeping, done by one replica: expired functions, idle demo tenants, and what a crash left.
+//! Cleanup, done by the leader: expired functions, idle demo tenants, and what a crash left.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use chrono::{TimeDelta, Utc};
 
-use super::{Catalog, Service, tenants};
-use crate::auth::{IdentityKind, Tenant};
-use crate::engine::Listener;
+use super::catalog_reader::CatalogReader;
+use super::catalog_writer::CatalogWriter;
+use super::tenants::{Tenants, finish_tenant_removal};
+use crate::auth::{IdentityKind, Tenant, TenantStore};
+use crate::engine::{Background, Engine, ObjectStore};
 use crate::error::Result;
-use crate::metrics::METRICS;
+use crate::metrics::{self, METRICS};
+use crate::records::Records;
 
-const EXPIRE_EVERY: Duration = Duration::from_secs(2);
-const SWEEP_EVERY: Duration = Duration::from_secs(15 * 60);
-const CLOSED_TENANTS_EVERY: Duration = Duration::from_secs(5);
-/// How long whoever closed a tenant has the removal to themselves. It also lets the tenant's last requests end.
-const REMOVAL_TAKEOVER: TimeDelta = TimeDelta::seconds(15);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(2);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(15 * 60);
+const CLOSED_TENANTS_INTERVAL: Duration = Duration::from_secs(5);
+/// How long the reaper leaves a removal to the process that closed the tenant. It also lets the last requests end.
+const REMOVAL_GRACE_PERIOD: TimeDelta = TimeDelta::seconds(15);
 
-impl Service {
-    pub(super) async fn reap(&self) {
+pub(super) struct Reaper {
+    leadership: Arc<dyn Background>,
+    tenant_store: Arc<dyn TenantStore>,
+    objects: Arc<dyn ObjectStore>,
+    reader: Arc<CatalogReader>,
+    writer: Arc<CatalogWriter>,
+    tenants: Arc<Tenants>,
+    records: Records,
+    demo_tenant_idle: Option<Duration>,
+}
+
+impl Reaper {
+    pub fn new(
+        engine: &Engine,
+        reader: Arc<CatalogReader>,
+        writer: Arc<CatalogWriter>,
+        tenants: Arc<Tenants>,
+        records: Records,
+        demo_tenant_idle: Option<Duration>,
+    ) -> Self {
+        let (leadership, tenant_store, objects) =
+            (engine.background.clone(), engine.tenants.clone(), engine.objects.clone());
+        Self { leadership, tenant_store, objects, reader, writer, tenants, records, demo_tenant_idle }
+    }
+
+    pub async fn run(&self) {
         let idle_tenants = async {
-            if let Some(idle) = self.limits.demo_tenant_idle {
-                self.every((idle / 4).clamp(EXPIRE_EVERY, SWEEP_EVERY), || self.remove_idle_tenants(idle)).await;
+            if let Some(idle) = self.demo_tenant_idle {
+                self.every((idle / 4).clamp(EXPIRY_INTERVAL, SWEEP_INTERVAL), || self.remove_idle_tenants(idle)).await;
             }
         };
         tokio::join!(
-            self.every(EXPIRE_EVERY, || self.expire()),
-            self.every(SWEEP_EVERY, || self.sweep_records()),
-            self.every(CLOSED_TENANTS_EVERY, || self.finish_removals()),
+            self.every(EXPIRY_INTERVAL, || self.delete_expired()),
+            self.every(SWEEP_INTERVAL, || self.sweep_records()),
+            self.every(CLOSED_TENANTS_INTERVAL, || self.finish_removals()),
             idle_tenants
         );
     }
 
-    async fn every<F: Future<Output = Result<()>>>(&self, period: Duration, chore: impl Fn() -> F) {
+    async fn every<F: Future<Output = Result<()>>>(&self, period: Duration, step: impl Fn() -> F) {
         loop {
             // A failure has been logged where it arose, and the next round tries again.
-            let done = self.engine.background.is_leader() && chore().await.is_ok();
+            let done = self.leadership.is_leader() && step().await.is_ok();
             tokio::time::sleep(if done { period } else { period.min(Duration::from_secs(30)) }).await;
         }
     }
 
-    async fn expire(&self) -> Result<()> {
-        for tenant in self.engine.objects.tenants_to_reap(Utc::now()).await? {
-            // One tenant's trouble must not keep the others' functions alive.
-            self.purge(&tenant).await.ok();
+    async fn delete_expired(&self) -> Result<()> {
+        for tenant in self.objects.tenants_to_reap(Utc::now()).await? {
+            // One tenant's failure must not keep the others' functions alive.
+            self.writer.delete_expired(&tenant).await.ok();
         }
         Ok(())
     }
 
     async fn remove_idle_tenants(&self, idle: Duration) -> Result<()> {
-        for record in self.engine.tenants.list().await? {
+        for record in self.tenant_store.list().await? {
             let tenant = record.tenant();
             if tenant.owner().kind == IdentityKind::Demo
                 && (Utc::now() - record.last_seen).to_std().is_ok_and(|unused| unused > idle)
-                && self.engine.tenants.close(tenant).await.is_ok()
+                && self.tenant_store.close(tenant).await.is_ok()
             {
                 self.finish_removal(tenant, "removed an idle demo tenant").await;
             }
@@ -62,8 +88,8 @@ impl Service {
     }
 
     async fn finish_removals(&self) -> Result<()> {
-        for (tenant, closed_at) in self.engine.tenants.list_closed().await? {
-            if Utc::now() - closed_at > REMOVAL_TAKEOVER {
+        for (tenant, closed_at) in self.tenant_store.list_closed().await? {
+            if Utc::now() - closed_at > REMOVAL_GRACE_PERIOD {
                 self.finish_removal(&tenant, "finished a tenant's removal").await;
             }
         }
@@ -72,23 +98,24 @@ impl Service {
 
     /// After a failure the tenant stays closed, and [`Self::finish_removals`] tries again.
     async fn finish_removal(&self, tenant: &Tenant, message: &str) {
-        self.tenant_removed(tenant.namespace());
-        let removed = tenants::finish_removal(&self.engine, &self.records, tenant).await;
-        METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", super::outcome(&removed))]).inc();
+        self.tenants.evict(tenant.namespace());
+        let removed = finish_tenant_removal(&*self.tenant_store, &self.records, tenant).await;
+        METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", metrics::outcome(&removed))]).inc();
         tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "{message}");
     }
 
+    /// Deletes the records of functions that no longer exist.
     async fn sweep_records(&self) -> Result<()> {
-        let mut known: HashMap<String, Vec<_>> = HashMap::new();
+        let mut registered: HashMap<String, Vec<_>> = HashMap::new();
         // A function's first records are written before the function is.
-        for (namespace, id) in self.records.known_functions(self.records.abandoned_before()).await? {
-            known.entry(namespace).or_default().push(id);
+        for (namespace, id) in self.records.registered_functions(self.records.stale_before()).await? {
+            registered.entry(namespace).or_default().push(id);
         }
-        for record in self.engine.tenants.list().await? {
-            let Some(ids) = known.get(record.tenant().namespace()) else { continue };
-            let catalog = Catalog::load(&self.engine, &self.pod_settings, record.tenant()).await?;
+        for record in self.tenant_store.list().await? {
+            let Some(ids) = registered.get(record.tenant().namespace()) else { continue };
+            let catalog = self.reader.catalog_with_expired(record.tenant()).await?;
             for id in ids.iter().filter(|id| catalog.functions.iter().all(|function| function.id != **id)) {
-                self.records.forget(record.tenant(), *id).await?;
+                self.records.delete_function(record.tenant(), *id).await?;
             }
         }
         Ok(())

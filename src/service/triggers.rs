@@ -1,41 +1,95 @@
-//! Creating, changing and deleting triggers.
+//! Creating, changing, deleting and running triggers.
 
-use std::future::ready;
+use std::{collections::HashMap, future::ready, sync::Arc};
 
-use super::{Catalog, Service};
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use super::calls::{CallOrigin, CallResult, Calls};
+use super::catalog::Catalog;
+use super::catalog_reader::CatalogReader;
+use super::catalog_writer::CatalogWriter;
+use super::route_cache::RouteCache;
 use crate::auth::Tenant;
-use crate::error::{Code, Error, Result, quoted};
-use crate::model::ObjectName;
+use crate::engine::{Background, Call};
+use crate::error::Result;
+use crate::model::{ObjectName, Subpath};
+use crate::records::{CallSource, LastRun, Records};
 use crate::translate::{Kind, RouteChanges, RouteView, TimerChanges, TimerView, Translator, Write};
 
-impl Service {
+pub struct Triggers {
+    scheduler: Arc<dyn Background>,
+    reader: Arc<CatalogReader>,
+    writer: Arc<CatalogWriter>,
+    route_cache: Arc<RouteCache>,
+    calls: Arc<Calls>,
+    records: Records,
+}
+
+impl Triggers {
+    pub(super) fn new(
+        scheduler: Arc<dyn Background>,
+        reader: Arc<CatalogReader>,
+        writer: Arc<CatalogWriter>,
+        route_cache: Arc<RouteCache>,
+        calls: Arc<Calls>,
+        records: Records,
+    ) -> Arc<Self> {
+        Arc::new(Self { scheduler, reader, writer, route_cache, calls, records })
+    }
+
     /// `changes` name the function and the schedule.
     pub async fn create_timer(&self, tenant: &Tenant, name: &ObjectName, changes: TimerChanges) -> Result<TimerView> {
         self.write_trigger(tenant, |translator, catalog| {
-            let changes = with_function(catalog, &changes)?;
-            check_free(catalog, name.as_str())?;
+            let changes = resolve_function(catalog, &changes)?;
+            catalog.check_trigger_name_free(name.as_str())?;
             Ok((Write::Create(translator.new_timer(name, &changes).into()), ()))
         })
         .await?;
-        self.timer(tenant, name.as_str()).await
+        self.reader.timer(tenant, name.as_str()).await
     }
 
     pub async fn update_timer(&self, tenant: &Tenant, name: &str, changes: TimerChanges) -> Result<TimerView> {
         self.write_trigger(tenant, |translator, catalog| {
-            let timer = translator.change_timer(catalog.timer(name)?, &with_function(catalog, &changes)?);
+            let timer = translator.change_timer(catalog.timer(name)?, &resolve_function(catalog, &changes)?);
             Ok((Write::Update(timer.into()), ()))
         })
         .await?;
-        self.timer(tenant, name).await
+        self.reader.timer(tenant, name).await
     }
 
     pub async fn delete_timer(&self, tenant: &Tenant, name: &str) -> Result<()> {
         let deleted = self.write_trigger(tenant, |_, catalog| {
             catalog.timer(name).map(|timer| (Write::delete(Kind::TimeTrigger, &timer.object.metadata), timer.id))
         });
-        // Failing that, its last run goes with its function.
-        self.records.forget_last_run(tenant, deleted.await?).await.ok();
+        // If this fails, its last run is deleted with its function.
+        self.records.delete_last_run(tenant, deleted.await?).await.ok();
         Ok(())
+    }
+
+    /// Calls a time trigger's function as its schedule would.
+    pub async fn run_timer(&self, tenant: &Tenant, timer: &TimerView) -> Result<CallResult> {
+        let subpath = timer.subpath.parse::<Subpath>().unwrap_or_default().rooted();
+        let (path, query) = subpath.split_once('?').unwrap_or((&subpath, ""));
+        let call = Call {
+            method: timer.method.clone(),
+            path: percent_encoding::utf8_percent_encode(path, percent_encoding::CONTROLS).to_string(),
+            query: query.into(),
+            headers: vec![("x-fission-timer-name".into(), timer.name.clone())],
+            ..Call::default()
+        };
+        let function = self.route_cache.function(tenant, &timer.function).await?;
+        self.calls.call(&function, call, CallOrigin { source: CallSource::Cron, trigger: Some(timer.id) }).await
+    }
+
+    /// Empty while the trigger is paused.
+    pub async fn next_runs(&self, tenant: &Tenant, timer: &TimerView, count: usize) -> Result<Vec<DateTime<Utc>>> {
+        self.scheduler.next_ticks(tenant, &timer.object, count).await
+    }
+
+    /// By the trigger's id. Empty while history is down, so that triggers can still be read and changed.
+    pub async fn last_runs(&self, tenant: &Tenant) -> HashMap<Uuid, LastRun> {
+        self.records.last_runs(tenant).await.unwrap_or_default()
     }
 
     /// A trigger that opens `/invoke/{id}` to callers without a token.
@@ -48,7 +102,7 @@ impl Service {
     ) -> Result<RouteView> {
         self.write_trigger(tenant, |translator, catalog| {
             let trigger = translator.new_invoke_trigger(name, catalog.function(function)?, enabled);
-            check_free(catalog, name.as_str())?;
+            catalog.check_trigger_name_free(name.as_str())?;
             Ok((Write::Create(trigger.clone().into()), RouteView::read(tenant, trigger)))
         })
         .await
@@ -79,9 +133,9 @@ impl Service {
             else {
                 return Ok((vec![Write::delete(Kind::HTTPTrigger, &route.object.metadata)], true));
             };
-            Ok((vec![self.translator(tenant).make_route_private(function)], false))
+            Ok((vec![self.writer.translator(tenant).make_route_private(function)], false))
         };
-        while !self.change(tenant, None, plan).await? {}
+        while !self.writer.change(tenant, None, plan).await? {}
         Ok(())
     }
 
@@ -91,55 +145,14 @@ impl Service {
         tenant: &Tenant,
         plan: impl Fn(&Translator, &Catalog) -> Result<(Write, T)>,
     ) -> Result<T> {
-        let plan = |catalog| plan(&self.translator(tenant), &catalog).map(|(write, result)| (vec![write], result));
-        self.change(tenant, None, |catalog| ready(plan(catalog))).await
+        let plan =
+            |catalog| plan(&self.writer.translator(tenant), &catalog).map(|(write, result)| (vec![write], result));
+        self.writer.change(tenant, None, |catalog| ready(plan(catalog))).await
     }
 }
 
-/// The write that `changes` need to a function's own route, and the route that it has afterwards.
-pub(super) fn plan_route(
-    translator: &Translator,
-    catalog: &Catalog,
-    function: &str,
-    changes: Option<&RouteChanges>,
-) -> Result<(Option<Write>, Option<RouteView>)> {
-    let old = catalog.route_of(function);
-    let Some(changes) = changes else { return Ok((None, old.cloned())) };
-    let (trigger, write): (_, fn(_) -> Write) = match old {
-        Some(old) => (translator.change_route(old.object.clone(), changes), Write::Update),
-        None => (translator.new_route(function, changes), Write::Create),
-    };
-    let new = RouteView::read(translator.tenant, trigger);
-    if old.is_none() {
-        check_free(catalog, &new.name)?;
-    }
-    check_unclaimed(catalog, &new)?;
-    Ok((Some(write(new.object.clone().into())), Some(new)))
-}
-
-fn check_unclaimed(catalog: &Catalog, new: &RouteView) -> Result<()> {
-    for other in catalog.routes.iter().filter(|other| other.name != new.name) {
-        if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
-            && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))
-        {
-            let message =
-                format!("the route {method} {} is taken by the function {}", new.route, quoted(&other.function));
-            return Err(Error::new(Code::AlreadyExists, message));
-        }
-    }
-    Ok(())
-}
-
-/// The changes with their function, which may be given by id, checked and named.
-fn with_function(catalog: &Catalog, changes: &TimerChanges) -> Result<TimerChanges> {
+/// Checks that the function in `changes` exists, and replaces its id with its name.
+fn resolve_function(catalog: &Catalog, changes: &TimerChanges) -> Result<TimerChanges> {
     let function = changes.function.as_deref().map(|key| catalog.function(key)).transpose()?;
     Ok(TimerChanges { function: function.map(|function| function.name.clone()), ..changes.clone() })
-}
-
-/// `/v1` finds a trigger of either kind by its name alone.
-fn check_free(catalog: &Catalog, name: &str) -> Result<()> {
-    if catalog.timer(name).is_ok() || catalog.route(name).is_ok() {
-        return Err(Error::already_exists("trigger", name));
-    }
-    Ok(())
 }

@@ -4,25 +4,35 @@
 //! prepares that, and decides again as it commits. If the function has changed so that the decision differs, the update
 //! starts over.
 
-use super::change::Preview;
-use super::versions::{Versions, no_such_version};
-use super::{Catalog, Edit, FunctionDetails, Precondition, Service, Source, Upload, triggers::plan_route};
+use std::sync::Arc;
+
+use super::builds::Builds;
+use super::catalog::Catalog;
+use super::catalog_writer::{CatalogWriter, Snapshot};
+use super::details::{FunctionDetails, Precondition};
+use super::edit::Edit;
+use super::functions::Functions;
+use super::languages::Languages;
+use super::limits::ServiceLimits;
+use super::submitted_code::{LocatedCode, SubmittedCode};
+use super::version_history::{VersionHistory, no_such_version};
+use super::versions::Versions;
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::Language;
-use crate::records::{Hold, VersionStatus};
+use crate::records::{Hold, Records, VersionStatus};
 use crate::translate::{FunctionView, PackagedVersion, Write};
 
 /// How often an update starts over because others keep changing the code that it builds on.
-const ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 
 /// What an update asks of the function's code.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
     /// Run the edit's source or entrypoint, if it has either.
     Deploy,
-    /// The same, but code as the function shows it is no deploy: tools send back all that they read.
+    /// The same, but unchanged code is not deployed again: tools send back all that they read.
     Amend,
     /// Accept the edit's source, to be built and activated afterwards.
     Upload,
@@ -32,7 +42,7 @@ pub enum Intent {
     Rollback,
 }
 
-/// What an intent comes to, for one state of the function.
+/// What an intent requires, for one state of the function.
 #[derive(Clone, PartialEq)]
 enum Decision {
     Superseded,
@@ -50,23 +60,46 @@ enum Decision {
     Activate(u32),
 }
 
-/// A version that is stored and held. One that is queued has no release yet.
+/// A version that is stored and held. One that is queued is not packaged yet.
 struct Prepared {
     hold: Hold,
-    release: Option<PackagedVersion>,
+    packaged: Option<PackagedVersion>,
 }
 
+pub(super) struct Updater {
+    writer: Arc<CatalogWriter>,
+    functions: Arc<Functions>,
+    versions: Arc<Versions>,
+    languages: Arc<Languages>,
+    builds: Arc<Builds>,
+    records: Records,
+    limits: Arc<ServiceLimits>,
+}
+
+/// One request's update.
 struct Update<'a> {
-    service: &'a Service,
+    updater: &'a Updater,
     tenant: &'a Tenant,
     edit: Edit,
     intent: Intent,
     precondition: &'a Precondition,
 }
 
-impl Service {
+impl Updater {
+    pub fn new(
+        writer: Arc<CatalogWriter>,
+        functions: Arc<Functions>,
+        versions: Arc<Versions>,
+        languages: Arc<Languages>,
+        builds: Arc<Builds>,
+        records: Records,
+        limits: Arc<ServiceLimits>,
+    ) -> Arc<Self> {
+        Arc::new(Self { writer, functions, versions, languages, builds, records, limits })
+    }
+
     /// Returns the function as this update left it.
-    pub async fn update_function(
+    pub async fn update(
         &self,
         tenant: &Tenant,
         key: &str,
@@ -74,22 +107,22 @@ impl Service {
         intent: Intent,
         precondition: &Precondition,
     ) -> Result<FunctionDetails> {
-        let update = Update { service: self, tenant, edit, intent, precondition };
+        let update = Update { updater: self, tenant, edit, intent, precondition };
         let mut key = key.to_owned();
-        for _ in 0..ATTEMPTS {
-            let preview = self.preview(tenant).await?;
-            let function = preview.catalog.function(&key)?.clone();
-            // By id from here on, so that it never lands on a later function of the same name.
+        for _ in 0..MAX_ATTEMPTS {
+            let snapshot = self.writer.snapshot(tenant).await?;
+            let function = snapshot.catalog.function(&key)?.clone();
+            // By id from here on, so that it never changes a later function of the same name.
             key = function.id.to_string();
-            if let Some(details) = update.attempt(preview, &function).await? {
-                return Ok(self.with_stored_object(tenant, details).await);
+            if let Some(details) = update.attempt(snapshot, &function).await? {
+                return Ok(self.functions.with_stored_object(tenant, details).await);
             }
         }
         Err(Error::new(Code::Conflict, "other requests keep changing the function's code; try again"))
     }
 
     /// The language and entrypoint of an edit's source: its own, or else those of the latest code that was accepted.
-    pub(super) async fn entry_for(
+    pub async fn language_and_entrypoint(
         &self,
         tenant: &Tenant,
         function: &FunctionView,
@@ -97,10 +130,11 @@ impl Service {
     ) -> Result<(Language, String)> {
         let language = match edit.changes.language {
             Some(language) => language,
-            None => self.language_of(tenant, function).await?,
+            None => self.languages.of_function(tenant, function).await?,
         };
-        self.engine.builder.runtime_version(language)?;
-        let pending = self.uploads(tenant, function).await?.pending().map(|version| version.entrypoint.clone());
+        self.languages.runtime_version(language)?;
+        let uploads = self.functions.uploads(tenant, function).await?;
+        let pending = uploads.pending().map(|version| version.entrypoint.clone());
         let entrypoints = [edit.changes.entrypoint.clone(), pending, Some(function.entrypoint.clone())];
         let entrypoint = entrypoints.into_iter().flatten().find(|text| !text.is_empty());
         Ok((language, entrypoint.unwrap_or_else(|| default_entrypoint(language).into())))
@@ -108,85 +142,87 @@ impl Service {
 }
 
 impl Update<'_> {
-    /// `None` if the decision did not hold, and nothing was changed.
-    async fn attempt(&self, preview: Preview, function: &FunctionView) -> Result<Option<FunctionDetails>> {
-        let Self { service, tenant, .. } = *self;
-        let (edit, decision) = self.decide(&preview.catalog, function).await?;
-        plan_route(&service.translator(tenant), &preview.catalog, &function.name, edit.route.as_ref())?;
+    /// `None` if the decision differed at the commit. Then nothing was written.
+    async fn attempt(&self, snapshot: Snapshot, function: &FunctionView) -> Result<Option<FunctionDetails>> {
+        let Self { updater, tenant, .. } = *self;
+        let (edit, decision) = self.decide(&snapshot.catalog, function).await?;
+        snapshot.catalog.route_write(&updater.writer.translator(tenant), &function.name, edit.route.as_ref())?;
         let prepared = match &decision {
             Decision::Superseded | Decision::KeepCode => None,
             Decision::Build { language, entrypoint, .. } => {
-                let upload =
-                    Upload::arrange(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
-                let (hold, release) =
-                    service.store_built(tenant, function.id, &function.name, function.version, &upload).await?;
-                Some(Prepared { hold, release: Some(release) })
+                let code = LocatedCode::new(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
+                let (hold, packaged) = updater
+                    .builds
+                    .build_and_store(tenant, function.id, &function.name, function.version, &code)
+                    .await?;
+                Some(Prepared { hold, packaged: Some(packaged) })
             }
             Decision::Queue { language, entrypoint } => {
-                let upload =
-                    Upload::arrange(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
-                Some(Prepared { hold: service.queue_to_activate(tenant, function, &upload).await?, release: None })
+                let code = LocatedCode::new(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
+                let hold = updater.builds.queue_to_activate(tenant, function, &code).await?;
+                Some(Prepared { hold, packaged: None })
             }
             Decision::Activate(number) => {
-                let Some(hold) = service.records.hold_version(tenant, function.id, *number).await? else {
+                let Some(hold) = updater.records.hold_version(tenant, function.id, *number).await? else {
                     return Ok(None);
                 };
-                match service.release_of(tenant, function, *number).await {
-                    Ok(release) => Some(Prepared { hold, release: Some(release) }),
+                match updater.builds.package_version(tenant, function, *number).await {
+                    Ok(packaged) => Some(Prepared { hold, packaged: Some(packaged) }),
                     Err(error) => {
-                        service.records.release_version(tenant, hold).await.ok();
+                        updater.records.release_version(tenant, hold).await.ok();
                         return Err(error);
                     }
                 }
             }
         };
         let plan = |catalog| self.plan(catalog, function, &decision, prepared.as_ref());
-        let committed = service.change(tenant, Some(preview), plan).await;
+        let committed = updater.writer.change(tenant, Some(snapshot), plan).await;
         if let Some(Prepared { hold, .. }) = prepared {
-            // A hold that is not ended here runs out, and old versions go at the next update.
-            self.end_hold(function, hold, &decision, &committed).await.ok();
+            // A hold that is not released here goes stale, and old versions are pruned at the next update.
+            self.release_hold(function, hold, &decision, &committed).await.ok();
         }
         committed
     }
 
     /// The edit as it applies to this state of the function, and the code that it needs.
     async fn decide(&self, catalog: &Catalog, function: &FunctionView) -> Result<(Edit, Decision)> {
-        let Self { service, tenant, .. } = *self;
+        let Self { updater, tenant, .. } = *self;
         self.precondition.check(catalog, function)?;
         let mut edit = self.edit.clone();
-        if let (Intent::Amend, Some(Source::Code(sent))) = (self.intent, &edit.source)
-            && (sent.is_empty() || *sent == service.code(tenant, function).await?.0)
+        if let (Intent::Amend, Some(SubmittedCode::Text(sent))) = (self.intent, &edit.source)
+            && (sent.is_empty() || *sent == updater.functions.code(tenant, function).await?.0)
         {
             edit.source = None;
         }
         let language = match edit.changes.language {
-            Some(_) if function.package.is_some() => Some(service.language_of(tenant, function).await?),
+            Some(_) if function.package.is_some() => Some(updater.languages.of_function(tenant, function).await?),
             _ => function.language,
         };
-        edit.fit(function, language)?;
-        service.limits.check_changes(&edit.changes)?;
+        edit.normalize(function, language)?;
+        updater.limits.check_changes(&edit.changes)?;
 
         // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
-        let moves_from = |entrypoint: &str| edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint);
-        let uploads = service.uploads(tenant, function).await?;
-        let moves_entrypoint = moves_from(&function.entrypoint);
-        let meets_upload = uploads.pending().is_some_and(|upload| moves_entrypoint || moves_from(&upload.entrypoint));
+        let differs_from = |entrypoint: &str| edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint);
+        let uploads = updater.functions.uploads(tenant, function).await?;
+        let changes_entrypoint = differs_from(&function.entrypoint);
+        let conflicts_with_upload =
+            uploads.pending().is_some_and(|upload| changes_entrypoint || differs_from(&upload.entrypoint));
         let decision = match self.intent {
             Intent::Deploy | Intent::Amend if edit.source.is_some() => {
-                let (language, entrypoint) = service.entry_for(tenant, function, &edit).await?;
+                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
                 Decision::Build { language, entrypoint, from: None }
             }
-            Intent::Deploy | Intent::Amend if meets_upload => {
+            Intent::Deploy | Intent::Amend if conflicts_with_upload => {
                 let message = "an upload is still building; change the entrypoint after that";
                 return Err(Error::new(Code::NotReady, message));
             }
-            Intent::Deploy | Intent::Amend if moves_entrypoint && function.version.is_some() => {
-                let (language, entrypoint) = service.entry_for(tenant, function, &edit).await?;
+            Intent::Deploy | Intent::Amend if changes_entrypoint && function.version.is_some() => {
+                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
                 Decision::Build { language, entrypoint, from: function.version }
             }
             Intent::Deploy | Intent::Amend => Decision::KeepCode,
             Intent::Upload => {
-                let (language, entrypoint) = service.entry_for(tenant, function, &edit).await?;
+                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
                 Decision::Queue { language, entrypoint }
             }
             Intent::FinishUpload(number, _) if !function.uploads.contains(&number) => Decision::Superseded,
@@ -195,8 +231,9 @@ impl Update<'_> {
                 return Err(Error::invalid(message));
             }
             Intent::FinishUpload(number, _) | Intent::Activate(number) => {
-                let stored = service.records.stored_versions(tenant, Some(function.id)).await?;
-                let version = Versions::of(function, &stored).get(number).ok_or_else(|| no_such_version(number))?;
+                let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
+                let version =
+                    VersionHistory::of(function, &stored).get(number).ok_or_else(|| no_such_version(number))?;
                 let refusal = |why| Err(Error::new(Code::NotReady, format!("version {number} {why}")));
                 match version.status {
                     VersionStatus::Ready => Decision::Activate(number),
@@ -205,22 +242,25 @@ impl Update<'_> {
                 }
             }
             Intent::Rollback => {
-                let stored = service.records.stored_versions(tenant, Some(function.id)).await?;
-                let previous = Versions::of(function, &stored).before(uploads.pending()).ok_or_else(|| {
+                let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
+                let Some(previous) = VersionHistory::of(function, &stored).rollback_target(uploads.pending()) else {
                     let name = quoted(&function.name);
-                    Error::new(Code::NotReady, format!("the function {name} has no earlier version to roll back to"))
-                })?;
+                    let message = format!("the function {name} has no earlier version to roll back to");
+                    return Err(Error::new(Code::NotReady, message));
+                };
                 Decision::Activate(previous.number)
             }
         };
         Ok((edit, decision))
     }
 
-    async fn source(&self, function: &FunctionView, edit: &Edit) -> Result<Source> {
-        match &edit.source {
-            Some(source) => Ok(source.clone()),
-            None => self.service.source(self.tenant, function).await,
+    /// The edit's code, or else the function's own.
+    async fn source(&self, function: &FunctionView, edit: &Edit) -> Result<SubmittedCode> {
+        if let Some(source) = &edit.source {
+            return Ok(source.clone());
         }
+        let (bundle, source_type) = self.updater.functions.files(self.tenant, function).await?;
+        Ok(SubmittedCode::Files { bundle, source_type, filename: function.archive_filename.clone() })
     }
 
     /// The writes for the function as it is now. None, if what was prepared no longer fits it.
@@ -231,13 +271,13 @@ impl Update<'_> {
         decided: &Decision,
         prepared: Option<&Prepared>,
     ) -> Result<(Vec<Write>, Option<FunctionDetails>)> {
-        let Self { service, tenant, .. } = *self;
-        let (translator, function) = (service.translator(tenant), catalog.function(&earlier.id.to_string())?);
+        let Self { updater, tenant, .. } = *self;
+        let (translator, function) = (updater.writer.translator(tenant), catalog.function(&earlier.id.to_string())?);
         let (edit, decision) = self.decide(&catalog, function).await?;
         if decision != *decided {
             return Ok((Vec::new(), None));
         }
-        let config = service.config(tenant, function.revision.as_deref()).await?;
+        let config = updater.functions.config(tenant, function).await?;
         let mut writes = match prepared {
             None if decision == Decision::Superseded => Vec::new(),
             // Without its Secret the function would lose its entrypoint and variables.
@@ -246,30 +286,30 @@ impl Update<'_> {
                 return Err(Error::new(Code::Conflict, message));
             }
             None => translator.update_function(function, &catalog.routes, config.clone(), &edit.changes, None)?,
-            Some(Prepared { hold, release: None }) => {
-                let uploads = service.uploads(tenant, function).await?;
-                let waiting = uploads.unfailed().map(|version| version.number);
+            Some(Prepared { hold, packaged: None }) => {
+                let uploads = updater.functions.uploads(tenant, function).await?;
+                let waiting = uploads.not_failed().map(|version| version.number);
                 vec![translator.accept_uploads(function, &waiting.chain([hold.number]).collect::<Vec<_>>())]
             }
-            Some(Prepared { release: Some(release), .. }) => {
-                let release = self.in_sequence(function, &decision, release.clone()).await?;
-                translator.update_function(function, &catalog.routes, config.clone(), &edit.changes, Some(release))?
+            Some(Prepared { packaged: Some(packaged), .. }) => {
+                let packaged = self.with_history(function, &decision, packaged.clone()).await?;
+                translator.update_function(function, &catalog.routes, config.clone(), &edit.changes, Some(packaged))?
             }
         };
-        writes.extend(plan_route(&translator, &catalog, &function.name, edit.route.as_ref())?.0);
-        let details = service.details_after(tenant, catalog, &earlier.name, config, &writes).await?;
+        writes.extend(catalog.route_write(&translator, &function.name, edit.route.as_ref())?);
+        let details = updater.functions.details_after(tenant, catalog, &earlier.name, config, &writes).await?;
         Ok((writes, Some(details)))
     }
 
-    /// Fills in which versions served before the release, and which uploads are still to follow it.
-    async fn in_sequence(
+    /// Fills in which versions served before this one, and which uploads are still to follow it.
+    async fn with_history(
         &self,
         function: &FunctionView,
         decision: &Decision,
-        release: PackagedVersion,
+        packaged: PackagedVersion,
     ) -> Result<PackagedVersion> {
-        let stored = self.service.records.stored_versions(self.tenant, Some(function.id)).await?;
-        let (versions, number) = (Versions::of(function, &stored), release.version);
+        let stored = self.updater.records.stored_versions(self.tenant, Some(function.id)).await?;
+        let (versions, number) = (VersionHistory::of(function, &stored), packaged.version);
         let (earlier_versions, later_uploads) = match (self.intent, decision) {
             (Intent::FinishUpload(..), _) => {
                 let later = function.uploads.iter().skip_while(|upload| **upload != number).skip(1);
@@ -278,35 +318,35 @@ impl Update<'_> {
             (_, Decision::Activate(_)) => (versions.earlier_than(number), Vec::new()),
             _ => (versions.earlier_than_new(), Vec::new()),
         };
-        Ok(PackagedVersion { earlier_versions, later_uploads, ..release })
+        Ok(PackagedVersion { earlier_versions, later_uploads, ..packaged })
     }
 
-    async fn end_hold(
+    async fn release_hold(
         &self,
         function: &FunctionView,
         hold: Hold,
         decision: &Decision,
         committed: &Result<Option<FunctionDetails>>,
     ) -> Result<()> {
-        let Self { service, tenant, .. } = *self;
+        let Self { updater, tenant, .. } = *self;
         match committed {
             // The write may yet take effect.
             Err(error) if error.code == Code::Unreachable => Ok(()),
             Ok(Some(details)) => {
                 if details.function.version == Some(hold.number) {
-                    service.records.release_as_served(tenant, hold).await?;
+                    updater.records.release_as_served(tenant, hold).await?;
                 } else {
-                    service.records.release_version(tenant, hold).await?;
+                    updater.records.release_version(tenant, hold).await?;
                 }
-                service.prune_versions(tenant, function).await
+                updater.versions.prune(tenant, function).await
             }
             // On a cluster, a change that failed halfway stays if another was made on top of it.
             _ if matches!(decision, Decision::Activate(_))
-                || service.function(tenant, &function.name).await?.names_version(hold.number) =>
+                || updater.functions.get(tenant, &function.name).await?.names_version(hold.number) =>
             {
-                service.records.release_version(tenant, hold).await
+                updater.records.release_version(tenant, hold).await
             }
-            _ => service.records.discard_version(tenant, hold).await,
+            _ => updater.records.discard_version(tenant, hold).await,
         }
     }
 }

@@ -1,25 +1,41 @@
 //! Brings what an earlier format stored up to date, where a step of the schema cannot.
 
-use std::future::ready;
+use std::{future::ready, sync::Arc, time::Duration};
 
-use super::background::backoff;
-use super::{Catalog, Service};
+use backon::{ExponentialBuilder, Retryable};
+
+use super::{catalog::Catalog, catalog_writer::CatalogWriter};
+use crate::auth::TenantStore;
 use crate::error::Result;
+use crate::records::Records;
 
-impl Service {
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(4)).without_max_times();
+
+pub(super) struct FormatUpgrade {
+    tenant_store: Arc<dyn TenantStore>,
+    writer: Arc<CatalogWriter>,
+    records: Records,
+}
+
+impl FormatUpgrade {
+    pub fn new(tenant_store: Arc<dyn TenantStore>, writer: Arc<CatalogWriter>, records: Records) -> Self {
+        Self { tenant_store, writer, records }
+    }
+
     /// Returns once all is up to date. A failure has been logged where it arose.
-    pub(super) async fn upgrade(&self) {
-        let mut failures = 0;
-        while self.move_awaited_uploads().await.is_err() || self.records.recall_answers().await.is_err() {
-            failures += 1;
-            tokio::time::sleep(backoff(failures.min(3))).await;
-        }
+    pub async fn run(&self) {
+        let upgrade = || async {
+            self.move_awaited_uploads().await?;
+            self.records.backfill_answered_at().await
+        };
+        upgrade.retry(BACKOFF).await.ok();
     }
 
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.
     async fn move_awaited_uploads(&self) -> Result<()> {
         for (prefix, id, number) in self.records.awaited_uploads().await? {
-            if let Some(record) = self.engine.tenants.find(&prefix).await? {
+            if let Some(record) = self.tenant_store.find(&prefix).await? {
                 let tenant = record.tenant();
                 let plan = |catalog: Catalog| {
                     let function = catalog.function(&id.to_string()).ok().filter(|function| {
@@ -27,12 +43,13 @@ impl Service {
                             && function.uploads.is_empty()
                             && function.version < Some(number)
                     });
-                    let write = function.map(|function| self.translator(tenant).accept_uploads(function, &[number]));
+                    let write =
+                        function.map(|function| self.writer.translator(tenant).accept_uploads(function, &[number]));
                     ready(Ok((Vec::from_iter(write), ())))
                 };
-                self.change(tenant, None, plan).await?;
+                self.writer.change(tenant, None, plan).await?;
             }
         }
-        self.records.forget_awaited_uploads().await
+        self.records.clear_awaited_uploads().await
     }
 }

@@ -7,8 +7,11 @@ use crate::error::{Error, Result};
 const DEPENDENCY: &str = "the database";
 
 /// Work that takes too long is an outage.
-pub async fn within<T>(deadline: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    tokio::time::timeout(deadline, work).await.map_err(|late| Error::unreachable(DEPENDENCY, late))?.map_err(classify)
+pub async fn with_timeout<T>(timeout: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    tokio::time::timeout(timeout, work)
+        .await
+        .map_err(|elapsed| Error::unreachable(DEPENDENCY, elapsed))?
+        .map_err(classify)
 }
 
 pub fn classify(error: sqlx::Error) -> Error {

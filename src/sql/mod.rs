@@ -19,13 +19,13 @@ use tokio::sync::OnceCell;
 pub(crate) use values::{Arg, args, from_json, time, to_json};
 
 use crate::error::{Code, Error, Result};
-use failure::{classify, within};
+use failure::{classify, with_timeout};
 use values::bind;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
-const QUERY_DEADLINE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A local file does not go away, so a slow disk is waited for.
-const DISK_DEADLINE: Duration = Duration::from_secs(60);
+const DISK_TIMEOUT: Duration = Duration::from_secs(60);
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
                             PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST";
 
@@ -43,7 +43,7 @@ pub struct Database {
 
 pub struct Transaction {
     inner: sqlx::Transaction<'static, Any>,
-    deadline: Duration,
+    timeout: Duration,
 }
 
 pub trait Row: for<'r> FromRow<'r, AnyRow> + Send + Unpin {}
@@ -62,7 +62,7 @@ impl Database {
         let pool = |size| {
             AnyPoolOptions::new()
                 .max_connections(size)
-                .acquire_timeout(DISK_DEADLINE)
+                .acquire_timeout(DISK_TIMEOUT)
                 .test_before_acquire(false)
                 .idle_timeout(None)
                 .max_lifetime(None)
@@ -71,17 +71,17 @@ impl Database {
         };
         let database =
             Self { readers: pool(3), writers: pool(1), shared: false, migrations, migrated: OnceCell::new() };
-        database.ready().await.with_context(failed)?;
+        database.ensure_migrated().await.with_context(failed)?;
         Ok(database)
     }
 
     /// A server that is down is no error yet: it is migrated when it first answers.
     pub async fn postgres(url: &str, connections: u32, migrations: Migrations) -> anyhow::Result<Self> {
-        let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_DEADLINE);
+        let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
         let pool = pool.connect_lazy_with(options(url)?);
         let database =
             Self { readers: pool.clone(), writers: pool, shared: true, migrations, migrated: OnceCell::new() };
-        match database.ready().await {
+        match database.ensure_migrated().await {
             Err(error) if error.code != Code::Unreachable => Err(error).context("cannot use --database-url"),
             _ => Ok(database),
         }
@@ -93,9 +93,9 @@ impl Database {
     }
 
     pub async fn all<T: Row>(&self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<T>> {
-        self.ready().await?;
+        self.ensure_migrated().await?;
         let mut connection = self.readers.acquire().await.map_err(classify)?;
-        fetch(&mut connection, self.deadline(), sql, args).await
+        fetch(&mut connection, self.timeout(), sql, args).await
     }
 
     pub async fn first<T: Row>(&self, sql: &'static str, args: Vec<Arg>) -> Result<Option<T>> {
@@ -109,37 +109,38 @@ impl Database {
 
     /// One durable statement. Returns how many rows it changed.
     pub async fn execute(&self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
-        self.ready().await?;
+        self.ensure_migrated().await?;
         let mut connection = self.writers.acquire().await.map_err(classify)?;
-        execute(&mut connection, self.deadline(), sql, args).await
+        execute(&mut connection, self.timeout(), sql, args).await
     }
 
     /// Transactions that name the same `lock` run one after another, whichever replica began them.
     pub async fn begin(&self, lock: &str) -> Result<Transaction> {
-        self.ready().await?;
+        self.ensure_migrated().await?;
         self.lock(lock).await
     }
 
     async fn lock(&self, lock: &str) -> Result<Transaction> {
-        let deadline = self.deadline();
-        // The limit frees the locks of a replica that vanished halfway.
+        let timeout = self.timeout();
+        // The timeout frees the locks of a replica that died during a transaction.
         let begin = if self.shared {
             "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '20s'"
         } else {
             "BEGIN IMMEDIATE"
         };
-        let mut transaction = Transaction { inner: within(deadline, self.writers.begin_with(begin)).await?, deadline };
+        let mut transaction =
+            Transaction { inner: with_timeout(timeout, self.writers.begin_with(begin)).await?, timeout };
         if self.shared {
             transaction.execute("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))", args![lock]).await?;
         }
         Ok(transaction)
     }
 
-    fn deadline(&self) -> Duration {
-        if self.shared { QUERY_DEADLINE } else { DISK_DEADLINE }
+    fn timeout(&self) -> Duration {
+        if self.shared { QUERY_TIMEOUT } else { DISK_TIMEOUT }
     }
 
-    async fn ready(&self) -> Result<()> {
+    async fn ensure_migrated(&self) -> Result<()> {
         // Not `get_or_try_init`: callers would queue up behind each other's attempts on a dead server.
         if !self.migrated.initialized() {
             self.migrate().await?;
@@ -169,7 +170,7 @@ impl Database {
 
 impl Transaction {
     pub async fn all<T: Row>(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<T>> {
-        fetch(&mut self.inner, self.deadline, sql, args).await
+        fetch(&mut self.inner, self.timeout, sql, args).await
     }
 
     pub async fn first<T: Row>(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Option<T>> {
@@ -183,16 +184,16 @@ impl Transaction {
 
     /// Returns how many rows it changed.
     pub async fn execute(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<u64> {
-        execute(&mut self.inner, self.deadline, sql, args).await
+        execute(&mut self.inner, self.timeout, sql, args).await
     }
 
-    /// Dropping a transaction instead undoes it.
+    /// Dropping a transaction instead rolls it back.
     pub async fn commit(self) -> Result<()> {
-        within(self.deadline, self.inner.commit()).await
+        with_timeout(self.timeout, self.inner.commit()).await
     }
 
     async fn script(&mut self, sql: &'static str) -> Result<()> {
-        within(DISK_DEADLINE, self.inner.execute(sql)).await.map(drop)
+        with_timeout(DISK_TIMEOUT, self.inner.execute(sql)).await.map(drop)
     }
 }
 
@@ -204,14 +205,19 @@ fn options(url: &str) -> anyhow::Result<AnyConnectOptions> {
 }
 
 async fn fetch<T: Row>(
-    on: &mut AnyConnection,
-    limit: Duration,
+    connection: &mut AnyConnection,
+    timeout: Duration,
     sql: impl SqlSafeStr,
     args: Vec<Arg>,
 ) -> Result<Vec<T>> {
-    within(limit, sqlx::query_as_with(sql, bind(args)?).fetch_all(on)).await
+    with_timeout(timeout, sqlx::query_as_with(sql, bind(args)?).fetch_all(connection)).await
 }
 
-async fn execute(on: &mut AnyConnection, limit: Duration, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<u64> {
-    Ok(within(limit, sqlx::query_with(sql, bind(args)?).execute(on)).await?.rows_affected())
+async fn execute(
+    connection: &mut AnyConnection,
+    timeout: Duration,
+    sql: impl SqlSafeStr,
+    args: Vec<Arg>,
+) -> Result<u64> {
+    Ok(with_timeout(timeout, sqlx::query_with(sql, bind(args)?).execute(connection)).await?.rows_affected())
 }

@@ -21,7 +21,7 @@ async fn an_older_schema_is_upgraded_and_a_newer_one_refused() {
 }
 
 #[tokio::test]
-async fn a_full_database_says_so_and_heals() {
+async fn a_full_database_says_so_and_recovers() {
     let folder = tempfile::tempdir().unwrap();
     let database = Database::sqlite(&folder.path().join("small.db"), STEPS).await.unwrap();
     let insert = async || {

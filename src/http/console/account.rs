@@ -13,6 +13,8 @@ use crate::error::Result;
 use crate::http::fields::{self, Fields};
 use crate::http::{State, body};
 use crate::model::Resource;
+use crate::records::Usage;
+use crate::service::RecordUsage;
 
 /// Anyone may send these.
 const CREDENTIALS_LIMIT: u64 = 32 << 10;
@@ -64,7 +66,7 @@ pub enum Amount {
 async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
     fields::check_query(&request)?;
     let Credentials { token, env } = body::json_within(&request, payload, CREDENTIALS_LIMIT).await?;
-    let login = state.service.auth.login(&token.unwrap_or_default(), env.as_deref()).await?;
+    let login = state.service.tenants.login(&token.unwrap_or_default(), env.as_deref()).await?;
     Ok(Json(SignedIn { ok: true, env: login.env, namespace: login.tenant.namespace().into(), email: login.email }))
 }
 
@@ -72,7 +74,7 @@ async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> Result
 #[utoipa::path(tag = "account", responses((status = 200, body = BTreeMap<String, Quota>)))]
 #[get("/quota")]
 async fn get_quota(state: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static str, Quota>>> {
-    let usage = state.service.usage(&tenant).await?;
+    let usage = state.service.tenants.usage(&tenant).await?;
     let quota = |resource: Resource| {
         let amount = |n| if resource.is_count() { Amount::Count(n) } else { Amount::Quantity(resource.quantity(n)) };
         let used = usage.get(&resource).copied().unwrap_or_default();
@@ -80,10 +82,9 @@ async fn get_quota(state: State, tenant: Tenant) -> Result<Json<BTreeMap<&'stati
     };
     let mut quotas = BTreeMap::from(Resource::ALL.map(quota));
     // The others can be read while the database is down.
-    let records = &state.service.records;
-    if let Ok((bytes, jobs)) = tokio::try_join!(records.byte_usage(&tenant), records.job_usage(&tenant)) {
-        let count = |(used, limit)| Quota { used: Amount::Count(used), limit: Amount::Count(limit) };
-        quotas.extend([("stored_bytes", count(bytes)), ("jobs", count(jobs))]);
+    if let Ok(RecordUsage { stored_bytes, jobs }) = state.service.tenants.record_usage(&tenant).await {
+        let count = |Usage { used, limit }| Quota { used: Amount::Count(used), limit: Amount::Count(limit) };
+        quotas.extend([("stored_bytes", count(stored_bytes)), ("jobs", count(jobs))]);
     }
     Ok(Json(quotas))
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
 use crate::http::{body::Zip, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
-use crate::service::{Edit, Source};
+use crate::service::{Edit, SubmittedCode};
 use crate::translate::{FunctionChanges, RouteChanges};
 
 /// A form with a zip beside its text fields. It serves the OpenAPI document alone.
@@ -102,7 +102,7 @@ impl FunctionFields {
             (Some(_), Some(code)) if !code.trim().is_empty() => {
                 return Err(Error::invalid("send code or archive, not both"));
             }
-            (zip, code) => zip.map(Source::from).or(code.map(Source::Code)),
+            (zip, code) => zip.map(SubmittedCode::from).or(code.map(SubmittedCode::Text)),
         };
         let changes = FunctionChanges {
             language: self.language,

@@ -95,7 +95,7 @@ impl FunctionDetail {
     ) -> Result<Self> {
         let url = url(state, request, &details);
         let FunctionDetails { function, route, env_vars, public, uploads, .. } = details;
-        let (code, source_type) = state.service.code(tenant, &function).await?;
+        let (code, source_type) = state.service.functions.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
             id: function.id,

@@ -32,7 +32,9 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(tag = "functions", responses((status = 200, body = Vec<Object>)))]
 #[get("/functions")]
 async fn list_functions(state: State, tenant: Tenant) -> Result<Json<Vec<Function>>> {
-    Ok(Json(state.service.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect()))
+    Ok(Json(
+        state.service.functions.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect(),
+    ))
 }
 
 /// Create a function from code or from a zip
@@ -56,7 +58,7 @@ async fn create_function(
     let language = match (fields.language, &fields.environment) {
         (language, None) => required("language", language)?,
         (sent, Some(environment)) => {
-            let language = state.service.environment_language(&tenant, environment).await?;
+            let language = state.service.languages.of_environment(&tenant, environment).await?;
             if let Some(sent) = sent.filter(|sent| *sent != language) {
                 return Err(Error::invalid(format!("the environment {} is not for {sent}", quoted(environment))));
             }
@@ -67,7 +69,7 @@ async fn create_function(
     required("code", edit.source.as_ref())?;
     edit.route.get_or_insert_default();
 
-    let details = state.service.create_function(&tenant, &name, language, edit).await?;
+    let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
     Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&state, &request, &tenant, details)))
 }
 
@@ -75,7 +77,7 @@ async fn create_function(
 #[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDetail)))]
 #[get("/functions/{name}")]
 async fn get_function(state: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
-    let details = state.service.function_details(&tenant, &name).await?;
+    let details = state.service.functions.details(&tenant, &name).await?;
     Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
@@ -112,7 +114,7 @@ async fn patch_function(
     let (fields, zip) = json_or_form(&state, &request, payload).await?;
     let mut edit = fields.into_edit(zip)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
-    let details = state.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
     Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
@@ -135,7 +137,7 @@ async fn put_code(
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
     let edit = keeping_ttl(fields).into_edit(None)?;
-    let details = state.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
     Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
@@ -157,7 +159,7 @@ async fn put_archive(
 ) -> Result<HttpResponse> {
     let (fields, zip) = body::form(&request, payload, "archive", state.service.limits.archive()).await?;
     let edit = keeping_ttl(fields).into_edit(Some(zip))?;
-    let details = state.service.update_function(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
     Ok(tagged(&details).json(CodeUpdated::from(details)))
 }
 
@@ -178,7 +180,7 @@ async fn put_timeout(
     payload: Payload,
 ) -> Result<HttpResponse> {
     let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
-    let details = state.service.update_function(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
     Ok(tagged(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
 }
 
@@ -191,7 +193,7 @@ async fn delete_function(
     name: Path<String>,
     IfMatch(precondition): IfMatch,
 ) -> Result<Json<FunctionDeleted>> {
-    let function = state.service.delete_function(&tenant, &name, &precondition).await?;
+    let function = state.service.functions.delete(&tenant, &name, &precondition).await?;
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
 }
 

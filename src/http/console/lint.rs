@@ -33,6 +33,5 @@ impl Fields for LintFields {}
 #[post("/ai/lint-archive")]
 pub async fn lint_archive(state: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
     let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", state.service.limits.archive()).await?;
-    let python = state.service.engine.builder.runtime_version(Language::Python).ok();
-    state.service.linter.lint(zip.bundle, fields.entrypoint, fields.language, python).await.map(Json)
+    state.service.languages.lint(zip.bundle, fields.entrypoint, fields.language).await.map(Json)
 }

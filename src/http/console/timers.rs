@@ -98,7 +98,7 @@ pub struct TimerDeleted {
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<Object>)))]
 #[get("/timetriggers")]
 async fn list_timers(state: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger>>> {
-    Ok(Json(state.service.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
+    Ok(Json(state.service.functions.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
 }
 
 /// Schedule a function
@@ -117,7 +117,7 @@ async fn create_timer(
     let name = input::required("name", fields.name.take())?;
     input::required("functionName", fields.function.as_ref())?;
     input::required("cron", fields.cron.as_ref())?;
-    let timer = state.service.create_timer(&tenant, &name, fields.into()).await?;
+    let timer = state.service.triggers.create_timer(&tenant, &name, fields.into()).await?;
     Ok(HttpResponse::Created().json(describe(&state, &tenant, timer).await?))
 }
 
@@ -125,7 +125,7 @@ async fn create_timer(
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Timer)))]
 #[get("/timetriggers/{name}")]
 async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
-    let timer = state.service.catalog(&tenant).await?.timer(&name)?.clone();
+    let timer = state.service.functions.catalog(&tenant).await?.timer(&name)?.clone();
     describe(&state, &tenant, timer).await.map(Json)
 }
 
@@ -143,7 +143,7 @@ async fn put_timer(
     if fields.name.as_ref().is_some_and(|sent| sent.as_str() != *name) {
         return Err(Error::invalid("a trigger's name cannot be changed; create another trigger"));
     }
-    let timer = state.service.update_timer(&tenant, &name, fields.into()).await?;
+    let timer = state.service.triggers.update_timer(&tenant, &name, fields.into()).await?;
     Ok(Json(TimerUpdated { updated: true, trigger: describe(&state, &tenant, timer).await? }))
 }
 
@@ -153,21 +153,25 @@ async fn put_timer(
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Invoked)))]
 #[post("/timetriggers/{name}/run")]
 async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<HttpResponse> {
-    state.service.run_timer(&tenant, state.service.catalog(&tenant).await?.timer(&name)?).await.map(invoke::wrap)
+    state
+        .service
+        .triggers
+        .run_timer(&tenant, state.service.functions.catalog(&tenant).await?.timer(&name)?)
+        .await
+        .map(invoke::wrap)
 }
 
 /// Delete a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = TimerDeleted)))]
 #[delete("/timetriggers/{name}")]
 async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<TimerDeleted>> {
-    state.service.delete_timer(&tenant, &name).await?;
+    state.service.triggers.delete_timer(&tenant, &name).await?;
     Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
 }
 
 async fn describe(state: &AppState, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
-    let next_runs = state.service.engine.background.next_ticks(tenant, &timer.object, 5).await?;
-    // A trigger can be read, and a change that was made can be answered, while history is down.
-    let last_run = state.service.records.last_runs(tenant).await.unwrap_or_default().remove(&timer.id);
+    let next_runs = state.service.triggers.next_runs(tenant, &timer, 5).await?;
+    let last_run = state.service.triggers.last_runs(tenant).await.remove(&timer.id);
     Ok(Timer {
         name: timer.name,
         namespace: tenant.namespace().into(),

@@ -17,7 +17,6 @@ use super::v1::trigger_model::{self, TriggerModel};
 use super::v1::{Named, triggers, triggers::TriggerFields};
 use super::{State, caller, fields, relay::COOKIE};
 use crate::error::Result;
-use crate::records::v1_namespace;
 
 const TICKET_LIFE: TimeDelta = TimeDelta::minutes(1);
 const COOKIE_LIFE: TimeDelta = TimeDelta::hours(1);
@@ -49,8 +48,8 @@ async fn enter_overview(
 ) -> Result<HttpResponse> {
     fields::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
-    let grant = state.service.auth.grant(token).await?;
-    let (key, now) = (state.service.records.signing_key().await?, Utc::now());
+    let grant = state.service.tenants.grant(token).await?;
+    let (key, now) = (state.service.tenants.signing_key().await?, Utc::now());
     let end = |life| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + life);
     let [ticket, cookie] =
         [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &grant.tenant, grant.stand, end(life)));
@@ -59,7 +58,7 @@ async fn enter_overview(
     let secure = if public_url.is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
     let life = (end(COOKIE_LIFE) - now).num_seconds().max(0);
     Ok(HttpResponse::Found()
-        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", v1_namespace(&grant.tenant))))
+        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", grant.tenant.v1_namespace())))
         .insert_header((
             header::SET_COOKIE,
             format!("{COOKIE}={cookie}; Path={root}; Max-Age={life}; HttpOnly; SameSite=Lax{secure}"),
@@ -72,13 +71,13 @@ async fn enter_overview(
 #[utoipa::path(tag = "overview", responses((status = 200, content((String = "text/plain"), (String = "text/html")))))]
 #[get("/funcs/{ns}")]
 async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
-    let catalog = state.service.catalog(&tenant).await?;
+    let catalog = state.service.functions.catalog(&tenant).await?;
     let mut uploads = Vec::new();
     for function in &catalog.functions {
-        uploads.push(state.service.uploads(&tenant, function).await?);
+        uploads.push(state.service.functions.uploads(&tenant, function).await?);
     }
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
-    let page = Page::new(v1_namespace(&tenant), &catalog, &uploads, &triggers);
+    let page = Page::new(tenant.v1_namespace(), &catalog, &uploads, &triggers);
     let mut response = HttpResponse::Ok();
     response.insert_header(NO_REFERRER);
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();

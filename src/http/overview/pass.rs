@@ -52,9 +52,9 @@ async fn viewer(request: &HttpRequest) -> Result<Tenant> {
 
 async fn bearer_of(service: &Service, pass: &str) -> Result<Option<Tenant>> {
     let [prefix, stand, ..] = pass.split('.').collect::<Vec<_>>()[..] else { return Ok(None) };
-    let Some(tenant) = service.auth.by_prefix(prefix).await? else { return Ok(None) };
-    let opens = is_good(service.records.signing_key().await?, &tenant, pass, Utc::now())
-        && service.auth.still_admits(&tenant, stand.parse().ok()).await?;
+    let Some(tenant) = service.tenants.by_prefix(prefix).await? else { return Ok(None) };
+    let opens = is_good(service.tenants.signing_key().await?, &tenant, pass, Utc::now())
+        && service.tenants.still_admits(&tenant, stand.parse().ok()).await?;
     Ok(opens.then_some(tenant))
 }
 

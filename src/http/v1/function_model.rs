@@ -51,7 +51,7 @@ impl FunctionModel {
             runtime: function.runtime.clone(),
             runtime_version: function
                 .language
-                .and_then(|language| state.service.engine.builder.runtime_version(language).ok()),
+                .and_then(|language| state.service.languages.runtime_version(language).ok()),
             language: function.language,
             entrypoint: function.entrypoint.clone(),
             handler_style: function.handler_style,

@@ -98,11 +98,12 @@ impl From<FunctionSettings> for FunctionChanges {
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
 async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
-    let catalog = state.service.catalog(&tenant).await?;
+    let catalog = state.service.functions.catalog(&tenant).await?;
     let functions = paging.cut(catalog.functions.iter().collect(), |function| {
         (annotations::made_at(&function.object.metadata), &function.name, function.id)
     })?;
-    let details = try_join_all(functions.iter().map(|function| state.service.details_in(&tenant, &catalog, function)));
+    let details =
+        try_join_all(functions.iter().map(|function| state.service.functions.details_in(&tenant, &catalog, function)));
     Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&state, details)).collect()))
 }
 
@@ -125,7 +126,7 @@ async fn create_function(
     fields.timeout_sec.get_or_insert(state.service.limits.default_timeout(DEFAULT_TIMEOUT));
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
-    let details = state.service.create_function(&tenant, &name, language, edit).await?;
+    let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
     Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
 }
 
@@ -133,7 +134,7 @@ async fn create_function(
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
 async fn get_function(state: State, tenant: Tenant, path: Path<Named>) -> Result<HttpResponse> {
-    let details = state.service.function_details(&tenant, &path.name).await?;
+    let details = state.service.functions.details(&tenant, &path.name).await?;
     Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
@@ -150,7 +151,7 @@ async fn put_function(
 ) -> Result<HttpResponse> {
     let mut fields: FunctionSettings = body::json(&request, payload).await?;
     let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
-    let details = state.service.update_function(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
     Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
@@ -181,6 +182,6 @@ async fn delete_function(
     path: Path<Named>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
-    state.service.delete_function(&tenant, &path.name, &precondition).await?;
+    state.service.functions.delete(&tenant, &path.name, &precondition).await?;
     Ok(HttpResponse::NoContent().finish())
 }

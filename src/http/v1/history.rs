@@ -37,18 +37,18 @@ async fn list_invocations(
     path: Path<Named>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<Invocation>>> {
-    let function = state.service.function(&tenant, &path.name).await?;
-    state.service.records.invocations(&tenant, function.id, paging.0.page()).await.map(Json)
+    let function = state.service.functions.get(&tenant, &path.name).await?;
+    state.service.calls.invocations(&tenant, &function, paging.0.page()).await.map(Json)
 }
 
 /// Read a call, with what it printed and its stack trace
 #[utoipa::path(tag = "history", responses((status = 200, body = Invocation)))]
 #[get("/functions/{name}/invocations/{id}")]
 async fn get_invocation(state: State, tenant: Tenant, path: Path<Within>) -> Result<Json<Invocation>> {
-    let function = state.service.function(&tenant, &path.name).await?;
+    let function = state.service.functions.get(&tenant, &path.name).await?;
     let missing = || Error::not_found("invocation", &path.id);
     let call = path.id.parse().map_err(|_| missing())?;
-    state.service.records.invocation(&tenant, function.id, call).await?.map(Json).ok_or_else(missing)
+    state.service.calls.invocation(&tenant, &function, call).await?.map(Json).ok_or_else(missing)
 }
 
 /// List a function's calls with their logs
@@ -65,6 +65,6 @@ async fn list_logs(
 ) -> Result<Json<Vec<Invocation>>> {
     let invalid = |text| Error::invalid(format!("after must be an invocation's id, not {}", quoted(text)));
     let after = following.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
-    let function = state.service.function(&tenant, &path.name).await?;
-    state.service.records.logs(&tenant, function.id, paging.0.page_of_at_most(LOGS_AT_ONCE), after).await.map(Json)
+    let function = state.service.functions.get(&tenant, &path.name).await?;
+    state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(LOGS_AT_ONCE), after).await.map(Json)
 }

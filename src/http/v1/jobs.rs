@@ -48,7 +48,7 @@ impl Fields for JobFields {
 #[utoipa::path(tag = "jobs", params(Paging), responses((status = 200, body = Vec<Job>)))]
 #[get("/jobs")]
 async fn list_jobs(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
-    state.service.records.jobs(&tenant, paging.0.page()).await.map(Json)
+    state.service.jobs.list(&tenant, paging.0.page()).await.map(Json)
 }
 
 /// Run a function in the background
@@ -68,7 +68,7 @@ async fn create_job(
     let (JobFields { name, function, retries, .. }, event) = body::json_with_raw(&request, payload, "event").await?;
     let function = input::required("function", function)?;
     let event = event.unwrap_or_else(|| "{}".into());
-    let job = state.service.create_job(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
+    let job = state.service.jobs.create(&tenant, name, &function, event, retries.unwrap_or_default()).await?;
     Ok(HttpResponse::Created().json(job))
 }
 
@@ -76,13 +76,13 @@ async fn create_job(
 #[utoipa::path(tag = "jobs", responses((status = 200, body = Job)))]
 #[get("/jobs/{name}")]
 async fn get_job(state: State, tenant: Tenant, path: Path<Named>) -> Result<Json<Job>> {
-    state.service.records.job(&tenant, &path.name).await.map(Json)
+    state.service.jobs.get(&tenant, &path.name).await.map(Json)
 }
 
 /// Delete a job, and cancel it if it has not finished
 #[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
 #[delete("/jobs/{name}")]
 async fn delete_job(state: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
-    state.service.records.delete_job(&tenant, &path.name).await?;
+    state.service.jobs.delete(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -14,11 +14,11 @@ pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpRe
     let path = request.uri().path().strip_prefix("/invoke/").unwrap_or_default();
     let (id, below) = path.split_once('/').unwrap_or((path, ""));
     let id = id.parse().map_err(|_| missing())?;
-    let owner = service.auth.by_prefix(&prefix_of(id)).await?.ok_or_else(missing)?;
+    let owner = service.tenants.by_prefix(&prefix_of(id)).await?.ok_or_else(missing)?;
     let (method, mut allow) = (request.method().as_str(), None);
     for freshness in [Freshness::Cached, Freshness::Recent] {
         allow = None;
-        let Some(function) = service.callable_by_id(&owner, id, freshness).await? else { continue };
+        let Some(function) = service.route_cache.function_by_id(&owner, id, freshness).await? else { continue };
         match &function.access {
             PublicAccess::Closed => {}
             PublicAccess::Methods(methods) if !methods.iter().any(|allowed| allowed == method) => {

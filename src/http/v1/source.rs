@@ -67,13 +67,11 @@ pub(in crate::http) async fn answer(
     query: &SourceQuery,
 ) -> Result<HttpResponse> {
     let service = &state.service;
-    let function = service.function(tenant, key).await?;
-    let _turn = service.upload_turn(tenant).await;
+    let function = service.functions.get(tenant, key).await?;
+    let _lock = service.versions.upload_lock(tenant).await;
     let files = match &query.version {
-        Some(text) => {
-            service.records.source_of(&service.version(tenant, &function, versions::number(text)?).await?).await?
-        }
-        None => service.files(tenant, &function).await?.0,
+        Some(text) => service.versions.files(tenant, &function, versions::number(text)?).await?,
+        None => service.functions.files(tenant, &function).await?.0,
     };
     Ok(match query.format {
         Format::Json => HttpResponse::Ok().json(tokio::task::spawn_blocking(move || list(&files)).await??),

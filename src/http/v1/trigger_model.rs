@@ -105,8 +105,7 @@ fn whole_seconds<S: Serializer>(time: &DateTime<Utc>, to: S) -> Result<S::Ok, S:
 pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog: &Catalog) -> Vec<TriggerModel> {
     let mut last_runs = HashMap::new();
     if !catalog.timers.is_empty() {
-        // Triggers can be read and changed while history is down.
-        last_runs = caller::state(request).service.records.last_runs(tenant).await.unwrap_or_default();
+        last_runs = caller::state(request).service.triggers.last_runs(tenant).await;
     }
     let http = |route: &RouteView| {
         TriggerModel::of_route(request, route, catalog.function(&route.function).ok().map(|function| function.id))
@@ -117,7 +116,7 @@ pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog
 
 /// By name, or else by id.
 pub(super) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
-    let catalog = caller::state(request).service.catalog(tenant).await?;
+    let catalog = caller::state(request).service.functions.catalog(tenant).await?;
     let triggers = all(request, tenant, &catalog).await.into_iter();
     let matching = triggers.filter(|trigger| trigger.name == key || key.parse() == Ok(trigger.id));
     matching.min_by_key(|trigger| trigger.name != key).ok_or_else(|| Error::not_found("trigger", key))

@@ -65,7 +65,7 @@ async fn list_triggers(
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
-    let catalog = state.service.catalog(&tenant).await?;
+    let catalog = state.service.functions.catalog(&tenant).await?;
     paging.cut(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
 }
 
@@ -79,7 +79,7 @@ async fn list_function_triggers(
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
-    let catalog = state.service.catalog(&tenant).await?;
+    let catalog = state.service.functions.catalog(&tenant).await?;
     let function = catalog.function(&path.name)?;
     let mut triggers = all(&request, &tenant, &catalog).await;
     triggers.retain(|trigger| trigger.function == function.name);
@@ -117,7 +117,7 @@ async fn create_function_trigger(
     payload: Payload,
 ) -> Result<HttpResponse> {
     let fields: TriggerFields = body::json(&request, payload).await?;
-    let function = state.service.function(&tenant, &path.name).await?;
+    let function = state.service.functions.get(&tenant, &path.name).await?;
     if names_another(&state, &tenant, fields.function.as_deref(), &function.name).await? {
         return Err(Error::invalid("function is not the one in the path"));
     }
@@ -165,7 +165,7 @@ async fn delete_function_trigger(
     path: Path<Within>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    let function = state.service.function(&tenant, &path.name).await?;
+    let function = state.service.functions.get(&tenant, &path.name).await?;
     let trigger = find(&request, &tenant, &path.id).await?;
     if trigger.function != function.name {
         return Err(Error::not_found("trigger", &path.id));
@@ -181,19 +181,19 @@ async fn create(
 ) -> Result<HttpResponse> {
     let TriggerFields { name, kind, function, schedule, enabled } = fields;
     let kind = input::required("type", kind)?;
-    let function = state.service.function(tenant, &input::required("function", function)?).await?;
+    let function = state.service.functions.get(tenant, &input::required("function", function)?).await?;
     let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
     let created = match (kind, schedule) {
         (TriggerType::Http, Some(_)) => return Err(Error::invalid(NO_SCHEDULE)),
         (TriggerType::Http, None) => {
             let (id, enabled) = (function.id, enabled.unwrap_or(true));
-            let route = state.service.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
+            let route = state.service.triggers.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
             TriggerModel::of_route(request, &route, Some(id))
         }
         (TriggerType::Cron, schedule) => {
             let cron = Some(input::required("schedule", schedule)?);
             let changes = TimerChanges { function: Some(function.name), cron, enabled, ..TimerChanges::default() };
-            TriggerModel::of_timer(&state.service.create_timer(tenant, &name, changes).await?, None)
+            TriggerModel::of_timer(&state.service.triggers.create_timer(tenant, &name, changes).await?, None)
         }
     };
     Ok(HttpResponse::Created().json(created))
@@ -221,13 +221,13 @@ pub(in crate::http) async fn change(
         (TriggerType::Http, Some(_), _) => Err(Error::invalid(NO_SCHEDULE)),
         (TriggerType::Http, None, enabled) => {
             let enabled = input::required("enabled", enabled)?;
-            state.service.enable_route(tenant, &trigger.name, enabled).await?;
+            state.service.triggers.enable_route(tenant, &trigger.name, enabled).await?;
             Ok(TriggerModel { enabled, ..trigger })
         }
         (TriggerType::Cron, None, None) => Err(Error::invalid("enabled or schedule is required")),
         (TriggerType::Cron, cron, enabled) => {
             let changes = TimerChanges { cron, enabled, ..TimerChanges::default() };
-            let timer = state.service.update_timer(tenant, &trigger.name, changes).await?;
+            let timer = state.service.triggers.update_timer(tenant, &trigger.name, changes).await?;
             Ok(TriggerModel::of_timer(&timer, trigger.last_run))
         }
     }
@@ -236,13 +236,13 @@ pub(in crate::http) async fn change(
 /// Whether `sent`, a function's name or id, means a function other than the one called `name`.
 async fn names_another(state: &AppState, tenant: &Tenant, sent: Option<&str>, name: &str) -> Result<bool> {
     let Some(key) = sent.filter(|key| *key != name) else { return Ok(false) };
-    Ok(state.service.function(tenant, key).await?.name != name)
+    Ok(state.service.functions.get(tenant, key).await?.name != name)
 }
 
 async fn remove(state: &AppState, tenant: &Tenant, trigger: TriggerModel) -> Result<HttpResponse> {
     match trigger.kind {
-        TriggerType::Http => state.service.delete_route(tenant, &trigger.name).await?,
-        TriggerType::Cron => state.service.delete_timer(tenant, &trigger.name).await?,
+        TriggerType::Http => state.service.triggers.delete_route(tenant, &trigger.name).await?,
+        TriggerType::Cron => state.service.triggers.delete_timer(tenant, &trigger.name).await?,
     }
     Ok(HttpResponse::NoContent().finish())
 }

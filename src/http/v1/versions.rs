@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, tagged};
 use crate::http::{AppState, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
-use crate::service::{Edit, Intent, Source};
+use crate::service::{Edit, Intent, SubmittedCode};
 use crate::translate::{FunctionChanges, FunctionView};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -82,10 +82,10 @@ pub(super) async fn upload(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let _turn = state.service.upload_turn(&tenant).await;
+    let _lock = state.service.versions.upload_lock(&tenant).await;
     let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
     let edit = Edit { source: Some(source), ..edit };
-    let details = state.service.update_function(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
     let version = details.uploads.latest().ok_or_else(|| Error::not_found("function", &path.name))?;
     let (message, phase, s3_key) = ("build queued".into(), "Pending".into(), version.source_key.clone());
     Ok(tagged(&details).json(UploadQueued { message, phase, s3_key, version: version.number.to_string() }))
@@ -107,9 +107,9 @@ pub(super) async fn add_version(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let _turn = state.service.upload_turn(&tenant).await;
+    let _lock = state.service.versions.upload_lock(&tenant).await;
     let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
-    let version = state.service.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
+    let version = state.service.deploys.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
     Ok(HttpResponse::Created().json(describe(version, None)))
 }
 
@@ -122,8 +122,8 @@ async fn list_versions(
     path: Path<Named>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<VersionModel>>> {
-    let function = state.service.function(&tenant, &path.name).await?;
-    let versions = state.service.records.versions(&tenant, function.id, paging.0.page()).await?;
+    let function = state.service.functions.get(&tenant, &path.name).await?;
+    let versions = state.service.versions.list(&tenant, &function, paging.0.page()).await?;
     let function = read_again(&state, &tenant, &function).await?;
     Ok(Json(versions.into_iter().map(|version| describe(version, Some(&function))).collect()))
 }
@@ -132,8 +132,8 @@ async fn list_versions(
 #[utoipa::path(tag = "versions", responses((status = 200, body = VersionModel)))]
 #[get("/functions/{name}/versions/{version}")]
 async fn get_version(state: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
-    let function = state.service.function(&tenant, &path.name).await?;
-    let version = state.service.version(&tenant, &function, number(&path.id)?).await?;
+    let function = state.service.functions.get(&tenant, &path.name).await?;
+    let version = state.service.versions.get(&tenant, &function, number(&path.id)?).await?;
     Ok(Json(describe(version, Some(&read_again(&state, &tenant, &function).await?))))
 }
 
@@ -149,7 +149,7 @@ async fn activate_version(
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let intent = Intent::Activate(number(&path.id)?);
-    let details = state.service.update_function(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
     Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
@@ -163,7 +163,7 @@ async fn roll_back(
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let details =
-        state.service.update_function(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
+        state.service.deploys.update(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
     Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
 }
 
@@ -178,9 +178,9 @@ async fn receive(
     key: &str,
     request: &HttpRequest,
     payload: Payload,
-) -> Result<(Source, Edit)> {
+) -> Result<(SubmittedCode, Edit)> {
     // A misspelt name need not wait for the body.
-    state.service.function(tenant, key).await?;
+    state.service.functions.get(tenant, key).await?;
     let (UploadFields { entrypoint }, zip) =
         body::form(request, payload, "code", state.service.limits.upload()).await?;
     Ok((zip.into(), Edit { changes: FunctionChanges { entrypoint, ..FunctionChanges::default() }, ..Edit::default() }))
@@ -188,7 +188,7 @@ async fn receive(
 
 /// After the versions, so that an upload that has just become ready is not shown as inactive.
 async fn read_again(state: &AppState, tenant: &Tenant, function: &FunctionView) -> Result<FunctionView> {
-    state.service.function(tenant, &function.name).await
+    state.service.functions.get(tenant, &function.name).await
 }
 
 fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {

@@ -1,0 +1,93 @@
+//! A finished call, as it is recorded and as history shows it.
+
+use std::time::Duration;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::auth::Tenant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = Source)]
+pub enum CallSource {
+    Invoke,
+    Http,
+    Cron,
+    Job,
+}
+
+impl CallSource {
+    /// The one rule for whether a call failed: a 5xx, for a job a 4xx too, or an `error` such as a crash or a timeout.
+    pub fn has_failed(self, status: u16, error: Option<&str>) -> bool {
+        error.is_some() || status >= if self == Self::Job { 400 } else { 500 }
+    }
+}
+
+/// A call that has ended.
+#[derive(Clone, Debug)]
+pub struct CallRecord {
+    pub id: Uuid,
+    pub tenant: Tenant,
+    pub function: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub duration: Duration,
+    pub status: u16,
+    pub source: CallSource,
+    pub version: Option<u32>,
+    pub cold_start: bool,
+    pub error: Option<String>,
+    pub logs: String,
+    pub trigger: Option<Uuid>,
+}
+
+/// One call of a function.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Invocation {
+    /// The call's `X-Request-Id`.
+    pub id: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub duration_ms: f64,
+    pub status: u16,
+    pub source: CallSource,
+    pub version: Option<String>,
+    pub cold_start: bool,
+    /// It gave a 5xx, timed out, crashed or did not run. A job's attempt also fails on a 4xx.
+    #[serde(default)]
+    pub failed: bool,
+    pub error: Option<String>,
+    /// What the call printed, and its stack trace. Absent from a list of invocations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<String>,
+}
+
+/// A trigger's latest call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LastRun {
+    pub started_at: DateTime<Utc>,
+    pub status: u16,
+    pub invocation_id: Uuid,
+}
+
+impl CallRecord {
+    pub fn failed(&self) -> bool {
+        self.source.has_failed(self.status, self.error.as_deref())
+    }
+
+    pub(super) fn to_invocation(&self) -> Invocation {
+        Invocation {
+            id: self.id,
+            started_at: self.started_at.trunc_subsecs(3),
+            duration_ms: self.duration.as_micros() as f64 / 1000.0,
+            status: self.status,
+            source: self.source,
+            version: self.version.map(|number| number.to_string()),
+            cold_start: self.cold_start,
+            failed: self.failed(),
+            error: self.error.clone(),
+            logs: None,
+        }
+    }
+}

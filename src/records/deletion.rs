@@ -1,0 +1,47 @@
+//! Deleting all the records of a function or a tenant.
+
+use chrono::Utc;
+use uuid::Uuid;
+
+use super::{store::Records, versions};
+use crate::auth::Tenant;
+use crate::error::{Error, Result};
+use crate::sql::{Transaction, args};
+
+impl Records {
+    /// Deletes a function's versions, history and jobs, and refuses new ones. Its files are deleted in the background.
+    pub async fn delete_function(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        delete_rows(&mut transaction, tenant, id).await?;
+        self.commit_discards(transaction).await
+    }
+
+    /// Also deletes the files before it returns, since the operator's command runs no background task.
+    pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        self.0.backlog.lock().take(tenant);
+        let sql = "SELECT id FROM functions WHERE namespace = $1 AND deleted_at IS NULL";
+        for (id,) in transaction.all::<(String,)>(sql, args![tenant]).await? {
+            delete_rows(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;
+        }
+        transaction.execute("DELETE FROM installs WHERE namespace = $1", args![tenant]).await?;
+        transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
+        transaction.commit().await?;
+        self.delete_discarded(Utc::now()).await
+    }
+}
+
+async fn delete_rows(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
+    let sql = "INSERT INTO functions (namespace, id, created_at, deleted_at) VALUES ($1, $2, $3, $3)
+               ON CONFLICT (namespace, id) DO UPDATE SET deleted_at = $3, history_bytes = 0";
+    transaction.execute(sql, args![tenant, id, Utc::now()]).await?;
+    let sql = "SELECT number FROM versions WHERE namespace = $1 AND function_id = $2";
+    for (number,) in transaction.all::<(i64,)>(sql, args![tenant, id]).await? {
+        versions::remove(transaction, tenant, id, number as u32).await?;
+    }
+    for table in ["invocations", "last_runs", "jobs", "tasks"] {
+        let sql = format!("DELETE FROM {table} WHERE namespace = $1 AND function_id = $2");
+        transaction.execute(sqlx::AssertSqlSafe(sql), args![tenant, id]).await?;
+    }
+    Ok(())
+}

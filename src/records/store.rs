@@ -1,0 +1,102 @@
+//! The database and the object store behind [`Records`]. The other files add the queries, one subject each.
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use aws_lc_rs::hmac;
+use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OnceCell};
+use uuid::Uuid;
+
+use super::{backlog::Backlog, bucket::Bucket, settings::RecordsSettings};
+use crate::error::{Error, Result};
+use crate::sql::{Database, Migrations, args};
+use crate::status::Check;
+
+pub(super) const MIGRATIONS: Migrations =
+    &[include_str!("schema.sql"), include_str!("job_results.sql"), include_str!("version_use.sql")];
+/// How long an unfinished write, such as an unclaimed file or a hold, may belong to a server that is still running.
+pub(super) const STALE_AFTER: TimeDelta = TimeDelta::minutes(15);
+
+#[derive(Clone)]
+pub struct Records(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub settings: RecordsSettings,
+    pub database: Database,
+    pub bucket: Bucket,
+    pub backlog: Mutex<Backlog>,
+    pub flush_lock: tokio::sync::Mutex<()>,
+    pub files_discarded: Notify,
+    pub tasks_changed: Notify,
+    pub task_cancelled: Notify,
+    pub leases: Arc<Leases>,
+    signing_key: OnceCell<hmac::Key>,
+    opened_at: DateTime<Utc>,
+}
+
+/// How much of one quota a tenant uses.
+pub struct Usage {
+    pub used: u64,
+    pub limit: u64,
+}
+
+/// The `holder` of each task that this server is working on.
+pub(super) type Leases = Mutex<HashSet<Uuid>>;
+
+impl Records {
+    /// Succeeds while PostgreSQL or S3 is down.
+    pub async fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
+        let bucket = Bucket::open(settings, data_dir)?;
+        let database = match settings.database_url.as_ref().map(|url| url.0.trim()) {
+            None => Database::sqlite(&data_dir.join("records.db"), MIGRATIONS).await?,
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Database::postgres(url, settings.database_connections, MIGRATIONS).await?
+            }
+            Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
+        };
+        let backlog = Mutex::new(Backlog::new(settings.calls_kept, settings.failures_kept));
+        let (flush_lock, files_discarded, tasks_changed, task_cancelled, leases, signing_key) = Default::default();
+        Ok(Self(Arc::new(Inner {
+            settings: settings.clone(),
+            database,
+            bucket,
+            backlog,
+            flush_lock,
+            files_discarded,
+            tasks_changed,
+            task_cancelled,
+            leases,
+            signing_key,
+            opened_at: Utc::now(),
+        })))
+    }
+
+    /// Work that began before this time and is unfinished belongs to a server that died. A database that is not shared
+    /// has one server, so there it includes all work from before this server started.
+    pub fn stale_before(&self) -> DateTime<Utc> {
+        let cutoff = Utc::now() - STALE_AFTER;
+        if self.0.database.is_shared() { cutoff } else { cutoff.max(self.0.opened_at) }
+    }
+
+    /// The key that signs tickets and cookies: made once, and the same on every replica.
+    pub async fn signing_key(&self) -> Result<&hmac::Key> {
+        let database = &self.0.database;
+        let read = async || {
+            let sql = "INSERT INTO signing_keys VALUES ('overview', $1) ON CONFLICT DO NOTHING";
+            database.execute(sql, args![hex::encode(rand::random::<[u8; 32]>())]).await?;
+            let row = database.first("SELECT secret FROM signing_keys WHERE purpose = 'overview'", args![]).await?;
+            let (secret,): (String,) = row.ok_or_else(|| Error::internal("the signing key was not stored"))?;
+            Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+        };
+        self.0.signing_key.get_or_try_init(read).await
+    }
+
+    pub async fn status(&self) -> Vec<Check> {
+        let Inner { database, bucket, .. } = &*self.0;
+        let (rows, files) =
+            tokio::join!(database.all::<(i64,)>("SELECT version FROM migrations", args![]), bucket.probe());
+        let kind = if database.is_shared() { "PostgreSQL" } else { "SQLite" };
+        vec![Check::new("database", rows.map(|_| kind)), Check::new("object store", files.map(|()| bucket.kind()))]
+    }
+}

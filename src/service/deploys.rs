@@ -1,0 +1,138 @@
+//! Creating functions, changing them, and storing versions for later.
+
+use std::sync::Arc;
+
+use chrono::Utc;
+
+use super::builds::Builds;
+use super::catalog::Catalog;
+use super::catalog_writer::CatalogWriter;
+use super::details::{FunctionDetails, Precondition};
+use super::edit::Edit;
+use super::functions::Functions;
+use super::languages::Languages;
+use super::limits::ServiceLimits;
+use super::submitted_code::{LocatedCode, SubmittedCode};
+use super::update::{Intent, Updater};
+use crate::auth::Tenant;
+use crate::code::entrypoint::default_entrypoint;
+use crate::error::{Code, Error, Result};
+use crate::model::{FunctionName, Language, Resource};
+use crate::records::{Records, Version};
+use crate::translate::{DEFAULT_TIMEOUT, PackagedVersion, Translator};
+
+pub struct Deploys {
+    writer: Arc<CatalogWriter>,
+    functions: Arc<Functions>,
+    languages: Arc<Languages>,
+    builds: Arc<Builds>,
+    updater: Arc<Updater>,
+    records: Records,
+    limits: Arc<ServiceLimits>,
+}
+
+impl Deploys {
+    pub(super) fn new(
+        writer: Arc<CatalogWriter>,
+        functions: Arc<Functions>,
+        languages: Arc<Languages>,
+        builds: Arc<Builds>,
+        updater: Arc<Updater>,
+        records: Records,
+        limits: Arc<ServiceLimits>,
+    ) -> Arc<Self> {
+        Arc::new(Self { writer, functions, languages, builds, updater, records, limits })
+    }
+
+    pub async fn create(
+        &self,
+        tenant: &Tenant,
+        name: &FunctionName,
+        language: Language,
+        edit: Edit,
+    ) -> Result<FunctionDetails> {
+        let Edit { mut changes, route, source, .. } = edit;
+        self.limits.check_changes(&changes)?;
+        self.languages.runtime_version(language)?;
+        changes.language = Some(language);
+        changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
+        let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();
+        let code = match source {
+            Some(source) => Some(LocatedCode::new(language, entrypoint, source).await?),
+            None => None,
+        };
+
+        let translator = &self.writer.translator(tenant);
+        let plan = |catalog: &Catalog, packaged: Option<PackagedVersion>| {
+            // Another function's id is taken too, or that id would stop meaning that function.
+            if catalog.function(name.as_str()).is_ok() {
+                return Err(Error::already_exists("function", name.as_str()));
+            }
+            if catalog.functions.len() as u64 >= self.limits.quotas.limit(Resource::Functions) {
+                return Err(self.limits.quotas.exceeded(Resource::Functions));
+            }
+            // The TTL starts now, however long the build took.
+            let translator = &Translator { now: Utc::now(), ..*translator };
+            let mut writes = translator.create_function(name, &changes, packaged)?;
+            writes.extend(catalog.route_write(translator, name.as_str(), route.as_ref())?);
+            Ok(writes)
+        };
+        let snapshot = self.writer.snapshot(tenant).await?;
+        plan(&snapshot.catalog, None)?;
+
+        let id = translator.function_id();
+        let created = async {
+            let (hold, packaged) = match &code {
+                Some(code) => Some(self.builds.build_and_store(tenant, id, name.as_str(), None, code).await?).unzip(),
+                None => (None, None),
+            };
+            let (plan, packaged) = (&plan, &packaged);
+            let commit = |catalog: Catalog| async move {
+                let writes = plan(&catalog, packaged.clone())?;
+                let details = self.functions.details_after(tenant, catalog, name.as_str(), None, &writes).await?;
+                Ok((writes, details))
+            };
+            let details = self.writer.change(tenant, Some(snapshot), commit).await?;
+            if let Some(hold) = hold {
+                // If this fails, the hold goes stale.
+                self.records.release_as_served(tenant, hold).await.ok();
+            }
+            Ok(details)
+        };
+        let created: Result<_> = created.await;
+        // When the store gave no answer, the create may have taken effect.
+        if created.as_ref().is_err_and(|error| error.code != Code::Unreachable) {
+            self.writer.delete_records(tenant, id).await;
+        }
+        Ok(self.functions.with_stored_object(tenant, created?).await)
+    }
+
+    /// Returns the function as this update left it.
+    pub async fn update(
+        &self,
+        tenant: &Tenant,
+        key: &str,
+        edit: Edit,
+        intent: Intent,
+        precondition: &Precondition,
+    ) -> Result<FunctionDetails> {
+        self.updater.update(tenant, key, edit, intent, precondition).await
+    }
+
+    /// Stores a version that is to be built but not activated. The function does not change.
+    pub async fn stage_version(
+        &self,
+        tenant: &Tenant,
+        key: &str,
+        source: SubmittedCode,
+        edit: &Edit,
+        precondition: &Precondition,
+    ) -> Result<Version> {
+        let catalog = self.functions.catalog(tenant).await?;
+        let function = catalog.function(key)?;
+        precondition.check(&catalog, function)?;
+        self.limits.check_changes(&edit.changes)?;
+        let (language, entrypoint) = self.updater.language_and_entrypoint(tenant, function, edit).await?;
+        self.builds.queue(tenant, function, &LocatedCode::new(language, entrypoint, source).await?).await
+    }
+}

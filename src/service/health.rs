@@ -1,0 +1,27 @@
+//! Whether the server's dependencies answer.
+
+use std::sync::Arc;
+
+use crate::auth::Authenticator;
+use crate::engine::Background;
+use crate::model::zone_data;
+use crate::records::Records;
+use crate::status::Check;
+
+pub struct Health {
+    engine: Arc<dyn Background>,
+    auth: Arc<Authenticator>,
+    records: Records,
+}
+
+impl Health {
+    pub(super) fn new(engine: Arc<dyn Background>, auth: Arc<Authenticator>, records: Records) -> Self {
+        Self { engine, auth, records }
+    }
+
+    pub async fn checks(&self) -> Vec<Check> {
+        let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
+        let zones = vec![Check { name: "time zones".into(), ok: true, detail: zone_data() }];
+        [engine, records, auth, zones].concat()
+    }
+}

@@ -1,0 +1,29 @@
+//! When a stored task, a build or a job, is tried again.
+
+use std::time::Duration;
+
+use crate::error::{Code, Error, Result};
+use crate::records::Task;
+
+/// A task that was running at this many crashes may be their cause, and is failed.
+const MAX_INTERRUPTIONS: u32 = 5;
+
+/// One second after the first failure, then twice as long each time, up to a minute.
+pub(super) fn retry_delay(failures: u32) -> Duration {
+    Duration::from_secs(2_u64.saturating_pow(failures.saturating_sub(1)).min(60))
+}
+
+/// Whether the platform was at fault, so that the same work may well succeed later.
+pub(super) fn is_transient(error: &Error) -> bool {
+    matches!(error.code, Code::Unreachable | Code::Draining | Code::QueueFull | Code::StorageFull)
+}
+
+pub(super) fn check_interruptions<P>(task: &Task<P>) -> Result<()> {
+    if task.interruptions >= MAX_INTERRUPTIONS {
+        return Err(Error::new(
+            Code::Internal,
+            format!("the server stopped {MAX_INTERRUPTIONS} times while it ran this"),
+        ));
+    }
+    Ok(())
+}

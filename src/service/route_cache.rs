@@ -1,0 +1,305 @@
+//! Each tenant's functions and routes in memory, so that a warm call touches no store.
+//!
+//! A tenant's table is read whole: at its first call, after each change, and when a call finds nothing in it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use backon::{ConstantBuilder, Retryable};
+use chrono::{DateTime, Utc};
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use tokio::sync::{Mutex, Semaphore};
+use uuid::Uuid;
+
+use super::catalog::Catalog;
+use super::catalog_reader::CatalogReader;
+use crate::auth::Tenant;
+use crate::engine::{Concurrency, Target};
+use crate::error::{Error, Result};
+use crate::model::{Captures, Route};
+use crate::translate::{FunctionView, PublicAccess};
+
+/// Callers without a token can make us read one tenant's store no more often than this.
+const ANONYMOUS_READ_INTERVAL: Duration = Duration::from_secs(1);
+const RELOAD_BACKOFF: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(2)).without_max_times();
+
+pub struct RouteCache {
+    reader: Arc<CatalogReader>,
+    concurrency: Concurrency,
+    by_namespace: RwLock<HashMap<String, Arc<TenantEntry>>>,
+}
+
+struct TenantEntry {
+    tenant: Tenant,
+    table: RwLock<Option<Arc<RouteTable>>>,
+    /// Grows with each reason to read the store again. A table carries the generation at which its read began.
+    generation: AtomicU64,
+    /// An older table lacks a change that we have acknowledged, and may not be used.
+    min_generation: AtomicU64,
+    load_lock: Mutex<()>,
+}
+
+struct RouteTable {
+    generation: u64,
+    read_at: Instant,
+    functions: Vec<Arc<Callable>>,
+    /// Each with its methods, the most specific first.
+    routes: Vec<(Route, Vec<String>, Arc<Callable>)>,
+    queue: Arc<CallQueue>,
+}
+
+/// A tenant's calls: a permit for each that runs, and the number that wait.
+pub(super) struct CallQueue {
+    pub permits: Semaphore,
+    pub waiting: AtomicUsize,
+}
+
+/// What a call needs to know of a function.
+pub struct Callable {
+    pub tenant: Tenant,
+    pub id: Uuid,
+    pub name: String,
+    public_route: bool,
+    pub access: PublicAccess,
+    pub(super) version: Option<u32>,
+    pub(super) target: Option<Target>,
+    pub(super) permits: Arc<Semaphore>,
+    pub(super) queue: Arc<CallQueue>,
+    expires_at: Option<DateTime<Utc>>,
+}
+
+/// How new an answer must be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    Cached,
+    /// Read within the last second. For a caller without a token.
+    Recent,
+    /// Read from the store now.
+    Current,
+}
+
+pub enum Resolution {
+    Found(Arc<Callable>, Captures),
+    /// The path matches only routes with other methods.
+    WrongMethod {
+        allow: Vec<String>,
+        public: bool,
+    },
+    Missing,
+}
+
+impl RouteCache {
+    pub(super) fn new(reader: Arc<CatalogReader>, concurrency: Concurrency) -> Arc<Self> {
+        Arc::new(Self { reader, concurrency, by_namespace: RwLock::default() })
+    }
+
+    /// By name, or else by id. A miss reads the store once, since another replica may just have made it.
+    pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<Arc<Callable>> {
+        for freshness in [Freshness::Cached, Freshness::Current] {
+            let table = self.table(tenant, freshness).await?;
+            let by_id = || key.parse().ok().and_then(|id: Uuid| table.find(|function| function.id == id));
+            if let Some(function) = table.find(|function| function.name == key).or_else(by_id) {
+                return Ok(function);
+            }
+        }
+        Err(Error::not_found("function", key))
+    }
+
+    pub(super) async fn function_by_name(
+        &self,
+        tenant: &Tenant,
+        name: &str,
+        freshness: Freshness,
+    ) -> Result<Option<Arc<Callable>>> {
+        Ok(self.table(tenant, freshness).await?.find(|function| function.name == name))
+    }
+
+    pub async fn function_by_id(
+        &self,
+        tenant: &Tenant,
+        id: Uuid,
+        freshness: Freshness,
+    ) -> Result<Option<Arc<Callable>>> {
+        Ok(self.table(tenant, freshness).await?.find(|function| function.id == id))
+    }
+
+    /// `path` starts with the tenant's prefix.
+    pub async fn resolve(&self, tenant: &Tenant, method: &str, path: &str, freshness: Freshness) -> Result<Resolution> {
+        let (mut allow, mut public) = (Vec::new(), true);
+        for (route, methods, function) in &self.table(tenant, freshness).await?.routes {
+            let Some(captures) = route.captures(path).filter(|_| function.is_live()) else { continue };
+            if methods.iter().any(|allowed| allowed == method) {
+                return Ok(Resolution::Found(function.clone(), captures));
+            }
+            allow.extend(methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>());
+            public &= function.public_route;
+        }
+        Ok(if allow.is_empty() { Resolution::Missing } else { Resolution::WrongMethod { allow, public } })
+    }
+
+    /// Grows with every change to the tenant's objects that this replica makes or is told of.
+    pub(super) fn generation(&self, tenant: &Tenant) -> u64 {
+        self.entry(tenant).generation.load(SeqCst)
+    }
+
+    /// Reads the tenant's table again in the background. Calls use the old one meanwhile.
+    pub(super) fn refresh(self: &Arc<Self>, namespace: &str) {
+        let Some(entry) = self.existing_entry(namespace) else { return };
+        let generation = entry.next_generation();
+        self.spawn_reload(entry, generation);
+    }
+
+    /// Reads the tenant's table again in the background. Calls wait for the new one.
+    pub(super) fn invalidate(self: &Arc<Self>, namespace: &str) {
+        let Some(entry) = self.existing_entry(namespace) else { return };
+        let generation = entry.next_generation();
+        entry.min_generation.fetch_max(generation, SeqCst);
+        self.spawn_reload(entry, generation);
+    }
+
+    /// For a function just read from the store: a client that was shown a new revision must not then call the old one.
+    pub(super) fn invalidate_if_outdated(self: &Arc<Self>, tenant: &Tenant, function: &FunctionView) {
+        let entry = self.entry(tenant);
+        let table = entry.table_since(entry.min_generation.load(SeqCst));
+        let cached = table.and_then(|table| table.find(|cached| cached.id == function.id));
+        let revision = cached.map(|cached| cached.target.as_ref().map(|target| target.revision.clone()));
+        if revision.is_some_and(|revision| revision != Target::of(function).map(|target| target.revision)) {
+            self.invalidate(tenant.namespace());
+        }
+    }
+
+    pub(super) fn remove(&self, namespace: &str) {
+        self.by_namespace.write().remove(namespace);
+    }
+
+    fn existing_entry(&self, namespace: &str) -> Option<Arc<TenantEntry>> {
+        self.by_namespace.read().get(namespace).cloned()
+    }
+
+    fn entry(&self, tenant: &Tenant) -> Arc<TenantEntry> {
+        let new = || {
+            let (table, generation, min_generation, load_lock) = Default::default();
+            Arc::new(TenantEntry { tenant: tenant.clone(), table, generation, min_generation, load_lock })
+        };
+        self.existing_entry(tenant.namespace())
+            .unwrap_or_else(|| self.by_namespace.write().entry(tenant.namespace().into()).or_insert_with(new).clone())
+    }
+
+    fn spawn_reload(self: &Arc<Self>, entry: Arc<TenantEntry>, generation: u64) {
+        let never_called = entry.table.read().is_none() && entry.load_lock.try_lock().is_ok();
+        if never_called {
+            return;
+        }
+        let cache = self.clone();
+        tokio::spawn(async move {
+            let load = || cache.load(&entry, generation);
+            // A later change has a task of its own.
+            load.retry(RELOAD_BACKOFF).when(|_| entry.generation.load(SeqCst) == generation).await.ok();
+        });
+    }
+
+    async fn table(&self, tenant: &Tenant, freshness: Freshness) -> Result<Arc<RouteTable>> {
+        let entry = self.entry(tenant);
+        let min_generation = entry.min_generation.load(SeqCst);
+        let generation = match (freshness, entry.table_since(min_generation)) {
+            (Freshness::Cached, Some(table)) => return Ok(table),
+            (Freshness::Recent, Some(table)) if table.read_at.elapsed() < ANONYMOUS_READ_INTERVAL => return Ok(table),
+            (Freshness::Recent, Some(table)) => table.generation + 1,
+            (Freshness::Current, _) => entry.next_generation(),
+            (_, None) => min_generation,
+        };
+        // Boxed, to keep a warm call's future small.
+        Box::pin(self.load(&entry, generation)).await
+    }
+
+    /// A table of the generation `wanted` or later. Callers that arrive together share one read.
+    async fn load(&self, entry: &TenantEntry, wanted: u64) -> Result<Arc<RouteTable>> {
+        let _lock = entry.load_lock.lock().await;
+        if let Some(table) = entry.table_since(wanted) {
+            return Ok(table);
+        }
+        let generation = entry.generation.fetch_max(wanted, SeqCst).max(wanted);
+        let catalog = self.reader.catalog(&entry.tenant).await?;
+        let previous = entry.table.read().clone();
+        let table = Arc::new(self.build_table(&entry.tenant, catalog, previous.as_deref(), generation));
+        *entry.table.write() = Some(table.clone());
+        Ok(table)
+    }
+
+    /// The semaphores carry over from the previous table, since running calls hold their permits.
+    fn build_table(
+        &self,
+        tenant: &Tenant,
+        catalog: Catalog,
+        previous: Option<&RouteTable>,
+        generation: u64,
+    ) -> RouteTable {
+        let Concurrency { per_function, per_tenant } = self.concurrency;
+        let queue = previous.map_or_else(
+            || Arc::new(CallQueue { permits: Semaphore::new(per_tenant), waiting: AtomicUsize::new(0) }),
+            |previous| previous.queue.clone(),
+        );
+        let callable = |function: &FunctionView| {
+            let earlier = previous.and_then(|previous| previous.find(|earlier| earlier.id == function.id));
+            Arc::new(Callable {
+                tenant: tenant.clone(),
+                id: function.id,
+                name: function.name.clone(),
+                public_route: function.public_route,
+                access: PublicAccess::of(function, &catalog.routes),
+                version: function.version,
+                target: Target::of(function),
+                permits: earlier
+                    .map_or_else(|| Arc::new(Semaphore::new(per_function)), |earlier| earlier.permits.clone()),
+                queue: queue.clone(),
+                expires_at: function.expires_at,
+            })
+        };
+        let functions: Vec<_> = catalog.functions.iter().map(callable).collect();
+        let mut routes: Vec<_> = catalog
+            .routes
+            .iter()
+            .filter(|route| route.enabled)
+            .filter_map(|route| {
+                let function = functions.iter().find(|function| function.name == route.function)?;
+                Some((route.pattern.clone()?, route.methods.clone(), function.clone()))
+            })
+            .collect();
+        routes.sort_by_cached_key(|(route, ..)| route.rank());
+        RouteTable { generation, read_at: Instant::now(), functions, routes, queue }
+    }
+}
+
+impl TenantEntry {
+    fn table_since(&self, generation: u64) -> Option<Arc<RouteTable>> {
+        self.table.read().as_ref().filter(|table| table.generation >= generation).cloned()
+    }
+
+    fn next_generation(&self) -> u64 {
+        self.generation.fetch_add(1, SeqCst) + 1
+    }
+}
+
+impl RouteTable {
+    fn find(&self, wanted: impl Fn(&Callable) -> bool) -> Option<Arc<Callable>> {
+        self.functions.iter().find(|function| wanted(function) && function.is_live()).cloned()
+    }
+}
+
+impl Callable {
+    fn is_live(&self) -> bool {
+        self.expires_at.is_none_or(|end| Utc::now() < end)
+    }
+}
+
+impl Resolution {
+    pub fn is_public(&self) -> bool {
+        match self {
+            Self::Found(function, _) => function.public_route,
+            Self::WrongMethod { public, .. } => *public,
+            Self::Missing => false,
+        }
+    }
+}

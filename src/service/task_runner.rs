@@ -1,0 +1,87 @@
+//! Takes builds and jobs from the queue that all replicas share, and runs each for as long as its lease is ours.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::task::JoinSet;
+
+use super::calls::Calls;
+use super::jobs::Jobs;
+use super::limits::ServiceLimits;
+use super::retries::retry_delay;
+use super::upload_builder::UploadBuilder;
+use crate::auth::{Tenant, TenantStore};
+use crate::error::Result;
+use crate::records::{Records, Task, TaskPayload};
+
+pub(super) struct TaskRunner {
+    tenant_store: Arc<dyn TenantStore>,
+    upload_builder: UploadBuilder,
+    jobs: Arc<Jobs>,
+    calls: Arc<Calls>,
+    records: Records,
+    limits: Arc<ServiceLimits>,
+}
+
+impl TaskRunner {
+    pub fn new(
+        tenant_store: Arc<dyn TenantStore>,
+        upload_builder: UploadBuilder,
+        jobs: Arc<Jobs>,
+        calls: Arc<Calls>,
+        records: Records,
+        limits: Arc<ServiceLimits>,
+    ) -> Arc<Self> {
+        Arc::new(Self { tenant_store, upload_builder, jobs, calls, records, limits })
+    }
+
+    pub async fn run(self: &Arc<Self>) {
+        self.records.reclaim_tasks().await;
+        let ServiceLimits { replica_uploads, replica_jobs, max_running_jobs, .. } = *self.limits;
+        tokio::join!(
+            // A tenant's uploads build one at a time, in their order.
+            self.run_queue(replica_uploads, 1, |runner, tenant, task| async move {
+                runner.records.with_lease(&task, runner.upload_builder.run(&tenant, &task)).await.unwrap_or(Ok(()))
+            }),
+            self.run_queue(replica_jobs, max_running_jobs, |runner, tenant, task| async move {
+                runner.jobs.run(&tenant, &task).await
+            }),
+        );
+    }
+
+    /// Runs the tasks of one kind, until the server drains.
+    async fn run_queue<P, F>(
+        self: &Arc<Self>,
+        max_running: u32,
+        max_per_tenant: u32,
+        run: fn(Arc<Self>, Tenant, Arc<Task<P>>) -> F,
+    ) where
+        P: TaskPayload + Send + Sync + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let mut running = JoinSet::new();
+        loop {
+            while running.try_join_next().is_some() {}
+            if running.len() >= max_running as usize {
+                running.join_next().await;
+            }
+            let (runner, task) = (self.clone(), Arc::new(self.records.next_task::<P>(max_per_tenant).await));
+            if self.calls.is_draining() {
+                self.records.postpone(&task, &task.payload, Duration::ZERO).await.ok();
+                break;
+            }
+            running.spawn(async move {
+                let attempt = async {
+                    match runner.tenant_store.find(&task.prefix).await? {
+                        Some(record) => run(runner.clone(), record.tenant().clone(), task.clone()).await,
+                        None => runner.records.delete_task(&task).await,
+                    }
+                };
+                let Err(error) = attempt.await else { return };
+                tracing::warn!(kind = P::KIND, id = %task.id, error = error.message, "a task will be tried again");
+                // If this fails too, the lease expires.
+                runner.records.postpone(&task, &task.payload, retry_delay(2)).await.ok();
+            });
+        }
+        running.join_all().await;
+    }
+}

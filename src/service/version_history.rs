@@ -1,0 +1,121 @@
+//! The rules on a function's versions: which one a rollback returns to, and which may be deleted.
+
+use crate::error::Error;
+use crate::records::{StoredVersion, Version, VersionStatus};
+use crate::translate::FunctionView;
+
+/// One state of a function, with its versions, newest first.
+pub(super) struct VersionHistory<'a> {
+    function: &'a FunctionView,
+    stored: Vec<&'a StoredVersion>,
+}
+
+impl<'a> VersionHistory<'a> {
+    pub fn of(function: &'a FunctionView, stored: &'a [StoredVersion]) -> Self {
+        Self { function, stored: stored.iter().filter(|stored| stored.function == function.id).collect() }
+    }
+
+    pub fn get(&self, number: u32) -> Option<&'a Version> {
+        self.stored.iter().map(|stored| &stored.version).find(|version| version.number == number)
+    }
+
+    /// The last version that served other code than the active one, and was not rolled back from.
+    pub fn rollback_target(&self, pending: Option<&Version>) -> Option<&'a Version> {
+        match pending {
+            Some(upload) if !self.is_active_code(upload) => self.active(),
+            _ => self.earlier().into_iter().rfind(|version| !self.is_active_code(version)),
+        }
+    }
+
+    /// What a rollback may return to once a new version is active.
+    pub fn earlier_than_new(&self) -> Vec<u32> {
+        self.earlier().into_iter().chain(self.active()).map(|version| version.number).collect()
+    }
+
+    /// The same once the stored version `number` is active. Activating an earlier version rolls back from the active
+    /// code and from all versions in between.
+    pub fn earlier_than(&self, number: u32) -> Vec<u32> {
+        let earlier = self.earlier();
+        let position = earlier.iter().position(|version| version.number == number);
+        let has_served = self.stored.iter().any(|stored| stored.version.number == number && stored.has_served);
+        let goes_back = position.is_some() || (has_served && Some(number) < self.function.version);
+        if !goes_back && Some(number) != self.function.version {
+            return self.earlier_than_new();
+        }
+        let is_rolled_back_from = |version: &Version| match position {
+            _ if Some(number) == self.function.version => false,
+            Some(_) => self.is_active_code(version),
+            None => self.is_active_code(version) || version.number > number,
+        };
+        let before = earlier[..position.unwrap_or(earlier.len())].iter();
+        before.filter(|version| !is_rolled_back_from(version)).map(|version| version.number).collect()
+    }
+
+    /// Those that served before the active one, oldest first.
+    fn earlier(&self) -> Vec<&'a Version> {
+        match &self.function.earlier_versions {
+            Some(numbers) => numbers.iter().filter_map(|number| self.get(*number)).collect(),
+            // Format 1 did not record them, so take those up to the last that is known to have answered.
+            None => {
+                let is_older = |stored: &&StoredVersion| {
+                    stored.version.status == VersionStatus::Ready && Some(stored.version.number) < self.function.version
+                };
+                let older: Vec<_> = self.stored.iter().copied().filter(is_older).collect();
+                let last = older.iter().position(|stored| stored.answered_at.is_some()).unwrap_or(0);
+                older[last..].iter().rev().map(|stored| &stored.version).collect()
+            }
+        }
+    }
+
+    fn active(&self) -> Option<&'a Version> {
+        self.get(self.function.version?)
+    }
+
+    fn is_active_code(&self, version: &Version) -> bool {
+        self.active()
+            .is_some_and(|active| (&active.sha256, &active.entrypoint) == (&version.sha256, &version.entrypoint))
+    }
+
+    /// The last version that answered without failing, and the last other code than the active one that did.
+    fn last_good(&self) -> [Option<u32>; 2] {
+        [false, true].map(|only_other_code| {
+            let good = self.stored.iter().filter(|stored| !(only_other_code && self.is_active_code(&stored.version)));
+            good.filter_map(|stored| Some((stored.answered_at?, stored.version.number))).max().map(|(_, number)| number)
+        })
+    }
+
+    fn may_delete(&self, stored: &StoredVersion) -> bool {
+        let Version { number, status, .. } = stored.version;
+        let is_needed = match status {
+            VersionStatus::Building => true,
+            VersionStatus::Failed => false,
+            VersionStatus::Ready => {
+                self.function.uploads.contains(&number)
+                    || self.function.version == Some(number)
+                    || self.last_good().contains(&Some(number))
+            }
+        };
+        !is_needed && !stored.is_held
+    }
+
+    /// Those beyond the newest `kept`, except the one that a rollback returns to.
+    pub fn surplus(&self, kept: usize) -> Vec<&'a StoredVersion> {
+        let previous = self.rollback_target(None).map(|version| version.number);
+        let old = self.stored.iter().copied().skip(kept);
+        old.filter(|stored| self.may_delete(stored) && Some(stored.version.number) != previous).collect()
+    }
+
+    /// Those that may be deleted to fit new code into the tenant's quota.
+    pub fn evictable(&self) -> Vec<&'a StoredVersion> {
+        let is_obsolete = |stored: &StoredVersion| {
+            stored.has_served
+                || stored.version.status == VersionStatus::Failed
+                || Some(stored.version.number) < self.function.version
+        };
+        self.stored.iter().copied().filter(|stored| self.may_delete(stored) && is_obsolete(stored)).collect()
+    }
+}
+
+pub(super) fn no_such_version(number: u32) -> Error {
+    Error::not_found("version", &number.to_string())
+}
