@@ -22,7 +22,7 @@ pub enum GoTarget {
 pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec<(String, String)>> {
     let mut files = Vec::new();
     for name in source.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
-        // What is not UTF-8 is left for the compiler to point at.
+        // What is not UTF-8 is left for the compiler to report.
         if let Ok(text) = String::from_utf8(source.read(name)?) {
             files.push((name.clone(), go_source(&text, target).into_owned()));
         }
@@ -33,7 +33,7 @@ pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec
 
 /// The files to put beside the user's before `go build`, for the handler named `symbol`.
 pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
-    let way_in = match target {
+    let serve = match target {
         GoTarget::Worker => include_str!("go/worker.go").replace(" && !adapter", ""),
         GoTarget::Plugin => include_str!("go/adapter.go").replace(" && adapter", ""),
     };
@@ -45,7 +45,7 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
         ("frames", with_private_names(include_str!("go/frames.go"))),
         ("function", with_private_names(include_str!("go/function.go"))),
         ("lambda", with_private_names(include_str!("go/lambda.go"))),
-        ("serve", with_private_names(&way_in)),
+        ("serve", with_private_names(&serve)),
         ("start", with_private_names(include_str!("go/start.go"))),
     ]
     .into_iter()
@@ -54,10 +54,10 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
 }
 
 /// One of the user's top-level files as it must be compiled, each line keeping its number: a
-/// shebang becomes a comment, and a `func main` gives way to the worker's.
+/// shebang becomes a comment, and a `func main` is renamed, since the worker has its own.
 fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
     static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A\u{feff}?#!"));
-    // Comments and literals are matched too, so that a `func main` inside one is passed over.
+    // Comments and literals are matched too, so that a `func main` inside one is skipped.
     static MAIN: LazyLock<Regex> = LazyLock::new(|| {
         regex(r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#)
     });
@@ -98,7 +98,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_real_main_gives_way() {
+    fn only_the_real_main_is_renamed() {
         let source = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc main() {}\n";
         let expected = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc _() {}\n";
         assert_eq!(go_source(source, GoTarget::Worker), expected);

@@ -1,6 +1,6 @@
 //! The programs that run users' handlers, embedded in the binary.
 //!
-//! Each language's folder holds its calling rules, and two thin ways into them: a worker for the
+//! Each language's folder holds its calling rules, and two thin entry points: a worker for the
 //! local engine, and an adapter that runs inside Fission's stock server. Both speak
 //! `docs/worker-protocol.md`.
 

@@ -68,7 +68,7 @@ impl Translator<'_> {
             !PublicAccess::of(&FunctionView { public_route: true, ..function.clone() }, routes).is_public();
         let disagree = || Error::invalid("public and public_route disagree; send only the one that is to change");
         match (changes.public, changes.public_route) {
-            // So reads a public route that is disabled.
+            // This is how a public route that is disabled reads back.
             (Some(false), Some(true)) if !was_public && function.public_route => Ok((true, Vec::new())),
             (Some(false), Some(true)) if !was_public => Err(disagree()),
             (Some(false), _) => {

@@ -3,7 +3,7 @@
 use chrono::{DateTime, SecondsFormat, Utc};
 use kube::core::ObjectMeta;
 
-/// The value of [`FORMAT`] that this release writes.
+/// The value of [`FORMAT`] that this version of the server writes.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Label, with the value [`MANAGER`], on everything that we made.
@@ -62,7 +62,9 @@ pub const OWNER_KIND: Annotation = Annotation("fission-console/owner-kind");
 pub const OWNER_HASH: Annotation = Annotation("fission-console/owner-hash");
 pub const STAND: Annotation = Annotation("fission-console/stand");
 pub const LAST_SEEN: Annotation = Annotation("fission-console/last-seen");
+/// A digest of the settings that a Namespace or an Environment was last provisioned with.
 pub const PROVISIONED: Annotation = Annotation("fission-console/furnished");
+/// On a Function whose create has not been committed.
 pub const UNFINISHED: Annotation = Annotation("fission-console/unfinished");
 pub const RETIRED_AT: Annotation = Annotation("fission-console/retired-at");
 pub const ARCHIVE_URL: Annotation = Annotation("fission-console/archive-url");

@@ -3,7 +3,7 @@
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};
 
-use super::annotations;
+use super::{annotations, fission::ReportTo};
 use crate::model::{EnvVars, HandlerStyle};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -19,12 +19,6 @@ pub struct WorkerConfig {
     pub env: EnvVars,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub report: Option<ReportTo>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReportTo {
-    pub url: String,
-    pub key: String,
 }
 
 impl WorkerConfig {

@@ -1,12 +1,11 @@
 //! A function's Environment, Secret, Package and Function.
 
-use fission_crds::{
-    Archive, ExecutionStrategy, Function, FunctionSpec, InvokeStrategy, Package, PackageRef, PackageSpec,
-    PackageStatus, Reference,
-};
+use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
 
-use super::config::{ReportTo, WorkerConfig};
-use super::{DEFAULT_TIMEOUT, FunctionView, Kind, RouteView, Translator, Write, annotations, view::timeout_of};
+use super::config::WorkerConfig;
+use super::{
+    DEFAULT_TIMEOUT, FunctionView, Kind, RouteView, Translator, Write, annotations, fission, view::timeout_of,
+};
 use crate::code::entrypoint::Entry;
 use crate::error::Result;
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
@@ -59,19 +58,15 @@ impl Translator<'_> {
         &self,
         name: &FunctionName,
         changes: &FunctionChanges,
-        release: Option<PackagedVersion>,
+        packaged: Option<PackagedVersion>,
     ) -> Result<Vec<Write>> {
         let mut metadata = annotations::managed(self.tenant.namespace(), name.as_str(), None);
         annotations::ID.set(&mut metadata, Some(self.function_id()));
         annotations::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
-        let spec = FunctionSpec {
-            function_timeout: Some(DEFAULT_TIMEOUT),
-            requests_per_pod: Some(1),
-            ..FunctionSpec::default()
-        };
-        let blank = FunctionView::read(self.tenant, self.pod_settings, Function { metadata, spec, status: None });
-        let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(blank.memory_mb)), ..changes.clone() };
-        self.change(&blank, &[], None, &changes, release, |function| Write::Create(function.into()))
+        let spec = FunctionSpec { function_timeout: Some(DEFAULT_TIMEOUT), ..fission::new_function_spec() };
+        let initial = FunctionView::read(self.tenant, self.pod_settings, Function { metadata, spec, status: None });
+        let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(initial.memory_mb)), ..changes.clone() };
+        self.change(&initial, &[], None, &changes, packaged, |function| Write::Create(function.into()))
     }
 
     /// `routes` are the tenant's, and `config` is what the function's Secret holds now.
@@ -81,9 +76,9 @@ impl Translator<'_> {
         routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
-        release: Option<PackagedVersion>,
+        packaged: Option<PackagedVersion>,
     ) -> Result<Vec<Write>> {
-        self.change(function, routes, config, changes, release, |function| Write::Update(function.into()))
+        self.change(function, routes, config, changes, packaged, |function| Write::Update(function.into()))
     }
 
     /// Lists the uploads that are to become active once they are built.
@@ -114,7 +109,7 @@ impl Translator<'_> {
         routes: &[RouteView],
         config: Option<WorkerConfig>,
         changes: &FunctionChanges,
-        release: Option<PackagedVersion>,
+        packaged: Option<PackagedVersion>,
         write: fn(Function) -> Write,
     ) -> Result<Vec<Write>> {
         let namespace = self.tenant.namespace();
@@ -124,7 +119,7 @@ impl Translator<'_> {
         annotations::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
         self.set_fields(&mut function, changes);
 
-        if let Some(language) = release.as_ref().map(|release| release.language).or(changes.language) {
+        if let Some(language) = packaged.as_ref().map(|packaged| packaged.language).or(changes.language) {
             before.push(Write::Ensure(self.pod_settings.environment(namespace, language).into()));
             annotations::LANGUAGE.set(&mut function.metadata, Some(language));
             let replaced =
@@ -134,15 +129,16 @@ impl Translator<'_> {
             }
         }
 
-        if old.is_foreign() && release.is_none() {
+        if old.is_foreign() && packaged.is_none() {
             if let Some(entrypoint) = &changes.entrypoint {
                 function.spec.package.function_name = entrypoint.clone();
                 annotations::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
             }
         } else {
-            let mut new = self.configure(&function, config.clone().unwrap_or_default(), changes, release.as_ref())?;
+            let mut new =
+                self.worker_config(&function, config.clone().unwrap_or_default(), changes, packaged.as_ref())?;
             let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.memory_mb);
-            if release.is_some() || resized || Some(&new) != config.as_ref() {
+            if packaged.is_some() || resized || Some(&new) != config.as_ref() {
                 new.revision = ObjectName::derived(&old.name, &format!("cfg-{}", self.suffix())).to_string();
                 before.push(Write::Create(new.to_secret(namespace).into()));
                 after.extend(old.revision.clone().map(|name| Write::Retire(Kind::Secret, name)));
@@ -152,10 +148,10 @@ impl Translator<'_> {
             }
         }
 
-        if let Some(release) = release {
+        if let Some(packaged) = packaged {
             let suffix = if old.package.is_some() { format!("pkg-{}", self.suffix()) } else { "pkg".into() };
             let name = ObjectName::derived(&old.name, &suffix);
-            before.push(Write::Create(self.attach(&mut function, name.as_str(), release).into()));
+            before.push(Write::Create(self.attach_package(&mut function, name.as_str(), packaged).into()));
             after.extend(old.package.clone().map(|name| Write::Retire(Kind::Package, name)));
         }
         Ok(before.into_iter().chain(disabled_triggers).chain([write(function)]).chain(after).collect())
@@ -165,7 +161,7 @@ impl Translator<'_> {
         let meta = &mut function.metadata;
         annotations::FORMAT.set(meta, Some(annotations::FORMAT_VERSION));
         annotations::UPDATED_AT.set_time(meta, Some(self.now));
-        for (mark, value) in [
+        for (annotation, value) in [
             (annotations::RUNTIME, changes.runtime.clone()),
             (annotations::DESCRIPTION, changes.description.clone()),
             (annotations::PROJECT, changes.project.clone()),
@@ -174,7 +170,7 @@ impl Translator<'_> {
             (annotations::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
         ] {
             if value.is_some() {
-                mark.set(meta, value);
+                annotation.set(meta, value);
             }
         }
         if let Some(ttl) = changes.ttl {
@@ -182,32 +178,16 @@ impl Translator<'_> {
         }
         function.spec.function_timeout = changes.timeout.or(function.spec.function_timeout);
         if let Some(memory_mb) = changes.memory_mb {
-            self.set_size(&mut function.spec, memory_mb);
+            self.pod_settings.set_executor(&mut function.spec, memory_mb);
         }
     }
 
-    /// Pooled pods take their size from the Environment, so any other size needs a Deployment of its own.
-    fn set_size(&self, spec: &mut FunctionSpec, memory_mb: u32) {
-        let pooled = memory_mb == self.pod_settings.default_memory_mb;
-        let execution_strategy = ExecutionStrategy {
-            executor_type: if pooled { "poolmgr" } else { "newdeploy" }.into(),
-            min_scale: (!pooled).then_some(0),
-            max_scale: (!pooled).then_some(self.pod_settings.concurrency()),
-            specialization_timeout: Some(120),
-            ..ExecutionStrategy::default()
-        };
-        spec.invoke_strategy =
-            InvokeStrategy { strategy_type: "execution".into(), execution_strategy, ..InvokeStrategy::default() };
-        spec.resources = (!pooled).then(|| self.pod_settings.resources(memory_mb));
-        spec.concurrency = Some(self.pod_settings.concurrency());
-    }
-
-    fn configure(
+    fn worker_config(
         &self,
         function: &Function,
         mut config: WorkerConfig,
         changes: &FunctionChanges,
-        release: Option<&PackagedVersion>,
+        packaged: Option<&PackagedVersion>,
     ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = annotations::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
@@ -215,40 +195,33 @@ impl Translator<'_> {
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;
         }
-        if let Some(PackagedVersion { entry, .. }) = release {
+        if let Some(PackagedVersion { entry, .. }) = packaged {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
             config.named_export = entry.named_export;
         }
-        config.report = self.pod_settings.report_url.as_ref().map(|base| ReportTo {
-            url: format!(
-                "{}/report/{}/{}",
-                base.as_str().trim_end_matches('/'),
-                self.tenant.namespace(),
-                config.function_name
-            ),
-            key: config.report.take().map_or_else(|| hex::encode(self.derive("report key")), |report| report.key),
-        });
+        let key = config.report.take().map_or_else(|| hex::encode(self.derive("report key")), |report| report.key);
+        config.report = self.pod_settings.report_to(self.tenant.namespace(), &config.function_name, key);
         Ok(config)
     }
 
     /// Points the function at a new Package, and returns that.
-    fn attach(&self, function: &mut Function, name: &str, release: PackagedVersion) -> Package {
+    fn attach_package(&self, function: &mut Function, name: &str, packaged: PackagedVersion) -> Package {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
-        annotations::VERSION.set(meta, Some(release.version));
-        annotations::EARLIER_VERSIONS.set_numbers(meta, &release.earlier_versions);
-        annotations::UPLOADS.set_numbers(meta, &release.later_uploads);
-        annotations::ENTRYPOINT.set(meta, Some(release.entrypoint));
-        annotations::SOURCE_TYPE.set(meta, Some(release.source_type));
-        annotations::ARCHIVE_FILENAME.set(meta, Some(release.archive_filename).filter(|name| !name.is_empty()));
-        function.spec.package.function_name = runtimes::adapter_entry(release.language).into();
+        annotations::VERSION.set(meta, Some(packaged.version));
+        annotations::EARLIER_VERSIONS.set_numbers(meta, &packaged.earlier_versions);
+        annotations::UPLOADS.set_numbers(meta, &packaged.later_uploads);
+        annotations::ENTRYPOINT.set(meta, Some(packaged.entrypoint));
+        annotations::SOURCE_TYPE.set(meta, Some(packaged.source_type));
+        annotations::ARCHIVE_FILENAME.set(meta, Some(packaged.archive_filename).filter(|name| !name.is_empty()));
+        function.spec.package.function_name = runtimes::adapter_entry(packaged.language).into();
         function.spec.package.packageref =
             Some(PackageRef { namespace: namespace.into(), name: name.into(), ..PackageRef::default() });
         Package {
             metadata: annotations::managed(namespace, name, meta.name.as_deref()),
             spec: PackageSpec {
                 environment: function.spec.environment.clone(),
-                source: release.source,
-                deployment: Some(release.deployment),
+                source: packaged.source,
+                deployment: Some(packaged.deployment),
                 ..PackageSpec::default()
             },
             status: Some(PackageStatus { buildstatus: "none".into(), ..PackageStatus::default() }),

@@ -11,9 +11,9 @@
 mod access;
 pub mod annotations;
 mod config;
+mod fission;
 mod function;
 mod object;
-mod pod_settings;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -25,9 +25,9 @@ use uuid::Uuid;
 
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
+pub use fission::PodSettings;
 pub use function::{FunctionChanges, PackagedVersion};
 pub use object::{Kind, Object, Stored, Write};
-pub use pod_settings::PodSettings;
 pub use trigger::{RouteChanges, TimerChanges};
 pub use view::{DEFAULT_TIMEOUT, FunctionView, RouteView, TimerView};
 

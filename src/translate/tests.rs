@@ -21,7 +21,7 @@ fn translate<T>(seed: u8, work: impl FnOnce(&Translator) -> T) -> T {
     work(&Translator { pod_settings: &pod_settings, tenant: &tenant, now, seed: [seed; 32] })
 }
 
-fn release(version: u32) -> Option<PackagedVersion> {
+fn packaged(version: u32) -> Option<PackagedVersion> {
     Some(PackagedVersion {
         version,
         language: Language::Python,
@@ -46,14 +46,14 @@ fn written<T: Stored>(writes: &[Write]) -> Option<T> {
 fn created(name: &str) -> Vec<Write> {
     let env_vars = serde_json::from_value(json!({"KEY": "hidden"})).ok();
     let changes = FunctionChanges { ttl: Some("2d".parse().ok()), env_vars, ..FunctionChanges::default() };
-    translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, release(1))).unwrap()
+    translate(1, |to| to.create_function(&name.parse().unwrap(), &changes, packaged(1))).unwrap()
 }
 
-fn updated(before: &[Write], changes: FunctionChanges, release: Option<PackagedVersion>) -> Vec<Write> {
+fn updated(before: &[Write], changes: FunctionChanges, packaged: Option<PackagedVersion>) -> Vec<Write> {
     translate(2, |to| {
         let function = FunctionView::read(to.tenant, to.pod_settings, written(before).unwrap());
         let config = written(before).and_then(|secret| WorkerConfig::read(&secret));
-        to.update_function(&function, &[], config, &changes, release).unwrap()
+        to.update_function(&function, &[], config, &changes, packaged).unwrap()
     })
 }
 
@@ -67,7 +67,7 @@ fn a_new_function() {
 #[test]
 fn new_code_and_another_size() {
     let changes = FunctionChanges { memory_mb: Some(512), ttl: Some(None), ..FunctionChanges::default() };
-    let writes = updated(&created("hello"), changes, release(2));
+    let writes = updated(&created("hello"), changes, packaged(2));
     let config = WorkerConfig::read(&written(&writes).unwrap()).unwrap();
     assert_eq!(config.env.as_map()["KEY"], "hidden");
     insta::assert_json_snapshot!(writes);
@@ -81,7 +81,7 @@ fn a_change_that_workers_cannot_see_keeps_the_revision() {
 
 #[test]
 fn a_long_name_gives_names_that_fit() {
-    for write in updated(&created(&"a".repeat(57)), FunctionChanges::default(), release(2)) {
+    for write in updated(&created(&"a".repeat(57)), FunctionChanges::default(), packaged(2)) {
         if let Write::Create(object) = write {
             assert_eq!(object.name().len(), 63);
         }

@@ -68,9 +68,9 @@ impl Translator<'_> {
     /// `changes` name its function and its schedule.
     pub fn new_timer(&self, name: &ObjectName, changes: &TimerChanges) -> TimeTrigger {
         let spec = TimeTriggerSpec { method: Method::POST.as_str().into(), ..TimeTriggerSpec::default() };
-        let blank = TimeTrigger { metadata: self.trigger_meta(name, None), spec, status: None };
+        let initial = TimeTrigger { metadata: self.trigger_meta(name, None), spec, status: None };
         let changes = TimerChanges { subpath: changes.subpath.clone().or(Some(Subpath::default())), ..changes.clone() };
-        self.change_timer(&TimerView::read(self.tenant, blank), &changes)
+        self.change_timer(&TimerView::read(self.tenant, initial), &changes)
     }
 
     pub fn change_timer(&self, timer: &TimerView, changes: &TimerChanges) -> TimeTrigger {

@@ -48,7 +48,7 @@ pub struct FunctionView {
 impl FunctionView {
     pub fn read(tenant: &Tenant, pod_settings: &PodSettings, object: Function) -> Self {
         let (meta, spec) = (&object.metadata, &object.spec);
-        let text = |mark: annotations::Annotation| mark.get(meta).unwrap_or_default().to_owned();
+        let text = |annotation: annotations::Annotation| annotation.get(meta).unwrap_or_default().to_owned();
         let created_at = annotations::created_at(meta);
         let language = annotations::LANGUAGE.parse(meta).or_else(|| Language::of_environment(&spec.environment.name));
         Self {
@@ -122,14 +122,15 @@ impl RouteView {
             (None, Some(prefix)) => format!("{}/*", prefix.trim_end_matches('/')),
         };
         let opens_invoke = annotations::OPENS_INVOKE.is_set(meta);
-        let older_method = Some(spec.method.clone()).filter(|method| !method.is_empty() && spec.methods.is_empty());
+        let deprecated_method =
+            Some(spec.method.clone()).filter(|method| !method.is_empty() && spec.methods.is_empty());
         Self {
             id: id_of(tenant, meta),
             name: name_of(meta),
             function: spec.functionref.name.clone(),
             pattern: route.parse::<Route>().ok().filter(|_| !opens_invoke).map(|route| route.under(tenant.prefix())),
             route,
-            methods: spec.methods.iter().cloned().chain(older_method).collect(),
+            methods: spec.methods.iter().cloned().chain(deprecated_method).collect(),
             enabled: !annotations::DISABLED.is_set(meta),
             opens_invoke,
             created_at: annotations::made_at(meta),

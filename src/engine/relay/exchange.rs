@@ -20,7 +20,7 @@ const RESPONSE_HEADERS: [&str; 7] =
 type Connection = BufReader<TcpStream>;
 
 pub struct Upstream {
-    /// The one that named it.
+    /// The variable that holds its URL.
     pub variable: String,
     pub client: Client,
     /// `None` for a proxy, whose password the client has.
@@ -51,7 +51,7 @@ impl Upstream {
             build.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
             return copy_bidirectional(&mut build, &mut tunnel).await.map(drop);
         }
-        self.pass_on(response, method == Method::GET && status != StatusCode::NO_CONTENT, &mut build).await
+        self.forward(response, method == Method::GET && status != StatusCode::NO_CONTENT, &mut build).await
     }
 
     /// `None` for anything but a download. The operator's account may have the right to publish.
@@ -83,7 +83,7 @@ impl Upstream {
         Some((method, request))
     }
 
-    async fn pass_on(&self, mut response: Response, has_body: bool, build: &mut Connection) -> io::Result<()> {
+    async fn forward(&self, mut response: Response, has_body: bool, build: &mut Connection) -> io::Result<()> {
         let mut head = format!("HTTP/1.1 {}\r\nconnection: close\r\n", response.status()).into_bytes();
         for (name, value) in RESPONSE_HEADERS.iter().filter_map(|name| Some((name, response.headers().get(*name)?))) {
             let value = value.as_bytes();
@@ -133,8 +133,8 @@ async fn write_chunk(build: &mut Connection, bytes: &[u8]) -> io::Result<()> {
     build.write_all(&chunk).await
 }
 
-async fn refuse(build: &mut Connection, status: StatusCode, note: &str) -> io::Result<()> {
-    let body = format!("{status}: {note}\n");
+async fn refuse(build: &mut Connection, status: StatusCode, detail: &str) -> io::Result<()> {
+    let body = format!("{status}: {detail}\n");
     let head = format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: text/plain\r\n");
     build.write_all(format!("{head}content-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await
 }

@@ -8,7 +8,7 @@ use url::Url;
 use super::variables::SecretUrl;
 use crate::error::{Error, Result};
 
-const PACKAGE_ENDINGS: [&str; 9] = [".whl", ".metadata", ".gz", ".tgz", ".bz2", ".xz", ".tar", ".zip", ".gem"];
+const PACKAGE_SUFFIXES: [&str; 9] = [".whl", ".metadata", ".gz", ".tgz", ".bz2", ".xz", ".tar", ".zip", ".gem"];
 /// Longer than any URL's scheme, password and host together.
 const LONGEST_ORIGIN: usize = 8192;
 
@@ -73,7 +73,7 @@ impl Mirror {
 
 /// Its bytes have a checksum, so they are passed on as they are.
 pub fn is_package(url: &Url) -> bool {
-    PACKAGE_ENDINGS.iter().any(|ending| url.path().ends_with(ending))
+    PACKAGE_SUFFIXES.iter().any(|suffix| url.path().ends_with(suffix))
 }
 
 /// How much of a text that is still arriving can be rewritten without cutting a link in two.

@@ -69,7 +69,7 @@ impl Relay {
                 let upstream = upstream.clone();
                 async move {
                     if stream.peer_addr().is_ok_and(|peer| Some(peer.ip()) == builder) {
-                        // The installer tells of a broken connection itself.
+                        // The installer reports a broken connection itself.
                         upstream.answer(stream).await.ok();
                     }
                 }

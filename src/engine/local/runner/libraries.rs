@@ -14,7 +14,7 @@ use crate::model::Language;
 use crate::runtimes::provided_libraries;
 use crate::sandbox::folders;
 
-/// Go finds the seed's entries only under the settings that made them.
+/// Go finds the shared cache's entries only under the settings that made them.
 pub const GO_SETTINGS: [(&str, &str); 4] =
     [("CGO_ENABLED", "0"), ("GOENV", "off"), ("GOFLAGS", "-trimpath"), ("GOTOOLCHAIN", "local")];
 

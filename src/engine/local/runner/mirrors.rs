@@ -61,8 +61,8 @@ fn tool(language: Language) -> Tool {
     }
 }
 
-/// For a function: whom to trust.
-pub fn pass_authorities(job: &mut Job) {
+/// For a function: the certificate authorities that this machine trusts.
+pub fn add_ca_certificates(job: &mut Job) {
     for name in AUTHORITIES {
         if let Ok(value) = std::env::var(name) {
             pass(job, name, &value);
@@ -70,9 +70,9 @@ pub fn pass_authorities(job: &mut Job) {
     }
 }
 
-/// For a build: also where to download from, and on an isolated network the right to. Blocks.
-pub fn pass_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Result<Relay> {
-    pass_authorities(job);
+/// For a build: also where to download from, and on an isolated network access to those addresses. Blocks.
+pub fn add_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Result<Relay> {
+    add_ca_certificates(job);
     let mut settings = settings(language);
     let authorities = authorities(&settings);
     let relay = Relay::open(&mut settings, &authorities, || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
@@ -118,7 +118,7 @@ fn settings(language: Language) -> Variables {
     settings
 }
 
-/// Sets the variable, and shows the files that it names.
+/// Sets the variable, and exposes the files that it names.
 fn pass(job: &mut Job, name: &str, value: &str) {
     job.env(name, value);
     let paths = value.split([' ', ',']).map(|word| word.trim_start_matches("file://"));

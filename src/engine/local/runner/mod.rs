@@ -1,25 +1,25 @@
 //! Runs users' code on this machine: calls in sandboxed workers, and builds under the same rules.
 //!
 //! ```text
-//! call  -> pool -> supply -> blanks -> machine -> sandbox
-//!           `-> worker (dialogue, output)           ^
-//! build -> build -----------------------------------'
+//! call  -> pool -> factory -> prewarmed -> context -> sandbox
+//!           `-> worker (protocol, output)               ^
+//! build -> build ---------------------------------------'
 //! ```
 
-mod blanks;
 mod build;
 mod channel;
-mod dialogue;
+mod context;
+mod factory;
 mod isolation;
 mod libraries;
-mod machine;
+mod log_buffer;
 mod mirrors;
 mod operator;
 mod output;
 mod pool;
-mod printed;
+mod prewarmed;
+mod protocol;
 mod settings;
-mod supply;
 #[cfg(test)]
 mod tests;
 mod toolchain;
@@ -43,13 +43,13 @@ use crate::engine::{Build, Built, Call, Outcome, Run, Target};
 use crate::error::{Error, Result};
 use crate::model::{Language, Quotas, Resource};
 use crate::status::Check;
-use blanks::Blanks;
-use build::Builder;
-use machine::Machine;
+use build::SandboxedBuilder;
+use context::RunnerContext;
+use factory::WorkerFactory;
 use pool::{Caps, Pool, Wish};
-use supply::Supply;
+use prewarmed::PrewarmedWorkers;
 
-const HOUSEKEEPING: Duration = Duration::from_secs(1);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The server that a runner works for.
 pub struct Host {
@@ -62,20 +62,20 @@ pub struct Host {
 #[async_trait]
 pub trait CodeSource: Send + Sync {
     /// `None` if the function is no longer as the target says.
-    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<Code>>;
+    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>>;
 }
 
-pub struct Code {
+pub struct FunctionCode {
     pub bundle: Bundle,
     /// The configuration of `docs/worker-protocol.md`.
     pub config: Bytes,
 }
 
 pub struct Runner {
-    machine: Arc<Machine>,
-    blanks: Arc<Blanks>,
+    context: Arc<RunnerContext>,
+    prewarmed: Arc<PrewarmedWorkers>,
     pool: Arc<Pool>,
-    builder: Builder,
+    builder: SandboxedBuilder,
     quotas: Quotas,
 }
 
@@ -83,21 +83,21 @@ impl Runner {
     /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
         let (Host { data_dir, policy, quotas }, settings) = (host, settings.clone());
-        let machine = Arc::new(spawn_blocking(move || Machine::open(&settings, &data_dir, &policy)).await??);
-        if let Some(fault) = &machine.sandbox_fault {
+        let context = Arc::new(spawn_blocking(move || RunnerContext::open(&settings, &data_dir, &policy)).await??);
+        if let Some(fault) = &context.sandbox_fault {
             tracing::warn!("only one login is served, because {fault}");
         }
-        if !machine.sandbox.is_jailed() {
+        if !context.sandbox.is_jailed() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
         let caps = Caps {
-            machine_workers: machine.settings.max_workers.into(),
+            machine_workers: context.settings.max_workers.into(),
             tenant_workers: quotas.limit(Resource::Pods) as usize,
             tenant_memory: quotas.limit(Resource::LimitsMemory),
         };
-        let blanks = Blanks::new(machine.clone());
-        let pool = Pool::new(caps, Supply { machine: machine.clone(), blanks: blanks.clone(), source });
-        Ok(Self { builder: Builder::new(machine.clone()), machine, blanks, pool, quotas })
+        let prewarmed = PrewarmedWorkers::new(context.clone());
+        let pool = Pool::new(caps, WorkerFactory { context: context.clone(), prewarmed: prewarmed.clone(), source });
+        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, pool, quotas })
     }
 
     pub async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
@@ -123,7 +123,7 @@ impl Runner {
     }
 
     pub fn runtime_version(&self, language: Language) -> Result<String> {
-        Ok(self.machine.toolchains.get(language)?.version.clone())
+        Ok(self.context.toolchains.get(language)?.version.clone())
     }
 
     /// Running calls finish, and waiting ones are told that they are stale; then its workers and files go.
@@ -141,31 +141,31 @@ impl Runner {
         self.pool.usage(namespace)
     }
 
-    /// What is wrong and how to mend it, if functions run without a sandbox that the operator did not turn off.
+    /// What is wrong and how to fix it, if functions run without a sandbox that the operator did not turn off.
     pub fn sandbox_fault(&self) -> Option<&str> {
-        self.machine.sandbox_fault.as_deref()
+        self.context.sandbox_fault.as_deref()
     }
 
     pub fn status(&self) -> Vec<Check> {
         let languages = Language::ALL.map(|language| Check::new(language.as_str(), self.runtime_version(language)));
-        isolation::checks(&self.machine.sandbox, self.sandbox_fault()).into_iter().chain(languages).collect()
+        isolation::checks(&self.context.sandbox, self.sandbox_fault()).into_iter().chain(languages).collect()
     }
 
-    /// Housekeeping, until this future is dropped.
+    /// Removes idle workers and caches, until this future is dropped.
     pub async fn run(&self) {
-        let machine = self.machine.clone();
+        let context = self.context.clone();
         // So that no request has to wait while a language is looked for.
         spawn_blocking(move || {
             for language in Language::ALL {
-                if let Err(missing) = machine.toolchains.get(language) {
+                if let Err(missing) = context.toolchains.get(language) {
                     tracing::warn!(cause = missing.cause, "{}", missing.advice);
                 }
             }
         });
         loop {
-            tokio::time::sleep(HOUSEKEEPING).await;
-            self.pool.expire(self.machine.settings.worker_idle);
-            self.blanks.expire();
+            tokio::time::sleep(EXPIRY_INTERVAL).await;
+            self.pool.expire(self.context.settings.worker_idle);
+            self.prewarmed.expire();
             self.builder.expire();
         }
     }

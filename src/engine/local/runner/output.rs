@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::net::unix::pipe::Receiver;
 
-use super::printed::{Keep, Printed};
+use super::log_buffer::{Keep, LogBuffer};
 
 const CHUNK: usize = 16 * 1024;
 /// A job can enlarge its pipe to a megabyte.
@@ -16,24 +16,24 @@ const THROTTLE: Duration = Duration::from_millis(1);
 
 pub struct Output {
     pipe: Receiver,
-    printed: Printed,
+    buffer: LogBuffer,
 }
 
 impl Output {
     pub fn new(pipe: PipeReader, keep: Keep) -> io::Result<Self> {
-        Ok(Self { pipe: listen(pipe.into())?, printed: Printed::new(keep) })
+        Ok(Self { pipe: listen(pipe.into())?, buffer: LogBuffer::new(keep) })
     }
 
-    pub fn move_here(&mut self) -> io::Result<()> {
-        move_here(&mut self.pipe)
+    pub fn register_with_current_runtime(&mut self) -> io::Result<()> {
+        register_with_current_runtime(&mut self.pipe)
     }
 
     /// Reads for as long as it is polled, so that the job never blocks on a full pipe.
-    pub async fn follow(&mut self) -> std::convert::Infallible {
+    pub async fn read_forever(&mut self) -> std::convert::Infallible {
         while self.pipe.readable().await.is_ok() {
-            match self.pipe.try_io(|| read_chunk(&self.pipe, &mut self.printed)) {
+            match self.pipe.try_io(|| read_chunk(&self.pipe, &mut self.buffer)) {
                 Ok(Chunk::End) => break,
-                Ok(Chunk::TooMuch) => tokio::time::sleep(THROTTLE).await,
+                Ok(Chunk::Truncated) => tokio::time::sleep(THROTTLE).await,
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => break,
                 _ => {}
             }
@@ -41,26 +41,28 @@ impl Output {
         std::future::pending().await
     }
 
-    /// What comes next is the output of this many calls, with a mark between each two.
+    /// What comes next is the output of this many calls, with a separator between each two.
     pub fn expect_calls(&mut self, count: usize) {
-        self.printed.expect_marks(count - 1);
+        self.buffer.expect_separators(count - 1);
     }
 
     /// Moves on to the next of those calls. False if it has not begun.
     pub fn next_call(&mut self) -> bool {
-        self.catch_up();
-        self.printed.pass_mark()
+        self.read_available();
+        self.buffer.advance()
     }
 
     /// All that the call printed: a little over the limit, if there was more.
     pub fn take(&mut self) -> Vec<u8> {
-        self.catch_up();
-        self.printed.take()
+        self.read_available();
+        self.buffer.take()
     }
 
-    fn catch_up(&mut self) {
+    fn read_available(&mut self) {
         for _ in 0..CHUNKS_IN_A_PIPE {
-            if self.printed.has_mark() || matches!(read_chunk(&self.pipe, &mut self.printed), Ok(Chunk::End) | Err(_)) {
+            if self.buffer.has_finished_part()
+                || matches!(read_chunk(&self.pipe, &mut self.buffer), Ok(Chunk::End) | Err(_))
+            {
                 break;
             }
         }
@@ -69,15 +71,15 @@ impl Output {
 
 enum Chunk {
     Kept,
-    TooMuch,
+    Truncated,
     End,
 }
 
-fn read_chunk(pipe: &Receiver, printed: &mut Printed) -> io::Result<Chunk> {
+fn read_chunk(pipe: &Receiver, buffer: &mut LogBuffer) -> io::Result<Chunk> {
     Ok(match rustix::io::read(pipe, &mut [std::mem::MaybeUninit::uninit(); CHUNK])?.0 {
         [] => Chunk::End,
-        read if printed.add(read) => Chunk::Kept,
-        _ => Chunk::TooMuch,
+        read if buffer.add(read) => Chunk::Kept,
+        _ => Chunk::Truncated,
     })
 }
 
@@ -89,7 +91,7 @@ pub fn listen(descriptor: OwnedFd) -> io::Result<Receiver> {
 }
 
 /// Has this thread's runtime listen instead of another, which would have to wake this one for every message.
-pub fn move_here(receiver: &mut Receiver) -> io::Result<()> {
+pub fn register_with_current_runtime(receiver: &mut Receiver) -> io::Result<()> {
     *receiver = Receiver::from_owned_fd_unchecked(receiver.as_fd().try_clone_to_owned()?)?;
     Ok(())
 }

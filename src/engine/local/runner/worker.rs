@@ -1,4 +1,4 @@
-//! One worker process: blank at first, then loaded with a function whose calls it answers one at a time.
+//! One worker process: unassigned at first, then loaded with a function whose calls it answers one at a time.
 
 use std::io::{self, PipeReader};
 use std::time::Duration;
@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 use tokio::runtime::{self, Handle};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::channel::{Channel, Fault};
-use super::dialogue::Dialogue;
+use super::channel::{Channel, ChannelError};
+use super::log_buffer::Keep;
 use super::output::Output;
 use super::pool::Batch;
-use super::printed::Keep;
+use super::protocol::Protocol;
 use crate::engine::frame::{self, Answer};
 use crate::engine::{Call, Outcome, Run, Target};
 use crate::error::{Error, Result};
@@ -20,8 +20,8 @@ use crate::metrics::METRICS;
 use crate::sandbox::Process;
 
 /// Far more than an interpreter needs, even on a busy machine.
-const START_TIME: Duration = Duration::from_secs(60);
-/// A call that takes longer is in no hurry, and may be spinning. Loading is allowed more.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// A call that takes longer loses its priority, since it may be spinning. Loading is allowed more.
 const QUICK_CALL: Duration = Duration::from_millis(100);
 const QUICK_COLD_CALL: Duration = Duration::from_secs(1);
 const PAUSE_GRACE: Duration = Duration::from_secs(1);
@@ -30,24 +30,24 @@ const OUT_OF_MEMORY: [&str; 5] = ["out of memory", "allocate memory", "allocatio
 
 pub struct Worker {
     process: Process,
-    dialogue: Dialogue,
+    protocol: Protocol,
     output: Output,
     /// The runtime that listens to it.
     home: runtime::Id,
-    /// False during a call, so that one that is abandoned or goes wrong is the worker's last.
+    /// False during a call, so that one that is cancelled or fails is the worker's last.
     reusable: bool,
-    counted: Counted,
+    gauge: GaugeGuard,
 }
 
 impl Worker {
     pub fn new(process: Process, channel: Channel, output: PipeReader) -> io::Result<Self> {
         Ok(Self {
             process,
-            dialogue: Dialogue::new(channel),
+            protocol: Protocol::new(channel),
             output: Output::new(output, Keep::Start)?,
             home: Handle::current().id(),
             reusable: true,
-            counted: Counted::among("blank"),
+            gauge: GaugeGuard::new("blank"),
         })
     }
 
@@ -60,7 +60,7 @@ impl Worker {
     }
 
     pub fn takes_batch(&self, now: std::time::Instant) -> bool {
-        self.dialogue.takes_batch(now)
+        self.protocol.takes_batch(now)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -69,63 +69,63 @@ impl Worker {
 
     /// Waits for an interpreter to start. None of a user's code has run yet, so a failure is ours.
     pub async fn wait_until_ready(&mut self) -> Result<()> {
-        if matches!(timeout(START_TIME, self.dialogue.await_greeting()).await, Ok(Ok(()))) {
+        if matches!(timeout(START_TIMEOUT, self.protocol.await_ready()).await, Ok(Ok(()))) {
             return Ok(());
         }
-        let (status, printed) = (self.status().await, frame::cap_logs(&self.output.take()));
-        Err(Error::internal(format!("a worker did not start (exit status {status:?}): {printed}")))
+        let (status, logs) = (self.status().await, frame::cap_logs(&self.output.take()));
+        Err(Error::internal(format!("a worker did not start (exit status {status:?}): {logs}")))
     }
 
     /// Gives it its function. `root` is where it sees the files.
     pub fn assign(&mut self, config: &RawValue, root: &str) {
-        self.dialogue.assign(config, root);
-        self.counted = Counted::among("assigned");
+        self.protocol.assign(config, root);
+        self.gauge = GaugeGuard::new("assigned");
     }
 
     /// `None` if nothing ran: the worker had ended since its last call, or dropped this one from its batch.
     pub async fn call(&mut self, target: &Target, call: &Call, batch: &mut Batch) -> Result<Option<Run>> {
         self.reusable = false;
-        self.move_here()?;
-        let (cold, follows) = (self.dialogue.is_cold(), batch.is_sent());
+        self.register_with_current_runtime()?;
+        let (cold, follows) = (self.protocol.is_cold(), batch.is_sent());
         if !follows {
             self.output.expect_calls(1 + batch.calls_behind());
         }
-        let ending = tokio::select! {
+        let end = tokio::select! {
             biased;
-            answer = self.dialogue.exchange(target, call, batch) => Ending::from(answer),
-            () = time_out(&self.process, target.timeout, cold) => Ending::TimedOut,
-            never = self.output.follow() => match never {},
+            answer = self.protocol.exchange(target, call, batch) => CallEnd::from(answer),
+            () = time_out(&self.process, target.timeout, cold) => CallEnd::TimedOut,
+            never = self.output.read_forever() => match never {},
         };
-        if ending.starts_no_more_calls() {
+        if end.starts_no_more_calls() {
             batch.requeue_behind();
         }
 
         let has_begun = !follows || self.output.next_call();
-        let outcome = match ending {
-            Ending::Answered(answer) => self.accept(answer, target),
-            Ending::Dropped => {
+        let outcome = match end {
+            CallEnd::Answered(answer) => self.accept(answer, target),
+            CallEnd::Dropped => {
                 self.reusable = true;
                 return Ok(None);
             }
-            Ending::Fault(Fault::Bad(frame)) => frame.into(),
-            Ending::Fault(Fault::Ours(error)) => return Err(error.into()),
-            Ending::Fault(Fault::Unread) if !cold && !follows => return Ok(None),
+            CallEnd::Failed(ChannelError::Bad(frame)) => frame.into(),
+            CallEnd::Failed(ChannelError::Io(error)) => return Err(error.into()),
+            CallEnd::Failed(ChannelError::Unread) if !cold && !follows => return Ok(None),
             _ if !has_begun => return Ok(None),
-            Ending::TimedOut => Outcome::TimedOut,
-            Ending::Fault(Fault::Unread | Fault::Closed) => {
+            CallEnd::TimedOut => Outcome::TimedOut,
+            CallEnd::Failed(ChannelError::Unread | ChannelError::Closed) => {
                 let (status, logs) = (self.status().await, frame::cap_logs(&self.output.take()));
-                let outcome = frame::failed(self.cause_of_death(status, &logs, target));
+                let outcome = frame::failed(self.exit_reason(status, &logs, target));
                 return Ok(Some(Run { outcome, logs, cold }));
             }
         };
         Ok(Some(Run { outcome, logs: frame::cap_logs(&self.output.take()), cold }))
     }
 
-    fn move_here(&mut self) -> io::Result<()> {
+    fn register_with_current_runtime(&mut self) -> io::Result<()> {
         let here = Handle::current().id();
         if self.home != here {
-            self.dialogue.move_here()?;
-            self.output.move_here()?;
+            self.protocol.register_with_current_runtime()?;
+            self.output.register_with_current_runtime()?;
             self.home = here;
         }
         Ok(())
@@ -136,7 +136,7 @@ impl Worker {
         match answer.into_outcome() {
             // Only an adapter may say this: believed here, it would have the call run twice.
             Outcome::Stale => frame::BadFrame::Malformed.into(),
-            Outcome::Failed(mut failure) if speaks_of_memory(&failure.message) => {
+            Outcome::Failed(mut failure) if mentions_out_of_memory(&failure.message) => {
                 failure.message += &format!("; the memory limit is {} MB", target.memory_mb);
                 Outcome::Failed(failure)
             }
@@ -155,12 +155,12 @@ impl Worker {
         None
     }
 
-    fn cause_of_death(&self, status: Option<i32>, logs: &str, target: &Target) -> String {
+    fn exit_reason(&self, status: Option<i32>, logs: &str, target: &Target) -> String {
         let limit = target.memory_mb;
         // Go's collector can crash when it is refused memory. Go then names the signal, and exits as usual.
         let go_crashed = logs.lines().any(|line| line.starts_with("SIGSEGV: "));
         match if go_crashed { Some(128 + libc::SIGSEGV) } else { status } {
-            _ if self.process.was_killed_for_memory() || (status != Some(0) && speaks_of_memory(logs)) => {
+            _ if self.process.was_killed_for_memory() || (status != Some(0) && mentions_out_of_memory(logs)) => {
                 format!("the function ran out of memory: its limit is {limit} MB")
             }
             Some(status @ 129..=159) => format!(
@@ -174,26 +174,26 @@ impl Worker {
 }
 
 /// How the wait for an answer ended.
-enum Ending {
+enum CallEnd {
     Answered(Answer),
     Dropped,
     TimedOut,
-    Fault(Fault),
+    Failed(ChannelError),
 }
 
-impl From<Result<Option<Answer>, Fault>> for Ending {
-    fn from(exchange: Result<Option<Answer>, Fault>) -> Self {
-        exchange.map_or_else(Self::Fault, |answer| answer.map_or(Self::Dropped, Self::Answered))
+impl From<Result<Option<Answer>, ChannelError>> for CallEnd {
+    fn from(exchange: Result<Option<Answer>, ChannelError>) -> Self {
+        exchange.map_or_else(Self::Failed, |answer| answer.map_or(Self::Dropped, Self::Answered))
     }
 }
 
-impl Ending {
+impl CallEnd {
     fn starts_no_more_calls(&self) -> bool {
         match self {
             Self::Answered(answer) => answer.fatal,
-            Self::Dropped | Self::TimedOut | Self::Fault(Fault::Unread | Fault::Closed) => true,
-            // It lives, and may have gone on to the next.
-            Self::Fault(Fault::Bad(_) | Fault::Ours(_)) => false,
+            Self::Dropped | Self::TimedOut | Self::Failed(ChannelError::Unread | ChannelError::Closed) => true,
+            // It is still running, and may have gone on to the next.
+            Self::Failed(ChannelError::Bad(_) | ChannelError::Io(_)) => false,
         }
     }
 }
@@ -210,23 +210,23 @@ async fn time_out(process: &Process, timeout: Duration, cold: bool) {
     }
 }
 
-fn speaks_of_memory(text: &str) -> bool {
+fn mentions_out_of_memory(text: &str) -> bool {
     let text = text.to_lowercase();
     OUT_OF_MEMORY.iter().any(|words| text.contains(words))
 }
 
-/// One in the `workers` metric.
-struct Counted(Gauge);
+/// Counts one worker in the `workers` metric until it is dropped.
+struct GaugeGuard(Gauge);
 
-impl Counted {
-    fn among(state: &'static str) -> Self {
+impl GaugeGuard {
+    fn new(state: &'static str) -> Self {
         let gauge = METRICS.workers.get_or_create(&[("state", state)]).clone();
         gauge.inc();
         Self(gauge)
     }
 }
 
-impl Drop for Counted {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.0.dec();
     }

@@ -11,9 +11,9 @@ use super::archives::Archives;
 use super::transaction::{self, WriteTransaction};
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::engine::local::runner::{Code, CodeSource};
+use crate::engine::local::runner::{CodeSource, FunctionCode};
 use crate::engine::{ArchiveStore, Target};
-use crate::error::{self, Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, args};
 use crate::translate::annotations::CONFIG_KEY;
@@ -81,7 +81,7 @@ impl ObjectTable {
 
 #[async_trait]
 impl CodeSource for ObjectTable {
-    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<Code>> {
+    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>> {
         let secret = self.read::<Secret>(tenant, target.revision.as_deref().unwrap_or_default()).await?;
         let Some(config) = secret.and_then(|secret| secret.data?.remove(CONFIG_KEY)) else { return Ok(None) };
         let package = self.read::<Package>(tenant, &target.package).await?;
@@ -90,11 +90,11 @@ impl CodeSource for ObjectTable {
             BASE64_STANDARD.decode(archive.literal).map_err(Error::internal)?.into()
         } else {
             match self.archives.get(tenant, &archive.url).await {
-                Err(error) if error.code == error::Code::NotFound => return Ok(None),
+                Err(error) if error.code == Code::NotFound => return Ok(None),
                 found => found?,
             }
         };
         let bundle = tokio::task::spawn_blocking(|| Bundle::open(blob)).await??;
-        Ok(Some(Code { bundle, config: config.0.into() }))
+        Ok(Some(FunctionCode { bundle, config: config.0.into() }))
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::{fs, path::Path};
 
 use crate::engine::Build;
+use crate::engine::local::runner::context::{GO_PROGRAM, RunnerContext};
 use crate::engine::local::runner::libraries::GO_SETTINGS;
-use crate::engine::local::runner::machine::{GO_PROGRAM, Machine};
 use crate::engine::local::runner::toolchain::Toolchain;
 use crate::error::Result;
 use crate::model::Language;
@@ -21,8 +21,8 @@ pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Blocks for half a minute if nobody has made the seed yet.
-pub fn add_caches(job: &mut Job, machine: &Machine, toolchain: &Toolchain, cache: &Arc<Folder>) {
+/// Blocks for half a minute if nobody has compiled the shared standard library yet.
+pub fn add_caches(job: &mut Job, context: &RunnerContext, toolchain: &Toolchain, cache: &Arc<Folder>) {
     let cache = job.mount_folder_writable(cache, "/cache");
     job.env("GOCACHE", format!("{cache}/build"))
         .env("GOMODCACHE", format!("{cache}/modules"))
@@ -30,7 +30,7 @@ pub fn add_caches(job: &mut Job, machine: &Machine, toolchain: &Toolchain, cache
     for (name, value) in GO_SETTINGS {
         job.env(name, value);
     }
-    match machine.libraries.install(Language::Go, toolchain) {
+    match context.libraries.install(Language::Go, toolchain) {
         Ok(seed) => {
             let seed = job.mount(&seed, "/seed");
             job.env("SEED", seed);

@@ -13,10 +13,10 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::machine::Machine;
+use super::context::RunnerContext;
 use super::mirrors;
 use super::toolchain::Toolchain;
-use super::{output::Output, printed::Keep};
+use super::{log_buffer::Keep, output::Output};
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
 use crate::engine::{Build, Built, relay::Relay};
@@ -29,13 +29,13 @@ const PROCESSES: u64 = 1024;
 const HEADROOM: u64 = 512 << 20;
 const RESULT_LIMITS: code::ArchiveLimits =
     code::ArchiveLimits { packed: 512 << 20, unpacked: 1 << 30, entries: 150_000 };
-const CACHE_LIFE: Duration = Duration::from_secs(3600);
+const CACHE_IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 
-pub struct Builder {
-    machine: Arc<Machine>,
-    slots: Semaphore,
-    /// By namespace. A tenant's builds take turns, so that it cannot fill every slot.
-    turns: parking_lot::Mutex<HashMap<String, Arc<Mutex<Option<Cache>>>>>,
+pub struct SandboxedBuilder {
+    context: Arc<RunnerContext>,
+    permits: Semaphore,
+    /// By namespace. A build holds its tenant's lock, so that one tenant cannot take every permit.
+    tenant_caches: parking_lot::Mutex<HashMap<String, Arc<Mutex<Option<Cache>>>>>,
 }
 
 /// A tenant's Go modules and compiled packages.
@@ -44,38 +44,38 @@ struct Cache {
     last_used: Instant,
 }
 
-impl Builder {
-    pub fn new(machine: Arc<Machine>) -> Self {
-        Self { slots: Semaphore::new(machine.settings.max_builds.into()), machine, turns: Default::default() }
+impl SandboxedBuilder {
+    pub fn new(context: Arc<RunnerContext>) -> Self {
+        Self { permits: Semaphore::new(context.settings.max_builds.into()), context, tenant_caches: Default::default() }
     }
 
     pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
-        let turn = self.turns.lock().entry(tenant.namespace().into()).or_default().clone();
-        let mut cache = turn.lock().await;
-        let _slot = self.slots.acquire().await.map_err(Error::internal)?;
+        let lock = self.tenant_caches.lock().entry(tenant.namespace().into()).or_default().clone();
+        let mut cache = lock.lock().await;
+        let _permit = self.permits.acquire().await.map_err(Error::internal)?;
 
-        let work = self.machine.folders.make()?;
+        let work = self.context.folders.make()?;
         let go_cache = match build.language {
             Language::Go => Some(self.go_cache(&mut cache).await?),
             _ => None,
         };
         let written: Vec<_> = go_cache.iter().chain([&work]).cloned().collect();
-        let (machine, folder) = (self.machine.clone(), work.clone());
+        let (context, folder) = (self.context.clone(), work.clone());
         let ((process, pipe), relay) = spawn_blocking(move || {
-            let (job, relay) = prepare(&machine, &build, &folder, go_cache.as_ref())?;
-            Ok::<_, Error>((machine.sandbox.spawn(job)?, relay))
+            let (job, relay) = prepare(&context, &build, &folder, go_cache.as_ref())?;
+            Ok::<_, Error>((context.sandbox.spawn(job)?, relay))
         })
         .await??;
         let relay = relay.serve(Some(Ipv4Addr::LOCALHOST.into()))?;
 
         let mut output = Output::new(pipe, Keep::End)?;
         let fault = tokio::select! {
-            fault = self.end_of(&process) => fault,
+            fault = self.wait_for_exit(&process) => fault,
             fault = self.disk_overrun(written) => Some(fault),
-            () = sleep(self.machine.settings.build_time) => {
-                Some(format!("the build was stopped after {}", humantime::format_duration(self.machine.settings.build_time)))
+            () = sleep(self.context.settings.build_time) => {
+                Some(format!("the build was stopped after {}", humantime::format_duration(self.context.settings.build_time)))
             }
-            never = output.follow() => match never {},
+            never = output.read_forever() => match never {},
         };
         drop((process, relay));
         let log = String::from_utf8_lossy(&output.take()).into_owned();
@@ -91,13 +91,13 @@ impl Builder {
     }
 
     async fn go_cache(&self, cache: &mut Option<Cache>) -> Result<Arc<Folder>> {
-        let (machine, old) = (self.machine.clone(), cache.take());
+        let (context, old) = (self.context.clone(), cache.take());
         let folder = spawn_blocking(move || {
-            let has_room =
-                |old: &Cache| disk_usage(old.folder.path()).is_ok_and(|used| used < machine.settings.build_disk / 2);
-            old.filter(has_room).map(|old| Ok(old.folder)).unwrap_or_else(|| {
-                let folder = machine.folders.make()?;
-                machine.sandbox.chown_for_jobs(folder.path()).map(|()| folder)
+            let is_small =
+                |old: &Cache| disk_usage(old.folder.path()).is_ok_and(|used| used < context.settings.build_disk / 2);
+            old.filter(is_small).map(|old| Ok(old.folder)).unwrap_or_else(|| {
+                let folder = context.folders.make()?;
+                context.sandbox.chown_for_jobs(folder.path()).map(|()| folder)
             })
         })
         .await??;
@@ -105,7 +105,7 @@ impl Builder {
     }
 
     /// What to add to the log, if it failed.
-    async fn end_of(&self, process: &Process) -> Option<String> {
+    async fn wait_for_exit(&self, process: &Process) -> Option<String> {
         loop {
             match process.status() {
                 None => sleep(Duration::from_millis(10)).await,
@@ -113,7 +113,7 @@ impl Builder {
                 Some(_) if process.was_killed_for_memory() => {
                     return Some(format!(
                         "the build ran out of memory: its limit is {}",
-                        size(self.machine.settings.build_memory)
+                        size(self.context.settings.build_memory)
                     ));
                 }
                 Some(_) => return Some(String::new()),
@@ -122,7 +122,7 @@ impl Builder {
     }
 
     async fn disk_overrun(&self, folders: Vec<Arc<Folder>>) -> String {
-        let limit = self.machine.settings.build_disk;
+        let limit = self.context.settings.build_disk;
         loop {
             sleep(Duration::from_secs(1)).await;
             let folders = folders.clone();
@@ -138,30 +138,30 @@ impl Builder {
     }
 
     pub fn remove_tenant(&self, namespace: &str) {
-        self.turns.lock().remove(namespace);
+        self.tenant_caches.lock().remove(namespace);
     }
 
     pub fn expire(&self) {
         let is_fresh =
-            |cache: &Option<Cache>| cache.as_ref().is_some_and(|cache| cache.last_used.elapsed() < CACHE_LIFE);
-        self.turns
+            |cache: &Option<Cache>| cache.as_ref().is_some_and(|cache| cache.last_used.elapsed() < CACHE_IDLE_TIMEOUT);
+        self.tenant_caches
             .lock()
-            .retain(|_, turn| Arc::strong_count(turn) > 1 || turn.try_lock().is_ok_and(|cache| is_fresh(&cache)));
+            .retain(|_, lock| Arc::strong_count(lock) > 1 || lock.try_lock().is_ok_and(|cache| is_fresh(&cache)));
     }
 }
 
 /// Lays out the folder to work in, and says what to run there.
 fn prepare(
-    machine: &Machine,
+    context: &RunnerContext,
     build: &Build,
     work: &Arc<Folder>,
     go_cache: Option<&Arc<Folder>>,
 ) -> Result<(Job, Relay)> {
-    let toolchain = machine.toolchains.get(build.language)?;
-    let limits = ProcessLimits { memory: machine.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
-    let mut job = machine.sandbox.job(Role::Build, limits);
+    let toolchain = context.toolchains.get(build.language)?;
+    let limits = ProcessLimits { memory: context.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
+    let mut job = context.sandbox.job(Role::Build, limits);
     add_tools(&mut job, &toolchain);
-    let relay = mirrors::pass_mirrors(&mut job, build.language, machine.sandbox.network() == Network::Isolated)?;
+    let relay = mirrors::add_mirrors(&mut job, build.language, context.sandbox.network() == Network::Isolated)?;
 
     let root = job.mount_folder_writable(work, "/build");
     for (variable, name) in [("SOURCE", "source"), ("OUT", "out"), ("HOME", "home"), ("TMPDIR", "tmp")] {
@@ -172,9 +172,9 @@ fn prepare(
     relay.rewrite_lock_files(&build.input)?.unpack(&source)?;
     if let Some(cache) = go_cache {
         go::add_worker(build, &source)?;
-        go::add_caches(&mut job, machine, &toolchain, cache);
+        go::add_caches(&mut job, context, &toolchain, cache);
     }
-    machine.sandbox.chown_for_jobs(work.path())?;
+    context.sandbox.chown_for_jobs(work.path())?;
 
     // Bash, because other shells drop the variables in which npm and Bundler name a mirror.
     job.args(["bash", "-c", &format!("cd \"$SOURCE\" || exit\n{}", script(build.language)), "build"]);

@@ -12,7 +12,7 @@ use super::batch::{self, Batch};
 use super::lease::{Lease, Served};
 use super::pace::{Pace, Timings};
 use crate::engine::frame;
-use crate::engine::local::runner::{supply::Function, worker::Worker};
+use crate::engine::local::runner::{factory::Function, worker::Worker};
 use crate::error::Error;
 use crate::model::Language;
 
@@ -90,7 +90,7 @@ impl Group {
     }
 
     pub fn join(&mut self, &Wish { target, call, since, .. }: &Wish, home: runtime::Id) -> oneshot::Receiver<Turn> {
-        let suits_a_batch = matches!(self.function.shape.language, Language::Python | Language::Nodejs)
+        let suits_a_batch = matches!(self.function.spec.language, Language::Python | Language::Nodejs)
             && self.timings.pace() == Pace::Trivial
             && call.body.len() <= batch::LARGEST_BODY;
         let (frame, (grant, granted)) = (suits_a_batch.then(|| frame::encode_call(target, call)), oneshot::channel());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Batch, Pool, group::Turn};
-use crate::engine::local::runner::{supply::Function, worker::Worker};
+use crate::engine::local::runner::{factory::Function, worker::Worker};
 use crate::engine::{Call, Run, Target};
 use crate::error::Result;
 

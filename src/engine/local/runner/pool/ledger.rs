@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::group::{Group, PATIENCE};
-use crate::engine::local::runner::supply::Function;
+use crate::engine::local::runner::factory::Function;
 
 #[derive(Clone, Copy)]
 pub struct Caps {
@@ -104,7 +104,7 @@ impl Ledger {
         group.workers = group.workers.strict_add_signed(change);
         let account = self.accounts.get_mut(function.tenant.namespace()).expect("it holds that group");
         account.workers = account.workers.strict_add_signed(change);
-        account.memory = account.memory.strict_add_signed(change as i64 * function.shape.memory() as i64);
+        account.memory = account.memory.strict_add_signed(change as i64 * function.spec.memory() as i64);
         self.workers = self.workers.strict_add_signed(change);
     }
 
@@ -118,7 +118,7 @@ impl Ledger {
         let (account, caps) = (&self.accounts[function.tenant.namespace()], self.caps);
         // A call cannot be interrupted, so some room is kept for tenants that would otherwise wait behind long ones.
         let kept = if account.workers == 0 { 0 } else { caps.machine_workers / 4 };
-        if account.workers >= caps.tenant_workers || account.memory + function.shape.memory() > caps.tenant_memory {
+        if account.workers >= caps.tenant_workers || account.memory + function.spec.memory() > caps.tenant_memory {
             Some(Shortage::Tenant)
         } else {
             (self.workers + kept >= caps.machine_workers).then_some(Shortage::Machine)

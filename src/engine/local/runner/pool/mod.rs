@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 pub use batch::Batch;
 pub use ledger::Caps;
 
-use super::supply::{Function, Supply};
+use super::factory::{Function, WorkerFactory};
 use super::worker::Worker;
 use crate::auth::Tenant;
 use crate::engine::{Call, Target};
@@ -41,14 +41,14 @@ pub struct Wish<'a> {
 
 pub struct Pool {
     ledger: Mutex<Ledger>,
-    supply: Supply,
+    factory: WorkerFactory,
     /// Where workers are started: the runtime of a call may end before they have.
     runtime: Handle,
 }
 
 impl Pool {
-    pub fn new(caps: Caps, supply: Supply) -> Arc<Self> {
-        Arc::new(Self { ledger: Mutex::new(Ledger::new(caps)), supply, runtime: Handle::current() })
+    pub fn new(caps: Caps, factory: WorkerFactory) -> Arc<Self> {
+        Arc::new(Self { ledger: Mutex::new(Ledger::new(caps)), factory, runtime: Handle::current() })
     }
 
     /// Waits for a worker. `None` if the revision is gone.
@@ -92,7 +92,7 @@ impl Pool {
     }
 
     async fn start_worker(self: Arc<Self>, function: Arc<Function>) {
-        let started = self.supply.worker_for(&function).await;
+        let started = self.factory.worker_for(&function).await;
         let mut ledger = self.ledger.lock();
         let group = ledger.group_of(&function);
         group.starting -= 1;

@@ -16,10 +16,11 @@ struct OneHandler {
 
 #[async_trait]
 impl CodeSource for OneHandler {
-    async fn load(&self, _: &Tenant, target: &Target) -> Result<Option<Code>> {
+    async fn load(&self, _: &Tenant, target: &Target) -> Result<Option<FunctionCode>> {
         let config = json!({"revision": target.revision, "function_name": target.name, "file": self.file,
             "symbol": "main", "handler_style": "event", "timeout_ms": 1000, "env": {}});
-        let code = Code { bundle: Bundle::from_files([(self.file, self.code)])?, config: config.to_string().into() };
+        let code =
+            FunctionCode { bundle: Bundle::from_files([(self.file, self.code)])?, config: config.to_string().into() };
         Ok((target.name != "gone").then_some(code))
     }
 }

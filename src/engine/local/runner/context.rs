@@ -1,4 +1,4 @@
-//! What workers and builds are made from, and how a worker's process is started.
+//! The sandbox, toolchains and folders that workers and builds share, and how a worker's process is started.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,26 +22,26 @@ pub const GO_PROGRAM: &str = "worker";
 
 /// What is fixed when a worker's process starts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct WorkerSpec {
     pub language: Language,
     pub memory_mb: u32,
 }
 
-impl Shape {
+impl WorkerSpec {
     pub fn memory(self) -> u64 {
         u64::from(self.memory_mb) << 20
     }
 }
 
 /// A worker that has no function yet.
-pub struct Blank {
+pub struct UnassignedWorker {
     pub worker: Box<Worker>,
     /// The folder for the function's files, and where the worker sees it.
     pub files: Arc<Folder>,
     pub root: String,
 }
 
-pub struct Machine {
+pub struct RunnerContext {
     pub settings: RunnerSettings,
     pub sandbox: Sandbox,
     /// Why jobs run without a jail, unless the operator turned it off.
@@ -53,7 +53,7 @@ pub struct Machine {
     programs: Vec<Arc<Folder>>,
 }
 
-impl Machine {
+impl RunnerContext {
     pub fn open(settings: &RunnerSettings, data_dir: &Path, policy: &Policy) -> anyhow::Result<Self> {
         let root = data_dir.join("run");
         let folders = Folders::open(&root).with_context(|| format!("cannot use {}", root.display()))?;
@@ -71,22 +71,26 @@ impl Machine {
     }
 
     /// Starts a worker that sees `files`, or an empty folder to be filled later.
-    pub async fn start_worker(self: &Arc<Self>, shape: Shape, files: Option<Arc<Folder>>) -> Result<Blank> {
-        let machine = self.clone();
+    pub async fn start_worker(
+        self: &Arc<Self>,
+        spec: WorkerSpec,
+        files: Option<Arc<Folder>>,
+    ) -> Result<UnassignedWorker> {
+        let context = self.clone();
         tokio::task::spawn_blocking(move || {
-            machine.spawn_worker(shape, files.map_or_else(|| machine.folders.make(), Ok)?)
+            context.spawn_worker(spec, files.map_or_else(|| context.folders.make(), Ok)?)
         })
         .await?
     }
 
-    fn spawn_worker(&self, shape: Shape, files: Arc<Folder>) -> Result<Blank> {
-        let Shape { language, memory_mb } = shape;
+    fn spawn_worker(&self, spec: WorkerSpec, files: Arc<Folder>) -> Result<UnassignedWorker> {
+        let WorkerSpec { language, memory_mb } = spec;
         let headroom = if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 };
-        let limits = ProcessLimits { memory: shape.memory(), headroom, processes: self.settings.worker_processes };
+        let limits = ProcessLimits { memory: spec.memory(), headroom, processes: self.settings.worker_processes };
         let (channel, socket) = Channel::pair()?;
         let mut job = self.sandbox.job(Role::Worker(socket), limits);
         let root = job.mount_folder(&files, "/function");
-        mirrors::pass_authorities(&mut job);
+        mirrors::add_ca_certificates(&mut job);
         // Left alone, these size themselves by the whole machine.
         job.env("MALLOC_ARENA_MAX", "2").env("OPENBLAS_NUM_THREADS", "1");
 
@@ -109,6 +113,6 @@ impl Machine {
         }
 
         let (process, output) = self.sandbox.spawn(job)?;
-        Ok(Blank { worker: Box::new(Worker::new(process, channel, output)?), files, root })
+        Ok(UnassignedWorker { worker: Box::new(Worker::new(process, channel, output)?), files, root })
     }
 }

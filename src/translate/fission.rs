@@ -1,12 +1,27 @@
-//! What the operator decides about the objects that we write: images, pod sizes and addresses.
+//! The parts of the objects that only Fission acts on: images, pod sizes, the executor and where to report calls.
+//!
+//! The local engine stores and shows them too, so that a function's objects are the same on both.
 
-use fission_crds::{Environment, EnvironmentSpec, Runtime};
+use fission_crds::{Environment, EnvironmentSpec, ExecutionStrategy, FunctionSpec, InvokeStrategy, Runtime};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::annotations;
 use crate::model::{Language, Resource, parse_cpu};
+
+/// Where an adapter reports the calls that Fission's timer made, and the key that it shows.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReportTo {
+    pub url: String,
+    pub key: String,
+}
+
+/// Fission must send a pod one call at a time.
+pub(super) fn new_function_spec() -> FunctionSpec {
+    FunctionSpec { requests_per_pod: Some(1), ..FunctionSpec::default() }
+}
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Functions' pods")]
@@ -99,5 +114,27 @@ impl PodSettings {
             limits: amounts(self.pod_limit_cpu, memory_mb),
             claims: None,
         }
+    }
+
+    /// Pooled pods take their size from the Environment, so any other size needs a Deployment of its own.
+    pub(super) fn set_executor(&self, spec: &mut FunctionSpec, memory_mb: u32) {
+        let pooled = memory_mb == self.default_memory_mb;
+        let execution_strategy = ExecutionStrategy {
+            executor_type: if pooled { "poolmgr" } else { "newdeploy" }.into(),
+            min_scale: (!pooled).then_some(0),
+            max_scale: (!pooled).then_some(self.concurrency()),
+            specialization_timeout: Some(120),
+            ..ExecutionStrategy::default()
+        };
+        spec.invoke_strategy =
+            InvokeStrategy { strategy_type: "execution".into(), execution_strategy, ..InvokeStrategy::default() };
+        spec.resources = (!pooled).then(|| self.resources(memory_mb));
+        spec.concurrency = Some(self.concurrency());
+    }
+
+    /// `None` without `--report-url`.
+    pub(super) fn report_to(&self, namespace: &str, function: &str, key: String) -> Option<ReportTo> {
+        let base = self.report_url.as_ref()?.as_str().trim_end_matches('/');
+        Some(ReportTo { url: format!("{base}/report/{namespace}/{function}"), key })
     }
 }

@@ -1,0 +1,84 @@
+//! Workers started ahead, so that a function's first call only has to load its code.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::context::{RunnerContext, UnassignedWorker, WorkerSpec};
+use crate::error::Result;
+
+/// Only the most recently used specs have workers started ahead.
+const MAX_SPECS: usize = 8;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Lets the call that took a worker finish before its replacement competes for the processor.
+const REFILL_DELAY: Duration = Duration::from_millis(10);
+
+pub struct PrewarmedWorkers {
+    context: Arc<RunnerContext>,
+    queues: Mutex<HashMap<WorkerSpec, Queue>>,
+}
+
+struct Queue {
+    /// The oldest first: the newest may still be starting.
+    workers: VecDeque<UnassignedWorker>,
+    refilling: bool,
+    last_used: Instant,
+}
+
+impl PrewarmedWorkers {
+    pub fn new(context: Arc<RunnerContext>) -> Arc<Self> {
+        Arc::new(Self { context, queues: Mutex::default() })
+    }
+
+    /// A prewarmed one, or else a new one.
+    pub async fn take(self: &Arc<Self>, spec: WorkerSpec) -> Result<UnassignedWorker> {
+        let prewarmed = self.with_queue(spec, |queue| {
+            queue.workers.retain(|unassigned| !unassigned.worker.has_ended());
+            queue.workers.pop_front()
+        });
+        let mut unassigned = match prewarmed {
+            Some(unassigned) => unassigned,
+            None => self.context.start_worker(spec, None).await?,
+        };
+        unassigned.worker.wait_until_ready().await?;
+        if !self.with_queue(spec, |queue| std::mem::replace(&mut queue.refilling, true)) {
+            tokio::spawn(self.clone().refill(spec));
+        }
+        Ok(unassigned)
+    }
+
+    fn with_queue<T>(&self, spec: WorkerSpec, act: impl FnOnce(&mut Queue) -> T) -> T {
+        let (mut queues, now) = (self.queues.lock(), Instant::now());
+        if queues.len() >= MAX_SPECS && !queues.contains_key(&spec) {
+            let oldest = queues.values().map(|queue| queue.last_used).min();
+            queues.retain(|_, queue| Some(queue.last_used) != oldest);
+        }
+        let queue = queues.entry(spec).or_insert(Queue { workers: VecDeque::new(), refilling: false, last_used: now });
+        queue.last_used = now;
+        act(queue)
+    }
+
+    async fn refill(self: Arc<Self>, spec: WorkerSpec) {
+        tokio::time::sleep(REFILL_DELAY).await;
+        let mut started = None;
+        loop {
+            {
+                let mut queues = self.queues.lock();
+                let Some(queue) = queues.get_mut(&spec) else { return };
+                let failed = matches!(started, Some(Err(_)));
+                queue.workers.extend(started.and_then(Result::ok));
+                if failed || queue.workers.len() >= usize::from(self.context.settings.blank_workers) {
+                    queue.refilling = false;
+                    return;
+                }
+            }
+            started = Some(self.context.start_worker(spec, None).await);
+        }
+    }
+
+    pub fn expire(&self) {
+        self.queues.lock().retain(|_, queue| queue.last_used.elapsed() < IDLE_TIMEOUT);
+    }
+}
