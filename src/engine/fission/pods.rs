@@ -59,7 +59,7 @@ impl Pods {
         Ok(())
     }
 
-    /// Deletes the function's pods whose container has ended, and tells how one did.
+    /// Deletes the function's pods whose container has ended, and returns how one ended.
     pub async fn discard_crashed(&self, function: &str) -> Result<Option<ContainerStateTerminated>> {
         let mut termination = None;
         for pod in self.of_function(function).await? {

@@ -140,7 +140,7 @@ async fn the_sweep_takes_only_old_archives() {
     }
 }
 
-/// Tells of each event, and holds the calls of the trigger `slow` for ever.
+/// Sends each event on, and blocks the calls of the trigger `slow` for ever.
 struct Events {
     sender: mpsc::UnboundedSender<String>,
     slow_calls: AtomicUsize,

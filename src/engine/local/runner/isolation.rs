@@ -13,12 +13,12 @@ use crate::status::Check;
 const SANDBOX_ADVICE: &str = "It needs Linux, bubblewrap 0.8 or later and prlimit (apt install bubblewrap util-linux), \
     and the right to make user namespaces. On Ubuntu, give bwrap an AppArmor profile that allows userns; in a container, \
     lift its seccomp, AppArmor and /proc restrictions";
-const UNSAFE_ADVICE: &str = "If you trust every user with this context, pass --sandbox off";
+const UNSAFE_ADVICE: &str = "If you trust every user with this machine, pass --sandbox off";
 const CGROUP_ADVICE: &str = "must be a cgroup v2 folder with no process in it, delegated to this user with the memory \
     and pids controllers";
 const NETWORK_ADVICE: &str = "It needs the sandbox, slirp4netns and nft (apt install slirp4netns nftables) and \
     access to /dev/net/tun. The other choices are --function-network none, and --function-network host, where functions \
-    can reach this context's ports and your private network";
+    can reach this machine's ports and your private network";
 
 /// What the server's other settings ask of the sandbox.
 #[derive(Default)]
@@ -101,7 +101,7 @@ pub fn open(
     if network != Network::Host {
         ensure!(
             sandbox.is_jailed(),
-            "without a sandbox, functions share this context's network: say so with --function-network host{}",
+            "without a sandbox, functions share this machine's network: say so with --function-network host{}",
             jail_fault.as_ref().map_or(String::new(), |fault| format!(". Or mend it: {fault}"))
         );
         let firewall = Firewall { allowed: policy.egress.clone(), denied: settings.function_network_deny.clone() };
@@ -122,7 +122,7 @@ pub fn checks(sandbox: &Sandbox, fault: Option<&str>) -> [Check; 2] {
         (true, true) => "bubblewrap, with cgroups",
     };
     let network = match sandbox.network() {
-        Network::Host => "host: functions can reach this context's ports",
+        Network::Host => "host: functions can reach this machine's ports",
         Network::Isolated => "isolated: functions can reach public addresses, and those in --function-egress",
         Network::None => "none",
     };
