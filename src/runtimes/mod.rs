@@ -58,7 +58,8 @@ fn programs(language: Language) -> Programs {
         Language::Ruby => programs! {
             "ruby",
             rules: [
-                "answers.rb", "context.rb", "frames.rb", "function.rb", "lambda_result.rb", "loader.rb", "outline.rb"
+                "answers.rb", "context.rb", "frames.rb", "function.rb", "lambda_result.rb", "loader.rb", "outline.rb",
+                "selection.rb", "syntax.rb", "tokens.rb"
             ],
             worker: ["worker.rb"],
             adapter: ["adapter.rb"]

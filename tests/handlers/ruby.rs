@@ -106,6 +106,46 @@ async fn files_that_only_define_things_need_no_require() {
 }
 
 #[tokio::test]
+async fn a_helper_may_configure_what_it_defines() {
+    needs!(Ruby);
+    let files = [
+        ("main.rb", "def handler = [greet, T[:a], pair.x, 'a'.shout, LIST, $seen[:a], 'b'.whisper]"),
+        ("log.rb", "require 'logger'\nLOG = Logger.new($stdout)\nLOG.level = Logger::INFO\ndef greet = LOG.level"),
+        ("table.rb", "T = {}\nT[:a] = 2"),
+        ("pair.rb", "$stdout.sync = true\nSTDERR.sync = true\nPair = Struct.new(:x)\ndef pair = Pair.new(3)"),
+        ("text.rb", "class String\n  SEP = Regexp.new('a')\n  def shout = upcase\nend"),
+        ("text_more.rb", "class String\n  DOT = String.new('.')\n  def whisper = self + DOT\nend"),
+        ("list.rb", "LIST = []\nLIST << 4\nLIST.push(5)\nLIST.freeze"),
+        ("seen.rb", "$seen = { a: 5 }\n$seen[:a] += 1"),
+    ];
+    let reply = Function::from_files(Ruby, "main.handler", &files).await.get("1").await;
+    assert_eq!(reply.expect(200).json(), json!([1, 2, 3, "A", [4, 5], 6, "b."]));
+}
+
+#[tokio::test]
+async fn a_script_that_shares_a_name_with_loaded_code_is_not_run() {
+    needs!(Ruby);
+    let main = "# Tasks are run by hand.\n\
+                def handler = [Shop.title, Shop::RATE, DB, ENV.keys.grep(/^RAN_/), 'no Chores']";
+    let reset =
+        "module Shop\n  class ResetDb\n    def self.run = ENV.store('RAN_RESET', '1')\n  end\n  ResetDb.run\nend";
+    let files = [
+        ("main.rb", main),
+        ("db.rb", "DB = String.new('db')"),
+        ("shop.rb", "module Shop\n  def self.title = 'shop'\nend"),
+        ("shop/rate.rb", "module Shop\n  RATE = Integer('2')\nend"),
+        ("bin/reset_db.rb", reset),
+        ("bin/purge.rb", "DB = String.new('other')\nDELETED = ENV.store('RAN_PURGE', '1')"),
+        ("bin/tasks.rb", "module Tasks\n  ENV.store('RAN_TASKS', '1')\nend"),
+        ("bin/chores.rb", "module Chores\n  ENV.store('RAN_CHORES', '1')\nend"),
+        ("bin/text.rb", "\"#{ENV.store('RAN_TEXT', '1')}\""),
+        ("bin/clear.rb", "DB[0] = ENV.store('RAN_CLEAR', '1')\ndef title = 1"),
+    ];
+    let reply = Function::from_files(Ruby, "main.handler", &files).await.get("1").await;
+    assert_eq!(reply.expect(200).json(), json!(["shop", 2, "db", [], "no Chores"]));
+}
+
+#[tokio::test]
 async fn an_optional_parameter_gets_the_context() {
     needs!(Ruby);
     for (signature, output) in [
@@ -114,7 +154,9 @@ async fn an_optional_parameter_gets_the_context() {
         ("(context, more = '!') = context.request.params['id'] + more", "42!"),
         ("(*all) = all[0].request.params['id']", "42"),
         ("(context: nil) = context.request.params['id']", "42"),
+        ("(\n  # The call.\n\n  c =\n    nil\n)\n  c.request.params['id']\nend", "42"),
         ("(name = 'world') = name", "world"),
+        ("(name = 'world') # not name = nil\n  was, name = name, nil\n  name = nil\n  was\nend", "world"),
     ] {
         assert_eq!(Function::new(Ruby, &format!("def handler{signature}")).await.text("42").await, output);
     }

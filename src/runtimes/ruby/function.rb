@@ -67,7 +67,8 @@ module FissionConsole
       return true if %i[context ctx].include?(name)
 
       file, line = @handler.source_location
-      File.file?(file) && File.binread(file).lines[line - 1, 2].join.match?(/\b#{name}\s*=\s*nil\b/)
+      require_relative "tokens"
+      File.file?(file) && Tokens.new(file).default_nil?(name, line)
     end
   end
 end

@@ -35,30 +35,8 @@ module FissionConsole
 
     # @return [Array<String>] the scripts, and the files that run code to define what nothing uses
     def unwanted
-      require_relative "outline"
-      outlines = @files.map { |file| Outline.new(file) }
-      words = reachable_words(outlines)
-      outlines.reject { |outline| wanted?(outline, words) }.map(&:file)
-    end
-
-    # @return [Boolean]
-    def wanted?(outline, words)
-      return true if outline.file == @entry
-
-      !outline.script? && (!outline.computes? || outline.names.intersect?(words))
-    end
-
-    # @return [Set<String>] the words of every file that is loaded, by us or perhaps by a `require`
-    def reachable_words(outlines)
-      words = Set[@symbol.delete("?!")]
-      loop do
-        reached, outlines = outlines.partition do |outline|
-          wanted?(outline, words) || words.include?(File.basename(outline.file, ".rb"))
-        end
-        return words if reached.empty?
-
-        reached.each { |outline| words.merge(outline.words) }
-      end
+      require_relative "selection"
+      @files - Selection.new(@files, @entry, @symbol).files
     end
 
     # @return [void]

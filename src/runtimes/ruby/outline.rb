@@ -1,36 +1,48 @@
 # frozen_string_literal: true
 
-require "ripper"
 require "set"
+require_relative "syntax"
+require_relative "tokens"
 
 module FissionConsole
   # What loading a file would do, judged from its syntax.
   class Outline
+    include Syntax
+
     DECLARATIONS = %w[
       alias_method attr attr_accessor attr_reader attr_writer autoload class_eval const_set define_method extend
       include module_eval module_function prepend private private_class_method private_constant protected public
       refine using
     ].freeze
     REQUIRES = %w[require require_relative].freeze
-    CALLS = %i[call command command_call fcall vcall method_add_arg method_add_block xstring_literal].freeze
+    # Setting these changes only the process.
+    PROCESS_SETTINGS = %w[$stderr $stdout ENV STDERR STDOUT].freeze
     # The parts of a syntax tree that only hold others.
     GROUPS = %i[program bodystmt begin paren else ensure rescue_mod].freeze
     CONDITIONALS = %i[if unless elsif if_mod unless_mod case when].freeze
-    INERT = %i[void_stmt alias var_alias undef defs string_literal var_ref return0].freeze
+    INERT = %i[void_stmt alias var_alias undef var_ref return0].freeze
 
     # @return [String]
     attr_reader :file
-    # @return [Set<String>] its constants, globals and top-level methods, and the classes that it inherits from
+    # @return [Tokens]
+    attr_reader :tokens
+    # @return [Set<Array<String>>] its constants, globals and methods, each after the classes and modules around it
     attr_reader :names
+    # @return [Array<String>] the superclasses of those of its classes that make a call in their body
+    attr_reader :parents
+    # @return [Integer] how many of its statements are calls, rather than definitions
+    attr_reader :call_count
 
     # @param file [String]
     def initialize(file)
       @file = file
-      @source = Frames.text(File.binread(file)).delete_prefix("\uFEFF")
+      @tokens = Tokens.new(file)
       @names = Set.new
+      @parents = []
+      @call_count = 0
       @script = @computes = false
       # A syntax error gives no tree. Loading that file runs nothing, and reports the error.
-      visit(Ripper.sexp(@source), false)
+      visit(Ripper.sexp(tokens.source), [])
     end
 
     # @return [Boolean] whether it has a top-level statement that is not a definition
@@ -39,88 +51,90 @@ module FissionConsole
     # @return [Boolean] whether its definitions run code, as `DB = connect` does
     def computes? = @computes
 
-    # @return [Array<String>] every word in it
-    def words = @source.scan(/[[:word:]]+/)
+    # @return [Array<String>] its words, less the names that it defines
+    def foreign_words = tokens.words - names.map(&:last)
 
     private
 
-    # @param nested [Boolean] whether this is the body of a class or module
+    # @param scope [Array<String>] the classes and modules around the node
     # @return [void]
-    def visit(node, nested)
+    def visit(node, scope)
       return unless node.is_a?(Array)
 
       case node.first
-      when Array, nil, *GROUPS then node.each { |child| visit(child, nested) }
-      when :rescue then visit(node.drop(3), nested)
-      when *CONDITIONALS then visit_conditional(node, nested)
-      when :class, :module, :sclass then visit_class(node)
-      else visit_statement(node, nested)
+      when Array, nil, *GROUPS then node.each { |child| visit(child, scope) }
+      when :rescue then visit(node.drop(3), scope)
+      when *CONDITIONALS then visit_conditional(node, scope)
+      when :class, :module, :sclass then visit_class(node, scope)
+      else visit_statement(node, scope)
       end
     end
 
     # @return [void]
-    def visit_conditional(node, nested)
+    def visit_conditional(node, scope)
       _, condition, *branches = node
       @computes ||= calls?(condition)
       # What `if __FILE__ == $0` guards does not run when the file is required.
       is_guard = node.first.start_with?("if") && (condition in [:binary, _, :==, _]) &&
                  (texts(condition) - %w[$0 $PROGRAM_NAME]) == ["__FILE__"]
-      visit(branches.drop(is_guard ? 1 : 0), nested)
+      visit(branches.drop(is_guard ? 1 : 0), scope)
     end
 
     # @return [void]
-    def visit_class(node)
-      names.merge(texts(node[1..-2]))
-      visit(node.last, true)
+    def visit_class(node, scope)
+      kind, name, *parent, body = node
+      # `class << self` adds to the class around it.
+      path = texts(name).grep(/\A[[:upper:]]/)
+      inner = scope + path
+      names << inner unless kind == :sclass
+      calls_before = call_count
+      visit(body, inner.empty? ? ["Object"] : inner)
+      parents.concat(texts(parent).grep(/\A[[:upper:]]/).last(1)) if call_count > calls_before
     end
 
     # @return [void]
-    def visit_statement(node, nested)
+    def visit_statement(node, scope)
       case node
-      in [:def, name, *] then names << name[1].delete("?!") unless nested
-      in [:assign | :opassign | :massign, target, *, value] if defines?(node) then visit_variable(target, value, nested)
+      in [:def | :defs, *, [_, name, _], _, _] then names << [*scope, name[Tokens::WORD] || name]
+      in [:string_literal, *] unless calls?(node) then nil
+      in [:assign | :opassign | :massign, target, *, value] if defines?(node) then visit_variable(target, value, scope)
       # `%w[a b].each { |name| define_method(name) { ... } }`
       in [:method_add_block, [:call, [:array, *] => list, _, [_, "each", _]], [_, _, body]]
         @computes ||= calls?(list)
-        visit(body, nested)
-      else visit_call(node, nested) unless INERT.include?(node.first)
+        visit(body, scope)
+      else visit_call(node, scope) unless INERT.include?(node.first)
       end
     end
 
     # @return [void]
-    def visit_variable(target, value, nested)
+    def visit_variable(target, value, scope)
       shared = texts(target).grep(/\A[[:upper:]$@]/)
-      names.merge(shared.map { |name| name.delete("$@") })
+      names.merge(shared.map { |name| [*(scope unless name.start_with?("$")), name.delete("$@")] })
       return unless calls?(value)
 
       @computes = true
       # A local variable, as in `deleted = DB.clear`, defines nothing for other files.
-      @script = true if shared.empty? && !nested
-    end
-
-    # @return [Boolean] false for `Config.size = 1`, `ENV["A"] = "1"` and `$count += 1`
-    def defines?(assignment)
-      kind, target, operator = assignment
-      (kind != :opassign || operator[1] == "||=") && !%i[field aref_field].include?(target.first)
+      @script = true if shared.empty? && scope.empty?
     end
 
     # @return [void]
-    def visit_call(node, nested)
+    def visit_call(node, scope)
       name = method_name(node)
       return if DECLARATIONS.include?(name) || (name == "require" && library?(node))
 
       @computes = true
-      @script = true unless nested || REQUIRES.include?(name) || %w[$: $LOAD_PATH].include?(texts(node).first)
+      return if REQUIRES.include?(name) || sets_up?(node)
+
+      @call_count += 1
+      @script = true if scope.empty?
     end
 
-    # @return [String, nil]
-    def method_name(node)
-      case node
-      in [:method_add_arg | :method_add_block, call, *] then method_name(call)
-      in [:command | :fcall | :vcall, [_, name, _], *] then name
-      in [:call | :command_call, _, _, [_, name, _], *] then name
-      else nil
-      end
+    # @return [Boolean] whether the statement only configures the process, or something that this file defines
+    def sets_up?(node)
+      subject = texts(node).first.to_s
+      return true if %w[$: $LOAD_PATH].include?(subject)
+
+      configures?(node) && (PROCESS_SETTINGS.include?(subject) || names.include?([subject.delete("$@")]))
     end
 
     # @return [Boolean] whether a `require` spells out a name that is none of the function's own files
@@ -130,16 +144,5 @@ module FissionConsole
 
       %w[. lib].none? { |folder| File.file?("#{folder}/#{feature.delete_suffix('.rb')}.rb") }
     end
-
-    # @return [Boolean]
-    def calls?(node)
-      return false unless node.is_a?(Array)
-      return calls?(node[1]) if node.first == :call && method_name(node) == "freeze"
-
-      CALLS.include?(node.first) || node.any? { |child| calls?(child) }
-    end
-
-    # @return [Array<String>] the text of each token below the node
-    def texts(node) = node.flatten.grep(String)
   end
 end
