@@ -4,7 +4,6 @@ use std::str::FromStr;
 
 use encoding_rs::Encoding;
 use unicode_normalization::UnicodeNormalization;
-use zip::System;
 use zip::read::ZipFileEntry;
 
 use super::bad_entry;
@@ -44,12 +43,11 @@ impl FromStr for CodePage {
     }
 }
 
-/// Whether this entry shows that its zip's unmarked names are in a code page. macOS and Linux leave UTF-8 unmarked.
+/// Whether this entry shows that its zip's unmarked names are in a code page. Many tools leave UTF-8 unmarked.
 ///
 /// The answer holds for the whole zip, because a short name in a code page can also be valid UTF-8: `тип` is `⨯`.
 pub fn shows_code_page(entry: &ZipFileEntry) -> bool {
-    let (raw, from_windows) = (entry.name_raw(), matches!(entry.system(), System::Dos | System::WindowsNTFS));
-    !is_marked_utf8(entry) && !raw.is_ascii() && (from_windows || str::from_utf8(raw).is_err())
+    !is_marked_utf8(entry) && str::from_utf8(entry.name_raw()).is_err()
 }
 
 /// The entry's name. `code_page` is `None` for a zip whose names are all UTF-8.
