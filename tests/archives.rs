@@ -174,10 +174,17 @@ async fn names_that_are_not_utf8_are_read_in_one_code_page() {
     let server = shared().await;
     let names = ["данные/прайсQ1.csv", "данные/цены.csv", "тип.txt"];
     assert_eq!(files_seen(server, &names.map(in_cp866)).await, json!(names));
-    // In CP866 this name is valid UTF-8 as well.
-    let from_windows = RawEntry { from_windows: true, ..in_cp866("тип.txt") };
-    let marked = RawEntry { from_windows: true, flags: UTF8_NAME, ..entry("é.txt", "") };
-    assert_eq!(files_seen(server, &[from_windows, marked]).await, json!(["é.txt", "тип.txt"]));
+    let marked = RawEntry { flags: UTF8_NAME, ..entry("é.txt", "") };
+    assert_eq!(files_seen(server, &[in_cp866("цены.txt"), marked]).await, json!(["é.txt", "цены.txt"]));
+}
+
+#[tokio::test]
+async fn unmarked_utf8_names_are_read_as_that_from_any_system() {
+    let names = ["café.txt", "данные/цены.csv"];
+    for from_windows in [true, false] {
+        let entries = names.map(|name| RawEntry { from_windows, ..entry(name, "") });
+        assert_eq!(files_seen(shared().await, &entries).await, json!(names));
+    }
 }
 
 #[tokio::test]
@@ -223,6 +230,24 @@ async fn a_capital_ending_works_in_every_language() {
             .await;
     }
     assert_works(Python, "MAIN.handler", &[entry("MAIN.PY", MAIN), entry("lib/util.Py", UTIL)]).await;
+}
+
+#[tokio::test]
+async fn the_default_entrypoint_finds_its_file_in_any_letter_case() {
+    needs!(Node, Php);
+    let user = shared().await.user();
+    for (name, language, files) in [
+        ("python", Python, [("MAIN.PY", hello(Python).1), ("UTIL.PY", "")]),
+        ("nested", Python, [("APP/MAIN.PY", hello(Python).1), ("APP/UTIL.PY", "")]),
+        ("exact", Python, [("main.py", hello(Python).1), ("MAIN.py", "")]),
+        ("php", Php, [("INDEX.PHP", "<?php echo 'hello';"), ("DB.PHP", "<?php")]),
+        ("node", Node, [("INDEX.JS", hello(Node).1), ("DB.JS", "")]),
+    ] {
+        user.upload(name, language, &zip(&files), &[]).await.expect(201);
+        assert_eq!(user.output(name).await, "hello", "{name}");
+    }
+    let ambiguous = zip(&[("MAIN.py", hello(Python).1), ("Main.py", hello(Python).1)]);
+    user.upload("ambiguous", Python, &ambiguous, &[]).await.expect_error(400, "Main.py");
 }
 
 const DEFLATE64: u16 = 9;

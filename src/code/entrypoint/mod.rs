@@ -93,12 +93,21 @@ fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(
     });
     // The entrypoint may still name the project's own folder, after that was stripped.
     let is_project = language != Language::Python && bundle.contains(manifest(language));
-    as_spelt.or_else(|| {
+    let in_any_case = || {
+        files.iter().find_map(|entry| {
+            [""].into_iter().chain(bundle.lone_prefixes()).find_map(|prefix| {
+                let file = search::in_any_case(bundle, &format!("{prefix}{}", entry.file))?.strip_prefix(prefix)?;
+                Some((prefix, Entry::new(file, &entry.symbol)))
+            })
+        })
+    };
+    let found = as_spelt.or_else(|| {
         files.iter().filter(|_| is_project).find_map(|entry| {
             let file = entry.file.split_once('/').map(|(_, file)| file).filter(|file| bundle.contains(file))?;
             Some(("", Entry::new(file, &entry.symbol)))
         })
-    })
+    });
+    found.or_else(in_any_case)
 }
 
 /// Dependencies are installed from the top, so a manifest may not stay hidden in a folder that the entrypoint names.

@@ -44,9 +44,27 @@ pub fn go_entry(bundle: &Bundle, symbol: &str) -> Option<Entry> {
     declared.or_else(|| Some(Entry::new(*files.first()?, symbol)))
 }
 
+/// The only source file that has this path in some letter case, as Windows would find it.
+pub fn in_any_case<'a>(bundle: &'a Bundle, path: &str) -> Option<&'a str> {
+    let is_match = |name: &&String| name.eq_ignore_ascii_case(path) && Language::of_file(name).is_some();
+    let mut matches = bundle.names().iter().filter(is_match);
+    matches.next().filter(|_| matches.next().is_none()).map(String::as_str)
+}
+
 pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Entry> {
+    word_entry_by(language, bundle, word, |file| bundle.contains(&file).then_some(file))
+        .or_else(|| word_entry_by(language, bundle, word, |file| in_any_case(bundle, &file).map(String::from)))
+}
+
+/// `find` gives the name that a path has in the bundle.
+fn word_entry_by(
+    language: Language,
+    bundle: &Bundle,
+    word: &str,
+    find: impl Fn(String) -> Option<String>,
+) -> Option<Entry> {
     let sources = sources(language, bundle);
-    let existing = |stem: &str| with_extensions(language, stem).find(|file| bundle.contains(file));
+    let existing = |stem: &str| with_extensions(language, stem).find_map(&find);
     let declared = |file: &str, symbol: &str| declares(language, bundle, file, symbol);
     let entry = |file: &str, symbol: &str| Entry::new(file, symbol);
 
