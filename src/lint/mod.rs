@@ -113,6 +113,22 @@ impl Linter {
     }
 }
 
+/// The entry, if it is a Node export that its file lacks, beside a default export that the name does not stand for.
+pub async fn missing_beside_default(bundle: Bundle, entrypoint: &str) -> Result<Option<Entry>> {
+    let Ok((root, entry)) = entrypoint::locate(Language::Nodejs, entrypoint, bundle) else { return Ok(None) };
+    let Entry { file, symbol, named_export } = &entry;
+    if !named_export || symbol.is_empty() || USUAL_EXPORTS.contains(&symbol.as_str()) {
+        return Ok(None);
+    }
+    let own_name = format!(r"function[\s*]+{0}\s*\(|(const|let|var)\s+{0}\s*=", regex::escape(symbol));
+    let may_be_own_name = regex::bytes::Regex::new(&own_name).map_err(Error::internal)?.is_match(&root.read(file)?);
+    let mut parser = Parser::new(None);
+    let is_missing = !may_be_own_name
+        && matches!(parser.ask(&root, file, symbol).await?, Ok(false))
+        && matches!(parser.ask(&root, file, "").await?, Ok(true));
+    Ok(is_missing.then_some(entry))
+}
+
 fn has_file_of(bundle: &Bundle, language: Language) -> bool {
     bundle.names().iter().any(|name| Language::of_file(name) == Some(language))
 }

@@ -148,3 +148,31 @@ async fn an_export_of_the_first_release_imports() {
     );
     assert_eq!(shell.json("import saved").await["unchanged"], json!(["hook"]));
 }
+
+#[tokio::test]
+async fn a_node_function_whose_export_is_missing_is_not_imported() {
+    needs!(Node);
+    let (shell, user) = Shell::new().await;
+    let unnamed = "module.exports = async () => 'ok'";
+    let working = [
+        ("exported", "main.run", "exports.run = () => 'ok'"),
+        ("own", "main.run", "module.exports = function run() { return 'ok' }"),
+        ("usual", "main.handler", unnamed),
+        ("word", "run", unnamed),
+    ];
+    for (name, entrypoint, code) in working.into_iter().chain([("old", "main.run", unnamed)]) {
+        user.create_with(name, Node, code, json!({"entrypoint": entrypoint})).await;
+    }
+    shell.ok("export saved").await;
+    shell.ok("delete exported own usual word old").await;
+    shell.fails("import saved", &["old: main.js does not export run", "\"main.js\"", "1 function failed"]).await;
+    user.get("functions/old").await.expect(404);
+    for (name, ..) in working {
+        assert_eq!(user.output(name).await, "ok");
+    }
+
+    let settings = "saved/functions/old/function.json";
+    shell.write(settings, fs::read_to_string(shell.folder.join(settings)).unwrap().replace("main.run", "main.js"));
+    assert_eq!(shell.json("import saved").await["done"], json!(["old"]));
+    assert_eq!(user.output("old").await, "ok");
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
 use reqwest::Method;
 use serde::de::IgnoredAny;
@@ -17,9 +17,10 @@ use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::commands::schedule;
 use crate::cli::files;
 use crate::cli::output::{self, Format};
-use crate::code::Bundle;
+use crate::code::{Bundle, entrypoint::Entry};
 use crate::http::console::{function_model::FunctionDetail, timers::Timer};
-use crate::model::SourceType;
+use crate::lint;
+use crate::model::{Language, SourceType};
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -136,6 +137,7 @@ async fn apply(
     let opens = plan.changes.public_route.take_if(|public| *public);
     match files.filter(|_| plan.code) {
         Some(files) => {
+            check_export(saved, files).await?;
             plan.changes.project = Some(saved.project.clone());
             publisher.update(there, &release(saved, files)?, &plan.changes).await?;
         }
@@ -149,6 +151,18 @@ async fn apply(
     }
     if opens.is_some() {
         api.change(name, &Changes { public_route: opens, ..Changes::default() }).await?;
+    }
+    Ok(())
+}
+
+/// A version of release 0.1.0 runs its default export under any name, and the same code deployed again would not.
+async fn check_export(saved: &SavedFunction, files: &Bundle) -> Result<()> {
+    if saved.language == Language::Nodejs
+        && let Some(Entry { file, symbol, .. }) = lint::missing_beside_default(files.clone(), &saved.entrypoint).await?
+    {
+        bail!(
+            "{file} does not export {symbol}. To run its default export, set entrypoint to {file:?} in its {SETTINGS}"
+        );
     }
     Ok(())
 }
