@@ -1,4 +1,4 @@
-//! `tenants delete`, killed halfway.
+//! `tenants delete` beside a running server, and killed halfway.
 
 use std::net::TcpListener;
 use std::process::Command;
@@ -35,6 +35,17 @@ async fn until_it_starts_afresh(server: &Server, user: &Client) {
     let functions = async || Some(user.get("functions").await).filter(|reply| reply.status == 200);
     assert_eq!(eventually("the login gets a new tenant", functions).await.json(), json!([]));
     until_none("the old code is still stored", async || code_files(server)).await;
+}
+
+#[tokio::test]
+async fn nothing_answers_once_delete_has_said_deleted() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().start().await;
+    let user = tenant_with_public_functions(&server).await;
+    assert!(run(&mut operator(&server, None, &["delete", &user.namespace()])).contains("Deleted"));
+    for name in NAMES {
+        server.anonymous().get(&user.fn_path(name)).await.expect(401);
+    }
 }
 
 #[tokio::test]

@@ -133,6 +133,10 @@ impl Engine for LocalEngine {
     async fn close_tenant(&self, tenant: &Tenant) -> Result<()> {
         self.store.close_tenant(tenant, self.runner.is_none()).await?;
         self.stop_tenant(tenant.namespace());
+        if self.runner.is_none() {
+            // A running server answers from memory until its next poll. The second period is for a busy one.
+            tokio::time::sleep(2 * REMOVALS_POLL).await;
+        }
         Ok(())
     }
 
