@@ -28,7 +28,7 @@ pub fn bearer(value: &str) -> Option<&str> {
 }
 
 pub fn state(request: &HttpRequest) -> &AppState {
-    request.app_data::<State>().expect("the app is built with a AppState")
+    request.app_data::<State>().expect("the app is built with an AppState")
 }
 
 pub fn required_token(request: &HttpRequest) -> Result<&str> {

@@ -12,5 +12,6 @@ mod report;
 mod syntax;
 
 pub use child::child_main;
+pub use entrypoint::missing_beside_default;
 pub use linter::Linter;
 pub use report::{LintReport, LintResult};

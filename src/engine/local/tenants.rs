@@ -79,6 +79,10 @@ impl TenantStore for Tenants {
     async fn close(&self, tenant: &Tenant) -> Result<()> {
         self.table.close(tenant, self.runner.is_none()).await?;
         self.stop_tenant(tenant.namespace());
+        if self.runner.is_none() {
+            // A running server answers from memory until its next poll. The second period is for a busy one.
+            tokio::time::sleep(2 * REMOVALS_POLL).await;
+        }
         Ok(())
     }
 
