@@ -46,13 +46,13 @@ async fn the_console_hides_no_error_of_the_api() {
 
 #[test]
 async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
-    run_in_chromium("walk.mjs").await;
+    run_in_chromium("single-tab.mjs").await;
 }
 
 #[test]
 async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
     needs!(Builds, Node, Tool("npm"));
-    run_in_chromium("tabs.mjs").await;
+    run_in_chromium("two-tabs.mjs").await;
 }
 
 async fn run_in_chromium(script: &str) {

@@ -1,9 +1,9 @@
-// The frame around every page, and which page an address shows.
+// The layout around every page, and which page an address shows.
 
 import { useEffect } from "preact/hooks";
-import { useCell } from "./lib/cell";
 import { href, path } from "./lib/router";
 import { expired, type Session, session } from "./lib/session";
+import { useStore } from "./lib/store";
 import { FunctionPage } from "./pages/function";
 import { FunctionsPage } from "./pages/functions";
 import { Jobs } from "./pages/jobs";
@@ -19,9 +19,9 @@ import { Toasts } from "./ui/toast";
 const SECTIONS = ["functions", "schedules", "jobs"] as const;
 
 export function App() {
-  // Everything below is drawn again, in the new language.
-  useCell(locale);
-  const account = useCell(session);
+  // Everything below is rendered again, in the new language.
+  useStore(locale);
+  const account = useStore(session);
   return (
     <>
       {account ? <Console key={account.namespace} account={account} /> : <SignInPage />}
@@ -32,8 +32,8 @@ export function App() {
 }
 
 function Console({ account }: { account: Session }) {
-  const [first, name, tab] = useCell(path);
-  const isExpired = useCell(expired);
+  const [first, name, tab] = useStore(path);
+  const isExpired = useStore(expired);
   const section = SECTIONS.find((known) => known === first) ?? "functions";
   const title = name ?? t.sections[section];
   useEffect(() => {

@@ -1,15 +1,15 @@
-// Chromium on the console, watched for anything that a user should never meet.
+// Chromium on the console, failing on page errors, console errors and requests to other origins.
 
 import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
 
 /** Generous, since other tests share the machine. */
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 export async function openConsole(server, executablePath, options = {}) {
   const browser = await chromium.launch({
     executablePath,
-    timeout: PATIENCE_MS,
+    timeout: TIMEOUT_MS,
     // Chromium's sandbox does not start as root.
     chromiumSandbox: process.getuid() !== 0,
     args: [
@@ -25,21 +25,21 @@ export async function openConsole(server, executablePath, options = {}) {
     permissions: ["clipboard-read", "clipboard-write"],
     ...options,
   });
-  context.setDefaultTimeout(PATIENCE_MS);
+  context.setDefaultTimeout(TIMEOUT_MS);
 
-  const complaints = [];
+  const errors = [];
   const addresses = [];
   context.on("request", (request) => {
     addresses.push(request.url());
-    if (new URL(request.url()).origin !== new URL(server).origin) complaints.push(`asked for ${request.url()}`);
+    if (new URL(request.url()).origin !== new URL(server).origin) errors.push(`asked for ${request.url()}`);
   });
   async function openTab() {
     const page = await context.newPage();
-    page.on("pageerror", (error) => complaints.push(error.stack));
+    page.on("pageerror", (error) => errors.push(error.stack));
     page.on("console", (message) => {
-      // Chromium also logs each refusal of the API and of a function, which the walk brings about on purpose.
+      // Chromium also logs each refusal of the API and of a function, which the tests cause on purpose.
       const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn)\//.test(message.location().url);
-      if (message.type() === "error" && !refusal) complaints.push(message.text());
+      if (message.type() === "error" && !refusal) errors.push(message.text());
     });
     await page.addInitScript(() => {
       addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
@@ -47,20 +47,20 @@ export async function openConsole(server, executablePath, options = {}) {
     await page.goto(`${server}/console/`);
     return page;
   }
-  return { browser, context, page: await openTab(), openTab, complaints, addresses };
+  return { browser, context, page: await openTab(), openTab, errors, addresses };
 }
 
 /** Runs the steps in order, and closes the browser. A failure prints what each tab shows. */
-export async function runSteps({ browser, context, page, complaints }, steps) {
+export async function runSteps({ browser, context, page, errors }, steps) {
   try {
     for (const [name, step] of Object.entries(steps)) {
       console.log(`${(performance.now() / 1000).toFixed(1)} s: ${name}`);
       await step();
       assert.equal(await page.locator("#injected").count(), 0, "a user's text became markup");
-      assert.deepEqual(complaints, []);
+      assert.deepEqual(errors, []);
     }
   } catch (error) {
-    console.log(complaints.join("\n"));
+    console.log(errors.join("\n"));
     for (const tab of context.pages()) console.log(tab.url(), await tab.locator("body").ariaSnapshot());
     throw error;
   } finally {

@@ -10,9 +10,9 @@ import { ApiError, hasCode, json, upload } from "./http";
 import type { Language, LintResult } from "./types";
 
 /** The console API's default limit, packed and unpacked. */
-const SMALL = 100 * 1024;
+const CONSOLE_ARCHIVE_LIMIT = 100 * 1024;
 /** How much of a larger zip's source is linted. */
-const LINT_BUDGET = 20 * SMALL;
+const LINT_BUDGET = 20 * CONSOLE_ARCHIVE_LIMIT;
 /** What the console API gives a function, where /v1 would give less. */
 const TIMEOUT_SECONDS = 60;
 
@@ -32,27 +32,27 @@ async function lint(zip: Blob, fields: Record<string, string> = {}): Promise<Lin
 /** In as many small zips as it takes. No file may be larger than one. */
 async function lintFiles(files: Iterable<[string, Uint8Array]>): Promise<LintResult[]> {
   const batches: [string, Uint8Array][][] = [];
-  let room = -1;
+  let bytesLeft = -1;
   for (const file of files) {
-    if (file[1].length > room) {
+    if (file[1].length > bytesLeft) {
       batches.push([]);
-      room = SMALL;
+      bytesLeft = CONSOLE_ARCHIVE_LIMIT;
     }
     batches.at(-1)?.push(file);
     // An entry's two headers count too.
-    room -= file[1].length + 2 * file[0].length + 100;
+    bytesLeft -= file[1].length + 2 * file[0].length + 100;
   }
   const results: LintResult[] = [];
   for (const batch of batches) results.push(...(await lint(pack(batch))));
   return results;
 }
 
-/** The syntax errors in edited files. A linter that is out of reach finds none: it must not stop a deploy. */
+/** The syntax errors in edited files. A linter that is unreachable finds none: it must not stop a deploy. */
 export async function syntaxErrors(texts: Iterable<[string, string | null]>): Promise<LintResult[]> {
   const files = [...texts].flatMap(([name, text]): [string, Uint8Array][] => (text ? [[name, strToU8(text)]] : []));
-  const results = await lintFiles(files.filter(([name, bytes]) => isOwnSource(name) && bytes.length <= SMALL)).catch(
-    () => [],
-  );
+  const results = await lintFiles(
+    files.filter(([name, bytes]) => isOwnSource(name) && bytes.length <= CONSOLE_ARCHIVE_LIMIT),
+  ).catch(() => []);
   return results.filter((result) => !result.ok);
 }
 
@@ -61,7 +61,7 @@ export async function lintArchive(zip: File, language: Language, entrypoint: str
   if (results) return { results, complete: true };
   let budget = LINT_BUDGET;
   const files = await unpack(zip, (name, size, readable) => {
-    const wanted = readable && isOwnSource(name) && size <= Math.min(SMALL, budget);
+    const wanted = readable && isOwnSource(name) && size <= Math.min(CONSOLE_ARCHIVE_LIMIT, budget);
     if (wanted) budget -= size;
     return wanted;
   }).catch((error: Error) => Promise.reject(new ApiError(error.message, "invalid_archive")));
@@ -108,7 +108,7 @@ export async function createFromArchive(
 
 /** `undefined` if the zip is too large for `request`, which only the server can tell for sure. */
 async function ifSmall<T>(zip: Blob, request: () => Promise<T>): Promise<T | undefined> {
-  if (zip.size > SMALL) return undefined;
+  if (zip.size > CONSOLE_ARCHIVE_LIMIT) return undefined;
   return request().catch((error: unknown) => (hasCode(error, "too_large") ? undefined : Promise.reject(error)));
 }
 

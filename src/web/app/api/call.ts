@@ -1,9 +1,9 @@
-// Sending a trial request from the browser, and reading its answer.
+// Sending a test request from the browser, and reading its answer.
 
 import type { Pair } from "../lib/pairs";
 import { t } from "../text";
 import { exchange, headerValue, ROOT, refusal, TOKEN_HEADER, token } from "./http";
-import { content, type Trial, target } from "./request";
+import { content, type TestRequest, target } from "./request";
 import type { FunctionDetail, Invoked } from "./types";
 
 export interface Answer {
@@ -16,12 +16,12 @@ export interface Answer {
   body: Blob;
   /** `null` if the body is not UTF-8. */
   text: string | null;
-  /** The trial's headers that a browser does not let a page send. */
+  /** The test request's headers that a browser does not let a page send. */
   unsent: string[];
 }
 
-export async function call(fn: FunctionDetail, trial: Trial): Promise<Answer> {
-  const { method, headers, body } = content(fn, trial);
+export async function call(fn: FunctionDetail, testRequest: TestRequest): Promise<Answer> {
+  const { method, headers, body } = content(fn, testRequest);
   const sent = new Headers();
   for (const [name, value] of headers) {
     try {
@@ -32,7 +32,7 @@ export async function call(fn: FunctionDetail, trial: Trial): Promise<Answer> {
   }
   sent.set(TOKEN_HEADER, token());
   // Following a redirect would take the token along.
-  const request = new Request(target(fn, trial, ROOT), { method, headers: sent, body, redirect: "manual" });
+  const request = new Request(target(fn, testRequest, ROOT), { method, headers: sent, body, redirect: "manual" });
   const unsent = headers.map(([name]) => name).filter((name) => !request.headers.has(name));
 
   const started = performance.now();

@@ -1,14 +1,14 @@
-// A trial request as a curl command.
+// A test request as a curl command.
 
 import { ROOT, TOKEN_HEADER } from "./http";
-import { content, splitUrl, type Trial, target } from "./request";
+import { content, splitUrl, type TestRequest, target } from "./request";
 import type { FunctionDetail } from "./types";
 
 /** For a POSIX shell. The token is left to `$CONSOLE_TOKEN`, so that the line is safe to share. */
-export function asCurl(fn: FunctionDetail, trial: Trial): string {
+export function asCurl(fn: FunctionDetail, request: TestRequest): string {
   const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-  const { method, headers, body } = content(fn, trial);
-  const url = target(fn, trial, splitUrl(fn.url)?.base ?? ROOT).href;
+  const { method, headers, body } = content(fn, request);
+  const url = target(fn, request, splitUrl(fn.url)?.base ?? ROOT).href;
   const verb = { GET: "", HEAD: " --head" }[method] ?? ` -X ${method}`;
   return [
     `curl${verb}${/[[\]{}]/.test(url) ? " --globoff" : ""} ${quoted(url)}`,

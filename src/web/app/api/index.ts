@@ -63,7 +63,7 @@ export const api = {
     send("POST", `${functionPath(name)}/versions/${version}/activate`, undefined, etag),
 
   invocations: (name: string) => json<Invocation[]>("GET", `${functionPath(name)}/invocations?limit=${LIST_LIMIT}`),
-  /** History is written behind the call, so another replica may need a moment to know of it. */
+  /** History is written asynchronously, so another replica may need a moment to know of it. */
   async invocation(name: string, id: string): Promise<Invocation> {
     for (let attempt = 1; ; attempt++) {
       try {

@@ -1,11 +1,11 @@
-// A trial request to a function: where it goes, and what it carries.
+// A test request to a function: where it goes, and what it carries.
 
 import { isJson } from "../lib/json";
 import { named, type Pair } from "../lib/pairs";
 import { functionPath } from ".";
 import type { FunctionDetail } from "./types";
 
-export interface Trial {
+export interface TestRequest {
   method: string;
   /** Below the tenant's prefix. */
   path: string;
@@ -23,20 +23,20 @@ export function splitUrl(url: string): { base: string; prefix: string; path: str
 }
 
 /** A function with no route is reached through `invoke`. */
-export function target(fn: FunctionDetail, trial: Trial, root: string | URL): URL {
+export function target(fn: FunctionDetail, request: TestRequest, root: string | URL): URL {
   const route = splitUrl(fn.url);
-  // Resolved alone first, so that `..` cannot climb out of the prefix.
-  const below = new URL(`http://path/${trial.path.trim().replace(/^\//, "")}`);
+  // Resolved alone first, so that `..` cannot escape the prefix.
+  const below = new URL(`http://path/${request.path.trim().replace(/^\//, "")}`);
   const url = new URL(route ? route.prefix + below.pathname + below.search : `${functionPath(fn.name)}/invoke`, root);
-  const query = named(trial.query).map((pair) => pair.map(encodeURIComponent).join("="));
+  const query = named(request.query).map((pair) => pair.map(encodeURIComponent).join("="));
   url.search = [url.search.slice(1), ...query].filter(Boolean).join("&");
   return url;
 }
 
-export function content(fn: FunctionDetail, trial: Trial): { method: string; headers: Pair[]; body?: string } {
-  const method = fn.url ? trial.method : "POST";
-  const headers = named(trial.headers);
-  const body = takesBody(method) && trial.body ? trial.body : undefined;
+export function content(fn: FunctionDetail, request: TestRequest): { method: string; headers: Pair[]; body?: string } {
+  const method = fn.url ? request.method : "POST";
+  const headers = named(request.headers);
+  const body = takesBody(method) && request.body ? request.body : undefined;
   if (body && !headers.some(([name]) => name.toLowerCase() === "content-type")) {
     headers.push(["Content-Type", isJson(body) ? "application/json" : "text/plain; charset=utf-8"]);
   }

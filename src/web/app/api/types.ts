@@ -41,7 +41,7 @@ export interface FunctionDetail extends FunctionSummary {
   source_type: "code" | "archive";
   archive_filename: string;
   url: string;
-  /** Whether the route answers without a token, where `public` speaks of any door. */
+  /** Whether the route answers without a token, where `public` covers every way to call it. */
   public_route: boolean;
   /** The accepted upload that is still building. */
   pending_version: string | null;

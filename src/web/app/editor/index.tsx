@@ -5,14 +5,14 @@ import { EditorView } from "@codemirror/view";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { useLatest } from "../lib/hooks";
 import { t } from "../text";
-import { type Fault, faultMarks, lineOf, setFaults } from "./faults";
+import { type Diagnostic, diagnosticDecorations, lineOf, setDiagnostics } from "./diagnostics";
 import { extensionsFor } from "./setup";
 
 export interface EditorProps {
   file: string;
   text: string;
   /** This file's. */
-  faults?: Fault[];
+  diagnostics?: Diagnostic[];
   /** Each new one moves the cursor to its line. */
   goTo?: { line: number };
   /** Without it, the text cannot be changed. */
@@ -23,7 +23,7 @@ const phrases = new Compartment();
 const fromOutside = Annotation.define<true>();
 
 export function Editor(props: EditorProps) {
-  const { file, text, faults = [], goTo } = props;
+  const { file, text, diagnostics = [], goTo } = props;
   const latest = useLatest(props);
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>(null);
@@ -45,7 +45,7 @@ export function Editor(props: EditorProps) {
     });
     const extensions = [
       extensionsFor(file),
-      faultMarks,
+      diagnosticDecorations,
       report,
       phrases.of([]),
       EditorState.readOnly.of(!props.onChange),
@@ -63,7 +63,10 @@ export function Editor(props: EditorProps) {
     });
   }, [file, text]);
 
-  useLayoutEffect(() => view.current?.dispatch({ effects: setFaults.of(faults) }), [file, JSON.stringify(faults)]);
+  useLayoutEffect(
+    () => view.current?.dispatch({ effects: setDiagnostics.of(diagnostics) }),
+    [file, JSON.stringify(diagnostics)],
+  );
 
   useLayoutEffect(
     () => view.current?.dispatch({ effects: phrases.reconfigure(EditorState.phrases.of(t.editorPhrases)) }),

@@ -1,4 +1,4 @@
-// CodeMirror's extensions and its look. The colours are the page's own variables, so they follow its theme.
+// CodeMirror's extensions and its theme. The colours are the page's own variables, so they follow its theme.
 
 import { autocompletion, closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
@@ -54,7 +54,7 @@ const colours = HighlightStyle.define([
   { tag: tags.comment, color: "var(--muted)" },
 ]);
 
-const look = EditorView.theme({
+const theme = EditorView.theme({
   "&": { height: "100%", fontSize: "var(--code-size)" },
   "&.cm-focused": { outline: "none" },
   ".cm-scroller": { fontFamily: "var(--mono)", lineHeight: "1.7", fontVariantLigatures: "none" },
@@ -85,8 +85,11 @@ const look = EditorView.theme({
   },
   ".cm-tooltip.cm-tooltip-autocomplete > ul": { fontFamily: "var(--mono)" },
   ".cm-tooltip-autocomplete ul li[aria-selected]": { background: "var(--selection)", color: "inherit" },
-  ".cm-line.fault, &.cm-focused .cm-line.fault": { background: "var(--bad-soft)", boxShadow: "inset 2px 0 var(--bad)" },
-  ".fault-note": {
+  ".cm-line.diagnostic, &.cm-focused .cm-line.diagnostic": {
+    background: "var(--bad-soft)",
+    boxShadow: "inset 2px 0 var(--bad)",
+  },
+  ".diagnostic-note": {
     padding: "0 16px 4px 8px",
     background: "var(--bad-soft)",
     boxShadow: "inset 2px 0 var(--bad)",
@@ -127,7 +130,7 @@ export function extensionsFor(file: string): Extension {
     autocompletion({ icons: false }),
     search({ top: true }),
     syntaxHighlighting(colours),
-    look,
+    theme,
     typingOverSelection,
     EditorState.allowMultipleSelections.of(true),
     EditorView.contentAttributes.of({ "aria-label": file }),

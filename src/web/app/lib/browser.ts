@@ -1,8 +1,8 @@
-// Small services of the browser: storage, the clipboard, downloads and their kin.
+// Browser APIs: storage, the clipboard, downloads and the like.
 
 type Area = "localStorage" | "sessionStorage";
 
-export function recall<T>(area: Area, key: string): T | undefined {
+export function readStorage<T>(area: Area, key: string): T | undefined {
   try {
     return JSON.parse(window[area].getItem(`fission-console.${key}`) ?? "null") ?? undefined;
   } catch {
@@ -10,8 +10,8 @@ export function recall<T>(area: Area, key: string): T | undefined {
   }
 }
 
-/** `undefined` forgets it. */
-export function remember(area: Area, key: string, value: unknown): void {
+/** `undefined` removes it. */
+export function writeStorage(area: Area, key: string, value: unknown): void {
   try {
     if (value === undefined) window[area].removeItem(`fission-console.${key}`);
     else window[area].setItem(`fission-console.${key}`, JSON.stringify(value));
@@ -22,7 +22,7 @@ export function remember(area: Area, key: string, value: unknown): void {
 
 export async function copy(text: string): Promise<void> {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
-  // A page served over plain HTTP has only the older way.
+  // A page served over plain HTTP has no Clipboard API.
   const fill = (event: ClipboardEvent): void => {
     event.clipboardData?.setData("text/plain", text);
     event.preventDefault();

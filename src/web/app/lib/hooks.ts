@@ -1,4 +1,4 @@
-// Loading, acting, ticking and shortcuts.
+// Hooks for loading, actions, the clock and shortcuts.
 
 import { type Inputs, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isDialogOpen } from "./browser";
@@ -8,7 +8,7 @@ export interface Load<T> {
   data?: T;
   error?: unknown;
   reload: () => Promise<void>;
-  /** Puts in what a change is known to have made of it. */
+  /** Replaces the data with the known result of a change. */
   set: (data: T) => void;
 }
 
@@ -20,16 +20,16 @@ export const BUSY_POLL_MS = 1000;
 export function useLoad<T>(load: () => Promise<T>, inputs: Inputs, refresh?: (data?: T) => number): Load<T> {
   const [state, setState] = useState<{ data?: T; error?: unknown }>({});
   const latest = useLatest(load);
-  // An answer that a later request has overtaken is dropped.
-  const turn = useRef(0);
+  // A response is dropped if a later request has started.
+  const latestRequest = useRef(0);
 
   async function reload(): Promise<void> {
-    const mine = ++turn.current;
+    const thisRequest = ++latestRequest.current;
     const outcome = await latest.current().then(
       (data) => ({ data, error: undefined }),
       (error: unknown) => ({ error }),
     );
-    if (mine === turn.current) setState((old) => ({ ...old, ...outcome }));
+    if (thisRequest === latestRequest.current) setState((old) => ({ ...old, ...outcome }));
   }
 
   useLayoutEffect(() => void reload(), inputs);
@@ -45,7 +45,7 @@ export function useLoad<T>(load: () => Promise<T>, inputs: Inputs, refresh?: (da
   }, [state]);
 
   function set(data: T): void {
-    turn.current++;
+    latestRequest.current++;
     setState({ data });
   }
   return { ...state, reload, set };
@@ -92,7 +92,7 @@ export function useSettled<T>(value: T, ms: number): T {
   return settled;
 }
 
-/** The time, drawn anew each second. */
+/** The time, updated each second. */
 export function useNow(): number {
   const [, setTick] = useState(0);
   useEffect(() => {

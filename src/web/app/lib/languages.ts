@@ -5,14 +5,14 @@ import type { Language } from "../api/types";
 /** Filled in by build.mjs from src/templates. */
 declare const TEMPLATES: Record<Language, string>;
 
-interface Traits {
+interface LanguageInfo {
   title: string;
   /** The usual one first. */
   extensions: string[];
   entrypoint: string;
 }
 
-export const LANGUAGES: Record<Language, Traits> = {
+export const LANGUAGES: Record<Language, LanguageInfo> = {
   python: { title: "Python", extensions: ["py"], entrypoint: "main.main" },
   nodejs: { title: "Node.js", extensions: ["js", "mjs", "cjs"], entrypoint: "main" },
   go: { title: "Go", extensions: ["go"], entrypoint: "Handler" },

@@ -3,8 +3,8 @@
 import { useLayoutEffect } from "preact/hooks";
 import { t } from "../text";
 import { ask } from "../ui/dialog";
-import { Cell } from "./cell";
 import { session } from "./session";
+import { Store } from "./store";
 
 /** Each piece of unsaved work, with the address under which it survives. */
 const unsaved = new Set<{ within: string[] }>();
@@ -12,7 +12,7 @@ const unsaved = new Set<{ within: string[] }>();
 // Names have only these characters, so a link cannot steer a request to another path of the API.
 const read = (): string[] => location.hash.split("/").filter((part) => /^[\w-][\w.-]*$/.test(part));
 
-export const path = new Cell(read());
+export const path = new Store(read());
 
 export const href = (...parts: string[]): string => `#/${parts.join("/")}`;
 
@@ -45,6 +45,6 @@ addEventListener("hashchange", async () => {
 });
 
 addEventListener("beforeunload", (event) => {
-  // No tab can hold up a sign-out.
+  // No tab can block a sign-out.
   if (unsaved.size > 0 && session.value) event.preventDefault();
 });

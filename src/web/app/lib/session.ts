@@ -1,7 +1,7 @@
 // Who is signed in. The token stays in this tab, unless they ask to be remembered. Signing out ends every tab's session.
 
-import { recall, remember } from "./browser";
-import { Cell } from "./cell";
+import { readStorage, writeStorage } from "./browser";
+import { Store } from "./store";
 
 export interface Session {
   token: string;
@@ -11,34 +11,34 @@ export interface Session {
   follows?: number;
 }
 
-const lastSignOut = (): number | undefined => recall<number>("localStorage", "signed-out");
+const lastSignOut = (): number | undefined => readStorage<number>("localStorage", "signed-out");
 
-export const session = new Cell(
-  recall<Session>("sessionStorage", "session") ?? recall<Session>("localStorage", "session"),
+export const session = new Store(
+  readStorage<Session>("sessionStorage", "session") ?? readStorage<Session>("localStorage", "session"),
 );
 
 /** The server has refused the token. The page stays, so that no unsaved work goes with it. */
-export const expired = new Cell(false);
+export const expired = new Store(false);
 
-export function signIn(account: Session, lasting: boolean): void {
+export function signIn(account: Session, persistent: boolean): void {
   const started = { ...account, follows: lastSignOut() };
-  remember("localStorage", "session", lasting ? started : undefined);
-  remember("sessionStorage", "session", lasting ? undefined : started);
+  writeStorage("localStorage", "session", persistent ? started : undefined);
+  writeStorage("sessionStorage", "session", persistent ? undefined : started);
   session.set(started);
   expired.set(false);
 }
 
 export function signOut(): void {
-  remember("localStorage", "signed-out", Date.now());
+  writeStorage("localStorage", "signed-out", Date.now());
   endSession();
 }
 
 /** A reload also ends the requests under way, and drops all that the page holds in memory. */
 function endSession(): void {
   // Someone may have signed in since, in another tab.
-  const lasting = recall<Session>("localStorage", "session");
-  if (lasting?.follows !== lastSignOut()) remember("localStorage", "session", undefined);
-  remember("sessionStorage", "session", undefined);
+  const persistent = readStorage<Session>("localStorage", "session");
+  if (persistent?.follows !== lastSignOut()) writeStorage("localStorage", "session", undefined);
+  writeStorage("sessionStorage", "session", undefined);
   session.set(undefined);
   document.body.hidden = true;
   history.replaceState(null, "", location.pathname);

@@ -37,7 +37,7 @@ export async function namesIn(zip: Blob): Promise<string[]> {
   return names;
 }
 
-/** A zip from the server with `changes` made. Every other file keeps its bytes, and each its permission to run. */
+/** A zip from the server with `changes` made. Every other file keeps its bytes, and each its executable bit. */
 export async function withChanges(zip: Blob | undefined, changes: Changes): Promise<Blob> {
   const files = zip ? await unpack(zip, () => true) : new Map<string, Uint8Array>();
   for (const [name, text] of changes) {

@@ -1,4 +1,4 @@
-// The list of functions, and for an empty account the way to a first one.
+// The list of functions, and for an empty account the prompt to create one.
 
 import { useState } from "preact/hooks";
 import { api } from "../api";
@@ -12,7 +12,7 @@ import { Button } from "../ui/button";
 import { Empty, Loaded } from "../ui/feedback";
 import { VERBATIM } from "../ui/fields";
 import { Table } from "../ui/table";
-import { Badge, Countdown, LanguageMark, LanguageName, Nothing, Relative, Status } from "../ui/values";
+import { Badge, Countdown, LanguageIcon, LanguageName, Nothing, Relative, Status } from "../ui/values";
 import { ZipPicker } from "../ui/zip-picker";
 import { NewFunction } from "./new-function";
 import { QuotaMeters } from "./quotas";
@@ -84,7 +84,7 @@ function Welcome({ languages, onChoose }: { languages: Language[]; onChoose: (la
             disabled={!languages.includes(language)}
             onClick={() => onChoose(language)}
           >
-            <LanguageMark language={language} />
+            <LanguageIcon language={language} />
             {LANGUAGES[language].title}
             {!languages.includes(language) && <small>{t.functions.notInstalled}</small>}
           </button>

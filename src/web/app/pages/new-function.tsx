@@ -9,7 +9,7 @@ import { go } from "../lib/router";
 import { t } from "../text";
 import { FormDialog } from "../ui/dialog";
 import { NameField, Segments, TextField } from "../ui/fields";
-import { greetOnArrival } from "./function/trial";
+import { callOnOpen } from "./function/test-call";
 
 interface Props {
   first: Language;
@@ -26,7 +26,7 @@ export function NewFunction({ first, languages, taken, onClose }: Props) {
 
   async function create(): Promise<void> {
     await api.createFunction(name, language, template(language), ttl.trim());
-    greetOnArrival(name);
+    callOnOpen(name);
     go("functions", name);
   }
   return (

@@ -58,7 +58,7 @@ function SignInForm() {
   const demo = useLoad(api.status, []).data?.demo_logins;
   const [typed, setTyped] = useState("");
   const [stand, setStand] = useState("auto");
-  const [lasting, setLasting] = useState(false);
+  const [persistent, setPersistent] = useState(false);
   const action = useAction();
   const token = typed.trim().replace(/^Bearer\s+/i, "");
   const isJwt = token.startsWith("eyJ");
@@ -67,7 +67,7 @@ function SignInForm() {
     event.preventDefault();
     action.run(async () => {
       const { email, namespace } = await api.checkToken(token, stand);
-      signIn({ token, email, namespace }, lasting);
+      signIn({ token, email, namespace }, persistent);
     });
   }
   return (
@@ -82,7 +82,7 @@ function SignInForm() {
         onValue={setTyped}
       />
       {isJwt && <SelectField label={t.signIn.stand} value={stand} options={plainOptions(STANDS)} onValue={setStand} />}
-      <Checkbox label={t.signIn.remember} checked={lasting} onValue={setLasting} />
+      <Checkbox label={t.signIn.remember} checked={persistent} onValue={setPersistent} />
       <Failure error={action.error} />
       <Button kind="primary" submits busy={action.busy}>
         {t.signIn.submit}

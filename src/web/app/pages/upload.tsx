@@ -15,7 +15,7 @@ import { Failure, Notice } from "../ui/feedback";
 import { NameField, SelectField, TextField } from "../ui/fields";
 import { Icon } from "../ui/icon";
 import { Output } from "../ui/values";
-import { overSeenCode } from "./function/newer-code";
+import { confirmIfCodeChanged } from "./function/newer-code";
 
 interface Props {
   zip: File;
@@ -30,7 +30,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
   const [name, setName] = useState(() => freeName(zip.name.replace(/\.zip$/i, ""), taken));
   const [language, setLanguage] = useState(fn?.language ?? undefined);
   const [typed, setTyped] = useState(fn?.entrypoint ?? "");
-  const [seen] = useState(fn);
+  const [loaded] = useState(fn);
   const [sent, setSent] = useState<number>();
   useEffect(() => {
     namesIn(zip).then((names) => setLanguage((known) => known ?? commonestLanguage(names) ?? "python"));
@@ -45,11 +45,11 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
     const entrypoint = typed.trim() || usual;
     setSent(0);
     try {
-      if (seen) {
+      if (loaded) {
         // Unless the user changed it, the entrypoint is the latest one.
         const deployOn = (latest: FunctionDetail): Promise<void> =>
-          deployArchive(latest, zip, entrypoint === seen.entrypoint ? latest.entrypoint : entrypoint, setSent);
-        if (await overSeenCode(seen, deployOn)) await onDeployed?.();
+          deployArchive(latest, zip, entrypoint === loaded.entrypoint ? latest.entrypoint : entrypoint, setSent);
+        if (await confirmIfCodeChanged(loaded, deployOn)) await onDeployed?.();
       } else {
         await createFromArchive({ name, language, entrypoint }, zip, setSent);
         go("functions", name);
@@ -102,14 +102,14 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
 function Findings({ lint: { results, complete } }: { lint: Lint }) {
   const failed = results.filter((result) => !result.ok);
   // The entrypoint's result repeats its file's syntax error.
-  const faults = failed.filter(
+  const diagnostics = failed.filter(
     ({ line, output }) => line || !failed.some((other) => other.line && output?.endsWith(`${other.output}`)),
   );
   const files = results.filter((result) => languageOf(result.file) && !result.output).length;
   return (
-    <Notice tone={faults.length > 0 ? "bad" : "good"}>
-      <strong>{faults.length > 0 ? t.code.problems(faults.length) : t.upload.clean(files)}</strong>
-      {faults.length > 0 && <Output text={faults.map((fault) => fault.output).join("\n")} />}
+    <Notice tone={diagnostics.length > 0 ? "bad" : "good"}>
+      <strong>{diagnostics.length > 0 ? t.code.problems(diagnostics.length) : t.upload.clean(files)}</strong>
+      {diagnostics.length > 0 && <Output text={diagnostics.map((result) => result.output).join("\n")} />}
       {!complete && <p>{t.upload.partly}</p>}
     </Notice>
   );

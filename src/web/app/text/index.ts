@@ -1,7 +1,7 @@
-// The words of the interface, in the viewer's language.
+// The interface's text, in the viewer's language.
 
-import { recall, remember } from "../lib/browser";
-import { Cell } from "../lib/cell";
+import { readStorage, writeStorage } from "../lib/browser";
+import { Store } from "../lib/store";
 import { en } from "./en";
 import { ru } from "./ru";
 
@@ -9,20 +9,23 @@ const DICTIONARIES = { en, ru };
 
 type Locale = keyof typeof DICTIONARIES;
 
-const wishes = [recall<string>("localStorage", "locale"), ...navigator.languages.map((tag) => tag.split("-")[0])];
+const preferred = [
+  readStorage<string>("localStorage", "locale"),
+  ...navigator.languages.map((tag) => tag.split("-")[0]),
+];
 
-export const locale = new Cell(
-  wishes.find((wish): wish is Locale => wish !== undefined && wish in DICTIONARIES) ?? "en",
+export const locale = new Store(
+  preferred.find((tag): tag is Locale => tag !== undefined && tag in DICTIONARIES) ?? "en",
 );
 
 export let t = en;
 
-locale.watch((chosen) => {
+locale.subscribe((chosen) => {
   t = DICTIONARIES[chosen];
   document.documentElement.lang = chosen;
 });
 
 export function chooseLocale(chosen: Locale): void {
-  remember("localStorage", "locale", chosen);
+  writeStorage("localStorage", "locale", chosen);
   locale.set(chosen);
 }

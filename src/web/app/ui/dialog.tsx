@@ -2,8 +2,8 @@
 
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import { Cell, useCell } from "../lib/cell";
 import { useAction } from "../lib/hooks";
+import { Store, useStore } from "../lib/store";
 import { t } from "../text";
 import { Button } from "./button";
 import { Failure } from "./feedback";
@@ -79,7 +79,7 @@ export function FormDialog({ title, verb, disabled, onSubmit, onClose, children 
   );
 }
 
-const question = new Cell<{ title: string; text: string; verb: string; answer: (yes: boolean) => void } | undefined>(
+const question = new Store<{ title: string; text: string; verb: string; answer: (yes: boolean) => void } | undefined>(
   undefined,
 );
 
@@ -91,7 +91,7 @@ export function ask(title: string, text: string, verb: string): Promise<boolean>
 }
 
 export function Questions() {
-  const asked = useCell(question);
+  const asked = useStore(question);
   if (!asked) return null;
   return (
     <Dialog title={asked.title} onClose={() => asked.answer(false)}>

@@ -62,7 +62,7 @@ export function TextField({ label, hint, numeric, focused, onValue, ...rest }: T
   );
 }
 
-/** The name of a function or a schedule. The server has the last word on it. */
+/** The name of a function or a schedule. The server validates it. */
 export function NameField(props: Pick<TextFieldProps, "focused" | "disabled" | "value" | "onValue">) {
   return (
     <TextField

@@ -1,27 +1,27 @@
 // The switches for language and theme. Both follow the browser until they are pressed.
 
-import { recall, remember } from "../lib/browser";
-import { Cell, useCell } from "../lib/cell";
+import { readStorage, writeStorage } from "../lib/browser";
+import { Store, useStore } from "../lib/store";
 import { chooseLocale, locale, t } from "../text";
 import { Button } from "./button";
 
 const system = matchMedia("(prefers-color-scheme: dark)");
-const wantsDark = (): boolean => recall<boolean>("localStorage", "dark") ?? system.matches;
-const dark = new Cell(wantsDark());
+const wantsDark = (): boolean => readStorage<boolean>("localStorage", "dark") ?? system.matches;
+const dark = new Store(wantsDark());
 
 system.addEventListener("change", () => dark.set(wantsDark()));
-dark.watch((isDark) => {
+dark.subscribe((isDark) => {
   document.documentElement.style.colorScheme = isDark ? "dark" : "light";
 });
 
 function chooseDark(isDark: boolean): void {
   // Choosing what the system has goes back to following it.
-  remember("localStorage", "dark", isDark === system.matches ? undefined : isDark);
+  writeStorage("localStorage", "dark", isDark === system.matches ? undefined : isDark);
   dark.set(isDark);
 }
 
 export function Preferences() {
-  const isDark = useCell(dark);
+  const isDark = useStore(dark);
   const other = locale.value === "en" ? "ru" : "en";
   return (
     <>

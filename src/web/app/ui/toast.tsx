@@ -1,9 +1,9 @@
-// A word of success that goes away by itself.
+// A success message that disappears by itself.
 
-import { Cell, useCell } from "../lib/cell";
+import { Store, useStore } from "../lib/store";
 import { Icon } from "./icon";
 
-const message = new Cell<{ text: string } | undefined>(undefined);
+const message = new Store<{ text: string } | undefined>(undefined);
 
 export function toast(text: string): void {
   const shown = { text };
@@ -12,7 +12,7 @@ export function toast(text: string): void {
 }
 
 export function Toasts() {
-  const shown = useCell(message);
+  const shown = useStore(message);
   return (
     <div class="toasts" role="status">
       {shown && (

@@ -10,8 +10,8 @@ import { Icon } from "./icon";
 
 type Tone = "good" | "warn" | "bad" | "plain";
 
-/** More would make the page crawl. */
-const MOST_CHARACTERS = 200_000;
+/** More would make the page slow. */
+const MAX_CHARACTERS = 200_000;
 const SOON_MS = 10 * 60_000;
 
 export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }) {
@@ -28,9 +28,9 @@ export function Status({ status }: { status: FunctionStatus }) {
   return <Badge tone={tones[status]}>{t.statuses[status]}</Badge>;
 }
 
-export function LanguageMark({ language }: { language: Language }) {
+export function LanguageIcon({ language }: { language: Language }) {
   return (
-    <span class={`mark ${language}`} aria-hidden="true">
+    <span class={`language-icon ${language}`} aria-hidden="true">
       {LANGUAGES[language].extensions[0]}
     </span>
   );
@@ -70,8 +70,8 @@ export function Output({ text, empty }: { text: string; empty?: string }) {
   if (!text) return <p class="muted">{empty}</p>;
   return (
     <>
-      <pre class="output">{text.slice(0, MOST_CHARACTERS)}</pre>
-      {text.length > MOST_CHARACTERS && <p class="muted">{t.common.cut}</p>}
+      <pre class="output">{text.slice(0, MAX_CHARACTERS)}</pre>
+      {text.length > MAX_CHARACTERS && <p class="muted">{t.common.cut}</p>}
     </>
   );
 }

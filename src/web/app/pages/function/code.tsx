@@ -3,7 +3,12 @@
 import { useEffect, useState } from "preact/hooks";
 import { syntaxErrors } from "../../api/archives";
 import { ApiError } from "../../api/http";
-import { type Fault, faultsInBuildLog, faultsInCallError, faultsInLint } from "../../editor/faults";
+import {
+  type Diagnostic,
+  diagnosticsInBuildLog,
+  diagnosticsInCallError,
+  diagnosticsInLint,
+} from "../../editor/diagnostics";
 import { useAction, useShortcut } from "../../lib/hooks";
 import { likelyEntry } from "../../lib/languages";
 import { useUnsavedWork } from "../../lib/router";
@@ -18,7 +23,7 @@ import type { TabProps } from ".";
 import { ConflictDialog } from "./conflict";
 import { FileChooser, FileView, NewFile } from "./files";
 import { RequestPanel } from "./request";
-import { useTrial } from "./trial";
+import { useTestCall } from "./test-call";
 import { useWorkspace } from "./workspace";
 
 const LINT_PAUSE_MS = 700;
@@ -27,9 +32,9 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
   const workspace = useWorkspace(fn);
   const { files, changes, overtaken, conflict, awaited } = workspace;
   const dirty = changes.size > 0;
-  const trial = useTrial(fn);
+  const testCall = useTestCall(fn);
   const deploying = useAction();
-  const [syntax, setSyntax] = useSyntaxFaults(changes);
+  const [syntax, setSyntax] = useSyntaxErrors(changes);
   const [held, setHeld] = useState(false);
   const [chosen, setChosen] = useState<string>();
   const [goTo, setGoTo] = useState<{ line: number }>();
@@ -40,17 +45,17 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
 
   const buildLog = deploying.error instanceof ApiError ? deploying.error.log : undefined;
   // A call's error is about the code that it ran.
-  const callError = !dirty && trial.record?.version === fn.version ? trial.record.error : undefined;
-  const faults = [...syntax, ...faultsInBuildLog(buildLog ?? ""), ...faultsInCallError(callError ?? "")];
+  const callError = !dirty && testCall.record?.version === fn.version ? testCall.record.error : undefined;
+  const diagnostics = [...syntax, ...diagnosticsInBuildLog(buildLog ?? ""), ...diagnosticsInCallError(callError ?? "")];
 
   async function deployed(): Promise<void> {
-    if (trial.afterDeploy) trial.send();
+    if (testCall.afterDeploy) testCall.send();
     await reload();
   }
 
   function deploy(checked: boolean): void {
     deploying.run(async () => {
-      const found = checked ? faultsInLint(await syntaxErrors(changes)) : [];
+      const found = checked ? diagnosticsInLint(await syntaxErrors(changes)) : [];
       setSyntax(found);
       setHeld(found.length > 0);
       if (found[0]) return reveal(found[0]);
@@ -58,7 +63,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
     });
   }
 
-  function reveal({ file, line }: Fault): void {
+  function reveal({ file, line }: Diagnostic): void {
     setChosen(file);
     setGoTo({ line });
   }
@@ -101,7 +106,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
 
   useUnsavedWork(dirty, "functions", fn.name);
   useShortcut("s", shown, () => dirty && deploy(true));
-  useShortcut("Enter", shown, trial.send);
+  useShortcut("Enter", shown, testCall.send);
 
   return (
     <>
@@ -130,7 +135,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
             {() => (
               <FileView
                 file={files.find(({ name }) => name === open)}
-                faults={faults.filter(({ file }) => file === open)}
+                diagnostics={diagnostics.filter(({ file }) => file === open)}
                 goTo={goTo}
                 onChange={(text) => open && edit(open, text)}
               />
@@ -152,15 +157,15 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
               </button>
             )}
             <span class="spacer" />
-            {faults[0] && (
-              <button type="button" class="link problems" onClick={() => faults[0] && reveal(faults[0])}>
-                {t.code.problems(faults.length)}
+            {diagnostics[0] && (
+              <button type="button" class="link problems" onClick={() => diagnostics[0] && reveal(diagnostics[0])}>
+                {t.code.problems(diagnostics.length)}
               </button>
             )}
             <span class="keys">{t.code.leaveEditor}</span>
           </footer>
         </section>
-        <RequestPanel fn={fn} trial={trial} />
+        <RequestPanel fn={fn} testCall={testCall} />
         {adding && (
           <NewFile
             files={files}
@@ -180,17 +185,17 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
 }
 
 /** Lints the edited files whenever typing pauses. */
-function useSyntaxFaults(changes: Changes): [Fault[], (faults: Fault[]) => void] {
-  const [faults, setFaults] = useState<Fault[]>([]);
+function useSyntaxErrors(changes: Changes): [Diagnostic[], (diagnostics: Diagnostic[]) => void] {
+  const [diagnostics, setDiagnostics] = useState<Diagnostic[]>([]);
   useEffect(() => {
     let current = true;
     const lint = (): Promise<unknown> =>
-      syntaxErrors(changes).then((results) => current && setFaults(faultsInLint(results)));
+      syntaxErrors(changes).then((results) => current && setDiagnostics(diagnosticsInLint(results)));
     const timer = setTimeout(lint, LINT_PAUSE_MS);
     return () => {
       current = false;
       clearTimeout(timer);
     };
   }, [JSON.stringify([...changes])]);
-  return [faults.filter(({ file }) => changes.has(file)), setFaults];
+  return [diagnostics.filter(({ file }) => changes.has(file)), setDiagnostics];
 }

@@ -11,7 +11,7 @@ import { Empty } from "../../ui/feedback";
 import { Select, TextField } from "../../ui/fields";
 
 /** More than these become a list to pick from. */
-const MOST_TABS = 4;
+const MAX_TABS = 4;
 
 interface ChooserProps {
   files: SourceFile[];
@@ -24,7 +24,7 @@ export function FileChooser({ files, open, changes, onOpen }: ChooserProps) {
   const options = files.map(({ name }) => [name, changes?.has(name) ? `${name} •` : name] as const);
   return (
     <div class="files">
-      {files.length > MOST_TABS ? (
+      {files.length > MAX_TABS ? (
         <Select aria-label={t.code.file} value={open} options={options} onValue={onOpen} />
       ) : (
         options.map(([name, title]) => (

@@ -8,7 +8,7 @@ import { href } from "../../lib/router";
 import { t } from "../../text";
 import { CopyButton } from "../../ui/button";
 import { Empty, Loaded, Notice } from "../../ui/feedback";
-import { Badge, Countdown, LanguageMark, Status } from "../../ui/values";
+import { Badge, Countdown, LanguageIcon, Status } from "../../ui/values";
 import { Jobs } from "../jobs";
 import { Schedules } from "../schedules";
 import { Code } from "./code";
@@ -72,7 +72,7 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
 function Heading({ fn }: { fn: FunctionDetail }) {
   return (
     <header class="heading">
-      {fn.language && <LanguageMark language={fn.language} />}
+      {fn.language && <LanguageIcon language={fn.language} />}
       <div>
         <div class="inline">
           <h1>{fn.name}</h1>

@@ -11,18 +11,18 @@ import { Failure } from "../../ui/feedback";
 import { Checkbox, plainOptions, Segments, Select, VERBATIM } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { ResponseView } from "./response";
-import type { TrialState } from "./trial";
+import type { TestCall } from "./test-call";
 
-export function RequestPanel({ fn, trial }: { fn: FunctionDetail; trial: TrialState }) {
-  const { request, change } = trial;
+export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: TestCall }) {
+  const { request, change } = testCall;
   const [part, setPart] = useState<"body" | "query" | "headers">("body");
   const counted = (title: string, count: number): string => (count > 0 ? `${title} · ${count}` : title);
   function submit(event: Event): void {
     event.preventDefault();
-    trial.send();
+    testCall.send();
   }
   return (
-    <div class="trial">
+    <div class="test-call">
       <form class="card request" aria-label={t.request.title} onSubmit={submit}>
         <header>
           <Select
@@ -40,7 +40,7 @@ export function RequestPanel({ fn, trial }: { fn: FunctionDetail; trial: TrialSt
             value={fn.url ? request.path : "invoke"}
             onInput={(event) => change({ path: event.currentTarget.value })}
           />
-          <Button submits shortcut="↵" busy={trial.busy}>
+          <Button submits shortcut="↵" busy={testCall.busy}>
             {t.request.send}
           </Button>
         </header>
@@ -70,16 +70,16 @@ export function RequestPanel({ fn, trial }: { fn: FunctionDetail; trial: TrialSt
           {part !== "body" && <Pairs key={part} pairs={request[part]} onValue={(pairs) => change({ [part]: pairs })} />}
         </div>
         <footer>
-          <Checkbox label={t.request.afterDeploy} checked={trial.afterDeploy} onValue={trial.setAfterDeploy} />
+          <Checkbox label={t.request.afterDeploy} checked={testCall.afterDeploy} onValue={testCall.setAfterDeploy} />
           <CopyButton text={() => asCurl(fn, request)}>{t.request.curl}</CopyButton>
         </footer>
       </form>
-      <section class="card response" aria-label={t.request.response} aria-busy={trial.busy}>
-        <Failure error={trial.error} />
-        {trial.answer ? (
-          <ResponseView name={fn.name} answer={trial.answer} record={trial.record} />
+      <section class="card response" aria-label={t.request.response} aria-busy={testCall.busy}>
+        <Failure error={testCall.error} />
+        {testCall.answer ? (
+          <ResponseView name={fn.name} answer={testCall.answer} record={testCall.record} />
         ) : (
-          !trial.error && <p class="waiting muted">{t.request.notYet}</p>
+          !testCall.error && <p class="waiting muted">{t.request.notYet}</p>
         )}
       </section>
     </div>

@@ -1,4 +1,4 @@
-// What a trial request got back, and what that call printed.
+// What a test request got back, and what that call printed.
 
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { Answer } from "../../api/call";
@@ -13,7 +13,7 @@ import { Segments } from "../../ui/fields";
 import { Badge, HttpStatus, Output } from "../../ui/values";
 
 /** Not SVG, which can hold a script and is shown as text. */
-const PICTURE = /^image\/(png|jpeg|gif|webp|avif)$/;
+const RASTER_IMAGE = /^image\/(png|jpeg|gif|webp|avif)$/;
 
 export function ResponseView({ name, answer, record }: { name: string; answer: Answer; record?: Invocation | null }) {
   const [part, setPart] = useState<"body" | "headers">("body");
@@ -67,7 +67,7 @@ export function ResponseView({ name, answer, record }: { name: string; answer: A
 }
 
 function Binary({ name, body }: { name: string; body: Blob }) {
-  const picture = useMemo(() => (PICTURE.test(body.type) ? URL.createObjectURL(body) : undefined), [body]);
+  const picture = useMemo(() => (RASTER_IMAGE.test(body.type) ? URL.createObjectURL(body) : undefined), [body]);
   useEffect(() => () => void (picture && URL.revokeObjectURL(picture)), [picture]);
   return (
     <div class="binary">

@@ -16,7 +16,7 @@ import { Checkbox, SelectField, TextField } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { toast } from "../../ui/toast";
 import type { TabProps } from ".";
-import { overSeenCode } from "./newer-code";
+import { confirmIfCodeChanged } from "./newer-code";
 import { conflictsOf, type Form, formOf, NO_DRAFT, remaining, requestOf, withField } from "./settings-form";
 
 export function Settings({ fn, reload }: TabProps) {
@@ -61,7 +61,7 @@ export function Settings({ fn, reload }: TabProps) {
   async function remove(): Promise<void> {
     if (!(await ask(t.common.deleteQuestion(fn.name), t.settings.deleteText, t.common.delete))) return;
     await deleting.run(async () => {
-      if (!(await overSeenCode(fn, api.deleteFunction))) return reload();
+      if (!(await confirmIfCodeChanged(fn, api.deleteFunction))) return reload();
       toast(t.settings.deleted(fn.name));
       go("functions");
     });

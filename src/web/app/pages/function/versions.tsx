@@ -16,7 +16,7 @@ import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
 import type { TabProps } from ".";
 import { FileChooser, FileView } from "./files";
-import { overSeenCode } from "./newer-code";
+import { confirmIfCodeChanged } from "./newer-code";
 
 export function Versions({ fn, reload }: TabProps) {
   const load = useLoad(
@@ -28,7 +28,7 @@ export function Versions({ fn, reload }: TabProps) {
   const action = useAction();
 
   async function activate(version: string): Promise<void> {
-    const activated = await overSeenCode(fn, (latest) => api.activate(latest, version));
+    const activated = await confirmIfCodeChanged(fn, (latest) => api.activate(latest, version));
     await Promise.all([reload(), load.reload()]);
     if (activated) toast(t.versions.activated(version));
   }

@@ -1,20 +1,20 @@
-// The trial request's state: what is typed, and what came back.
+// The test request's state: what is typed, and what came back.
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import { api } from "../../api";
 import { type Answer, call } from "../../api/call";
-import { splitUrl, type Trial } from "../../api/request";
+import { splitUrl, type TestRequest } from "../../api/request";
 import type { FunctionDetail, Invocation } from "../../api/types";
-import { recall, remember } from "../../lib/browser";
+import { readStorage, writeStorage } from "../../lib/browser";
 
 /** By function id. Only in memory, since a header may hold a secret. */
-const kept = new Map<string, Partial<Trial>>();
+const savedRequests = new Map<string, Partial<TestRequest>>();
 
-let newcomer: string | undefined;
+let justCreated: string | undefined;
 
 /** A function just made from a template is called as its page opens, so that the first thing seen is its answer. */
-export function greetOnArrival(name: string): void {
-  newcomer = name;
+export function callOnOpen(name: string): void {
+  justCreated = name;
 }
 
 interface Outcome {
@@ -25,29 +25,31 @@ interface Outcome {
   record?: Invocation | null;
 }
 
-export interface TrialState extends Outcome {
-  request: Trial;
-  change: (fields: Partial<Trial>) => void;
+export interface TestCall extends Outcome {
+  request: TestRequest;
+  change: (fields: Partial<TestRequest>) => void;
   send: () => Promise<void>;
   afterDeploy: boolean;
   setAfterDeploy: (on: boolean) => void;
 }
 
-export function useTrial(fn: FunctionDetail): TrialState {
-  const greets = newcomer === fn.name;
-  const [typed, setTyped] = useState<Partial<Trial>>(kept.get(fn.id) ?? (greets ? { body: '{"name": "Ada"}' } : {}));
+export function useTestCall(fn: FunctionDetail): TestCall {
+  const callsOnOpen = justCreated === fn.name;
+  const [typed, setTyped] = useState<Partial<TestRequest>>(
+    savedRequests.get(fn.id) ?? (callsOnOpen ? { body: '{"name": "Ada"}' } : {}),
+  );
   const [outcome, setOutcome] = useState<Outcome>({});
-  const [afterDeploy, setAfterDeploy] = useState(recall<boolean>("localStorage", "send-after-deploy") ?? true);
-  const turn = useRef(0);
-  kept.set(fn.id, typed);
+  const [afterDeploy, setAfterDeploy] = useState(readStorage<boolean>("localStorage", "send-after-deploy") ?? true);
+  const latestRequest = useRef(0);
+  savedRequests.set(fn.id, typed);
 
   const method = fn.methods.includes("POST") ? "POST" : (fn.methods[0] ?? "POST");
   const path = splitUrl(fn.url)?.path.replace(/\*$/, "") ?? "";
   const request = { method, path, query: [], headers: [], body: "", ...typed };
 
   async function send(): Promise<void> {
-    const mine = ++turn.current;
-    const show = (next: Outcome): void => void (mine === turn.current && setOutcome(next));
+    const thisRequest = ++latestRequest.current;
+    const show = (next: Outcome): void => void (thisRequest === latestRequest.current && setOutcome(next));
     setOutcome((old) => ({ ...old, busy: true }));
     try {
       const answer = await call(fn, request);
@@ -59,11 +61,11 @@ export function useTrial(fn: FunctionDetail): TrialState {
   }
 
   useEffect(() => {
-    newcomer = undefined;
-    if (greets) send();
+    justCreated = undefined;
+    if (callsOnOpen) send();
   }, []);
-  useEffect(() => remember("localStorage", "send-after-deploy", afterDeploy), [afterDeploy]);
+  useEffect(() => writeStorage("localStorage", "send-after-deploy", afterDeploy), [afterDeploy]);
 
-  const change = (fields: Partial<Trial>): void => setTyped((old) => ({ ...old, ...fields }));
+  const change = (fields: Partial<TestRequest>): void => setTyped((old) => ({ ...old, ...fields }));
   return { ...outcome, request, change, send, afterDeploy, setAfterDeploy };
 }

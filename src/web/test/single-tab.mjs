@@ -1,6 +1,6 @@
-// One user's way through the console, from signing in to deleting. tests/web.rs runs it against a real server.
+// One user's session in the console, from signing in to deleting. tests/web.rs runs it against a real server.
 //
-//   node walk.mjs SERVER_URL CHROMIUM [LANGUAGE...]
+//   node single-tab.mjs SERVER_URL CHROMIUM [LANGUAGE...]
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -9,8 +9,8 @@ import { strToU8, unzipSync, zipSync } from "fflate";
 import { actions, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium, ...languages] = process.argv.slice(2);
-const browsing = await openConsole(server, chromium);
-const { context, page, addresses } = browsing;
+const session = await openConsole(server, chromium);
+const { context, page, addresses } = session;
 const { dialog, response, press, fill, see, row, section, tab, closeDialog, write, drop } = actions(page);
 
 /** It is the login, and so the account's name, and goes wherever else a user's text can. */
@@ -23,7 +23,7 @@ const api = (path, options) => fetch(`${server}/console/api/${path}`, { headers,
 const save = () => page.keyboard.press("ControlOrMeta+s");
 const send = () => page.keyboard.press("ControlOrMeta+Enter");
 const python = (...lines) => `import os\ndef main(event, context):\n${lines.map((line) => `    ${line}\n`).join("")}`;
-const markedLine = (text) => page.locator(".cm-line.fault", { hasText: text }).waitFor();
+const markedLine = (text) => page.locator(".cm-line.diagnostic", { hasText: text }).waitFor();
 
 const steps = {
   async "signs in"() {
@@ -294,4 +294,4 @@ const steps = {
   },
 };
 
-await runSteps(browsing, steps);
+await runSteps(session, steps);

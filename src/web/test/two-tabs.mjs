@@ -1,6 +1,6 @@
 // One user in two tabs: neither undoes the other's change, and both sign out. tests/web.rs runs it.
 //
-//   node tabs.mjs SERVER_URL CHROMIUM
+//   node two-tabs.mjs SERVER_URL CHROMIUM
 
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
@@ -8,8 +8,8 @@ import { strToU8, zipSync } from "fflate";
 import { actions, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium] = process.argv.slice(2);
-const browsing = await openConsole(server, chromium);
-const tabs = [browsing.page, await browsing.openTab()].map(inTab);
+const session = await openConsole(server, chromium);
+const tabs = [session.page, await session.openTab()].map(inTab);
 const [first, second] = tabs;
 const token = randomUUID();
 
@@ -101,7 +101,7 @@ const SLOW = {
   "data.bin": new Uint8Array(randomBytes(200_000)),
 };
 
-await runSteps(browsing, {
+await runSteps(session, {
   async "signs in twice"() {
     for (const tab of tabs) await tab.signIn();
   },
@@ -255,7 +255,7 @@ await runSteps(browsing, {
   },
 
   async "signs out of every tab: one with unsaved work and a question open, and one that is away"() {
-    const away = inTab(await browsing.openTab());
+    const away = inTab(await session.openTab());
     await away.signIn();
     await away.page.goto("about:blank");
     await second.tab("Code");

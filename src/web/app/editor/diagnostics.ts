@@ -4,7 +4,7 @@ import { StateEffect, StateField, type Text } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, WidgetType } from "@codemirror/view";
 import type { LintResult } from "../api/types";
 
-export interface Fault {
+export interface Diagnostic {
   file: string;
   /** From 1. */
   line: number;
@@ -12,7 +12,7 @@ export interface Fault {
 }
 
 /** The linter's `main.py, line 7: message`. */
-export function faultsInLint(results: LintResult[]): Fault[] {
+export function diagnosticsInLint(results: LintResult[]): Diagnostic[] {
   return results.map(({ file, line, output = "" }) => ({
     file,
     line: line ?? 1,
@@ -21,13 +21,13 @@ export function faultsInLint(results: LintResult[]): Fault[] {
 }
 
 /** A compiler's `main.go:12:5: message` lines. */
-export function faultsInBuildLog(log: string): Fault[] {
+export function diagnosticsInBuildLog(log: string): Diagnostic[] {
   const found = log.matchAll(/^(?:\.\/)?(\S+?):(\d+)(?::\d+)?: (.+)$/gm);
   return Array.from(found, ([, file = "", line, message = ""]) => ({ file, line: Number(line), message }));
 }
 
 /** A call's error ends in `(main.py:7)`. */
-export function faultsInCallError(error: string): Fault[] {
+export function diagnosticsInCallError(error: string): Diagnostic[] {
   const [, message, file, line] = error.match(/^(.*) \(([^()]+):(\d+)\)$/s) ?? [];
   return message && file ? [{ file, line: Number(line), message }] : [];
 }
@@ -42,27 +42,27 @@ class Note extends WidgetType {
   }
 
   toDOM(): HTMLElement {
-    return Object.assign(document.createElement("div"), { className: "fault-note", textContent: this.message });
+    return Object.assign(document.createElement("div"), { className: "diagnostic-note", textContent: this.message });
   }
 }
 
 export const lineOf = (doc: Text, line: number) => doc.line(Math.max(1, Math.min(line, doc.lines)));
 
-function decorate(doc: Text, faults: Fault[]): DecorationSet {
-  const ranges = faults.flatMap(({ line, message }) => [
-    Decoration.line({ class: "fault" }).range(lineOf(doc, line).from),
+function decorate(doc: Text, diagnostics: Diagnostic[]): DecorationSet {
+  const ranges = diagnostics.flatMap(({ line, message }) => [
+    Decoration.line({ class: "diagnostic" }).range(lineOf(doc, line).from),
     Decoration.widget({ widget: new Note(message), block: true, side: 1 }).range(lineOf(doc, line).to),
   ]);
   return Decoration.set(ranges, true);
 }
 
-export const setFaults = StateEffect.define<Fault[]>();
+export const setDiagnostics = StateEffect.define<Diagnostic[]>();
 
-export const faultMarks = StateField.define<DecorationSet>({
+export const diagnosticDecorations = StateField.define<DecorationSet>({
   create: () => Decoration.none,
-  update(marks, change) {
-    const faults = change.effects.find((effect) => effect.is(setFaults))?.value;
-    return faults ? decorate(change.newDoc, faults) : marks.map(change.changes);
+  update(decorations, change) {
+    const diagnostics = change.effects.find((effect) => effect.is(setDiagnostics))?.value;
+    return diagnostics ? decorate(change.newDoc, diagnostics) : decorations.map(change.changes);
   },
   provide: (field) => EditorView.decorations.from(field),
 });

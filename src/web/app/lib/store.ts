@@ -1,0 +1,34 @@
+// State that lives outside any component.
+
+import { useLayoutEffect, useState } from "preact/hooks";
+
+export class Store<T> {
+  #value: T;
+  #listeners = new Set<(value: T) => void>();
+
+  constructor(value: T) {
+    this.#value = value;
+  }
+
+  get value(): T {
+    return this.#value;
+  }
+
+  set(value: T): void {
+    this.#value = value;
+    for (const listener of this.#listeners) listener(value);
+  }
+
+  /** Calls `listener` now and after each change, until the returned function is called. */
+  subscribe(listener: (value: T) => void): () => void {
+    this.#listeners.add(listener);
+    listener(this.#value);
+    return () => this.#listeners.delete(listener);
+  }
+}
+
+export function useStore<T>(store: Store<T>): T {
+  const [, setValue] = useState(store.value);
+  useLayoutEffect(() => store.subscribe(setValue), [store]);
+  return store.value;
+}
