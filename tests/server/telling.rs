@@ -45,7 +45,7 @@ async fn no_token_is_logged_or_stored() {
     let (user, nobody) = (server.user(), server.anonymous());
     let (token, refused) = (user.token(), "eyJhbGciOiJIUzI1NiJ9.cmVmdXNlZA.c2lnbmF0dXJl");
     nobody.post("auth").json(json!({"token": token})).await.expect(200);
-    nobody.get(&format!("/funcs?token={token}")).await;
+    nobody.get(&format!("/funcs?token={token}")).await.expect(302);
     server.login(refused).get("functions").await.expect(401);
     let code = "def main(event, context):\n print(dict(context.request.headers))\n raise ValueError('stored-for-sure')";
     user.create("nosy", Python, code).await;

@@ -113,6 +113,7 @@ async fn telling_whose_a_token_is_asks_the_cluster_nothing() {
     assert!(hook.gets("a-webhook-secret").await);
     // The watches' first lists make the server read its routes again, for a moment.
     let asked = || cluster.kubernetes.requests_about("/namespaces").len();
+    assert!(asked() > 0, "the audit log shows the server's requests");
     let is_quiet = async || {
         let before = asked();
         assert!(!hook.gets(user.token()).await);
