@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use crate::support::*;
 use crate::v1::{column, finished, job_in, start_job};
 
-/// Creates `brief`, with the shortest TTL and a time trigger, and gives the end of its life.
+/// Creates `brief`, with the shortest TTL and a time trigger, and gives its expiry time.
 async fn create_brief(user: &Client) -> DateTime<Utc> {
     let created = user.create_with("brief", Python, &says("hello"), json!({"ttl": "1m", "public": true})).await;
     let trigger = json!({"name": "yearly", "functionName": "brief", "cron": "0 0 29 2 *"});

@@ -174,12 +174,12 @@ async fn names_that_are_not_utf8_are_read_in_one_code_page() {
     let server = shared().await;
     let names = ["данные/прайсQ1.csv", "данные/цены.csv", "тип.txt"];
     assert_eq!(files_seen(server, &names.map(in_cp866)).await, json!(names));
-    let marked = RawEntry { flags: UTF8_NAME, ..entry("é.txt", "") };
-    assert_eq!(files_seen(server, &[in_cp866("цены.txt"), marked]).await, json!(["é.txt", "цены.txt"]));
+    let flagged = RawEntry { flags: UTF8_NAME, ..entry("é.txt", "") };
+    assert_eq!(files_seen(server, &[in_cp866("цены.txt"), flagged]).await, json!(["é.txt", "цены.txt"]));
 }
 
 #[test]
-async fn unmarked_utf8_names_are_read_as_that_from_any_system() {
+async fn unflagged_utf8_names_are_read_as_that_from_any_system() {
     let names = ["café.txt", "данные/цены.csv"];
     for from_windows in [true, false] {
         let entries = names.map(|name| RawEntry { from_windows, ..entry(name, "") });
@@ -223,7 +223,7 @@ async fn a_file_named_like_ours_is_refused_by_name() {
 }
 
 #[test]
-async fn a_capital_ending_works_in_every_language() {
+async fn an_upper_case_extension_works_in_every_language() {
     for language in languages() {
         let (entrypoint, code) = hello(language);
         assert_works(language, entrypoint, &[entry(format!("main.{}", language.extension().to_uppercase()), code)])

@@ -1,4 +1,4 @@
-//! Documents that are made from the code and committed. `make docs` writes them anew.
+//! Documents that are made from the code and committed. `make docs` rewrites them.
 
 use std::{env, fmt::Write, fs, path::Path};
 

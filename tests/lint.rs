@@ -6,7 +6,7 @@ use crate::support::*;
 const PYTHON: &str = "def handler(event, context):\n    return 'ok'\n";
 
 /// A file in each language that defines `handler`, in the order of their results.
-const SOUND: [(&str, &str); 5] = [
+const VALID: [(&str, &str); 5] = [
     ("a.go", "package main\n\nfunc handler() {}\n"),
     ("b.js", "exports.handler = () => 'ok';\n"),
     ("c.php", "<?php\nfunction handler() {}\n"),
@@ -35,7 +35,7 @@ fn assert_says(result: &Value, ok: bool, words: &str) {
 #[test]
 async fn each_source_file_gets_a_result_and_no_other_file_does() {
     let others = [("f.cjs", "return"), ("g.mjs", "export {}"), ("notes.txt", "("), ("__MACOSX/._d.py", "\0(")];
-    let report = lint(&[&SOUND[..], &others].concat(), &[("entrypoint", ""), ("language", "")]).await;
+    let report = lint(&[&VALID[..], &others].concat(), &[("entrypoint", ""), ("language", "")]).await;
     let expected =
         ["a.go", "b.js", "c.php", "d.py", "e.rb", "f.cjs", "g.mjs"].map(|file| json!({"file": file, "ok": true}));
     assert_eq!(report, json!({"ok": true, "results": expected}));
@@ -43,10 +43,10 @@ async fn each_source_file_gets_a_result_and_no_other_file_does() {
 
 #[test]
 async fn a_syntax_error_names_its_file_and_line() {
-    let broken = SOUND.map(|(file, code)| (file, format!("{code}{}= )\n", "\n".repeat(6 - code.lines().count()))));
+    let broken = VALID.map(|(file, code)| (file, format!("{code}{}= )\n", "\n".repeat(6 - code.lines().count()))));
     let report = lint(&[&broken[..], &[("sound.py", PYTHON.into())]].concat(), &[]).await;
     assert_eq!(report["ok"], false);
-    for (at, (file, _)) in SOUND.iter().enumerate() {
+    for (at, (file, _)) in VALID.iter().enumerate() {
         assert_says(&results(&report)[at], false, &format!("{file}, line 7: SyntaxError"));
         assert_has(&results(&report)[at], json!({"file": file, "line": 7}));
     }
@@ -55,7 +55,7 @@ async fn a_syntax_error_names_its_file_and_line() {
 
 #[test]
 async fn the_entrypoint_gets_a_result_of_its_own() {
-    for (file, code) in SOUND {
+    for (file, code) in VALID {
         let module = &file[..1];
         for (function, ok) in [("handler", true), ("other", false)] {
             let entrypoint = format!("{module}.{function}");
@@ -110,11 +110,12 @@ async fn what_cannot_be_linted_is_refused() {
 async fn nothing_is_created_and_nothing_runs() {
     let user = shared().await.user();
     let folder = scratch("lint");
-    let mark = folder.join("ran");
-    let files = [("a.py", format!("open({mark:?}, 'w')")), ("b.rb", format!("BEGIN {{ File.write({mark:?}, '') }}"))];
+    let marker = folder.join("ran");
+    let files =
+        [("a.py", format!("open({marker:?}, 'w')")), ("b.rb", format!("BEGIN {{ File.write({marker:?}, '') }}"))];
     let report = user.post("ai/lint-archive").form(form(&[], "archive", zip(&files))).await.expect(200).json();
     assert_eq!(report["ok"], true, "{report:#}");
-    assert!(!mark.exists());
+    assert!(!marker.exists());
     assert_eq!(user.get("functions").await.expect(200).json(), json!([]));
 }
 
@@ -125,8 +126,8 @@ async fn deep_nesting_gets_a_result_in_every_language() {
     for deep in ["(".repeat(5000) + "1" + &")".repeat(5000), "!".repeat(5000) + "1"] {
         let files = starts.map(|(extension, start)| (format!("deep.{extension}"), format!("{start}{deep};\n")));
         let report = lint(&files.each_ref().map(|(file, code)| (file.as_str(), code)), &[]).await;
-        let judged: Vec<_> = results(&report).iter().map(|result| result["file"].as_str().unwrap()).collect();
-        assert_eq!(judged, files.map(|(file, _)| file));
+        let linted: Vec<_> = results(&report).iter().map(|result| result["file"].as_str().unwrap()).collect();
+        assert_eq!(linted, files.map(|(file, _)| file));
     }
 }
 

@@ -40,8 +40,8 @@ async fn calls_outlive_an_outage_and_a_delete_leaves_nothing() {
     assert_eq!(s3.keys().await[1..], [queued["s3_key"].as_str().unwrap()]);
     assert_eq!(settled(&user, "app").await["active_version"], "2");
     user.post("/v1/functions/app/versions/1/activate").await.expect(200);
-    start_job(&user, json!({"name": "chore", "function": "app"})).await;
-    assert_eq!(finished(&user, "chore").await["result"], "one");
+    start_job(&user, json!({"name": "task", "function": "app"})).await;
+    assert_eq!(finished(&user, "task").await["result"], "one");
     user.post("/v1/triggers")
         .json(json!({"name": "yearly", "type": "cron", "function": "app", "schedule": "@yearly"}))
         .await
@@ -110,7 +110,7 @@ async fn two_servers_share_versions_history_and_jobs() {
     assert_eq!(eventually("both have written their history", calls).await, 12);
 
     // With the second one away, the first is sure to be the one that holds the job.
-    deploy(&here, "slow", SECOND_TIME_LUCKY).await;
+    deploy(&here, "slow", HANGS_ON_FIRST_ATTEMPT).await;
     second.terminate();
     second.wait().await;
     start_job(&here, json!({"name": "orphan", "function": "slow"})).await;

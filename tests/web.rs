@@ -1,4 +1,4 @@
-//! The web console: how its files are served, and the walks through it in Chromium (`src/web/test`).
+//! The web console: how its files are served, and its end-to-end tests in Chromium (`src/web/test`).
 
 use std::io::Read;
 use std::path::Path;
@@ -65,8 +65,8 @@ async fn run_in_chromium(script: &str) {
     let mut node = std::process::Command::new(tool("node").unwrap());
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test").join(script));
     node.arg(shared().await.url()).arg(tool(chromium).unwrap()).args(languages().into_iter().map(Language::name));
-    let mut walk = Process::spawn(node.env("TMPDIR", scratch("web")));
-    let patience = std::time::Duration::from_secs(600);
-    let status = eventually_within(patience, "the walk ends", async || walk.exited()).await;
-    assert!(status.success(), "{}{}", walk.stdout(), walk.stderr());
+    let mut browser_test = Process::spawn(node.env("TMPDIR", scratch("web")));
+    let timeout = std::time::Duration::from_secs(600);
+    let status = eventually_within(timeout, "the browser test ends", async || browser_test.exited()).await;
+    assert!(status.success(), "{}{}", browser_test.stdout(), browser_test.stderr());
 }

@@ -17,7 +17,7 @@ impl Rounds {
         sorted[((sorted.len() - 1) as f64 * share).round() as usize]
     }
 
-    /// Round by round, so that a slow minute of the machine weighs on both sides.
+    /// Round by round, so that a slow minute of the machine affects both sides.
     pub fn over(&self, other: &Self) -> Self {
         self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect()
     }

@@ -29,7 +29,7 @@ async fn main() {
     let cpu = procfs::CpuInfo::current().unwrap();
     let model = cpu.model_name(0);
     println!("{} cores, {}", std::thread::available_parallelism().unwrap(), model.unwrap_or("an unknown processor"));
-    println!("Each figure is a median, with the least and the most of its rounds.");
+    println!("Each figure is a median, with the minimum and the maximum of its rounds.");
     for part in PARTS.into_iter().filter(|part| chosen.is_empty() || chosen.iter().any(|name| name == part)) {
         match part {
             "warm" => warm::run().await,

@@ -90,7 +90,7 @@ impl Peer {
         Self { endpoint, process }
     }
 
-    /// Gently, so that it takes its own workers along.
+    /// With SIGTERM, so that it stops its own workers too.
     pub async fn stop(mut self) {
         self.process.signal(rustix::process::Signal::TERM);
         self.process.wait().await;

@@ -10,7 +10,7 @@ use crate::support::{Client, Go, Language, Node, Python, Server, json, says_in};
 use crate::timing::{Connection, time};
 
 const TRIES: usize = 15;
-/// As between a person's requests: time for a blank worker to replace the one that was taken.
+/// As between a person's requests: time for a prewarmed worker to replace the one that was taken.
 const PAUSE: Duration = Duration::from_millis(200);
 
 pub async fn run() {

@@ -41,7 +41,7 @@ pub async fn run() {
     }
 }
 
-/// Each endpoint's rounds, taken in turn with the others'.
+/// Each endpoint's rounds, interleaved with the others'.
 pub async fn interleaved(endpoints: &[&Endpoint], connections: u32, seconds: u32) -> Vec<Vec<Load>> {
     let mut loads = Vec::new();
     for endpoint in endpoints {

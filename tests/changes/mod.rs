@@ -1,4 +1,4 @@
-//! Changes that meet: none is lost, and none undoes another unasked.
+//! Concurrent changes: none is lost, and none undoes another unasked.
 
 mod conditional;
 mod linearizable;

@@ -1,4 +1,4 @@
-//! The pairs of changes that are most likely to meet.
+//! The pairs of changes that are most likely to race.
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};

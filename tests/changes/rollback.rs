@@ -33,7 +33,7 @@ async fn a_rollback_never_returns_to_what_was_rolled_back_from() {
 }
 
 #[test]
-async fn a_rollback_passes_over_the_same_code_and_over_what_never_served() {
+async fn a_rollback_skips_the_same_code_and_what_never_served() {
     let user = shared().await.user();
     user.create("app", Python, &says("first")).await;
     deploy_all(&user, &["bad", "second"]).await;
@@ -76,7 +76,7 @@ async fn the_last_good_version_outlives_deploys_of_broken_or_the_same_code() {
 }
 
 #[test]
-async fn the_last_good_version_does_not_give_way_to_the_byte_quota() {
+async fn the_last_good_version_is_not_evicted_at_the_byte_quota() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_STORED_BYTES", "75Ki").start().await;
     let user = server.user();

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 /// A function as both APIs show it, less what belongs to its server or its tenant.
-async fn portrait(user: &Client, name: &str) -> String {
+async fn snapshot(user: &Client, name: &str) -> String {
     let detail = user.read(&format!("functions/{name}")).await;
     let fields = "description language entrypoint handler_style timeout memory_mb env_vars code source_type route methods public public_route";
     let mut seen: Vec<_> = fields.split(' ').map(|field| format!("{field} {}", detail[field])).collect();
@@ -50,7 +50,7 @@ async fn everything_moves_to_another_server_and_tenant() {
         let outcomes = to.json(&format!("import '{}'", from.folder.join("saved").display())).await;
         assert_eq!(outcomes[outcome], json!(["big", "empty", "hook", "sum"]));
         for name in ["big", "empty", "hook", "sum"] {
-            assert_eq!(portrait(&new, name).await, portrait(&old, name).await);
+            assert_eq!(snapshot(&new, name).await, snapshot(&old, name).await);
         }
     }
     assert_eq!(server.anonymous().put(&new.fn_path("hooks/7")).await.expect(200).text(), "a secret");
@@ -103,12 +103,12 @@ async fn a_function_that_differs_is_listed_and_left_alone_unless_overwritten() {
         user.create(name, Python, &says(name)).await;
     }
     shell.ok("export saved").await;
-    let exported = portrait(&user, "hook").await;
+    let exported = snapshot(&user, "hook").await;
     for line in ["set hook -e KEY=rotated -e NEW=1 --private", "schedule pause yearly", "delete deleted"] {
         shell.ok(line).await;
     }
     user.put_code("edited", &says("fixed")).await.expect(200);
-    let changed = portrait(&user, "hook").await;
+    let changed = snapshot(&user, "hook").await;
 
     let Ran { out, err } = shell.run("import saved", 1).await;
     let listed = "There already: same
@@ -117,11 +117,11 @@ Left alone: hook, which differs in public_route, variable KEY, variable NEW, sch
 ";
     assert!(out.starts_with("Imported 1 function ") && out.ends_with(listed), "{out}");
     assert!(err.contains("edited, hook") && err.contains("--overwrite"), "{err}");
-    assert_eq!(portrait(&user, "hook").await, changed);
+    assert_eq!(snapshot(&user, "hook").await, changed);
     assert_eq!([user.output("edited").await, user.output("deleted").await], ["fixed", "deleted"]);
 
     assert_eq!(shell.json("import saved --overwrite").await["done"], json!(["edited", "hook"]));
-    assert_eq!(portrait(&user, "hook").await, exported);
+    assert_eq!(snapshot(&user, "hook").await, exported);
     assert_eq!(user.read("functions/hook").await["version"], "1");
     assert_eq!(user.output("edited").await, "edited");
 }

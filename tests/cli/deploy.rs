@@ -50,7 +50,7 @@ async fn name_language_and_entrypoint_come_from_the_files() {
 }
 
 #[test]
-async fn ignored_hidden_and_outside_files_stay_at_home() {
+async fn ignored_hidden_and_outside_files_are_not_sent() {
     let shell = Shell::offline();
     shell.write("app/main.py", says("ok"));
     shell.write("app/.gitignore", "*.log\nbuild/\n");
@@ -156,7 +156,7 @@ async fn a_large_folder_deploys_as_a_small_one_does() {
 }
 
 #[test]
-async fn watch_deploys_each_save_and_outlasts_a_mistake() {
+async fn watch_deploys_each_save_and_survives_an_error() {
     let (shell, user) = Shell::new().await;
     shell.write("live/main.py", says("one"));
     let watcher = Process::spawn(&mut shell.command("deploy live --watch"));

@@ -30,7 +30,7 @@ async fn a_function_is_broken_diagnosed_rolled_back_and_deleted() {
 }
 
 #[test]
-async fn invoke_carries_bytes_and_logs_cannot_steer_a_terminal() {
+async fn invoke_carries_bytes_and_logs_escape_control_characters() {
     let (shell, user) = Shell::new().await;
     let code = "def main(event, context):
     request = context.request
@@ -82,7 +82,7 @@ async fn a_schedule_is_set_paused_run_and_deleted() {
 }
 
 #[test]
-async fn public_opens_the_route_and_private_closes_every_door() {
+async fn public_opens_the_route_and_private_closes_every_endpoint() {
     let (shell, user) = Shell::new().await;
     user.create("hook", Python, &says("hi")).await;
     user.post("/v1/functions/hook/triggers").json(json!({"type": "http"})).await.expect(201);

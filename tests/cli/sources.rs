@@ -4,7 +4,7 @@ use super::*;
 use crate::raw_zip::{entry, raw_zip};
 
 #[test]
-async fn a_capital_ending_deploys() {
+async fn an_upper_case_extension_deploys() {
     let (shell, user) = Shell::new().await;
     shell.write("lone/MAIN.PY", says("ok"));
     shell.write("whole/MAIN.PY", "import HELPER\ndef main(): return HELPER.WORD");

@@ -59,7 +59,7 @@ async fn functions_that_others_made_are_listed_read_called_updated_and_deleted()
         user.delete(&format!("functions/{name}")).await.expect(200);
     }
     for resource in ["functions", "packages", "httptriggers"] {
-        namespace.comes_to_hold(resource, &[]).await;
+        namespace.wait_for_names(resource, &[]).await;
     }
     assert_eq!(namespace.names("environments").await, ["py"]);
 }
@@ -91,6 +91,6 @@ async fn a_change_by_kubectl_reaches_calls() {
     namespace.api.delete(&namespace.path("functions/hello")).await;
     eventually("the route is gone", async || (user.call("hello").await.status == 404).then_some(())).await;
     for resource in ["packages", "secrets", "httptriggers"] {
-        namespace.comes_to_hold(resource, &[]).await;
+        namespace.wait_for_names(resource, &[]).await;
     }
 }

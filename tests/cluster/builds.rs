@@ -24,8 +24,8 @@ async fn a_build_uses_a_builder_of_its_own_which_goes_when_idle() {
     assert_eq!(cluster.fission.archives_of(&namespace.name), [""; 0]);
 
     server.restart_with(|server| server.flag("--sweep-interval", "300ms").flag("--builder-idle", "1s")).await;
-    namespace.comes_to_hold("environments", &["nodejs-env"]).await;
-    namespace.comes_to_hold("configmaps", &[]).await;
+    namespace.wait_for_names("environments", &["nodejs-env"]).await;
+    namespace.wait_for_names("configmaps", &[]).await;
 }
 
 #[test]
@@ -47,7 +47,7 @@ async fn a_failed_build_shows_its_own_log_and_saw_the_operators_settings() {
 }
 
 #[test]
-async fn a_builder_that_the_quota_has_no_room_for_is_named_at_once() {
+async fn a_builder_that_exceeds_the_quota_is_reported_at_once() {
     needs!(FissionEngine, OwnServer);
     let server = cluster().await.server().env("QUOTA_LIM_MEMORY", "900Mi").start().await;
     let request = json!({"name": "hello", "language": "go", "code": says_in(Go, "hello")});

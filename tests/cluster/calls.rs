@@ -1,4 +1,4 @@
-//! Calls, and the pods that they need or spoil.
+//! Calls, and the pods that they need or break.
 
 use super::*;
 use crate::support::fission::{SlowPool, sign};
@@ -47,7 +47,7 @@ async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
     pools.lock().insert(user.namespace(), SlowPool::default());
     assert_eq!(user.output("hello").await, "hello");
     let lost = pools.lock()[&namespace.name].pods_lost;
-    assert!((1..SlowPool::MOST_PODS_LOST).contains(&lost), "its tries cost {lost} pods");
+    assert!((1..SlowPool::MAX_PODS_LOST).contains(&lost), "its tries cost {lost} pods");
 }
 
 #[test]
@@ -70,7 +70,7 @@ async fn a_full_pod_quota_is_named_and_a_deleted_function_frees_it() {
 }
 
 #[test]
-async fn a_pool_that_the_quota_refused_is_retried_when_room_comes() {
+async fn a_pool_that_the_quota_refused_is_retried_when_quota_is_freed() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
     let server = cluster.server().env("QUOTA_PODS", "1").start().await;
@@ -99,12 +99,12 @@ async fn one_source_gets_few_connections_to_the_report_port() {
     server.check("reports", true).await;
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let is_answered = async || client.post(format!("http://{address}/report/a/b")).send().await.is_ok();
-    let is_shut_out = async || {
+    let is_refused = async || {
         let _idle: Vec<_> = (0..8).map(|_| std::net::TcpStream::connect(&address).unwrap()).collect();
         (!is_answered().await).then_some(())
     };
-    eventually("a ninth connection is closed", is_shut_out).await;
-    eventually("there is room again", async || is_answered().await.then_some(())).await;
+    eventually("a ninth connection is closed", is_refused).await;
+    eventually("a connection is accepted again", async || is_answered().await.then_some(())).await;
 }
 
 #[test]

@@ -99,7 +99,7 @@ async fn a_create_whose_last_write_is_refused_leaves_nothing() {
     refuse_routes(&namespace).await;
     let refused = user.post_code("hello", &says("hello")).await;
     refused.expect_error(403, "count/httptriggers.fission.io is used up: its limit is 0");
-    namespace.comes_to_hold_no_function().await;
+    namespace.wait_for_no_functions().await;
 
     namespace.api.delete(&namespace.path("resourcequotas/theirs")).await;
     user.create("hello", Python, &says("hello")).await;
@@ -174,8 +174,8 @@ async fn a_finalizer_is_waited_for_and_never_removed() {
     user.delete("functions/hello").await.expect(200);
     user.get("functions/hello").await.expect(404);
     assert_eq!(user.usage().await, [0; 4]);
-    let impatient = cluster.server().flag("--cluster-patience", "2s").start().await;
-    impatient.login(user.token()).post_code("hello", &says("new")).await.expect_error(502, "not finished deleting");
+    let short_timeout = cluster.server().flag("--cluster-patience", "2s").start().await;
+    short_timeout.login(user.token()).post_code("hello", &says("new")).await.expect_error(502, "not finished deleting");
     assert!(finalizers().await.is_some());
 
     cluster.fission.stalled.lock().remove(&user.namespace());
@@ -184,7 +184,7 @@ async fn a_finalizer_is_waited_for_and_never_removed() {
 }
 
 #[test]
-async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_function_goes() {
+async fn replaced_packages_stay_until_the_quota_is_full_or_their_function_is_deleted() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
     let server = cluster.server().env("QUOTA_PACKAGES", "3").start().await;
@@ -197,7 +197,7 @@ async fn replaced_packages_stay_until_the_quota_needs_their_room_or_their_functi
     assert_eq!(user.output("hello").await, "5");
     assert_eq!(user.usage().await[1], 1);
     user.delete("functions/hello").await.expect(200);
-    namespace.comes_to_hold_no_function().await;
+    namespace.wait_for_no_functions().await;
 }
 
 #[test]
@@ -228,7 +228,7 @@ async fn a_change_lists_the_tenants_objects_once() {
         requests.iter().filter(|request| request.starts_with("list") && request.contains("/timetriggers")).count()
     };
     user.create("hello", Python, &says("hello")).await;
-    // Late news of the change before, or a slow machine, rightly makes it read again.
+    // A late watch event of the previous change, or a slow machine, rightly makes it read again.
     let reads_once = async || {
         let before = lists();
         user.put("/v1/functions/hello").json(json!({"description": "new"})).await.expect(200);
@@ -238,7 +238,7 @@ async fn a_change_lists_the_tenants_objects_once() {
 }
 
 #[test]
-async fn a_slow_replica_does_not_delete_a_function_that_another_has_made_anew() {
+async fn a_slow_replica_does_not_delete_a_function_that_another_has_recreated() {
     needs!(FissionEngine, OwnServer);
     let slow = cluster().await.server().start().await;
     let (here, namespace) = tenant().await;

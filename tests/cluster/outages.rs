@@ -1,7 +1,7 @@
 //! A dependency that is down fails what needs it, and nothing else; and all recovers by itself.
 
 use super::*;
-use crate::support::fission::Gate;
+use crate::support::fission::TcpProxy;
 
 #[test]
 async fn without_the_api_server_warm_calls_go_on() {
@@ -40,14 +40,14 @@ async fn without_the_api_server_warm_calls_go_on() {
 async fn without_the_router_and_storage_only_calls_and_large_packages_fail() {
     needs!(FissionEngine, OwnServer);
     let cluster = cluster().await;
-    let mut gate = Gate::to(cluster.address);
-    let url = format!("http://{}", gate.address);
+    let mut proxy = TcpProxy::to(cluster.address);
+    let url = format!("http://{}", proxy.address);
     let server = cluster.server().flag("--router-url", &url).flag("--storage-url", &url).start().await;
     let user = server.user();
     user.create("hello", Python, &says("hello")).await;
     assert_eq!(user.output("hello").await, "hello");
 
-    gate.cut().await;
+    proxy.stop().await;
     user.call("hello").await.expect_error(502, "Fission's router cannot be reached");
     user.post_code("large", &large("large")).await.expect_error(502, "storage service cannot be reached");
     user.create("small", Python, &says("small")).await;
@@ -56,7 +56,7 @@ async fn without_the_router_and_storage_only_calls_and_large_packages_fail() {
         assert!(!server.check(name, false).await.contains("127.0.0.1"));
     }
 
-    gate.mend();
+    proxy.start();
     user.create("large", Python, &large("large")).await;
     assert_eq!(user.output("large").await, "large");
     server.check("router", true).await;

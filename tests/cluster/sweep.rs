@@ -1,4 +1,4 @@
-//! The housekeeping, and the Lease that says who does it.
+//! The sweep, and the Lease that elects the replica that runs it.
 
 use sha2::{Digest, Sha256};
 
@@ -17,7 +17,7 @@ fn ours(name: &str, function: &str) -> Value {
 }
 
 #[test]
-async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
+async fn the_sweep_deletes_what_is_ours_unused_and_old_and_nothing_else() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
     let mut server = cluster.server().start().await;
@@ -35,7 +35,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
         .await
         .expect(201);
 
-    // What crashes leave: a create that never ended, dependents of nothing, and a release that took too much.
+    // What crashes leave: an unfinished create, objects with no owner, and an Environment deleted while in use.
     namespace
         .patch("functions/cut-short", json!({"metadata": {"annotations": {"fission-console/unfinished": "true"}}}))
         .await;
@@ -50,7 +50,7 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
     user.post_code("cut-short", &says("again")).await.expect_error(409, "being created");
 
     server.restart_with(|server| server.sweeping("1h")).await;
-    namespace.comes_to_hold("environments", &["nodejs-env", "py", "python-env"]).await;
+    namespace.wait_for_names("environments", &["nodejs-env", "py", "python-env"]).await;
     for object in ["functions/cut-short", "secrets/stray", "secrets/never-used", "packages/kept-pkg"] {
         namespace.get(object).await;
     }
@@ -58,11 +58,11 @@ async fn the_sweep_takes_what_is_ours_unused_and_old_and_nothing_else() {
 
     server.restart_with(|server| server.sweeping("1s")).await;
     let secret = namespace.get("functions/kept").await["spec"]["secrets"][0]["name"].take();
-    namespace.comes_to_hold("functions", &["kept", "theirs", "twin"]).await;
-    namespace.comes_to_hold("packages", &["code", package.as_str().unwrap()]).await;
-    namespace.comes_to_hold("secrets", &[secret.as_str().unwrap(), "their-secret"]).await;
-    namespace.comes_to_hold("httptriggers", &["kept-route", "their-route"]).await;
-    namespace.comes_to_hold("environments", &["py", "python-env"]).await;
+    namespace.wait_for_names("functions", &["kept", "theirs", "twin"]).await;
+    namespace.wait_for_names("packages", &["code", package.as_str().unwrap()]).await;
+    namespace.wait_for_names("secrets", &[secret.as_str().unwrap(), "their-secret"]).await;
+    namespace.wait_for_names("httptriggers", &["kept-route", "their-route"]).await;
+    namespace.wait_for_names("environments", &["py", "python-env"]).await;
     eventually("one archive of ours is left", async || (namespace.names("configmaps").await.len() == 1).then_some(()))
         .await;
     assert_eq!(archives(), 2);
@@ -83,16 +83,16 @@ async fn an_upload_whose_answer_was_lost_is_found_by_its_hash() {
         let hash = json!({"fission-console/archive-sha256": hex::encode(Sha256::digest(file))});
         namespace.create("ConfigMap", json!({"metadata": {"name": name, "labels": labels, "annotations": hash}})).await;
     }
-    // Any change brings the sweep here.
+    // Any change makes the sweep visit this namespace.
     user.create("hello", Python, &says("hello")).await;
 
-    namespace.comes_to_hold("configmaps", &[]).await;
+    namespace.wait_for_names("configmaps", &[]).await;
     let archives = cluster.fission.archives.lock();
     assert!(!archives.contains_key(&lost) && kept.iter().all(|id| archives.contains_key(id)));
 }
 
 #[test]
-async fn a_changed_quota_reaches_a_tenant_who_does_not_come_back() {
+async fn a_changed_quota_reaches_an_inactive_tenant() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;
     let mut server = cluster.server().start().await;
@@ -127,6 +127,6 @@ async fn one_replica_holds_the_lease_and_the_other_reaps_once_it_dies() {
     first.kill();
     let expired = json!({"metadata": {"annotations": {"fission-console/expires-at": "2020-01-01T00:00:00Z"}}});
     namespace.patch("functions/hello", expired).await;
-    namespace.comes_to_hold_no_function().await;
+    namespace.wait_for_no_functions().await;
     assert!(holder().await.starts_with("second_"));
 }

@@ -24,8 +24,8 @@ async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
     );
     let limits = namespace.get("limitranges/fission-console").await;
     assert_eq!(limits["spec"]["limits"][0]["default"], json!({"cpu": "200m", "memory": "128Mi"}));
-    let enrolment = namespace.api.get(&path(&format!("fissiontenants/{}", namespace.name), "")).await.unwrap();
-    assert_eq!(enrolment["spec"]["namespace"], namespace.name);
+    let fission_tenant = namespace.api.get(&path(&format!("fissiontenants/{}", namespace.name), "")).await.unwrap();
+    assert_eq!(fission_tenant["spec"]["namespace"], namespace.name);
     assert_eq!(namespace.names("functions").await.len(), 8);
     assert_eq!(namespace.names("environments").await, ["python-env"]);
 }
@@ -68,12 +68,12 @@ async fn a_namespace_that_fission_does_not_serve_is_named_to_its_owner_and_count
     let user = server.user();
     let namespace = Namespace::of(&user, &cluster);
     cluster.fission.ignored.lock().insert(user.namespace());
-    // So little patience may run out for other causes too.
+    // So short a timeout may expire for other causes too.
     eventually("the tenant is made", async || (user.get("functions").await.status == 200).then_some(())).await;
 
     let cause = format!("Fission does not serve the namespace {}", user.namespace());
     user.post_code("hello", &says("hello")).await.expect_error(502, &cause);
-    namespace.comes_to_hold_no_function().await;
+    namespace.wait_for_no_functions().await;
     let detail = server.check("tenancy", false).await;
     assert!(detail.contains("does not serve 1 of") && !detail.contains(&user.prefix()), "{detail}");
 
@@ -149,8 +149,8 @@ async fn the_operator_lists_a_tenant_and_deletes_it_in_order() {
     assert_eq!(cluster.fission.archives_of(&namespace.name), [""; 0]);
     assert!(!operator(&["list"]).contains(&namespace.name));
 
-    // The running server notices, and the login starts afresh.
-    let afresh = async || (user.post_code("large", &says("again")).await.status == 201).then_some(());
-    eventually("the tenant is made again", afresh).await;
+    // The running server notices, and the login gets a new tenant.
+    let is_recreated = async || (user.post_code("large", &says("again")).await.status == 201).then_some(());
+    eventually("the tenant is made again", is_recreated).await;
     assert_eq!(user.output("large").await, "again");
 }

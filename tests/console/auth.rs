@@ -76,7 +76,7 @@ async fn a_new_tenant_can_create_and_call_at_once() {
 }
 
 #[test]
-async fn a_new_tenants_first_requests_may_come_together() {
+async fn a_new_tenants_first_requests_may_be_concurrent() {
     let user = shared().await.user();
     let lists = futures_util::future::join_all((0..10).map(|_| user.read("functions"))).await;
     assert_eq!(lists, vec![json!([]); 10]);

@@ -74,7 +74,7 @@ async fn a_page_from_a_function_runs_outside_our_origin() {
 async fn a_function_can_neither_read_nor_set_our_cookie() {
     let user = shared().await.user();
     let cookie = our_cookie(&user).await;
-    user.create("mirror", Python, MIRROR).await;
+    user.create("mirror", Python, ECHO_REQUEST).await;
     let seen = user.call("mirror").header("Cookie", &format!("a=1; {cookie}; b=2")).await.expect(200).json();
     assert_eq!(seen["headers"]["cookie"], "a=1; b=2");
 

@@ -26,7 +26,7 @@ async fn invoke_wraps_the_functions_own_answer() {
 #[test]
 async fn invoke_posts_its_body_whatever_the_functions_methods() {
     let user = shared().await.user();
-    user.create("mirror", Python, MIRROR).await;
+    user.create("mirror", Python, ECHO_REQUEST).await;
     for (body, event) in [("{\"n\": [1]}", json!({"n": [1]})), ("", json!({})), ("not json", json!("not json"))] {
         let answer = user.post("functions/mirror/invoke").body(body).await.expect(200).json();
         let seen: Value = serde_json::from_str(answer["response_raw"].as_str().unwrap()).unwrap();
@@ -52,7 +52,7 @@ async fn a_direct_call_answers_unwrapped() {
 
 #[test]
 async fn method_and_headers_arrive_unchanged() {
-    let user = user_with("mirror", MIRROR).await;
+    let user = user_with("mirror", ECHO_REQUEST).await;
     for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
         let reply = user.request(method, &user.fn_path("mirror")).header("X-Mine", "a, \"b\"").await.expect(200);
         let id = reply.header("x-request-id").unwrap();
@@ -63,7 +63,7 @@ async fn method_and_headers_arrive_unchanged() {
 
 #[test]
 async fn the_token_and_the_platforms_headers_are_not_passed_on() {
-    let (user, nobody) = (user_with("mirror", MIRROR).await, shared().await.anonymous());
+    let (user, nobody) = (user_with("mirror", ECHO_REQUEST).await, shared().await.anonymous());
     let (path, bearer) = (user.fn_path("mirror"), format!("Bearer {}", user.token()));
     let with_both = user.get(&path).header("Authorization", &bearer);
     for request in [user.get(&path), nobody.get(&path).header("Authorization", &bearer), with_both] {
@@ -144,7 +144,7 @@ def main(event, context):
 #[test]
 async fn a_public_function_never_sees_the_console_token() {
     let user = shared().await.user();
-    user.create_with("mirror", Python, MIRROR, json!({"public": true})).await;
+    user.create_with("mirror", Python, ECHO_REQUEST, json!({"public": true})).await;
     let visitor = shared().await.user();
     assert!(!visitor.get(&user.fn_path("mirror")).await.expect(200).text().contains(visitor.token()));
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const MB: usize = 1 << 20;
 
-async fn lives_its_whole_life(language: Language) {
+async fn assert_lifecycle(language: Language) {
     needs!(language);
     let user = shared().await.user();
     let (environment, route) = (format!("{language}-env"), format!("/{}/hello", user.prefix()));
@@ -49,27 +49,27 @@ async fn lives_its_whole_life(language: Language) {
 
 #[test]
 async fn python_from_code_and_zip() {
-    lives_its_whole_life(Python).await;
+    assert_lifecycle(Python).await;
 }
 
 #[test]
 async fn node_from_code_and_zip() {
-    lives_its_whole_life(Node).await;
+    assert_lifecycle(Node).await;
 }
 
 #[test]
 async fn go_from_code_and_zip() {
-    lives_its_whole_life(Go).await;
+    assert_lifecycle(Go).await;
 }
 
 #[test]
 async fn php_from_code_and_zip() {
-    lives_its_whole_life(Php).await;
+    assert_lifecycle(Php).await;
 }
 
 #[test]
 async fn ruby_from_code_and_zip() {
-    lives_its_whole_life(Ruby).await;
+    assert_lifecycle(Ruby).await;
 }
 
 #[test]
@@ -177,11 +177,11 @@ async fn an_archive_over_100_kb_is_413_packed_or_unpacked() {
     let user = shared().await.user();
     let code = says("hello");
     let with_data = |data: String| zip(&[("main.py", code.clone()), ("data.txt", data)]);
-    let room = 102_400 - code.len();
+    let bytes_left = 102_400 - code.len();
     user.upload("packed", Python, &with_data(noise(200_000)), &[]).await.expect_error(413, "100 KB");
-    user.upload("unpacked", Python, &with_data("0".repeat(room + 1)), &[]).await.expect_error(413, "100 KB");
+    user.upload("unpacked", Python, &with_data("0".repeat(bytes_left + 1)), &[]).await.expect_error(413, "100 KB");
     assert_eq!(user.usage().await, [0; 4]);
-    user.upload("full", Python, &with_data("0".repeat(room)), &[]).await.expect(201);
+    user.upload("full", Python, &with_data("0".repeat(bytes_left)), &[]).await.expect(201);
 }
 
 #[test]
@@ -201,7 +201,7 @@ async fn go_that_does_not_compile_names_its_line_and_changes_nothing() {
 }
 
 #[test]
-async fn delete_takes_all_that_belongs_to_the_function() {
+async fn delete_removes_all_that_belongs_to_the_function() {
     let user = user_with_hello().await;
     user.create("other", Python, &says("other")).await;
     user.put_code("hello", &says("second")).await.expect(200);

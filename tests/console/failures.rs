@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Does what its event says, and otherwise answers `fine`.
-const TROUBLE: &str = r#"
+const FAILS_ON_REQUEST: &str = r#"
 import os
 def main(event):
     do = event.get("do")
@@ -15,10 +15,10 @@ def main(event):
     return "fine"
 "#;
 
-async fn user_with_trouble(mut fields: Value) -> Client {
+async fn user_with_failing_function(mut fields: Value) -> Client {
     let user = shared().await.user();
     fields["methods"] = json!(["POST"]);
-    user.create_with("trouble", Python, TROUBLE, fields).await;
+    user.create_with("trouble", Python, FAILS_ON_REQUEST, fields).await;
     user
 }
 
@@ -32,7 +32,7 @@ fn assert_failed(answer: &Value, causes: &[&str]) {
 
 #[test]
 async fn a_throw_is_a_500_that_names_its_cause_file_and_line() {
-    let user = user_with_trouble(json!({})).await;
+    let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "throw"})).await, &["the secret cause", "main.py", "line 5"]);
     user.post(&user.fn_path("trouble")).json(json!({"do": "throw"})).await.expect_error(500, "");
     assert_eq!(user.output("trouble").await, "fine");
@@ -56,7 +56,7 @@ async fn code_that_cannot_load_says_why_to_its_owner_alone() {
 #[test]
 async fn an_endless_loop_is_502_and_the_next_call_works() {
     needs!(RealLimits);
-    let user = user_with_trouble(json!({"timeout": 1})).await;
+    let user = user_with_failing_function(json!({"timeout": 1})).await;
     for path in ["functions/trouble/invoke", &user.fn_path("trouble")] {
         let reply = user.post(path).json(json!({"do": "spin"})).await.expect_error(502, "time");
         assert_eq!(reply.json()["code"], "function_timeout");
@@ -69,7 +69,7 @@ async fn an_endless_loop_is_502_and_the_next_call_works() {
 #[test]
 async fn an_exit_fails_that_call_alone() {
     needs!(RealLimits);
-    let user = user_with_trouble(json!({})).await;
+    let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "exit"})).await, &["exit"]);
     assert_eq!(user.output("trouble").await, "fine");
 }
@@ -77,7 +77,7 @@ async fn an_exit_fails_that_call_alone() {
 #[test]
 async fn the_memory_limit_is_the_one_that_was_asked_for() {
     needs!(RealLimits);
-    let user = user_with_trouble(json!({"memory_mb": 128})).await;
+    let user = user_with_failing_function(json!({"memory_mb": 128})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "allocate"})).await, &["memory"]);
     assert_eq!(user.output("trouble").await, "fine");
     user.patch("functions/trouble").json(json!({"memory_mb": 512})).await.expect(200);
@@ -86,7 +86,7 @@ async fn the_memory_limit_is_the_one_that_was_asked_for() {
 
 #[test]
 async fn an_answer_over_the_limit_fails_that_call_alone() {
-    let user = user_with_trouble(json!({})).await;
+    let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "flood"})).await, &["limit"]);
     assert_eq!(user.output("trouble").await, "fine");
 }

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Answers with all that it was told.
-pub const MIRROR: &str = r#"
+pub const ECHO_REQUEST: &str = r#"
 def main(event, context):
     request = context.request
     return {"event": event, "method": request.method, "path": request.path, "params": dict(request.params),

@@ -1,17 +1,17 @@
 //! The console API, as its contract describes it. Both engines must pass.
 
+mod access;
 mod auth;
 mod browsers;
 mod calls;
 mod create;
-mod doors;
 mod errors;
 mod failures;
 mod handlers;
+mod lenient_input;
 mod quotas;
 mod routes;
 mod schedules;
-mod spellings;
 mod tenants;
 mod triggers;
 mod unknown_fields;

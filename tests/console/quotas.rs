@@ -6,7 +6,7 @@ use super::handlers::*;
 use crate::support::*;
 
 /// Posts ten more objects at once than the quota allows. Exactly the limit must get through.
-async fn overfill(user: &Client, path: &str, body: fn(Value) -> Value) -> Vec<String> {
+async fn exceed_quota(user: &Client, path: &str, body: fn(Value) -> Value) -> Vec<String> {
     let resource = format!("count/{path}.fission.io");
     let limit = number(&user.read("quota").await[&resource]["limit"]);
     let post = |index| user.post(path).json(body(json!({"name": format!("n{index}")}))).into_future();
@@ -42,7 +42,7 @@ async fn a_new_tenant_has_the_default_quotas() {
 #[test]
 async fn parallel_creates_stop_at_the_function_quota() {
     let user = shared().await.user();
-    let names = overfill(&user, "functions", function).await;
+    let names = exceed_quota(&user, "functions", function).await;
     let full = names.len() as u64;
     eventually("refused creates leave nothing", async || (user.usage().await == [full, full, full, 0]).then_some(()))
         .await;
@@ -56,7 +56,7 @@ async fn parallel_creates_stop_at_the_function_quota() {
 
 #[test]
 async fn parallel_creates_stop_at_the_time_trigger_quota() {
-    overfill(&user_with_hello().await, "timetriggers", trigger).await;
+    exceed_quota(&user_with_hello().await, "timetriggers", trigger).await;
 }
 
 #[test]

@@ -78,7 +78,7 @@ async fn parallel_creates_cannot_share_a_route() {
 #[test]
 async fn parameters_arrive_decoded() {
     let user = shared().await.user();
-    user.create_with("mirror", Python, MIRROR, json!({"route": "/shops/{shop}/items/{id}"})).await;
+    user.create_with("mirror", Python, ECHO_REQUEST, json!({"route": "/shops/{shop}/items/{id}"})).await;
     let seen = user.get("/fn/shops/%D0%B4%D0%BE%D0%BC/items/a%2Fb%20c%2541").await.expect(200).json();
     assert_eq!(seen["params"], json!({"shop": "дом", "id": "a/b c%41"}));
     user.get("/fn/shops/1/items").await.expect_error(404, "");
@@ -88,7 +88,7 @@ async fn parameters_arrive_decoded() {
 #[test]
 async fn a_wildcard_takes_every_path_below_it() {
     let user = shared().await.user();
-    user.create_with("mirror", Python, MIRROR, json!({"route": "/files/*"})).await;
+    user.create_with("mirror", Python, ECHO_REQUEST, json!({"route": "/files/*"})).await;
     // The last two are paths that Fission's images keep for themselves.
     for below in ["a", "a/b/c.txt", "v2/specialize", "healthz"] {
         let seen = user.get(&format!("/fn/files/{below}")).await.expect(200).json();

@@ -42,13 +42,13 @@ async fn calendar_schedules_fire_when_standard_cron_would() {
             let hour = DateTime::from_timestamp(start.timestamp() / 3600 * 3600, 0).unwrap();
             (1..).map(|hours| hour + TimeDelta::hours(hours)).filter(|at| rule(*at)).take(5).collect::<Vec<_>>()
         };
-        // The hour may turn during the request.
+        // The hour may change during the request.
         assert!(runs == after(before) || runs == after(Utc::now()), "{cron} runs at {runs:?}");
     }
 }
 
 #[test]
-async fn short_schedules_keep_their_step() {
+async fn short_schedules_keep_their_interval() {
     let user = user_with_hello().await;
     for (cron, seconds) in [("*/5 * * * * *", 5), ("* * * * ?", 60), ("*/5 * * * *", 300), ("@every 30s", 30)] {
         let runs = next_runs(&user, cron).await;
@@ -112,7 +112,7 @@ fn write_zone(folder: &Path, name: &str, change: DateTime<Utc>, hours: i32) {
 }
 
 #[test]
-async fn an_hourly_schedule_keeps_its_pace_when_the_clocks_change() {
+async fn an_hourly_schedule_keeps_its_interval_when_the_clocks_change() {
     needs!(OwnServer);
     let zones = scratch("zones");
     fs::write(zones.join("tzdata.zi"), "# version 2999a\n").unwrap();
@@ -188,7 +188,7 @@ async fn history(user: &Client, function: &str, count: usize) -> Vec<Value> {
 }
 
 /// Waits for two ticks of a new trigger, by when the others have done what was due.
-async fn let_the_timer_work(user: &Client) {
+async fn wait_for_two_ticks(user: &Client) {
     let name = unique("clock");
     user.create(&name, Python, &says("tick")).await;
     user.post("timetriggers").json(json!({"name": name, "functionName": name, "cron": "@every 1s"})).await.expect(201);
@@ -216,7 +216,7 @@ async fn a_tick_that_the_server_was_down_for_runs_once_late() {
     server.terminate();
     server.wait().await;
     server.restart().await;
-    let_the_timer_work(&user).await;
+    wait_for_two_ticks(&user).await;
     assert_eq!(history(&user, "hello", 1).await.len(), 1);
 }
 
@@ -244,7 +244,7 @@ async fn a_tick_missed_by_over_an_hour_is_a_failure_in_history() {
     let [lost, late] = &history(&user, "hourly", 2).await[..] else { panic!("not two entries") };
     assert_has(lost, missed.clone());
     assert_has(late, json!({"status": 200, "failed": false}));
-    let_the_timer_work(&user).await;
+    wait_for_two_ticks(&user).await;
     let [lost] = &history(&user, "daily", 1).await[..] else { panic!("not one entry") };
     assert_has(lost, missed);
     let cause = format!("the tick at {} was missed by over an hour", tick.format("%FT%TZ"));

@@ -1,4 +1,4 @@
-//! Every route against no token, a bad token and another tenant's token. [`super::doors`] has the calls.
+//! Every route against no token, a bad token and another tenant's token. [`super::access`] has the calls.
 
 use super::handlers::*;
 use crate::support::*;
@@ -91,7 +91,7 @@ impl Owner {
         expanded
     }
 
-    async fn belongings(&self) -> [Value; 3] {
+    async fn snapshot(&self) -> [Value; 3] {
         let user = &self.user;
         [user.read("functions/hello").await, user.read("timetriggers").await, user.output("hello").await.into()]
     }
@@ -120,13 +120,13 @@ fn valid_request(client: &Client, method: &str, path: &str) -> Request {
 #[test]
 async fn no_route_answers_without_a_good_token() {
     let (server, owner) = (shared().await, Owner::new().await);
-    let before = owner.belongings().await;
+    let before = owner.snapshot().await;
     for stranger in [server.anonymous(), server.login("short"), server.login("aaaa.bbbb.cccc")] {
         for (method, path) in owner.expand(&[OBJECT_ROUTES, LISTS, OTHER_ROUTES].concat()) {
             valid_request(&stranger, method, &path).await.expect_error(401, "");
         }
     }
-    assert_eq!(owner.belongings().await, before);
+    assert_eq!(owner.snapshot().await, before);
 }
 
 /// Catches a route that was added to the server and not to the tables above.
@@ -151,7 +151,7 @@ async fn every_documented_operation_asks_for_a_token() {
 #[test]
 async fn another_tenant_can_neither_see_nor_change_anything() {
     let (owner, neighbour) = (Owner::new().await, shared().await.user());
-    let before = owner.belongings().await;
+    let before = owner.snapshot().await;
     let names_the_namespace = |path: &str| path.contains("sless-");
     for (method, path) in owner.expand(OBJECT_ROUTES) {
         let status = if names_the_namespace(&path) { 403 } else { 404 };
@@ -168,7 +168,7 @@ async fn another_tenant_can_neither_see_nor_change_anything() {
             false => assert_eq!(neighbour.read(&path).await, json!([]), "{path}"),
         }
     }
-    assert_eq!(owner.belongings().await, before);
+    assert_eq!(owner.snapshot().await, before);
     owner.user.get(&format!("/v1/namespaces/{}/jobs/once", owner.user.namespace())).await.expect(200);
     owner.user.post("functions/hello/rollback").await.expect(200);
     assert_eq!(owner.user.output("hello").await, "hello");

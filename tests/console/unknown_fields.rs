@@ -11,7 +11,7 @@ async fn user_with_triggers() -> Client {
     user
 }
 
-async fn belongings(user: &Client) -> Vec<Value> {
+async fn snapshot(user: &Client) -> Vec<Value> {
     let mut all = Vec::new();
     for path in ["functions", "timetriggers", "/v1/triggers", "/v1/jobs", "functions/hello/versions"] {
         all.push(user.read(path).await);
@@ -22,7 +22,7 @@ async fn belongings(user: &Client) -> Vec<Value> {
 #[test]
 async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
     let user = user_with_triggers().await;
-    let before = belongings(&user).await;
+    let before = snapshot(&user).await;
     let cron = json!({"type": "cron", "function": "hello", "schedule": "@yearly"});
     for (method, path, good, field, nearest) in [
         ("POST", "functions", function(json!({"name": "new"})), "method", "methods"),
@@ -63,7 +63,7 @@ async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
     }
     user.delete("functions/hello?dry_run=true").await.expect_error(400, "dry_run");
     user.post("timetriggers/nightly/run").body("some text").await.expect_error(400, "takes no body");
-    assert_eq!(belongings(&user).await, before);
+    assert_eq!(snapshot(&user).await, before);
     user.post("timetriggers/nightly/run").json(json!({})).await.expect(200);
 }
 
@@ -115,7 +115,7 @@ async fn a_calls_query_is_the_functions_but_invoke_refuses_a_version() {
 async fn a_known_field_that_a_route_cannot_carry_out_is_refused() {
     let user = user_with_triggers().await;
     user.create("other", Python, &says("other")).await;
-    let before = belongings(&user).await;
+    let before = snapshot(&user).await;
     let code = |fields| merged(json!({"code": says("new")}), fields);
     for (method, path, body, named) in [
         ("POST", "functions", function(json!({"name": "new", "environment": "go-env"})), "environment"),
@@ -136,7 +136,7 @@ async fn a_known_field_that_a_route_cannot_carry_out_is_refused() {
     user.upload("new", Python, &archive, &[("code", &text)]).await.expect_error(400, "code or archive");
     let both = form(&[("code", &text)], "archive", archive);
     user.put("functions/hello/archive").form(both).await.expect_error(400, "code or archive");
-    assert_eq!(belongings(&user).await, before);
+    assert_eq!(snapshot(&user).await, before);
 }
 
 #[test]

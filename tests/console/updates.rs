@@ -66,7 +66,7 @@ async fn a_call_after_an_update_runs_the_new_code_and_none_fails_meanwhile() {
 }
 
 #[test]
-async fn updates_that_come_together_leave_one_whole_function() {
+async fn concurrent_updates_leave_one_consistent_function() {
     let user = user_with_hello().await;
     let versions = ["a", "b", "c", "d"].map(says);
     let packages = join_all(versions.iter().map(|code| put_code(&user, "hello", code)));

@@ -15,7 +15,7 @@ use crate::support::*;
 pub const VERSIONS: [&str; 2] = ["1.0.0", "1.1.0"];
 pub const USER: &str = "operator";
 
-/// What stands before the host in a URL.
+/// What comes before the host in a URL.
 pub fn userinfo(password: Option<&str>) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
     password.map_or(String::new(), |password| format!("{USER}:{}@", utf8_percent_encode(password, ESCAPED)))

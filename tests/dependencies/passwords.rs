@@ -6,12 +6,12 @@ use super::index::{basic, userinfo};
 use super::*;
 use crate::support::fission::cluster;
 
-/// With signs that a URL must escape.
+/// With characters that a URL must escape.
 const PASSWORD: &str = "open/ses@me-42";
 
 /// All that an install script can read of its own environment and files, and of its ancestors'. It leaves out the
 /// environment of the tests and the server, which only the double of Fission's builder could read.
-const LOOK_AROUND: &str = r#"{ env; npm config list; p=$$
+const DUMP_ENVIRONMENT: &str = r#"{ env; npm config list; p=$$
     while grep -qsa -e ^SOURCE= -e ^SRC_PKG= -z /proc/$p/environ; do
         cat /proc/$p/environ /proc/$p/cmdline; p=$(sed -n 's/^PPid:\s*//p' /proc/$p/status)
     done
@@ -54,7 +54,7 @@ async fn an_install_script_finds_no_mirrors_password() {
         echo "echo: $(curl -s ${mirror}echo)"
         for path in ../account ../npm/..%2Faccount auth/scope.tgz; do echo "$path: $(curl -s --path-as-is $mirror$path)"; done
         echo "publish: $(curl -s -X PUT ${mirror}greeting)"; } >>$seen"#;
-    let seen = printed_by(&format!("{LOOK_AROUND}\n{asks}"), &user).await;
+    let seen = printed_by(&format!("{DUMP_ENVIRONMENT}\n{asks}"), &user).await;
     assert_no_password(&seen);
     for line in [
         "NPM_CONFIG_REGISTRY=http://127.0.0.1:",
@@ -97,7 +97,7 @@ async fn an_install_script_finds_no_proxys_password() {
     .await;
     let asks = r#"{ echo "tunnel: $(curl -s --proxytunnel --proxy $HTTPS_PROXY $(npm config get registry)echo)"
         echo "error page: $(curl -s http://mirror.invalid:1/)"; } >>$seen"#;
-    let seen = printed_by(&format!("{LOOK_AROUND}\n{asks}"), &server.user()).await;
+    let seen = printed_by(&format!("{DUMP_ENVIRONMENT}\n{asks}"), &server.user()).await;
     assert_no_password(&seen);
     for line in ["http_proxy=http://127.0.0.1:", "tunnel: GET /npm/echo", "error page: 503"] {
         assert!(seen.contains(line), "no {line} in {seen}");

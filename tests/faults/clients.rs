@@ -1,4 +1,4 @@
-//! Clients that stall, vanish or only hold connections.
+//! Clients that stall, disconnect or only hold connections.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
@@ -79,7 +79,7 @@ async fn a_client_that_stalls_is_dropped() {
 }
 
 #[test]
-async fn a_client_that_vanishes_leaves_no_half_upload_and_stops_no_call() {
+async fn a_client_that_disconnects_leaves_no_partial_upload_and_stops_no_call() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().start().await;
     let user = server.user();

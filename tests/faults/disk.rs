@@ -8,7 +8,7 @@ use super::*;
 const ON_A_SMALL_DISK: &str = r#"mount -t tmpfs -o size=16m small "$0" && exec "$@""#;
 
 #[test]
-async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
+async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_recovers() {
     needs!(OwnServer, LocalEngine, Tool("unshare"));
     let disk = scratch("disk");
     let mut launcher = Command::new("unshare");
@@ -20,12 +20,12 @@ async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
     user.create("kept", Python, &says("one")).await;
     user.output("kept").await;
 
-    let ballast = Path::new("/proc")
+    let filler = Path::new("/proc")
         .join(server.pid().to_string())
         .join("root")
         .join(disk.strip_prefix("/").unwrap())
-        .join("ballast");
-    let mut file = fs::File::create(&ballast).unwrap();
+        .join("filler");
+    let mut file = fs::File::create(&filler).unwrap();
     assert!((0..8192).any(|_| file.write_all(&[0; 4096]).is_err()), "the disk did not fill");
     drop(file);
     let create = || user.post_code("new", &says("new"));
@@ -36,7 +36,7 @@ async fn a_full_disk_is_a_clear_error_that_loses_nothing_and_heals() {
     assert_eq!(user.names("functions").await, ["kept"]);
     assert_eq!(user.read("functions/kept").await["code"], says("one"));
 
-    fs::remove_file(ballast).unwrap();
+    fs::remove_file(filler).unwrap();
     create().await.expect(201);
     update().await.expect(200);
     assert_eq!([user.output("new").await, user.output("kept").await], ["new", "two"]);

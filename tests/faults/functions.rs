@@ -1,4 +1,4 @@
-//! Functions that flood the server while a neighbour is served. `sandbox::limits` has the limits that they meet.
+//! Functions that flood the server while a neighbour is served. `sandbox::limits` has the limits that they hit.
 
 use std::cell::Cell;
 

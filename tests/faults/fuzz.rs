@@ -1,4 +1,4 @@
-//! Good inputs, damaged at random, through everything that we parse ourselves. Nothing may panic, and whatever is
+//! Valid inputs, mutated at random, through everything that we parse ourselves. Nothing may panic, and whatever is
 //! accepted must be safe to use.
 
 use chrono::DateTime;

@@ -5,7 +5,7 @@ use std::{cell::Cell, time::Duration};
 use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::leftovers::sweep;
+use super::orphans::sweep;
 use super::{traffic::Tenant, *};
 
 /// A sweep must wait for the Lease, so not every kill has its own.
@@ -67,7 +67,7 @@ async fn what_was_acknowledged_is_there_and_nothing_else_is_left() {
 }
 
 #[test]
-async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest() {
+async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_deletes_the_rest() {
     needs!(OwnServer, FissionEngine);
     let cluster = fission::exclusive().await;
     // This server never sweeps. But a create that was cut short would hold its name for as long as it is young.
@@ -87,5 +87,5 @@ async fn on_fission_what_was_acknowledged_is_there_and_the_sweep_takes_the_rest(
     server.kill();
     sweep(&cluster, &tenants).await;
     let tally = traffic::tally(&tenants);
-    println!("{} kills: {tally}, {swept} leftovers swept", moments.len());
+    println!("{} kills: {tally}, {swept} orphans swept", moments.len());
 }

@@ -5,7 +5,7 @@ mod disk;
 mod functions;
 mod fuzz;
 mod kills;
-mod leftovers;
+mod orphans;
 mod outages;
 mod soak;
 mod tenant_removal;

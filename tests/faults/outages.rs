@@ -51,7 +51,7 @@ async fn what_was_acknowledged_is_there_once_all_is_back() {
 
     join_all(tenants.iter_mut().map(traffic::Tenant::verify)).await;
     server.kill();
-    leftovers::sweep(&cluster, &tenants).await;
+    orphans::sweep(&cluster, &tenants).await;
     server.restart().await;
     join_all(tenants.iter_mut().map(traffic::Tenant::verify)).await;
     println!("{rounds} outages of each: {}", traffic::tally(&tenants));

@@ -14,9 +14,9 @@ struct Footprint {
 }
 
 #[test]
-async fn memory_descriptors_processes_and_disk_come_back() {
+async fn memory_descriptors_processes_and_disk_return_to_their_baseline() {
     needs!(OwnServer, LocalEngine);
-    // Blank workers wait ten minutes for a function, which would hide one that was left behind.
+    // Prewarmed workers wait ten minutes for a function, which would hide one that was left behind.
     let server = Server::builder().flag("--worker-idle", "1s").flag("--blank-workers", "0").start().await;
     let mut tenants = traffic::tenants(&server, 4);
     let seconds = amount("CONSOLE_TEST_SOAK_SECONDS", 4);

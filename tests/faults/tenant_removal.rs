@@ -31,7 +31,7 @@ async fn until_none_answers(server: &Server, user: &Client) {
     }
 }
 
-async fn until_it_starts_afresh(server: &Server, user: &Client) {
+async fn until_it_is_recreated(server: &Server, user: &Client) {
     let functions = async || Some(user.get("functions").await).filter(|reply| reply.status == 200);
     assert_eq!(eventually("the login gets a new tenant", functions).await.json(), json!([]));
     until_none("the old code is still stored", async || code_files(server)).await;
@@ -68,7 +68,7 @@ async fn a_killed_delete_has_closed_the_tenant_and_the_server_finishes_it() {
     assert!(!run(&mut operator(&server, cluster.as_deref(), &["list"])).contains(&user.namespace()));
     server.restart().await;
     assert_ne!(server.anonymous().get(&user.fn_path(NAMES[0])).await.status, 200);
-    until_it_starts_afresh(&server, &user).await;
+    until_it_is_recreated(&server, &user).await;
 }
 
 #[test]
@@ -82,7 +82,7 @@ async fn a_delete_killed_among_fissions_objects_refuses_the_login_and_can_be_run
     cluster.fission.stalled.lock().insert(user.namespace());
     let delete = || operator(&server, Some(&cluster), &["delete", &user.namespace()]);
     let mut killed = Process::spawn(&mut delete());
-    namespace.comes_to_hold("httptriggers", &[]).await;
+    namespace.wait_for_names("httptriggers", &[]).await;
     killed.kill();
     until_none_answers(&server, &user).await;
     user.get("functions").await.expect_error(409, "this tenant is being removed");
@@ -91,6 +91,6 @@ async fn a_delete_killed_among_fissions_objects_refuses_the_login_and_can_be_run
     // The server may be quicker.
     let again = delete().output().unwrap();
     assert!(again.status.success() || String::from_utf8_lossy(&again.stderr).contains("no tenant has"), "{again:?}");
-    until_it_starts_afresh(&server, &user).await;
+    until_it_is_recreated(&server, &user).await;
     assert_eq!(cluster.fission.archives_of(&namespace.name), [""; 0]);
 }

@@ -1,4 +1,4 @@
-//! A tenant that creates, updates, deletes and calls at random, and remembers what it was told.
+//! A tenant that creates, updates, deletes and calls at random, and records the answers.
 
 use std::collections::BTreeMap;
 

@@ -63,7 +63,7 @@ async fn a_handler_may_take_an_event() {
 }
 
 #[test]
-async fn a_missing_or_misshapen_handler_is_explained() {
+async fn a_missing_or_mistyped_handler_is_explained() {
     needs!(Go);
     let function = deploy("Wrong").await;
     function.assert_fails(&["Wrong is a func(int)", "func(http.ResponseWriter, *http.Request)"]).await;

@@ -35,7 +35,7 @@ async fn a_function_finds_nothing_of_the_server_or_a_neighbour() {
 }
 
 #[test]
-async fn nor_does_an_install_script() {
+async fn an_install_script_finds_nothing_of_the_server_or_a_neighbour() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"), Node, Tool("npm"));
     for (sandbox, found) in [("off", ALL_SECRETS), ("required", "")] {
         let (server, search) = server_with_secrets(sandbox).await;

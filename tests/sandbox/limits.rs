@@ -3,7 +3,7 @@
 use super::*;
 
 /// Holds as many megabytes as its query says.
-fn hoarder(language: Language) -> &'static str {
+fn allocator(language: Language) -> &'static str {
     match language {
         Python => "def main(event, context): return str(len(b'x' * (int(context.request.query['mb']) << 20)))",
         Node => "module.exports = async ({ request }) => String(Buffer.alloc(request.query.mb << 20, 1).length);",
@@ -27,7 +27,7 @@ async fn every_language_can_use_its_memory_and_no_more() {
     needs!(LocalEngine);
     let user = shared().await.user();
     for language in languages() {
-        user.create_with(language.name(), language, hoarder(language), json!({"memory_mb": 128})).await;
+        user.create_with(language.name(), language, allocator(language), json!({"memory_mb": 128})).await;
         let hold = |mb| user.get(&format!("{}?mb={mb}", user.fn_path(language.name())));
         hold(400).await.expect_error(500, "limit is 128 MB");
         assert_eq!(hold(80).await.expect(200).text(), (80 << 20).to_string());

@@ -1,4 +1,4 @@
-//! The promises of `docs/sandbox.md`. Each probe that must fail is also seen to succeed where nothing stops it.
+//! The guarantees of `docs/sandbox.md`. Each probe that must fail is also seen to succeed where nothing stops it.
 
 mod files;
 mod limits;

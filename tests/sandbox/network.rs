@@ -30,13 +30,13 @@ def main(event):
 "#;
 
 /// Listeners on this machine, and the addresses of those and of the other machine's.
-struct World {
+struct Network {
     port: u16,
     addresses: Value,
     _listener: TcpListener,
 }
 
-impl World {
+impl Network {
     fn new() -> Self {
         let (listener, echo) = (TcpListener::bind("0.0.0.0:0").unwrap(), UdpSocket::bind("0.0.0.0:0").unwrap());
         let (port, echo_port) = (listener.local_addr().unwrap().port(), echo.local_addr().unwrap().port());
@@ -83,40 +83,40 @@ fn as_plain_user(server: Builder) -> Builder {
 
 #[test]
 async fn private_addresses_are_refused_unless_the_server_is_private_and_checks_no_jwts() {
-    if !is_between_two_machines().await {
+    if !is_in_test_network().await {
         return;
     }
-    let world = World::new();
+    let network = Network::new();
     let all = "10 10-other-port 100 172 192 link-local loopback multicast own-private own-public public";
-    assert_eq!(world.reached_from(Server::builder()).await, all);
-    assert_eq!(world.reached_from(public()).await, "public");
-    assert_eq!(world.reached_from(as_plain_user(public())).await, "public");
-    assert_eq!(world.reached_from(Server::builder().flag("--deck-url-test", "http://127.0.0.1:1/")).await, "public");
-    assert_eq!(world.reached_from(public().flag("--function-network-deny", "198.51.100.0/24")).await, "");
-    assert_eq!(world.reached_from(public().flag("--function-network", "none")).await, "");
+    assert_eq!(network.reached_from(Server::builder()).await, all);
+    assert_eq!(network.reached_from(public()).await, "public");
+    assert_eq!(network.reached_from(as_plain_user(public())).await, "public");
+    assert_eq!(network.reached_from(Server::builder().flag("--deck-url-test", "http://127.0.0.1:1/")).await, "public");
+    assert_eq!(network.reached_from(public().flag("--function-network-deny", "198.51.100.0/24")).await, "");
+    assert_eq!(network.reached_from(public().flag("--function-network", "none")).await, "");
 }
 
 #[test]
 async fn function_egress_opens_the_listed_addresses_and_ports() {
-    if !is_between_two_machines().await {
+    if !is_in_test_network().await {
         return;
     }
-    let world = World::new();
-    let listed = format!("10.0.2.15:8000,172.16.0.0/12:8001,192.168.0.0/24,10.9.0.1,127.0.0.1:{}", world.port);
+    let network = Network::new();
+    let listed = format!("10.0.2.15:8000,172.16.0.0/12:8001,192.168.0.0/24,10.9.0.1,127.0.0.1:{}", network.port);
     for server in [Server::builder(), as_plain_user(public())] {
         assert_eq!(
-            world.reached_from(server.flag("--function-egress", &listed)).await,
+            network.reached_from(server.flag("--function-egress", &listed)).await,
             "10 192 loopback own-private public"
         );
     }
     // A range opens neither this machine nor link-local addresses.
     let everything = public().flag("--function-egress", "0.0.0.0/0").flag("--function-network-deny", "172.16.0.2");
-    assert_eq!(world.reached_from(everything).await, "10 10-other-port 100 192 public");
+    assert_eq!(network.reached_from(everything).await, "10 10-other-port 100 192 public");
 }
 
 #[test]
-async fn a_function_resolves_names_and_cannot_lift_the_rules() {
-    if !is_between_two_machines().await {
+async fn a_function_resolves_names_and_cannot_remove_the_firewall_rules() {
+    if !is_in_test_network().await {
         return;
     }
     for server in [public(), as_plain_user(public())] {
@@ -139,7 +139,7 @@ async fn a_function_resolves_names_and_cannot_lift_the_rules() {
 
 #[test]
 async fn builds_reach_the_mirrors_and_functions_do_not() {
-    if !is_between_two_machines().await {
+    if !is_in_test_network().await {
         return;
     }
     for (host, password, is_root) in
@@ -160,7 +160,7 @@ async fn builds_reach_the_mirrors_and_functions_do_not() {
 }
 
 /// If it is not, this runs the test again where it is, and passes on its result.
-async fn is_between_two_machines() -> bool {
+async fn is_in_test_network() -> bool {
     needs!(OwnServer, LocalEngine, Tool("bwrap"), Tool("slirp4netns"), Tool("ip"), Tool("curl"));
     if std::env::var_os(INSIDE).is_some() {
         return true;

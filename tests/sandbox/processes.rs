@@ -2,11 +2,11 @@
 
 use super::*;
 
-/// Starts a process that has the event's `mark` in its command line and has left the worker's session.
+/// Starts a process that has the event's `marker` in its command line and has left the worker's session.
 const DAEMON: &str = r#"
 import os, subprocess, threading
 def main(event):
-    subprocess.Popen(["sh", "-c", "sleep 300; :", event["mark"]], start_new_session=True)
+    subprocess.Popen(["sh", "-c", "sleep 300; :", event["marker"]], start_new_session=True)
     print("started", file=open("/dev/stdout", "w"), flush=True)
     if event.get("then") == "exit": os._exit(3)
     if event.get("then") == "exit later": threading.Timer(0.05, os._exit, [0]).start()
@@ -15,66 +15,66 @@ def main(event):
 "#;
 
 async fn user_with_daemon(server: &Server, timeout: u32) -> (Client, String) {
-    let (user, mark) = (server.user(), unique("mark"));
+    let (user, marker) = (server.user(), unique("marker"));
     user.create_with("daemon", Python, DAEMON, json!({"timeout": timeout})).await;
-    user.invoke("daemon", json!({"mark": mark})).await;
-    eventually("the daemon runs", async || (processes_with(&mark) > 0).then_some(())).await;
-    (user, mark)
+    user.invoke("daemon", json!({"marker": marker})).await;
+    eventually("the daemon runs", async || (processes_with(&marker) > 0).then_some(())).await;
+    (user, marker)
 }
 
 #[test]
 async fn a_timeout_kills_the_whole_tree_and_keeps_the_log() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     // The first call must also fit, on a loaded machine.
-    let (user, mark) = user_with_daemon(shared().await, 10).await;
-    let call = user.post("functions/daemon/invoke").json(json!({"mark": mark, "then": "hang"}));
+    let (user, marker) = user_with_daemon(shared().await, 10).await;
+    let call = user.post("functions/daemon/invoke").json(json!({"marker": marker, "then": "hang"}));
     let reply = call.await.expect_error(502, "time");
-    until_none_with(&mark).await;
+    until_none_with(&marker).await;
     assert!(user.log_of("daemon", &reply).await.starts_with("started\n"));
 }
 
 #[test]
-async fn so_does_an_exit() {
+async fn an_exit_kills_the_whole_tree_and_keeps_the_log() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
-    let (user, mark) = user_with_daemon(shared().await, 60).await;
-    let answer = user.invoke("daemon", json!({"mark": mark, "then": "exit"})).await;
+    let (user, marker) = user_with_daemon(shared().await, 60).await;
+    let answer = user.invoke("daemon", json!({"marker": marker, "then": "exit"})).await;
     assert_has(
         &answer,
         json!({"error": "the function's process exited with status 3 before it answered", "logs": "started\n"}),
     );
-    until_none_with(&mark).await;
+    until_none_with(&marker).await;
 }
 
 #[test]
 async fn a_worker_that_dies_between_calls_fails_no_call() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
-    let (user, mark) = user_with_daemon(shared().await, 60).await;
-    user.invoke("daemon", json!({"mark": mark, "then": "exit later"})).await;
-    until_none_with(&mark).await;
-    assert_eq!(user.invoke("daemon", json!({"mark": mark})).await["response_raw"], "fine");
+    let (user, marker) = user_with_daemon(shared().await, 60).await;
+    user.invoke("daemon", json!({"marker": marker, "then": "exit later"})).await;
+    until_none_with(&marker).await;
+    assert_eq!(user.invoke("daemon", json!({"marker": marker})).await["response_raw"], "fine");
 }
 
 #[test]
 async fn an_update_ends_the_old_workers() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
-    let (user, mark) = user_with_daemon(shared().await, 60).await;
+    let (user, marker) = user_with_daemon(shared().await, 60).await;
     user.put_code("daemon", &says("new")).await.expect(200);
-    until_none_with(&mark).await;
+    until_none_with(&marker).await;
 }
 
 #[test]
 async fn workers_die_with_a_killed_server_and_the_next_one_clears_their_files() {
     needs!(OwnServer, LocalEngine, Tool("bwrap"));
     let mut server = sandboxed().await;
-    let (user, mark) = user_with_daemon(&server, 300).await;
+    let (user, marker) = user_with_daemon(&server, 300).await;
     // A busy worker does not notice that its socket has closed.
     let hanging =
-        tokio::spawn(user.post("functions/daemon/invoke").json(json!({"mark": mark, "then": "hang"})).try_send());
-    eventually("the second daemon runs", async || (processes_with(&mark) > 1).then_some(())).await;
+        tokio::spawn(user.post("functions/daemon/invoke").json(json!({"marker": marker, "then": "hang"})).try_send());
+    eventually("the second daemon runs", async || (processes_with(&marker) > 1).then_some(())).await;
     let left: Vec<_> = server.data_dir().join("run").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
 
     server.kill();
-    until_none_with(&mark).await;
+    until_none_with(&marker).await;
     assert!(hanging.await.unwrap().is_err());
 
     assert!(left.iter().any(|folder| folder.join("main.py").exists()));

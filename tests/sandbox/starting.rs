@@ -1,4 +1,4 @@
-//! A server that cannot keep a promise says so, and refuses to start unless it is private.
+//! A server that cannot enforce its isolation says so, and refuses to start unless it is private.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -32,7 +32,7 @@ async fn without_a_sandbox_one_login_is_served_unless_it_is_turned_off() {
     let builder = Server::builder().env("PATH", path_with(&[])).flag("--python", python);
     let mut server = builder.clone().start().await;
 
-    // Of those who come at once, one gets in.
+    // Of concurrent first logins, one is accepted.
     let users = [(); 6].map(|()| server.user());
     let replies = join_all(users.iter().map(async |user| user.get("functions").await)).await;
     let (served, refused): (Vec<_>, Vec<_>) = users.iter().zip(replies).partition(|(_, reply)| reply.status == 200);

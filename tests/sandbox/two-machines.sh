@@ -1,6 +1,6 @@
 #!/bin/sh
 # Started in empty network and mount namespaces, makes them a machine with the addresses 198.51.100.1 and 10.9.0.1, and
-# runs its arguments there. The only other machine in that world has the addresses below, listens on their ports 8000
+# runs its arguments there. The only other machine on that network has the addresses below, listens on their ports 8000
 # and 8001, and is the name server, for which every name is 10.9.0.1.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin

@@ -1,11 +1,11 @@
-//! The operator's limits of size, count and rate. `tokens::caps` has those on tenants.
+//! The operator's limits of size, count and rate. `tokens::limits` has those on tenants.
 
 use futures_util::future::{join_all, select_all};
 
 use crate::support::*;
 
 #[test]
-async fn the_rate_limit_holds_back_one_tenants_writes_and_nothing_else() {
+async fn the_rate_limit_throttles_one_tenants_writes_and_nothing_else() {
     needs!(OwnServer);
     let server = Server::builder().flag("--rate-limit", "2").start().await;
     let user = server.user();

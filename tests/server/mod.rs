@@ -1,6 +1,6 @@
-//! The server as its operator meets it.
+//! The server from its operator's side.
 
 mod limits;
+mod observability;
 mod starting;
 mod stopping;
-mod telling;

@@ -1,4 +1,4 @@
-//! What a server refuses to start with, and where it takes itself to be.
+//! What a server refuses to start with, and which host names and URLs it uses.
 
 use std::{fs, net::TcpListener};
 

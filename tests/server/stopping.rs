@@ -30,8 +30,8 @@ async fn what_was_acknowledged_survives_kill_9() {
 async fn sigterm_lets_a_running_call_finish() {
     needs!(OwnServer, LocalEngine);
     // The function holds its call open for as long as the test holds this connection.
-    let gate = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = gate.local_addr().unwrap().port();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
     let code =
         format!("import socket\ndef main():\n socket.create_connection(('127.0.0.1', {port})).recv(1)\n return 'done'");
     let mut server = Server::builder().start().await;
@@ -39,7 +39,7 @@ async fn sigterm_lets_a_running_call_finish() {
     user.create("held", Python, &code).await;
     let mut call = user.call("held").into_future();
     let held = tokio::select! {
-        accepted = gate.accept() => accepted.unwrap(),
+        accepted = listener.accept() => accepted.unwrap(),
         reply = &mut call => panic!("the call ended early: {reply:?}"),
     };
 

@@ -109,7 +109,7 @@ impl Client {
         self.post("functions").json(fields).await.expect(201).json()
     }
 
-    /// The create of a Python function, whose answer is left to be judged.
+    /// The create of a Python function, whose status is not checked.
     pub fn post_code(&self, name: &str, code: &str) -> Request {
         self.post("functions").json(json!({"name": name, "language": "python", "code": code}))
     }
@@ -118,7 +118,7 @@ impl Client {
         self.put(&format!("functions/{name}/code")).json(json!({"code": code}))
     }
 
-    /// Posts a zip as a new function, and leaves the answer to be judged.
+    /// Posts a zip as a new function, and does not check the status.
     pub async fn upload(&self, name: &str, language: Language, archive: &[u8], fields: &[(&str, &str)]) -> Reply {
         let fields = [&[("name", name), ("language", language.name())], fields].concat();
         self.post("functions").form(form(&fields, "archive", archive)).await

@@ -40,8 +40,8 @@ pub fn named(language: Language, name: &str, text: &str) -> String {
 
 /// As `says`, but too large for a Package, however it is packed.
 pub fn large(text: &str) -> String {
-    static BALLAST: LazyLock<String> = LazyLock::new(|| noise(360_000));
-    format!("{}# {}\n", says(text), *BALLAST)
+    static PADDING: LazyLock<String> = LazyLock::new(|| noise(360_000));
+    format!("{}# {}\n", says(text), *PADDING)
 }
 
 /// The zip of a Node function that has the dependency `greeting` among its files, and whose install runs `script`.

@@ -6,10 +6,10 @@
 mod builder;
 mod caller;
 mod controllers;
-mod gate;
 mod namespace;
 mod pods;
 mod pool;
+mod proxy;
 mod router;
 mod signature;
 mod storage;
@@ -28,9 +28,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{MutexGuard, OnceCell};
 
-pub use gate::Gate;
 pub use namespace::Namespace;
 pub use pool::SlowPool;
+pub use proxy::TcpProxy;
 pub use signature::sign;
 
 use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};
@@ -46,7 +46,7 @@ pub fn offers(need: Need) -> bool {
     matches!(need, Need::Runs(Language::Python | Language::Node) | Need::RealLimits)
 }
 
-/// The cluster of the shared server. Tests keep apart by tenant, and no server sweeps it.
+/// The cluster of the shared server. Tests are isolated by tenant, and no server sweeps it.
 pub async fn cluster() -> &'static Cluster {
     static SHARED: OnceCell<Cluster> = OnceCell::const_new();
     SHARED.get_or_init(Cluster::start).await
@@ -55,17 +55,17 @@ pub async fn cluster() -> &'static Cluster {
 /// A second cluster, for one test at a time: for what touches every tenant, such as the sweep or an outage.
 pub async fn exclusive() -> Exclusive {
     static SECOND: OnceCell<Cluster> = OnceCell::const_new();
-    static TURN: LazyLock<tokio::sync::Mutex<()>> = LazyLock::new(Default::default);
-    let turn = TURN.lock().await;
+    static LOCK: LazyLock<tokio::sync::Mutex<()>> = LazyLock::new(Default::default);
+    let guard = LOCK.lock().await;
     let cluster = SECOND.get_or_init(Cluster::start).await;
     // The test before may have failed in the middle of an outage.
     cluster.kubernetes.resume().await;
-    Exclusive { cluster, _turn: turn }
+    Exclusive { cluster, _guard: guard }
 }
 
 pub struct Exclusive {
     cluster: &'static Cluster,
-    _turn: MutexGuard<'static, ()>,
+    _guard: MutexGuard<'static, ()>,
 }
 
 impl Deref for Exclusive {
@@ -168,7 +168,7 @@ pub struct Fission {
     pods: pods::Pods,
     /// By id.
     pub archives: Mutex<HashMap<String, Vec<u8>>>,
-    /// Namespaces that are neither enrolled nor routed to.
+    /// Namespaces that are neither registered nor routed to.
     pub ignored: Mutex<HashSet<String>>,
     /// Namespaces where deleted Functions keep their finalizer.
     pub stalled: Mutex<HashSet<String>>,
@@ -200,7 +200,7 @@ async fn serve(fission: Arc<Fission>, listener: TcpListener, release: Release) {
     // Go's server, unlike this one by default, waits for a slow or idle client.
     let server = HttpServer::new(app).keep_alive(KeepAlive::Os).client_request_timeout(Duration::ZERO);
     server
-        .on_connect(caller::note_connection)
+        .on_connect(caller::record_connection)
         .workers(1)
         .disable_signals()
         .listen(listener)

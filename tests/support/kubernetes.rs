@@ -61,7 +61,7 @@ impl Kubernetes {
         self.servers.lock().clear();
     }
 
-    /// Ends an outage, if there is one. A controller manager that lived through it would sit out its own back-off,
+    /// Ends an outage, if there is one. A controller manager that lived through it would wait out its own backoff,
     /// and leave the next test without quotas or garbage collection meanwhile.
     pub async fn resume(&self) {
         if self.servers.lock().len() < 2 {

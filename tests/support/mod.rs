@@ -1,4 +1,4 @@
-//! What the tests stand on: servers, a client for each tenant, and a way to say what a test needs.
+//! Test support: servers, a client for each tenant, and a way to say what a test needs.
 
 mod archive;
 mod client;

@@ -36,7 +36,7 @@ impl fmt::Display for Language {
     }
 }
 
-/// Python is taken for granted.
+/// Python is always assumed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     /// Functions in this language run.

@@ -48,7 +48,7 @@ impl Postgres {
         .await;
     }
 
-    /// As in a crash: sessions are cut, and nothing is tidied.
+    /// As in a crash: sessions are cut, and nothing is cleaned up.
     pub fn stop(&mut self) {
         self.thaw();
         if let Some(mut process) = self.process.take() {

@@ -14,12 +14,12 @@ use super::{eventually, unique};
 
 /// A shell that leads the process group of all our children and waits for our end of its pipe to close.
 /// Destructors would not do: statics have none, and none run after Ctrl+C or `kill -9`.
-struct Janitor {
+struct Cleanup {
     shell: Child,
     folder: PathBuf,
 }
 
-static JANITOR: LazyLock<Janitor> = LazyLock::new(|| {
+static CLEANUP: LazyLock<Cleanup> = LazyLock::new(|| {
     const SCRIPT: &str =
         r#"read -r _; trap '' TERM; kill -TERM 0; sleep 2; chmod -R u+w "$0"; rm -rf "$0"; kill -KILL 0"#;
     let folder = std::env::temp_dir().join(unique("fc-test"));
@@ -27,12 +27,12 @@ static JANITOR: LazyLock<Janitor> = LazyLock::new(|| {
     let mut shell = Command::new("sh");
     shell.args(["-c", SCRIPT]).arg(&folder).process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    Janitor { shell: shell.spawn().unwrap(), folder }
+    Cleanup { shell: shell.spawn().unwrap(), folder }
 });
 
 /// A new, empty folder.
 pub fn scratch(label: &str) -> PathBuf {
-    let folder = JANITOR.folder.join(unique(label));
+    let folder = CLEANUP.folder.join(unique(label));
     fs::create_dir(&folder).unwrap();
     folder
 }
@@ -62,7 +62,7 @@ impl Process {
         let output = scratch("output");
         let file = |name| File::create(output.join(name)).unwrap();
         command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
-        command.process_group(JANITOR.shell.id() as i32);
+        command.process_group(CLEANUP.shell.id() as i32);
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { child, output }
     }

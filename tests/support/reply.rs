@@ -54,8 +54,8 @@ impl fmt::Debug for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} -> {}\n{:?}\n{:.3000}", self.request, self.status, self.headers, self.text())?;
         if let (500.., Some(Ok(log))) = (self.status, self.log.as_ref().map(fs::read_to_string)) {
-            let troubles: Vec<_> = log.lines().filter(|line| line.contains("ERROR") || line.contains("WARN")).collect();
-            write!(f, "\nthe server's last warnings:\n{}", troubles[troubles.len().saturating_sub(8)..].join("\n"))?;
+            let warnings: Vec<_> = log.lines().filter(|line| line.contains("ERROR") || line.contains("WARN")).collect();
+            write!(f, "\nthe server's last warnings:\n{}", warnings[warnings.len().saturating_sub(8)..].join("\n"))?;
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ use super::{
 /// The origin that the shared server allows, for the API and for `/fn`.
 pub const ALLOWED_ORIGIN: &str = "https://app.example.com";
 
-/// The server of this run, with default settings but for CORS and no rate limit. Tests keep apart by tenant.
+/// The server of this run, with default settings but for CORS and no rate limit. Tests are isolated by tenant.
 pub async fn shared() -> &'static Server {
     static SHARED: OnceCell<Server> = OnceCell::const_new();
     let start = async || match outside_url() {
@@ -81,7 +81,7 @@ impl Builder {
         self.flag("--data-dir", folder.as_ref())
     }
 
-    /// On the Fission engine: sweeps often, and takes whatever is older than `age` for a leftover.
+    /// On the Fission engine: sweeps often, and takes whatever is older than `age` for an orphan.
     pub fn sweeping(self, age: &str) -> Self {
         self.flag("--sweep-interval", "300ms").flag("--orphan-age", age).flag("--retire-delay", age)
     }

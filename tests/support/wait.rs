@@ -3,15 +3,15 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Asks `probe` until it answers `Some`, for up to a minute.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    eventually_within(PATIENCE, what, probe).await
+    eventually_within(TIMEOUT, what, probe).await
 }
 
-pub async fn eventually_within<T>(patience: Duration, what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    poll(patience, probe).await.unwrap_or_else(|| panic!("waited {patience:?} in vain for this: {what}"))
+pub async fn eventually_within<T>(timeout: Duration, what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    poll(timeout, probe).await.unwrap_or_else(|| panic!("timed out after {timeout:?} waiting for this: {what}"))
 }
 
 /// Asks `probe` until it finds nothing. A failure shows what it still finds.
@@ -21,15 +21,15 @@ pub async fn until_none<T: Debug>(what: &str, mut probe: impl AsyncFnMut() -> Ve
         found = probe().await;
         found.is_empty().then_some(())
     };
-    poll(PATIENCE, is_empty).await.unwrap_or_else(|| panic!("after {PATIENCE:?}, {what}: {found:#?}"));
+    poll(TIMEOUT, is_empty).await.unwrap_or_else(|| panic!("after {TIMEOUT:?}, {what}: {found:#?}"));
 }
 
-async fn poll<T>(patience: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+async fn poll<T>(timeout: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     let mut pause = Duration::from_millis(10);
     loop {
         let found = probe().await;
-        if found.is_some() || started.elapsed() >= patience {
+        if found.is_some() || started.elapsed() >= timeout {
             return found;
         }
         tokio::time::sleep(pause).await;

@@ -37,7 +37,7 @@ async fn a_login_asks_its_stand_and_a_header_asks_each() {
 }
 
 #[test]
-async fn one_refusal_is_forgiven() {
+async fn one_refusal_is_retried() {
     needs!(OwnServer);
     let token = jwt();
     let (good, mut times) = (token.clone(), 0);
@@ -52,7 +52,7 @@ async fn one_refusal_is_forgiven() {
 }
 
 #[test]
-async fn a_url_that_is_no_checker_passes_nobody() {
+async fn a_url_that_accepts_any_token_authenticates_nobody() {
     needs!(OwnServer);
     let token = jwt();
     let (deck, elsewhere) = (Double::start(|_| (200, "Welcome".into())).await, Double::deck(&[&token]).await);

@@ -1,9 +1,9 @@
-//! Who gets in, and into which namespace.
+//! Authentication: which tokens are accepted, and for which namespace.
 
 mod caches;
-mod caps;
 mod deck;
 mod issuer;
+mod limits;
 mod ownership;
 mod private_server;
 mod public_functions;

@@ -29,7 +29,7 @@ async fn a_namespace_is_its_first_owners_also_after_a_restart() {
 
     let contested = unique("contested");
     let tokens = [jwt(&contested), contested];
-    let replies = join_all((0..12).map(|turn| list(&server, &tokens[turn % 2]))).await;
+    let replies = join_all((0..12).map(|index| list(&server, &tokens[index % 2]))).await;
     let statuses: Vec<_> = replies.iter().map(|reply| reply.status).collect();
     assert!(statuses == [200, 401].repeat(6) || statuses == [401, 200].repeat(6), "{statuses:?}");
 }

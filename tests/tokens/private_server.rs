@@ -30,13 +30,13 @@ async fn a_private_server_takes_changes_only_from_its_own_and_listed_pages() {
     let server = shared().await;
     let (user, nobody) = (server.user(), server.anonymous());
     user.create_with("hook", Python, &says("hello"), json!({"public": true, "methods": ["POST"]})).await;
-    let entrance = format!("/funcs?token={}", user.token());
+    let login_path = format!("/funcs?token={}", user.token());
     for origin in ["https://other.example", "null", "http://127.0.0.1:1", &server.url().replace("http:", "https:")] {
         for (request, flag) in [
             (user.post_code("planted", &says("hello")), "--cors-origins"),
             (user.delete("/v1/functions/hook"), "--cors-origins"),
             (nobody.post("auth").json(json!({"token": user.token()})), "--cors-origins"),
-            (nobody.get(&entrance), "--cors-origins"),
+            (nobody.get(&login_path), "--cors-origins"),
             (nobody.post(&user.fn_path("hook")), "--fn-cors-origins"),
         ] {
             request.header("Origin", origin).await.expect_error(403, "--public-url").expect_error(403, flag);
@@ -51,7 +51,7 @@ async fn a_private_server_takes_changes_only_from_its_own_and_listed_pages() {
     let hidden_origin = user.post("functions/hook/invoke").header("Origin", "null");
     hidden_origin.header("Sec-Fetch-Site", "same-origin").await.expect(200);
 
-    let from_another_site = || nobody.get(&entrance).header("Sec-Fetch-Site", "cross-site");
+    let from_another_site = || nobody.get(&login_path).header("Sec-Fetch-Site", "cross-site");
     from_another_site().await.expect_error(403, "--public-url");
     from_another_site().header("Sec-Fetch-User", "?1").await.expect(302);
 }

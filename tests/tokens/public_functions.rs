@@ -4,29 +4,30 @@ use super::issuer::{Double, ISSUER, Key, claims, in_seconds};
 use super::{checking, list};
 use crate::support::*;
 
-const TELL: &str = "def main(event, context): return context.request.headers.get('authorization', 'nothing')";
+const ECHO_AUTHORIZATION: &str =
+    "def main(event, context): return context.request.headers.get('authorization', 'nothing')";
 
-/// The doors of a public function that answers with its `Authorization` header.
-struct Collector {
+/// The two paths of a public function that answers with its `Authorization` header.
+struct Webhook {
     caller: Client,
-    doors: [String; 2],
+    paths: [String; 2],
 }
 
-impl Collector {
+impl Webhook {
     async fn on(server: &Server) -> Self {
         let owner = server.user();
-        owner.create_with("hook", Python, TELL, json!({"public": true})).await;
+        owner.create_with("hook", Python, ECHO_AUTHORIZATION, json!({"public": true})).await;
         let id = owner.read("/v1/functions/hook").await["id"].as_str().unwrap().to_owned();
-        Self { caller: server.anonymous(), doors: [owner.fn_path("hook"), format!("/invoke/{id}")] }
+        Self { caller: server.anonymous(), paths: [owner.fn_path("hook"), format!("/invoke/{id}")] }
     }
 
     async fn gets(&self, token: &str) -> bool {
-        let (header, mut seen) = (format!("bearer  {token}"), Vec::new());
-        for door in &self.doors {
-            seen.push(self.caller.get(door).header("Authorization", &header).await.expect(200).text());
+        let (header, mut received) = (format!("bearer  {token}"), Vec::new());
+        for path in &self.paths {
+            received.push(self.caller.get(path).header("Authorization", &header).await.expect(200).text());
         }
-        assert!(seen[0] == seen[1] && [&header, "nothing"].contains(&seen[0].as_str()), "{seen:?}");
-        seen[0] == header
+        assert!(received[0] == received[1] && [&header, "nothing"].contains(&received[0].as_str()), "{received:?}");
+        received[0] == header
     }
 }
 
@@ -42,7 +43,7 @@ async fn a_tenants_token_is_removed_though_the_server_has_not_seen_it_since_its_
     let (used, unused, expired) = (jwt(3600), jwt(7200), jwt(-60));
     let deck = Double::deck(&[&used, &unused]).await;
     let mut server = Server::builder().flag("--deck-url-prod", &deck.url).start().await;
-    let (hook, demo) = (Collector::on(&server).await, unique("user"));
+    let (hook, demo) = (Webhook::on(&server).await, unique("user"));
     for token in [&used, &demo] {
         list(&server, token).await.expect(200);
     }
@@ -61,17 +62,17 @@ async fn a_tenants_token_is_removed_though_the_server_has_not_seen_it_since_its_
 }
 
 #[test]
-async fn a_token_of_our_issuer_is_removed_before_its_users_first_visit() {
+async fn a_token_of_our_issuer_is_removed_before_its_users_first_request() {
     needs!(OwnServer);
     let key = Key::ed();
     let server = checking("--jwt-public-key", key.pem_file()).start().await;
-    let hook = Collector::on(&server).await;
+    let hook = Webhook::on(&server).await;
     assert!(!hook.gets(&key.sign(&claims(json!({"iss": ISSUER, "aud": "mail"})))).await);
     assert!(hook.gets(&of_a_webhook()).await);
 
     let any_issuer = Server::builder().flag("--jwt-public-key", key.pem_file()).flag("--allow-any-issuer", "true");
     let server = any_issuer.flag("--allow-any-audience", "true").start().await;
-    let hook = Collector::on(&server).await;
+    let hook = Webhook::on(&server).await;
     assert!(!hook.gets(&key.sign(&claims(json!({"iss": null})))).await);
     assert!(hook.gets(&of_a_webhook()).await);
 }
@@ -80,14 +81,14 @@ async fn a_token_of_our_issuer_is_removed_before_its_users_first_visit() {
 async fn another_users_token_is_removed_beside_the_owners_own() {
     let server = shared().await;
     let (owner, other) = (server.user(), server.user());
-    owner.create("hook", Python, TELL).await;
+    owner.create("hook", Python, ECHO_AUTHORIZATION).await;
     other.read("functions").await;
-    for (token, seen) in [(other.token(), "nothing"), ("a-webhook-secret", "Bearer a-webhook-secret")] {
+    for (token, received) in [(other.token(), "nothing"), ("a-webhook-secret", "Bearer a-webhook-secret")] {
         let header = format!("Bearer {token}");
-        assert_eq!(owner.call("hook").header("Authorization", &header).await.expect(200).text(), seen);
+        assert_eq!(owner.call("hook").header("Authorization", &header).await.expect(200).text(), received);
         for path in ["functions/hook/invoke", "/v1/functions/hook/invoke"] {
             let answer = owner.post(path).header("Authorization", &header).await.expect(200).json();
-            assert_eq!(answer["response_raw"], seen);
+            assert_eq!(answer["response_raw"], received);
         }
     }
 }
@@ -96,18 +97,18 @@ async fn another_users_token_is_removed_beside_the_owners_own() {
 async fn a_replica_knows_the_tenants_that_another_made() {
     needs!(OwnServer, FissionEngine);
     let replica = Server::builder().start().await;
-    let (hook, user) = (Collector::on(&replica).await, shared().await.user());
+    let (hook, user) = (Webhook::on(&replica).await, shared().await.user());
     assert!(hook.gets(user.token()).await);
     user.read("functions").await;
     eventually("its token is removed", async || (!hook.gets(user.token()).await).then_some(())).await;
 }
 
 #[test]
-async fn telling_whose_a_token_is_asks_the_cluster_nothing() {
+async fn recognising_a_tenants_token_makes_no_kubernetes_request() {
     needs!(OwnServer, FissionEngine);
     let cluster = fission::exclusive().await;
     let mut server = cluster.server().start().await;
-    let (hook, user) = (Collector::on(&server).await, server.user());
+    let (hook, user) = (Webhook::on(&server).await, server.user());
     user.read("functions").await;
     server.restart().await;
     assert!(hook.gets("a-webhook-secret").await);

@@ -43,7 +43,7 @@ async fn each_kind_of_public_key_passes_its_own_tokens_alone() {
 }
 
 #[test]
-async fn claims_are_judged_and_a_pass_ends_with_the_token() {
+async fn claims_are_validated_and_a_cached_result_expires_with_the_token() {
     needs!(OwnServer);
     let key = Key::ed();
     let builder = Server::builder().flag("--jwt-public-key", key.pem_file());

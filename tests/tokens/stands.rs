@@ -1,4 +1,4 @@
-//! A tenant belongs to the highest stand that has entered it.
+//! A tenant belongs to the highest stand that has signed in to it.
 
 use futures_util::future::join_all;
 use sha2::{Digest, Sha256};
@@ -97,7 +97,7 @@ async fn the_higher_of_two_stands_that_arrive_together_has_the_tenant() {
     let cloud = Cloud::new().await;
     let mut server = cloud.server().start().await;
     let tokens = [&cloud.of_test, &cloud.of_prod];
-    let replies = join_all((0..12).map(|turn| list(&server, tokens[turn % 2]))).await;
+    let replies = join_all((0..12).map(|index| list(&server, tokens[index % 2]))).await;
     replies.into_iter().skip(1).step_by(2).for_each(|reply| drop(reply.expect(200)));
     server.restart().await;
     list(&server, &cloud.of_test).await.expect(401);

@@ -7,7 +7,7 @@ async fn jobs_and_uploads_are_finished_after_kill_9() {
     needs!(OwnServer);
     let mut server = Server::builder().start().await;
     let user = server.user();
-    deploy(&user, "slow", SECOND_TIME_LUCKY).await;
+    deploy(&user, "slow", HANGS_ON_FIRST_ATTEMPT).await;
     deploy(&user, "echo", ECHO).await;
     declare(&user, "late").await;
     start_job(&user, json!({"name": "running", "function": "slow"})).await;

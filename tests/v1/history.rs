@@ -2,7 +2,7 @@
 
 use super::*;
 
-const TALKER: &str = "def main(event):
+const PRINTS: &str = "def main(event):
     print('saw', event.get('say'), '\\0')
     if event.get('fail'): raise ValueError('as asked')
     return 'done'";
@@ -10,7 +10,7 @@ const TALKER: &str = "def main(event):
 #[test]
 async fn each_call_has_its_own_logs_and_a_failure_its_trace() {
     let user = shared().await.user();
-    user.create("talker", Python, TALKER).await;
+    user.create("talker", Python, PRINTS).await;
     let direct = user.call("talker").await.expect(200);
     let failed = user.post("/v1/functions/talker/invoke").json(json!({"say": "boom", "fail": true})).await.json();
 
@@ -35,7 +35,7 @@ async fn each_call_has_its_own_logs_and_a_failure_its_trace() {
 #[test]
 async fn logs_are_paged_and_followed() {
     let user = shared().await.user();
-    user.create("talker", Python, TALKER).await;
+    user.create("talker", Python, PRINTS).await;
     let mut ids = Vec::new();
     for say in 0..4 {
         let answer = user.post("/v1/functions/talker/invoke").json(json!({"say": say})).await.json();
@@ -62,8 +62,8 @@ async fn logs_are_paged_and_followed() {
 async fn a_new_function_of_an_old_name_starts_with_nothing() {
     let user = shared().await.user();
     deploy(&user, "app", ECHO).await;
-    start_job(&user, json!({"name": "chore", "function": "app"})).await;
-    finished(&user, "chore").await;
+    start_job(&user, json!({"name": "task", "function": "app"})).await;
+    finished(&user, "task").await;
     user.delete("functions/app").await.expect(200);
     declare(&user, "app").await;
     for path in ["functions/app/invocations", "functions/app/versions", "jobs"] {
@@ -72,13 +72,13 @@ async fn a_new_function_of_an_old_name_starts_with_nothing() {
 }
 
 #[test]
-async fn a_noisy_functions_oldest_calls_make_room_within_the_byte_quota() {
+async fn a_noisy_functions_oldest_calls_are_evicted_at_the_byte_quota() {
     needs!(OwnServer);
     fill_history(Server::builder()).await;
 }
 
 #[test]
-async fn they_make_room_in_postgresql_too() {
+async fn calls_are_evicted_in_postgresql_too() {
     needs!(OwnServer, LocalEngine, Tool("postgres"));
     let mut postgres = Postgres::new().await;
     postgres.start().await;
@@ -90,7 +90,7 @@ async fn fill_history(settings: Builder) {
     let user = server.user();
     let used = async || number(&user.read("quota").await["stored_bytes"]["used"]);
     for name in ["quiet", "noisy"] {
-        user.create(name, Python, TALKER).await;
+        user.create(name, Python, PRINTS).await;
     }
     let versions = used().await;
     let quiet = user.invoke("quiet", json!({})).await["id"].take();

@@ -109,7 +109,7 @@ async fn failed_jobs_are_kept_apart_from_successes() {
 }
 
 #[test]
-async fn they_are_kept_apart_in_postgresql_too() {
+async fn failed_jobs_are_kept_apart_in_postgresql_too() {
     needs!(OwnServer, LocalEngine, Tool("postgres"));
     let mut postgres = Postgres::new().await;
     postgres.start().await;
@@ -152,7 +152,7 @@ async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
 }
 
 #[test]
-async fn deleting_a_running_job_frees_its_place_and_the_quota_holds() {
+async fn deleting_a_running_job_frees_its_slot_and_the_quota_holds() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_JOBS", "2").flag("--max-running-jobs", "1").start().await;
     let user = server.user();

@@ -13,7 +13,7 @@ use crate::support::*;
 pub const ECHO: &str = "def handle(event): return event";
 
 /// As a job, hangs at its first attempt.
-pub const SECOND_TIME_LUCKY: &str = "import time
+pub const HANGS_ON_FIRST_ATTEMPT: &str = "import time
 def handle(event, context):
     if context.request.headers['x-job-attempt'] == '1': time.sleep(25)
     return 'finished'";

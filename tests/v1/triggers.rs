@@ -6,25 +6,25 @@ use super::*;
 async fn an_http_trigger_opens_the_function_while_it_is_enabled() {
     let server = shared().await;
     let (user, anyone) = (server.user(), server.anonymous());
-    let door = format!("/invoke/{}", deploy(&user, "echo", ECHO).await["id"].as_str().unwrap());
-    let closed = anyone.post(&door).await.expect_error(404, "not found");
+    let invoke_path = format!("/invoke/{}", deploy(&user, "echo", ECHO).await["id"].as_str().unwrap());
+    let closed = anyone.post(&invoke_path).await.expect_error(404, "not found");
 
     let trigger = user.post("/v1/functions/echo/triggers").json(json!({"type": "http"})).await.expect(201).json();
     assert_has(&trigger, json!({"type": "http", "function": "echo", "enabled": true}));
-    assert!(trigger["url"].as_str().unwrap().ends_with(&door), "{trigger:#}");
-    let answer = anyone.post(&door).json(json!({"a": 1})).await.expect(200);
+    assert!(trigger["url"].as_str().unwrap().ends_with(&invoke_path), "{trigger:#}");
+    let answer = anyone.post(&invoke_path).json(json!({"a": 1})).await.expect(200);
     assert_eq!(answer.json(), json!({"a": 1}));
     assert_eq!(column(&user, "/v1/functions/echo/invocations", "id").await, [answer.header("x-request-id").unwrap()]);
 
     let path = format!("/v1/triggers/{}", trigger["name"].as_str().unwrap());
     for (enabled, status) in [(false, 404), (true, 200)] {
         assert_eq!(user.patch(&path).json(json!({"enabled": enabled})).await.expect(200).json()["enabled"], enabled);
-        anyone.get(&door).await.expect(status);
+        anyone.get(&invoke_path).await.expect(status);
     }
     user.delete(&format!("/v1/functions/echo/triggers/{}", trigger["id"].as_str().unwrap())).await.expect(204);
-    anyone.post(&door).await.expect(404);
+    anyone.post(&invoke_path).await.expect(404);
     user.delete("/v1/functions/echo").await.expect(204);
-    assert_eq!(anyone.post(&door).await.text(), closed.text());
+    assert_eq!(anyone.post(&invoke_path).await.text(), closed.text());
     anyone.get("/invoke/nonsense").await.expect_error(404, "not found");
 }
 
@@ -33,17 +33,17 @@ async fn a_console_route_is_listed_and_does_not_open_the_function() {
     let server = shared().await;
     let user = server.user();
     user.create("hello", Python, "def main(): raise ValueError('private words')").await;
-    let door = format!("/invoke/{}", user.read("/v1/functions/hello").await["id"].as_str().unwrap());
+    let invoke_path = format!("/invoke/{}", user.read("/v1/functions/hello").await["id"].as_str().unwrap());
     let trigger = user.read("/v1/triggers/hello-route").await;
     assert!(trigger["url"].as_str().unwrap().ends_with(&user.fn_path("hello")), "{trigger:#}");
-    server.anonymous().get(&door).await.expect(404);
+    server.anonymous().get(&invoke_path).await.expect(404);
 
     user.patch("/v1/triggers/hello-route").json(json!({"enabled": false})).await.expect(200);
     user.call("hello").await.expect(404);
     user.patch("functions/hello").json(json!({"public_route": true})).await.expect(200);
-    server.anonymous().get(&door).await.expect(404);
+    server.anonymous().get(&invoke_path).await.expect(404);
     user.patch("/v1/triggers/hello-route").json(json!({"enabled": true})).await.expect(200);
-    assert!(!server.anonymous().get(&door).await.expect(500).text().contains("private words"));
+    assert!(!server.anonymous().get(&invoke_path).await.expect(500).text().contains("private words"));
 }
 
 #[test]

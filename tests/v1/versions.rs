@@ -110,7 +110,7 @@ async fn a_bad_upload_says_why_and_makes_no_version() {
 }
 
 #[test]
-async fn old_versions_make_room_within_the_byte_quota() {
+async fn old_versions_are_evicted_at_the_byte_quota() {
     needs!(OwnServer);
     let server = Server::builder().env("QUOTA_STORED_BYTES", "50Ki").start().await;
     let user = server.user();

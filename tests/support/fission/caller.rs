@@ -10,7 +10,7 @@ use rustix::net::{RecvFlags, recv};
 
 pub struct Caller(Weak<OwnedFd>);
 
-pub(super) fn note_connection(connection: &dyn Any, data: &mut Extensions) {
+pub(super) fn record_connection(connection: &dyn Any, data: &mut Extensions) {
     let stream = connection.downcast_ref::<tokio::net::TcpStream>().unwrap();
     data.insert(Arc::new(stream.as_fd().try_clone_to_owned().unwrap()));
 }

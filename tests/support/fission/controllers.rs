@@ -1,4 +1,4 @@
-//! The least that stands in for Fission's controllers: enrolment, finalizers, and the router's view of Functions.
+//! A minimal fake of Fission's controllers: tenant registration, finalizers, and the router's view of Functions.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ pub(super) async fn run(fission: Arc<Fission>) {
     };
     let node = async {
         loop {
-            fission.tend_pods().await;
+            fission.reconcile_pods().await;
             sleep(Duration::from_millis(100)).await;
         }
     };

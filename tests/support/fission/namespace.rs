@@ -55,14 +55,14 @@ impl Namespace {
     }
 
     /// Waits until these are the names of all objects of the kind.
-    pub async fn comes_to_hold(&self, resource: &str, names: &[&str]) {
+    pub async fn wait_for_names(&self, resource: &str, names: &[&str]) {
         let what = format!("the {resource} are {names:?}");
         eventually(&what, async || (self.names(resource).await == names).then_some(())).await;
     }
 
-    pub async fn comes_to_hold_no_function(&self) {
+    pub async fn wait_for_no_functions(&self) {
         for resource in ["functions", "packages", "secrets", "httptriggers", "timetriggers", "environments", "pods"] {
-            self.comes_to_hold(resource, &[]).await;
+            self.wait_for_names(resource, &[]).await;
         }
     }
 }

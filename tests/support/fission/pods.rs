@@ -151,7 +151,7 @@ impl Fission {
                 fs::write(files.join(name), BASE64_STANDARD.decode(text(value)).ok()?).ok()?;
             }
         }
-        let mut command = stand_in(image);
+        let mut command = fake_server(image);
         command.arg(folder.join("deployarchive")).arg(text(&spec["package"]["functionName"])).current_dir(&folder);
         let mut process =
             Process::spawn(command.env("HOSTNAME", &pod.name).env("CONSOLE_SECRETS_DIR", folder.join("secrets")));
@@ -193,7 +193,7 @@ impl Fission {
     }
 
     /// Reports ended processes as the node does, and deletes idle pods as the executor does.
-    pub(super) async fn tend_pods(&self) {
+    pub(super) async fn reconcile_pods(&self) {
         let pods: Vec<_> = self.pods.lock().values().cloned().collect();
         for pod in pods {
             let ended = pod.server.get().and_then(|(process, _)| process.lock().exited());
@@ -212,7 +212,7 @@ impl Fission {
 }
 
 /// The program that stands in for a stock image's server, given the code's path and the `functionName`.
-fn stand_in(image: &str) -> Command {
+fn fake_server(image: &str) -> Command {
     /// Past any version manager's shim, and with the libraries that `fission-console setup` installed.
     static PYTHON: LazyLock<(String, PathBuf)> = LazyLock::new(|| {
         let script = "import sys, platform; print(sys.executable, platform.python_version(), sep='\\n', end='-')";

@@ -14,17 +14,17 @@ pub struct SlowPool {
 }
 
 impl SlowPool {
-    /// From here on pods start at once, so that a caller who never pauses is found out soon.
-    pub const MOST_PODS_LOST: u32 = 6;
+    /// From here on pods start at once, so that a caller who never pauses is detected soon.
+    pub const MAX_PODS_LOST: u32 = 6;
 
     fn is_starting(&self) -> bool {
-        self.pods_lost < Self::MOST_PODS_LOST && self.ready_at.is_none_or(|at| Instant::now() < at)
+        self.pods_lost < Self::MAX_PODS_LOST && self.ready_at.is_none_or(|at| Instant::now() < at)
     }
 }
 
 impl Fission {
-    /// Whether the call found its namespace's pod still starting, and waited for it in vain.
-    pub(super) async fn waits_in_vain(&self, namespace: &str, timeout: Duration) -> bool {
+    /// Whether the call found its namespace's pod still starting, and timed out waiting for it.
+    pub(super) async fn times_out_waiting(&self, namespace: &str, timeout: Duration) -> bool {
         if !self.slow_pools.lock().get(namespace).is_some_and(SlowPool::is_starting) {
             return false;
         }

@@ -25,7 +25,7 @@ pub(super) async fn route(
         return HttpResponse::NotFound().body("404 page not found\n");
     };
     let timeout = Duration::from_secs(function["spec"]["functionTimeout"].as_u64().unwrap_or(60));
-    if fission.waits_in_vain(&namespace, timeout).await {
+    if fission.times_out_waiting(&namespace, timeout).await {
         return failure(release, 500, "executor", "specialization_failed");
     }
     // In a task of its own: a pod goes on loading when the router stops waiting for it.

@@ -1,4 +1,4 @@
-//! Fission's storage service (`pkg/storagesvc`), and the fetcher's way to a Package's archives.
+//! Fission's storage service (`pkg/storagesvc`), and how the fetcher reads a Package's archives.
 
 use std::collections::HashMap;
 

@@ -1,5 +1,5 @@
-//! Every door of a function (`/fn`, `/invoke`, `/funcs`) against every credential, in each state of `public`, its route
-//! and its triggers.
+//! Every endpoint of a function (`/fn`, `/invoke`, `/funcs`) against every credential, in each state of `public`,
+//! its route and its triggers.
 
 use super::handlers::*;
 use crate::support::*;
@@ -68,7 +68,7 @@ impl Subject {
     }
 
     /// What a caller without a token gets, having checked that every place that shows `public` agrees with it.
-    async fn open_doors(&self) -> [u16; 4] {
+    async fn anonymous_statuses(&self) -> [u16; 4] {
         let (owner, statuses) = (&self.owner, self.statuses(&shared().await.anonymous()).await);
         let public = statuses.contains(&200);
         let listed = owner.read("/v1/functions").await[0].clone();
@@ -97,7 +97,7 @@ async fn check_every_credential(public: bool, route: State, trigger: State) {
         let direct = if route == Enabled && may_call { [200, 405] } else { [refusal; 2] };
         [direct[0], direct[1], invoke[0], invoke[1]]
     };
-    assert_eq!(subject.open_doors().await, expected(public, 401), "no token; {state}");
+    assert_eq!(subject.anonymous_statuses().await, expected(public, 401), "no token; {state}");
     assert_eq!(subject.statuses(owner).await, expected(true, 404), "the owner; {state}");
 
     let overview = format!("/funcs/{}", owner.sless());
@@ -125,18 +125,18 @@ async fn check_every_credential(public: bool, route: State, trigger: State) {
         assert_has(&owner.request(method, path).json(model).await.expect(200).json(), fields);
     }
     subject.patch(json!({"public": invoke[0] == 200})).await.expect(200);
-    assert_eq!(subject.open_doors().await, expected(public, 401), "sent back; {state}");
+    assert_eq!(subject.anonymous_statuses().await, expected(public, 401), "sent back; {state}");
 
     assert_has(
         &subject.patch(json!({"public": false})).await.expect(200).json(),
         json!({"public": false, "public_route": false}),
     );
-    assert_eq!(subject.open_doors().await, CLOSED, "turned off; {state}");
+    assert_eq!(subject.anonymous_statuses().await, CLOSED, "turned off; {state}");
     owner.delete("functions/hello").await.expect(200);
 }
 
 #[test]
-async fn every_door_of_a_private_function_against_every_credential() {
+async fn every_endpoint_of_a_private_function_against_every_credential() {
     for route in [Enabled, Disabled, Absent] {
         for trigger in [Enabled, Disabled, Absent] {
             check_every_credential(false, route, trigger).await;
@@ -145,7 +145,7 @@ async fn every_door_of_a_private_function_against_every_credential() {
 }
 
 #[test]
-async fn every_door_of_a_public_function_against_every_credential() {
+async fn every_endpoint_of_a_public_function_against_every_credential() {
     for route in [Enabled, Disabled, Absent] {
         for trigger in [Enabled, Disabled, Absent] {
             check_every_credential(true, route, trigger).await;
@@ -182,7 +182,7 @@ async fn public_route_changes_the_route_alone() {
     for (public_route, expected) in [(true, [200, 405, 200, 200]), (false, INVOKE_OPEN)] {
         let fields = json!({"public": true, "public_route": public_route});
         assert_has(&subject.patch(json!({"public_route": public_route})).await.expect(200).json(), fields);
-        assert_eq!(subject.open_doors().await, expected);
+        assert_eq!(subject.anonymous_statuses().await, expected);
     }
 }
 
@@ -193,7 +193,7 @@ async fn a_model_sent_back_with_public_edited_takes_effect_and_a_repeat_does_not
         let fields = json!({"public": public, "public_route": !public});
         subject.patch(fields.clone()).await.expect(200);
         subject.patch(fields).await.expect_error(400, "public_route");
-        assert_eq!(subject.open_doors().await, expected);
+        assert_eq!(subject.anonymous_statuses().await, expected);
     }
 }
 
@@ -201,15 +201,15 @@ async fn a_model_sent_back_with_public_edited_takes_effect_and_a_repeat_does_not
 async fn invoke_follows_a_public_route_and_closes_when_that_is_deleted() {
     let subject = Subject::new(true, Disabled, Absent).await;
     subject.enable("hello-route", true).await;
-    assert_eq!(subject.open_doors().await, ROUTE_OPEN);
+    assert_eq!(subject.anonymous_statuses().await, ROUTE_OPEN);
     subject.patch(json!({"methods": ["GET", "DELETE"]})).await.expect(200);
-    assert_eq!(subject.open_doors().await, [200; 4]);
+    assert_eq!(subject.anonymous_statuses().await, [200; 4]);
 
     subject.add_trigger("hook", true).await;
     subject.owner.delete("/v1/triggers/hook").await.expect(204);
-    assert_eq!(subject.open_doors().await, [200; 4]);
+    assert_eq!(subject.anonymous_statuses().await, [200; 4]);
     subject.owner.delete("/v1/triggers/hello-route").await.expect(204);
-    assert_eq!(subject.open_doors().await, CLOSED);
+    assert_eq!(subject.anonymous_statuses().await, CLOSED);
     assert_has(&subject.owner.read("functions/hello").await, json!({"route": "", "public_route": false}));
 }
 

@@ -44,7 +44,7 @@ async fn a_public_route_is_found_among_invented_prefixes() {
 }
 
 #[test]
-async fn only_so_many_checked_tokens_are_remembered() {
+async fn the_token_cache_is_bounded() {
     needs!(OwnServer, LocalEngine);
     let (key, sub) = (Key::ed(), unique("sub"));
     let tokens: Vec<_> = (0..100).map(|number| key.sign(&claims(json!({"sub": sub, "jti": number})))).collect();
@@ -59,7 +59,7 @@ async fn only_so_many_checked_tokens_are_remembered() {
 }
 
 #[test]
-async fn only_so_many_tenants_are_remembered() {
+async fn the_tenant_cache_is_bounded() {
     // Only a cluster shows when a tenant is looked up.
     needs!(OwnServer, FissionEngine);
     let cluster = fission::cluster().await;
@@ -78,7 +78,7 @@ async fn only_so_many_tenants_are_remembered() {
 }
 
 #[test]
-async fn a_demo_tenant_that_stays_away_is_deleted_with_all_it_has() {
+async fn an_idle_demo_tenant_is_deleted_with_all_it_has() {
     // On a cluster this would take the other tests' tenants.
     needs!(OwnServer, LocalEngine);
     let key = Key::ed();

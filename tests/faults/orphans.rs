@@ -1,4 +1,4 @@
-//! What faults leave in the cluster and in Fission's storage, and the sweep that takes it.
+//! What faults leave in the cluster and in Fission's storage, and the sweep that deletes it.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +8,17 @@ use super::traffic::Tenant;
 use crate::support::fission::{Cluster, Namespace};
 use crate::support::*;
 
-/// Has another replica sweep until only the tenants' functions are left. Gives the number of leftovers at its start.
+/// Has another replica sweep until only the tenants' functions are left. Gives the number of orphans at its start.
 pub async fn sweep(cluster: &Cluster, tenants: &[Tenant]) -> usize {
-    let amiss = async || join_all(tenants.iter().map(|tenant| amiss(cluster, tenant))).await.concat();
-    let at_first = amiss().await.len();
+    let discrepancies = async || join_all(tenants.iter().map(|tenant| discrepancies(cluster, tenant))).await.concat();
+    let at_first = discrepancies().await.len();
     let _sweeper = cluster.server().sweeping("1s").start().await;
-    until_none("objects are stray or missing", amiss).await;
+    until_none("objects are orphaned or missing", discrepancies).await;
     at_first
 }
 
 /// The objects and archives that the tenant's functions need and lack, and those that none of them needs.
-async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
+async fn discrepancies(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
     let namespace = Namespace::of(&tenant.user, cluster);
     let mut needed = BTreeSet::new();
     for name in tenant.functions() {
@@ -26,7 +26,7 @@ async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
         let named = |resource: &str, reference: &Value| format!("{resource}/{}", reference["name"].as_str().unwrap());
         let package = named("packages", &spec["package"]["packageref"]);
         if let Some(id) = archive_id(&namespace.get(&package).await["spec"]["deployment"]["url"]) {
-            needed.extend([format!("archive {id}"), format!("receipt {id}")]);
+            needed.extend([format!("archive {id}"), format!("tracker {id}")]);
         }
         needed.extend([format!("functions/{name}"), format!("httptriggers/{name}-route"), package]);
         needed.extend([named("secrets", &spec["secrets"][0]), named("environments", &spec["environment"])]);
@@ -35,13 +35,13 @@ async fn amiss(cluster: &Cluster, tenant: &Tenant) -> Vec<String> {
     for resource in ["functions", "httptriggers", "packages", "secrets", "environments"] {
         found.extend(namespace.names(resource).await.iter().map(|name| format!("{resource}/{name}")));
     }
-    found.extend(receipts(&namespace).await.iter().map(|id| format!("receipt {id}")));
+    found.extend(tracked_archives(&namespace).await.iter().map(|id| format!("tracker {id}")));
     found.extend(cluster.fission.archives_of(&namespace.name).iter().map(|id| format!("archive {id}")));
     found.symmetric_difference(&needed).cloned().collect()
 }
 
-/// The ids of the archives that have a receipt.
-async fn receipts(namespace: &Namespace) -> Vec<String> {
+/// The ids of the archives that have a tracking object in the cluster.
+async fn tracked_archives(namespace: &Namespace) -> Vec<String> {
     let notes = namespace.api.list(&namespace.path("configmaps")).await;
     notes
         .iter()

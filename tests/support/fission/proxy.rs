@@ -1,4 +1,4 @@
-//! A way to a service that a test can cut.
+//! A TCP proxy that a test can stop and start, to simulate an outage.
 
 use std::net::SocketAddr;
 
@@ -7,25 +7,25 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use crate::support::free_port;
 
-pub struct Gate {
+pub struct TcpProxy {
     pub address: SocketAddr,
     target: SocketAddr,
     relay: JoinHandle<()>,
 }
 
-impl Gate {
+impl TcpProxy {
     pub fn to(target: SocketAddr) -> Self {
         let address = ([127, 0, 0, 1], free_port()).into();
         Self { address, target, relay: relay(address, target) }
     }
 
     /// Drops its connections, and refuses new ones.
-    pub async fn cut(&mut self) {
+    pub async fn stop(&mut self) {
         self.relay.abort();
         (&mut self.relay).await.unwrap_err();
     }
 
-    pub fn mend(&mut self) {
+    pub fn start(&mut self) {
         self.relay = relay(self.address, self.target);
     }
 }

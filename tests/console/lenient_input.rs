@@ -6,7 +6,7 @@ use crate::support::*;
 #[test]
 async fn json_is_read_however_it_is_labelled() {
     let user = shared().await.user();
-    for (name, content_type, mark) in [
+    for (name, content_type, bom) in [
         ("bom", Some("application/json"), "\u{feff}"),
         ("charset", Some("Application/JSON; charset=utf-8"), ""),
         ("curl", Some("application/x-www-form-urlencoded"), ""),
@@ -14,7 +14,7 @@ async fn json_is_read_however_it_is_labelled() {
         ("bare", None, ""),
     ] {
         let send = |path: &str, body: Value| {
-            let request = user.post(path).body(format!("{mark}{body}"));
+            let request = user.post(path).body(format!("{bom}{body}"));
             content_type.into_iter().fold(request, |request, kind| request.header("Content-Type", kind))
         };
         send("functions", function(json!({"name": name, "code": "def main(event): return event['q']"})))
@@ -26,7 +26,7 @@ async fn json_is_read_however_it_is_labelled() {
 }
 
 #[test]
-async fn untidy_fields_mean_what_tidy_ones_do() {
+async fn fields_are_normalised() {
     let user = shared().await.user();
     let untidy =
         json!({"language": "Python", "methods": ["get", "Post"], "timeout": "30", "ttl": "", "route": "api/hi"});

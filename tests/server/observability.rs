@@ -1,4 +1,4 @@
-//! What probes, metrics, the log and the data folder give away, and what they never do.
+//! What probes, metrics, the log and the data folder expose, and what they never do.
 
 use std::{fs, path::Path, path::PathBuf};
 
