@@ -46,7 +46,7 @@ fission:
   storageUrl: ""
   # The Host that our HTTPTriggers answer to on Fission's public port. Default: random, kept across upgrades.
   triggerHost: ""
-  # Works around a fault of Fission v1.27.0 that makes each call keep a pod. Needs Kubernetes 1.30 or later.
+  # Works around a fault of Fission v1.27.0 that makes each call leak a pod. Needs Kubernetes 1.30 or later.
   refuseFunctionStatus: true
 
 functions:
@@ -103,7 +103,7 @@ ingress:
     # An upload of 32 MB with its form.
     nginx.ingress.kubernetes.io/proxy-body-size: 33m
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
-    # The longest call (15 minutes) or build (10, and 10 for its builder to start), and some slack.
+    # The longest call (15 minutes) or build (10, and 10 for its builder to start), plus a margin.
     nginx.ingress.kubernetes.io/proxy-read-timeout: "1260"
     nginx.ingress.kubernetes.io/proxy-send-timeout: "1260"
 
@@ -121,7 +121,7 @@ rbac:
   # Confine the server's writes to tenants' namespaces. Needs Kubernetes 1.30 or later.
   admissionPolicy: true
 
-# Seconds that a stopping replica gets to finish its calls: the longest timeout, and some slack.
+# Seconds that a stopping replica gets to finish its calls: the longest timeout, plus a margin.
 terminationGracePeriodSeconds: 930
 
 resources:

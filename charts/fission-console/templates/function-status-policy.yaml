@@ -1,8 +1,8 @@
 {{- if .Values.fission.refuseFunctionStatus }}
 {{- $name := printf "%s-status" (include "console.name" .) }}
-# Fission v1.27.0 takes a pod under a Function's current resourceVersion, and gives it back under the one that the
+# Fission v1.27.0 acquires a pod under a Function's current resourceVersion, and releases it under the one that the
 # last change of its spec had. Its own write of the Function's status makes the two differ: from then on each call
-# keeps a pod for good. Fission only logs a refused status write, so we refuse them.
+# leaks a pod. Fission only logs a refused status write, so we refuse them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

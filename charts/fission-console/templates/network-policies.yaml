@@ -55,7 +55,7 @@ spec:
     - ports: [{port: 8080}]
       from: {{- toYaml $scrapers | nindent 8 }}
 ---
-# Function and builder pods fetch their archives, with a key that opens only their own namespace's.
+# Function and builder pods fetch their archives, with a key that is valid only for their own namespace.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
