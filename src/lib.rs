@@ -15,6 +15,7 @@ mod settings;
 mod sql;
 mod status;
 mod translate;
+mod wire;
 
 use fission_console_code as code;
 use fission_console_lint as lint;

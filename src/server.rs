@@ -71,8 +71,8 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let (data_dir, pod_settings, private) =
         (settings.data_dir()?, settings.pod_settings()?, settings.http.is_private());
     let quotas = settings.limits.quotas.clone();
-    let fits = settings.limits.max_body <= settings.http.max_buffered / http::ROOM_SHARES;
-    anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::ROOM_SHARES);
+    let fits = settings.limits.max_body <= settings.http.max_buffered / http::TENANT_SHARES;
+    anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::TENANT_SHARES);
     let records = Records::open(&settings.records, &data_dir).await?;
     let egress = settings.function_egress.clone();
     let engine = match settings.engine {

@@ -10,10 +10,10 @@ use super::client::publish::{Contents, Deployable};
 use super::files::{self, LeftOut};
 use super::output;
 use crate::code::{Bundle, CodePage, entrypoint};
-use crate::http::operations::Status;
 use crate::lint::{LintReport, Linter};
 use crate::model::{FunctionName, Language};
 use crate::service::MAX_CODE;
+use crate::wire::Status;
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {

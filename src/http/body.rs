@@ -1,24 +1,24 @@
-//! Reading request bodies, within limits of size and patience. A handler takes the raw payload and reads it here, so
-//! that nothing is read for a caller who has not been let in.
+//! Reading request bodies, with a size limit and a stall timeout. A handler takes the raw payload and reads it here,
+//! so that nothing is read before authentication.
 
 use std::collections::HashMap;
 
 use actix_multipart::{Field, Multipart};
-use actix_web::{HttpMessage, HttpRequest, http::header, web::Payload};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, dev, http::header, web::Payload};
 use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Map, Value, value::RawValue};
 
 use super::fields::{self, Fields};
-use super::{caller, room::Claim};
+use super::{AppState, route_table};
 use crate::code::{ArchiveLimits, Blob, Bundle};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
 use crate::service::SubmittedCode;
 
-/// Room for the most code there may be, were every byte of it escaped.
+/// Fits the largest inline code even if every byte of it is escaped.
 const JSON_LIMIT: u64 = 8 << 20;
-/// Parsed, a value can take a hundred times the room of its text.
+/// A parsed value can take a hundred times the memory of its text.
 const JSON_VALUES: usize = 50_000;
 /// For all of a form's text fields together.
 const FORM_TEXT_LIMIT: u64 = 2 << 20;
@@ -33,7 +33,7 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
         return Err(Error::too_large(WHAT, limit));
     }
     match payload.into_inner() {
-        actix_web::dev::Payload::None => Ok(Bytes::new()),
+        dev::Payload::None => Ok(Bytes::new()),
         payload => collect(request, payload, WHAT, limit).await,
     }
 }
@@ -74,8 +74,20 @@ fn parse_json<T: Fields>(request: &HttpRequest, body: &[u8]) -> Result<T> {
     }
 }
 
+/// Checks what no handler reads: the query's names, and the body of a request that takes none. An extractor calls
+/// this at once, to take such a body, and awaits it after the token has been checked.
+pub fn check_unread(request: &HttpRequest, payload: &mut dev::Payload) -> impl Future<Output = Result<()>> + use<> {
+    let takes_no_body = route_table::endpoint(request).is_some_and(|endpoint| !endpoint.takes_body);
+    let (request, payload) = (request.clone(), takes_no_body.then(|| Payload::from_request(request, payload)));
+    async move {
+        fields::check_query(&request)?;
+        let Some(Ok(payload)) = payload.map(|ready| ready.into_inner()) else { return Ok(()) };
+        fields::refuse_unknown(&request, "field", unexpected_fields(&request, payload).await?.iter(), &[])
+    }
+}
+
 /// The names of the fields sent to a request that takes no body. Some clients always send `{}` or `null`.
-pub async fn unexpected_fields(request: &HttpRequest, payload: Payload) -> Result<Vec<String>> {
+async fn unexpected_fields(request: &HttpRequest, payload: Payload) -> Result<Vec<String>> {
     let body = bytes(request, payload, UNEXPECTED_BODY_LIMIT).await?;
     match serde_json::from_slice::<Option<Map<String, Value>>>(&body) {
         Ok(object) => Ok(object.into_iter().flatten().map(|(name, _)| name).collect()),
@@ -126,8 +138,8 @@ pub async fn form<T: Fields>(
     if !is_form(request) {
         return Err(missing());
     }
-    let mut parts = std::pin::pin!(patiently(request, Multipart::new(request.headers(), payload)).enumerate());
-    let (mut texts, mut text_room, mut upload) = (Map::new(), FORM_TEXT_LIMIT, None);
+    let mut parts = std::pin::pin!(with_stall_timeout(request, Multipart::new(request.headers(), payload)).enumerate());
+    let (mut texts, mut text_left, mut upload) = (Map::new(), FORM_TEXT_LIMIT, None);
     while let Some((index, field)) = parts.next().await {
         let field = field?;
         let name = field.name().unwrap_or_default().to_owned();
@@ -136,19 +148,21 @@ pub async fn form<T: Fields>(
         } else if name != zip_field && filename(&field).to_ascii_lowercase().ends_with(".zip") {
             return Err(Error::invalid(format!("send the zip in the field {zip_field}, not in {}", quoted(&name))));
         } else if name != zip_field {
-            let text = collect(request, field, "the form's text", text_room).await?;
-            text_room -= text.len() as u64;
+            let text = collect(request, field, "the form's text", text_left).await?;
+            text_left -= text.len() as u64;
             add_text(&mut texts, name, &text)?;
         } else if upload.is_some() {
             return Err(Error::invalid(format!("the form has {zip_field} twice")));
         } else {
-            upload =
-                Some((filename(&field), Blob::collect(patiently(request, field), "the archive", limits.packed).await?));
+            upload = Some((
+                filename(&field),
+                Blob::collect(with_stall_timeout(request, field), "the archive", limits.packed).await?,
+            ));
         }
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
     let fields = fields::parse(request, Value::Object(texts))?;
-    let code_page = caller::state(request).service.limits.zip_code_page;
+    let code_page = AppState::of(request).service.limits.zip_code_page;
     let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits, code_page)).await??;
     Ok((fields, Zip { bundle, filename }))
 }
@@ -181,25 +195,25 @@ async fn collect<E: std::fmt::Display>(
     what: &str,
     limit: u64,
 ) -> Result<Bytes> {
-    let (mut chunks, mut all) = (std::pin::pin!(patiently(request, chunks)), BytesMut::new());
-    let mut claim = Claim::new(request);
+    let (mut chunks, mut all) = (std::pin::pin!(with_stall_timeout(request, chunks)), BytesMut::new());
+    let mut reservation = AppState::of(request).buffer_budget.reserve(request);
     while let Some(chunk) = chunks.next().await.transpose()? {
         if (all.len() + chunk.len()) as u64 > limit {
             return Err(Error::too_large(what, limit));
         }
-        claim.grow_to(all.len() + chunk.len())?;
+        reservation.grow_to(all.len() + chunk.len())?;
         all.extend_from_slice(&chunk);
     }
-    Ok(claim.attach(all.freeze()))
+    Ok(reservation.attach(all.freeze()))
 }
 
-fn patiently<T, E: std::fmt::Display>(
+fn with_stall_timeout<T, E: std::fmt::Display>(
     request: &HttpRequest,
     items: impl Stream<Item = Result<T, E>> + Unpin,
 ) -> impl Stream<Item = Result<T>> {
-    let patience = caller::state(request).settings.client_patience;
+    let timeout = AppState::of(request).settings.client_patience;
     stream::unfold(items, move |mut items| async move {
-        let item = match tokio::time::timeout(patience, items.next()).await {
+        let item = match tokio::time::timeout(timeout, items.next()).await {
             Ok(item) => item?.map_err(|error| Error::invalid(format!("the request's body is broken: {error}"))),
             Err(_) => Err(Error::new(Code::RequestTimeout, "the request's body stopped arriving")),
         };

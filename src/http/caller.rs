@@ -1,15 +1,12 @@
 //! Who is asking: a handler gets its [`Tenant`] by naming it as a parameter.
 
-use std::num::NonZeroU32;
-
 use actix_web::http::header::{self, HeaderMap};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::{AppState, State, fields};
+use super::{AppState, body};
 use crate::auth::Tenant;
-use crate::error::{Code, Detail, Error, Result};
+use crate::error::{Code, Error, Result};
 
 pub const TOKEN_HEADER: &str = "x-auth-token";
 
@@ -27,17 +24,13 @@ pub fn bearer(value: &str) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub fn state(request: &HttpRequest) -> &AppState {
-    request.app_data::<State>().expect("the app is built with an AppState")
-}
-
 pub fn required_token(request: &HttpRequest) -> Result<&str> {
     token(request.headers())
         .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))
 }
 
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    within_namespace(request, state(request).service.tenants.authenticate(required_token(request)?).await?)
+    within_namespace(request, AppState::of(request).service.tenants.authenticate(required_token(request)?).await?)
 }
 
 /// A path that has an `{ns}` must name the tenant's own, in either spelling.
@@ -50,7 +43,7 @@ pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant>
     }
 }
 
-/// Also notes the tenant, whose share of the room the request's bodies take.
+/// Also stores the tenant in the request, so that its bodies count against that tenant's buffer budget.
 async fn admit(request: &HttpRequest, unread: impl Future<Output = Result<()>>) -> Result<Tenant> {
     let tenant = authenticate(request).await?;
     request.extensions_mut().insert(tenant.clone());
@@ -63,7 +56,7 @@ impl FromRequest for Tenant {
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
+        let (request, unread) = (request.clone(), body::check_unread(request, payload));
         Box::pin(async move { admit(&request, unread).await })
     }
 }
@@ -76,31 +69,11 @@ impl FromRequest for Writer {
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
+        let (request, unread) = (request.clone(), body::check_unread(request, payload));
         Box::pin(async move {
             let tenant = admit(&request, unread).await?;
-            state(&request).write_limiter.check(&tenant)?;
+            AppState::of(&request).write_limiter.check(&tenant)?;
             Ok(Self(tenant))
         })
-    }
-}
-
-pub struct WriteLimiter(Option<(NonZeroU32, DefaultKeyedRateLimiter<Tenant>)>);
-
-impl WriteLimiter {
-    /// Past this many tenants, those that have not written lately are forgotten.
-    const TIDY_ABOVE: usize = 1000;
-
-    pub fn new(per_second: u32) -> Self {
-        Self(NonZeroU32::new(per_second).map(|rate| (rate, RateLimiter::keyed(Quota::per_second(rate)))))
-    }
-
-    pub fn check(&self, tenant: &Tenant) -> Result<()> {
-        let Some((rate, limiter)) = &self.0 else { return Ok(()) };
-        if limiter.len() > Self::TIDY_ABOVE {
-            limiter.retain_recent();
-        }
-        let refusal = || Error::new(Code::RateLimited, format!("too many writes: the rate limit is {rate} a second"));
-        limiter.check_key(tenant).map_err(|_| refusal().with(Detail::RetryAfter(1)))
     }
 }

@@ -4,22 +4,16 @@ use std::{borrow::Cow, sync::Arc};
 
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
-use super::{body, caller, error::wrong_method, relay};
+use super::relay::{self, Audience};
+use super::{AppState, body, caller, error::wrong_method};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::model::Captures;
 use crate::records::CallSource;
 use crate::service::{Callable, Freshness, Resolution, Service};
 
-/// Whether the caller has shown that the function is theirs.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Audience {
-    Owner,
-    Public,
-}
-
 pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
-    let service = &caller::state(&request).service;
+    let service = &AppState::of(&request).service;
     let path = request.uri().path().strip_prefix("/fn").unwrap_or_default();
     let method = request.method().as_str();
     let has_token = caller::token(request.headers()).is_some();
@@ -49,7 +43,7 @@ pub async fn call(
     captures: Captures,
     audience: Audience,
 ) -> Result<HttpResponse> {
-    let service = &caller::state(request).service;
+    let service = &AppState::of(request).service;
     request.extensions_mut().insert(function.tenant.clone());
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let called =
@@ -81,7 +75,7 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
 /// which is then kept from the function.
 async fn is_stray_webhook(request: &HttpRequest) -> Result<bool> {
     match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
-        Some(bearer) => caller::state(request).service.tenants.is_new_login(bearer).await,
+        Some(bearer) => AppState::of(request).service.tenants.is_new_login(bearer).await,
         None => Ok(false),
     }
 }

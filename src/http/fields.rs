@@ -2,12 +2,12 @@
 //!
 //! The names come from what the OpenAPI document is made of, so a route accepts what it documents.
 
-use actix_web::{FromRequest, HttpRequest, dev, web::Payload};
+use actix_web::HttpRequest;
 use serde::de::{DeserializeOwned, Deserializer};
 use utoipa::PartialSchema;
 use utoipa::openapi::{RefOr, Schema};
 
-use super::{body, caller, openapi};
+use super::{AppState, route_table};
 use crate::error::{Error, Result, quoted};
 
 /// What people send, and the name that they are after, where spelling does not lead from one to the other.
@@ -55,23 +55,11 @@ pub fn parse<'de, T: Fields>(request: &HttpRequest, object: impl Deserializer<'d
     Ok(fields)
 }
 
-/// Checks what no handler reads: the query's names, and the body of a request that takes none. An extractor calls
-/// this at once, to take such a body, and awaits it after the token has been checked.
-pub fn check_unread(request: &HttpRequest, payload: &mut dev::Payload) -> impl Future<Output = Result<()>> + use<> {
-    let takes_no_body = openapi::accepted_by(request).is_some_and(|operation| !operation.takes_body);
-    let (request, payload) = (request.clone(), takes_no_body.then(|| Payload::from_request(request, payload)));
-    async move {
-        check_query(&request)?;
-        let Some(Ok(payload)) = payload.map(|ready| ready.into_inner()) else { return Ok(()) };
-        refuse_unknown(&request, "field", body::unexpected_fields(&request, payload).await?.iter(), &[])
-    }
-}
-
 pub fn check_query(request: &HttpRequest) -> Result<()> {
     let sent = url::form_urlencoded::parse(request.query_string().as_bytes());
     let sent: Vec<_> = sent.map(|(name, _)| name.into_owned()).collect();
-    let Some(operation) = (!sent.is_empty()).then(|| openapi::accepted_by(request)).flatten() else { return Ok(()) };
-    match &operation.query {
+    let Some(endpoint) = (!sent.is_empty()).then(|| route_table::endpoint(request)).flatten() else { return Ok(()) };
+    match &endpoint.query {
         Some(known) => {
             refuse_unknown(request, "query parameter", sent.iter().filter(|name| !known.contains(name)), known)
         }
@@ -84,7 +72,7 @@ pub fn check_query(request: &HttpRequest) -> Result<()> {
     }
 }
 
-fn refuse_unknown<'a>(
+pub fn refuse_unknown<'a>(
     request: &HttpRequest,
     noun: &str,
     mut unknown: impl Iterator<Item = &'a String>,
@@ -101,7 +89,7 @@ fn refuse_unknown<'a>(
 }
 
 fn is_ignored(request: &HttpRequest, name: &str) -> bool {
-    caller::state(request).settings.ignore_fields.iter().any(|ignored| ignored.trim() == name)
+    AppState::of(request).settings.ignore_fields.iter().any(|ignored| ignored.trim() == name)
 }
 
 fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {

@@ -4,41 +4,19 @@ use std::collections::BTreeMap;
 
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::{body, caller, direct::Audience, relay};
+use super::{AppState, body, relay, relay::Audience};
 use crate::auth::Tenant;
 use crate::engine::Response;
 use crate::error::{Code, Detail, Result};
 use crate::model::{Captures, Method};
 use crate::records::CallSource;
 use crate::service::CallResult;
-
-#[derive(Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Invoked {
-    /// The call's entry in history.
-    pub id: Uuid,
-    /// The function's own status; 500 if it threw.
-    pub status: u16,
-    pub latency_ms: u64,
-    /// The body as text; for a function that threw, the cause and the stack trace.
-    pub response_raw: String,
-    /// The exact body, when it is not UTF-8.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub response_base64: Option<String>,
-    /// Names are lower-case, and repeated headers are joined by commas.
-    pub headers: BTreeMap<String, String>,
-    /// What the call printed.
-    pub logs: String,
-    /// Why the function failed, in one line.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
+use crate::wire::Invoked;
 
 /// Sends the request's body to the function as a POST, whatever its route allows.
 pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
-    let service = &caller::state(request).service;
+    let service = &AppState::of(request).service;
     let function = service.route_cache.function(tenant, function).await?;
     let body = body::bytes(request, payload, service.limits.max_body).await?;
     let body = if body.starts_with("\u{feff}".as_bytes()) && is_json(&body[3..]) { body.slice(3..) } else { body };

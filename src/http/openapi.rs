@@ -1,20 +1,20 @@
-//! The OpenAPI document, made from the handlers. It is also our list of routes, for 405 answers, for metrics
-//! and for refusing unknown query parameters.
+//! The OpenAPI document, generated from the handlers.
 
 use std::sync::LazyLock;
 
 use actix_web::dev::HttpServiceFactory;
-use actix_web::{App, HttpRequest, HttpResponse, http::header::ContentType, web};
+use actix_web::{App, HttpResponse, http::header::ContentType, web};
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::{AllOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, PathItem, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
-use utoipa_actix_web::AppExt;
+use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::error::{ErrorBody, wrong_method};
-use crate::error::{Code, Error, Result};
+use super::route_table::operations;
+use super::{console, overview, v1};
+use crate::wire::ErrorBody;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -26,16 +26,25 @@ use crate::error::{Code, Error, Result};
     security(("token" = []), ("bearer" = [])),
     components(schemas(ErrorBody)),
 )]
-struct Outline;
+struct BaseDocument;
+
+/// The routes that the OpenAPI document describes.
+pub fn documented_routes(config: &mut ServiceConfig) {
+    config
+        .service(scope("/console/api").configure(console::routes).configure(v1::shared_routes))
+        .configure(v1::routes)
+        .configure(overview::routes)
+        .configure(super::operations::routes);
+}
 
 pub fn document() -> OpenApi {
     let (_, mut api) =
-        App::new().into_utoipa_app().openapi(Outline::openapi()).configure(super::documented).split_for_parts();
+        App::new().into_utoipa_app().openapi(BaseDocument::openapi()).configure(documented_routes).split_for_parts();
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("token", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Auth-Token"))));
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     for (path, item) in &mut api.paths.paths {
-        operations(item).for_each(|(_, operation)| place(operation, path));
+        operations(item).for_each(|(_, operation)| fill_in_path(operation, path));
     }
     for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
         require_fields(operation);
@@ -70,12 +79,12 @@ fn require_fields(operation: &mut Operation) {
 }
 
 /// Some handlers serve several paths, so what depends on the path is filled in here.
-fn place(operation: &mut Operation, path: &str) {
-    let doors = [("/v1/namespaces/", "v1_namespaced_"), ("/v1/", "v1_")];
-    if let (Some(id), Some((_, door))) =
-        (&mut operation.operation_id, doors.iter().find(|(root, _)| path.starts_with(root)))
+fn fill_in_path(operation: &mut Operation, path: &str) {
+    let id_prefixes = [("/v1/namespaces/", "v1_namespaced_"), ("/v1/", "v1_")];
+    if let (Some(id), Some((_, prefix))) =
+        (&mut operation.operation_id, id_prefixes.iter().find(|(root, _)| path.starts_with(root)))
     {
-        id.insert_str(0, door);
+        id.insert_str(0, prefix);
     }
     let parameters = operation.parameters.get_or_insert_default();
     parameters.retain(|parameter| !matches!(parameter, RefOr::T(known) if known.parameter_in == ParameterIn::Path));
@@ -97,12 +106,6 @@ fn place(operation: &mut Operation, path: &str) {
     }
 }
 
-fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut Operation)> {
-    let PathItem { get, post, put, patch, delete, .. } = item;
-    let all = [("GET", get), ("POST", post), ("PUT", put), ("PATCH", patch), ("DELETE", delete)];
-    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
-}
-
 /// `/openapi.json`, and a viewer at `/docs/` that loads nothing from another host.
 pub fn viewer() -> impl HttpServiceFactory {
     // Made when first asked for, and kept as text: as a tree it takes megabytes.
@@ -110,68 +113,4 @@ pub fn viewer() -> impl HttpServiceFactory {
     let text = web::get().to(async || HttpResponse::Ok().content_type(ContentType::json()).body(TEXT.as_str()));
     let viewer = SwaggerUi::new("/docs/{_:.*}").config(Config::from("/openapi.json").validator_url("none"));
     (web::resource("/openapi.json").route(text), web::redirect("/docs", "docs/"), viewer)
-}
-
-struct Path {
-    pattern: String,
-    operations: Vec<Accepted>,
-}
-
-/// What one operation takes, besides its body's fields.
-pub struct Accepted {
-    method: &'static str,
-    /// The names of its query parameters. `None` where the query goes to a function.
-    pub query: Option<Vec<String>>,
-    pub takes_body: bool,
-}
-
-impl Accepted {
-    fn of(pattern: &str, method: &'static str, operation: &Operation) -> Self {
-        let names = operation.parameters.iter().flatten().filter_map(|parameter| match parameter {
-            RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => Some(parameter.name.clone()),
-            _ => None,
-        });
-        let query = (!pattern.ends_with("/invoke")).then(|| names.collect());
-        Self { method, query, takes_body: operation.request_body.is_some() }
-    }
-}
-
-impl Path {
-    fn takes(&self, path: &str) -> bool {
-        let mut given = path.split('/');
-        let fits = |own: &str, given: &str| if own.starts_with('{') { !given.is_empty() } else { own == given };
-        self.pattern.split('/').all(|own| given.next().is_some_and(|given| fits(own, given))) && given.next().is_none()
-    }
-}
-
-fn find(path: &str) -> Option<&'static Path> {
-    static PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| {
-        let read = |(pattern, mut item): (String, PathItem)| Path {
-            operations: operations(&mut item)
-                .map(|(method, operation)| Accepted::of(&pattern, method, operation))
-                .collect(),
-            pattern,
-        };
-        document().paths.paths.into_iter().map(read).collect()
-    });
-    PATHS.iter().find(|known| known.takes(path))
-}
-
-pub fn pattern_of(path: &str) -> Option<&'static str> {
-    find(path).map(|known| known.pattern.as_str())
-}
-
-pub fn accepted_by(request: &HttpRequest) -> Option<&'static Accepted> {
-    // The path as it was routed, with needless escapes undone.
-    find(request.match_info().as_str())?.operations.iter().find(|operation| operation.method == request.method())
-}
-
-pub async fn unrouted(request: HttpRequest) -> Result<HttpResponse> {
-    let known = find(request.path()).ok_or_else(no_such_path)?;
-    let methods: Vec<_> = known.operations.iter().map(|operation| operation.method).collect();
-    Err(wrong_method(request.method().as_str(), &methods))
-}
-
-pub fn no_such_path() -> Error {
-    Error::new(Code::NotFound, "no such path; /openapi.json lists them all")
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use actix_web::{HttpResponse, get, web::Json};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
@@ -13,7 +13,7 @@ use super::State;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
 use crate::model::Language;
-use crate::status::Check;
+use crate::wire::Status;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(health).service(ready).service(status);
@@ -23,20 +23,6 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 struct Alive {
     #[schema(example = "ok")]
     status: &'static str,
-}
-
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-pub struct Status {
-    /// Whether every check passed.
-    pub ok: bool,
-    pub version: String,
-    pub demo_logins: bool,
-    /// The languages that functions can be written in here.
-    pub languages: Vec<Language>,
-    /// The version of Python that functions get, whose syntax lint holds them to.
-    #[serde(default)]
-    pub python_version: Option<String>,
-    pub checks: Vec<Check>,
 }
 
 /// Liveness

@@ -5,16 +5,20 @@ use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{caching, caller, direct::Audience};
+use super::{AppState, caching, caller, session_cookie};
 use crate::engine::{Call, Response, is_hop_by_hop};
 use crate::model::Captures;
-
-/// The name of the cookie that the overview pages set.
-pub const COOKIE: &str = "fission_console";
 
 /// These would reach beyond the function, to the whole origin that it shares with the web console.
 const ORIGIN_WIDE: [&str; 6] =
     ["service-worker-allowed", "clear-site-data", "strict-transport-security", "alt-svc", "nel", "report-to"];
+
+/// Whether the caller has shown that the function is theirs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Owner,
+    Public,
+}
 
 pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: Audience) -> Call {
     let sent = request.headers();
@@ -25,7 +29,7 @@ pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: 
         let value = match name {
             caller::TOKEN_HEADER | "expect" => None,
             "authorization" if is_our_token(request, &text(), audience) => None,
-            "cookie" => without_our_cookie(&text()),
+            "cookie" => session_cookie::strip(&text()),
             _ if is_hop_by_hop(name) || name.starts_with("x-fission-") => None,
             _ if connection.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name)) => None,
             _ => Some(text().into_owned()),
@@ -57,17 +61,7 @@ fn is_our_token(request: &HttpRequest, authorization: &str, audience: Audience) 
     let Some(bearer) = caller::bearer(authorization) else { return false };
     let used = audience == Audience::Owner || request.headers().contains_key(caller::TOKEN_HEADER);
     (used && caller::token(request.headers()) == Some(bearer))
-        || caller::state(request).service.tenants.recognises(bearer)
-}
-
-fn without_our_cookie(cookies: &str) -> Option<String> {
-    let others: Vec<_> = cookies.split(';').filter(|cookie| !is_our_cookie(cookie)).collect();
-    (!others.is_empty()).then(|| others.join(";").trim_start().into())
-}
-
-/// A browser sends a cookie that has no name as its value alone, so `=name=value` counts too.
-fn is_our_cookie(cookie: &str) -> bool {
-    cookie.trim_start_matches([' ', '\t', '=']).split(['=', ';']).next().is_some_and(|name| name.trim() == COOKIE)
+        || AppState::of(request).service.tenants.recognises(bearer)
 }
 
 pub fn outward(answer: Response, audience: Audience) -> HttpResponse {
@@ -77,7 +71,7 @@ pub fn outward(answer: Response, audience: Audience) -> HttpResponse {
         let Ok(name) = HeaderName::try_from(name) else { continue };
         let held_back = is_hop_by_hop(name.as_str())
             || ORIGIN_WIDE.contains(&name.as_str())
-            || (name == header::SET_COOKIE && is_our_cookie(&value));
+            || (name == header::SET_COOKIE && session_cookie::is_ours(&value));
         if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !held_back) {
             response.headers_mut().append(name, value);
         }

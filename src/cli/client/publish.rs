@@ -3,23 +3,24 @@
 //! The console API does it in one request, so it takes whatever fits. Larger code goes through `/v1`, where a version is
 //! built before anything else changes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar};
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method, RequestBuilder};
-use serde::{Serialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Api, Snapshot, build_failure, function_path, is, v1_function_path};
+use super::error::{build_failure, has_code};
+use super::{Api, Changes, Snapshot, function_path, v1_function_path};
 use crate::code::Bundle;
 use crate::error::Code;
-use crate::http::v1::versions::VersionModel;
 use crate::model::{HandlerStyle, Language};
 use crate::records::VersionStatus;
 use crate::translate::DEFAULT_TIMEOUT;
+use crate::wire::VersionModel;
 
 /// The console API's limit on an archive, unless its operator has changed it.
 const SMALL_ARCHIVE: u64 = 100 << 10;
@@ -37,36 +38,6 @@ pub struct Deployable {
     pub source: Contents,
 }
 
-/// What is `None` stays as it is.
-#[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Changes {
-    pub description: Option<String>,
-    pub project: Option<String>,
-    /// For a function with no code. A [`Deployable`] has its own.
-    pub entrypoint: Option<String>,
-    pub handler_style: Option<HandlerStyle>,
-    pub route: Option<String>,
-    pub methods: Option<Vec<String>>,
-    /// Of every door.
-    pub public: Option<bool>,
-    pub public_route: Option<bool>,
-    pub timeout: Option<u32>,
-    pub memory_mb: Option<u32>,
-    /// Empty removes it.
-    pub ttl: Option<String>,
-    /// Only those that change. `None` removes one.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub env_vars: BTreeMap<String, Option<String>>,
-}
-
-impl Changes {
-    pub fn to_json(&self) -> Value {
-        let Value::Object(mut fields) = json!(self) else { unreachable!("a struct is an object") };
-        fields.retain(|_, value| !value.is_null());
-        fields.into()
-    }
-}
-
 pub struct Publisher<'a> {
     pub api: &'a Api,
     pub name: &'a str,
@@ -74,30 +45,30 @@ pub struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
-    pub async fn create(&self, release: &Deployable, changes: &Changes) -> Result<()> {
+    pub async fn create(&self, deployable: &Deployable, changes: &Changes) -> Result<()> {
         let mut fields = changes.to_json();
         fields["name"] = self.name.into();
-        fields["language"] = release.language.as_str().into();
-        let request = || self.with_code(self.api.request(Method::POST, "/console/api/functions"), release, &fields);
-        if self.send_whole(release, self.api.fetch(request)).await? {
+        fields["language"] = deployable.language.as_str().into();
+        let request = || self.with_code(self.api.request(Method::POST, "/console/api/functions"), deployable, &fields);
+        if self.send_whole(deployable, self.api.fetch(request)).await? {
             return Ok(());
         }
-        let fill = async { self.send_in_steps(&Snapshot::read(self.api, self.name).await?, release, changes).await };
-        self.declare_then(release.language.as_str(), fill).await
+        let fill = async { self.send_in_steps(&Snapshot::read(self.api, self.name).await?, deployable, changes).await };
+        self.declare_then(deployable.language.as_str(), fill).await
     }
 
-    pub async fn update(&self, deployed: &Snapshot, release: &Deployable, changes: &Changes) -> Result<()> {
+    pub async fn update(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
         // A PATCH can set code and single variables at once, but it takes blank or unchanged text for no deploy.
-        if matches!(&release.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
+        if matches!(&deployable.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
-            deployed.change::<IgnoredAny>(self.api, || self.with_code(put(), release, &json!({}))).await?;
+            deployed.change::<IgnoredAny>(self.api, || self.with_code(put(), deployable, &json!({}))).await?;
             return self.api.change(self.name, changes).await.map(drop);
         }
-        let request = || self.with_code(self.patch(), release, &changes.to_json());
-        if self.send_whole(release, deployed.change(self.api, request)).await? {
+        let request = || self.with_code(self.patch(), deployable, &changes.to_json());
+        if self.send_whole(deployable, deployed.change(self.api, request)).await? {
             return Ok(());
         }
-        self.send_in_steps(deployed, release, changes).await
+        self.send_in_steps(deployed, deployable, changes).await
     }
 
     pub async fn update_settings(&self, deployed: &Snapshot, changes: &Changes) -> Result<()> {
@@ -119,29 +90,33 @@ impl Publisher<'_> {
         self.api.write::<IgnoredAny>(Method::POST, "/v1/functions", &fields).await?;
         let filled = fill.await;
         // If someone else has deployed to it meanwhile, it is theirs.
-        if filled.as_ref().is_err_and(|error| !is(Code::PreconditionFailed, error)) {
+        if filled.as_ref().is_err_and(|error| !has_code(Code::PreconditionFailed, error)) {
             self.api.act::<IgnoredAny>(Method::DELETE, &function_path(self.name, "")).await.ok();
         }
         filled
     }
 
     /// Awaits `send`, unless the code is too large for the console API: then false.
-    async fn send_whole(&self, release: &Deployable, send: impl Future<Output = Result<IgnoredAny>>) -> Result<bool> {
+    async fn send_whole(
+        &self,
+        deployable: &Deployable,
+        send: impl Future<Output = Result<IgnoredAny>>,
+    ) -> Result<bool> {
         self.progress.set_message(format!("Deploying {}", self.name));
-        let Contents::Files(files) = &release.source else { return send.await.map(|_| true) };
+        let Contents::Files(files) = &deployable.source else { return send.await.map(|_| true) };
         if unpacked_size(files).max(files.blob().size()) > SMALL_ARCHIVE {
             return Ok(false);
         }
         match send.await {
-            Err(error) if is(Code::TooLarge, &error) => Ok(false),
+            Err(error) if has_code(Code::TooLarge, &error) => Ok(false),
             other => other.map(|_| true),
         }
     }
 
-    async fn send_in_steps(&self, deployed: &Snapshot, release: &Deployable, changes: &Changes) -> Result<()> {
-        let Contents::Files(files) = &release.source else { unreachable!("text always goes whole") };
+    async fn send_in_steps(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
+        let Contents::Files(files) = &deployable.source else { unreachable!("text always goes whole") };
         let versions = v1_function_path(self.name, "/versions");
-        let form = || self.form(&json!({"entrypoint": release.entrypoint}), "code", files);
+        let form = || self.form(&json!({"entrypoint": deployable.entrypoint}), "code", files);
         let mut version: VersionModel =
             deployed.change(self.api, || self.api.request(Method::POST, &versions).multipart(form())).await?;
         let path = format!("{versions}/{}", version.version);
@@ -161,10 +136,10 @@ impl Publisher<'_> {
         self.api.request(Method::PATCH, &function_path(self.name, ""))
     }
 
-    fn with_code(&self, request: RequestBuilder, release: &Deployable, fields: &Value) -> RequestBuilder {
+    fn with_code(&self, request: RequestBuilder, deployable: &Deployable, fields: &Value) -> RequestBuilder {
         let mut fields = fields.clone();
-        fields["entrypoint"] = release.entrypoint.as_str().into();
-        match &release.source {
+        fields["entrypoint"] = deployable.entrypoint.as_str().into();
+        match &deployable.source {
             Contents::Text(code) => {
                 fields["code"] = code.as_str().into();
                 request.json(&fields)

@@ -5,9 +5,10 @@ use reqwest::header::{ETAG, IF_MATCH};
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 
-use super::{Api, function_path, header, is};
+use super::api::{Api, function_path, header};
+use super::error::{has_code, optional};
 use crate::error::Code;
-use crate::http::console::function_model::FunctionDetail;
+use crate::wire::FunctionDetail;
 
 const ATTEMPTS: usize = 5;
 
@@ -26,7 +27,7 @@ impl Snapshot {
 
     /// `None` if there is no such function.
     pub async fn find(api: &Api, name: &str) -> Result<Option<Self>> {
-        super::found(Self::read(api, name).await)
+        optional(Self::read(api, name).await)
     }
 
     /// Sends the request unless other code was deployed since this was read. Others' changes to settings only cause a
@@ -36,7 +37,7 @@ impl Snapshot {
         loop {
             let conditional = || etag.iter().fold(request(), |request, etag| request.header(IF_MATCH, etag));
             let refusal = match api.fetch(conditional).await {
-                Err(error) if is(Code::PreconditionFailed, &error) && retries.next().is_some() => error,
+                Err(error) if has_code(Code::PreconditionFailed, &error) && retries.next().is_some() => error,
                 other => return other,
             };
             let latest = Self::read(api, name).await?;

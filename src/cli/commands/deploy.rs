@@ -13,8 +13,8 @@ use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
 use crate::cli::project_id::ProjectId;
-use crate::http::console::function_model::FunctionDetail;
 use crate::model::FunctionName;
+use crate::wire::FunctionDetail;
 
 const WATCH_POLL: Duration = Duration::from_millis(100);
 
@@ -81,10 +81,10 @@ impl Deploy {
         if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
             changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
         }
-        let (publisher, release) = (Publisher { api, name, progress: &progress }, project.into_deployable());
+        let (publisher, deployable) = (Publisher { api, name, progress: &progress }, project.into_deployable());
         match &snapshot {
-            Some(snapshot) => publisher.update(snapshot, &release, &changes).await?,
-            None => publisher.create(&release, &changes).await?,
+            Some(snapshot) => publisher.update(snapshot, &deployable, &changes).await?,
+            None => publisher.create(&deployable, &changes).await?,
         }
         let function: FunctionDetail = api.get(&function_path(name, "")).await?;
         progress.finish_and_clear();

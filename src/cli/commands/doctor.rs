@@ -7,9 +7,9 @@ use serde_json::json;
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::engine::local::runner::{self, RunnerSettings};
-use crate::http::operations::Status;
 use crate::outbound;
 use crate::status::Check;
+use crate::wire::Status;
 
 #[derive(clap::Args)]
 pub struct Doctor {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::output::{self, Format, or_dash, relative};
-use crate::http::console::function_model::{FunctionDeleted, FunctionDetail};
+use crate::wire::{FunctionDeleted, FunctionDetail};
 
 #[derive(clap::Args)]
 pub struct List {}

@@ -10,7 +10,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::client::{Api, function_path};
 use crate::cli::output::{self, Format};
-use crate::http::invoke::Invoked;
+use crate::wire::Invoked;
 
 #[derive(clap::Args)]
 pub struct Invoke {

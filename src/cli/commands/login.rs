@@ -10,8 +10,8 @@ use serde_json::json;
 use crate::auth::Stand;
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
-use crate::http::console::account::SignedIn;
 use crate::outbound;
+use crate::wire::SignedIn;
 
 #[derive(clap::Args)]
 pub struct Login {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::cli::client::{Api, function_path, is};
+use crate::cli::client::{Api, function_path, has_code};
 use crate::cli::output::{self, Format};
 use crate::error::Code;
 use crate::records::Invocation;
@@ -73,7 +73,9 @@ impl Logs {
                         continue;
                     }
                 }
-                Err(error) if is(Code::NotFound, &error) || is(Code::Unauthorized, &error) => return Err(error),
+                Err(error) if has_code(Code::NotFound, &error) || has_code(Code::Unauthorized, &error) => {
+                    return Err(error);
+                }
                 Err(error) if std::mem::take(&mut answering) => output::warn(format!("{error:#}\nStill trying.")),
                 Err(_) => {}
             }

@@ -1,6 +1,6 @@
 //! The commands for those who write functions.
 
-pub mod backup;
+mod backup;
 mod deploy;
 mod doctor;
 mod functions;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::invoke;
 use crate::cli::client::{Api, timer_path};
 use crate::cli::output::{self, Format, local_time, or_dash, relative};
-use crate::http::console::timers::{Timer, TimerDeleted, TimerUpdated};
+use crate::wire::{Timer, TimerDeleted, TimerUpdated};
 
 #[derive(clap::Args)]
 pub struct Schedule {

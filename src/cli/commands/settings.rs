@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::functions;
-use crate::cli::client::Api;
-use crate::cli::client::publish::Changes;
+use crate::cli::client::{Api, Changes};
 use crate::cli::output::Format;
 use crate::model::HandlerStyle;
 

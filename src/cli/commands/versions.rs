@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::cli::client::{Api, function_path};
 use crate::cli::output::{self, Format};
-use crate::http::v1::{function_model::FunctionModel, versions::VersionModel};
 use crate::records::VersionStatus;
+use crate::wire::{FunctionModel, VersionModel};
 
 #[derive(clap::Args)]
 pub struct Versions {

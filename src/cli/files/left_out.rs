@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::IGNORE_FILE;
 use crate::cli::output;
 
+/// Has the syntax of `.gitignore`, and overrides it.
+pub const IGNORE_FILE: &str = ".consoleignore";
 /// For each reason, unless all are asked for.
 const MOST_NAMES: usize = 10;
 

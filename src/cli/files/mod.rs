@@ -12,13 +12,11 @@ use ignore::WalkBuilder;
 use ignore::gitignore::Gitignore;
 
 pub use left_out::LeftOut;
-use left_out::Reason;
+use left_out::{IGNORE_FILE, Reason};
 
-use super::commands::backup;
+use super::export_format;
 use crate::code::{ArchiveLimits, Bundle, CodePage};
 
-/// In the form of `.gitignore`, and stronger.
-const IGNORE_FILE: &str = ".consoleignore";
 /// No function needs these, so they are left out without a word.
 const UNREPORTED: [&str; 5] = [".git", ".gitignore", IGNORE_FILE, ".DS_Store", "__pycache__"];
 /// Only to catch a mistake, such as deploying one's home folder. The server has the real limits.
@@ -40,7 +38,7 @@ pub fn list(path: &Path) -> Result<Listing> {
         return Ok(Listing { files: vec![(name, root)], ..Listing::default() });
     }
     ensure!(
-        !backup::holds_saved_settings(&root),
+        !export_format::holds_saved_settings(&root),
         "{} is an export, which holds the values of variables; use `fission-console import`",
         path.display()
     );
@@ -89,7 +87,7 @@ pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
     walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| {
         let path = entry.path();
         entry.file_type().is_some_and(|kind| kind.is_file())
-            || !(is_generated(path) || (backup::is_export(path) && !is_asked_for(path)))
+            || !(is_generated(path) || (export_format::is_export(path) && !is_asked_for(path)))
     });
     let most = LIMITS.entries;
     let paths = walk.build().take(most + 1).map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
@@ -100,7 +98,7 @@ pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
 fn why_skipped(path: &Path) -> Reason {
     if is_generated(path) {
         Reason::Installed
-    } else if backup::is_export(path) {
+    } else if export_format::is_export(path) {
         Reason::Export
     } else if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
         Reason::Hidden

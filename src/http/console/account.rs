@@ -15,6 +15,7 @@ use crate::http::{State, body};
 use crate::model::Resource;
 use crate::records::Usage;
 use crate::service::RecordUsage;
+use crate::wire::SignedIn;
 
 /// Anyone may send these.
 const CREDENTIALS_LIMIT: u64 = 32 << 10;
@@ -35,15 +36,6 @@ impl Fields for Credentials {
     fn model() -> Vec<String> {
         fields::names::<SignedIn>()
     }
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct SignedIn {
-    pub ok: bool,
-    pub env: String,
-    pub namespace: String,
-    /// The JWT's claim, or the demo login.
-    pub email: String,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use utoipa::ToSchema;
 
-use super::function_model::{FunctionCreated, FunctionDetail};
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
 use crate::http::{body::Zip, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
 use crate::service::{Edit, SubmittedCode};
 use crate::translate::{FunctionChanges, RouteChanges};
+use crate::wire::{FunctionCreated, FunctionDetail};
 
 /// A form with a zip beside its text fields. It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]

@@ -6,14 +6,14 @@ use fission_crds::Function;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::function_fields::{Archive, FunctionFields, TtlField};
-use super::function_model::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, TimeoutUpdated};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, tagged};
-use crate::http::invoke::{self, Invoked};
+use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
 use crate::service::Intent;
+use crate::wire::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, Invoked, TimeoutUpdated};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config

@@ -1,11 +1,11 @@
 //! The console API, under `/console/api`.
 
-pub mod account;
+mod account;
 mod function_fields;
-pub mod function_model;
+mod function_model;
 mod functions;
 mod lint;
-pub mod timers;
+mod timers;
 
 use utoipa_actix_web::service_config::ServiceConfig;
 

@@ -2,20 +2,19 @@
 
 use actix_web::web::{Json, Path, Payload};
 use actix_web::{HttpRequest, HttpResponse, delete, get, post, put};
-use chrono::{DateTime, Utc};
 use fission_crds::TimeTrigger;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
-use crate::http::invoke::{self, Invoked};
+use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::Writer, input};
 use crate::model::{Method, ObjectName, Schedule, Subpath};
-use crate::records::LastRun;
 use crate::translate::{TimerChanges, TimerView};
+use crate::wire::{Invoked, Timer, TimerDeleted, TimerUpdated};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -63,35 +62,6 @@ impl From<TimerFields> for TimerChanges {
     fn from(TimerFields { function, cron, method, subpath, enabled, .. }: TimerFields) -> Self {
         Self { function, cron, method, subpath, enabled }
     }
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Timer {
-    pub name: String,
-    pub namespace: String,
-    pub function: String,
-    pub cron: String,
-    pub method: String,
-    pub subpath: String,
-    pub enabled: bool,
-    /// The next five; none while it is paused.
-    pub next_runs: Vec<DateTime<Utc>>,
-    pub last_run: Option<LastRun>,
-    /// The `TimeTrigger` object.
-    #[schema(value_type = Object)]
-    pub raw: TimeTrigger,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct TimerUpdated {
-    pub updated: bool,
-    pub trigger: Timer,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct TimerDeleted {
-    pub deleted: bool,
-    pub name: String,
 }
 
 /// List time triggers, as Kubernetes objects

@@ -13,10 +13,11 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use self::{page::Page, pass::Viewer};
 use super::v1::source::{self, SourceFile, SourceQuery};
-use super::v1::trigger_model::{self, TriggerModel};
-use super::v1::{Named, triggers, triggers::TriggerFields};
-use super::{State, caller, fields, relay::COOKIE};
+use super::v1::trigger_model;
+use super::v1::{path_params::Named, triggers, triggers::TriggerFields};
+use super::{State, body, caller, session_cookie};
 use crate::error::Result;
+use crate::wire::TriggerModel;
 
 const TICKET_LIFE: TimeDelta = TimeDelta::minutes(1);
 const COOKIE_LIFE: TimeDelta = TimeDelta::hours(1);
@@ -46,7 +47,7 @@ async fn enter_overview(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    fields::check_unread(&request, &mut payload.into_inner()).await?;
+    body::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
     let grant = state.service.tenants.grant(token).await?;
     let (key, now) = (state.service.tenants.signing_key().await?, Utc::now());
@@ -55,14 +56,11 @@ async fn enter_overview(
         [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &grant.tenant, grant.stand, end(life)));
     let public_url = state.settings.public_url.as_ref();
     let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
-    let secure = if public_url.is_some_and(|url| url.scheme() == "https") { "; Secure" } else { "" };
+    let secure = public_url.is_some_and(|url| url.scheme() == "https");
     let life = (end(COOKIE_LIFE) - now).num_seconds().max(0);
     Ok(HttpResponse::Found()
         .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", grant.tenant.v1_namespace())))
-        .insert_header((
-            header::SET_COOKIE,
-            format!("{COOKIE}={cookie}; Path={root}; Max-Age={life}; HttpOnly; SameSite=Lax{secure}"),
-        ))
+        .insert_header((header::SET_COOKIE, session_cookie::set(&cookie, &root, life, secure)))
         .insert_header(NO_REFERRER)
         .finish())
 }

@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use sha2::{Digest, Sha256};
 
-use crate::http::v1::trigger_model::TriggerModel;
 use crate::service::{Catalog, Uploads};
 use crate::translate::{FunctionView, PublicAccess};
+use crate::wire::TriggerModel;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");

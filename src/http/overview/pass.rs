@@ -1,14 +1,14 @@
 //! Who may see an overview: the token's owner, or the bearer of a signed pass that a token was exchanged for. A pass
 //! travels as a ticket in the URL or as a cookie, and opens nothing outside `/funcs`.
 
-use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header};
+use actix_web::{FromRequest, HttpRequest, dev::Payload};
 use aws_lc_rs::hmac;
 use chrono::{DateTime, Utc};
 use futures_util::future::LocalBoxFuture;
 
 use crate::auth::{Stand, Tenant};
 use crate::error::{Error, Result};
-use crate::http::{caller, fields, relay::COOKIE};
+use crate::http::{AppState, body, caller, session_cookie};
 use crate::service::Service;
 
 pub struct Viewer(pub Tenant);
@@ -18,7 +18,7 @@ impl FromRequest for Viewer {
     type Future = LocalBoxFuture<'static, Result<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let (request, unread) = (request.clone(), fields::check_unread(request, payload));
+        let (request, unread) = (request.clone(), body::check_unread(request, payload));
         Box::pin(async move {
             let tenant = viewer(&request).await?;
             unread.await?;
@@ -39,11 +39,9 @@ async fn viewer(request: &HttpRequest) -> Result<Tenant> {
         return caller::authenticate(request).await;
     }
     let ticket = request.query_string().split('&').find_map(|pair| pair.strip_prefix("ticket="));
-    let cookies = request.headers().get_all(header::COOKIE).filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-    let cookie =
-        cookies.flat_map(|list| list.split(';')).find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='));
-    for pass in [ticket, cookie].into_iter().flatten() {
-        if let Some(tenant) = bearer_of(&caller::state(request).service, pass).await? {
+    let cookie = session_cookie::get(request);
+    for pass in [ticket, cookie.as_deref()].into_iter().flatten() {
+        if let Some(tenant) = bearer_of(&AppState::of(request).service, pass).await? {
             return caller::within_namespace(request, tenant);
         }
     }

@@ -1,43 +1,9 @@
-//! How `/v1` shows a function.
-
-use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-use uuid::Uuid;
+//! Builds `/v1`'s response about a function.
 
 use crate::error::Error;
 use crate::http::AppState;
-use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::service::{FunctionDetails, FunctionStatus};
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FunctionModel {
-    pub id: Uuid,
-    pub name: String,
-    pub description: String,
-    pub runtime: String,
-    /// The version of the language that really runs it.
-    pub runtime_version: Option<String>,
-    pub language: Option<Language>,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
-    pub memory_mb: u32,
-    pub timeout_sec: u32,
-    pub env_vars: EnvVars,
-    /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
-    pub public: bool,
-    /// Whether its route needs no token.
-    pub public_route: bool,
-    pub active_version: Option<String>,
-    /// The upload that will be active once it is built.
-    pub pending_version: Option<String>,
-    pub status: FunctionStatus,
-    /// Why the latest upload failed.
-    pub message: Option<String>,
-    pub created_at: DateTime<Utc>,
-    pub updated_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
-}
+use crate::wire::FunctionModel;
 
 impl FunctionModel {
     pub(super) fn of(state: &AppState, details: &FunctionDetails) -> Self {

@@ -7,16 +7,17 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Named, function_model::FunctionModel, paging::Paging};
+use super::{paging::Paging, path_params::Named};
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::conditional::{IfMatch, tagged};
 use crate::http::fields::{self, Fields};
-use crate::http::invoke::{self, Invoked};
+use crate::http::invoke;
 use crate::http::{State, body, caller::Writer, input};
 use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
 use crate::service::{Edit, Intent};
 use crate::translate::{FunctionChanges, annotations};
+use crate::wire::{FunctionModel, Invoked};
 
 /// Seconds.
 const DEFAULT_TIMEOUT: u32 = 30;

@@ -7,7 +7,10 @@ use utoipa::IntoParams;
 use utoipa_actix_web::service_config::ServiceConfig;
 use uuid::Uuid;
 
-use super::{Named, Within, paging::Paging};
+use super::{
+    paging::Paging,
+    path_params::{Named, Within},
+};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::{State, input};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Named, paging::Paging};
+use super::{paging::Paging, path_params::Named};
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::fields::{self, Fields};

@@ -1,18 +1,18 @@
 //! The `/v1` API: a second door to the same functions. Its tree stands under `/v1/namespaces/{ns}`, and for the
 //! token's own namespace under `/v1` too.
 
-pub mod function_model;
+mod function_model;
 mod functions;
 mod history;
 mod jobs;
 mod open_call;
 mod paging;
-pub mod source;
-pub mod trigger_model;
+pub(super) mod path_params;
+pub(super) mod source;
+pub(super) mod trigger_model;
 pub(super) mod triggers;
-pub mod versions;
+mod versions;
 
-use serde::Deserialize;
 use utoipa_actix_web::{scope, service_config::ServiceConfig};
 
 pub(super) use open_call::call_by_id;
@@ -34,18 +34,4 @@ fn tree(config: &mut ServiceConfig) {
         .service(versions::add_version)
         .configure(triggers::routes)
         .configure(jobs::routes);
-}
-
-/// A path's `{name}`, which may also be an id. Read by its name, since `{ns}` may stand before it.
-#[derive(Deserialize)]
-pub(super) struct Named {
-    pub name: String,
-}
-
-/// A path to something that belongs to a function.
-#[derive(Deserialize)]
-struct Within {
-    name: String,
-    #[serde(alias = "version")]
-    id: String,
 }

@@ -3,14 +3,14 @@
 use actix_web::{HttpRequest, HttpResponse, web::Payload};
 
 use crate::error::{Code, Error, Result};
-use crate::http::{caller, direct, error::wrong_method};
+use crate::http::{AppState, direct, error::wrong_method, relay::Audience};
 use crate::model::Captures;
 use crate::service::Freshness;
 use crate::translate::{PublicAccess, prefix_of};
 
 pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
     let missing = || Error::new(Code::NotFound, "function not found, or it has no enabled HTTP trigger");
-    let service = &caller::state(&request).service;
+    let service = &AppState::of(&request).service;
     let path = request.uri().path().strip_prefix("/invoke/").unwrap_or_default();
     let (id, below) = path.split_once('/').unwrap_or((path, ""));
     let id = id.parse().map_err(|_| missing())?;
@@ -26,7 +26,7 @@ pub async fn call_by_id(request: HttpRequest, payload: Payload) -> Result<HttpRe
             }
             PublicAccess::Methods(_) | PublicAccess::AnyMethod => {
                 let captures = Captures { params: Vec::new(), below: format!("/{below}") };
-                return direct::call(&request, payload, &function, captures, direct::Audience::Public).await;
+                return direct::call(&request, payload, &function, captures, Audience::Public).await;
             }
         }
     }

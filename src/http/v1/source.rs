@@ -5,7 +5,7 @@ use actix_web::{HttpResponse, get, http::header::ContentDisposition};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Named, versions};
+use super::{path_params::Named, versions};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;

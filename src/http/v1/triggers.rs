@@ -6,14 +6,18 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::trigger_model::{TriggerModel, TriggerType, all, find};
-use super::{Named, Within, paging::Paging};
+use super::trigger_model::{all, find};
+use super::{
+    paging::Paging,
+    path_params::{Named, Within},
+};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
 use crate::http::{AppState, State, body, caller::Writer, input};
 use crate::model::{ObjectName, Schedule};
 use crate::translate::TimerChanges;
+use crate::wire::{TriggerModel, TriggerType};
 
 const NO_SCHEDULE: &str = "only a cron trigger takes a schedule";
 

@@ -2,13 +2,14 @@
 
 use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, get, post};
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::function_model::FunctionModel;
-use super::{Named, Within, paging::Paging};
+use super::{
+    paging::Paging,
+    path_params::{Named, Within},
+};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, tagged};
@@ -16,6 +17,7 @@ use crate::http::{AppState, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
 use crate::translate::{FunctionChanges, FunctionView};
+use crate::wire::{FunctionModel, VersionModel};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(list_versions).service(get_version).service(activate_version).service(roll_back);
@@ -49,19 +51,6 @@ pub struct UploadQueued {
     /// Where the code is kept in the object store, as tar.gz.
     pub s3_key: String,
     pub version: String,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct VersionModel {
-    pub version: String,
-    pub status: VersionStatus,
-    pub active: bool,
-    pub entrypoint: String,
-    /// Of the stored tar.gz, as is `size`.
-    pub sha256: String,
-    pub size: u64,
-    pub build_log: String,
-    pub created_at: DateTime<Utc>,
 }
 
 /// Upload code, to become active once it is built

@@ -10,14 +10,14 @@ use chrono::{SubsecRound, Utc};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    FILES, FORMAT, FUNCTIONS, MANIFEST, Manifest, Outcomes, SETTINGS, SavedFunction, SavedRoute, SavedSchedule,
-};
+use super::outcomes::Outcomes;
 use crate::cli::client::{Api, v1_function_path};
+use crate::cli::export_format::{
+    FILES, FORMAT, FUNCTIONS, MANIFEST, Manifest, SETTINGS, SavedFunction, SavedRoute, SavedSchedule,
+};
 use crate::cli::output::{self, Format};
-use crate::http::console::{function_model::FunctionDetail, timers::Timer};
-use crate::http::v1::function_model::FunctionModel;
 use crate::model::ObjectName;
+use crate::wire::{FunctionDetail, FunctionModel, Timer};
 
 #[derive(clap::Args)]
 pub struct Export {

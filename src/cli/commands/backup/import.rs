@@ -10,17 +10,18 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::export::describe;
+use super::outcomes::Outcomes;
 use super::plan::Plan;
-use super::{FILES, FORMAT, FUNCTIONS, MANIFEST, Outcomes, SETTINGS, SavedFunction, read_json};
-use crate::cli::client::publish::{Changes, Contents, Deployable, Publisher};
-use crate::cli::client::{Api, Snapshot, function_path};
+use crate::cli::client::publish::{Contents, Deployable, Publisher};
+use crate::cli::client::{Api, Changes, Snapshot, function_path};
 use crate::cli::commands::schedule;
+use crate::cli::export_format::{FILES, FORMAT, FUNCTIONS, MANIFEST, SETTINGS, SavedFunction, read_json};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::code::{Bundle, entrypoint::Entry};
-use crate::http::console::{function_model::FunctionDetail, timers::Timer};
 use crate::lint;
 use crate::model::{Language, SourceType};
+use crate::wire::{FunctionDetail, Timer};
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -139,7 +140,7 @@ async fn apply(
         Some(files) => {
             check_export(saved, files).await?;
             plan.changes.project = Some(saved.project.clone());
-            publisher.update(there, &release(saved, files)?, &plan.changes).await?;
+            publisher.update(there, &deployable(saved, files)?, &plan.changes).await?;
         }
         None => publisher.update_settings(there, &plan.changes).await?,
     }
@@ -167,7 +168,7 @@ async fn check_export(saved: &SavedFunction, files: &Bundle) -> Result<()> {
     Ok(())
 }
 
-fn release(saved: &SavedFunction, files: &Bundle) -> Result<Deployable> {
+fn deployable(saved: &SavedFunction, files: &Bundle) -> Result<Deployable> {
     let text = match files.names() {
         [only] if saved.source_type == Some(SourceType::Code) => String::from_utf8(files.read(only)?).ok(),
         _ => None,

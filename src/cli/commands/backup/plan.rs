@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{SavedFunction, rehome};
-use crate::cli::client::publish::Changes;
+use crate::auth::prefix_of;
+use crate::cli::client::Changes;
+use crate::cli::export_format::SavedFunction;
 
 /// An import rounds a TTL up to a minute, and it starts after any build.
 const TTL_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
@@ -83,5 +84,14 @@ fn ttl(saved: Option<DateTime<Utc>>, there: Option<DateTime<Utc>>) -> Option<Str
         (None, Some(_)) => Some(String::new()),
         (Some(saved), Some(there)) if (there - saved).abs() <= TTL_TOLERANCE => None,
         (Some(end), _) => Some(format!("{}m", ((end - Utc::now()).num_seconds().max(1) + 59) / 60)),
+    }
+}
+
+/// The route as the tenant of this namespace has it: a leading `/<old prefix>` becomes its own.
+fn rehome(route: &str, old: &str, namespace: &str) -> String {
+    let rest = prefix_of(old).and_then(|prefix| route.strip_prefix('/')?.strip_prefix(prefix));
+    match (rest, prefix_of(namespace)) {
+        (Some(rest), Some(prefix)) if rest.is_empty() || rest.starts_with('/') => format!("/{prefix}{rest}"),
+        _ => route.into(),
     }
 }

@@ -1,4 +1,4 @@
-//! What every request passes through: a private server's checks, CORS, caching, the log and the metrics.
+//! The middleware around every request: a private server's checks, CORS, caching, the log and the metrics.
 
 use std::time::Instant;
 
@@ -7,12 +7,15 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::middleware::Next;
 
-use super::{caching, caller, cors, openapi, private_server, room};
+use super::{AppState, buffer_budget, caching, cors, private_server, route_table};
 use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Method;
 
-pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, actix_web::Error> {
+pub async fn request_middleware(
+    mut request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> Result<ServiceResponse, actix_web::Error> {
     let started = Instant::now();
     let call = ["/fn", "/invoke"]
         .into_iter()
@@ -21,7 +24,7 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
     if call.is_none() && request.method() == "HEAD" {
         request.head_mut().method = actix_web::http::Method::GET;
     }
-    let settings = &caller::state(request.request()).settings;
+    let settings = &AppState::of(request.request()).settings;
     let (origins, origins_flag) = match call {
         Some(_) => (&settings.fn_cors_origins, "--fn-cors-origins"),
         None => (&settings.cors_origins, "--cors-origins"),
@@ -32,11 +35,13 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
         && let Err(refusal) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
     {
         request.error_response(refusal)
-    } else if let Some(answer) = origin.as_ref().and_then(|_| cors::preflight(request.request())) {
-        request.into_response(answer)
+    } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {
+        Box::pin(cors::answer_preflight(request, method, next)).await?
     } else {
         // In a task of its own, so that a client that goes away cannot stop a change or a call halfway.
-        actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)?.map(room::meter)?
+        let response = actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)??;
+        let request = response.request().clone();
+        buffer_budget::charge_response(&AppState::of(&request).buffer_budget, response)
     };
 
     if let Some(origin) = origin {
@@ -46,14 +51,14 @@ pub async fn pass(mut request: ServiceRequest, next: Next<BoxBody>) -> Result<Se
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         caching::no_store_by_default(response.headers_mut());
     }
-    note(&response, call, started);
+    record(&response, call, started);
     Ok(response)
 }
 
-/// Never the query string, where a token may be.
-fn note(response: &ServiceResponse, call: Option<&'static str>, started: Instant) {
+/// Records the metric and the log line. The query string is left out, since it may hold a token.
+fn record(response: &ServiceResponse, call: Option<&'static str>, started: Instant) {
     let (request, status, elapsed) = (response.request(), response.status().as_u16(), started.elapsed());
-    let route = call.or_else(|| openapi::pattern_of(request.path())).unwrap_or("other");
+    let route = call.or_else(|| route_table::pattern(request)).unwrap_or("other");
     let method = Method::ALL.into_iter().find(|known| known == request.method()).unwrap_or("other");
     let class = ["1xx", "2xx", "3xx", "4xx", "5xx"].get(usize::from(status / 100) - 1).unwrap_or(&"other");
     METRICS
@@ -62,7 +67,7 @@ fn note(response: &ServiceResponse, call: Option<&'static str>, started: Instant
         .observe(elapsed.as_secs_f64());
 
     let (path, micros) = (request.path(), elapsed.as_micros() as u64);
-    // Calls have their history, and reads come by the thousand.
+    // Calls are recorded in history, and reads are too frequent to log.
     if call.is_some() || (request.method().is_safe() && status < 500) {
         tracing::debug!(method, path, status, micros, "request");
     } else {

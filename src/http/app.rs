@@ -1,0 +1,42 @@
+//! Assembles the routes and the middleware.
+
+use std::sync::LazyLock;
+
+use actix_web::dev::{ServiceFactory, ServiceRequest, ServiceResponse};
+use actix_web::{App, middleware::from_fn, web};
+use utoipa_actix_web::AppExt;
+
+use super::route_table::{self, RouteTable};
+use super::{State, direct, middleware::request_middleware, openapi, operations, v1, web_console};
+use crate::error::Error;
+
+/// Built on first use, since generating the OpenAPI document would slow the start.
+static ROUTE_TABLE: LazyLock<RouteTable> = LazyLock::new(|| RouteTable::new(openapi::document()));
+
+pub fn app(
+    state: State,
+) -> App<
+    impl ServiceFactory<ServiceRequest, Config = (), Response = ServiceResponse, Error = actix_web::Error, InitError = ()>,
+> {
+    let metrics_here = state.settings.metrics_listen.is_none();
+    App::new()
+        .app_data(state)
+        .app_data(&ROUTE_TABLE)
+        .app_data(web::PathConfig::default().error_handler(|_, _| route_table::no_such_path().into()))
+        .app_data(web::QueryConfig::default().error_handler(|error, _| Error::invalid(error.to_string()).into()))
+        // First, since it is the path that must be fast.
+        .service(web::scope("/fn").default_service(web::to(direct::call_route)))
+        .service(web::scope("/invoke").default_service(web::to(v1::call_by_id)))
+        .into_utoipa_app()
+        .configure(openapi::documented_routes)
+        .into_app()
+        .configure(|config| {
+            if metrics_here {
+                config.service(operations::metrics);
+            }
+        })
+        .configure(web_console::routes)
+        .service(openapi::viewer())
+        .default_service(web::to(route_table::unmatched))
+        .wrap(from_fn(request_middleware))
+}

@@ -1,0 +1,37 @@
+//! The state that all handlers share.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use actix_web::{HttpRequest, web};
+
+use super::{buffer_budget::BufferBudget, settings::HttpSettings, write_limiter::WriteLimiter};
+use crate::service::Service;
+use crate::translate::RouteView;
+
+pub struct AppState {
+    pub service: Arc<Service>,
+    pub(super) settings: HttpSettings,
+    pub(super) write_limiter: WriteLimiter,
+    pub(super) buffer_budget: Arc<BufferBudget>,
+    /// False once the server has been told to stop.
+    pub ready: AtomicBool,
+}
+
+pub(super) type State = web::Data<AppState>;
+
+impl AppState {
+    pub fn new(service: Arc<Service>, settings: HttpSettings) -> web::Data<Self> {
+        let write_limiter = WriteLimiter::new(settings.rate_limit);
+        let buffer_budget = BufferBudget::new(settings.max_buffered);
+        web::Data::new(Self { service, settings, write_limiter, buffer_budget, ready: true.into() })
+    }
+
+    pub(super) fn of(request: &HttpRequest) -> &Self {
+        request.app_data::<State>().expect("the app registers its state")
+    }
+
+    /// `None` for a trigger that is not served under `/fn`.
+    pub(super) fn route_url(&self, request: &HttpRequest, route: &RouteView) -> Option<String> {
+        Some(format!("{}/fn{}", self.settings.base_url(request), route.pattern.as_ref()?.as_str()))
+    }
+}

@@ -1,0 +1,17 @@
+//! The JSON bodies that `http` writes and `cli` reads. Their doc comments go into the OpenAPI document.
+
+mod account;
+mod error;
+mod function;
+mod invoke;
+mod status;
+mod trigger;
+mod version;
+
+pub use account::SignedIn;
+pub use error::ErrorBody;
+pub use function::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionModel, TimeoutUpdated};
+pub use invoke::Invoked;
+pub use status::Status;
+pub use trigger::{Timer, TimerDeleted, TimerUpdated, TriggerModel, TriggerType};
+pub use version::VersionModel;

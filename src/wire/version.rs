@@ -1,0 +1,20 @@
+//! A version of a function's code.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::records::VersionStatus;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct VersionModel {
+    pub version: String,
+    pub status: VersionStatus,
+    pub active: bool,
+    pub entrypoint: String,
+    /// Of the stored tar.gz, as is `size`.
+    pub sha256: String,
+    pub size: u64,
+    pub build_log: String,
+    pub created_at: DateTime<Utc>,
+}
