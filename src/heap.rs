@@ -1,12 +1,12 @@
-//! Gives freed memory back to the system. glibc would keep the peak of the start, and of every burst, for good.
+//! Returns freed memory to the system. glibc would otherwise keep the peak of every burst.
 
 use std::time::Duration;
 
-const EVERY: Duration = Duration::from_secs(2);
+const TRIM_INTERVAL: Duration = Duration::from_secs(2);
 
-pub async fn trim_for_ever() {
+pub async fn trim_periodically() {
     loop {
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(TRIM_INTERVAL).await;
         crate::sandbox::trim_heap();
     }
 }

@@ -25,7 +25,7 @@ pub fn cluster_client(url: &Url) -> reqwest::Result<reqwest::Client> {
 }
 
 /// Whether requests to it cross a network unencrypted.
-pub fn is_in_the_clear(url: &Url) -> bool {
+pub fn is_cleartext(url: &Url) -> bool {
     url.scheme() == "http" && !is_loopback(url)
 }
 

@@ -28,7 +28,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let service = assemble(&settings).await?;
     let state = AppState::new(service.clone(), settings.http.clone());
     let shared = state.clone();
-    let (threads, patience) = (std::thread::available_parallelism()?.get(), settings.http.client_patience);
+    let (threads, patience) = (std::thread::available_parallelism()?.get(), settings.http.client_stall_timeout);
     let server = HttpServer::new(move || http::app(shared.clone()))
         .workers(threads)
         .max_connections((settings.http.max_connections as usize).div_ceil(threads))
@@ -44,7 +44,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let handles: Vec<_> = servers.iter().flatten().map(Server::handle).collect();
     let serving = futures_util::future::try_join_all(servers.into_iter().flatten());
     let background = tokio::spawn(service.clone().run());
-    tokio::spawn(crate::heap::trim_for_ever());
+    tokio::spawn(crate::heap::trim_periodically());
     announce(&settings, &service, address);
 
     let stopping = async {

@@ -1,4 +1,4 @@
-//! Everything that `serve` can be told. Each part defines its own settings, and they meet here.
+//! The settings of `serve`. Each module defines its own, and this combines them.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -68,8 +68,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
-        let usual = || Some(dirs::data_local_dir()?.join("fission-console"));
-        let folder = self.data_dir.clone().or_else(usual).context("this user has no home folder; set --data-dir")?;
+        let default = || Some(dirs::data_local_dir()?.join("fission-console"));
+        let folder = self.data_dir.clone().or_else(default).context("this user has no home folder; set --data-dir")?;
         std::path::absolute(folder).context("--data-dir is not a usable path")
     }
 
@@ -84,8 +84,8 @@ impl Settings {
         );
         if self.engine == EngineKind::Local {
             // Workers are cheap, but a busy function must leave some for its neighbours.
-            let most = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);
-            pod_settings.function_concurrency.get_or_insert(most);
+            let max = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);
+            pod_settings.function_concurrency.get_or_insert(max);
         }
         Ok(pod_settings)
     }

@@ -1,4 +1,4 @@
-//! Asks the NUBES cloud's Deck API whether it takes a JWT.
+//! Asks the NUBES cloud's Deck API whether it accepts a JWT.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use moka::future::Cache;
@@ -6,16 +6,16 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use super::Stand;
-use super::remote::{DEADLINE, REFETCH_PAUSE, Remote};
+use super::remote::{CHECK_TIMEOUT, MIN_REFETCH_INTERVAL, Remote};
 use crate::error::{Code, Error, Result};
 
-/// Anyone can make us ask, so Deck is spared a flood.
-const PARALLEL_QUESTIONS: usize = 32;
+/// Unauthenticated callers trigger these requests, so their concurrency is limited.
+const MAX_CONCURRENT_CHECKS: usize = 32;
 
 pub struct Deck {
     pub stand: Stand,
     remote: Remote,
-    turns: Semaphore,
+    permits: Semaphore,
     health: Cache<(), Result<()>>,
 }
 
@@ -24,22 +24,22 @@ impl Deck {
         Ok(Self {
             stand,
             remote: Remote::new(&format!("--deck-url-{}", stand.as_str()), url, allow_http)?,
-            turns: Semaphore::new(PARALLEL_QUESTIONS),
-            health: Cache::builder().time_to_live(REFETCH_PAUSE).build(),
+            permits: Semaphore::new(MAX_CONCURRENT_CHECKS),
+            health: Cache::builder().time_to_live(MIN_REFETCH_INTERVAL).build(),
         })
     }
 
     pub async fn check(&self, jwt: &str) -> Result<()> {
-        let questions = async {
-            let _turn = self.turns.acquire().await;
-            // Deck refuses a good token now and then.
-            if !(self.passes(jwt).await? || self.passes(jwt).await?) {
+        let requests = async {
+            let _permit = self.permits.acquire().await;
+            // Deck refuses a valid token now and then, so ask twice.
+            if !(self.accepts(jwt).await? || self.accepts(jwt).await?) {
                 return Err(Error::unauthorized("the cloud refused the token"));
             }
-            // After every pass, since a URL that has moved may begin to answer 200 to anyone at any time.
+            // After every success, since a URL that has moved may begin to answer 200 to anyone at any time.
             self.must_refuse(jwt.rsplit_once('.').map_or(jwt, |(signed, _)| signed)).await
         };
-        tokio::time::timeout(DEADLINE, questions).await.map_err(|late| self.unreachable(late))?
+        tokio::time::timeout(CHECK_TIMEOUT, requests).await.map_err(|elapsed| self.unreachable(elapsed))?
     }
 
     pub async fn health(&self) -> Result<()> {
@@ -47,10 +47,10 @@ impl Deck {
         self.health.get_with((), self.must_refuse(&parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join("."))).await
     }
 
-    /// Shows Deck this header and these claims under a made-up signature.
+    /// Fails unless Deck refuses this header and these claims with a random signature.
     async fn must_refuse(&self, header_and_claims: &str) -> Result<()> {
         let signature = URL_SAFE_NO_PAD.encode(rand::random::<[u8; 256]>());
-        if !self.passes(&format!("{header_and_claims}.{signature}")).await? {
+        if !self.accepts(&format!("{header_and_claims}.{signature}")).await? {
             return Ok(());
         }
         let problem = format!(
@@ -61,7 +61,7 @@ impl Deck {
         Err(Error::new(Code::Unreachable, problem))
     }
 
-    async fn passes(&self, jwt: &str) -> Result<bool> {
+    async fn accepts(&self, jwt: &str) -> Result<bool> {
         match self.remote.get(Some(jwt)).await.map_err(|cause| self.unreachable(cause))?.status().as_u16() {
             200..300 => Ok(true),
             401 | 403 => Ok(false),

@@ -1,4 +1,4 @@
-//! Judges a JWT's claims, has the configured checkers vouch for it, and remembers a pass briefly.
+//! Validates a JWT's claims, has the configured checkers verify it, and caches a success briefly.
 
 use std::{
     sync::Arc,
@@ -10,37 +10,37 @@ use moka::{future::Cache, policy::EvictionPolicy};
 use sha2::{Digest, Sha256};
 
 use super::deck::Deck;
-use super::directory::Directory;
 use super::keys::{Jwks, Key};
+use super::tenant_cache::TenantCache;
 use super::token::Claims;
 use super::{AuthSettings, IdentityKind, Stand, Tenant};
 use crate::error::{Code, Error, Result};
 use crate::status::Check;
 
 /// A token that the cloud revokes stops working within this time.
-const PASS_LIFETIME: Duration = Duration::from_secs(60);
-const SEEN_ISSUERS: u64 = 100;
+const CACHE_TTL: Duration = Duration::from_secs(60);
+const MAX_KNOWN_ISSUERS: u64 = 100;
 
 /// The token's SHA-256, and the stand that it was meant for.
-type Question = ([u8; 32], Option<Stand>);
+type CacheKey = ([u8; 32], Option<Stand>);
 
 pub struct JwtChecker {
     /// In the order that they are asked: the highest stand first.
     checkers: Vec<Checker>,
     issuer: Option<String>,
     audience: Option<String>,
-    /// The `iss` of tokens that have passed, where no issuer is configured.
-    seen_issuers: moka::sync::Cache<String, ()>,
-    passes: Cache<Question, Arc<Pass>>,
+    /// The `iss` of tokens that were verified, where no issuer is configured.
+    known_issuers: moka::sync::Cache<String, ()>,
+    cache: Cache<CacheKey, Arc<VerifiedJwt>>,
 }
 
-pub struct Pass {
+pub struct VerifiedJwt {
     pub tenant: Tenant,
-    /// That of the checker that passed it.
+    /// The stand of the checker that accepted it.
     pub stand: Stand,
     pub email: String,
     pub expires_at: Option<DateTime<Utc>>,
-    until: Instant,
+    cached_until: Instant,
 }
 
 impl JwtChecker {
@@ -58,17 +58,17 @@ impl JwtChecker {
             "--jwt-issuer and --jwt-audience need something that checks JWTs: set --jwks-url or --jwt-public-key"
         );
         settings.require_issuer_and_audience()?;
-        let passes = Cache::builder()
+        let cache = Cache::builder()
             .max_capacity(settings.token_cache_size)
             .eviction_policy(EvictionPolicy::lru())
-            .expire_after(UntilItEnds)
+            .expire_after(CacheExpiry)
             .build();
         Ok(Self {
             checkers,
             issuer: settings.jwt_issuer.clone(),
             audience: settings.jwt_audience.clone(),
-            seen_issuers: moka::sync::Cache::new(SEEN_ISSUERS),
-            passes,
+            known_issuers: moka::sync::Cache::new(MAX_KNOWN_ISSUERS),
+            cache,
         })
     }
 
@@ -80,22 +80,22 @@ impl JwtChecker {
         self.checkers.first().map_or(Stand::Prod, Checker::stand)
     }
 
-    /// With a stand, no other stand's Deck sees the token. Parallel checks of one token share one answer.
-    pub async fn check(&self, jwt: &str, stand: Option<Stand>, directory: &Arc<Directory>) -> Result<Arc<Pass>> {
-        let question = (Sha256::digest(jwt).into(), stand);
-        if let Some(pass) = self.passes.get(&question).await {
-            return Ok(pass);
+    /// With a stand, no other stand's Deck sees the token. Parallel checks of one token share one result.
+    pub async fn check(&self, jwt: &str, stand: Option<Stand>, tenants: &Arc<TenantCache>) -> Result<Arc<VerifiedJwt>> {
+        let key = (Sha256::digest(jwt).into(), stand);
+        if let Some(verified) = self.cache.get(&key).await {
+            return Ok(verified);
         }
-        let examined = self.examine(jwt, stand, directory);
-        Box::pin(self.passes.try_get_with(question, examined)).await.map_err(Arc::unwrap_or_clone)
+        let verification = self.verify(jwt, stand, tenants);
+        Box::pin(self.cache.try_get_with(key, verification)).await.map_err(Arc::unwrap_or_clone)
     }
 
-    /// Whether a token is from an issuer that we accept, as far as memory tells.
+    /// Whether a token is from an issuer that we accept, judged without I/O.
     pub fn accepts_issuer_of(&self, jwt: &str, claims: &Claims) -> bool {
         match &self.issuer {
             Some(issuer) => claims.iss == *issuer,
             None => {
-                claims.iss.as_str().is_some_and(|issuer| self.seen_issuers.get(issuer).is_some())
+                claims.iss.as_str().is_some_and(|issuer| self.known_issuers.get(issuer).is_some())
                     || self.checkers.iter().any(|checker| checker.has_signed(jwt))
             }
         }
@@ -105,7 +105,7 @@ impl JwtChecker {
         futures_util::future::join_all(self.checkers.iter().map(Checker::status)).await
     }
 
-    async fn examine(&self, jwt: &str, stand: Option<Stand>, directory: &Arc<Directory>) -> Result<Arc<Pass>> {
+    async fn verify(&self, jwt: &str, stand: Option<Stand>, tenants: &Arc<TenantCache>) -> Result<Arc<VerifiedJwt>> {
         let claims = Claims::unchecked(jwt)?;
         if self.issuer.as_deref().is_some_and(|issuer| claims.iss != issuer) {
             return Err(Error::unauthorized("the JWT is from another issuer than this server's"));
@@ -114,34 +114,34 @@ impl JwtChecker {
             return Err(Error::unauthorized("the JWT is meant for another audience than this server"));
         }
         let tenant = Tenant::authenticated(IdentityKind::Jwt, &claims.sub);
-        let stand = self.ask_checkers(jwt, stand, &tenant, directory).await?;
+        let stand = self.ask_checkers(jwt, stand, &tenant, tenants).await?;
         if let (None, Some(issuer)) = (&self.issuer, claims.iss.as_str()) {
-            self.seen_issuers.insert(issuer.into(), ());
+            self.known_issuers.insert(issuer.into(), ());
         }
-        Ok(Arc::new(Pass {
+        Ok(Arc::new(VerifiedJwt {
             tenant,
             stand,
             email: claims.email.as_str().unwrap_or_default().to_owned(),
             expires_at: claims.expires_at(),
-            until: Instant::now() + claims.time_left()?.min(PASS_LIFETIME),
+            cached_until: Instant::now() + claims.time_left()?.min(CACHE_TTL),
         }))
     }
 
-    /// One pass is enough. An outage outranks a refusal, since the checker that is down may be the token's own.
+    /// One checker that accepts it is enough. An outage outranks a refusal, since the checker that is down may be the token's own.
     async fn ask_checkers(
         &self,
         jwt: &str,
         stand: Option<Stand>,
         claimant: &Tenant,
-        directory: &Arc<Directory>,
+        tenants: &Arc<TenantCache>,
     ) -> Result<Stand> {
         let mut failures = Vec::new();
         for checker in self.checkers.iter().filter(|checker| checker.serves(stand)) {
-            // A stand whose pass would not open the tenant is not shown what may be a higher stand's token.
+            // Do not send what may be a higher stand's token to a stand that has no access to the tenant.
             if checker.stand() < Stand::Prod {
-                let lowest = directory.lowest_stand(claimant).await?;
+                let lowest = tenants.lowest_stand(claimant).await?;
                 if checker.stand() < lowest {
-                    failures.insert(0, lowest.refusal());
+                    failures.insert(0, lowest.lower_stand_error());
                     break;
                 }
             }
@@ -198,31 +198,31 @@ impl Checker {
     }
 
     async fn status(&self) -> Check {
-        let (name, health, finding) = match self {
+        let (name, health, detail) = match self {
             Self::Key(_) => ("jwt-public-key".to_owned(), Ok(()), "loaded"),
             Self::Jwks(jwks) => ("jwks".into(), jwks.health().await, "publishes signing keys"),
             Self::Deck(deck) => {
                 (format!("deck-{}", deck.stand.as_str()), deck.health().await, "refuses a made-up token")
             }
         };
-        Check::new(&name, health.map(|()| finding))
+        Check::new(&name, health.map(|()| detail))
     }
 }
 
-struct UntilItEnds;
+struct CacheExpiry;
 
-impl moka::Expiry<Question, Arc<Pass>> for UntilItEnds {
-    fn expire_after_create(&self, _: &Question, pass: &Arc<Pass>, now: Instant) -> Option<Duration> {
-        Some(pass.until.saturating_duration_since(now))
+impl moka::Expiry<CacheKey, Arc<VerifiedJwt>> for CacheExpiry {
+    fn expire_after_create(&self, _: &CacheKey, verified: &Arc<VerifiedJwt>, now: Instant) -> Option<Duration> {
+        Some(verified.cached_until.saturating_duration_since(now))
     }
 
     fn expire_after_update(
         &self,
-        question: &Question,
-        pass: &Arc<Pass>,
+        key: &CacheKey,
+        verified: &Arc<VerifiedJwt>,
         now: Instant,
         _: Option<Duration>,
     ) -> Option<Duration> {
-        self.expire_after_create(question, pass, now)
+        self.expire_after_create(key, verified, now)
     }
 }

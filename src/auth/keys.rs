@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use url::Url;
 
-use super::remote::{REFETCH_PAUSE, Remote};
+use super::remote::{MIN_REFETCH_INTERVAL, Remote};
 use crate::error::{Error, Result};
 
 /// A key that its issuer withdraws stops working within this time.
@@ -50,7 +50,7 @@ impl Key {
     }
 
     pub fn check(&self, jwt: &str) -> Result<()> {
-        // The key decides the algorithms, never the token. The claims' values are judged by the caller.
+        // The key decides the algorithms, never the token. The claims' values are validated by the caller.
         let mut validation = Validation::new_for_family(self.key.family());
         validation.validate_aud = false;
         match jsonwebtoken::decode::<IgnoredAny>(jwt, &self.key, &validation) {
@@ -76,7 +76,7 @@ fn unknown_signer() -> Error {
 pub struct Jwks {
     remote: Remote,
     current: Mutex<Option<(Instant, Arc<[Key]>)>>,
-    /// Good or bad, so that invented key ids cannot flood the issuer.
+    /// Failures are cached too, so that invented key ids cannot flood the issuer.
     last_fetch: Cache<(), Result<Arc<[Key]>>>,
 }
 
@@ -85,7 +85,7 @@ impl Jwks {
         Ok(Self {
             remote: Remote::new("--jwks-url", url, allow_http)?,
             current: Mutex::default(),
-            last_fetch: Cache::builder().time_to_live(REFETCH_PAUSE).build(),
+            last_fetch: Cache::builder().time_to_live(MIN_REFETCH_INTERVAL).build(),
         })
     }
 
@@ -93,7 +93,7 @@ impl Jwks {
         let id = jsonwebtoken::decode_header(jwt).map_err(|_| unknown_signer())?.kid;
         let current = self.current.lock().clone().filter(|(fetched, _)| fetched.elapsed() < JWKS_LIFETIME);
         match current.and_then(|(_, keys)| check_with(&keys, id.as_deref(), jwt)) {
-            Some(verdict) if verdict.is_ok() || id.is_some() => verdict,
+            Some(result) if result.is_ok() || id.is_some() => result,
             // The issuer may have a new key.
             _ => check_with(&self.fetch().await?, id.as_deref(), jwt).unwrap_or_else(|| Err(unknown_signer())),
         }

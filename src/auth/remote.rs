@@ -7,10 +7,10 @@ use url::Url;
 
 use crate::outbound;
 
-/// For all that one check asks of one checker.
-pub const DEADLINE: Duration = Duration::from_secs(10);
-/// How long an answer that anyone can make us fetch is reused.
-pub const REFETCH_PAUSE: Duration = Duration::from_secs(3);
+/// For all the requests of one check to one checker.
+pub const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a response is reused, where unauthenticated callers can trigger the request.
+pub const MIN_REFETCH_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Remote {
     client: reqwest::Client,
@@ -21,12 +21,12 @@ impl Remote {
     pub fn new(flag: &str, url: &Url, allow_http: bool) -> anyhow::Result<Self> {
         anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "{flag} must start with https:// or http://");
         anyhow::ensure!(
-            allow_http || !outbound::is_in_the_clear(url),
+            allow_http || !outbound::is_cleartext(url),
             "{flag} is plain HTTP to another machine, so whoever is on the network between could sign in as anyone. \
              Use https://, or accept that with --allow-http-checkers"
         );
         let client =
-            outbound::client_for(url).timeout(DEADLINE).build().with_context(|| format!("cannot use {flag}"))?;
+            outbound::client_for(url).timeout(CHECK_TIMEOUT).build().with_context(|| format!("cannot use {flag}"))?;
         Ok(Self { client, url: url.clone() })
     }
 

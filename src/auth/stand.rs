@@ -5,7 +5,8 @@ use std::str::FromStr;
 use crate::error::{Error, Result, quoted};
 
 /// A lower stand may issue tokens with any `sub`, so it must not open a higher one's tenants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Stand {
     Test,
     Dev,
@@ -17,15 +18,11 @@ impl Stand {
     pub const AUTO: &str = "auto";
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Prod => "prod",
-            Self::Dev => "dev",
-            Self::Test => "test",
-        }
+        self.into()
     }
 
-    /// For a token that is not of this stand, whose tenant is.
-    pub(super) fn refusal(self) -> Error {
+    /// The error for a lower stand's token, when the tenant belongs to this stand.
+    pub(super) fn lower_stand_error(self) -> Error {
         Error::unauthorized(format!(
             "this user's tenant belongs to the {} stand, and a lower stand's token cannot enter it \
              (--allow-lower-stands)",

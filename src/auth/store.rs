@@ -9,8 +9,8 @@ use crate::error::Result;
 
 #[async_trait]
 pub trait TenantStore: Send + Sync {
-    /// Makes the tenant's namespace, or adopts one that has no owner, brings its quota up to date and records the
-    /// visit. A namespace that has another owner is left as it is. Returns the record as it is stored. Only a
+    /// Makes the tenant's namespace, or adopts one that has no owner, brings its quota up to date and updates
+    /// `last_seen`. A namespace that has another owner is left as it is. Returns the record as it is stored. Only a
     /// namespace that is made gets `stand`.
     async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord>;
 

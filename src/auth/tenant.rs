@@ -1,4 +1,4 @@
-//! Whose things a request may touch.
+//! Tenants, and the namespace and route prefix that an identity maps to.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -86,7 +86,7 @@ impl Tenant {
 #[derive(Clone, Debug)]
 pub struct TenantRecord {
     tenant: Tenant,
-    /// The highest stand that has entered it. `None` for a demo login, and where none was recorded.
+    /// The highest stand that has signed in to it. `None` for a demo login, and where none was recorded.
     pub stand: Option<Stand>,
     pub created_at: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,

@@ -1,4 +1,4 @@
-//! The two forms of a token, and what a JWT says of itself before anyone has checked it.
+//! The two forms of a token, and a JWT's unverified claims.
 
 use std::time::Duration;
 
@@ -66,7 +66,7 @@ impl Claims {
         json(parts(jwt)?[1])
     }
 
-    /// Refuses what no checker should pass. The claims are not to be trusted until one has.
+    /// Refuses what no checker should accept. The claims are not to be trusted until one has.
     pub fn unchecked(jwt: &str) -> Result<Self> {
         let malformed = || {
             Error::unauthorized(

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::code::text::without_bom;
 use crate::model::{HandlerStyle, Language, SourceType};
 
 /// Raised when an older `import` would misread the folder.
@@ -90,6 +91,6 @@ fn is_saved_function(folder: &Path) -> bool {
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || anyhow::Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?);
+    let read = || anyhow::Ok(serde_json::from_slice(without_bom(&fs::read(path)?))?);
     read().with_context(|| format!("cannot read {}", path.display()))
 }

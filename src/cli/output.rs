@@ -18,14 +18,14 @@ pub struct Format {
 }
 
 impl Format {
-    /// Prints the value as JSON, or else what `for_people` prints.
-    pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T)) {
-        if self.json { print(format!("{:#}", serde_json::json!(value))) } else { for_people(value) }
+    /// Prints the value as JSON, or else what `print_text` prints.
+    pub fn show<T: Serialize>(self, value: &T, print_text: impl FnOnce(&T)) {
+        if self.json { print(format!("{:#}", serde_json::json!(value))) } else { print_text(value) }
     }
 }
 
 pub fn print(line: impl AsRef<str>) {
-    write(format!("{}\n", safe(line.as_ref())).as_bytes());
+    write(format!("{}\n", escape_controls(line.as_ref())).as_bytes());
 }
 
 /// Exactly these bytes, unless a terminal would act on them.
@@ -41,22 +41,24 @@ pub fn print_bytes(bytes: &[u8]) {
 }
 
 pub fn note(line: impl AsRef<str>) {
-    writeln!(io::stderr(), "{}", safe(line.as_ref())).ok();
+    writeln!(io::stderr(), "{}", escape_controls(line.as_ref())).ok();
 }
 
 pub fn warn(line: impl AsRef<str>) {
-    writeln!(io::stderr(), "{} {}", style("warning:").for_stderr().yellow().bold(), safe(line.as_ref())).ok();
+    writeln!(io::stderr(), "{} {}", style("warning:").for_stderr().yellow().bold(), escape_controls(line.as_ref()))
+        .ok();
 }
 
 pub fn report(error: &anyhow::Error) {
-    writeln!(io::stderr(), "{} {}", style("error:").for_stderr().red().bold(), safe(&format!("{error:#}"))).ok();
+    writeln!(io::stderr(), "{} {}", style("error:").for_stderr().red().bold(), escape_controls(&format!("{error:#}")))
+        .ok();
 }
 
 fn write(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Ok(()) => {}
-        // The reader, such as `head`, has had enough. This is the status of a death by SIGPIPE.
+        // The reader, such as `head`, has closed the pipe. This is the status of a process killed by SIGPIPE.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
         Err(error) => {
             report(&anyhow::Error::new(error).context("cannot write the output"));
@@ -66,11 +68,11 @@ fn write(bytes: &[u8]) {
 }
 
 /// The escapes are JSON's, so that JSON stays valid and keeps its meaning.
-fn safe(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+fn escape_controls(text: &str) -> String {
+    let is_bidi_control = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c) {
+        if (c.is_control() && !matches!(c, '\n' | '\t')) || is_bidi_control(c) {
             shown += &format!("\\u{:04x}", u32::from(c));
         } else {
             shown.push(c);
@@ -81,7 +83,8 @@ fn safe(text: &str) -> String {
 
 /// Aligned columns, a line for each row.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| safe(&cell).replace(['\n', '\t'], " "))).collect();
+    let rows: Vec<_> =
+        rows.into_iter().map(|row| row.map(|cell| escape_controls(&cell).replace(['\n', '\t'], " "))).collect();
     let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or_default();
     let widths: [usize; N] = std::array::from_fn(width);
     for row in &rows {
@@ -122,7 +125,7 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn spinner(message: &str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})").expect("the template is fixed");
     let spinner = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    spinner.set_message(safe(message));
+    spinner.set_message(escape_controls(message));
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
@@ -133,8 +136,8 @@ mod tests {
 
     #[test]
     fn only_plain_text_reaches_the_terminal() {
-        assert_eq!(safe("a\x1b[2J\rб\u{9b}\u{202e}\r\n\tc"), "a\\u001b[2J\\u000dб\\u009b\\u202e\n\tc");
+        assert_eq!(escape_controls("a\x1b[2J\rб\u{9b}\u{202e}\r\n\tc"), "a\\u001b[2J\\u000dб\\u009b\\u202e\n\tc");
         let value = serde_json::json!({"text": "\x7f\u{9b}\r\n\\\u{2066}"});
-        assert_eq!(serde_json::from_str::<serde_json::Value>(&safe(&format!("{value:#}"))).unwrap(), value);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&escape_controls(&format!("{value:#}"))).unwrap(), value);
     }
 }

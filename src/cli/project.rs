@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::client::Api;
 use super::client::publish::{Contents, Deployable};
-use super::files::{self, LeftOut};
+use super::files::{self, Excluded};
 use super::output;
 use crate::code::{Bundle, CodePage, entrypoint};
 use crate::lint::{LintReport, Linter};
@@ -33,9 +33,9 @@ pub struct ProjectArgs {
 
 pub struct Project {
     pub files: Bundle,
-    pub left_out: LeftOut,
+    pub excluded: Excluded,
     pub language: Language,
-    /// Of a lone source file.
+    /// The text, if the project is a single source file.
     text: Option<String>,
     /// Likeliest first; never empty.
     entrypoints: Vec<String>,
@@ -45,8 +45,8 @@ impl ProjectArgs {
     /// `deployed` is the language and the entrypoint that the function has now.
     pub fn read(&self, deployed: Option<(Language, &str)>) -> Result<Project> {
         let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
-        let (mut files, left_out) =
-            if is_zip { (files::read_zip(&self.path, self.zip_code_page)?, LeftOut::default()) } else { self.pack()? };
+        let (mut files, excluded) =
+            if is_zip { (files::read_zip(&self.path, self.zip_code_page)?, Excluded::default()) } else { self.pack()? };
         let language = match self.language {
             Some(language) => language,
             None => language_of(
@@ -77,17 +77,17 @@ impl ProjectArgs {
             }
         };
         entrypoints.dedup();
-        Ok(Project { files, left_out, language, text, entrypoints })
+        Ok(Project { files, excluded, language, text, entrypoints })
     }
 
-    fn pack(&self) -> Result<(Bundle, LeftOut)> {
+    fn pack(&self) -> Result<(Bundle, Excluded)> {
         let listing = files::list(&self.path)?;
         let files = files::pack(listing.files)?;
         if files.names().is_empty() {
-            listing.left_out.report(false);
+            listing.excluded.report(false);
             bail!("{} has no files to deploy; `fission-console init` writes a first function", self.path.display());
         }
-        Ok((files, listing.left_out))
+        Ok((files, listing.excluded))
     }
 }
 
@@ -99,7 +99,7 @@ impl Project {
         status.inspect_err(warn).ok()?.python_version
     }
 
-    /// Settles the entrypoint: the first that passes, else the likeliest.
+    /// Also chooses the entrypoint: the first that passes, else the likeliest.
     pub async fn lint(&mut self, server: Option<&Api>) -> Result<LintReport> {
         let python = self.python_version(server).await;
         let mut first = None;
@@ -107,7 +107,7 @@ impl Project {
             let own = entrypoint::sources(self.language, &self.files);
             ensure!(!own.is_empty(), "there is no .{} file to run; check --language", self.language.extensions()[0]);
             // Other languages' files are assets, and installed libraries are not the user's to fix.
-            let files = match self.lone_file_as(entrypoint) {
+            let files = match self.single_file_as(entrypoint) {
                 Some(renamed) => renamed,
                 None => self.files.filtered(|name| {
                     Language::of_file(&Language::lower_case_ending(name)).is_none() || own.contains(&name)
@@ -135,7 +135,7 @@ impl Project {
     }
 
     /// The server names inline code after the entrypoint, whatever its file is called here.
-    fn lone_file_as(&self, entrypoint: &str) -> Option<Bundle> {
+    fn single_file_as(&self, entrypoint: &str) -> Option<Bundle> {
         let text = self.text.as_deref().filter(|_| !self.has(entrypoint))?;
         Some(entrypoint::single_file(self.language, entrypoint, text).ok()?.0)
     }
@@ -146,7 +146,7 @@ impl Project {
 }
 
 /// The failures, a line or a few each. An entrypoint that cannot be loaded only repeats its file's.
-pub fn faults(report: &LintReport) -> String {
+pub fn error_lines(report: &LintReport) -> String {
     let failed = || report.results.iter().filter(|result| !result.ok);
     let syntax_errors = failed().any(|result| result.line.is_some());
     let shown = failed().filter(|result| !syntax_errors || result.line.is_some());
@@ -193,7 +193,7 @@ fn language_of(files: &Bundle, deployed: Option<Language>) -> Result<Language> {
     bail!("it has {} files; choose with --language", names.join(" and "))
 }
 
-/// A lone file keeps its name, for the sake of stack traces, if an entrypoint can spell it.
+/// A single file keeps its name, for the sake of stack traces, if an entrypoint can name it.
 fn module_file(name: &str, language: Language) -> String {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     let plain = stem.starts_with(char::is_alphabetic) && stem.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));

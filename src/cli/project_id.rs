@@ -1,6 +1,6 @@
 //! Which project a path belongs to, so that `deploy` can tell its own function from another of the same name.
 //!
-//! An id is a few words: `remote:DIGEST` for the path within a Git remote, and `folder:DIGEST` for its places on this
+//! An id has space-separated parts: `remote:DIGEST` for the path within a Git remote, and `folder:DIGEST` for its places on this
 //! machine. The server keeps it in the function's `project`, and so sees no URL and no path.
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use url::Url;
 const REMOTE: &str = "remote:";
 const FOLDER: &str = "folder:";
 /// How far a clone of a local clone is followed. Two repositories may name each other.
-const MOST_CLONES: usize = 4;
+const MAX_CLONE_DEPTH: usize = 4;
 
 pub struct ProjectId(BTreeSet<String>);
 
@@ -22,34 +22,34 @@ impl ProjectId {
     /// `path` is absolute, and need not exist, as long as its parent does.
     pub fn of(path: &Path) -> Self {
         let machine = output(Command::new("uname").arg("-n")).unwrap_or_default();
-        let folder_word = |path: &Path| {
+        let folder_part = |path: &Path| {
             let path: PathBuf = path.components().collect();
-            word(FOLDER, &format!("{machine}:{}", path.display()))
+            part(FOLDER, &format!("{machine}:{}", path.display()))
         };
-        let mut words = BTreeSet::from([folder_word(path)]);
+        let mut parts = BTreeSet::from([folder_part(path)]);
         let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
         let Some(mut repository) = git(folder, &["rev-parse", "--show-toplevel"]).map(PathBuf::from) else {
-            return Self(words);
+            return Self(parts);
         };
         let within = path.strip_prefix(&repository).unwrap_or(path);
-        for _ in 0..MOST_CLONES {
-            words.extend(main_folder(&repository).map(|main| folder_word(&main.join(within))));
+        for _ in 0..MAX_CLONE_DEPTH {
+            parts.extend(main_folder(&repository).map(|main| folder_part(&main.join(within))));
             match remote(&repository) {
                 Some(Remote::Local(source)) => repository.push(source),
                 Some(Remote::Hosted(address)) => {
-                    words.insert(word(REMOTE, &format!("{address}:{}", within.display())));
+                    parts.insert(part(REMOTE, &format!("{address}:{}", within.display())));
                     break;
                 }
                 None => break,
             }
         }
-        Self(words)
+        Self(parts)
     }
 
     /// Where both have a remote, it alone decides: CI checks out one repository after another in the same folder.
     pub fn matches(&self, stored: &str) -> bool {
-        let have_remotes = stored.contains(REMOTE) && self.0.iter().any(|word| word.starts_with(REMOTE));
-        stored.split(' ').any(|word| self.0.contains(word) && (word.starts_with(REMOTE) || !have_remotes))
+        let have_remotes = stored.contains(REMOTE) && self.0.iter().any(|part| part.starts_with(REMOTE));
+        stored.split(' ').any(|part| self.0.contains(part) && (part.starts_with(REMOTE) || !have_remotes))
     }
 }
 
@@ -59,7 +59,7 @@ impl fmt::Display for ProjectId {
     }
 }
 
-fn word(kind: &str, text: &str) -> String {
+fn part(kind: &str, text: &str) -> String {
     format!("{kind}{}", hex::encode(&Sha256::digest(text)[..12]))
 }
 

@@ -11,8 +11,8 @@ use crate::settings::{LogFormat, Settings};
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     start_log(&settings)?;
     // Every connection and worker takes descriptors, and the usual soft limit is 1,024.
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+    let max = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max }).ok();
     crate::server::serve(settings).await
 }
 

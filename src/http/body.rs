@@ -11,7 +11,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::fields::{self, Fields};
 use super::{AppState, route_table};
-use crate::code::{ArchiveLimits, Blob, Bundle};
+use crate::code::{ArchiveLimits, Blob, Bundle, text::without_bom};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
 use crate::service::SubmittedCode;
@@ -55,7 +55,7 @@ pub async fn json_with_raw<T: Fields>(
 ) -> Result<(T, Option<String>)> {
     let body = bytes(request, payload, JSON_LIMIT).await?;
     let fields = parse_json(request, &body)?;
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    let text = without_bom(&body);
     let members: HashMap<String, Option<&RawValue>> = serde_json::from_slice(text).map_err(Error::internal)?;
     Ok((fields, members.get(member).copied().flatten().map(|raw| raw.get().into())))
 }
@@ -64,7 +64,7 @@ fn parse_json<T: Fields>(request: &HttpRequest, body: &[u8]) -> Result<T> {
     if json_values(body) > JSON_VALUES {
         return Err(Error::invalid(format!("the body has more than {JSON_VALUES} JSON values")));
     }
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let text = without_bom(body);
     match serde_json::from_slice(text) {
         Ok(object @ Value::Object(_)) => fields::parse(request, object),
         Ok(_) => Err(Error::invalid("the body must be a JSON object")),
@@ -211,7 +211,7 @@ fn with_stall_timeout<T, E: std::fmt::Display>(
     request: &HttpRequest,
     items: impl Stream<Item = Result<T, E>> + Unpin,
 ) -> impl Stream<Item = Result<T>> {
-    let timeout = AppState::of(request).settings.client_patience;
+    let timeout = AppState::of(request).settings.client_stall_timeout;
     stream::unfold(items, move |mut items| async move {
         let item = match tokio::time::timeout(timeout, items.next()).await {
             Ok(item) => item?.map_err(|error| Error::invalid(format!("the request's body is broken: {error}"))),

@@ -1,10 +1,10 @@
-//! Keeps an answer that depends on the token from any other caller. Caches do not know that `X-Auth-Token` is a
-//! credential, and would store such an answer under its URL alone.
+//! Keeps a response that depends on the token out of shared caches. Caches do not know that `X-Auth-Token` is a
+//! credential, and would store such a response under its URL alone.
 
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 /// The directives that do not address shared caches.
-const KEPT: [&str; 8] = [
+const PRIVATE_DIRECTIVES: [&str; 8] = [
     "max-age",
     "no-cache",
     "no-store",
@@ -15,22 +15,22 @@ const KEPT: [&str; 8] = [
     "stale-if-error",
 ];
 
-/// For the server's own answers, unless their handler has chosen a policy.
+/// For the server's own responses, unless their handler has chosen a policy.
 pub fn no_store_by_default(headers: &mut HeaderMap) {
     if !headers.contains_key(header::CACHE_CONTROL) {
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
 }
 
-/// For a function's answer to its owner: their browser may keep it, for that token.
+/// For a function's response to its owner: their browser may cache it, for that token.
 pub fn make_private(headers: &mut HeaderMap) {
     let mut policy = String::from("private");
     for value in headers.remove(header::CACHE_CONTROL) {
-        // A directive with a quoted list of fields may be cut at a comma, so only its name is kept.
+        // A directive with a quoted list of fields may be cut at a comma, so only its name is allowed.
         let directives = value.to_str().unwrap_or_default().split(',').map(str::trim);
         for directive in directives.map(|directive| directive.split_once("=\"").map_or(directive, |(name, _)| name)) {
             let name = directive.split_once('=').map_or(directive, |(name, _)| name);
-            if KEPT.iter().any(|kept| name.eq_ignore_ascii_case(kept)) {
+            if PRIVATE_DIRECTIVES.iter().any(|allowed| name.eq_ignore_ascii_case(allowed)) {
                 policy.extend([", ", directive]);
             }
         }

@@ -1,4 +1,4 @@
-//! Who is asking: a handler gets its [`Tenant`] by naming it as a parameter.
+//! Authenticates requests. A handler gets its [`Tenant`] by taking it as a parameter.
 
 use actix_web::http::header::{self, HeaderMap};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};

@@ -1,4 +1,4 @@
-//! A function's `ETag` in answers, and `If-Match` in changes.
+//! A function's `ETag` in responses, and `If-Match` in changes.
 
 use std::future::{Ready, ready};
 
@@ -20,7 +20,7 @@ impl FromRequest for IfMatch {
         ready(match header::IfMatch::parse(request) {
             _ if !request.headers().contains_key(header::IF_MATCH) => Ok(Self(Precondition::Any)),
             Ok(header::IfMatch::Any) => Ok(Self(Precondition::Any)),
-            // A weak one counts too, since a proxy that compresses our answers weakens their ETags.
+            // A weak one counts too, since a proxy that compresses our responses weakens their ETags.
             Ok(header::IfMatch::Items(etags)) if !etags.is_empty() => {
                 Ok(Self(Precondition::OneOf(etags.iter().map(|etag| etag.tag().into()).collect())))
             }
@@ -37,8 +37,8 @@ impl IntoParams for IfMatch {
     }
 }
 
-/// The start of a 200 about this state of a function.
-pub fn tagged(details: &FunctionDetails) -> HttpResponseBuilder {
+/// A 200 with the function's `ETag`.
+pub fn ok_with_etag(details: &FunctionDetails) -> HttpResponseBuilder {
     let mut response = HttpResponse::Ok();
     response.insert_header(ETag(EntityTag::new_strong(details.etag.clone())));
     response

@@ -1,4 +1,4 @@
-//! `/fn/{route}`: the request reaches the function as it came, and the answer comes back unwrapped.
+//! `/fn/{route}`: the request reaches the function as it came, and the response comes back unwrapped.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -18,10 +18,10 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpRe
     let method = request.method().as_str();
     let has_token = caller::token(request.headers()).is_some();
 
-    // A public route comes first: its Authorization header is the function's business, and may be no token of ours.
+    // A public route comes first: its Authorization header is meant for the function, and may be no token of ours.
     let (resolution, audience) = match prefixed_route(service, method, path, has_token).await? {
         public if public.is_public() => (public, Audience::Public),
-        _ if is_stray_webhook(&request).await? => (Resolution::Missing, Audience::Public),
+        _ if has_unknown_bearer(&request).await? => (Resolution::Missing, Audience::Public),
         private => match (private, caller::authenticate(&request).await?) {
             (Resolution::Found(function, captures), tenant) if function.tenant == tenant => {
                 (Resolution::Found(function, captures), Audience::Owner)
@@ -46,10 +46,12 @@ pub async fn call(
     let service = &AppState::of(request).service;
     request.extensions_mut().insert(function.tenant.clone());
     let body = body::bytes(request, payload, service.limits.max_body).await?;
-    let called =
-        service.calls.call(function, relay::inward(request, captures, body, audience), CallSource::Http.into()).await?;
+    let called = service
+        .calls
+        .call(function, relay::to_call(request, captures, body, audience), CallSource::Http.into())
+        .await?;
     let response = match called.response {
-        Ok(response) => relay::outward(response, audience),
+        Ok(response) => relay::to_response(response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
             Error::new(error.code, "the function failed; its owner can read why in its history").error_response()
         }
@@ -58,7 +60,7 @@ pub async fn call(
     Ok(relay::with_request_id(response, called.id))
 }
 
-/// Among the routes of whoever has the prefix that the path starts with.
+/// Looks among the routes of the tenant with the prefix that the path starts with.
 async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: bool) -> Result<Resolution> {
     let found = async {
         let Some(owner) = service.tenants.by_prefix(first_segment(path)).await? else { return Ok(Resolution::Missing) };
@@ -71,9 +73,9 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
     found.await.or_else(|error| if has_token { Ok(Resolution::Missing) } else { Err(error) })
 }
 
-/// A new tenant would have no routes anyway. Making one of a webhook's secret would turn that secret into a token,
-/// which is then kept from the function.
-async fn is_stray_webhook(request: &HttpRequest) -> Result<bool> {
+/// Whether the bearer token would create a tenant, which could have no routes. It is probably a webhook's secret, and
+/// once it were a tenant's token it would be stripped from calls to the function.
+async fn has_unknown_bearer(request: &HttpRequest) -> Result<bool> {
     match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
         Some(bearer) => AppState::of(request).service.tenants.is_new_login(bearer).await,
         None => Ok(false),

@@ -7,6 +7,7 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use super::{AppState, body, relay, relay::Audience};
 use crate::auth::Tenant;
+use crate::code::text::without_bom;
 use crate::engine::Response;
 use crate::error::{Code, Detail, Result};
 use crate::model::{Captures, Method};
@@ -19,16 +20,17 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
     let service = &AppState::of(request).service;
     let function = service.route_cache.function(tenant, function).await?;
     let body = body::bytes(request, payload, service.limits.max_body).await?;
-    let body = if body.starts_with("\u{feff}".as_bytes()) && is_json(&body[3..]) { body.slice(3..) } else { body };
-    let mut call = relay::inward(request, Captures { params: Vec::new(), below: "/".into() }, body, Audience::Owner);
+    let text = without_bom(&body);
+    let body = if text.len() < body.len() && is_json(text) { body.slice_ref(text) } else { body };
+    let mut call = relay::to_call(request, Captures { params: Vec::new(), below: "/".into() }, body, Audience::Owner);
     call.method = Method::POST.as_str().into();
 
     // `curl -d` calls everything a form, and fetch() calls it text.
     let content_type = call.headers.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value);
-    let vague = content_type.is_none_or(|value| {
+    let is_default_type = content_type.is_none_or(|value| {
         value.starts_with("application/x-www-form-urlencoded") || value == "text/plain;charset=UTF-8"
     });
-    if vague && is_json(&call.body) {
+    if is_default_type && is_json(&call.body) {
         call.headers.retain(|(name, _)| name != "content-type");
         call.headers.push(("content-type".into(), "application/json".into()));
     }

@@ -17,24 +17,24 @@ pub async fn request_middleware(
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, actix_web::Error> {
     let started = Instant::now();
-    let call = ["/fn", "/invoke"]
+    let call_prefix = ["/fn", "/invoke"]
         .into_iter()
         .find(|root| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/')));
     // Uptime monitors ask with HEAD. The connection remembers that, and sends no body.
-    if call.is_none() && request.method() == "HEAD" {
+    if call_prefix.is_none() && request.method() == "HEAD" {
         request.head_mut().method = actix_web::http::Method::GET;
     }
     let settings = &AppState::of(request.request()).settings;
-    let (origins, origins_flag) = match call {
+    let (origins, origins_flag) = match call_prefix {
         Some(_) => (&settings.fn_cors_origins, "--fn-cors-origins"),
         None => (&settings.cors_origins, "--cors-origins"),
     };
     let origin = cors::allowed_origin(request.request(), origins);
 
     let mut response = if settings.is_private()
-        && let Err(refusal) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
+        && let Err(error) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
     {
-        request.error_response(refusal)
+        request.error_response(error)
     } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {
         Box::pin(cors::answer_preflight(request, method, next)).await?
     } else {
@@ -47,18 +47,18 @@ pub async fn request_middleware(
     if let Some(origin) = origin {
         cors::allow(response.headers_mut(), origin);
     }
-    if call.is_none() {
+    if call_prefix.is_none() {
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         caching::no_store_by_default(response.headers_mut());
     }
-    record(&response, call, started);
+    record(&response, call_prefix, started);
     Ok(response)
 }
 
 /// Records the metric and the log line. The query string is left out, since it may hold a token.
-fn record(response: &ServiceResponse, call: Option<&'static str>, started: Instant) {
+fn record(response: &ServiceResponse, call_prefix: Option<&'static str>, started: Instant) {
     let (request, status, elapsed) = (response.request(), response.status().as_u16(), started.elapsed());
-    let route = call.or_else(|| route_table::pattern(request)).unwrap_or("other");
+    let route = call_prefix.or_else(|| route_table::pattern(request)).unwrap_or("other");
     let method = Method::ALL.into_iter().find(|known| known == request.method()).unwrap_or("other");
     let class = ["1xx", "2xx", "3xx", "4xx", "5xx"].get(usize::from(status / 100) - 1).unwrap_or(&"other");
     METRICS
@@ -68,7 +68,7 @@ fn record(response: &ServiceResponse, call: Option<&'static str>, started: Insta
 
     let (path, micros) = (request.path(), elapsed.as_micros() as u64);
     // Calls are recorded in history, and reads are too frequent to log.
-    if call.is_some() || (request.method().is_safe() && status < 500) {
+    if call_prefix.is_some() || (request.method().is_safe() && status < 500) {
         tracing::debug!(method, path, status, micros, "request");
     } else {
         tracing::info!(method, path, status, micros, "request");

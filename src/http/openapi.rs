@@ -14,7 +14,7 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::route_table::operations;
 use super::{console, overview, v1};
-use crate::wire::ErrorBody;
+use crate::model::ErrorBody;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(

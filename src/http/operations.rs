@@ -46,12 +46,12 @@ async fn ready(state: State) -> Result<Json<Alive>> {
 #[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Status)))]
 #[get("/status")]
 async fn status(state: State) -> Json<Status> {
-    // Anyone may ask, so the dependencies are not asked more often than this.
-    const FRESH_FOR: Duration = Duration::from_secs(1);
+    // This route needs no token, so the result is cached to protect the dependencies.
+    const CACHE_TTL: Duration = Duration::from_secs(1);
     static LATEST: Mutex<Option<(Instant, Status)>> = Mutex::const_new(None);
 
     let mut latest = LATEST.lock().await;
-    if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
+    if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < CACHE_TTL) {
         return Json(known.clone());
     }
     let (service, checks) = (&state.service, state.service.health.checks().await);

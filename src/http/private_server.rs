@@ -12,11 +12,11 @@ const PROXY_HEADERS: [&str; 6] =
 
 /// `unlisted_in` is the CORS setting for this path, unless it lists the request's origin.
 pub fn check(request: &HttpRequest, unlisted_in: Option<&str>) -> Result<()> {
-    let refusal = if !names_this_machine(request) {
+    let reason = if !has_loopback_host(request) {
         "answers only to localhost; to reach it by another name, start it with --public-url".into()
     } else if let Some(name) = PROXY_HEADERS.into_iter().find(|name| request.headers().contains_key(*name)) {
         format!("the request has a proxy's header, {name}; to put it behind a proxy, start it with --public-url")
-    } else if let Some(flag) = unlisted_in.filter(|_| is_change(request) && is_from_another_origin(request)) {
+    } else if let Some(flag) = unlisted_in.filter(|_| is_change(request) && is_cross_origin(request)) {
         format!(
             "takes no change from another origin's page; list that origin in {flag}, or, if it is this server's own \
              address, give it as --public-url"
@@ -24,14 +24,14 @@ pub fn check(request: &HttpRequest, unlisted_in: Option<&str>) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::new(Code::Forbidden, format!("this server is private, and {refusal}")))
+    Err(Error::new(Code::Forbidden, format!("this server is private, and {reason}")))
 }
 
 fn text<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-fn names_this_machine(request: &HttpRequest) -> bool {
+fn has_loopback_host(request: &HttpRequest) -> bool {
     let Some(host) = text(request, header::HOST.as_str()) else { return true };
     let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
     name.eq_ignore_ascii_case("localhost")
@@ -43,7 +43,7 @@ fn is_change(request: &HttpRequest) -> bool {
     !request.method().is_safe() || request.match_info().as_str() == "/funcs"
 }
 
-fn is_from_another_origin(request: &HttpRequest) -> bool {
+fn is_cross_origin(request: &HttpRequest) -> bool {
     let site = text(request, "sec-fetch-site");
     match text(request, header::ORIGIN.as_str()) {
         // Our own pages have a referrer policy under which a browser may hide their origin.

@@ -1,4 +1,4 @@
-//! What crosses between a caller and a function, and what is held back.
+//! Converts between HTTP messages and a function's calls, and filters their headers.
 
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
@@ -9,7 +9,7 @@ use super::{AppState, caching, caller, session_cookie};
 use crate::engine::{Call, Response, is_hop_by_hop};
 use crate::model::Captures;
 
-/// These would reach beyond the function, to the whole origin that it shares with the web console.
+/// Response headers that would affect the whole origin, which a function shares with the web console.
 const ORIGIN_WIDE: [&str; 6] =
     ["service-worker-allowed", "clear-site-data", "strict-transport-security", "alt-svc", "nel", "report-to"];
 
@@ -20,7 +20,7 @@ pub enum Audience {
     Public,
 }
 
-pub fn inward(request: &HttpRequest, captures: Captures, body: Bytes, audience: Audience) -> Call {
+pub fn to_call(request: &HttpRequest, captures: Captures, body: Bytes, audience: Audience) -> Call {
     let sent = request.headers();
     let connection = sent.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let mut headers = Vec::with_capacity(sent.len() + 2);
@@ -64,22 +64,22 @@ fn is_our_token(request: &HttpRequest, authorization: &str, audience: Audience) 
         || AppState::of(request).service.tenants.recognises(bearer)
 }
 
-pub fn outward(answer: Response, audience: Audience) -> HttpResponse {
+pub fn to_response(output: Response, audience: Audience) -> HttpResponse {
     let mut response =
-        HttpResponse::with_body(StatusCode::from_u16(answer.status).unwrap_or(StatusCode::BAD_GATEWAY), answer.body);
-    for (name, value) in answer.headers {
+        HttpResponse::with_body(StatusCode::from_u16(output.status).unwrap_or(StatusCode::BAD_GATEWAY), output.body);
+    for (name, value) in output.headers {
         let Ok(name) = HeaderName::try_from(name) else { continue };
-        let held_back = is_hop_by_hop(name.as_str())
+        let is_filtered = is_hop_by_hop(name.as_str())
             || ORIGIN_WIDE.contains(&name.as_str())
             || (name == header::SET_COOKIE && session_cookie::is_ours(&value));
-        if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !held_back) {
+        if let Some(value) = HeaderValue::try_from(value).ok().filter(|_| !is_filtered) {
             response.headers_mut().append(name, value);
         }
     }
     if audience == Audience::Owner {
         caching::make_private(response.headers_mut());
     }
-    // Whatever a browser makes of it, it gets an origin of its own and runs no script. Policies add up.
+    // In a browser, the response gets an opaque origin and runs no script. The function's own policy cannot undo it.
     response.headers_mut().append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     response.map_into_boxed_body()
 }

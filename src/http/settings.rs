@@ -1,4 +1,4 @@
-//! Where and for whom the server listens.
+//! The HTTP server's settings.
 
 use std::net::SocketAddr;
 
@@ -36,8 +36,9 @@ pub struct HttpSettings {
     #[arg(long, env = "CONSOLE_MAX_CONNECTIONS", default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_connections: u32,
     /// How long a client may stall while it sends a body or takes an answer
-    #[arg(long, env = "CONSOLE_CLIENT_PATIENCE", default_value = "30s", value_parser = humantime::parse_duration)]
-    pub client_patience: std::time::Duration,
+    #[arg(long = "client-patience", env = "CONSOLE_CLIENT_PATIENCE", value_name = "CLIENT_PATIENCE")]
+    #[arg(default_value = "30s", value_parser = humantime::parse_duration)]
+    pub client_stall_timeout: std::time::Duration,
 }
 
 impl HttpSettings {

@@ -12,7 +12,7 @@ use super::error::wrong_method;
 use crate::error::Result;
 
 /// Only our own files run or style anything, nothing is fetched from another host, and no string can become markup.
-/// `blob:` is for a picture that a function answers with.
+/// `blob:` is for a picture that a function returns.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self' blob:; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
@@ -25,22 +25,22 @@ struct Dist;
 pub(super) fn routes(config: &mut web::ServiceConfig) {
     // Relative, as every address in the console is, for a proxy that adds a path in front.
     let to_console = || async { HttpResponse::Found().insert_header((header::LOCATION, "console/")).finish() };
-    config.service(readable(["/", "/console"].map(String::from).into(), to_console));
+    config.service(get_only(["/", "/console"].map(String::from).into(), to_console));
     for asset in ASSETS.iter() {
         let path = format!("/console/{}", asset.name.trim_end_matches("index.html"));
-        config.service(readable(vec![path], move |request: HttpRequest| async move { asset.answer(&request) }));
+        config.service(get_only(vec![path], move |request: HttpRequest| async move { asset.respond(&request) }));
     }
 }
 
-fn readable<A: actix_web::FromRequest + 'static>(
+fn get_only<A: actix_web::FromRequest + 'static>(
     paths: Vec<String>,
     handler: impl actix_web::Handler<A, Output = HttpResponse>,
 ) -> actix_web::Resource {
     async fn refuse(request: HttpRequest) -> Result<HttpResponse> {
         Err(wrong_method(request.method().as_str(), &["GET", "HEAD"]))
     }
-    let reading = web::route().guard(guard::Any(guard::Get()).or(guard::Head()));
-    web::resource(paths).route(reading.to(handler)).default_service(web::to(refuse))
+    let get_or_head = web::route().guard(guard::Any(guard::Get()).or(guard::Head()));
+    web::resource(paths).route(get_or_head.to(handler)).default_service(web::to(refuse))
 }
 
 static ASSETS: LazyLock<Vec<Asset>> = LazyLock::new(|| Dist::iter().filter_map(|name| Asset::load(&name)).collect());
@@ -67,7 +67,7 @@ impl Asset {
         })
     }
 
-    fn answer(&self, request: &HttpRequest) -> HttpResponse {
+    fn respond(&self, request: &HttpRequest) -> HttpResponse {
         let unchanged = matches!(request.get_header(), Some(IfNoneMatch::Items(tags)) if tags.iter().any(|tag| tag.weak_eq(&self.tag)));
         let mut response = if unchanged { HttpResponse::NotModified() } else { HttpResponse::Ok() };
         response
@@ -92,9 +92,11 @@ impl Asset {
 
     fn gzipped(&self) -> &Bytes {
         self.gzipped.get_or_init(|| {
-            let mut packed = Vec::new();
-            GzEncoder::new(&self.plain[..], Compression::default()).read_to_end(&mut packed).expect("it is in memory");
-            packed.into()
+            let mut compressed = Vec::new();
+            GzEncoder::new(&self.plain[..], Compression::default())
+                .read_to_end(&mut compressed)
+                .expect("it is in memory");
+            compressed.into()
         })
     }
 }

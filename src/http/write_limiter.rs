@@ -22,7 +22,7 @@ impl WriteLimiter {
         if limiter.len() > Self::PRUNE_ABOVE {
             limiter.retain_recent();
         }
-        let refusal = || Error::new(Code::RateLimited, format!("too many writes: the rate limit is {rate} a second"));
-        limiter.check_key(tenant).map_err(|_| refusal().with(Detail::RetryAfter(1)))
+        let error = || Error::new(Code::RateLimited, format!("too many writes: the rate limit is {rate} a second"));
+        limiter.check_key(tenant).map_err(|_| error().with(Detail::RetryAfter(1)))
     }
 }

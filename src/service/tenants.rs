@@ -96,12 +96,12 @@ impl Tenants {
 
     /// Caches a tenant that another replica may have created or changed.
     pub(super) fn cache(&self, record: TenantRecord) {
-        self.auth.note(record);
+        self.auth.update_tenant(record);
     }
 
     /// Drops all that this replica holds in memory for a tenant that was removed.
     pub(super) fn evict(&self, namespace: &str) {
-        self.auth.forget(namespace);
+        self.auth.evict_tenant(namespace);
         self.route_cache.remove(namespace);
         self.locks.remove(namespace);
     }

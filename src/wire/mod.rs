@@ -1,7 +1,6 @@
 //! The JSON bodies that `http` writes and `cli` reads. Their doc comments go into the OpenAPI document.
 
 mod account;
-mod error;
 mod function;
 mod invoke;
 mod status;
@@ -9,7 +8,6 @@ mod trigger;
 mod version;
 
 pub use account::SignedIn;
-pub use error::ErrorBody;
 pub use function::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionModel, TimeoutUpdated};
 pub use invoke::Invoked;
 pub use status::Status;

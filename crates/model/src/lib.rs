@@ -26,6 +26,7 @@ pub use language::Language;
 pub use method::Method;
 pub use name::{FunctionName, ObjectName, is_identifier};
 pub use quota::{Quotas, Resource, parse_cpu, parse_size};
+pub use response::ErrorBody;
 pub use route::{Captures, Route};
 pub use runtime::Runtime;
 pub use schedule::{Schedule, zone_data};

@@ -2,15 +2,20 @@
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Detail, Error};
 
-#[derive(serde::Serialize)]
-struct ErrorBody {
-    error: String,
-    code: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    log: Option<String>,
+/// Every error has this shape.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ErrorBody {
+    /// A sentence that names the cause.
+    pub error: String,
+    /// Stable, in snake_case.
+    pub code: String,
+    /// A failed build's output, or a failed call's stack trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
 }
 
 impl ResponseError for Error {

@@ -14,14 +14,15 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::error::{ApiError, optional, retry_delay};
 use crate::code::Bundle;
+use crate::model::ErrorBody;
 use crate::outbound;
-use crate::wire::{ErrorBody, FunctionDetail, Timer, TriggerModel, TriggerType};
+use crate::wire::{FunctionDetail, Timer, TriggerModel, TriggerType};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// For what may upload, build or run a function. The server has its own, shorter limits for these.
-const WORK_TIMEOUT: Duration = Duration::from_secs(3600);
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 const PARALLEL_READS: usize = 8;
 const RATE_LIMIT_RETRIES: usize = 5;
 
@@ -32,7 +33,7 @@ pub struct Api {
 
 /// The path of a function, or of something below it, in the console API.
 pub fn function_path(name: &str, below: &str) -> String {
-    format!("/console/api/functions/{}{below}", utf8_percent_encode(name, SEGMENT))
+    format!("/console/api/functions/{}{below}", utf8_percent_encode(name, PATH_SEGMENT))
 }
 
 pub fn v1_function_path(name: &str, below: &str) -> String {
@@ -40,7 +41,7 @@ pub fn v1_function_path(name: &str, below: &str) -> String {
 }
 
 pub fn timer_path(name: &str, below: &str) -> String {
-    format!("/console/api/timetriggers/{}{below}", utf8_percent_encode(name, SEGMENT))
+    format!("/console/api/timetriggers/{}{below}", utf8_percent_encode(name, PATH_SEGMENT))
 }
 
 impl Api {
@@ -60,7 +61,7 @@ impl Api {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let timeout = if method == Method::GET { READ_TIMEOUT } else { WORK_TIMEOUT };
+        let timeout = if method == Method::GET { READ_TIMEOUT } else { LONG_TIMEOUT };
         self.http.request(method, format!("{}{path}", self.server)).timeout(timeout)
     }
 
@@ -78,7 +79,7 @@ impl Api {
     }
 
     /// For a request that has no body.
-    pub async fn act<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
         self.fetch(|| self.request(method.clone(), path)).await
     }
 
@@ -88,7 +89,7 @@ impl Api {
 
     pub(super) async fn parse<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
         let body = response.bytes().await.map_err(|error| self.unreachable(error))?;
-        serde_json::from_slice(&body).with_context(|| self.is_another_service("sent an unexpected answer"))
+        serde_json::from_slice(&body).with_context(|| self.wrong_server_message("sent an unexpected answer"))
     }
 
     /// Waits out a brief rate limit, which is why the request may be built again.
@@ -102,7 +103,7 @@ impl Api {
     }
 
     pub async fn functions(&self) -> Result<Vec<FunctionDetail>> {
-        self.each("/console/api/functions", function_path).await
+        self.read_each("/console/api/functions", function_path).await
     }
 
     pub async fn change(&self, name: &str, changes: &Changes) -> Result<FunctionDetail> {
@@ -113,7 +114,7 @@ impl Api {
     pub async fn source(&self, function: &FunctionDetail) -> Result<Bundle> {
         let version = function.version.as_ref().map(|number| format!("&version={number}")).unwrap_or_default();
         let path = function_path(&function.name, &format!("/source?format=zip{version}"));
-        let response = self.send(|| self.request(Method::GET, &path).timeout(WORK_TIMEOUT)).await?;
+        let response = self.send(|| self.request(Method::GET, &path).timeout(LONG_TIMEOUT)).await?;
         let zip = response.bytes().await.map_err(|error| self.unreachable(error))?;
         Ok(Bundle::open(Vec::from(zip).into())?)
     }
@@ -126,11 +127,11 @@ impl Api {
     }
 
     pub async fn timers(&self) -> Result<Vec<Timer>> {
-        self.each("/console/api/timetriggers", timer_path).await
+        self.read_each("/console/api/timetriggers", timer_path).await
     }
 
-    /// The lists give Kubernetes objects, whose annotations are the server's business, so each one is read by name.
-    async fn each<T: DeserializeOwned>(&self, list: &str, path: fn(&str, &str) -> String) -> Result<Vec<T>> {
+    /// The lists give Kubernetes objects, whose annotations are internal to the server, so each one is read by name.
+    async fn read_each<T: DeserializeOwned>(&self, list: &str, path: fn(&str, &str) -> String) -> Result<Vec<T>> {
         let objects: Vec<Value> = self.get(list).await?;
         let paths = objects.iter().filter_map(|object| Some(path(object["metadata"]["name"].as_str()?, "")));
         let reads = stream::iter(paths).map(|path| async move { self.find::<T>(&path).await }).buffered(PARALLEL_READS);
@@ -147,7 +148,7 @@ impl Api {
             Ok(body) => ApiError::new(body, retry_after.map(Duration::from_secs)).into(),
             Err(_) if status.is_server_error() => anyhow!("a proxy at {} answered {status}; try again", self.server),
             Err(_) if status.as_u16() == 413 => anyhow!("a proxy at {} refuses a request of this size", self.server),
-            Err(_) => anyhow!(self.is_another_service(&format!("answered {status}"))),
+            Err(_) => anyhow!(self.wrong_server_message(&format!("answered {status}"))),
         }
     }
 
@@ -162,7 +163,7 @@ impl Api {
         anyhow!("no answer from {}: {}\n{advice}.", self.server, anyhow::Error::new(error).root_cause())
     }
 
-    fn is_another_service(&self, what: &str) -> String {
+    fn wrong_server_message(&self, what: &str) -> String {
         format!("{} {what}; check that --url names a fission-console server", self.server)
     }
 }

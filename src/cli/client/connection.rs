@@ -51,14 +51,14 @@ impl Connection {
     }
 
     pub fn chosen_server(&self) -> Result<Option<String>> {
-        match filled(&self.url) {
-            Some(url) => tidy_url(url).map(Some),
+        match non_blank(&self.url) {
+            Some(url) => normalize_url(url).map(Some),
             None => Ok(self.logins()?.current),
         }
     }
 
     pub fn given_token(&self) -> Option<String> {
-        filled(&self.token).map(Into::into)
+        non_blank(&self.token).map(Into::into)
     }
 
     pub fn token_for(&self, server: &str) -> Result<Option<String>> {
@@ -87,9 +87,9 @@ impl Connection {
             let folder = file.parent().context("it is not a file")?;
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
             // A temporary file has mode 0600 from the start.
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(draft, "{:#}", serde_json::json!(logins))?;
-            draft.persist(&file)?;
+            let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+            writeln!(temporary, "{:#}", serde_json::json!(logins))?;
+            temporary.persist(&file)?;
             Ok(())
         };
         write().with_context(|| format!("cannot write {}", file.display()))?;
@@ -97,19 +97,19 @@ impl Connection {
     }
 
     fn logins_file(&self) -> Result<PathBuf> {
-        let usual = || Some(dirs::config_dir()?.join("fission-console/logins.json"));
+        let default = || Some(dirs::config_dir()?.join("fission-console/logins.json"));
         let file =
-            self.logins_file.clone().or_else(usual).context("this user has no home folder; set --logins-file")?;
+            self.logins_file.clone().or_else(default).context("this user has no home folder; set --logins-file")?;
         Ok(std::path::absolute(file)?)
     }
 }
 
-fn filled(setting: &Option<String>) -> Option<&str> {
+fn non_blank(setting: &Option<String>) -> Option<&str> {
     setting.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
 /// Takes a URL as people paste it: with no scheme, or from the web console's address bar.
-fn tidy_url(text: &str) -> Result<String> {
+fn normalize_url(text: &str) -> Result<String> {
     const ADVICE: &str = "--url must look like https://functions.example.com or localhost:9090";
     let whole = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let mut url = Url::parse(&whole).context(ADVICE)?;
@@ -127,17 +127,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_url_has_one_spelling() {
-        for (given, tidy) in [
+    fn a_url_is_normalized() {
+        for (given, normalized) in [
             ("localhost:9090", "http://localhost:9090"),
             ("functions.example.com", "https://functions.example.com"),
             ("https://Example.com:443/console/#/functions", "https://example.com"),
             ("http://example.com/faas/console/api/", "http://example.com/faas"),
         ] {
-            assert_eq!(tidy_url(given).unwrap(), tidy);
+            assert_eq!(normalize_url(given).unwrap(), normalized);
         }
         for refused in ["ftp://example.com", "https://me:secret@example.com", "not a url"] {
-            assert!(tidy_url(refused).is_err(), "{refused}");
+            assert!(normalize_url(refused).is_err(), "{refused}");
         }
     }
 }

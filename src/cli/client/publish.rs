@@ -50,11 +50,11 @@ impl Publisher<'_> {
         fields["name"] = self.name.into();
         fields["language"] = deployable.language.as_str().into();
         let request = || self.with_code(self.api.request(Method::POST, "/console/api/functions"), deployable, &fields);
-        if self.send_whole(deployable, self.api.fetch(request)).await? {
+        if self.send_in_one_request(deployable, self.api.fetch(request)).await? {
             return Ok(());
         }
         let fill = async { self.send_in_steps(&Snapshot::read(self.api, self.name).await?, deployable, changes).await };
-        self.declare_then(deployable.language.as_str(), fill).await
+        self.create_empty_then(deployable.language.as_str(), fill).await
     }
 
     pub async fn update(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
@@ -65,7 +65,7 @@ impl Publisher<'_> {
             return self.api.change(self.name, changes).await.map(drop);
         }
         let request = || self.with_code(self.patch(), deployable, &changes.to_json());
-        if self.send_whole(deployable, deployed.change(self.api, request)).await? {
+        if self.send_in_one_request(deployable, deployed.change(self.api, request)).await? {
             return Ok(());
         }
         self.send_in_steps(deployed, deployable, changes).await
@@ -78,8 +78,8 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// Makes the function with no code and no route, and takes it back if `fill` fails.
-    pub async fn declare_then(&self, runtime: &str, fill: impl Future<Output = Result<()>>) -> Result<()> {
+    /// Creates the function with no code and no route, and deletes it if `fill` fails.
+    pub async fn create_empty_then(&self, runtime: &str, fill: impl Future<Output = Result<()>>) -> Result<()> {
         let fields = json!({
             "name": self.name,
             "runtime": runtime,
@@ -91,13 +91,13 @@ impl Publisher<'_> {
         let filled = fill.await;
         // If someone else has deployed to it meanwhile, it is theirs.
         if filled.as_ref().is_err_and(|error| !has_code(Code::PreconditionFailed, error)) {
-            self.api.act::<IgnoredAny>(Method::DELETE, &function_path(self.name, "")).await.ok();
+            self.api.call::<IgnoredAny>(Method::DELETE, &function_path(self.name, "")).await.ok();
         }
         filled
     }
 
     /// Awaits `send`, unless the code is too large for the console API: then false.
-    async fn send_whole(
+    async fn send_in_one_request(
         &self,
         deployable: &Deployable,
         send: impl Future<Output = Result<IgnoredAny>>,
@@ -114,7 +114,7 @@ impl Publisher<'_> {
     }
 
     async fn send_in_steps(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
-        let Contents::Files(files) = &deployable.source else { unreachable!("text always goes whole") };
+        let Contents::Files(files) = &deployable.source else { unreachable!("text always goes in one request") };
         let versions = v1_function_path(self.name, "/versions");
         let form = || self.form(&json!({"entrypoint": deployable.entrypoint}), "code", files);
         let mut version: VersionModel =

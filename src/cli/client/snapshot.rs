@@ -10,7 +10,7 @@ use super::error::{has_code, optional};
 use crate::error::Code;
 use crate::wire::FunctionDetail;
 
-const ATTEMPTS: usize = 5;
+const MAX_ATTEMPTS: usize = 5;
 
 pub struct Snapshot {
     pub function: FunctionDetail,
@@ -33,16 +33,16 @@ impl Snapshot {
     /// Sends the request unless other code was deployed since this was read. Others' changes to settings only cause a
     /// retry, so the request must name nothing but what it changes.
     pub async fn change<T: DeserializeOwned>(&self, api: &Api, request: impl Fn() -> RequestBuilder) -> Result<T> {
-        let (name, mut etag, mut retries) = (&self.function.name, self.etag.clone(), 1..ATTEMPTS);
+        let (name, mut etag, mut retries) = (&self.function.name, self.etag.clone(), 1..MAX_ATTEMPTS);
         loop {
             let conditional = || etag.iter().fold(request(), |request, etag| request.header(IF_MATCH, etag));
-            let refusal = match api.fetch(conditional).await {
+            let conflict = match api.fetch(conditional).await {
                 Err(error) if has_code(Code::PreconditionFailed, &error) && retries.next().is_some() => error,
                 other => return other,
             };
             let latest = Self::read(api, name).await?;
-            if !self.knows_code_of(&latest.function) {
-                return Err(refusal.context(format!(
+            if !self.has_same_code_as(&latest.function) {
+                return Err(conflict.context(format!(
                     "someone else deployed {name} meanwhile, and their code stays; to go ahead, run this again"
                 )));
             }
@@ -50,7 +50,7 @@ impl Snapshot {
         }
     }
 
-    fn knows_code_of(&self, latest: &FunctionDetail) -> bool {
+    fn has_same_code_as(&self, latest: &FunctionDetail) -> bool {
         let versions = |function: &FunctionDetail| [function.version.clone(), function.pending_version.clone()];
         latest.id == self.function.id
             && versions(latest).iter().all(|version| version.is_none() || versions(&self.function).contains(version))

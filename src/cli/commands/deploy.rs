@@ -47,7 +47,7 @@ impl Deploy {
         }
         output::note(format!("Watching {}; Ctrl+C stops.", path.display()));
         // Taken before each deploy, so that a save during one is not missed.
-        let mut deployed = stamps(path);
+        let mut deployed = file_states(path);
         loop {
             if let Err(error) = self.deploy(api, name.as_str(), &id, format).await {
                 output::report(&error);
@@ -70,11 +70,11 @@ impl Deploy {
             bail!("{name} is a {was} function, and this is {language}; choose another --name, or delete it first");
         }
 
-        project.left_out.report(false);
+        project.excluded.report(false);
         let progress = output::spinner(&format!("Checking {name}"));
         if !self.no_lint {
             let report = project.lint(Some(api)).await?;
-            ensure!(report.ok, "{}\nNothing was deployed.", project::faults(&report));
+            ensure!(report.ok, "{}\nNothing was deployed.", project::error_lines(&report));
         }
         let mut changes = self.settings.changes()?;
         changes.project = Some(id.to_string());
@@ -128,27 +128,27 @@ fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
 }
 
 /// Each file's path, size and time of change. `None` while the path cannot be read, as in the middle of a save.
-type Stamps = Option<Vec<(PathBuf, u64, SystemTime)>>;
+type FileStates = Option<Vec<(PathBuf, u64, SystemTime)>>;
 
-fn stamps(path: &Path) -> Stamps {
-    let stamp = |path: PathBuf| {
+fn file_states(path: &Path) -> FileStates {
+    let state = |path: PathBuf| {
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
         Some((path, metadata.len(), metadata.modified().ok()?))
     };
-    Some(files::walk(&path.canonicalize().ok()?).ok()?.into_iter().filter_map(stamp).collect())
+    Some(files::walk(&path.canonicalize().ok()?).ok()?.into_iter().filter_map(state).collect())
 }
 
-/// Waits until the files differ and have come to rest. Polling also works on network and container mounts.
-async fn next_change(path: &Path, deployed: Stamps) -> Stamps {
+/// Waits until the files differ and have stopped changing. Polling also works on network and container mounts.
+async fn next_change(path: &Path, deployed: FileStates) -> FileStates {
     let mut previous = deployed.clone();
     loop {
         let started = Instant::now();
-        let now = stamps(path);
+        let now = file_states(path);
         if now.is_some() && now != deployed && now == previous {
             return now;
         }
         previous = now;
-        // A large folder is looked at less often, so that watching stays cheap.
+        // A large folder is polled less often, so that watching stays cheap.
         tokio::time::sleep(WATCH_POLL.max(started.elapsed() * 10)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! `doctor`: what the server says of itself, or else what a server on this machine would find.
+//! `doctor`: the checks of the server, or else what a server on this machine would find.
 
 use anyhow::{Result, ensure};
 use serde::de::IgnoredAny;
@@ -49,8 +49,8 @@ impl Doctor {
 
         let failed = checks.iter().filter(|check| !check.ok).count();
         format.show(&json!({"ok": failed == 0, "checks": checks}), |_| {
-            let verdict = |check: &Check| String::from(if check.ok { "ok" } else { "FAILED" });
-            output::table(checks.iter().map(|check| [verdict(check), check.name.clone(), check.detail.clone()]));
+            let result = |check: &Check| String::from(if check.ok { "ok" } else { "FAILED" });
+            output::table(checks.iter().map(|check| [result(check), check.name.clone(), check.detail.clone()]));
         });
         ensure!(failed == 0, "{} failed", output::count(failed, "check"));
         Ok(())

@@ -25,7 +25,7 @@ impl Lint {
         if self.files {
             project.files.names().iter().for_each(output::print);
         }
-        project.left_out.report(self.files);
+        project.excluded.report(self.files);
         let server = self.connection.chosen_server()?.map(|url| Api::new(url, None)).transpose()?;
         let report = project.lint(server.as_ref()).await?;
         self.format.show(&report, |report| {
@@ -34,7 +34,7 @@ impl Lint {
                 output::print(format!("No errors in {files}; {}.", entrypoint.output.as_deref().unwrap_or_default()));
             }
         });
-        ensure!(report.ok, "{}", project::faults(&report));
+        ensure!(report.ok, "{}", project::error_lines(&report));
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::auth::Stand;
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
+use crate::code::text::without_bom;
 use crate::outbound;
 use crate::wire::SignedIn;
 
@@ -29,11 +30,11 @@ pub struct Logout {}
 impl Login {
     pub async fn run(self, connection: &Connection, format: Format) -> Result<()> {
         let (server, mut logins) = (connection.server()?, connection.logins()?);
-        if outbound::is_in_the_clear(&server.parse()?) {
+        if outbound::is_cleartext(&server.parse()?) {
             output::warn(format!("{server} is not https, so the token crosses the network unencrypted"));
         }
         let token = self.login.or(connection.given_token()).map_or_else(|| ask(&server), Ok)?;
-        let token = token.trim_start_matches('\u{feff}').trim();
+        let token = str::from_utf8(without_bom(token.as_bytes()))?.trim();
         ensure!(!token.is_empty(), "no token was given; on your own machine, try `fission-console login dev-user-1`");
 
         let credentials = json!({"token": token, "env": self.stand});

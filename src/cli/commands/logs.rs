@@ -13,7 +13,7 @@ use crate::records::Invocation;
 
 const FOLLOW_POLL: Duration = Duration::from_millis(500);
 /// Calls in one request.
-const PAGE: usize = 100;
+const PAGE_SIZE: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -35,7 +35,7 @@ impl Logs {
         calls.truncate(self.limit);
         calls.reverse();
         if self.follow {
-            calls.iter().for_each(|call| print_as_it_comes(call, format));
+            calls.iter().for_each(|call| print_followed(call, format));
             return self.follow(api, last, format).await;
         }
         format.show(&calls, |calls| calls.iter().for_each(print));
@@ -49,7 +49,7 @@ impl Logs {
     async fn latest(&self, api: &Api, count: usize) -> Result<Vec<Invocation>> {
         let mut calls: Vec<Invocation> = Vec::new();
         while calls.len() < count {
-            let wanted = PAGE.min(count - calls.len());
+            let wanted = PAGE_SIZE.min(count - calls.len());
             let page = self.page(api, wanted, "before", calls.last().map(|call| call.id)).await?;
             let is_last = page.len() < wanted;
             calls.extend(page);
@@ -60,23 +60,23 @@ impl Logs {
         Ok(calls)
     }
 
-    /// Outlasts a restart of the server.
+    /// Survives a restart of the server.
     async fn follow(&self, api: &Api, mut last: Option<Uuid>, format: Format) -> Result<()> {
         output::note(format!("Following {}; Ctrl+C stops.", self.name));
-        let mut answering = true;
+        let mut reachable = true;
         loop {
-            match self.page(api, PAGE, "after", Some(last.unwrap_or(FIRST_ID))).await {
+            match self.page(api, PAGE_SIZE, "after", Some(last.unwrap_or(FIRST_ID))).await {
                 Ok(calls) => {
-                    calls.iter().rev().for_each(|call| print_as_it_comes(call, format));
-                    (last, answering) = (calls.first().map(|call| call.id).or(last), true);
-                    if calls.len() == PAGE {
+                    calls.iter().rev().for_each(|call| print_followed(call, format));
+                    (last, reachable) = (calls.first().map(|call| call.id).or(last), true);
+                    if calls.len() == PAGE_SIZE {
                         continue;
                     }
                 }
                 Err(error) if has_code(Code::NotFound, &error) || has_code(Code::Unauthorized, &error) => {
                     return Err(error);
                 }
-                Err(error) if std::mem::take(&mut answering) => output::warn(format!("{error:#}\nStill trying.")),
+                Err(error) if std::mem::take(&mut reachable) => output::warn(format!("{error:#}\nStill trying.")),
                 Err(_) => {}
             }
             tokio::time::sleep(FOLLOW_POLL).await;
@@ -92,7 +92,7 @@ impl Logs {
 /// A call's id holds its time, and this one's is 1970.
 const FIRST_ID: Uuid = uuid::uuid!("00000000-0000-7000-8000-000000000000");
 
-fn print_as_it_comes(call: &Invocation, format: Format) {
+fn print_followed(call: &Invocation, format: Format) {
     if format.json { output::print(json!(call).to_string()) } else { print(call) }
 }
 
@@ -108,7 +108,7 @@ fn print(call: &Invocation) {
         call.id,
     ));
     let error = call.error.as_ref().map(|error| format!("error: {error}"));
-    // Indented, so that nothing a function prints can pass for another call.
+    // Indented, so that nothing a function prints can be mistaken for another call.
     for line in [&call.logs, &error].into_iter().flatten().flat_map(|text| text.lines()) {
         output::print(format!("    {line}"));
     }

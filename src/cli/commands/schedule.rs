@@ -59,20 +59,20 @@ impl Schedule {
             Action::Set { function, cron, name, method, subpath } => {
                 let name = name.as_ref().unwrap_or(&function);
                 let fields = json!({"functionName": function, "cron": cron, "method": method, "subpath": subpath});
-                format.show(&set(api, name, fields).await?, announce);
+                format.show(&set(api, name, fields).await?, describe);
             }
             Action::List => format.show(&api.timers().await?, |timers| list(timers)),
             Action::Pause(Named { name }) => {
-                format.show(&change(api, &name, &json!({"enabled": false})).await?, announce)
+                format.show(&change(api, &name, &json!({"enabled": false})).await?, describe)
             }
             Action::Resume(Named { name }) => {
-                format.show(&change(api, &name, &json!({"enabled": true})).await?, announce)
+                format.show(&change(api, &name, &json!({"enabled": true})).await?, describe)
             }
             Action::Run(Named { name }) => {
-                invoke::show(&api.act(Method::POST, &timer_path(&name, "/run")).await?, format)?
+                invoke::show(&api.call(Method::POST, &timer_path(&name, "/run")).await?, format)?
             }
             Action::Delete(Named { name }) => {
-                let deleted: TimerDeleted = api.act(Method::DELETE, &timer_path(&name, "")).await?;
+                let deleted: TimerDeleted = api.call(Method::DELETE, &timer_path(&name, "")).await?;
                 format.show(&deleted, |_| output::note(format!("Deleted the schedule {name}")));
             }
         }
@@ -96,7 +96,7 @@ async fn change(api: &Api, name: &str, fields: &Value) -> Result<Timer> {
     Ok(api.write::<TimerUpdated>(Method::PUT, &timer_path(name, ""), fields).await?.trigger)
 }
 
-fn announce(timer: &Timer) {
+fn describe(timer: &Timer) {
     let Timer { name, function, cron, next_runs, .. } = timer;
     if !timer.enabled {
         return output::print(format!(

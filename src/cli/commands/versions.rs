@@ -49,7 +49,7 @@ impl Rollback {
         let (name, versions) = (&self.name, versions(api, &self.name).await?);
         let was = versions.iter().find(|version| version.active).map(|version| &version.version);
         let action = self.version.map_or("/rollback".into(), |number| format!("/versions/{number}/activate"));
-        let function: FunctionModel = api.act(Method::POST, &function_path(name, &action)).await?;
+        let function: FunctionModel = api.call(Method::POST, &function_path(name, &action)).await?;
         let version = function.active_version.unwrap_or_default();
         format.show(&json!({"name": name, "version": version, "previous_version": was}), |_| {
             output::print(format!("{name} now runs version {version} (it ran {}).", output::or_dash(was)));

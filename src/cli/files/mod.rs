@@ -1,6 +1,6 @@
 //! Which of the user's files are deployed.
 
-mod left_out;
+mod excluded;
 mod secrets;
 
 use std::collections::HashSet;
@@ -11,13 +11,13 @@ use anyhow::{Context, Result, ensure};
 use ignore::WalkBuilder;
 use ignore::gitignore::Gitignore;
 
-pub use left_out::LeftOut;
-use left_out::{IGNORE_FILE, Reason};
+pub use excluded::Excluded;
+use excluded::{IGNORE_FILE, Reason};
 
 use super::export_format;
 use crate::code::{ArchiveLimits, Bundle, CodePage};
 
-/// No function needs these, so they are left out without a word.
+/// No function needs these, so they are excluded silently.
 const UNREPORTED: [&str; 5] = [".git", ".gitignore", IGNORE_FILE, ".DS_Store", "__pycache__"];
 /// Only to catch a mistake, such as deploying one's home folder. The server has the real limits.
 pub const LIMITS: ArchiveLimits = ArchiveLimits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
@@ -26,7 +26,7 @@ pub const LIMITS: ArchiveLimits = ArchiveLimits { packed: 1 << 30, unpacked: 1 <
 pub struct Listing {
     /// Each one's name in the bundle, and where it is.
     pub files: Vec<(String, PathBuf)>,
-    pub left_out: LeftOut,
+    pub excluded: Excluded,
 }
 
 /// The files of a folder that are deployed, and what is not; or the one file.
@@ -54,7 +54,9 @@ pub fn list(path: &Path) -> Result<Listing> {
             let path = entry?.path();
             if !walked.contains(&path) && !UNREPORTED.iter().any(|name| path.ends_with(name)) {
                 let slash = if path.is_dir() { "/" } else { "" };
-                listing.left_out.add(why_skipped(&path), format!("{}{slash}", path.strip_prefix(&root)?.display()));
+                listing
+                    .excluded
+                    .add(exclusion_reason(&path), format!("{}{slash}", path.strip_prefix(&root)?.display()));
             }
         }
     }
@@ -67,9 +69,9 @@ impl Listing {
         let name = name.to_str().with_context(|| format!("the name of {} is not UTF-8", name.display()))?.to_owned();
         let target = if path.is_symlink() { path.canonicalize().ok() } else { Some(path.to_owned()) };
         match target.filter(|target| target.starts_with(root) && target.is_file()) {
-            None => self.left_out.add(Reason::NotAFile, name),
-            Some(target) if secrets::is_private_key(&target) && !is_asked_for(path) => {
-                self.left_out.add(Reason::PrivateKey, name);
+            None => self.excluded.add(Reason::NotAFile, name),
+            Some(target) if secrets::is_private_key(&target) && !is_explicitly_included(path) => {
+                self.excluded.add(Reason::PrivateKey, name);
             }
             Some(target) => self.files.push((name, target)),
         }
@@ -87,15 +89,15 @@ pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
     walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| {
         let path = entry.path();
         entry.file_type().is_some_and(|kind| kind.is_file())
-            || !(is_generated(path) || (export_format::is_export(path) && !is_asked_for(path)))
+            || !(is_generated(path) || (export_format::is_export(path) && !is_explicitly_included(path)))
     });
-    let most = LIMITS.entries;
-    let paths = walk.build().take(most + 1).map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
-    ensure!(paths.len() <= most, "{} has over {most} files; is it the right folder?", root.display());
+    let max = LIMITS.entries;
+    let paths = walk.build().take(max + 1).map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
+    ensure!(paths.len() <= max, "{} has over {max} files; is it the right folder?", root.display());
     Ok(paths)
 }
 
-fn why_skipped(path: &Path) -> Reason {
+fn exclusion_reason(path: &Path) -> Reason {
     if is_generated(path) {
         Reason::Installed
     } else if export_format::is_export(path) {
@@ -115,7 +117,7 @@ fn is_generated(folder: &Path) -> bool {
 }
 
 /// Whether a `!` line names this very path. A wildcard such as `!*.pem` may have been meant for other files.
-fn is_asked_for(path: &Path) -> bool {
+fn is_explicitly_included(path: &Path) -> bool {
     let nearest = path.ancestors().skip(1).find_map(|folder| {
         let (rules, _) = Gitignore::new(folder.join(IGNORE_FILE));
         let rule = rules.matched(path, path.is_dir());

@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 use crate::model::Language;
 
 /// How much of a file is searched. A key may follow a chain of certificates.
-const SAMPLE: u64 = 64 << 10;
+const SAMPLE_BYTES: u64 = 64 << 10;
 
 /// OpenSSH's default names, and key stores, whose contents are encrypted.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -35,6 +35,6 @@ pub fn is_private_key(file: &Path) -> bool {
     }
     let mut start = Vec::new();
     // A file that cannot be read is reported when it is packed.
-    File::open(file).and_then(|file| file.take(SAMPLE).read_to_end(&mut start)).ok();
+    File::open(file).and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut start)).ok();
     NAME.is_match(name.as_bytes()) || CONTENTS.is_match(&start)
 }

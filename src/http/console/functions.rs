@@ -8,7 +8,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::function_fields::{Archive, FunctionFields, TtlField};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
-use crate::http::conditional::{IfMatch, tagged};
+use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::Writer, input::required};
 use crate::model::EnvChanges;
@@ -70,7 +70,7 @@ async fn create_function(
     edit.route.get_or_insert_default();
 
     let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
-    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&state, &request, &tenant, details)))
+    Ok(ok_with_etag(&details).status(StatusCode::CREATED).json(FunctionCreated::of(&state, &request, &tenant, details)))
 }
 
 /// Read a function
@@ -78,7 +78,7 @@ async fn create_function(
 #[get("/functions/{name}")]
 async fn get_function(state: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
     let details = state.service.functions.details(&tenant, &name).await?;
-    Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
+    Ok(ok_with_etag(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
 /// Call a function
@@ -115,7 +115,7 @@ async fn patch_function(
     let mut edit = fields.into_edit(zip)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
-    Ok(tagged(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
+    Ok(ok_with_etag(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 
 /// Replace a function's code
@@ -138,7 +138,7 @@ async fn put_code(
     required("code", fields.code.as_ref())?;
     let edit = keeping_ttl(fields).into_edit(None)?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
-    Ok(tagged(&details).json(CodeUpdated::from(details)))
+    Ok(ok_with_etag(&details).json(CodeUpdated::from(details)))
 }
 
 /// Replace a function's code with a zip
@@ -160,7 +160,7 @@ async fn put_archive(
     let (fields, zip) = body::form(&request, payload, "archive", state.service.limits.archive()).await?;
     let edit = keeping_ttl(fields).into_edit(Some(zip))?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
-    Ok(tagged(&details).json(CodeUpdated::from(details)))
+    Ok(ok_with_etag(&details).json(CodeUpdated::from(details)))
 }
 
 /// Change a function's timeout, and any other setting
@@ -181,7 +181,7 @@ async fn put_timeout(
 ) -> Result<HttpResponse> {
     let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
-    Ok(tagged(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
+    Ok(ok_with_etag(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
 }
 
 /// Delete a function, with its triggers, versions and history

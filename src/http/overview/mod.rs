@@ -1,7 +1,7 @@
 //! `/funcs`: one page with a tenant's functions and triggers, for curl or for a browser.
 
 mod page;
-mod pass;
+mod session;
 
 use actix_web::http::header;
 use actix_web::web::{Json, Path, Payload, Query};
@@ -11,16 +11,16 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use self::{page::Page, pass::Viewer};
+use self::{page::Page, session::Viewer};
 use super::v1::source::{self, SourceFile, SourceQuery};
 use super::v1::trigger_model;
-use super::v1::{path_params::Named, triggers, triggers::TriggerFields};
+use super::v1::{path_params::NamePath, triggers, triggers::TriggerFields};
 use super::{State, body, caller, session_cookie};
 use crate::error::Result;
 use crate::wire::TriggerModel;
 
-const TICKET_LIFE: TimeDelta = TimeDelta::minutes(1);
-const COOKIE_LIFE: TimeDelta = TimeDelta::hours(1);
+const TICKET_TTL: TimeDelta = TimeDelta::minutes(1);
+const COOKIE_TTL: TimeDelta = TimeDelta::hours(1);
 /// A URL here may hold a token or a ticket.
 const NO_REFERRER: (header::HeaderName, &str) = (header::REFERRER_POLICY, "no-referrer");
 
@@ -30,7 +30,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Entrance {
+struct TokenQuery {
     /// In place of a header.
     token: Option<String>,
 }
@@ -39,11 +39,11 @@ struct Entrance {
 ///
 /// The redirect carries a ticket that is good for a minute, and sets a cookie that is good for an hour. Both end
 /// sooner if the token expires.
-#[utoipa::path(tag = "overview", params(Entrance), responses((status = 302, description = "To /funcs/{ns}")))]
+#[utoipa::path(tag = "overview", params(TokenQuery), responses((status = 302, description = "To /funcs/{ns}")))]
 #[get("/funcs")]
 async fn enter_overview(
     state: State,
-    query: Query<Entrance>,
+    query: Query<TokenQuery>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
@@ -51,16 +51,16 @@ async fn enter_overview(
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
     let grant = state.service.tenants.grant(token).await?;
     let (key, now) = (state.service.tenants.signing_key().await?, Utc::now());
-    let end = |life| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + life);
+    let expiry = |ttl| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + ttl);
     let [ticket, cookie] =
-        [TICKET_LIFE, COOKIE_LIFE].map(|life| pass::issue(key, &grant.tenant, grant.stand, end(life)));
+        [TICKET_TTL, COOKIE_TTL].map(|ttl| session::issue(key, &grant.tenant, grant.stand, expiry(ttl)));
     let public_url = state.settings.public_url.as_ref();
     let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
     let secure = public_url.is_some_and(|url| url.scheme() == "https");
-    let life = (end(COOKIE_LIFE) - now).num_seconds().max(0);
+    let ttl = (expiry(COOKIE_TTL) - now).num_seconds().max(0);
     Ok(HttpResponse::Found()
         .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", grant.tenant.v1_namespace())))
-        .insert_header((header::SET_COOKIE, session_cookie::set(&cookie, &root, life, secure)))
+        .insert_header((header::SET_COOKIE, session_cookie::set(&cookie, &root, ttl, secure)))
         .insert_header(NO_REFERRER)
         .finish())
 }
@@ -97,10 +97,10 @@ async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest
 async fn get_overview_source(
     state: State,
     Viewer(tenant): Viewer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     query: Query<SourceQuery>,
 ) -> Result<HttpResponse> {
-    source::answer(&state, &tenant, &path.name, &query).await
+    source::respond(&state, &tenant, &path.name, &query).await
 }
 
 /// Enable or disable a trigger, or change its schedule
@@ -109,7 +109,7 @@ async fn get_overview_source(
 async fn patch_overview_trigger(
     state: State,
     Viewer(tenant): Viewer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {

@@ -9,7 +9,7 @@ use crate::wire::TriggerModel;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-const NOTHING: &str = "-";
+const EMPTY_CELL: &str = "-";
 
 pub struct Page {
     namespace: String,
@@ -155,7 +155,7 @@ impl Cell {
 
 /// Without control characters, which would drive the terminal that shows it.
 fn text(text: &str) -> Cell {
-    Cell::Text(if text.is_empty() { NOTHING.into() } else { text.replace(char::is_control, " ") })
+    Cell::Text(if text.is_empty() { EMPTY_CELL.into() } else { text.replace(char::is_control, " ") })
 }
 
 fn escaped(text: &str) -> String {

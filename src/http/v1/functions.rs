@@ -7,10 +7,10 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{paging::Paging, path_params::Named};
+use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
 use crate::error::Result;
-use crate::http::conditional::{IfMatch, tagged};
+use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
 use crate::http::{State, body, caller::Writer, input};
@@ -100,7 +100,7 @@ impl From<FunctionSettings> for FunctionChanges {
 #[get("/functions")]
 async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
-    let functions = paging.cut(catalog.functions.iter().collect(), |function| {
+    let functions = paging.paginate(catalog.functions.iter().collect(), |function| {
         (annotations::made_at(&function.object.metadata), &function.name, function.id)
     })?;
     let details =
@@ -128,15 +128,15 @@ async fn create_function(
     fields.handler_style.get_or_insert(HandlerStyle::Event);
     let edit = Edit { changes: fields.into(), ..Edit::default() };
     let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
-    Ok(tagged(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
-async fn get_function(state: State, tenant: Tenant, path: Path<Named>) -> Result<HttpResponse> {
+async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> Result<HttpResponse> {
     let details = state.service.functions.details(&tenant, &path.name).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Change a function
@@ -145,7 +145,7 @@ async fn get_function(state: State, tenant: Tenant, path: Path<Named>) -> Result
 async fn put_function(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
@@ -153,7 +153,7 @@ async fn put_function(
     let mut fields: FunctionSettings = body::json(&request, payload).await?;
     let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
     let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Call a function
@@ -167,7 +167,7 @@ async fn put_function(
 #[post("/functions/{name}/invoke")]
 async fn invoke_function(
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
@@ -180,7 +180,7 @@ async fn invoke_function(
 async fn delete_function(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     state.service.functions.delete(&tenant, &path.name, &precondition).await?;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{
     paging::Paging,
-    path_params::{Named, Within},
+    path_params::{ChildPath, NamePath},
 };
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
@@ -17,7 +17,7 @@ use crate::http::{State, input};
 use crate::records::Invocation;
 
 /// Each may hold 64 KB.
-const LOGS_AT_ONCE: u32 = 100;
+const MAX_LOGS_PER_PAGE: u32 = 100;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(list_invocations).service(get_invocation).service(list_logs);
@@ -25,7 +25,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Following {
+struct FollowQuery {
     /// The id of the newest call seen so far.
     #[serde(default, deserialize_with = "input::text")]
     after: Option<String>,
@@ -37,7 +37,7 @@ struct Following {
 async fn list_invocations(
     state: State,
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<Invocation>>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
@@ -47,7 +47,7 @@ async fn list_invocations(
 /// Read a call, with what it printed and its stack trace
 #[utoipa::path(tag = "history", responses((status = 200, body = Invocation)))]
 #[get("/functions/{name}/invocations/{id}")]
-async fn get_invocation(state: State, tenant: Tenant, path: Path<Within>) -> Result<Json<Invocation>> {
+async fn get_invocation(state: State, tenant: Tenant, path: Path<ChildPath>) -> Result<Json<Invocation>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let missing = || Error::not_found("invocation", &path.id);
     let call = path.id.parse().map_err(|_| missing())?;
@@ -57,17 +57,17 @@ async fn get_invocation(state: State, tenant: Tenant, path: Path<Within>) -> Res
 /// List a function's calls with their logs
 ///
 /// The call that ended last comes first, 100 at most. To follow, ask again with the first one's id as `after`.
-#[utoipa::path(tag = "history", params(Paging, Following), responses((status = 200, body = Vec<Invocation>)))]
+#[utoipa::path(tag = "history", params(Paging, FollowQuery), responses((status = 200, body = Vec<Invocation>)))]
 #[get("/functions/{name}/logs")]
 async fn list_logs(
     state: State,
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     paging: Query<Paging>,
-    following: Query<Following>,
+    follow: Query<FollowQuery>,
 ) -> Result<Json<Vec<Invocation>>> {
     let invalid = |text| Error::invalid(format!("after must be an invocation's id, not {}", quoted(text)));
-    let after = following.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
+    let after = follow.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
     let function = state.service.functions.get(&tenant, &path.name).await?;
-    state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(LOGS_AT_ONCE), after).await.map(Json)
+    state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(MAX_LOGS_PER_PAGE), after).await.map(Json)
 }

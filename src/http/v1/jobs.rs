@@ -6,7 +6,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{paging::Paging, path_params::Named};
+use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::fields::{self, Fields};
@@ -75,14 +75,14 @@ async fn create_job(
 /// Read a job
 #[utoipa::path(tag = "jobs", responses((status = 200, body = Job)))]
 #[get("/jobs/{name}")]
-async fn get_job(state: State, tenant: Tenant, path: Path<Named>) -> Result<Json<Job>> {
+async fn get_job(state: State, tenant: Tenant, path: Path<NamePath>) -> Result<Json<Job>> {
     state.service.jobs.get(&tenant, &path.name).await.map(Json)
 }
 
 /// Delete a job, and cancel it if it has not finished
 #[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
 #[delete("/jobs/{name}")]
-async fn delete_job(state: State, Writer(tenant): Writer, path: Path<Named>) -> Result<HttpResponse> {
+async fn delete_job(state: State, Writer(tenant): Writer, path: Path<NamePath>) -> Result<HttpResponse> {
     state.service.jobs.delete(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
 }

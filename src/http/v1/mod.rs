@@ -1,13 +1,13 @@
-//! The `/v1` API: a second door to the same functions. Its tree stands under `/v1/namespaces/{ns}`, and for the
+//! The `/v1` API: a second API over the same functions. Its routes are under `/v1/namespaces/{ns}`, and for the
 //! token's own namespace under `/v1` too.
 
 mod function_model;
 mod functions;
 mod history;
 mod jobs;
-mod open_call;
 mod paging;
 pub(super) mod path_params;
+mod public_call;
 pub(super) mod source;
 pub(super) mod trigger_model;
 pub(super) mod triggers;
@@ -15,10 +15,12 @@ mod versions;
 
 use utoipa_actix_web::{scope, service_config::ServiceConfig};
 
-pub(super) use open_call::call_by_id;
+pub(super) use public_call::call_by_id;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(scope("/v1/namespaces/{ns}").configure(tree)).service(scope("/v1").configure(tree));
+    config
+        .service(scope("/v1/namespaces/{ns}").configure(namespace_routes))
+        .service(scope("/v1").configure(namespace_routes));
 }
 
 /// The routes that the console API has too.
@@ -26,7 +28,7 @@ pub(super) fn shared_routes(config: &mut ServiceConfig) {
     config.configure(history::routes).configure(versions::routes).service(source::get_source);
 }
 
-fn tree(config: &mut ServiceConfig) {
+fn namespace_routes(config: &mut ServiceConfig) {
     config
         .configure(functions::routes)
         .configure(shared_routes)

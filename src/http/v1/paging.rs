@@ -15,7 +15,7 @@ const MAX_LIMIT: u32 = 1000;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
-    /// The most items to return, up to 1000.
+    /// The max items to return, up to 1000.
     #[serde(default, deserialize_with = "limit")]
     limit: Option<u32>,
     /// The last item of the page before: its id, its name or its version.
@@ -32,12 +32,12 @@ impl Paging {
         self.page_of_at_most(MAX_LIMIT)
     }
 
-    pub fn page_of_at_most(self, most: u32) -> Page {
-        Page { limit: self.limit.unwrap_or(DEFAULT_LIMIT).min(most), before: self.before }
+    pub fn page_of_at_most(self, max: u32) -> Page {
+        Page { limit: self.limit.unwrap_or(DEFAULT_LIMIT).min(max), before: self.before }
     }
 
     /// A page of a list that a quota keeps short, so that with no limit it is whole.
-    pub fn cut<T>(&self, mut items: Vec<T>, key: impl Fn(&T) -> (DateTime<Utc>, &str, Uuid)) -> Result<Vec<T>> {
+    pub fn paginate<T>(&self, mut items: Vec<T>, key: impl Fn(&T) -> (DateTime<Utc>, &str, Uuid)) -> Result<Vec<T>> {
         items.sort_by(|a, b| key(b).cmp(&key(a)));
         if let Some(before) = &self.before {
             let position = items.iter().map(&key).position(|(_, name, id)| name == before || before.parse() == Ok(id));

@@ -4,13 +4,13 @@ use serde::Deserialize;
 
 /// A path's `{name}`, which may also be an id.
 #[derive(Deserialize)]
-pub struct Named {
+pub struct NamePath {
     pub name: String,
 }
 
 /// A function's name, and one of its versions, triggers or calls.
 #[derive(Deserialize)]
-pub struct Within {
+pub struct ChildPath {
     pub name: String,
     #[serde(alias = "version")]
     pub id: String,

@@ -5,7 +5,7 @@ use actix_web::{HttpResponse, get, http::header::ContentDisposition};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{path_params::Named, versions};
+use super::{path_params::NamePath, versions};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::http::{AppState, State};
 const FILE_TEXT_LIMIT: u64 = 1 << 20;
 const TOTAL_TEXT_LIMIT: u64 = 4 << 20;
 /// How much of a file that is not shown is read, to tell whether it is text.
-const SAMPLE: u64 = 1024;
+const SAMPLE_BYTES: u64 = 1024;
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -54,13 +54,13 @@ pub struct SourceFile {
 pub(super) async fn get_source(
     state: State,
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     query: Query<SourceQuery>,
 ) -> Result<HttpResponse> {
-    answer(&state, &tenant, &path.name, &query).await
+    respond(&state, &tenant, &path.name, &query).await
 }
 
-pub(in crate::http) async fn answer(
+pub(in crate::http) async fn respond(
     state: &AppState,
     tenant: &Tenant,
     key: &str,
@@ -84,16 +84,16 @@ pub(in crate::http) async fn answer(
 }
 
 fn list(files: &Bundle) -> Result<Vec<SourceFile>> {
-    let mut room = TOTAL_TEXT_LIMIT;
+    let mut text_left = TOTAL_TEXT_LIMIT;
     let describe = |name: &String| {
         let size = files.size_of(name).unwrap_or_default();
-        let is_shown = size <= FILE_TEXT_LIMIT.min(room);
-        let bytes = files.read_start(name, if is_shown { size } else { SAMPLE })?;
+        let is_shown = size <= FILE_TEXT_LIMIT.min(text_left);
+        let bytes = files.read_start(name, if is_shown { size } else { SAMPLE_BYTES })?;
         // A sample may end in the middle of a character.
         let is_text = str::from_utf8(&bytes).err().is_none_or(|error| !is_shown && error.error_len().is_none());
         let binary = !is_text || bytes.contains(&0);
         let content = String::from_utf8(bytes).ok().filter(|_| is_shown && !binary);
-        room -= content.as_ref().map_or(0, |_| size);
+        text_left -= content.as_ref().map_or(0, |_| size);
         Ok(SourceFile { name: name.clone(), size, binary, content })
     };
     files.names().iter().map(describe).collect()

@@ -1,4 +1,4 @@
-//! How `/v1` shows an HTTPTrigger or a TimeTrigger.
+//! Builds `/v1`'s response about an HTTPTrigger or a TimeTrigger.
 
 use std::collections::HashMap;
 

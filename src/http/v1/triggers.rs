@@ -9,7 +9,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::trigger_model::{all, find};
 use super::{
     paging::Paging,
-    path_params::{Named, Within},
+    path_params::{ChildPath, NamePath},
 };
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
@@ -70,7 +70,7 @@ async fn list_triggers(
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
-    paging.cut(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
+    paging.paginate(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
 }
 
 /// List a function's triggers
@@ -79,7 +79,7 @@ async fn list_triggers(
 async fn list_function_triggers(
     state: State,
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> Result<Json<Vec<TriggerModel>>> {
@@ -87,7 +87,7 @@ async fn list_function_triggers(
     let function = catalog.function(&path.name)?;
     let mut triggers = all(&request, &tenant, &catalog).await;
     triggers.retain(|trigger| trigger.function == function.name);
-    paging.cut(triggers, TriggerModel::key).map(Json)
+    paging.paginate(triggers, TriggerModel::key).map(Json)
 }
 
 /// Create a trigger
@@ -116,7 +116,7 @@ async fn create_trigger(
 async fn create_function_trigger(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
@@ -131,7 +131,7 @@ async fn create_function_trigger(
 /// Read a trigger
 #[utoipa::path(tag = "v1 triggers", responses((status = 200, body = TriggerModel)))]
 #[get("/triggers/{name}")]
-async fn get_trigger(tenant: Tenant, path: Path<Named>, request: HttpRequest) -> Result<Json<TriggerModel>> {
+async fn get_trigger(tenant: Tenant, path: Path<NamePath>, request: HttpRequest) -> Result<Json<TriggerModel>> {
     find(&request, &tenant, &path.name).await.map(Json)
 }
 
@@ -141,7 +141,7 @@ async fn get_trigger(tenant: Tenant, path: Path<Named>, request: HttpRequest) ->
 async fn patch_trigger(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<TriggerModel>> {
@@ -154,7 +154,7 @@ async fn patch_trigger(
 async fn delete_trigger(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
     remove(&state, &tenant, find(&request, &tenant, &path.name).await?).await
@@ -166,7 +166,7 @@ async fn delete_trigger(
 async fn delete_function_trigger(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Within>,
+    path: Path<ChildPath>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
     let function = state.service.functions.get(&tenant, &path.name).await?;

@@ -8,11 +8,11 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{
     paging::Paging,
-    path_params::{Named, Within},
+    path_params::{ChildPath, NamePath},
 };
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::http::conditional::{IfMatch, tagged};
+use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::{AppState, State, body, caller::Writer, fields::Fields, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
@@ -66,7 +66,7 @@ pub struct UploadQueued {
 pub(super) async fn upload(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
@@ -77,7 +77,7 @@ pub(super) async fn upload(
     let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Upload, &precondition).await?;
     let version = details.uploads.latest().ok_or_else(|| Error::not_found("function", &path.name))?;
     let (message, phase, s3_key) = ("build queued".into(), "Pending".into(), version.source_key.clone());
-    Ok(tagged(&details).json(UploadQueued { message, phase, s3_key, version: version.number.to_string() }))
+    Ok(ok_with_etag(&details).json(UploadQueued { message, phase, s3_key, version: version.number.to_string() }))
 }
 
 /// Upload code, to be built but not activated
@@ -91,7 +91,7 @@ pub(super) async fn upload(
 pub(super) async fn add_version(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
@@ -108,7 +108,7 @@ pub(super) async fn add_version(
 async fn list_versions(
     state: State,
     tenant: Tenant,
-    path: Path<Named>,
+    path: Path<NamePath>,
     paging: Query<Paging>,
 ) -> Result<Json<Vec<VersionModel>>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
@@ -120,7 +120,7 @@ async fn list_versions(
 /// Read a version, with its build's log
 #[utoipa::path(tag = "versions", responses((status = 200, body = VersionModel)))]
 #[get("/functions/{name}/versions/{version}")]
-async fn get_version(state: State, tenant: Tenant, path: Path<Within>) -> Result<Json<VersionModel>> {
+async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> Result<Json<VersionModel>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let version = state.service.versions.get(&tenant, &function, number(&path.id)?).await?;
     Ok(Json(describe(version, Some(&read_again(&state, &tenant, &function).await?))))
@@ -134,12 +134,12 @@ async fn get_version(state: State, tenant: Tenant, path: Path<Within>) -> Result
 async fn activate_version(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Within>,
+    path: Path<ChildPath>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let intent = Intent::Activate(number(&path.id)?);
     let details = state.service.deploys.update(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }
 
 /// Go back to the last other code that served, and was not rolled back from
@@ -148,12 +148,12 @@ async fn activate_version(
 async fn roll_back(
     state: State,
     Writer(tenant): Writer,
-    path: Path<Named>,
+    path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
 ) -> Result<HttpResponse> {
     let details =
         state.service.deploys.update(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
-    Ok(tagged(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }
 
 pub(super) fn number(text: &str) -> Result<u32> {

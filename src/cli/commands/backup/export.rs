@@ -51,7 +51,7 @@ impl Export {
         if functions.iter().any(|function| !function.env_vars.as_map().is_empty()) {
             output::note("The export holds the values of environment variables: keep it private.");
         }
-        outcomes.conclude(format, "Exported", &format!("to {shown}"))
+        outcomes.report(format, "Exported", &format!("to {shown}"))
     }
 
     async fn save(&self, api: &Api, function: &FunctionDetail, timers: &[Timer]) -> Result<()> {

@@ -35,7 +35,7 @@ pub struct Import {
 enum Restored {
     Done,
     Unchanged,
-    /// In these things.
+    /// The names of what differs.
     Differs(Vec<String>),
 }
 
@@ -56,7 +56,7 @@ impl Import {
                 outcome => outcomes.record(name, outcome.map(drop)),
             }
         }
-        outcomes.conclude(format, "Imported", &format!("to {}", api.server))
+        outcomes.report(format, "Imported", &format!("to {}", api.server))
     }
 
     /// All the settings, before anything is changed.
@@ -86,23 +86,23 @@ impl Import {
         let folder = self.folder.join(FUNCTIONS).join(name).join(FILES);
         let files = saved.source_type.map(|_| read_files(&folder)).transpose()?;
         let files = files.as_ref();
-        let Some(there) = Snapshot::find(api, name).await? else {
+        let Some(deployed) = Snapshot::find(api, name).await? else {
             let fill = async {
                 let blank = Snapshot::read(api, name).await?;
                 let plan = compare(api, saved, files, &blank.function, timers).await?;
                 apply(&publisher, &blank, saved, files, plan).await
             };
-            return publisher.declare_then(&saved.runtime, fill).await.map(|()| Restored::Done);
+            return publisher.create_empty_then(&saved.runtime, fill).await.map(|()| Restored::Done);
         };
-        if there.function.language != Some(saved.language) {
+        if deployed.function.language != Some(saved.language) {
             ensure!(!self.overwrite, "the server's function of this name is not {}; delete it first", saved.language);
             return Ok(Restored::Differs(vec!["language".into()]));
         }
-        let plan = compare(api, saved, files, &there.function, timers).await?;
+        let plan = compare(api, saved, files, &deployed.function, timers).await?;
         match plan.differences() {
             differences if differences.is_empty() => Ok(Restored::Unchanged),
             differences if !self.overwrite => Ok(Restored::Differs(differences)),
-            _ => apply(&publisher, &there, saved, files, plan).await.map(|()| Restored::Done),
+            _ => apply(&publisher, &deployed, saved, files, plan).await.map(|()| Restored::Done),
         }
     }
 }
@@ -116,33 +116,33 @@ async fn compare(
     api: &Api,
     saved: &SavedFunction,
     files: Option<&Bundle>,
-    there: &FunctionDetail,
+    deployed: &FunctionDetail,
     timers: &[Timer],
 ) -> Result<Plan> {
     let files_differ = match files {
-        Some(files) => there.package.is_empty() || !files.has_same_files(&api.source(there).await?)?,
+        Some(files) => deployed.package.is_empty() || !files.has_same_files(&api.source(deployed).await?)?,
         None => false,
     };
-    Ok(Plan::new(saved, &describe(api, there, timers).await?, files_differ))
+    Ok(Plan::new(saved, &describe(api, deployed, timers).await?, files_differ))
 }
 
 async fn apply(
     publisher: &Publisher<'_>,
-    there: &Snapshot,
+    deployed: &Snapshot,
     saved: &SavedFunction,
     files: Option<&Bundle>,
     mut plan: Plan,
 ) -> Result<()> {
     let Publisher { api, name, .. } = *publisher;
     // Last, so that nothing answers in public before its route is disabled or its code is in place.
-    let opens = plan.changes.public_route.take_if(|public| *public);
+    let make_public = plan.changes.public_route.take_if(|public| *public);
     match files.filter(|_| plan.code) {
         Some(files) => {
             check_export(saved, files).await?;
             plan.changes.project = Some(saved.project.clone());
-            publisher.update(there, &deployable(saved, files)?, &plan.changes).await?;
+            publisher.update(deployed, &deployable(saved, files)?, &plan.changes).await?;
         }
-        None => publisher.update_settings(there, &plan.changes).await?,
+        None => publisher.update_settings(deployed, &plan.changes).await?,
     }
     restore_http_triggers(api, name, saved, &plan).await?;
     for schedule in &plan.schedules {
@@ -150,8 +150,8 @@ async fn apply(
         fields["functionName"] = name.into();
         schedule::set(api, schedule, fields).await?;
     }
-    if opens.is_some() {
-        api.change(name, &Changes { public_route: opens, ..Changes::default() }).await?;
+    if make_public.is_some() {
+        api.change(name, &Changes { public_route: make_public, ..Changes::default() }).await?;
     }
     Ok(())
 }
@@ -184,7 +184,7 @@ async fn restore_http_triggers(api: &Api, name: &str, saved: &SavedFunction, pla
         present.iter().find(|trigger| trigger.url.as_ref() == Some(&function.url)).map(|trigger| &trigger.name);
     let others = plan.http_triggers.iter().map(|trigger| (trigger, saved.http_triggers[trigger]));
     for (trigger, enabled) in own_route.zip(plan.route_enabled).into_iter().chain(others) {
-        let _: IgnoredAny = if present.iter().any(|there| there.name == *trigger) {
+        let _: IgnoredAny = if present.iter().any(|deployed| deployed.name == *trigger) {
             api.write(Method::PATCH, &format!("/v1/triggers/{trigger}"), &json!({"enabled": enabled})).await?
         } else {
             let fields = json!({"name": trigger, "type": "http", "function": name, "enabled": enabled});

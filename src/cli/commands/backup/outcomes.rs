@@ -30,7 +30,7 @@ impl Outcomes {
         }
     }
 
-    pub fn conclude(&self, format: Format, verb: &str, place: &str) -> Result<()> {
+    pub fn report(&self, format: Format, verb: &str, place: &str) -> Result<()> {
         format.show(self, |_| {
             output::print(format!("{verb} {} {place}", output::count(self.done.len(), "function")));
             if !self.unchanged.is_empty() {

@@ -20,39 +20,39 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `there` is the server's function, as it would be exported.
-    pub fn new(saved: &SavedFunction, there: &SavedFunction, files_differ: bool) -> Self {
-        let code = saved.source_type.is_some() && (files_differ || saved.entrypoint != there.entrypoint);
-        let has_no_code = saved.source_type.or(there.source_type).is_none();
-        let (route, route_there) = (saved.route.as_ref(), there.route.as_ref());
-        let path = route.map(|route| rehome(&route.path, &saved.namespace, &there.namespace));
-        let set = saved.env_vars.iter().filter(|(name, value)| there.env_vars.get(*name) != Some(value));
-        let removed = there.env_vars.keys().filter(|name| !saved.env_vars.contains_key(*name));
+    /// `deployed` is the server's function, as it would be exported.
+    pub fn new(saved: &SavedFunction, deployed: &SavedFunction, files_differ: bool) -> Self {
+        let code = saved.source_type.is_some() && (files_differ || saved.entrypoint != deployed.entrypoint);
+        let has_no_code = saved.source_type.or(deployed.source_type).is_none();
+        let (route, deployed_route) = (saved.route.as_ref(), deployed.route.as_ref());
+        let path = route.map(|route| replace_prefix(&route.path, &saved.namespace, &deployed.namespace));
+        let set = saved.env_vars.iter().filter(|(name, value)| deployed.env_vars.get(*name) != Some(value));
+        let removed = deployed.env_vars.keys().filter(|name| !saved.env_vars.contains_key(*name));
         let changes = Changes {
-            description: changed(&saved.description, &there.description),
-            entrypoint: changed(&saved.entrypoint, &there.entrypoint).filter(|_| has_no_code),
-            handler_style: changed(&saved.handler_style, &there.handler_style),
-            route: path.filter(|path| route_there.is_none_or(|there| there.path != *path)),
+            description: changed(&saved.description, &deployed.description),
+            entrypoint: changed(&saved.entrypoint, &deployed.entrypoint).filter(|_| has_no_code),
+            handler_style: changed(&saved.handler_style, &deployed.handler_style),
+            route: path.filter(|path| deployed_route.is_none_or(|deployed| deployed.path != *path)),
             methods: route
                 .map(|route| route.methods.clone())
-                .filter(|methods| route_there.is_none_or(|there| there.methods != *methods)),
-            public_route: changed(&saved.public, &there.public),
-            timeout: changed(&saved.timeout, &there.timeout),
-            memory_mb: changed(&saved.memory_mb, &there.memory_mb),
-            ttl: ttl(saved.expires_at, there.expires_at),
+                .filter(|methods| deployed_route.is_none_or(|deployed| deployed.methods != *methods)),
+            public_route: changed(&saved.public, &deployed.public),
+            timeout: changed(&saved.timeout, &deployed.timeout),
+            memory_mb: changed(&saved.memory_mb, &deployed.memory_mb),
+            ttl: ttl(saved.expires_at, deployed.expires_at),
             env_vars: set
                 .map(|(name, value)| (name.clone(), Some(value.clone())))
                 .chain(removed.map(|name| (name.clone(), None)))
                 .collect(),
             ..Changes::default()
         };
-        let triggers = saved.http_triggers.iter().filter(|(name, on)| there.http_triggers.get(*name) != Some(on));
-        let schedules = saved.schedules.iter().filter(|(name, fields)| there.schedules.get(*name) != Some(fields));
+        let triggers = saved.http_triggers.iter().filter(|(name, on)| deployed.http_triggers.get(*name) != Some(on));
+        let schedules = saved.schedules.iter().filter(|(name, fields)| deployed.schedules.get(*name) != Some(fields));
         Self {
             code,
             changes,
             // A new route is enabled.
-            route_enabled: route.and_then(|route| changed(&route.enabled, &route_there.is_none_or(|it| it.enabled))),
+            route_enabled: route.and_then(|route| changed(&route.enabled, &deployed_route.is_none_or(|it| it.enabled))),
             http_triggers: triggers.map(|(name, _)| name.clone()).collect(),
             schedules: schedules.map(|(name, _)| name.clone()).collect(),
         }
@@ -73,22 +73,22 @@ impl Plan {
     }
 }
 
-fn changed<T: Clone + PartialEq>(saved: &T, there: &T) -> Option<T> {
-    (saved != there).then(|| saved.clone())
+fn changed<T: Clone + PartialEq>(saved: &T, deployed: &T) -> Option<T> {
+    (saved != deployed).then(|| saved.clone())
 }
 
 /// The API takes a TTL in whole minutes, and no date.
-fn ttl(saved: Option<DateTime<Utc>>, there: Option<DateTime<Utc>>) -> Option<String> {
-    match (saved, there) {
+fn ttl(saved: Option<DateTime<Utc>>, deployed: Option<DateTime<Utc>>) -> Option<String> {
+    match (saved, deployed) {
         (None, None) => None,
         (None, Some(_)) => Some(String::new()),
-        (Some(saved), Some(there)) if (there - saved).abs() <= TTL_TOLERANCE => None,
+        (Some(saved), Some(deployed)) if (deployed - saved).abs() <= TTL_TOLERANCE => None,
         (Some(end), _) => Some(format!("{}m", ((end - Utc::now()).num_seconds().max(1) + 59) / 60)),
     }
 }
 
 /// The route as the tenant of this namespace has it: a leading `/<old prefix>` becomes its own.
-fn rehome(route: &str, old: &str, namespace: &str) -> String {
+fn replace_prefix(route: &str, old: &str, namespace: &str) -> String {
     let rest = prefix_of(old).and_then(|prefix| route.strip_prefix('/')?.strip_prefix(prefix));
     match (rest, prefix_of(namespace)) {
         (Some(rest), Some(prefix)) if rest.is_empty() || rest.starts_with('/') => format!("/{prefix}{rest}"),

@@ -1,4 +1,4 @@
-//! `/invoke/{function id}`: a call with no token, to a function whose owner has opened it.
+//! `/invoke/{function id}`: a call with no token, to a function whose owner has made it public.
 
 use actix_web::{HttpRequest, HttpResponse, web::Payload};
 

@@ -7,7 +7,7 @@ use crate::cli::output;
 /// Has the syntax of `.gitignore`, and overrides it.
 pub const IGNORE_FILE: &str = ".consoleignore";
 /// For each reason, unless all are asked for.
-const MOST_NAMES: usize = 10;
+const MAX_NAMES_SHOWN: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
@@ -37,9 +37,9 @@ impl Reason {
 }
 
 #[derive(Default)]
-pub struct LeftOut(BTreeMap<Reason, BTreeSet<String>>);
+pub struct Excluded(BTreeMap<Reason, BTreeSet<String>>);
 
-impl LeftOut {
+impl Excluded {
     pub(super) fn add(&mut self, reason: Reason, name: String) {
         self.0.entry(reason).or_default().insert(name);
     }
@@ -47,7 +47,7 @@ impl LeftOut {
     pub fn report(&self, all: bool) {
         for (reason, names) in &self.0 {
             let shown: Vec<_> =
-                names.iter().map(String::as_str).take(if all { names.len() } else { MOST_NAMES }).collect();
+                names.iter().map(String::as_str).take(if all { names.len() } else { MAX_NAMES_SHOWN }).collect();
             let rest = match names.len() - shown.len() {
                 0 => String::new(),
                 more => format!(", and {more} more that `fission-console lint --files` lists"),
