@@ -15,7 +15,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::code::text::without_bom;
-use crate::model::{HandlerStyle, Language, SourceType};
+use crate::model::{FunctionSettings, Language, SourceType};
+use crate::wire::Dialect;
 
 /// Raised when an older `import` would misread the folder.
 pub const FORMAT: u32 = 1;
@@ -30,6 +31,12 @@ pub struct Manifest {
     pub exported_at: DateTime<Utc>,
 }
 
+struct Saved;
+
+impl Dialect for Saved {
+    const RENAMES: &[(&str, Option<&str>)] = &[("public_route", Some("public"))];
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct SavedFunction {
     /// Where it came from, which says what part of its route is the tenant's prefix.
@@ -37,19 +44,10 @@ pub struct SavedFunction {
     pub language: Language,
     /// As `/v1` spells it.
     pub runtime: String,
-    pub description: String,
-    /// Exports of 0.1.0 have none.
-    #[serde(default)]
-    pub project: String,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
+    #[serde(flatten, with = "Saved")]
+    pub settings: FunctionSettings,
     /// `None` if it has no code yet.
     pub source_type: Option<SourceType>,
-    pub timeout: u32,
-    pub memory_mb: u32,
-    /// The API's `public_route`.
-    pub public: bool,
-    pub expires_at: Option<DateTime<Utc>>,
     pub env_vars: BTreeMap<String, String>,
     pub route: Option<SavedRoute>,
     /// The triggers that open `/invoke/{id}`, and whether each is enabled.

@@ -30,8 +30,8 @@ impl Target {
             language: function.language,
             package: function.package.clone()?,
             revision: function.revision.clone(),
-            timeout: Duration::from_secs(function.timeout.into()),
-            memory_mb: function.memory_mb,
+            timeout: Duration::from_secs(function.settings.timeout.into()),
+            memory_mb: function.settings.memory_mb,
         })
     }
 }

@@ -66,7 +66,7 @@ fn parse_json<T: Fields>(request: &HttpRequest, body: &[u8]) -> Result<T> {
     }
     let text = without_bom(body);
     match serde_json::from_slice(text) {
-        Ok(object @ Value::Object(_)) => fields::parse(request, object),
+        Ok(Value::Object(object)) => fields::parse(request, object),
         Ok(_) => Err(Error::invalid("the body must be a JSON object")),
         Err(_) if text.trim_ascii().is_empty() => Err(Error::invalid("the body is empty; send a JSON object")),
         Err(_) if str::from_utf8(text).is_err() => Err(Error::invalid("the body is not UTF-8; send JSON as UTF-8")),
@@ -161,7 +161,7 @@ pub async fn form<T: Fields>(
         }
     }
     let (filename, blob) = upload.ok_or_else(missing)?;
-    let fields = fields::parse(request, Value::Object(texts))?;
+    let fields = fields::parse(request, texts)?;
     let code_page = AppState::of(request).service.limits.zip_code_page;
     let bundle = tokio::task::spawn_blocking(move || Bundle::from_upload(&blob, &limits, code_page)).await??;
     Ok((fields, Zip { bundle, filename }))

@@ -3,9 +3,10 @@
 //! The names come from what the OpenAPI document is made of, so a route accepts what it documents.
 
 use actix_web::HttpRequest;
-use serde::de::{DeserializeOwned, Deserializer};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 use utoipa::PartialSchema;
-use utoipa::openapi::{RefOr, Schema};
+use utoipa::openapi::{Object, RefOr, Schema};
 
 use super::{AppState, route_table};
 use crate::error::{Error, Result, quoted};
@@ -23,7 +24,7 @@ const SYNONYMS: [(&str, &[&str]); 9] = [
     ("offset", &["before"]),
 ];
 
-/// The fields of a JSON body or a form. None may be `#[serde(flatten)]`, which would swallow the unknown ones.
+/// The fields of a JSON body or a form. Those that its schema does not list are unknown.
 pub trait Fields: DeserializeOwned + PartialSchema {
     /// The fields of the model that these set. They may be sent back, and those that cannot be set change nothing.
     fn model() -> Vec<String> {
@@ -32,25 +33,38 @@ pub trait Fields: DeserializeOwned + PartialSchema {
 }
 
 pub fn names<T: PartialSchema>() -> Vec<String> {
-    match T::schema() {
-        RefOr::T(Schema::Object(object)) => object.properties.into_keys().collect(),
-        _ => Vec::new(),
+    as_object(&T::schema()).map(|object| object.properties.into_keys().collect()).unwrap_or_default()
+}
+
+/// A struct's schema as one object: with a flattened field, it is generated as an `allOf`.
+pub fn as_object(schema: &RefOr<Schema>) -> Option<Object> {
+    match schema {
+        RefOr::T(Schema::Object(object)) => Some(object.clone()),
+        RefOr::T(Schema::AllOf(parts)) => {
+            let mut merged = Object::new();
+            merged.description = parts.description.clone();
+            for part in &parts.items {
+                let part = as_object(part)?;
+                merged.properties.extend(part.properties);
+                merged.required.extend(part.required);
+            }
+            Some(merged)
+        }
+        _ => None,
     }
 }
 
-pub fn parse<'de, T: Fields>(request: &HttpRequest, object: impl Deserializer<'de>) -> Result<T> {
-    let mut unread = Vec::new();
-    let mut note = |path: serde_ignored::Path| unread.push(path.to_string());
-    let fields =
-        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note)).map_err(|error| {
-            // serde repeats the offending value, which may be long.
-            let message =
-                if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
-            Error::invalid(&message[..message.floor_char_boundary(400)])
-        })?;
-    if !unread.is_empty() {
+pub fn parse<T: Fields>(request: &HttpRequest, object: Map<String, Value>) -> Result<T> {
+    let known = names::<T>();
+    let unknown: Vec<_> = object.keys().filter(|name| !known.contains(name)).cloned().collect();
+    let fields = serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
+        // serde repeats the offending value, which may be long.
+        let message = if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
+        Error::invalid(&message[..message.floor_char_boundary(400)])
+    })?;
+    if !unknown.is_empty() {
         let model = T::model();
-        refuse_unknown(request, "field", unread.iter().filter(|name| !model.contains(name)), &names::<T>())?;
+        refuse_unknown(request, "field", unknown.iter().filter(|name| !model.contains(name)), &known)?;
     }
     Ok(fields)
 }

@@ -11,7 +11,6 @@ mod cors;
 mod direct;
 mod error;
 mod fields;
-mod input;
 mod invoke;
 mod middleware;
 mod openapi;

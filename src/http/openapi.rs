@@ -8,13 +8,13 @@ use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::schema::{AllOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
-use utoipa::{OpenApi as _, PartialSchema};
+use utoipa::{OpenApi as _, PartialSchema, ToSchema};
 use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::route_table::operations;
-use super::{console, overview, v1};
-use crate::model::ErrorBody;
+use super::{console, fields, overview, v1};
+use crate::model::{ErrorBody, FunctionChanges, FunctionSettings};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -41,6 +41,16 @@ pub fn document() -> OpenApi {
     let (_, mut api) =
         App::new().into_utoipa_app().openapi(BaseDocument::openapi()).configure(documented_routes).split_for_parts();
     let components = api.components.get_or_insert_default();
+    // `schema_with` hides the types that the settings refer to.
+    let mut referenced = Vec::new();
+    FunctionSettings::schemas(&mut referenced);
+    FunctionChanges::schemas(&mut referenced);
+    components.schemas.extend(referenced);
+    for schema in components.schemas.values_mut() {
+        if let Some(object) = fields::as_object(schema) {
+            *schema = object.into();
+        }
+    }
     components.add_security_scheme("token", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Auth-Token"))));
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     for (path, item) in &mut api.paths.paths {

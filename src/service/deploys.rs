@@ -17,9 +17,9 @@ use super::update::{Intent, Updater};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result};
-use crate::model::{FunctionName, Language, Resource};
+use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Resource};
 use crate::records::{Records, Version};
-use crate::translate::{DEFAULT_TIMEOUT, PackagedVersion, Translator};
+use crate::translate::{PackagedVersion, Translator};
 
 pub struct Deploys {
     writer: Arc<CatalogWriter>,

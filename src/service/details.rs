@@ -65,6 +65,7 @@ fn etag(catalog: &Catalog, function: &FunctionView) -> String {
     let routes = catalog.routes.iter().filter(|route| route.function == function.name);
     let mut routes: Vec<_> = routes.map(|route| (&route.name, &route.route, &route.methods, route.enabled)).collect();
     routes.sort();
-    let state = (function.id, annotations, &function.package, &function.entrypoint, function.timeout, routes);
+    let state =
+        (function.id, annotations, &function.package, &function.settings.entrypoint, function.settings.timeout, routes);
     hex::encode(&Sha256::digest(serde_json::to_vec(&state).expect("the state is plain data"))[..16])
 }

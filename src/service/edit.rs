@@ -2,8 +2,8 @@
 
 use super::submitted_code::SubmittedCode;
 use crate::error::{Error, Result};
-use crate::model::{EnvChanges, FunctionName, Language};
-use crate::translate::{FunctionChanges, FunctionView, RouteChanges};
+use crate::model::{EnvChanges, FunctionChanges, FunctionName, Language};
+use crate::translate::{FunctionView, RouteChanges};
 
 #[derive(Clone, Default)]
 pub struct Edit {
@@ -42,8 +42,8 @@ impl Edit {
         if self.source.is_some() {
             return Ok(());
         }
-        changes.memory_mb.take_if(|megabytes| *megabytes == function.memory_mb);
-        changes.handler_style.take_if(|style| *style == function.handler_style);
+        changes.memory_mb.take_if(|megabytes| *megabytes == function.settings.memory_mb);
+        changes.handler_style.take_if(|style| *style == function.settings.handler_style);
         let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
         if function.is_foreign() && (sets_variables || changes.handler_style.is_some()) {
             return Err(Error::invalid(

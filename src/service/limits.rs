@@ -4,8 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use crate::code;
 use crate::error::{Error, Result, size};
-use crate::model::{Quotas, Resource, parse_size};
-use crate::translate::FunctionChanges;
+use crate::model::{FunctionChanges, Quotas, Resource, parse_size};
 
 /// The most that the console API takes as text.
 pub const MAX_CODE: u64 = 1 << 20;

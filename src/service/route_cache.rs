@@ -247,14 +247,14 @@ impl RouteCache {
                 tenant: tenant.clone(),
                 id: function.id,
                 name: function.name.clone(),
-                public_route: function.public_route,
+                public_route: function.settings.public_route,
                 access: PublicAccess::of(function, &catalog.routes),
                 version: function.version,
                 target: Target::of(function),
                 permits: earlier
                     .map_or_else(|| Arc::new(Semaphore::new(per_function)), |earlier| earlier.permits.clone()),
                 queue: queue.clone(),
-                expires_at: function.expires_at,
+                expires_at: function.settings.expires_at,
             })
         };
         let functions: Vec<_> = catalog.functions.iter().map(callable).collect();

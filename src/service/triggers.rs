@@ -129,7 +129,7 @@ impl Triggers {
                 .map(|other| &other.name)
                 .eq([name]);
             let Some(function) =
-                catalog.function(&route.function).ok().filter(|function| is_last && function.public_route)
+                catalog.function(&route.function).ok().filter(|function| is_last && function.settings.public_route)
             else {
                 return Ok((vec![Write::delete(Kind::HTTPTrigger, &route.object.metadata)], true));
             };

@@ -135,7 +135,7 @@ impl Updater {
         self.languages.runtime_version(language)?;
         let uploads = self.functions.uploads(tenant, function).await?;
         let pending = uploads.pending().map(|version| version.entrypoint.clone());
-        let entrypoints = [edit.changes.entrypoint.clone(), pending, Some(function.entrypoint.clone())];
+        let entrypoints = [edit.changes.entrypoint.clone(), pending, Some(function.settings.entrypoint.clone())];
         let entrypoint = entrypoints.into_iter().flatten().find(|text| !text.is_empty());
         Ok((language, entrypoint.unwrap_or_else(|| default_entrypoint(language).into())))
     }
@@ -204,7 +204,7 @@ impl Update<'_> {
         // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
         let differs_from = |entrypoint: &str| edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint);
         let uploads = updater.functions.uploads(tenant, function).await?;
-        let changes_entrypoint = differs_from(&function.entrypoint);
+        let changes_entrypoint = differs_from(&function.settings.entrypoint);
         let conflicts_with_upload =
             uploads.pending().is_some_and(|upload| changes_entrypoint || differs_from(&upload.entrypoint));
         let decision = match self.intent {

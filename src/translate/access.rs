@@ -3,8 +3,9 @@
 //! Two things let them: the function's `public_route` setting, as far as its routes allow, and an enabled `http`
 //! trigger. `public` is not stored. It says whether either does.
 
-use super::{FunctionChanges, FunctionView, RouteChanges, RouteView, Translator, Write, annotations};
+use super::{FunctionView, RouteChanges, RouteView, Translator, Write, annotations};
 use crate::error::{Error, Result};
+use crate::model::FunctionChanges;
 
 /// What a caller without a token may send to `/invoke/{id}`. Unless it is `Closed`, the function is `public`.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +22,7 @@ impl PublicAccess {
         if enabled_http_triggers(function, routes).next().is_some() {
             return Self::AnyMethod;
         }
-        if !function.public_route {
+        if !function.settings.public_route {
             return Self::Closed;
         }
         let own: Vec<_> = routes.iter().filter(|route| route.is_route_of(&function.name)).collect();
@@ -64,12 +65,13 @@ impl Translator<'_> {
         let triggers: Vec<_> = enabled_http_triggers(function, routes).collect();
         let has_trigger = routes.iter().any(|route| route.opens_invoke && route.function == function.name);
         let is_new = function.object.metadata.uid.is_none();
-        let is_route_disabled =
-            !PublicAccess::of(&FunctionView { public_route: true, ..function.clone() }, routes).is_public();
+        let mut with_public_route = function.clone();
+        with_public_route.settings.public_route = true;
+        let is_route_disabled = !PublicAccess::of(&with_public_route, routes).is_public();
         let disagree = || Error::invalid("public and public_route disagree; send only the one that is to change");
         match (changes.public, changes.public_route) {
             // This is how a public route that is disabled reads back.
-            (Some(false), Some(true)) if !was_public && function.public_route => Ok((true, Vec::new())),
+            (Some(false), Some(true)) if !was_public && function.settings.public_route => Ok((true, Vec::new())),
             (Some(false), Some(true)) if !was_public => Err(disagree()),
             (Some(false), _) => {
                 let off = RouteChanges { enabled: Some(false), ..RouteChanges::default() };
@@ -84,7 +86,7 @@ impl Translator<'_> {
                 Err(Error::invalid("the function's route is disabled; enable that trigger before making it public"))
             }
             (Some(true), _) if triggers.is_empty() => Ok((true, Vec::new())),
-            (_, public_route) => Ok((public_route.unwrap_or(function.public_route), Vec::new())),
+            (_, public_route) => Ok((public_route.unwrap_or(function.settings.public_route), Vec::new())),
         }
     }
 }

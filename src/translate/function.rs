@@ -3,32 +3,11 @@
 use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
 
 use super::config::WorkerConfig;
-use super::{
-    DEFAULT_TIMEOUT, FunctionView, Kind, RouteView, Translator, Write, annotations, fission, view::timeout_of,
-};
+use super::{FunctionView, Kind, RouteView, Translator, Write, annotations, fission, function_settings};
 use crate::code::entrypoint::Entry;
 use crate::error::Result;
-use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType, Ttl};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionName, Language, ObjectName, SourceType};
 use crate::runtimes;
-
-/// `None` leaves a setting as it is, or at its default.
-#[derive(Clone, Debug, Default)]
-pub struct FunctionChanges {
-    pub language: Option<Language>,
-    pub runtime: Option<String>,
-    pub description: Option<String>,
-    pub project: Option<String>,
-    pub entrypoint: Option<String>,
-    pub handler_style: Option<HandlerStyle>,
-    pub timeout: Option<u32>,
-    pub memory_mb: Option<u32>,
-    pub env_vars: Option<EnvChanges>,
-    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open.
-    pub public: Option<bool>,
-    pub public_route: Option<bool>,
-    /// `Some(None)` removes the TTL.
-    pub ttl: Option<Option<Ttl>>,
-}
 
 /// A version that is ready to run.
 #[derive(Clone, Debug)]
@@ -65,7 +44,8 @@ impl Translator<'_> {
         annotations::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
         let spec = FunctionSpec { function_timeout: Some(DEFAULT_TIMEOUT), ..fission::new_function_spec() };
         let initial = FunctionView::read(self.tenant, self.pod_settings, Function { metadata, spec, status: None });
-        let changes = FunctionChanges { memory_mb: changes.memory_mb.or(Some(initial.memory_mb)), ..changes.clone() };
+        let changes =
+            FunctionChanges { memory_mb: changes.memory_mb.or(Some(initial.settings.memory_mb)), ..changes.clone() };
         self.change(&initial, &[], None, &changes, packaged, |function| Write::Create(function.into()))
     }
 
@@ -137,7 +117,7 @@ impl Translator<'_> {
         } else {
             let mut new =
                 self.worker_config(&function, config.clone().unwrap_or_default(), changes, packaged.as_ref())?;
-            let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.memory_mb);
+            let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.settings.memory_mb);
             if packaged.is_some() || resized || Some(&new) != config.as_ref() {
                 new.revision = ObjectName::derived(&old.name, &format!("cfg-{}", self.suffix())).to_string();
                 before.push(Write::Create(new.to_secret(namespace).into()));
@@ -161,22 +141,7 @@ impl Translator<'_> {
         let meta = &mut function.metadata;
         annotations::FORMAT.set(meta, Some(annotations::FORMAT_VERSION));
         annotations::UPDATED_AT.set_time(meta, Some(self.now));
-        for (annotation, value) in [
-            (annotations::RUNTIME, changes.runtime.clone()),
-            (annotations::DESCRIPTION, changes.description.clone()),
-            (annotations::PROJECT, changes.project.clone()),
-            (annotations::ENTRYPOINT, changes.entrypoint.clone()),
-            (annotations::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
-            (annotations::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
-        ] {
-            if value.is_some() {
-                annotation.set(meta, value);
-            }
-        }
-        if let Some(ttl) = changes.ttl {
-            annotations::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(self.now)));
-        }
-        function.spec.function_timeout = changes.timeout.or(function.spec.function_timeout);
+        function_settings::write(function, changes, self.now);
         if let Some(memory_mb) = changes.memory_mb {
             self.pod_settings.set_executor(&mut function.spec, memory_mb);
         }
@@ -191,7 +156,7 @@ impl Translator<'_> {
     ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = annotations::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
-        config.timeout_ms = u64::from(timeout_of(&function.spec)) * 1000;
+        config.timeout_ms = u64::from(function_settings::timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;
         }

@@ -13,6 +13,7 @@ pub mod annotations;
 mod config;
 mod fission;
 mod function;
+mod function_settings;
 mod object;
 #[cfg(test)]
 mod tests;
@@ -26,10 +27,10 @@ use uuid::Uuid;
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
 pub use fission::PodSettings;
-pub use function::{FunctionChanges, PackagedVersion};
+pub use function::PackagedVersion;
 pub use object::{Kind, Object, Stored, Write};
 pub use trigger::{RouteChanges, TimerChanges};
-pub use view::{DEFAULT_TIMEOUT, FunctionView, RouteView, TimerView};
+pub use view::{FunctionView, RouteView, TimerView};
 
 use crate::auth::Tenant;
 

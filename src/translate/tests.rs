@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::code::entrypoint::Entry;
-use crate::model::{Language, SourceType};
+use crate::model::{FunctionChanges, Language, SourceType};
 
 #[derive(Parser)]
 struct Flags {

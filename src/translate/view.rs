@@ -1,17 +1,14 @@
 //! What stored objects mean. Objects that someone else made have none of our annotations, and are read as well as can be.
 
 use chrono::{DateTime, Utc};
-use fission_crds::{Function, FunctionSpec, HTTPTrigger, TimeTrigger};
+use fission_crds::{Function, HTTPTrigger, TimeTrigger};
 use kube::core::ObjectMeta;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{PodSettings, annotations, tenant_id};
+use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
-use crate::model::{HandlerStyle, Language, Route, SourceType};
-
-/// Seconds.
-pub const DEFAULT_TIMEOUT: u32 = 60;
+use crate::model::{FunctionSettings, Language, Route, SourceType};
 
 #[derive(Clone, Debug)]
 pub struct FunctionView {
@@ -20,10 +17,7 @@ pub struct FunctionView {
     pub language: Option<Language>,
     /// As `/v1` was given it, else the language's name.
     pub runtime: String,
-    pub description: String,
-    pub project: String,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
+    pub settings: FunctionSettings,
     /// `None` if the code did not come through us.
     pub source_type: Option<SourceType>,
     pub archive_filename: String,
@@ -35,11 +29,6 @@ pub struct FunctionView {
     pub uploads: Vec<u32>,
     /// The name of its configuration Secret.
     pub revision: Option<String>,
-    pub timeout: u32,
-    pub memory_mb: u32,
-    /// Whether its routes need no token. [`super::PublicAccess`] says what is open in all.
-    pub public_route: bool,
-    pub expires_at: Option<DateTime<Utc>>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     pub object: Function,
@@ -56,10 +45,7 @@ impl FunctionView {
             name: name_of(meta),
             language,
             runtime: annotations::RUNTIME.get(meta).or(language.map(Language::as_str)).unwrap_or_default().into(),
-            description: text(annotations::DESCRIPTION),
-            project: text(annotations::PROJECT),
-            entrypoint: annotations::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
-            handler_style: annotations::HANDLER_STYLE.parse(meta).unwrap_or_default(),
+            settings: function_settings::read(&object, pod_settings.default_memory_mb),
             source_type: annotations::SOURCE_TYPE.parse(meta),
             archive_filename: text(annotations::ARCHIVE_FILENAME),
             package: spec
@@ -72,10 +58,6 @@ impl FunctionView {
             earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
             uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
             revision: annotations::REVISION.get(meta).map(Into::into),
-            timeout: timeout_of(spec),
-            memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(pod_settings.default_memory_mb),
-            public_route: annotations::PUBLIC_ROUTE.is_set(meta),
-            expires_at: annotations::EXPIRES_AT.parse(meta),
             created_at,
             updated_at: annotations::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
             object,
@@ -92,7 +74,7 @@ impl FunctionView {
     }
 
     pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
-        self.expires_at.is_some_and(|end| end <= now)
+        self.settings.expires_at.is_some_and(|end| end <= now)
     }
 }
 
@@ -173,11 +155,6 @@ impl TimerView {
             object,
         }
     }
-}
-
-/// Seconds. Fission reads 0 as none.
-pub(super) fn timeout_of(spec: &FunctionSpec) -> u32 {
-    spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)
 }
 
 fn name_of(meta: &ObjectMeta) -> String {

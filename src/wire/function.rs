@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::model::{EnvVars, HandlerStyle, Language, SourceType};
+use super::dialect::{Console, Dialect, V1};
+use crate::model::{EnvVars, FunctionSettings, Language, SourceType};
 use crate::service::FunctionStatus;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -13,9 +14,9 @@ pub struct FunctionDetail {
     pub id: Uuid,
     pub name: String,
     pub namespace: String,
-    pub description: String,
-    /// Where its code comes from, as `fission-console deploy` records it; else empty.
-    pub project: String,
+    #[serde(flatten, with = "Console")]
+    #[schema(schema_with = Console::schema_of::<FunctionSettings>)]
+    pub settings: FunctionSettings,
     /// `null` for a function that another tool made in an Environment that we do not know.
     pub language: Option<Language>,
     pub environment: String,
@@ -25,14 +26,9 @@ pub struct FunctionDetail {
     pub version: Option<String>,
     /// The `/v1` upload that will be active once it is built.
     pub pending_version: Option<String>,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
-    pub timeout: u32,
-    pub memory_mb: u32,
     pub env_vars: EnvVars,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
     /// The text as it was sent; empty for an archive.
     pub code: String,
     pub source_type: SourceType,
@@ -43,8 +39,6 @@ pub struct FunctionDetail {
     pub url: String,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
-    /// Whether its route needs no token.
-    pub public_route: bool,
     /// The `Function` object.
     #[schema(value_type = Object)]
     pub raw: fission_crds::Function,
@@ -54,20 +48,16 @@ pub struct FunctionDetail {
 pub struct FunctionModel {
     pub id: Uuid,
     pub name: String,
-    pub description: String,
+    #[serde(flatten, with = "V1")]
+    #[schema(schema_with = V1::schema_of::<FunctionSettings>)]
+    pub settings: FunctionSettings,
     pub runtime: String,
     /// The version of the language that really runs it.
     pub runtime_version: Option<String>,
     pub language: Option<Language>,
-    pub entrypoint: String,
-    pub handler_style: HandlerStyle,
-    pub memory_mb: u32,
-    pub timeout_sec: u32,
     pub env_vars: EnvVars,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
-    /// Whether its route needs no token.
-    pub public_route: bool,
     pub active_version: Option<String>,
     /// The upload that will be active once it is built.
     pub pending_version: Option<String>,
@@ -76,7 +66,6 @@ pub struct FunctionModel {
     pub message: Option<String>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
-    pub expires_at: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

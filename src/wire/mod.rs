@@ -1,6 +1,7 @@
 //! The JSON bodies that `http` writes and `cli` reads. Their doc comments go into the OpenAPI document.
 
 mod account;
+mod dialect;
 mod function;
 mod invoke;
 mod status;
@@ -8,6 +9,7 @@ mod trigger;
 mod version;
 
 pub use account::SignedIn;
+pub use dialect::{Console, Dialect, V1};
 pub use function::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionModel, TimeoutUpdated};
 pub use invoke::Invoked;
 pub use status::Status;

@@ -49,8 +49,8 @@ impl fmt::Debug for EnvVars {
 }
 
 /// The variables that a request sets, and as `null` those that it removes. As parsed, they replace all others.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "BTreeMap<String, Option<String>>")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Option<String>>", into = "BTreeMap<String, Option<String>>")]
 pub struct EnvChanges {
     set: EnvVars,
     removed: Vec<String>,
@@ -64,6 +64,13 @@ impl TryFrom<BTreeMap<String, Option<String>>> for EnvChanges {
         let removed = vars.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| name.clone()).collect();
         let set: BTreeMap<_, _> = vars.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         Ok(Self { set: set.try_into()?, removed, keeps_others: false })
+    }
+}
+
+impl From<EnvChanges> for BTreeMap<String, Option<String>> {
+    fn from(EnvChanges { set, removed, .. }: EnvChanges) -> Self {
+        let set = set.0.into_iter().map(|(name, value)| (name, Some(value)));
+        set.chain(removed.into_iter().map(|name| (name, None))).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! How long a function lives.
 
-use std::{str::FromStr, sync::LazyLock, time::Duration};
+use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
 use chrono::{DateTime, Utc};
 use regex::Regex;
@@ -15,6 +15,12 @@ pub struct Ttl(Duration);
 impl Ttl {
     pub fn ends(self, start: DateTime<Utc>) -> DateTime<Utc> {
         start + self.0
+    }
+}
+
+impl fmt::Display for Ttl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}m", self.0.as_secs() / 60)
     }
 }
 

@@ -1,32 +1,20 @@
-//! The body of a request that changes a function.
+//! The body of a request that changes a function and its route.
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::HandlerStyle;
+use crate::model::{EnvChanges, FunctionChanges};
 
 /// What is `None` stays as it is.
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Changes {
-    pub description: Option<String>,
-    pub project: Option<String>,
-    /// For a function with no code. A [`Deployable`] has its own.
-    pub entrypoint: Option<String>,
-    pub handler_style: Option<HandlerStyle>,
+    #[serde(flatten)]
+    pub function: FunctionChanges,
     pub route: Option<String>,
     pub methods: Option<Vec<String>>,
-    /// Of every door.
-    pub public: Option<bool>,
-    pub public_route: Option<bool>,
-    pub timeout: Option<u32>,
-    pub memory_mb: Option<u32>,
-    /// Empty removes it.
-    pub ttl: Option<String>,
-    /// Only those that change. `None` removes one.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub env_vars: BTreeMap<String, Option<String>>,
 }
 
 impl Changes {
@@ -35,4 +23,9 @@ impl Changes {
         fields.retain(|_, value| !value.is_null());
         fields.into()
     }
+}
+
+/// `None` if no variable changes. A variable whose value is `None` is removed.
+pub fn env_changes(variables: BTreeMap<String, Option<String>>) -> Result<Option<EnvChanges>> {
+    (!variables.is_empty()).then(|| EnvChanges::try_from(variables)).transpose().context("env_vars")
 }

@@ -8,7 +8,7 @@ pub mod publish;
 mod snapshot;
 
 pub use api::{Api, function_path, timer_path, v1_function_path};
-pub use changes::Changes;
+pub use changes::{Changes, env_changes};
 pub use connection::Connection;
 pub use error::has_code;
 pub use snapshot::Snapshot;

@@ -17,9 +17,8 @@ use super::error::{build_failure, has_code};
 use super::{Api, Changes, Snapshot, function_path, v1_function_path};
 use crate::code::Bundle;
 use crate::error::Code;
-use crate::model::{HandlerStyle, Language};
+use crate::model::{DEFAULT_TIMEOUT, HandlerStyle, Language};
 use crate::records::VersionStatus;
-use crate::translate::DEFAULT_TIMEOUT;
 use crate::wire::VersionModel;
 
 /// The console API's limit on an archive, unless its operator has changed it.

@@ -63,7 +63,7 @@ impl Deploy {
         if let Some(function) = deployed.filter(|_| self.name.is_none()) {
             check_project(function, id)?;
         }
-        let was = deployed.and_then(|function| Some((function.language?, function.entrypoint.as_str())));
+        let was = deployed.and_then(|function| Some((function.language?, function.settings.entrypoint.as_str())));
         let mut project = self.project.read(was)?;
         let (language, files) = (project.language, project.files.names().len());
         if let Some((was, _)) = was.filter(|(was, _)| *was != language) {
@@ -77,7 +77,7 @@ impl Deploy {
             ensure!(report.ok, "{}\nNothing was deployed.", project::error_lines(&report));
         }
         let mut changes = self.settings.changes()?;
-        changes.project = Some(id.to_string());
+        changes.function.project = Some(id.to_string());
         if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
             changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
         }
@@ -94,7 +94,7 @@ impl Deploy {
             if deployed.is_some() { "Updated" } else { "Created" },
             output::or_dash(function.version.as_ref()),
             output::count(files, "file"),
-            function.entrypoint,
+            function.settings.entrypoint,
             started.elapsed().as_secs_f64(),
         ));
         format.show(&functions::summary(&function), |_| {
@@ -102,8 +102,11 @@ impl Deploy {
                 output::print(&function.url);
             }
             if deployed.is_none() {
-                let access =
-                    if function.public_route { "Anyone may call" } else { "Send your token as X-Auth-Token to call" };
+                let access = if function.settings.public_route {
+                    "Anyone may call"
+                } else {
+                    "Send your token as X-Auth-Token to call"
+                };
                 output::note(format!("{access} that URL; or try: fission-console invoke {name}"));
             }
         });
@@ -113,8 +116,8 @@ impl Deploy {
 
 /// Folders such as `api` are common, and the new code would get the other function's URL, access and variables.
 fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
-    let FunctionDetail { name, project, package, .. } = function;
-    let origin = match project.as_str() {
+    let FunctionDetail { name, settings, package, .. } = function;
+    let origin = match settings.project.as_str() {
         "" if package.is_empty() => return Ok(()),
         "" => "exists, and has no record of the project that it came from",
         project if id.matches(project) => return Ok(()),

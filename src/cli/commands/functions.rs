@@ -29,7 +29,7 @@ impl List {
                     version(function),
                     access(function).into(),
                     relative(function.updated_at),
-                    or_dash(function.expires_at.map(relative)),
+                    or_dash(function.settings.expires_at.map(relative)),
                     or_dash(Some(&function.url)),
                 ]
             });
@@ -115,18 +115,18 @@ pub fn describe(function: &FunctionDetail) {
     let variables: Vec<_> = function.env_vars.as_map().keys().map(String::as_str).collect();
     let rows = [
         ("Name", function.name.clone()),
-        ("Description", function.description.clone()),
+        ("Description", function.settings.description.clone()),
         ("URL", function.url.clone()),
         ("Methods", function.methods.join(", ")),
         ("Access", access(function).into()),
         ("Language", or_dash(function.language)),
-        ("Entrypoint", function.entrypoint.clone()),
+        ("Entrypoint", function.settings.entrypoint.clone()),
         ("Version", version(function)),
-        ("Timeout", format!("{} s", function.timeout)),
-        ("Memory", format!("{} MB", function.memory_mb)),
+        ("Timeout", format!("{} s", function.settings.timeout)),
+        ("Memory", format!("{} MB", function.settings.memory_mb)),
         ("Variables", variables.join(", ")),
         ("Updated", when(function.updated_at)),
-        ("Expires", function.expires_at.map(when).unwrap_or_default()),
+        ("Expires", function.settings.expires_at.map(when).unwrap_or_default()),
     ];
     output::table(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]));
 }

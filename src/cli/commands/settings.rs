@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::functions;
-use crate::cli::client::{Api, Changes};
+use crate::cli::client::{Api, Changes, env_changes};
 use crate::cli::output::Format;
-use crate::model::HandlerStyle;
+use crate::model::{FunctionChanges, HandlerStyle, Ttl};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings (each stays as it is unless given)")]
@@ -63,20 +63,24 @@ impl SettingFlags {
             };
             env_vars.insert(name.into(), Some(value));
         }
-        Ok(Changes {
+        let ttl = match self.ttl.as_deref().map(str::trim) {
+            None => None,
+            Some("never" | "") => Some(None),
+            Some(text) => Some(Some(text.parse::<Ttl>().context("ttl")?)),
+        };
+        let function = FunctionChanges {
             description: self.description.clone(),
             handler_style: self.handler_style,
-            route: self.route.clone(),
-            methods: self.methods.clone(),
             // `public: true` would leave the route private if a trigger were open already.
             public_route: self.public.then_some(true),
             public: self.private.then_some(false),
             timeout: self.timeout,
             memory_mb: self.memory,
-            ttl: self.ttl.clone().map(|ttl| if ttl == "never" { String::new() } else { ttl }),
-            env_vars,
-            ..Changes::default()
-        })
+            ttl,
+            env_vars: env_changes(env_vars)?,
+            ..FunctionChanges::default()
+        };
+        Ok(Changes { function, route: self.route.clone(), methods: self.methods.clone() })
     }
 }
 

@@ -4,12 +4,12 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
+use crate::http::body::Zip;
 use crate::http::fields::{self, Fields};
-use crate::http::{body::Zip, input};
-use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Method, Route, Ttl};
+use crate::model::{FunctionChanges, FunctionName, Language, Method, Route, Ttl, input};
 use crate::service::{Edit, SubmittedCode};
-use crate::translate::{FunctionChanges, RouteChanges};
-use crate::wire::{FunctionCreated, FunctionDetail};
+use crate::translate::RouteChanges;
+use crate::wire::{Console, Dialect, FunctionCreated, FunctionDetail};
 
 /// A form with a zip beside its text fields. It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]
@@ -37,9 +37,6 @@ pub struct FunctionFields {
     /// Source text of at most 1 MB, where no archive is sent.
     #[schema(example = "def main(event, context): return 'hello'")]
     pub code: Option<String>,
-    /// Such as `main.handler`.
-    #[serde(default, deserialize_with = "input::text")]
-    pub entrypoint: Option<String>,
     /// The path under `/fn`. A segment may be a `{parameter}`, and the last one `*`.
     #[serde(default, deserialize_with = "input::text")]
     #[schema(value_type = Option<String>)]
@@ -48,30 +45,13 @@ pub struct FunctionFields {
     #[serde(default, deserialize_with = "input::methods")]
     #[schema(value_type = Option<Vec<String>>)]
     pub methods: Option<Vec<Method>>,
-    /// Seconds; 60 by default.
-    #[serde(default, deserialize_with = "input::positive")]
-    pub timeout: Option<u32>,
-    /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
+    /// Read here and not by `changes`, since this API tells a blank from `null`.
     #[serde(default, deserialize_with = "ttl")]
-    #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
+    #[schema(ignore, value_type = Option<String>)]
     pub ttl: Option<TtlField>,
-    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
-    #[serde(default, deserialize_with = "input::flag")]
-    pub public: Option<bool>,
-    /// Whether the route needs no token, whatever the triggers do.
-    #[serde(default, deserialize_with = "input::flag")]
-    pub public_route: Option<bool>,
-    /// A PATCH sets these, removes those that are `null`, and keeps the rest. A PUT replaces all of them.
-    #[serde(default, deserialize_with = "input::json")]
-    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
-    pub env_vars: Option<EnvChanges>,
-    #[serde(default, deserialize_with = "input::positive")]
-    pub memory_mb: Option<u32>,
-    pub description: Option<String>,
-    /// Where its code comes from, as `fission-console deploy` records it.
-    pub project: Option<String>,
-    #[serde(default, deserialize_with = "input::text")]
-    pub handler_style: Option<HandlerStyle>,
+    #[serde(flatten, with = "Console")]
+    #[schema(schema_with = Console::schema_of::<FunctionChanges>)]
+    pub changes: FunctionChanges,
 }
 
 pub enum TtlField {
@@ -104,20 +84,8 @@ impl FunctionFields {
             }
             (zip, code) => zip.map(SubmittedCode::from).or(code.map(SubmittedCode::Text)),
         };
-        let changes = FunctionChanges {
-            language: self.language,
-            runtime: None,
-            entrypoint: self.entrypoint,
-            timeout: self.timeout,
-            ttl: self.ttl.map(|field| if let TtlField::Set(ttl) = field { Some(ttl) } else { None }),
-            public: self.public,
-            public_route: self.public_route,
-            env_vars: self.env_vars,
-            memory_mb: self.memory_mb,
-            description: self.description,
-            project: self.project,
-            handler_style: self.handler_style,
-        };
+        let ttl = self.ttl.map(|field| if let TtlField::Set(ttl) = field { Some(ttl) } else { None });
+        let changes = FunctionChanges { language: self.language, ttl, ..self.changes };
         let route = (route.is_some() || methods.is_some()).then_some(RouteChanges { route, methods, enabled: None });
         Ok(Edit { name, environment, changes, route, source })
     }

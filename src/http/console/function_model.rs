@@ -22,7 +22,7 @@ impl FunctionCreated {
             route,
             url,
             source_type: function.source_type.unwrap_or_default(),
-            expires_at: function.expires_at,
+            expires_at: function.settings.expires_at,
         }
     }
 }
@@ -42,21 +42,15 @@ impl FunctionDetail {
             id: function.id,
             name: function.name,
             namespace: tenant.namespace().into(),
-            description: function.description,
-            project: function.project,
+            settings: function.settings,
             language: function.language,
             environment: function.object.spec.environment.name.clone(),
             package: function.package.unwrap_or_default(),
             version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
-            entrypoint: function.entrypoint,
-            handler_style: function.handler_style,
-            timeout: function.timeout,
-            memory_mb: function.memory_mb,
             env_vars,
             created_at: function.created_at,
             updated_at: function.updated_at,
-            expires_at: function.expires_at,
             code,
             source_type,
             archive_filename: function.archive_filename,
@@ -64,7 +58,6 @@ impl FunctionDetail {
             methods,
             url,
             public,
-            public_route: function.public_route,
             raw: function.object,
         })
     }

@@ -10,8 +10,8 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::invoke;
-use crate::http::{AppState, State, body, caller::Writer, input::required};
-use crate::model::EnvChanges;
+use crate::http::{AppState, State, body, caller::Writer};
+use crate::model::{EnvChanges, input::required};
 use crate::service::Intent;
 use crate::wire::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, Invoked, TimeoutUpdated};
 
@@ -181,7 +181,7 @@ async fn put_timeout(
 ) -> Result<HttpResponse> {
     let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
-    Ok(ok_with_etag(&details).json(TimeoutUpdated { updated: true, timeout: details.function.timeout }))
+    Ok(ok_with_etag(&details).json(TimeoutUpdated { updated: true, timeout: details.function.settings.timeout }))
 }
 
 /// Delete a function, with its triggers, versions and history

@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::function_fields::Archive;
 use crate::error::Result;
-use crate::http::{State, body, caller::Writer, fields::Fields, input};
+use crate::http::{State, body, caller::Writer, fields::Fields};
 use crate::lint::LintReport;
-use crate::model::Language;
+use crate::model::{Language, input};
 
 #[derive(Deserialize, utoipa::ToSchema)]
 struct LintFields {

@@ -11,8 +11,8 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
-use crate::http::{AppState, State, body, caller::Writer, input};
-use crate::model::{Method, ObjectName, Schedule, Subpath};
+use crate::http::{AppState, State, body, caller::Writer};
+use crate::model::{Method, ObjectName, Schedule, Subpath, input};
 use crate::translate::{TimerChanges, TimerView};
 use crate::wire::{Invoked, Timer, TimerDeleted, TimerUpdated};
 

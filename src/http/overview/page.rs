@@ -52,7 +52,7 @@ impl Page {
                 text(&function.version.map(|number| number.to_string()).unwrap_or_default()),
                 text(if PublicAccess::of(function, &catalog.routes).is_public() { "public" } else { "token" }),
                 text(&function.updated_at.format("%F %R UTC").to_string()),
-                text(&function.description),
+                text(&function.settings.description),
             ]
         };
         let trigger_row = |trigger: &TriggerModel| {

@@ -13,19 +13,14 @@ impl FunctionModel {
         Self {
             id: function.id,
             name: function.name.clone(),
-            description: function.description.clone(),
+            settings: function.settings.clone(),
             runtime: function.runtime.clone(),
             runtime_version: function
                 .language
                 .and_then(|language| state.service.languages.runtime_version(language).ok()),
             language: function.language,
-            entrypoint: function.entrypoint.clone(),
-            handler_style: function.handler_style,
-            memory_mb: function.memory_mb,
-            timeout_sec: function.timeout,
             env_vars: details.env_vars.clone(),
             public: details.public,
-            public_route: function.public_route,
             active_version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
             status,
@@ -33,7 +28,6 @@ impl FunctionModel {
                 .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
             created_at: function.created_at,
             updated_at: function.updated_at,
-            expires_at: function.expires_at,
         }
     }
 }

@@ -13,14 +13,11 @@ use crate::error::Result;
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
-use crate::http::{State, body, caller::Writer, input};
-use crate::model::{EnvChanges, FunctionName, HandlerStyle, Language, Runtime, Ttl};
+use crate::http::{State, body, caller::Writer};
+use crate::model::{FunctionChanges, FunctionName, Runtime, V1_DEFAULT_TIMEOUT, input};
 use crate::service::{Edit, Intent};
-use crate::translate::{FunctionChanges, annotations};
-use crate::wire::{FunctionModel, Invoked};
-
-/// Seconds.
-const DEFAULT_TIMEOUT: u32 = 30;
+use crate::translate::annotations;
+use crate::wire::{Dialect, FunctionModel, Invoked, V1};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -34,7 +31,8 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 /// A create needs `name` and `runtime`. A PUT changes the fields that it has.
 #[derive(Deserialize, ToSchema)]
-struct FunctionSettings {
+#[schema(as = FunctionSettings)]
+struct FunctionFields {
     #[serde(default, deserialize_with = "input::text")]
     #[schema(value_type = Option<String>, max_length = 57, example = "hello")]
     name: Option<FunctionName>,
@@ -42,56 +40,23 @@ struct FunctionSettings {
     #[serde(default, deserialize_with = "input::text")]
     #[schema(value_type = Option<String>, example = "python3.11")]
     runtime: Option<Runtime>,
-    description: Option<String>,
-    /// `handler.handle` by default; for Go, `Handle`.
-    #[serde(default, deserialize_with = "input::text")]
-    entrypoint: Option<String>,
-    #[serde(default, deserialize_with = "input::positive")]
-    memory_mb: Option<u32>,
-    /// 30 by default.
-    #[serde(default, deserialize_with = "input::positive")]
-    timeout_sec: Option<u32>,
-    /// Replaces all of them.
-    #[serde(default, deserialize_with = "input::json")]
-    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
-    env_vars: Option<EnvChanges>,
-    /// `event` by default.
-    #[serde(default, deserialize_with = "input::text")]
-    handler_style: Option<HandlerStyle>,
-    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
-    #[serde(default, deserialize_with = "input::flag")]
-    public: Option<bool>,
-    /// Whether the route needs no token, whatever the triggers do.
-    #[serde(default, deserialize_with = "input::flag")]
-    public_route: Option<bool>,
-    /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
-    #[serde(default, deserialize_with = "input::clearable")]
-    #[schema(value_type = Option<String>)]
-    ttl: Option<Option<Ttl>>,
+    #[serde(flatten, with = "V1")]
+    #[schema(schema_with = V1::schema_of::<FunctionChanges>)]
+    changes: FunctionChanges,
 }
 
-impl Fields for FunctionSettings {
+impl Fields for FunctionFields {
     fn model() -> Vec<String> {
         fields::names::<FunctionModel>()
     }
 }
 
-impl From<FunctionSettings> for FunctionChanges {
-    fn from(fields: FunctionSettings) -> Self {
-        Self {
-            language: fields.runtime.map(Runtime::language),
-            runtime: fields.runtime.map(|runtime| runtime.name().into()),
-            description: fields.description,
-            project: None,
-            entrypoint: fields.entrypoint,
-            handler_style: fields.handler_style,
-            timeout: fields.timeout_sec,
-            memory_mb: fields.memory_mb,
-            env_vars: fields.env_vars,
-            public: fields.public,
-            public_route: fields.public_route,
-            ttl: fields.ttl,
-        }
+impl FunctionFields {
+    fn into_edit(self) -> Edit {
+        let Self { name, runtime, mut changes } = self;
+        changes.language = runtime.map(Runtime::language);
+        changes.runtime = runtime.map(|runtime| runtime.name().into());
+        Edit { name, changes, ..Edit::default() }
     }
 }
 
@@ -111,7 +76,7 @@ async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> 
 /// Create a function, with no code yet
 #[utoipa::path(
     extensions(("x-requires" = json!(["name", "runtime"]))),
-    tag = "v1 functions", request_body = FunctionSettings, responses((status = 201, body = FunctionModel)),
+    tag = "v1 functions", request_body = FunctionFields, responses((status = 201, body = FunctionModel)),
 )]
 #[post("/functions")]
 async fn create_function(
@@ -120,13 +85,11 @@ async fn create_function(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let mut fields: FunctionSettings = body::json(&request, payload).await?;
+    let mut fields: FunctionFields = body::json(&request, payload).await?;
     let name = input::required("name", fields.name.take())?;
     let language = input::required("runtime", fields.runtime)?.language();
-    fields.entrypoint.get_or_insert_with(|| if language == Language::Go { "Handle" } else { "handler.handle" }.into());
-    fields.timeout_sec.get_or_insert(state.service.limits.default_timeout(DEFAULT_TIMEOUT));
-    fields.handler_style.get_or_insert(HandlerStyle::Event);
-    let edit = Edit { changes: fields.into(), ..Edit::default() };
+    fields.changes.set_v1_defaults(language, state.service.limits.default_timeout(V1_DEFAULT_TIMEOUT));
+    let edit = fields.into_edit();
     let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
     Ok(ok_with_etag(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
 }
@@ -140,7 +103,7 @@ async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> Res
 }
 
 /// Change a function
-#[utoipa::path(tag = "v1 functions", params(IfMatch), request_body = FunctionSettings, responses((status = 200, body = FunctionModel)))]
+#[utoipa::path(tag = "v1 functions", params(IfMatch), request_body = FunctionFields, responses((status = 200, body = FunctionModel)))]
 #[put("/functions/{name}")]
 async fn put_function(
     state: State,
@@ -150,8 +113,7 @@ async fn put_function(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse> {
-    let mut fields: FunctionSettings = body::json(&request, payload).await?;
-    let edit = Edit { name: fields.name.take(), changes: fields.into(), ..Edit::default() };
+    let edit = body::json::<FunctionFields>(&request, payload).await?.into_edit();
     let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
-use crate::http::{State, input};
+use crate::http::State;
+use crate::model::input;
 use crate::records::Invocation;
 
 /// Each may hold 64 KB.

@@ -10,8 +10,8 @@ use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::fields::{self, Fields};
-use crate::http::{State, body, caller::Writer, input};
-use crate::model::ObjectName;
+use crate::http::{State, body, caller::Writer};
+use crate::model::{ObjectName, input};
 use crate::records::Job;
 
 pub(super) fn routes(config: &mut ServiceConfig) {

@@ -6,7 +6,7 @@ use utoipa::IntoParams;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, quoted};
-use crate::http::input;
+use crate::model::input;
 use crate::records::Page;
 
 const DEFAULT_LIMIT: u32 = 100;

@@ -14,8 +14,8 @@ use super::{
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::fields::{self, Fields};
-use crate::http::{AppState, State, body, caller::Writer, input};
-use crate::model::{ObjectName, Schedule};
+use crate::http::{AppState, State, body, caller::Writer};
+use crate::model::{ObjectName, Schedule, input};
 use crate::translate::TimerChanges;
 use crate::wire::{TriggerModel, TriggerType};
 

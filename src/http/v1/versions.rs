@@ -13,10 +13,11 @@ use super::{
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, ok_with_etag};
-use crate::http::{AppState, State, body, caller::Writer, fields::Fields, input};
+use crate::http::{AppState, State, body, caller::Writer, fields::Fields};
+use crate::model::{FunctionChanges, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
-use crate::translate::{FunctionChanges, FunctionView};
+use crate::translate::FunctionView;
 use crate::wire::{FunctionModel, VersionModel};
 
 pub(super) fn routes(config: &mut ServiceConfig) {

@@ -20,7 +20,7 @@ use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::code::{Bundle, entrypoint::Entry};
 use crate::lint;
-use crate::model::{Language, SourceType};
+use crate::model::{FunctionChanges, Language, SourceType};
 use crate::wire::{FunctionDetail, Timer};
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ impl Import {
         let timers = api.timers().await?;
         let mut outcomes = Outcomes::default();
         for (name, function) in &functions {
-            if function.expires_at.is_some_and(|end| end <= Utc::now()) {
+            if function.settings.expires_at.is_some_and(|end| end <= Utc::now()) {
                 output::warn(format!("{name} is skipped: its TTL has ended. To keep it, set its expires_at to null"));
                 outcomes.skipped.push(name.clone());
                 continue;
@@ -123,7 +123,7 @@ async fn compare(
         Some(files) => deployed.package.is_empty() || !files.has_same_files(&api.source(deployed).await?)?,
         None => false,
     };
-    Ok(Plan::new(saved, &describe(api, deployed, timers).await?, files_differ))
+    Plan::new(saved, &describe(api, deployed, timers).await?, files_differ)
 }
 
 async fn apply(
@@ -135,11 +135,11 @@ async fn apply(
 ) -> Result<()> {
     let Publisher { api, name, .. } = *publisher;
     // Last, so that nothing answers in public before its route is disabled or its code is in place.
-    let make_public = plan.changes.public_route.take_if(|public| *public);
+    let make_public = plan.changes.function.public_route.take_if(|public| *public);
     match files.filter(|_| plan.code) {
         Some(files) => {
             check_export(saved, files).await?;
-            plan.changes.project = Some(saved.project.clone());
+            plan.changes.function.project = Some(saved.settings.project.clone());
             publisher.update(deployed, &deployable(saved, files)?, &plan.changes).await?;
         }
         None => publisher.update_settings(deployed, &plan.changes).await?,
@@ -151,7 +151,8 @@ async fn apply(
         schedule::set(api, schedule, fields).await?;
     }
     if make_public.is_some() {
-        api.change(name, &Changes { public_route: make_public, ..Changes::default() }).await?;
+        let function = FunctionChanges { public_route: make_public, ..FunctionChanges::default() };
+        api.change(name, &Changes { function, ..Changes::default() }).await?;
     }
     Ok(())
 }
@@ -159,7 +160,8 @@ async fn apply(
 /// A version of release 0.1.0 runs its default export under any name, and the same code deployed again would not.
 async fn check_export(saved: &SavedFunction, files: &Bundle) -> Result<()> {
     if saved.language == Language::Nodejs
-        && let Some(Entry { file, symbol, .. }) = lint::missing_beside_default(files.clone(), &saved.entrypoint).await?
+        && let Some(Entry { file, symbol, .. }) =
+            lint::missing_beside_default(files.clone(), &saved.settings.entrypoint).await?
     {
         bail!(
             "{file} does not export {symbol}. To run its default export, set entrypoint to {file:?} in its {SETTINGS}"
@@ -174,7 +176,7 @@ fn deployable(saved: &SavedFunction, files: &Bundle) -> Result<Deployable> {
         _ => None,
     };
     let source = text.map_or_else(|| Contents::Files(files.clone()), Contents::Text);
-    Ok(Deployable { language: saved.language, entrypoint: saved.entrypoint.clone(), source })
+    Ok(Deployable { language: saved.language, entrypoint: saved.settings.entrypoint.clone(), source })
 }
 
 async fn restore_http_triggers(api: &Api, name: &str, saved: &SavedFunction, plan: &Plan) -> Result<()> {

@@ -1,10 +1,12 @@
 //! What `import` has to change for a function to be as it was exported. It deletes no trigger and no code.
 
+use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::auth::prefix_of;
-use crate::cli::client::Changes;
+use crate::cli::client::{Changes, env_changes};
 use crate::cli::export_format::SavedFunction;
+use crate::model::Ttl;
 
 /// An import rounds a TTL up to a minute, and it starts after any build.
 const TTL_TOLERANCE: TimeDelta = TimeDelta::minutes(10);
@@ -21,69 +23,54 @@ pub struct Plan {
 
 impl Plan {
     /// `deployed` is the server's function, as it would be exported.
-    pub fn new(saved: &SavedFunction, deployed: &SavedFunction, files_differ: bool) -> Self {
-        let code = saved.source_type.is_some() && (files_differ || saved.entrypoint != deployed.entrypoint);
+    pub fn new(saved: &SavedFunction, deployed: &SavedFunction, files_differ: bool) -> Result<Self> {
+        let code =
+            saved.source_type.is_some() && (files_differ || saved.settings.entrypoint != deployed.settings.entrypoint);
         let has_no_code = saved.source_type.or(deployed.source_type).is_none();
         let (route, deployed_route) = (saved.route.as_ref(), deployed.route.as_ref());
         let path = route.map(|route| replace_prefix(&route.path, &saved.namespace, &deployed.namespace));
         let set = saved.env_vars.iter().filter(|(name, value)| deployed.env_vars.get(*name) != Some(value));
         let removed = deployed.env_vars.keys().filter(|name| !saved.env_vars.contains_key(*name));
+        let set = set.map(|(name, value)| (name.clone(), Some(value.clone())));
+        let mut function = saved.settings.changes_from(&deployed.settings);
+        // With code, the entrypoint is deployed as part of it.
+        function.entrypoint.take_if(|_| !has_no_code);
+        function.ttl = ttl_change(saved.settings.expires_at, deployed.settings.expires_at)?;
+        function.env_vars = env_changes(set.chain(removed.map(|name| (name.clone(), None))).collect())?;
         let changes = Changes {
-            description: changed(&saved.description, &deployed.description),
-            entrypoint: changed(&saved.entrypoint, &deployed.entrypoint).filter(|_| has_no_code),
-            handler_style: changed(&saved.handler_style, &deployed.handler_style),
+            function,
             route: path.filter(|path| deployed_route.is_none_or(|deployed| deployed.path != *path)),
             methods: route
                 .map(|route| route.methods.clone())
                 .filter(|methods| deployed_route.is_none_or(|deployed| deployed.methods != *methods)),
-            public_route: changed(&saved.public, &deployed.public),
-            timeout: changed(&saved.timeout, &deployed.timeout),
-            memory_mb: changed(&saved.memory_mb, &deployed.memory_mb),
-            ttl: ttl(saved.expires_at, deployed.expires_at),
-            env_vars: set
-                .map(|(name, value)| (name.clone(), Some(value.clone())))
-                .chain(removed.map(|name| (name.clone(), None)))
-                .collect(),
-            ..Changes::default()
         };
         let triggers = saved.http_triggers.iter().filter(|(name, on)| deployed.http_triggers.get(*name) != Some(on));
         let schedules = saved.schedules.iter().filter(|(name, fields)| deployed.schedules.get(*name) != Some(fields));
-        Self {
+        Ok(Self {
             code,
             changes,
             // A new route is enabled.
-            route_enabled: route.and_then(|route| changed(&route.enabled, &deployed_route.is_none_or(|it| it.enabled))),
+            route_enabled: route
+                .map(|route| route.enabled)
+                .filter(|on| *on != deployed_route.is_none_or(|route| route.enabled)),
             http_triggers: triggers.map(|(name, _)| name.clone()).collect(),
             schedules: schedules.map(|(name, _)| name.clone()).collect(),
-        }
+        })
     }
 
     /// What differs, by name alone, since values may be secrets.
     pub fn differences(&self) -> Vec<String> {
-        let settings = self.changes.to_json();
-        let settings = settings.as_object().into_iter().flatten().map(|(field, _)| field);
+        let body = self.changes.to_json();
+        let variables = body["env_vars"].as_object().into_iter().flatten().map(|(name, _)| name);
+        let settings = body.as_object().into_iter().flatten().map(|(field, _)| field);
         let code = self.code.then(|| "code".to_owned());
         code.into_iter()
             .chain(settings.filter(|field| *field != "env_vars").cloned())
-            .chain(self.changes.env_vars.keys().map(|name| format!("variable {name}")))
+            .chain(variables.map(|name| format!("variable {name}")))
             .chain(self.route_enabled.map(|_| "whether its route is enabled".into()))
             .chain(self.http_triggers.iter().map(|name| format!("trigger {name}")))
             .chain(self.schedules.iter().map(|name| format!("schedule {name}")))
             .collect()
-    }
-}
-
-fn changed<T: Clone + PartialEq>(saved: &T, deployed: &T) -> Option<T> {
-    (saved != deployed).then(|| saved.clone())
-}
-
-/// The API takes a TTL in whole minutes, and no date.
-fn ttl(saved: Option<DateTime<Utc>>, deployed: Option<DateTime<Utc>>) -> Option<String> {
-    match (saved, deployed) {
-        (None, None) => None,
-        (None, Some(_)) => Some(String::new()),
-        (Some(saved), Some(deployed)) if (deployed - saved).abs() <= TTL_TOLERANCE => None,
-        (Some(end), _) => Some(format!("{}m", ((end - Utc::now()).num_seconds().max(1) + 59) / 60)),
     }
 }
 
@@ -94,4 +81,17 @@ fn replace_prefix(route: &str, old: &str, namespace: &str) -> String {
         (Some(rest), Some(prefix)) if rest.is_empty() || rest.starts_with('/') => format!("/{prefix}{rest}"),
         _ => route.into(),
     }
+}
+
+/// The API takes a TTL in whole minutes, and no date.
+fn ttl_change(saved: Option<DateTime<Utc>>, deployed: Option<DateTime<Utc>>) -> Result<Option<Option<Ttl>>> {
+    Ok(match (saved, deployed) {
+        (None, None) => None,
+        (None, Some(_)) => Some(None),
+        (Some(saved), Some(deployed)) if (deployed - saved).abs() <= TTL_TOLERANCE => None,
+        (Some(end), _) => {
+            let minutes = ((end - Utc::now()).num_seconds().max(1) + 59) / 60;
+            Some(Some(format!("{minutes}m").parse::<Ttl>().context("ttl")?))
+        }
+    })
 }

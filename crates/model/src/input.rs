@@ -6,8 +6,8 @@ use std::{fmt::Display, str::FromStr};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
 
+use crate::Method;
 use crate::error::{Error, Result};
-use crate::model::Method;
 
 pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid(format!("{field} is required")))

@@ -1,0 +1,117 @@
+//! The one list of a function's settings, and their defaults.
+//!
+//! Both APIs, the command line and export embed these two structs, so a field that is added here appears in all of
+//! them. `translate/function_settings.rs` stores it. The fields' doc comments go into the OpenAPI document.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use crate::{EnvChanges, HandlerStyle, Language, Ttl, input};
+
+/// Seconds.
+pub const DEFAULT_TIMEOUT: u32 = 60;
+/// Seconds, for a function that `/v1` creates.
+pub const V1_DEFAULT_TIMEOUT: u32 = 30;
+
+/// The settings as they are read. The variables are not among them, since they are stored in a Secret.
+///
+/// A field that older exports lack needs `#[serde(default)]`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FunctionSettings {
+    pub description: String,
+    /// Where its code comes from, as `fission-console deploy` records it; else empty.
+    #[serde(default)]
+    #[schema(required)]
+    pub project: String,
+    pub entrypoint: String,
+    pub handler_style: HandlerStyle,
+    pub timeout: u32,
+    pub memory_mb: u32,
+    /// Whether its route needs no token.
+    pub public_route: bool,
+    pub expires_at: Option<DateTime<Utc>>,
+}
+
+/// The settings as they are written. `None` leaves one as it is, or at its default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FunctionChanges {
+    /// Each API has its own field for this and `runtime`.
+    #[serde(skip)]
+    pub language: Option<Language>,
+    #[serde(skip)]
+    pub runtime: Option<String>,
+    pub description: Option<String>,
+    /// Where its code comes from, as `fission-console deploy` records it.
+    pub project: Option<String>,
+    /// Such as `main.handler`. In `/v1`, `handler.handle` by default; for Go, `Handle`.
+    #[serde(default, deserialize_with = "input::text")]
+    pub entrypoint: Option<String>,
+    /// `fission` by default; in `/v1`, `event`.
+    #[serde(default, deserialize_with = "input::text")]
+    pub handler_style: Option<HandlerStyle>,
+    /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
+    #[serde(default, deserialize_with = "input::flag")]
+    pub public: Option<bool>,
+    /// Whether the route needs no token, whatever the triggers do.
+    #[serde(default, deserialize_with = "input::flag")]
+    pub public_route: Option<bool>,
+    /// Seconds; 60 by default, and 30 in `/v1`.
+    #[serde(default, deserialize_with = "input::positive")]
+    pub timeout: Option<u32>,
+    #[serde(default, deserialize_with = "input::positive")]
+    pub memory_mb: Option<u32>,
+    /// How long from now the function lives, such as `15m`, `12h` or `2d`. `null` removes it.
+    #[serde(default, deserialize_with = "input::clearable", serialize_with = "serialize_ttl")]
+    #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
+    pub ttl: Option<Option<Ttl>>,
+    /// A PATCH sets these, removes those that are `null`, and keeps the rest. A PUT replaces all of them.
+    #[serde(default, deserialize_with = "input::json")]
+    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
+    pub env_vars: Option<EnvChanges>,
+}
+
+impl FunctionSettings {
+    /// The changes that turn `current` into these settings, except for two: `project` belongs with the code, and an
+    /// expiry time has no exact TTL.
+    pub fn changes_from(&self, current: &Self) -> FunctionChanges {
+        fn changed<T: Clone + PartialEq>(wanted: &T, current: &T) -> Option<T> {
+            (wanted != current).then(|| wanted.clone())
+        }
+        // No `..`, so that a new field does not compile until it is compared.
+        let Self {
+            description,
+            entrypoint,
+            handler_style,
+            timeout,
+            memory_mb,
+            public_route,
+            project: _,
+            expires_at: _,
+        } = self;
+        FunctionChanges {
+            description: changed(description, &current.description),
+            entrypoint: changed(entrypoint, &current.entrypoint),
+            handler_style: changed(handler_style, &current.handler_style),
+            timeout: changed(timeout, &current.timeout),
+            memory_mb: changed(memory_mb, &current.memory_mb),
+            public_route: changed(public_route, &current.public_route),
+            ..FunctionChanges::default()
+        }
+    }
+}
+
+impl FunctionChanges {
+    /// Fills in the defaults in which `/v1` differs. `timeout` is [`V1_DEFAULT_TIMEOUT`], within the server's limit.
+    pub fn set_v1_defaults(&mut self, language: Language, timeout: u32) {
+        self.entrypoint
+            .get_or_insert_with(|| if language == Language::Go { "Handle" } else { "handler.handle" }.into());
+        self.handler_style.get_or_insert(HandlerStyle::Event);
+        self.timeout.get_or_insert(timeout);
+    }
+}
+
+/// A removal is the empty string, since a form has no `null`.
+fn serialize_ttl<S: Serializer>(ttl: &Option<Option<Ttl>>, serializer: S) -> Result<S::Ok, S::Error> {
+    ttl.map(|ttl| ttl.map(|ttl| ttl.to_string()).unwrap_or_default()).serialize(serializer)
+}
