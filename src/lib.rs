@@ -16,6 +16,7 @@ mod sql;
 mod status;
 mod translate;
 mod wire;
+mod zones;
 
 use fission_console_code as code;
 use fission_console_lint as lint;

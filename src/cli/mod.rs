@@ -49,6 +49,7 @@ pub fn main() -> ExitCode {
     }
     let command = Cli::parse_from(arguments).command;
     rustls::crypto::aws_lc_rs::default_provider().install_default().expect("nothing has chosen a provider yet");
+    crate::model::set_zone_source(crate::zones::read);
     let result = match command {
         Command::LintChild => return crate::lint::child_main(),
         Command::Serve(settings) => block_on(serve::run(*settings)),

@@ -50,12 +50,12 @@ impl ProjectArgs {
         let language = match self.language {
             Some(language) => language,
             None => language_of(
-                &entrypoint::with_lower_case_endings(&Language::ALL, files.clone())?,
+                &entrypoint::with_lower_case_extensions(&Language::ALL, files.clone())?,
                 deployed.map(|(language, _)| language),
             )
             .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
         };
-        files = entrypoint::with_lower_case_endings(&[language], files)?;
+        files = entrypoint::with_lower_case_extensions(&[language], files)?;
         if self.path.is_file() && !is_zip {
             let name = &files.names()[0];
             files = Bundle::from_files([(module_file(name, language), files.read(name)?)])?;
@@ -110,7 +110,7 @@ impl Project {
             let files = match self.single_file_as(entrypoint) {
                 Some(renamed) => renamed,
                 None => self.files.filtered(|name| {
-                    Language::of_file(&Language::lower_case_ending(name)).is_none() || own.contains(&name)
+                    Language::of_file(&Language::lower_case_extension(name)).is_none() || own.contains(&name)
                 })?,
             };
             let report =

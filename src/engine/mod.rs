@@ -18,7 +18,7 @@ use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-pub use call::{Call, Concurrency, Failure, Outcome, Response, Run, ScheduledRun, Target, is_hop_by_hop};
+pub use call::{Call, Concurrency, Failure, Outcome, Response, Run, ScheduledRun, Target};
 
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};

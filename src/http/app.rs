@@ -6,6 +6,7 @@ use actix_web::dev::{ServiceFactory, ServiceRequest, ServiceResponse};
 use actix_web::{App, middleware::from_fn, web};
 use utoipa_actix_web::AppExt;
 
+use super::error::ApiError;
 use super::route_table::{self, RouteTable};
 use super::{State, direct, middleware::request_middleware, openapi, operations, v1, web_console};
 use crate::error::Error;
@@ -22,8 +23,10 @@ pub fn app(
     App::new()
         .app_data(state)
         .app_data(&ROUTE_TABLE)
-        .app_data(web::PathConfig::default().error_handler(|_, _| route_table::no_such_path().into()))
-        .app_data(web::QueryConfig::default().error_handler(|error, _| Error::invalid(error.to_string()).into()))
+        .app_data(web::PathConfig::default().error_handler(|_, _| ApiError(route_table::no_such_path()).into()))
+        .app_data(
+            web::QueryConfig::default().error_handler(|error, _| ApiError(Error::invalid(error.to_string())).into()),
+        )
         // First, since it is the path that must be fast.
         .service(web::scope("/fn").default_service(web::to(direct::call_route)))
         .service(web::scope("/invoke").default_service(web::to(v1::call_by_id)))

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use parking_lot::Mutex;
 
+use super::error::ApiError;
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 
@@ -98,7 +99,7 @@ pub fn charge_response(budget: &Arc<BufferBudget>, response: ServiceResponse) ->
     if reservation.tenant.is_some()
         && let Err(error) = reservation.grow_to(size as usize)
     {
-        return response.error_response(error);
+        return response.error_response(ApiError(error));
     }
     response.map_body(|_, body| match body.try_into_bytes() {
         Err(streamed) => streamed,

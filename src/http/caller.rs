@@ -4,6 +4,7 @@ use actix_web::http::header::{self, HeaderMap};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 
+use super::error::{ApiError, ApiResult};
 use super::{AppState, body};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
@@ -52,12 +53,12 @@ async fn admit(request: &HttpRequest, unread: impl Future<Output = Result<()>>) 
 }
 
 impl FromRequest for Tenant {
-    type Error = Error;
-    type Future = LocalBoxFuture<'static, Result<Self>>;
+    type Error = ApiError;
+    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, unread) = (request.clone(), body::check_unread(request, payload));
-        Box::pin(async move { admit(&request, unread).await })
+        Box::pin(async move { Ok(admit(&request, unread).await?) })
     }
 }
 
@@ -65,8 +66,8 @@ impl FromRequest for Tenant {
 pub struct Writer(pub Tenant);
 
 impl FromRequest for Writer {
-    type Error = Error;
-    type Future = LocalBoxFuture<'static, Result<Self>>;
+    type Error = ApiError;
+    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, unread) = (request.clone(), body::check_unread(request, payload));

@@ -7,14 +7,15 @@ use actix_web::{FromRequest, HttpRequest, HttpResponse, HttpResponseBuilder, dev
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema};
 
-use crate::error::{Error, Result};
+use super::error::{ApiError, ApiResult};
+use crate::error::Error;
 use crate::service::{FunctionDetails, Precondition};
 
 pub struct IfMatch(pub Precondition);
 
 impl FromRequest for IfMatch {
-    type Error = Error;
-    type Future = Ready<Result<Self>>;
+    type Error = ApiError;
+    type Future = Ready<ApiResult<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(match header::IfMatch::parse(request) {
@@ -24,7 +25,7 @@ impl FromRequest for IfMatch {
             Ok(header::IfMatch::Items(etags)) if !etags.is_empty() => {
                 Ok(Self(Precondition::OneOf(etags.iter().map(|etag| etag.tag().into()).collect())))
             }
-            _ => Err(Error::invalid("If-Match must be the function's ETag with its quotes, or *")),
+            _ => Err(Error::invalid("If-Match must be the function's ETag with its quotes, or *").into()),
         })
     }
 }

@@ -4,15 +4,16 @@ use std::{borrow::Cow, sync::Arc};
 
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
+use super::error::{ApiError, ApiResult, wrong_method};
 use super::relay::{self, Audience};
-use super::{AppState, body, caller, error::wrong_method};
+use super::{AppState, body, caller};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::model::Captures;
 use crate::records::CallSource;
 use crate::service::{Callable, Freshness, Resolution, Service};
 
-pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
+pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<HttpResponse> {
     let service = &AppState::of(&request).service;
     let path = request.uri().path().strip_prefix("/fn").unwrap_or_default();
     let method = request.method().as_str();
@@ -30,9 +31,9 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> Result<HttpRe
         },
     };
     match resolution {
-        Resolution::Found(function, captures) => call(&request, payload, &function, captures, audience).await,
-        Resolution::WrongMethod { allow, .. } => Err(wrong_method(method, &allow)),
-        Resolution::Missing => Err(Error::new(Code::NotFound, "no function has this route")),
+        Resolution::Found(function, captures) => Ok(call(&request, payload, &function, captures, audience).await?),
+        Resolution::WrongMethod { allow, .. } => Err(wrong_method(method, &allow).into()),
+        Resolution::Missing => Err(Error::new(Code::NotFound, "no function has this route").into()),
     }
 }
 
@@ -53,9 +54,10 @@ pub async fn call(
     let response = match called.response {
         Ok(response) => relay::to_response(response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
-            Error::new(error.code, "the function failed; its owner can read why in its history").error_response()
+            let message = "the function failed; its owner can read why in its history";
+            ApiError(Error::new(error.code, message)).error_response()
         }
-        Err(error) => error.error_response(),
+        Err(error) => ApiError(error).error_response(),
     };
     Ok(relay::with_request_id(response, called.id))
 }

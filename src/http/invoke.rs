@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
+use super::error::ApiError;
 use super::{AppState, body, relay, relay::Audience};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
@@ -50,7 +51,7 @@ pub fn wrap(called: CallResult) -> HttpResponse {
             let body = format!("{}\n\n{trace}", error.message).trim_end().to_owned().into();
             (Response { status: error.code.status(), headers: Vec::new(), body }, Some(error.message))
         }
-        Err(error) => return relay::with_request_id(error.error_response(), id),
+        Err(error) => return relay::with_request_id(ApiError(error).error_response(), id),
     };
     let mut headers = BTreeMap::<_, String>::new();
     for (name, value) in response.headers {

@@ -7,8 +7,8 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::middleware::Next;
 
+use super::error::ApiError;
 use super::{AppState, buffer_budget, caching, cors, private_server, route_table};
-use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Method;
 
@@ -34,12 +34,13 @@ pub async fn request_middleware(
     let mut response = if settings.is_private()
         && let Err(error) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
     {
-        request.error_response(error)
+        request.error_response(ApiError(error))
     } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {
         Box::pin(cors::answer_preflight(request, method, next)).await?
     } else {
         // In a task of its own, so that a client that goes away cannot stop a change or a call halfway.
-        let response = actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(Error::from)??;
+        let response =
+            actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(ApiError::from)??;
         let request = response.request().clone();
         buffer_budget::charge_response(&AppState::of(&request).buffer_budget, response)
     };

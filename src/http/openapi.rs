@@ -14,7 +14,8 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::route_table::operations;
 use super::{console, fields, overview, v1};
-use crate::model::{ErrorBody, FunctionChanges, FunctionSettings};
+use crate::model::{FunctionChanges, FunctionSettings};
+use crate::wire::ErrorBody;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(

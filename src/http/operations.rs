@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::State;
-use crate::error::{Code, Error, Result};
+use super::error::ApiResult;
+use crate::error::{Code, Error};
 use crate::metrics::METRICS;
 use crate::model::Language;
 use crate::wire::Status;
@@ -37,9 +38,9 @@ async fn health() -> Json<Alive> {
 /// 503 once the server is shutting down. A dependency's outage does not count, since warm calls need none.
 #[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
 #[get("/ready")]
-async fn ready(state: State) -> Result<Json<Alive>> {
+async fn ready(state: State) -> ApiResult<Json<Alive>> {
     let alive = state.ready.load(Relaxed).then_some(Json(Alive { status: "ok" }));
-    alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))
+    Ok(alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))?)
 }
 
 /// Which dependencies answer

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{AppState, caching, caller, session_cookie};
-use crate::engine::{Call, Response, is_hop_by_hop};
+use crate::engine::{Call, Response};
 use crate::model::Captures;
+use crate::model::is_hop_by_hop;
 
 /// Response headers that would affect the whole origin, which a function shares with the web console.
 const ORIGIN_WIDE: [&str; 6] =

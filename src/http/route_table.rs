@@ -6,8 +6,8 @@ use actix_web::{HttpRequest, HttpResponse};
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::{OpenApi, PathItem, RefOr};
 
-use super::error::wrong_method;
-use crate::error::{Code, Error, Result};
+use super::error::{ApiResult, wrong_method};
+use crate::error::{Code, Error};
 
 pub struct RouteTable(Vec<Path>);
 
@@ -76,10 +76,10 @@ pub fn endpoint(request: &HttpRequest) -> Option<&'static Endpoint> {
 }
 
 /// The handler of a request that matched no route: 405 if its path is known, else 404.
-pub async fn unmatched(request: HttpRequest) -> Result<HttpResponse> {
+pub async fn unmatched(request: HttpRequest) -> ApiResult<HttpResponse> {
     let known = find(&request, request.path()).ok_or_else(no_such_path)?;
     let methods: Vec<_> = known.endpoints.iter().map(|endpoint| endpoint.method).collect();
-    Err(wrong_method(request.method().as_str(), &methods))
+    Err(wrong_method(request.method().as_str(), &methods).into())
 }
 
 pub fn no_such_path() -> Error {

@@ -8,8 +8,7 @@ use actix_web::{HttpMessage, HttpRequest, HttpResponse, guard, web};
 use bytes::Bytes;
 use flate2::{Compression, read::GzEncoder};
 
-use super::error::wrong_method;
-use crate::error::Result;
+use super::error::{ApiResult, wrong_method};
 
 /// Only our own files run or style anything, nothing is fetched from another host, and no string can become markup.
 /// `blob:` is for a picture that a function returns.
@@ -36,8 +35,8 @@ fn get_only<A: actix_web::FromRequest + 'static>(
     paths: Vec<String>,
     handler: impl actix_web::Handler<A, Output = HttpResponse>,
 ) -> actix_web::Resource {
-    async fn refuse(request: HttpRequest) -> Result<HttpResponse> {
-        Err(wrong_method(request.method().as_str(), &["GET", "HEAD"]))
+    async fn refuse(request: HttpRequest) -> ApiResult<HttpResponse> {
+        Err(wrong_method(request.method().as_str(), &["GET", "HEAD"]).into())
     }
     let get_or_head = web::route().guard(guard::Any(guard::Get()).or(guard::Head()));
     web::resource(paths).route(get_or_head.to(handler)).default_service(web::to(refuse))

@@ -7,6 +7,7 @@ use regex::{Captures, Regex};
 
 use crate::code::Bundle;
 use crate::code::entrypoint::RESERVED_PREFIX;
+use crate::code::text::without_bom;
 use crate::error::Result;
 
 /// What `go build` is to make of a function.
@@ -23,8 +24,8 @@ pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec
     let mut files = Vec::new();
     for name in source.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
         // What is not UTF-8 is left for the compiler to report.
-        if let Ok(text) = String::from_utf8(source.read(name)?) {
-            files.push((name.clone(), go_source(&text, target).into_owned()));
+        if let Ok(text) = str::from_utf8(without_bom(&source.read(name)?)) {
+            files.push((name.clone(), go_source(text, target).into_owned()));
         }
     }
     files.extend(go_files(symbol, target));
@@ -56,7 +57,7 @@ pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
 /// One of the user's top-level files as it must be compiled, each line keeping its number: a
 /// shebang becomes a comment, and a `func main` is renamed, since the worker has its own.
 fn go_source(text: &str, target: GoTarget) -> Cow<'_, str> {
-    static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A\u{feff}?#!"));
+    static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A#!"));
     // Comments and literals are matched too, so that a `func main` inside one is skipped.
     static MAIN: LazyLock<Regex> = LazyLock::new(|| {
         regex(r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#)
@@ -107,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_shebang_becomes_a_comment() {
-        let source = "\u{feff}#!/usr/bin/env gorun\r\npackage main";
+        let source = "#!/usr/bin/env gorun\r\npackage main";
         let expected = "///usr/bin/env gorun\r\npackage main";
         assert_eq!(go_source(source, GoTarget::Plugin), expected);
     }

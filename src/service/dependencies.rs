@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::code::{Bundle, entrypoint};
+use crate::code::{Bundle, entrypoint, text};
 use crate::error::Result;
 use crate::model::Language;
 
@@ -32,7 +32,7 @@ pub fn plan_install(language: Language, runtime_version: &str, files: &Bundle) -
         None => Needs::Nothing,
         Some(_) if shipped => Needs::Nothing,
         Some(MANIFEST_LIMIT..) => Needs::AllFiles,
-        Some(_) => needs(language, String::from_utf8_lossy(&files.read(manifest)?).trim_start_matches('\u{feff}')),
+        Some(_) => needs(language, &text::decode(&files.read(manifest)?)),
     };
     let input = match needs {
         Needs::Nothing => return Ok(None),

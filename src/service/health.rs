@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::auth::Authenticator;
 use crate::engine::Background;
-use crate::model::zone_data;
 use crate::records::Records;
 use crate::status::Check;
+use crate::zones;
 
 pub struct Health {
     engine: Arc<dyn Background>,
@@ -21,7 +21,7 @@ impl Health {
 
     pub async fn checks(&self) -> Vec<Check> {
         let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
-        let zones = vec![Check { name: "time zones".into(), ok: true, detail: zone_data() }];
+        let zones = vec![Check { name: "time zones".into(), ok: true, detail: zones::version() }];
         [engine, records, auth, zones].concat()
     }
 }

@@ -112,7 +112,7 @@ impl ServiceLimits {
 }
 
 pub(super) fn check_code(code: &str) -> Result<()> {
-    if code.trim_start_matches('\u{feff}').trim().is_empty() {
+    if code::text::decode(code.as_bytes()).trim().is_empty() {
         return Err(Error::invalid("code is required, and may not be blank"));
     }
     if code.len() as u64 > MAX_CODE {

@@ -12,6 +12,7 @@ use crate::engine::ObjectStore;
 use crate::error::Result;
 use crate::model::Resource;
 use crate::records::{Records, Usage};
+use crate::translate;
 
 pub struct Tenants {
     auth: Arc<Authenticator>,
@@ -62,6 +63,11 @@ impl Tenants {
     /// The tenant that a public route belongs to.
     pub async fn by_prefix(&self, prefix: &str) -> Result<Option<Tenant>> {
         self.auth.by_prefix(prefix).await
+    }
+
+    /// The tenant that a function's id names.
+    pub async fn by_function_id(&self, id: uuid::Uuid) -> Result<Option<Tenant>> {
+        self.by_prefix(&translate::prefix_of(id)).await
     }
 
     /// Whether this may be a token of ours, valid or not.

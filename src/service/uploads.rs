@@ -8,8 +8,9 @@ use crate::records::{Version, VersionStatus};
 use crate::translate::FunctionView;
 
 /// `building` and `failed` speak of the latest upload; an active version serves all the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum FunctionStatus {
     Pending,
     Building,
@@ -19,12 +20,7 @@ pub enum FunctionStatus {
 
 impl FunctionStatus {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Building => "building",
-            Self::Active => "active",
-            Self::Failed => "failed",
-        }
+        self.into()
     }
 }
 

@@ -17,7 +17,7 @@ pub trait Stored: Into<Object> {
 
 macro_rules! objects {
     ($($kind:ident),*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::IntoStaticStr)]
         pub enum Kind { $($kind),* }
 
         #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,7 +26,7 @@ macro_rules! objects {
 
         impl Kind {
             pub fn as_str(self) -> &'static str {
-                match self { $(Self::$kind => stringify!($kind)),* }
+                self.into()
             }
         }
 

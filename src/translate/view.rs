@@ -35,6 +35,11 @@ pub struct FunctionView {
 }
 
 impl FunctionView {
+    /// When it was created, more precisely than `created_at`.
+    pub fn made_at(&self) -> DateTime<Utc> {
+        annotations::made_at(&self.object.metadata)
+    }
+
     pub fn read(tenant: &Tenant, pod_settings: &PodSettings, object: Function) -> Self {
         let (meta, spec) = (&object.metadata, &object.spec);
         let text = |annotation: annotations::Annotation| annotation.get(meta).unwrap_or_default().to_owned();

@@ -2,6 +2,7 @@
 
 mod account;
 mod dialect;
+mod error;
 mod function;
 mod invoke;
 mod status;
@@ -10,6 +11,7 @@ mod version;
 
 pub use account::SignedIn;
 pub use dialect::{Console, Dialect, V1};
+pub use error::ErrorBody;
 pub use function::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionModel, TimeoutUpdated};
 pub use invoke::Invoked;
 pub use status::Status;

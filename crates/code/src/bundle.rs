@@ -150,18 +150,18 @@ impl Bundle {
         )
     }
 
-    /// The top folder, when every file is inside it.
-    pub fn lone_folder(&self) -> Option<&str> {
-        self.lone_prefixes().next().map(|prefix| prefix.trim_end_matches('/'))
+    /// The single folder at the top, when every file is inside it.
+    pub fn root_folder(&self) -> Option<&str> {
+        self.root_prefixes().next().map(|prefix| prefix.trim_end_matches('/'))
     }
 
-    /// With the lone folder's contents at the top; unchanged when there is none.
-    pub fn without_lone_folder(&self) -> Result<Self> {
-        self.without_prefix(self.lone_prefixes().next().unwrap_or_default())
+    /// With the root folder's contents at the top; unchanged when there is none.
+    pub fn without_root_folder(&self) -> Result<Self> {
+        self.without_prefix(self.root_prefixes().next().unwrap_or_default())
     }
 
     /// Each `folder/` that every name begins with, outermost first.
-    pub(crate) fn lone_prefixes(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn root_prefixes(&self) -> impl Iterator<Item = &str> {
         let [first, last] = [self.names().first(), self.names().last()].map(|name| name.map_or("", String::as_str));
         first.match_indices('/').map(move |(end, _)| &first[..=end]).take_while(move |prefix| last.starts_with(prefix))
     }
@@ -202,7 +202,7 @@ impl Bundle {
 /// Converts UTF-16 source to UTF-8. PowerShell's `>` saves UTF-16, which no interpreter reads.
 fn repack(zip: &mut Zip, name: &str, member: Member, packer: &mut Packer) -> Result<()> {
     let mut contents = zip.contents(name, member)?;
-    if Language::of_file(&Language::lower_case_ending(name)).is_none() || member.size > DECODE_LIMIT {
+    if Language::of_file(&Language::lower_case_extension(name)).is_none() || member.size > DECODE_LIMIT {
         return packer.add(name, member.executable, member.size, contents);
     }
     let mut bytes = Vec::new();

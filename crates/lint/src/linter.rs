@@ -38,7 +38,7 @@ impl Linter {
         language: Option<Language>,
         python: Option<String>,
     ) -> Result<LintReport> {
-        let bundle = spawn_blocking(|| entrypoint::with_lower_case_endings(&Language::ALL, bundle)).await??;
+        let bundle = spawn_blocking(|| entrypoint::with_lower_case_extensions(&Language::ALL, bundle)).await??;
         let present = Language::ALL.into_iter().filter(|language| has_file_of(&bundle, *language)).collect::<Vec<_>>();
         if present.is_empty() {
             let extensions = Language::ALL.map(|language| language.extensions().join(", .")).join(", .");

@@ -66,7 +66,7 @@ impl Language {
     }
 
     /// `MAIN.PY` gives `MAIN.py`.
-    pub fn lower_case_ending(path: &str) -> String {
+    pub fn lower_case_extension(path: &str) -> String {
         match path.rsplit_once('.') {
             Some((stem, extension)) => format!("{stem}.{}", extension.to_ascii_lowercase()),
             None => path.into(),

@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::error::{ApiError, optional, retry_delay};
 use crate::code::Bundle;
-use crate::model::ErrorBody;
 use crate::outbound;
+use crate::wire::ErrorBody;
 use crate::wire::{FunctionDetail, Timer, TriggerModel, TriggerType};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use anyhow::Result;
 
 use crate::error::Code;
-use crate::model::ErrorBody;
+use crate::wire::ErrorBody;
 
 /// A longer `Retry-After` is reported, not waited for.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::auth::Stand;
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
-use crate::code::text::without_bom;
+use crate::code::text;
 use crate::outbound;
 use crate::wire::SignedIn;
 
@@ -34,7 +34,8 @@ impl Login {
             output::warn(format!("{server} is not https, so the token crosses the network unencrypted"));
         }
         let token = self.login.or(connection.given_token()).map_or_else(|| ask(&server), Ok)?;
-        let token = str::from_utf8(without_bom(token.as_bytes()))?.trim();
+        let token = text::decode(token.as_bytes());
+        let token = token.trim();
         ensure!(!token.is_empty(), "no token was given; on your own machine, try `fission-console login dev-user-1`");
 
         let credentials = json!({"token": token, "env": self.stand});

@@ -12,8 +12,9 @@ use url::Url;
 
 use super::signer::{self, Signer};
 use crate::engine::frame::{self, Answer, BadFrame};
-use crate::engine::{Call, Response, Target, is_hop_by_hop};
+use crate::engine::{Call, Response, Target};
 use crate::error::{Error, Result, quoted};
+use crate::model::is_hop_by_hop;
 use crate::outbound;
 
 const NAME: &str = "Fission's router";

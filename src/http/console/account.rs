@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::auth::Tenant;
-use crate::error::Result;
+use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::{State, body};
 use crate::model::Resource;
@@ -55,7 +55,7 @@ pub enum Amount {
 /// Check a token
 #[utoipa::path(tag = "account", security(()), request_body = Credentials, responses((status = 200, body = SignedIn)))]
 #[post("/auth")]
-async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> Result<Json<SignedIn>> {
+async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> ApiResult<Json<SignedIn>> {
     fields::check_query(&request)?;
     let Credentials { token, env } = body::json_within(&request, payload, CREDENTIALS_LIMIT).await?;
     let login = state.service.tenants.login(&token.unwrap_or_default(), env.as_deref()).await?;
@@ -65,7 +65,7 @@ async fn sign_in(state: State, request: HttpRequest, payload: Payload) -> Result
 /// Quotas and their use
 #[utoipa::path(tag = "account", responses((status = 200, body = BTreeMap<String, Quota>)))]
 #[get("/quota")]
-async fn get_quota(state: State, tenant: Tenant) -> Result<Json<BTreeMap<&'static str, Quota>>> {
+async fn get_quota(state: State, tenant: Tenant) -> ApiResult<Json<BTreeMap<&'static str, Quota>>> {
     let usage = state.service.tenants.usage(&tenant).await?;
     let quota = |resource: Resource| {
         let amount = |n| if resource.is_count() { Amount::Count(n) } else { Amount::Quantity(resource.quantity(n)) };

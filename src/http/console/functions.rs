@@ -9,6 +9,7 @@ use super::function_fields::{Archive, FunctionFields, TtlField};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, ok_with_etag};
+use crate::http::error::ApiResult;
 use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::Writer};
 use crate::model::{EnvChanges, input::required};
@@ -31,7 +32,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 /// List functions, as Kubernetes objects
 #[utoipa::path(tag = "functions", responses((status = 200, body = Vec<Object>)))]
 #[get("/functions")]
-async fn list_functions(state: State, tenant: Tenant) -> Result<Json<Vec<Function>>> {
+async fn list_functions(state: State, tenant: Tenant) -> ApiResult<Json<Vec<Function>>> {
     Ok(Json(
         state.service.functions.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect(),
     ))
@@ -52,7 +53,7 @@ async fn create_function(
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let (mut fields, zip) = json_or_form(&state, &request, payload).await?;
     let name = required("name", fields.name.take())?;
     let language = match (fields.language, &fields.environment) {
@@ -60,7 +61,7 @@ async fn create_function(
         (sent, Some(environment)) => {
             let language = state.service.languages.of_environment(&tenant, environment).await?;
             if let Some(sent) = sent.filter(|sent| *sent != language) {
-                return Err(Error::invalid(format!("the environment {} is not for {sent}", quoted(environment))));
+                return Err(Error::invalid(format!("the environment {} is not for {sent}", quoted(environment))).into());
             }
             language
         }
@@ -76,7 +77,12 @@ async fn create_function(
 /// Read a function
 #[utoipa::path(tag = "functions", responses((status = 200, body = FunctionDetail)))]
 #[get("/functions/{name}")]
-async fn get_function(state: State, tenant: Tenant, name: Path<String>, request: HttpRequest) -> Result<HttpResponse> {
+async fn get_function(
+    state: State,
+    tenant: Tenant,
+    name: Path<String>,
+    request: HttpRequest,
+) -> ApiResult<HttpResponse> {
     let details = state.service.functions.details(&tenant, &name).await?;
     Ok(ok_with_etag(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
@@ -91,8 +97,8 @@ async fn invoke_function(
     name: Path<String>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
-    invoke::invoke(&request, payload, &tenant, &name).await
+) -> ApiResult<HttpResponse> {
+    Ok(invoke::invoke(&request, payload, &tenant, &name).await?)
 }
 
 /// Change a function's settings, and with them its code
@@ -110,7 +116,7 @@ async fn patch_function(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let (fields, zip) = json_or_form(&state, &request, payload).await?;
     let mut edit = fields.into_edit(zip)?;
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
@@ -133,7 +139,7 @@ async fn put_code(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let fields: FunctionFields = body::json(&request, payload).await?;
     required("code", fields.code.as_ref())?;
     let edit = keeping_ttl(fields).into_edit(None)?;
@@ -156,7 +162,7 @@ async fn put_archive(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let (fields, zip) = body::form(&request, payload, "archive", state.service.limits.archive()).await?;
     let edit = keeping_ttl(fields).into_edit(Some(zip))?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Deploy, &precondition).await?;
@@ -178,7 +184,7 @@ async fn put_timeout(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let edit = keeping_ttl(body::json(&request, payload).await?).into_edit(None)?;
     let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
     Ok(ok_with_etag(&details).json(TimeoutUpdated { updated: true, timeout: details.function.settings.timeout }))
@@ -192,7 +198,7 @@ async fn delete_function(
     Writer(tenant): Writer,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
-) -> Result<Json<FunctionDeleted>> {
+) -> ApiResult<Json<FunctionDeleted>> {
     let function = state.service.functions.delete(&tenant, &name, &precondition).await?;
     Ok(Json(FunctionDeleted { deleted: true, name: function.name, package: function.package.unwrap_or_default() }))
 }

@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, post};
 use serde::Deserialize;
 
 use super::function_fields::Archive;
-use crate::error::Result;
+use crate::http::error::ApiResult;
 use crate::http::{State, body, caller::Writer, fields::Fields};
 use crate::lint::LintReport;
 use crate::model::{Language, input};
@@ -31,7 +31,12 @@ impl Fields for LintFields {}
     responses((status = 200, body = LintReport)),
 )]
 #[post("/ai/lint-archive")]
-pub async fn lint_archive(state: State, _: Writer, request: HttpRequest, payload: Payload) -> Result<Json<LintReport>> {
+pub async fn lint_archive(
+    state: State,
+    _: Writer,
+    request: HttpRequest,
+    payload: Payload,
+) -> ApiResult<Json<LintReport>> {
     let (fields, zip) = body::form::<LintFields>(&request, payload, "archive", state.service.limits.archive()).await?;
-    state.service.languages.lint(zip.bundle, fields.entrypoint, fields.language).await.map(Json)
+    Ok(Json(state.service.languages.lint(zip.bundle, fields.entrypoint, fields.language).await?))
 }

@@ -9,6 +9,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
+use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::Writer};
@@ -67,7 +68,7 @@ impl From<TimerFields> for TimerChanges {
 /// List time triggers, as Kubernetes objects
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<Object>)))]
 #[get("/timetriggers")]
-async fn list_timers(state: State, tenant: Tenant) -> Result<Json<Vec<TimeTrigger>>> {
+async fn list_timers(state: State, tenant: Tenant) -> ApiResult<Json<Vec<TimeTrigger>>> {
     Ok(Json(state.service.functions.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))
 }
 
@@ -82,7 +83,7 @@ async fn create_timer(
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let mut fields: TimerFields = body::json(&request, payload).await?;
     let name = input::required("name", fields.name.take())?;
     input::required("functionName", fields.function.as_ref())?;
@@ -94,9 +95,9 @@ async fn create_timer(
 /// Read a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Timer)))]
 #[get("/timetriggers/{name}")]
-async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<Json<Timer>> {
+async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResult<Json<Timer>> {
     let timer = state.service.functions.catalog(&tenant).await?.timer(&name)?.clone();
-    describe(&state, &tenant, timer).await.map(Json)
+    Ok(Json(describe(&state, &tenant, timer).await?))
 }
 
 /// Change, pause or resume a time trigger
@@ -108,10 +109,10 @@ async fn put_timer(
     name: Path<String>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<TimerUpdated>> {
+) -> ApiResult<Json<TimerUpdated>> {
     let fields: TimerFields = body::json(&request, payload).await?;
     if fields.name.as_ref().is_some_and(|sent| sent.as_str() != *name) {
-        return Err(Error::invalid("a trigger's name cannot be changed; create another trigger"));
+        return Err(Error::invalid("a trigger's name cannot be changed; create another trigger").into());
     }
     let timer = state.service.triggers.update_timer(&tenant, &name, fields.into()).await?;
     Ok(Json(TimerUpdated { updated: true, trigger: describe(&state, &tenant, timer).await? }))
@@ -122,19 +123,15 @@ async fn put_timer(
 /// Makes the call that its schedule would, also while it is paused, and answers as `invoke` does.
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Invoked)))]
 #[post("/timetriggers/{name}/run")]
-async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> Result<HttpResponse> {
-    state
-        .service
-        .triggers
-        .run_timer(&tenant, state.service.functions.catalog(&tenant).await?.timer(&name)?)
-        .await
-        .map(invoke::wrap)
+async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResult<HttpResponse> {
+    let catalog = state.service.functions.catalog(&tenant).await?;
+    Ok(invoke::wrap(state.service.triggers.run_timer(&tenant, catalog.timer(&name)?).await?))
 }
 
 /// Delete a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = TimerDeleted)))]
 #[delete("/timetriggers/{name}")]
-async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) -> Result<Json<TimerDeleted>> {
+async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) -> ApiResult<Json<TimerDeleted>> {
     state.service.triggers.delete_timer(&tenant, &name).await?;
     Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
 }

@@ -16,7 +16,7 @@ use super::v1::source::{self, SourceFile, SourceQuery};
 use super::v1::trigger_model;
 use super::v1::{path_params::NamePath, triggers, triggers::TriggerFields};
 use super::{State, body, caller, session_cookie};
-use crate::error::Result;
+use crate::http::error::ApiResult;
 use crate::wire::TriggerModel;
 
 const TICKET_TTL: TimeDelta = TimeDelta::minutes(1);
@@ -46,7 +46,7 @@ async fn enter_overview(
     query: Query<TokenQuery>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     body::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
     let grant = state.service.tenants.grant(token).await?;
@@ -68,7 +68,7 @@ async fn enter_overview(
 /// A tenant's functions and triggers
 #[utoipa::path(tag = "overview", responses((status = 200, content((String = "text/plain"), (String = "text/html")))))]
 #[get("/funcs/{ns}")]
-async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest) -> Result<HttpResponse> {
+async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest) -> ApiResult<HttpResponse> {
     let catalog = state.service.functions.catalog(&tenant).await?;
     let mut uploads = Vec::new();
     for function in &catalog.functions {
@@ -99,8 +99,8 @@ async fn get_overview_source(
     Viewer(tenant): Viewer,
     path: Path<NamePath>,
     query: Query<SourceQuery>,
-) -> Result<HttpResponse> {
-    source::respond(&state, &tenant, &path.name, &query).await
+) -> ApiResult<HttpResponse> {
+    Ok(source::respond(&state, &tenant, &path.name, &query).await?)
 }
 
 /// Enable or disable a trigger, or change its schedule
@@ -112,7 +112,7 @@ async fn patch_overview_trigger(
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<TriggerModel>> {
+) -> ApiResult<Json<TriggerModel>> {
     state.write_limiter.check(&tenant)?;
-    triggers::change(&state, &request, &tenant, &path.name, payload).await.map(Json)
+    Ok(Json(triggers::change(&state, &request, &tenant, &path.name, payload).await?))
 }

@@ -8,14 +8,15 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::auth::{Stand, Tenant};
 use crate::error::{Error, Result};
+use crate::http::error::{ApiError, ApiResult};
 use crate::http::{AppState, body, caller, session_cookie};
 use crate::service::Service;
 
 pub struct Viewer(pub Tenant);
 
 impl FromRequest for Viewer {
-    type Error = Error;
-    type Future = LocalBoxFuture<'static, Result<Self>>;
+    type Error = ApiError;
+    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, unread) = (request.clone(), body::check_unread(request, payload));

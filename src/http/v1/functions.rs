@@ -9,14 +9,13 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
-use crate::error::Result;
 use crate::http::conditional::{IfMatch, ok_with_etag};
+use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
 use crate::http::{State, body, caller::Writer};
 use crate::model::{FunctionChanges, FunctionName, Runtime, V1_DEFAULT_TIMEOUT, input};
 use crate::service::{Edit, Intent};
-use crate::translate::annotations;
 use crate::wire::{Dialect, FunctionModel, Invoked, V1};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
@@ -63,11 +62,10 @@ impl FunctionFields {
 /// List functions
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
-async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<FunctionModel>>> {
+async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> ApiResult<Json<Vec<FunctionModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
-    let functions = paging.paginate(catalog.functions.iter().collect(), |function| {
-        (annotations::made_at(&function.object.metadata), &function.name, function.id)
-    })?;
+    let functions = paging
+        .paginate(catalog.functions.iter().collect(), |function| (function.made_at(), &function.name, function.id))?;
     let details =
         try_join_all(functions.iter().map(|function| state.service.functions.details_in(&tenant, &catalog, function)));
     Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&state, details)).collect()))
@@ -84,7 +82,7 @@ async fn create_function(
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let mut fields: FunctionFields = body::json(&request, payload).await?;
     let name = input::required("name", fields.name.take())?;
     let language = input::required("runtime", fields.runtime)?.language();
@@ -97,7 +95,7 @@ async fn create_function(
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
-async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> Result<HttpResponse> {
+async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> ApiResult<HttpResponse> {
     let details = state.service.functions.details(&tenant, &path.name).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
 }
@@ -112,7 +110,7 @@ async fn put_function(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let edit = body::json::<FunctionFields>(&request, payload).await?.into_edit();
     let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
@@ -132,8 +130,8 @@ async fn invoke_function(
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
-    invoke::invoke(&request, payload, &tenant, &path.name).await
+) -> ApiResult<HttpResponse> {
+    Ok(invoke::invoke(&request, payload, &tenant, &path.name).await?)
 }
 
 /// Delete a function, with its triggers, versions, history and jobs
@@ -144,7 +142,7 @@ async fn delete_function(
     Writer(tenant): Writer,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     state.service.functions.delete(&tenant, &path.name, &precondition).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -12,8 +12,9 @@ use super::{
     path_params::{ChildPath, NamePath},
 };
 use crate::auth::Tenant;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, quoted};
 use crate::http::State;
+use crate::http::error::ApiResult;
 use crate::model::input;
 use crate::records::Invocation;
 
@@ -40,19 +41,19 @@ async fn list_invocations(
     tenant: Tenant,
     path: Path<NamePath>,
     paging: Query<Paging>,
-) -> Result<Json<Vec<Invocation>>> {
+) -> ApiResult<Json<Vec<Invocation>>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
-    state.service.calls.invocations(&tenant, &function, paging.0.page()).await.map(Json)
+    Ok(Json(state.service.calls.invocations(&tenant, &function, paging.0.page()).await?))
 }
 
 /// Read a call, with what it printed and its stack trace
 #[utoipa::path(tag = "history", responses((status = 200, body = Invocation)))]
 #[get("/functions/{name}/invocations/{id}")]
-async fn get_invocation(state: State, tenant: Tenant, path: Path<ChildPath>) -> Result<Json<Invocation>> {
+async fn get_invocation(state: State, tenant: Tenant, path: Path<ChildPath>) -> ApiResult<Json<Invocation>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let missing = || Error::not_found("invocation", &path.id);
     let call = path.id.parse().map_err(|_| missing())?;
-    state.service.calls.invocation(&tenant, &function, call).await?.map(Json).ok_or_else(missing)
+    Ok(Json(state.service.calls.invocation(&tenant, &function, call).await?.ok_or_else(missing)?))
 }
 
 /// List a function's calls with their logs
@@ -66,9 +67,9 @@ async fn list_logs(
     path: Path<NamePath>,
     paging: Query<Paging>,
     follow: Query<FollowQuery>,
-) -> Result<Json<Vec<Invocation>>> {
+) -> ApiResult<Json<Vec<Invocation>>> {
     let invalid = |text| Error::invalid(format!("after must be an invocation's id, not {}", quoted(text)));
     let after = follow.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
     let function = state.service.functions.get(&tenant, &path.name).await?;
-    state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(MAX_LOGS_PER_PAGE), after).await.map(Json)
+    Ok(Json(state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(MAX_LOGS_PER_PAGE), after).await?))
 }

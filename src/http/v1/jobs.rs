@@ -8,7 +8,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
-use crate::error::Result;
+use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::{State, body, caller::Writer};
 use crate::model::{ObjectName, input};
@@ -47,8 +47,8 @@ impl Fields for JobFields {
 /// A result of over 64 KB is left out: read the job for it.
 #[utoipa::path(tag = "jobs", params(Paging), responses((status = 200, body = Vec<Job>)))]
 #[get("/jobs")]
-async fn list_jobs(state: State, tenant: Tenant, paging: Query<Paging>) -> Result<Json<Vec<Job>>> {
-    state.service.jobs.list(&tenant, paging.0.page()).await.map(Json)
+async fn list_jobs(state: State, tenant: Tenant, paging: Query<Paging>) -> ApiResult<Json<Vec<Job>>> {
+    Ok(Json(state.service.jobs.list(&tenant, paging.0.page()).await?))
 }
 
 /// Run a function in the background
@@ -64,7 +64,7 @@ async fn create_job(
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let (JobFields { name, function, retries, .. }, event) = body::json_with_raw(&request, payload, "event").await?;
     let function = input::required("function", function)?;
     let event = event.unwrap_or_else(|| "{}".into());
@@ -75,14 +75,14 @@ async fn create_job(
 /// Read a job
 #[utoipa::path(tag = "jobs", responses((status = 200, body = Job)))]
 #[get("/jobs/{name}")]
-async fn get_job(state: State, tenant: Tenant, path: Path<NamePath>) -> Result<Json<Job>> {
-    state.service.jobs.get(&tenant, &path.name).await.map(Json)
+async fn get_job(state: State, tenant: Tenant, path: Path<NamePath>) -> ApiResult<Json<Job>> {
+    Ok(Json(state.service.jobs.get(&tenant, &path.name).await?))
 }
 
 /// Delete a job, and cancel it if it has not finished
 #[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
 #[delete("/jobs/{name}")]
-async fn delete_job(state: State, Writer(tenant): Writer, path: Path<NamePath>) -> Result<HttpResponse> {
+async fn delete_job(state: State, Writer(tenant): Writer, path: Path<NamePath>) -> ApiResult<HttpResponse> {
     state.service.jobs.delete(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -9,6 +9,7 @@ use super::{path_params::NamePath, versions};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;
+use crate::http::error::ApiResult;
 use crate::http::{AppState, State};
 
 /// The most text that a listing holds, of one file and of all.
@@ -56,8 +57,8 @@ pub(super) async fn get_source(
     tenant: Tenant,
     path: Path<NamePath>,
     query: Query<SourceQuery>,
-) -> Result<HttpResponse> {
-    respond(&state, &tenant, &path.name, &query).await
+) -> ApiResult<HttpResponse> {
+    Ok(respond(&state, &tenant, &path.name, &query).await?)
 }
 
 pub(in crate::http) async fn respond(

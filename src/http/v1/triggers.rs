@@ -13,6 +13,7 @@ use super::{
 };
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
+use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::{AppState, State, body, caller::Writer};
 use crate::model::{ObjectName, Schedule, input};
@@ -68,9 +69,9 @@ async fn list_triggers(
     tenant: Tenant,
     paging: Query<Paging>,
     request: HttpRequest,
-) -> Result<Json<Vec<TriggerModel>>> {
+) -> ApiResult<Json<Vec<TriggerModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
-    paging.paginate(all(&request, &tenant, &catalog).await, TriggerModel::key).map(Json)
+    Ok(Json(paging.paginate(all(&request, &tenant, &catalog).await, TriggerModel::key)?))
 }
 
 /// List a function's triggers
@@ -82,12 +83,12 @@ async fn list_function_triggers(
     path: Path<NamePath>,
     paging: Query<Paging>,
     request: HttpRequest,
-) -> Result<Json<Vec<TriggerModel>>> {
+) -> ApiResult<Json<Vec<TriggerModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
     let function = catalog.function(&path.name)?;
     let mut triggers = all(&request, &tenant, &catalog).await;
     triggers.retain(|trigger| trigger.function == function.name);
-    paging.paginate(triggers, TriggerModel::key).map(Json)
+    Ok(Json(paging.paginate(triggers, TriggerModel::key)?))
 }
 
 /// Create a trigger
@@ -103,8 +104,8 @@ async fn create_trigger(
     Writer(tenant): Writer,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
-    create(&state, &request, &tenant, body::json(&request, payload).await?).await
+) -> ApiResult<HttpResponse> {
+    Ok(create(&state, &request, &tenant, body::json(&request, payload).await?).await?)
 }
 
 /// Create a trigger for a function
@@ -119,20 +120,20 @@ async fn create_function_trigger(
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let fields: TriggerFields = body::json(&request, payload).await?;
     let function = state.service.functions.get(&tenant, &path.name).await?;
     if names_another(&state, &tenant, fields.function.as_deref(), &function.name).await? {
-        return Err(Error::invalid("function is not the one in the path"));
+        return Err(Error::invalid("function is not the one in the path").into());
     }
-    create(&state, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await
+    Ok(create(&state, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await?)
 }
 
 /// Read a trigger
 #[utoipa::path(tag = "v1 triggers", responses((status = 200, body = TriggerModel)))]
 #[get("/triggers/{name}")]
-async fn get_trigger(tenant: Tenant, path: Path<NamePath>, request: HttpRequest) -> Result<Json<TriggerModel>> {
-    find(&request, &tenant, &path.name).await.map(Json)
+async fn get_trigger(tenant: Tenant, path: Path<NamePath>, request: HttpRequest) -> ApiResult<Json<TriggerModel>> {
+    Ok(Json(find(&request, &tenant, &path.name).await?))
 }
 
 /// Enable or disable a trigger, or change its schedule
@@ -144,8 +145,8 @@ async fn patch_trigger(
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
-) -> Result<Json<TriggerModel>> {
-    change(&state, &request, &tenant, &path.name, payload).await.map(Json)
+) -> ApiResult<Json<TriggerModel>> {
+    Ok(Json(change(&state, &request, &tenant, &path.name, payload).await?))
 }
 
 /// Delete a trigger
@@ -156,8 +157,8 @@ async fn delete_trigger(
     Writer(tenant): Writer,
     path: Path<NamePath>,
     request: HttpRequest,
-) -> Result<HttpResponse> {
-    remove(&state, &tenant, find(&request, &tenant, &path.name).await?).await
+) -> ApiResult<HttpResponse> {
+    Ok(remove(&state, &tenant, find(&request, &tenant, &path.name).await?).await?)
 }
 
 /// Delete one of a function's triggers
@@ -168,13 +169,13 @@ async fn delete_function_trigger(
     Writer(tenant): Writer,
     path: Path<ChildPath>,
     request: HttpRequest,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let trigger = find(&request, &tenant, &path.id).await?;
     if trigger.function != function.name {
-        return Err(Error::not_found("trigger", &path.id));
+        return Err(Error::not_found("trigger", &path.id).into());
     }
-    remove(&state, &tenant, trigger).await
+    Ok(remove(&state, &tenant, trigger).await?)
 }
 
 async fn create(

@@ -13,6 +13,7 @@ use super::{
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, ok_with_etag};
+use crate::http::error::ApiResult;
 use crate::http::{AppState, State, body, caller::Writer, fields::Fields};
 use crate::model::{FunctionChanges, input};
 use crate::records::{Version, VersionStatus};
@@ -71,7 +72,7 @@ pub(super) async fn upload(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let _lock = state.service.versions.upload_lock(&tenant).await;
     let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
     let edit = Edit { source: Some(source), ..edit };
@@ -96,7 +97,7 @@ pub(super) async fn add_version(
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
     payload: Payload,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let _lock = state.service.versions.upload_lock(&tenant).await;
     let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
     let version = state.service.deploys.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
@@ -111,7 +112,7 @@ async fn list_versions(
     tenant: Tenant,
     path: Path<NamePath>,
     paging: Query<Paging>,
-) -> Result<Json<Vec<VersionModel>>> {
+) -> ApiResult<Json<Vec<VersionModel>>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let versions = state.service.versions.list(&tenant, &function, paging.0.page()).await?;
     let function = read_again(&state, &tenant, &function).await?;
@@ -121,7 +122,7 @@ async fn list_versions(
 /// Read a version, with its build's log
 #[utoipa::path(tag = "versions", responses((status = 200, body = VersionModel)))]
 #[get("/functions/{name}/versions/{version}")]
-async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> Result<Json<VersionModel>> {
+async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> ApiResult<Json<VersionModel>> {
     let function = state.service.functions.get(&tenant, &path.name).await?;
     let version = state.service.versions.get(&tenant, &function, number(&path.id)?).await?;
     Ok(Json(describe(version, Some(&read_again(&state, &tenant, &function).await?))))
@@ -137,7 +138,7 @@ async fn activate_version(
     Writer(tenant): Writer,
     path: Path<ChildPath>,
     IfMatch(precondition): IfMatch,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let intent = Intent::Activate(number(&path.id)?);
     let details = state.service.deploys.update(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
@@ -151,7 +152,7 @@ async fn roll_back(
     Writer(tenant): Writer,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
-) -> Result<HttpResponse> {
+) -> ApiResult<HttpResponse> {
     let details =
         state.service.deploys.update(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))

@@ -12,9 +12,9 @@ use crate::{bundle::Bundle, names};
 /// The bundle with the extensions of these languages' files in lower case.
 ///
 /// A file keeps its name if the new one is taken, or if other source spells the name out, as in `require 'DB.PHP'`.
-pub fn with_lower_case_endings(languages: &[Language], bundle: Bundle) -> Result<Bundle> {
+pub fn with_lower_case_extensions(languages: &[Language], bundle: Bundle) -> Result<Bundle> {
     let is_wanted = |name: &str| Language::of_file(name).is_some_and(|language| languages.contains(&language));
-    let lowered = |name: &String| (name.clone(), Language::lower_case_ending(name));
+    let lowered = |name: &String| (name.clone(), Language::lower_case_extension(name));
     let (mut renames, sources): (Vec<_>, Vec<_>) =
         bundle.names().iter().map(lowered).filter(|(_, new)| is_wanted(new)).partition(|(old, new)| old != new);
     if renames.is_empty() {

@@ -12,7 +12,7 @@ mod parse;
 mod search;
 
 pub use entry::Entry;
-pub use extensions::with_lower_case_endings;
+pub use extensions::with_lower_case_extensions;
 pub use parse::{check_entrypoint, default_entrypoint, is_word};
 pub use search::{USUAL_STEMS, declared_names, guess, in_go_package, sources};
 
@@ -40,7 +40,7 @@ pub fn single_file(language: Language, entrypoint: &str, code: &str) -> Result<(
 
 /// Finds the entrypoint in new code, and returns the bundle as it will run. It is idempotent.
 pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
-    let (root, entry) = locate_stored(language, entrypoint, with_lower_case_endings(&[language], bundle)?)?;
+    let (root, entry) = locate_stored(language, entrypoint, with_lower_case_extensions(&[language], bundle)?)?;
     if let Some(name) = root.names().iter().find(|name| name.starts_with(RESERVED_PREFIX)) {
         let reason = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
         return Err(Error::invalid(format!("rename the file {}: {reason}", quoted(name))));
@@ -52,7 +52,7 @@ pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(B
 /// keeps `named_export`.
 pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
     let parsed = ParsedEntrypoint::parse(language, entrypoint)?;
-    let innermost = || bundle.without_prefix(bundle.lone_prefixes().last().unwrap_or_default());
+    let innermost = || bundle.without_prefix(bundle.root_prefixes().last().unwrap_or_default());
     let found = match &parsed {
         ParsedEntrypoint::Word(word) => {
             let root = innermost()?;
@@ -75,17 +75,17 @@ pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Re
     Ok((root, entry))
 }
 
-/// The first of `files` that exists, and the lone folders that must go for it to be at that path.
+/// The first of `files` that exists, and the root folders that must go for it to be at that path.
 fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(&'a str, Entry)> {
     let as_written = files.iter().find_map(|entry| {
-        let mut prefixes = [""].into_iter().chain(bundle.lone_prefixes());
+        let mut prefixes = [""].into_iter().chain(bundle.root_prefixes());
         Some((prefixes.find(|prefix| bundle.contains(&format!("{prefix}{}", entry.file)))?, entry.clone()))
     });
     // The entrypoint may still name the project's own folder, after that was stripped.
     let is_project = language != Language::Python && bundle.contains(manifest(language));
     let in_any_case = || {
         files.iter().find_map(|entry| {
-            [""].into_iter().chain(bundle.lone_prefixes()).find_map(|prefix| {
+            [""].into_iter().chain(bundle.root_prefixes()).find_map(|prefix| {
                 let file = search::in_any_case(bundle, &format!("{prefix}{}", entry.file))?.strip_prefix(prefix)?;
                 Some((prefix, Entry::new(file, &entry.symbol)))
             })
@@ -103,7 +103,7 @@ fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(
 /// Dependencies are installed from the top, so a manifest may not stay hidden in a folder that the entrypoint names.
 fn with_manifests_on_top(language: Language, bundle: Bundle, entry: Entry, files: &[Entry]) -> Result<(Bundle, Entry)> {
     let hidden = |prefix: &str| format!("{prefix}{}", manifest(language));
-    let Some(prefix) = bundle.lone_prefixes().next().filter(|prefix| bundle.contains(&hidden(prefix))) else {
+    let Some(prefix) = bundle.root_prefixes().next().filter(|prefix| bundle.contains(&hidden(prefix))) else {
         return Ok((bundle, entry));
     };
     if language == Language::Python {

@@ -81,7 +81,7 @@ impl ParsedEntrypoint {
             return Ok(Self::Word(text.into()));
         }
         // `MAIN.PY` is a file, but `main.Go` is a function.
-        let lowered = Language::lower_case_ending(text);
+        let lowered = Language::lower_case_extension(text);
         let text =
             if language != Language::Go && Language::of_file(&lowered) == Some(language) { &lowered } else { text };
         let whole = (text, default_symbol(language));

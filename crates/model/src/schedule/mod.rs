@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use regex::Regex;
 
-pub use zone::zone_data;
+pub use zone::{BUNDLED_ZONES_VERSION, set_zone_source};
 
 use crate::error::{Error, quoted};
 use calendar::{Calendar, ONE_SECOND};
