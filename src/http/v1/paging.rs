@@ -15,7 +15,7 @@ const MAX_LIMIT: u32 = 1000;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
-    /// The max items to return, up to 1000.
+    /// The most items to return, up to 1000.
     #[serde(default, deserialize_with = "limit")]
     limit: Option<u32>,
     /// The last item of the page before: its id, its name or its version.
