@@ -127,7 +127,8 @@ impl JwtChecker {
         }))
     }
 
-    /// One checker that accepts it is enough. An outage outranks a refusal, since the checker that is down may be the token's own.
+    /// One checker that accepts it is enough. An outage outranks a refusal, since the checker that is down may be the
+    /// token's own.
     async fn ask_checkers(
         &self,
         jwt: &str,

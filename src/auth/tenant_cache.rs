@@ -180,7 +180,7 @@ impl TenantCache {
         Ok(self.store.find(prefix).await?.map(|record| self.insert(record, false)))
     }
 
-    /// Reads of one tenant find_or_admit in any order, so an older one never lowers its stand.
+    /// Reads of one tenant arrive in any order, so an older one never lowers its stand.
     fn insert(&self, record: TenantRecord, admitted: bool) -> Arc<Entry> {
         let prefix = record.tenant().prefix().to_owned();
         self.limiter.insert(&prefix);

@@ -1,7 +1,7 @@
 //! Which project a path belongs to, so that `deploy` can tell its own function from another of the same name.
 //!
-//! An id has space-separated parts: `remote:DIGEST` for the path within a Git remote, and `folder:DIGEST` for its places on this
-//! machine. The server keeps it in the function's `project`, and so sees no URL and no path.
+//! An id has space-separated parts: `remote:DIGEST` for the path within a Git remote, and `folder:DIGEST` for its
+//! places on this machine. The server keeps it in the function's `project`, and so sees no URL and no path.
 
 use std::collections::BTreeSet;
 use std::fmt;

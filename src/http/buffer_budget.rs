@@ -1,5 +1,5 @@
-//! Bounds the memory of large bodies, in total and for each tenant. A slow client can keep a body buffered for long
-//! while it is received, queued or sent.
+//! Bounds the memory of large bodies, in total and for each tenant. A slow client decides how long a body stays
+//! buffered while it is received or sent.
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 

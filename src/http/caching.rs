@@ -26,7 +26,7 @@ pub fn no_store_by_default(headers: &mut HeaderMap) {
 pub fn make_private(headers: &mut HeaderMap) {
     let mut policy = String::from("private");
     for value in headers.remove(header::CACHE_CONTROL) {
-        // A directive with a quoted list of fields may be cut at a comma, so only its name is allowed.
+        // A directive with a quoted list of fields may be cut at a comma, so only its name is kept.
         let directives = value.to_str().unwrap_or_default().split(',').map(str::trim);
         for directive in directives.map(|directive| directive.split_once("=\"").map_or(directive, |(name, _)| name)) {
             let name = directive.split_once('=').map_or(directive, |(name, _)| name);

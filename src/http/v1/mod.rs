@@ -1,4 +1,4 @@
-//! The `/v1` API: a second API over the same functions. Its routes are under `/v1/namespaces/{ns}`, and for the
+//! `/v1`: a second API over the same functions. Its routes are under `/v1/namespaces/{ns}`, and for the
 //! token's own namespace under `/v1` too.
 
 mod function_model;
