@@ -28,11 +28,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let service = assemble(&settings).await?;
     let state = AppState::new(service.clone(), settings.http.clone());
     let shared = state.clone();
-    let (threads, patience) = (std::thread::available_parallelism()?.get(), settings.http.client_stall_timeout);
+    let (threads, stall_timeout) = (std::thread::available_parallelism()?.get(), settings.http.client_stall_timeout);
     let server = HttpServer::new(move || http::app(shared.clone()))
         .workers(threads)
         .max_connections((settings.http.max_connections as usize).div_ceil(threads))
-        .on_connect(move |connection, _| drop_when_stalled(connection, patience))
+        .on_connect(move |connection, _| drop_when_stalled(connection, stall_timeout))
         .keep_alive(KEEP_ALIVE)
         .tcp_nodelay(true)
         .shutdown_timeout(SHUTDOWN_SECONDS)
@@ -88,10 +88,11 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
 
 /// Has the kernel close a connection whose client takes nothing of its answer: actix would wait for ever.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-fn drop_when_stalled(connection: &dyn std::any::Any, patience: Duration) {
+fn drop_when_stalled(connection: &dyn std::any::Any, stall_timeout: Duration) {
     #[cfg(target_os = "linux")]
     if let Some(socket) = connection.downcast_ref::<tokio::net::TcpStream>() {
-        rustix::net::sockopt::set_tcp_user_timeout(socket, patience.as_millis().try_into().unwrap_or(u32::MAX)).ok();
+        rustix::net::sockopt::set_tcp_user_timeout(socket, stall_timeout.as_millis().try_into().unwrap_or(u32::MAX))
+            .ok();
     }
 }
 
