@@ -10,10 +10,7 @@ TOLERATE := $(if $(filter true,$(CI)),,|| true)
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
 run:
-	@scripts/setup run || true
-	cargo build --release --locked
-	@cargo run --release --locked --quiet -- setup || true
-	@exec cargo run --release --locked --quiet -- serve $(ARGS)
+	@exec scripts/run $(ARGS)
 
 ## Runs every test, on both engines. A part of them: make test ARGS=console::triggers
 test:
