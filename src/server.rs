@@ -1,4 +1,4 @@
-//! Puts the parts together, serves until told to stop, and stops in good order.
+//! Puts the parts together, serves until told to stop, and shuts down gracefully.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::{io::Write, net::SocketAddr, net::TcpListener, time::Duration};

@@ -147,6 +147,9 @@ pub trait Listener: Send + Sync {
     /// A time trigger's call was not made, or its outcome is unknown.
     async fn missed(&self, tenant: &Tenant, trigger: &str, cause: Error) -> Result<()>;
 
+    /// A function's tenant and revision, for a caller that has proved nothing yet, so it seldom reads the store.
+    async fn revision(&self, namespace: &str, function: &str) -> Result<Option<(Tenant, String)>>;
+
     /// The engine itself called this function for a time trigger: record it. `NotFound` if there is no such function.
     async fn ran(&self, tenant: &Tenant, function: &str, run: ScheduledRun) -> Result<()>;
 }

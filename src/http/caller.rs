@@ -63,9 +63,9 @@ impl FromRequest for Tenant {
 }
 
 /// A tenant that is about to change something, and is within its rate limit.
-pub struct Writer(pub Tenant);
+pub struct RateLimited(pub Tenant);
 
-impl FromRequest for Writer {
+impl FromRequest for RateLimited {
     type Error = ApiError;
     type Future = LocalBoxFuture<'static, ApiResult<Self>>;
 

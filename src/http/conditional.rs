@@ -9,7 +9,7 @@ use utoipa::{IntoParams, PartialSchema};
 
 use super::error::{ApiError, ApiResult};
 use crate::error::Error;
-use crate::service::{FunctionDetails, Precondition};
+use crate::service::{FunctionState, Precondition};
 
 pub struct IfMatch(pub Precondition);
 
@@ -39,7 +39,7 @@ impl IntoParams for IfMatch {
 }
 
 /// A 200 with the function's `ETag`.
-pub fn ok_with_etag(details: &FunctionDetails) -> HttpResponseBuilder {
+pub fn ok_with_etag(details: &FunctionState) -> HttpResponseBuilder {
     let mut response = HttpResponse::Ok();
     response.insert_header(ETag(EntityTag::new_strong(details.etag.clone())));
     response

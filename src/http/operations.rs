@@ -21,25 +21,26 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Alive {
+#[schema(as = Alive)]
+struct Liveness {
     #[schema(example = "ok")]
     status: &'static str,
 }
 
 /// Liveness
-#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
+#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Liveness)))]
 #[get("/health")]
-async fn health() -> Json<Alive> {
-    Json(Alive { status: "ok" })
+async fn health() -> Json<Liveness> {
+    Json(Liveness { status: "ok" })
 }
 
 /// Readiness
 ///
 /// 503 once the server is shutting down. A dependency's outage does not count, since warm calls need none.
-#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Alive)))]
+#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Liveness)))]
 #[get("/ready")]
-async fn ready(state: State) -> ApiResult<Json<Alive>> {
-    let alive = state.ready.load(Relaxed).then_some(Json(Alive { status: "ok" }));
+async fn ready(state: State) -> ApiResult<Json<Liveness>> {
+    let alive = state.ready.load(Relaxed).then_some(Json(Liveness { status: "ok" }));
     Ok(alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))?)
 }
 

@@ -24,7 +24,7 @@ const MAX_ATTEMPTS: u32 = 5;
 const SNAPSHOT_TTL: Duration = Duration::from_secs(1);
 
 /// A catalog read without the tenant's lock, so that a refusal need not wait for a build or leave a version behind.
-pub(super) struct Snapshot {
+pub(super) struct CatalogSnapshot {
     pub catalog: Catalog,
     /// The tenant's [`RouteCache::generation`], and the time, just before the read.
     generation: u64,
@@ -56,10 +56,10 @@ impl CatalogWriter {
         self.reader.translator(tenant)
     }
 
-    pub async fn snapshot(&self, tenant: &Tenant) -> Result<Snapshot> {
+    pub async fn snapshot(&self, tenant: &Tenant) -> Result<CatalogSnapshot> {
         let (generation, read_at) = (self.route_cache.generation(tenant), Instant::now());
         let mut catalog = self.reader.catalog_with_expired(tenant).await?;
-        Ok(Snapshot { had_expired: catalog.remove_expired(), catalog, generation, read_at })
+        Ok(CatalogSnapshot { had_expired: catalog.remove_expired(), catalog, generation, read_at })
     }
 
     /// Applies the writes that `plan` makes of the catalog, and returns what it returns beside them. One tenant's
@@ -68,7 +68,7 @@ impl CatalogWriter {
     pub async fn change<T, F>(
         &self,
         tenant: &Tenant,
-        mut snapshot: Option<Snapshot>,
+        mut snapshot: Option<CatalogSnapshot>,
         plan: impl Fn(Catalog) -> F,
     ) -> Result<T>
     where
@@ -102,7 +102,7 @@ impl CatalogWriter {
         self.records.delete_function(tenant, function).await.ok();
     }
 
-    fn is_current(&self, tenant: &Tenant, snapshot: &Snapshot) -> bool {
+    fn is_current(&self, tenant: &Tenant, snapshot: &CatalogSnapshot) -> bool {
         snapshot.generation == self.route_cache.generation(tenant)
             && snapshot.read_at.elapsed() < SNAPSHOT_TTL
             && !snapshot.had_expired

@@ -7,7 +7,7 @@ use chrono::Utc;
 use super::builds::Builds;
 use super::catalog::Catalog;
 use super::catalog_writer::CatalogWriter;
-use super::details::{FunctionDetails, Precondition};
+use super::details::{FunctionState, Precondition};
 use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
@@ -50,7 +50,7 @@ impl Deploys {
         name: &FunctionName,
         language: Language,
         edit: Edit,
-    ) -> Result<FunctionDetails> {
+    ) -> Result<FunctionState> {
         let Edit { mut changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
         self.languages.runtime_version(language)?;
@@ -115,7 +115,7 @@ impl Deploys {
         edit: Edit,
         intent: Intent,
         precondition: &Precondition,
-    ) -> Result<FunctionDetails> {
+    ) -> Result<FunctionState> {
         self.updater.update(tenant, key, edit, intent, precondition).await
     }
 

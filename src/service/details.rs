@@ -8,7 +8,7 @@ use crate::model::EnvVars;
 use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, annotations};
 
 #[derive(Clone)]
-pub struct FunctionDetails {
+pub struct FunctionState {
     pub function: FunctionView,
     pub route: Option<RouteView>,
     pub env_vars: EnvVars,
@@ -41,7 +41,7 @@ impl Precondition {
     }
 }
 
-impl FunctionDetails {
+impl FunctionState {
     pub(super) fn of(
         catalog: &Catalog,
         function: &FunctionView,

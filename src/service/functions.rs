@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
-use super::details::{FunctionDetails, Precondition};
+use super::details::{FunctionState, Precondition};
 use super::packages::Packages;
 use super::route_cache::RouteCache;
 use super::uploads::Uploads;
@@ -59,7 +59,7 @@ impl Functions {
         Ok(function)
     }
 
-    pub async fn details(&self, tenant: &Tenant, key: &str) -> Result<FunctionDetails> {
+    pub async fn details(&self, tenant: &Tenant, key: &str) -> Result<FunctionState> {
         let catalog = self.catalog(tenant).await?;
         let details = self.details_in(tenant, &catalog, catalog.function(key)?).await?;
         details.ok_or_else(|| Error::not_found("function", key))
@@ -71,7 +71,7 @@ impl Functions {
         tenant: &Tenant,
         catalog: &Catalog,
         function: &FunctionView,
-    ) -> Result<Option<FunctionDetails>> {
+    ) -> Result<Option<FunctionState>> {
         let config = self.config(tenant, function).await?;
         // A change may have retired its Secret since.
         if config.is_none() && function.revision.is_some() {
@@ -82,7 +82,7 @@ impl Functions {
             }
         }
         self.route_cache.invalidate_if_outdated(tenant, function);
-        Ok(Some(FunctionDetails::of(catalog, function, config, self.uploads(tenant, function).await?)))
+        Ok(Some(FunctionState::of(catalog, function, config, self.uploads(tenant, function).await?)))
     }
 
     /// The function as `writes` leave it. `config` is what its Secret holds before them.
@@ -93,18 +93,18 @@ impl Functions {
         name: &str,
         config: Option<WorkerConfig>,
         writes: &[Write],
-    ) -> Result<FunctionDetails> {
+    ) -> Result<FunctionState> {
         let new_config = writes.iter().find_map(|write| match write {
             Write::Create(Object::Secret(secret)) => WorkerConfig::read(secret),
             _ => None,
         });
         catalog.apply(&self.reader.translator(tenant), writes);
         let function = catalog.function(name)?;
-        Ok(FunctionDetails::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
+        Ok(FunctionState::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
     }
 
     /// Adds what the store filled in as it wrote the Function, unless a later change has replaced that already.
-    pub(super) async fn with_stored_object(&self, tenant: &Tenant, mut details: FunctionDetails) -> FunctionDetails {
+    pub(super) async fn with_stored_object(&self, tenant: &Tenant, mut details: FunctionState) -> FunctionState {
         if let Ok(stored) = self.get(tenant, &details.function.name).await
             && annotations::ours(&stored.object.metadata).eq(annotations::ours(&details.function.object.metadata))
         {

@@ -10,7 +10,7 @@ use super::catalog_reader::CatalogReader;
 use super::route_cache::{Freshness, RouteCache};
 use super::tenants::Tenants;
 use super::triggers::Triggers;
-use crate::auth::{Tenant, TenantRecord};
+use crate::auth::{self, Tenant, TenantRecord};
 use crate::engine::{Listener, ScheduledRun};
 use crate::error::{Code, Error, Result};
 use crate::records::CallSource;
@@ -75,6 +75,14 @@ impl Listener for EngineListener {
             self.calls.record_failure(&function, origin, cause, Duration::ZERO);
         }
         Ok(())
+    }
+
+    async fn revision(&self, namespace: &str, name: &str) -> Result<Option<(Tenant, String)>> {
+        let Some(prefix) = auth::prefix_of(namespace) else { return Ok(None) };
+        let tenant = self.tenants.by_prefix(prefix).await?.filter(|tenant| tenant.namespace() == namespace);
+        let Some(tenant) = tenant else { return Ok(None) };
+        let function = self.route_cache.function_by_name(&tenant, name, Freshness::Recent).await?;
+        Ok(function.and_then(|function| function.target.as_ref()?.revision.clone()).map(|revision| (tenant, revision)))
     }
 
     async fn ran(&self, tenant: &Tenant, name: &str, scheduled: ScheduledRun) -> Result<()> {

@@ -39,7 +39,7 @@ use std::sync::Arc;
 
 pub use calls::CallResult;
 pub use catalog::Catalog;
-pub use details::{FunctionDetails, Precondition};
+pub use details::{FunctionState, Precondition};
 pub use edit::Edit;
 pub use limits::{MAX_CODE, ServiceLimits};
 pub use route_cache::{Callable, Freshness, Resolution};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::builds::Builds;
 use super::catalog::Catalog;
-use super::catalog_writer::{CatalogWriter, Snapshot};
-use super::details::{FunctionDetails, Precondition};
+use super::catalog_writer::{CatalogSnapshot, CatalogWriter};
+use super::details::{FunctionState, Precondition};
 use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
@@ -106,7 +106,7 @@ impl Updater {
         edit: Edit,
         intent: Intent,
         precondition: &Precondition,
-    ) -> Result<FunctionDetails> {
+    ) -> Result<FunctionState> {
         let update = Update { updater: self, tenant, edit, intent, precondition };
         let mut key = key.to_owned();
         for _ in 0..MAX_ATTEMPTS {
@@ -143,7 +143,7 @@ impl Updater {
 
 impl Update<'_> {
     /// `None` if the decision differed at the commit. Then nothing was written.
-    async fn attempt(&self, snapshot: Snapshot, function: &FunctionView) -> Result<Option<FunctionDetails>> {
+    async fn attempt(&self, snapshot: CatalogSnapshot, function: &FunctionView) -> Result<Option<FunctionState>> {
         let Self { updater, tenant, .. } = *self;
         let (edit, decision) = self.decide(&snapshot.catalog, function).await?;
         snapshot.catalog.route_write(&updater.writer.translator(tenant), &function.name, edit.route.as_ref())?;
@@ -270,7 +270,7 @@ impl Update<'_> {
         earlier: &FunctionView,
         decided: &Decision,
         prepared: Option<&Prepared>,
-    ) -> Result<(Vec<Write>, Option<FunctionDetails>)> {
+    ) -> Result<(Vec<Write>, Option<FunctionState>)> {
         let Self { updater, tenant, .. } = *self;
         let (translator, function) = (updater.writer.translator(tenant), catalog.function(&earlier.id.to_string())?);
         let (edit, decision) = self.decide(&catalog, function).await?;
@@ -326,7 +326,7 @@ impl Update<'_> {
         function: &FunctionView,
         hold: Hold,
         decision: &Decision,
-        committed: &Result<Option<FunctionDetails>>,
+        committed: &Result<Option<FunctionState>>,
     ) -> Result<()> {
         let Self { updater, tenant, .. } = *self;
         match committed {

@@ -132,9 +132,16 @@ impl PodSettings {
         spec.concurrency = Some(self.concurrency());
     }
 
-    /// `None` without `--report-url`.
-    pub(super) fn report_to(&self, namespace: &str, function: &str, key: String) -> Option<ReportTo> {
+    /// `None` without `--report-url`. A function keeps the key of its `earlier` configuration, or gets a derived one.
+    pub(super) fn report_to(
+        &self,
+        namespace: &str,
+        function: &str,
+        earlier: Option<ReportTo>,
+        derive: impl FnOnce(&str) -> [u8; 32],
+    ) -> Option<ReportTo> {
         let base = self.report_url.as_ref()?.as_str().trim_end_matches('/');
+        let key = earlier.map_or_else(|| hex::encode(derive("report key")), |report| report.key);
         Some(ReportTo { url: format!("{base}/report/{namespace}/{function}"), key })
     }
 }

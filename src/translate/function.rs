@@ -164,8 +164,8 @@ impl Translator<'_> {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
             config.named_export = entry.named_export;
         }
-        let key = config.report.take().map_or_else(|| hex::encode(self.derive("report key")), |report| report.key);
-        config.report = self.pod_settings.report_to(self.tenant.namespace(), &config.function_name, key);
+        let (namespace, derive) = (self.tenant.namespace(), |purpose: &str| self.derive(purpose));
+        config.report = self.pod_settings.report_to(namespace, &config.function_name, config.report.take(), derive);
         Ok(config)
     }
 

@@ -37,18 +37,18 @@ enum Action {
     #[command(visible_alias = "ls")]
     List,
     /// Stop a schedule from firing, and keep it
-    Pause(Named),
+    Pause(NameArg),
     /// Let a paused schedule fire again
-    Resume(Named),
+    Resume(NameArg),
     /// Make a schedule's call now
-    Run(Named),
+    Run(NameArg),
     /// Delete a schedule
     #[command(visible_alias = "rm")]
-    Delete(Named),
+    Delete(NameArg),
 }
 
 #[derive(clap::Args)]
-struct Named {
+struct NameArg {
     /// The schedule, which has its function's name unless it was given another
     name: String,
 }
@@ -62,16 +62,16 @@ impl Schedule {
                 format.show(&set(api, name, fields).await?, describe);
             }
             Action::List => format.show(&api.timers().await?, |timers| list(timers)),
-            Action::Pause(Named { name }) => {
+            Action::Pause(NameArg { name }) => {
                 format.show(&change(api, &name, &json!({"enabled": false})).await?, describe)
             }
-            Action::Resume(Named { name }) => {
+            Action::Resume(NameArg { name }) => {
                 format.show(&change(api, &name, &json!({"enabled": true})).await?, describe)
             }
-            Action::Run(Named { name }) => {
+            Action::Run(NameArg { name }) => {
                 invoke::show(&api.call(Method::POST, &timer_path(&name, "/run")).await?, format)?
             }
-            Action::Delete(Named { name }) => {
+            Action::Delete(NameArg { name }) => {
                 let deleted: TimerDeleted = api.call(Method::DELETE, &timer_path(&name, "")).await?;
                 format.show(&deleted, |_| output::note(format!("Deleted the schedule {name}")));
             }

@@ -1,9 +1,9 @@
 //! Which archives in Fission's storage are ours, and when they can go.
 //!
-//! The service tells neither who uploaded an archive nor when. So each of ours has a receipt, a ConfigMap in the
-//! tenant's namespace, and only an archive with a receipt is ever deleted.
+//! The service tells neither who uploaded an archive nor when. So each of ours has a record, a ConfigMap in the
+//! tenant's namespace, and only an archive with a record is ever deleted.
 //!
-//! The service chooses an archive's URL, and a crash may lose its answer. So before the upload there is a receipt with
+//! The service chooses an archive's URL, and a crash may lose its answer. So before the upload there is a record with
 //! the archive's hash, which one with the URL then replaces. The sweep finds the archive of a hash that was left.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -23,7 +23,7 @@ use crate::engine::ArchiveStore;
 use crate::error::{Code, Result};
 use crate::translate::annotations::{self, ARCHIVE_SHA256, ARCHIVE_URL, Annotation, ROLE};
 
-const RECEIPT: &str = "archive";
+const RECORD_ROLE: &str = "archive";
 
 pub struct Archives {
     pub cluster: Cluster,
@@ -35,10 +35,10 @@ pub struct Archives {
 impl ArchiveStore for Archives {
     async fn put(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
         let namespace = tenant.namespace();
-        let by_hash = self.new_receipt(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
+        let by_hash = self.new_record(namespace, ARCHIVE_SHA256, &hash(archive.clone()).await?).await?;
         let url = self.storage.upload(namespace, archive).await?;
         // A new one, so that however long the upload took, the deploy has all of `--orphan-age` to name the archive.
-        if let Err(error) = self.write_receipt(namespace, &url).await {
+        if let Err(error) = self.record_archive(namespace, &url).await {
             self.storage.delete(namespace, &url).await?;
             return Err(error);
         }
@@ -53,25 +53,26 @@ impl ArchiveStore for Archives {
 
 impl Archives {
     /// Makes the archive ours to delete.
-    pub async fn write_receipt(&self, namespace: &str, url: &str) -> Result<()> {
-        self.new_receipt(namespace, ARCHIVE_URL, url).await.map(drop)
+    pub async fn record_archive(&self, namespace: &str, url: &str) -> Result<()> {
+        self.new_record(namespace, ARCHIVE_URL, url).await.map(drop)
     }
 
-    async fn new_receipt(&self, namespace: &str, annotation: Annotation, value: &str) -> Result<ObjectMeta> {
+    async fn new_record(&self, namespace: &str, annotation: Annotation, value: &str) -> Result<ObjectMeta> {
         let mut metadata = annotations::managed(namespace, &format!("archive-{}", uuid::Uuid::new_v4()), None);
-        annotations::set_label(&mut metadata, ROLE, RECEIPT);
+        annotations::set_label(&mut metadata, ROLE, RECORD_ROLE);
         annotation.set(&mut metadata, Some(value));
-        let receipt = ConfigMap { metadata, ..ConfigMap::default() };
-        let created = self.cluster.of::<ConfigMap>(namespace).create(&receipt).await?;
+        let record = ConfigMap { metadata, ..ConfigMap::default() };
+        let created = self.cluster.of::<ConfigMap>(namespace).create(&record).await?;
         self.cache.to_sweep.add(namespace);
         Ok(created.metadata)
     }
 
     /// Deletes those of at least this age that no Package names. Returns whether a younger one is waiting.
     pub async fn sweep(&self, namespace: &str, age: Duration) -> Result<bool> {
-        let (store, selector) = (self.cluster.of::<ConfigMap>(namespace), format!("{},{ROLE}={RECEIPT}", api::ours()));
+        let (store, selector) =
+            (self.cluster.of::<ConfigMap>(namespace), format!("{},{ROLE}={RECORD_ROLE}", api::ours()));
         let (due, young): (Vec<_>, Vec<_>) =
-            store.metas(&selector).await?.into_iter().partition(|receipt| api::age(receipt) >= age);
+            store.metas(&selector).await?.into_iter().partition(|record| api::age(record) >= age);
         if due.is_empty() && young.is_empty() {
             return Ok(false);
         }
@@ -82,23 +83,23 @@ impl Archives {
         let is_referenced = |url: &str| storage::id(url).is_some_and(|id| referenced.contains(&id));
 
         let mut hash_only = Vec::new();
-        for receipt in &due {
-            match ARCHIVE_URL.get(receipt) {
+        for record in &due {
+            match ARCHIVE_URL.get(record) {
                 Some(url) if is_referenced(url) => {}
                 Some(url) => {
                     self.storage.delete(namespace, url).await?;
-                    store.delete(receipt).await?;
+                    store.delete(record).await?;
                 }
-                None => hash_only.push(receipt),
+                None => hash_only.push(record),
             }
         }
         if !hash_only.is_empty() {
             self.recover(namespace, &hash_only, is_referenced).await?;
         }
-        Ok(!hash_only.is_empty() || young.iter().any(|receipt| !ARCHIVE_URL.get(receipt).is_some_and(is_referenced)))
+        Ok(!hash_only.is_empty() || young.iter().any(|record| !ARCHIVE_URL.get(record).is_some_and(is_referenced)))
     }
 
-    /// Replaces receipts that have only a hash with new ones for the archives that match them. Those start young,
+    /// Replaces records that have only a hash with new ones for the archives that match them. Those start young,
     /// since a match may be a deploy of the same code that is still under way.
     async fn recover(
         &self,
@@ -112,12 +113,12 @@ impl Archives {
                 Err(error) if matches!(error.code, Code::NotFound | Code::TooLarge) => continue,
                 archive => hash(archive?).await?,
             };
-            if hash_only.iter().any(|receipt| ARCHIVE_SHA256.get(receipt) == Some(&found)) {
-                self.write_receipt(namespace, &url).await?;
+            if hash_only.iter().any(|record| ARCHIVE_SHA256.get(record) == Some(&found)) {
+                self.record_archive(namespace, &url).await?;
             }
         }
-        for receipt in hash_only {
-            self.cluster.of::<ConfigMap>(namespace).delete(receipt).await?;
+        for record in hash_only {
+            self.cluster.of::<ConfigMap>(namespace).delete(record).await?;
         }
         Ok(())
     }

@@ -171,7 +171,7 @@ impl Builds {
         let (name, pods) = (api::name(&builder.metadata), Pods::of(&self.cluster, namespace));
         self.environments.ensure(namespace, builder).await?;
         let mut until_ready = retry::backoff(self.settings.builder_timeout);
-        let backoffs = || (retry::backoff(self.settings.cluster_patience), retry::backoff(QUOTA_LAG));
+        let backoffs = || (retry::backoff(self.settings.cluster_timeout), retry::backoff(QUOTA_LAG));
         let (mut until_created, mut until_recounted) = backoffs();
         loop {
             let Some(pod) = pods.builder(name).await? else {
@@ -220,7 +220,7 @@ impl Builds {
                 let url = found.spec.deployment.map(|archive| archive.url).unwrap_or_default();
                 let archive = self.storage.download(namespace, &url).await;
                 if self.storage.delete(namespace, &url).await.is_err() {
-                    self.archives.write_receipt(namespace, &url).await?;
+                    self.archives.record_archive(namespace, &url).await?;
                 }
                 Ok(Some((archive?, buildlog)))
             }

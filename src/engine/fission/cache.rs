@@ -41,14 +41,6 @@ impl WatchCache {
         self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
     }
 
-    pub fn tenant(&self, namespace: &str) -> Option<Tenant> {
-        self.tenants.lock().get(&key("", namespace)).map(|(tenant, _)| tenant.clone())
-    }
-
-    pub fn has_function(&self, tenant: &Tenant, name: &str) -> bool {
-        self.functions.lock().contains_key(&key(tenant.namespace(), name))
-    }
-
     /// False from the moment that its namespace is being deleted.
     pub fn has_tenant(&self, namespace: &str) -> bool {
         self.tenants.lock().contains_key(&key("", namespace))

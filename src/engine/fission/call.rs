@@ -208,7 +208,7 @@ impl Attempts<'_> {
 
     async fn no_route(&self, response: Response) -> Result<Next> {
         let Some(function) = self.current().await? else { return Ok(Outcome::Stale.into()) };
-        let limit = self.calls.settings.cluster_patience;
+        let limit = self.calls.settings.cluster_timeout;
         if self.target.revision.is_none() && api::age(&function.metadata) > limit {
             return Ok(Outcome::Answered(response).into());
         }

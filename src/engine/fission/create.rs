@@ -39,7 +39,7 @@ impl Creator {
     pub async fn create(&self, namespace: &str, object: &Object) -> Result<ObjectMeta> {
         let store = self.cluster.of_kind(object.kind(), namespace);
         let (mut backoff, mut recount_at) =
-            (retry::backoff(self.settings.cluster_patience), Instant::now() + RECOUNT_AFTER);
+            (retry::backoff(self.settings.cluster_timeout), Instant::now() + RECOUNT_AFTER);
         loop {
             let status = match store.create(object).await {
                 Ok(created) => {

@@ -81,7 +81,7 @@ pub async fn connect(
     });
 
     Ok(Engine {
-        tenants: Arc::new(tenants::Tenants {
+        tenants: Arc::new(tenants::NamespaceTenants {
             cluster: cluster.clone(),
             settings: settings.clone(),
             provisioner: provisioner.clone(),
@@ -124,7 +124,7 @@ pub async fn connect(
                 cache: cache.clone(),
                 registrations: registrations.clone(),
             },
-            reports: reports::ReportServer::new(settings.report_listen, cluster.clone(), cache.clone()),
+            reports: reports::ReportServer::new(settings.report_listen, cluster.clone()),
             sweeper: sweep::Sweeper {
                 cluster: cluster.clone(),
                 settings,

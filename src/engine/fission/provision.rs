@@ -85,7 +85,7 @@ impl Provisioner {
         let settings = &self.settings;
         let binding = binding(&settings.tenant_role, &settings.console_namespace, &[&settings.service_account]);
         let (bindings, binding) = self.manifest::<RoleBinding>(namespace, &settings.tenant_role, binding);
-        let mut backoff = retry::backoff(settings.cluster_patience);
+        let mut backoff = retry::backoff(settings.cluster_timeout);
         // Parallel first requests race to create it.
         (|| bindings.put(binding.clone())).retry(&mut backoff).when(api::has_code(&[409])).await?;
         let limit_ranges = self.cluster.of::<LimitRange>(namespace);
@@ -95,7 +95,7 @@ impl Provisioner {
 
     /// Each API server learns of a new RoleBinding in its own time, and parallel first requests race.
     async fn put_when_allowed(&self, objects: &api::Objects, object: &Value) -> Result<()> {
-        let backoff = retry::backoff(self.settings.cluster_patience);
+        let backoff = retry::backoff(self.settings.cluster_timeout);
         Ok((|| objects.put(object.clone())).retry(backoff).when(api::has_code(&[403, 409])).await?)
     }
 

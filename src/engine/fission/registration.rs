@@ -52,7 +52,7 @@ impl Registrations {
         if self.settings.tenancy == Tenancy::External || self.served.contains_key(namespace) {
             return Ok(());
         }
-        let backoff = retry::backoff(self.settings.cluster_patience);
+        let backoff = retry::backoff(self.settings.cluster_timeout);
         if retry::poll(backoff, || self.is_served(namespace)).await? != Some(true) {
             return Err(self.not_served(namespace));
         }
@@ -65,7 +65,7 @@ impl Registrations {
     async fn is_served(&self, namespace: &str) -> Result<Option<bool>> {
         match self.cluster.all::<FissionTenant>().get::<FissionTenant>(namespace).await? {
             Some(found) if is_ready(&found) => Ok(Some(true)),
-            Some(found) if api::age(&found.metadata) > 2 * self.settings.cluster_patience => Ok(Some(false)),
+            Some(found) if api::age(&found.metadata) > 2 * self.settings.cluster_timeout => Ok(Some(false)),
             Some(_) => Ok(None),
             None => {
                 if let Some(found) = self.cluster.all::<Namespace>().meta(namespace).await? {
@@ -116,7 +116,7 @@ impl Registrations {
             let is_overdue = |registration: &FissionTenant| {
                 !is_ready(registration)
                     && registration.metadata.deletion_timestamp.is_none()
-                    && api::age(&registration.metadata) > self.settings.cluster_patience
+                    && api::age(&registration.metadata) > self.settings.cluster_timeout
             };
             unserved
                 .extend(registrations.into_iter().filter(is_overdue).map(|registration| registration.spec.namespace));

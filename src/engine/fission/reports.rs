@@ -16,11 +16,11 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::{api::Cluster, cache::WatchCache, lifecycle};
+use super::api::Cluster;
 use crate::auth::Tenant;
 use crate::engine::{Failure, Listener, Outcome, Response, Run, ScheduledRun, frame};
 use crate::error::{Code, Error, Result};
-use crate::translate::{WorkerConfig, annotations};
+use crate::translate::WorkerConfig;
 
 /// Enough for a full log with every byte escaped, and a trace.
 const BODY_LIMIT: usize = 512 * 1024;
@@ -34,13 +34,12 @@ const REBIND_DELAY: Duration = Duration::from_secs(5);
 pub struct ReportServer {
     address: SocketAddr,
     cluster: Cluster,
-    cache: Arc<WatchCache>,
     is_listening: AtomicBool,
 }
 
 impl ReportServer {
-    pub fn new(address: SocketAddr, cluster: Cluster, cache: Arc<WatchCache>) -> Self {
-        Self { address, cluster, cache, is_listening: AtomicBool::new(false) }
+    pub fn new(address: SocketAddr, cluster: Cluster) -> Self {
+        Self { address, cluster, is_listening: AtomicBool::new(false) }
     }
 
     pub fn is_listening(&self) -> bool {
@@ -50,7 +49,7 @@ impl ReportServer {
     /// Serves until dropped. A port that is taken is tried again.
     pub async fn run(&self, listener: Arc<dyn Listener>) {
         let address = self.address;
-        let handler = web::Data::new(Handler { cluster: self.cluster.clone(), cache: self.cache.clone(), listener });
+        let handler = web::Data::new(Handler { cluster: self.cluster.clone(), listener });
         loop {
             match bind(address, handler.clone()) {
                 Ok(server) => {
@@ -101,7 +100,6 @@ async fn receive(request: HttpRequest, body: web::Payload, handler: web::Data<Ha
 
 struct Handler {
     cluster: Cluster,
-    cache: Arc<WatchCache>,
     listener: Arc<dyn Listener>,
 }
 
@@ -119,15 +117,13 @@ impl Handler {
         }
     }
 
-    /// The tenant, if `key` is its function's. Any pod can reach this port, so the check takes one request at most.
+    /// The tenant, if `key` is its function's. Any pod can reach this port, so the check reads one Secret at most.
     async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<Tenant>> {
-        let tenant = self.cache.tenant(namespace).filter(|tenant| self.cache.has_function(tenant, function));
-        let Some(tenant) = tenant else { return Ok(None) };
-        let selector = format!("{}={function}", annotations::FUNCTION);
-        let secrets = self.cluster.of::<Secret>(namespace).list::<Secret>(&selector).await?;
-        let visible = secrets.iter().filter(|secret| lifecycle::is_visible(&secret.metadata));
-        let mut reports = visible.filter_map(|secret| WorkerConfig::read(secret)?.report);
-        let is_valid = reports.any(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
+        let Some((tenant, revision)) = self.listener.revision(namespace, function).await? else { return Ok(None) };
+        let secret = self.cluster.of::<Secret>(namespace).get::<Secret>(&revision).await?;
+        let report = secret.and_then(|secret| WorkerConfig::read(&secret)?.report);
+        let is_valid =
+            report.is_some_and(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
         Ok(is_valid.then_some(tenant))
     }
 }

@@ -93,8 +93,9 @@ pub struct FissionSettings {
     pub builder_idle: Duration,
 
     /// How long to wait for the cluster to catch up: with a new tenant or route, a finalizer, a quota's usage
-    #[arg(long, env = "CONSOLE_CLUSTER_PATIENCE", default_value = "15s", value_parser = period)]
-    pub cluster_patience: Duration,
+    #[arg(long = "cluster-patience", env = "CONSOLE_CLUSTER_PATIENCE", value_name = "CLUSTER_PATIENCE")]
+    #[arg(default_value = "15s", value_parser = period)]
+    pub cluster_timeout: Duration,
     /// How long a replaced Package stays, for pods that are still fetching it
     #[arg(long, env = "CONSOLE_RETIRE_DELAY", default_value = "2m", value_parser = period)]
     pub retire_delay: Duration,

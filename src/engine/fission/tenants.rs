@@ -50,7 +50,7 @@ fn owner_metadata(tenant: &Tenant) -> Value {
     json!({"labels": meta.labels, "annotations": meta.annotations})
 }
 
-pub struct Tenants {
+pub struct NamespaceTenants {
     pub cluster: Cluster,
     pub settings: Arc<FissionSettings>,
     pub provisioner: Arc<Provisioner>,
@@ -59,7 +59,7 @@ pub struct Tenants {
 }
 
 #[async_trait]
-impl TenantStore for Tenants {
+impl TenantStore for NamespaceTenants {
     async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
         // `Conflict`: a parallel claim won. `NotReady`: an earlier namespace of this name is still being deleted.
         let is_transient = |error: &Error| matches!(error.code, Code::Conflict | Code::NotReady);
@@ -133,9 +133,9 @@ impl TenantStore for Tenants {
     }
 }
 
-impl Tenants {
+impl NamespaceTenants {
     fn backoff(&self) -> impl Backoff + use<> {
-        retry::backoff(self.settings.cluster_patience)
+        retry::backoff(self.settings.cluster_timeout)
     }
 
     async fn try_raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {

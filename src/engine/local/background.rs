@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use fission_crds::TimeTrigger;
 use futures_util::future::OptionFuture;
 
-use super::{runner::Runner, store::ObjectTable, tenants::Tenants, timer::Timer};
+use super::{runner::Runner, store::ObjectTable, tenants::LocalTenants, timer::Timer};
 use crate::auth::{Tenant, TenantStore};
 use crate::engine::{Background, Listener};
 use crate::error::Result;
@@ -17,7 +17,7 @@ use crate::status::Check;
 pub const ORPHAN_ARCHIVE_AGE: Duration = Duration::from_secs(600);
 
 pub struct Tasks {
-    pub tenants: Arc<Tenants>,
+    pub tenants: Arc<LocalTenants>,
     pub objects: Arc<ObjectTable>,
     pub timer: Arc<Timer>,
     pub runner: Option<Arc<Runner>>,

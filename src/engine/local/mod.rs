@@ -23,7 +23,9 @@ use anyhow::ensure;
 pub use lock::lock_data_dir;
 
 use self::runner::{Host, Runner, RunnerSettings};
-use self::{background::Tasks, execution::Execution, objects::Objects, store::Store, tenants::Tenants, timer::Timer};
+use self::{
+    background::Tasks, execution::Execution, objects::Objects, store::Store, tenants::LocalTenants, timer::Timer,
+};
 use super::{Concurrency, Engine};
 use crate::model::Quotas;
 
@@ -51,7 +53,7 @@ pub async fn open_for_operator(data_dir: &Path, quotas: Quotas) -> anyhow::Resul
 /// The operator's commands run nothing, so they have no runner.
 fn assemble(store: Store, runner: Option<Arc<Runner>>, concurrency: Concurrency) -> Engine {
     let timer = Arc::new(Timer::new(store.tenants.clone(), store.timers));
-    let tenants = Arc::new(Tenants::new(store.tenants.clone(), timer.clone(), runner.clone()));
+    let tenants = Arc::new(LocalTenants::new(store.tenants.clone(), timer.clone(), runner.clone()));
     let objects =
         Objects { table: store.objects.clone(), tenants: store.tenants, timer: timer.clone(), runner: runner.clone() };
     let execution = Arc::new(Execution { runner: runner.clone(), concurrency });

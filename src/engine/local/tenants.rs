@@ -13,14 +13,14 @@ use crate::error::{Code, Error, Result};
 
 const REMOVALS_POLL: Duration = Duration::from_secs(1);
 
-pub struct Tenants {
+pub struct LocalTenants {
     table: Arc<TenantTable>,
     timer: Arc<Timer>,
     runner: Option<Arc<Runner>>,
     admissions: Mutex<()>,
 }
 
-impl Tenants {
+impl LocalTenants {
     pub fn new(table: Arc<TenantTable>, timer: Arc<Timer>, runner: Option<Arc<Runner>>) -> Self {
         Self { table, timer, runner, admissions: Mutex::default() }
     }
@@ -55,7 +55,7 @@ impl Tenants {
 }
 
 #[async_trait]
-impl TenantStore for Tenants {
+impl TenantStore for LocalTenants {
     async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
         let _only_admission = match self.runner.as_deref().and_then(Runner::sandbox_fault) {
             Some(fault) => Some(self.refuse_second_tenant(tenant, fault).await?),

@@ -173,6 +173,10 @@ impl Listener for Events {
         Ok(())
     }
 
+    async fn revision(&self, _: &str, _: &str) -> Result<Option<(Tenant, String)>> {
+        unreachable!("only Fission's pods report")
+    }
+
     async fn ran(&self, _: &Tenant, _: &str, _: ScheduledRun) -> Result<()> {
         Ok(())
     }

@@ -5,13 +5,13 @@ use actix_web::HttpRequest;
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::http::AppState;
-use crate::service::FunctionDetails;
+use crate::service::FunctionState;
 use crate::wire::{CodeUpdated, FunctionCreated, FunctionDetail};
 
 impl FunctionCreated {
-    pub(super) fn of(state: &AppState, request: &HttpRequest, tenant: &Tenant, details: FunctionDetails) -> Self {
+    pub(super) fn of(state: &AppState, request: &HttpRequest, tenant: &Tenant, details: FunctionState) -> Self {
         let url = url(state, request, &details);
-        let FunctionDetails { function, route, .. } = details;
+        let FunctionState { function, route, .. } = details;
         let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
         Self {
             name: function.name,
@@ -32,10 +32,10 @@ impl FunctionDetail {
         state: &AppState,
         request: &HttpRequest,
         tenant: &Tenant,
-        details: FunctionDetails,
+        details: FunctionState,
     ) -> Result<Self> {
         let url = url(state, request, &details);
-        let FunctionDetails { function, route, env_vars, public, uploads, .. } = details;
+        let FunctionState { function, route, env_vars, public, uploads, .. } = details;
         let (code, source_type) = state.service.functions.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
@@ -63,13 +63,13 @@ impl FunctionDetail {
     }
 }
 
-impl From<FunctionDetails> for CodeUpdated {
-    fn from(FunctionDetails { function, .. }: FunctionDetails) -> Self {
+impl From<FunctionState> for CodeUpdated {
+    fn from(FunctionState { function, .. }: FunctionState) -> Self {
         let version = function.version.map(|number| number.to_string());
         Self { updated: true, package: function.package.unwrap_or_default(), version }
     }
 }
 
-fn url(state: &AppState, request: &HttpRequest, details: &FunctionDetails) -> String {
+fn url(state: &AppState, request: &HttpRequest, details: &FunctionState) -> String {
     details.route.as_ref().and_then(|route| state.route_url(request, route)).unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
 use crate::http::invoke;
-use crate::http::{AppState, State, body, caller::Writer};
+use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{EnvChanges, input::required};
 use crate::service::Intent;
 use crate::wire::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, Invoked, TimeoutUpdated};
@@ -50,7 +50,7 @@ async fn list_functions(state: State, tenant: Tenant) -> ApiResult<Json<Vec<Func
 #[post("/functions")]
 async fn create_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
@@ -111,7 +111,7 @@ async fn invoke_function(
 #[patch("/functions/{name}")]
 async fn patch_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -134,7 +134,7 @@ async fn patch_function(
 #[put("/functions/{name}/code")]
 async fn put_code(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -157,7 +157,7 @@ async fn put_code(
 #[put("/functions/{name}/archive")]
 async fn put_archive(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -179,7 +179,7 @@ async fn put_archive(
 #[put("/functions/{name}/timeout")]
 async fn put_timeout(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -195,7 +195,7 @@ async fn put_timeout(
 #[delete("/functions/{name}")]
 async fn delete_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     IfMatch(precondition): IfMatch,
 ) -> ApiResult<Json<FunctionDeleted>> {

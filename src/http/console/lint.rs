@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::function_fields::Archive;
 use crate::http::error::ApiResult;
-use crate::http::{State, body, caller::Writer, fields::Fields};
+use crate::http::{State, body, caller::RateLimited, fields::Fields};
 use crate::lint::LintReport;
 use crate::model::{Language, input};
 
@@ -33,7 +33,7 @@ impl Fields for LintFields {}
 #[post("/ai/lint-archive")]
 pub async fn lint_archive(
     state: State,
-    _: Writer,
+    _: RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<Json<LintReport>> {

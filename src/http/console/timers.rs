@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
-use crate::http::{AppState, State, body, caller::Writer};
+use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{Method, ObjectName, Schedule, Subpath, input};
 use crate::translate::{TimerChanges, TimerView};
 use crate::wire::{Invoked, Timer, TimerDeleted, TimerUpdated};
@@ -80,7 +80,7 @@ async fn list_timers(state: State, tenant: Tenant) -> ApiResult<Json<Vec<TimeTri
 #[post("/timetriggers")]
 async fn create_timer(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
@@ -105,7 +105,7 @@ async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResul
 #[put("/timetriggers/{name}")]
 async fn put_timer(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     name: Path<String>,
     request: HttpRequest,
     payload: Payload,
@@ -131,7 +131,11 @@ async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResul
 /// Delete a time trigger
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = TimerDeleted)))]
 #[delete("/timetriggers/{name}")]
-async fn delete_timer(state: State, Writer(tenant): Writer, name: Path<String>) -> ApiResult<Json<TimerDeleted>> {
+async fn delete_timer(
+    state: State,
+    RateLimited(tenant): RateLimited,
+    name: Path<String>,
+) -> ApiResult<Json<TimerDeleted>> {
     state.service.triggers.delete_timer(&tenant, &name).await?;
     Ok(Json(TimerDeleted { deleted: true, name: name.into_inner() }))
 }

@@ -2,12 +2,12 @@
 
 use crate::error::Error;
 use crate::http::AppState;
-use crate::service::{FunctionDetails, FunctionStatus};
+use crate::service::{FunctionState, FunctionStatus};
 use crate::wire::FunctionModel;
 
 impl FunctionModel {
-    pub(super) fn of(state: &AppState, details: &FunctionDetails) -> Self {
-        let FunctionDetails { function, uploads, .. } = details;
+    pub(super) fn of(state: &AppState, details: &FunctionState) -> Self {
+        let FunctionState { function, uploads, .. } = details;
         let status = uploads.status(function);
         let failed = uploads.latest().filter(|_| status == FunctionStatus::Failed);
         Self {

@@ -13,7 +13,7 @@ use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::invoke;
-use crate::http::{State, body, caller::Writer};
+use crate::http::{State, body, caller::RateLimited};
 use crate::model::{FunctionChanges, FunctionName, Runtime, V1_DEFAULT_TIMEOUT, input};
 use crate::service::{Edit, Intent};
 use crate::wire::{Dialect, FunctionModel, Invoked, V1};
@@ -79,7 +79,7 @@ async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> 
 #[post("/functions")]
 async fn create_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
@@ -105,7 +105,7 @@ async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> Api
 #[put("/functions/{name}")]
 async fn put_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -139,7 +139,7 @@ async fn invoke_function(
 #[delete("/functions/{name}")]
 async fn delete_function(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
 ) -> ApiResult<HttpResponse> {

@@ -10,7 +10,7 @@ use super::{paging::Paging, path_params::NamePath};
 use crate::auth::Tenant;
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
-use crate::http::{State, body, caller::Writer};
+use crate::http::{State, body, caller::RateLimited};
 use crate::model::{ObjectName, input};
 use crate::records::Job;
 
@@ -61,7 +61,7 @@ async fn list_jobs(state: State, tenant: Tenant, paging: Query<Paging>) -> ApiRe
 #[post("/jobs")]
 async fn create_job(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
@@ -82,7 +82,7 @@ async fn get_job(state: State, tenant: Tenant, path: Path<NamePath>) -> ApiResul
 /// Delete a job, and cancel it if it has not finished
 #[utoipa::path(tag = "jobs", responses((status = 204, description = "Deleted")))]
 #[delete("/jobs/{name}")]
-async fn delete_job(state: State, Writer(tenant): Writer, path: Path<NamePath>) -> ApiResult<HttpResponse> {
+async fn delete_job(state: State, RateLimited(tenant): RateLimited, path: Path<NamePath>) -> ApiResult<HttpResponse> {
     state.service.jobs.delete(&tenant, &path.name).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -15,7 +15,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
-use crate::http::{AppState, State, body, caller::Writer};
+use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{ObjectName, Schedule, input};
 use crate::translate::TimerChanges;
 use crate::wire::{TriggerModel, TriggerType};
@@ -101,7 +101,7 @@ async fn list_function_triggers(
 #[post("/triggers")]
 async fn create_trigger(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
@@ -116,7 +116,7 @@ async fn create_trigger(
 #[post("/functions/{name}/triggers")]
 async fn create_function_trigger(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
@@ -141,7 +141,7 @@ async fn get_trigger(tenant: Tenant, path: Path<NamePath>, request: HttpRequest)
 #[patch("/triggers/{name}")]
 async fn patch_trigger(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     request: HttpRequest,
     payload: Payload,
@@ -154,7 +154,7 @@ async fn patch_trigger(
 #[delete("/triggers/{name}")]
 async fn delete_trigger(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     request: HttpRequest,
 ) -> ApiResult<HttpResponse> {
@@ -166,7 +166,7 @@ async fn delete_trigger(
 #[delete("/functions/{name}/triggers/{id}")]
 async fn delete_function_trigger(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<ChildPath>,
     request: HttpRequest,
 ) -> ApiResult<HttpResponse> {

@@ -14,7 +14,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
-use crate::http::{AppState, State, body, caller::Writer, fields::Fields};
+use crate::http::{AppState, State, body, caller::RateLimited, fields::Fields};
 use crate::model::{FunctionChanges, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
@@ -67,7 +67,7 @@ pub struct UploadQueued {
 #[post("/functions/{name}/upload")]
 pub(super) async fn upload(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -92,7 +92,7 @@ pub(super) async fn upload(
 #[post("/functions/{name}/versions")]
 pub(super) async fn add_version(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
@@ -135,7 +135,7 @@ async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> Api
 #[post("/functions/{name}/versions/{version}/activate")]
 async fn activate_version(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<ChildPath>,
     IfMatch(precondition): IfMatch,
 ) -> ApiResult<HttpResponse> {
@@ -149,7 +149,7 @@ async fn activate_version(
 #[post("/functions/{name}/rollback")]
 async fn roll_back(
     state: State,
-    Writer(tenant): Writer,
+    RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
 ) -> ApiResult<HttpResponse> {

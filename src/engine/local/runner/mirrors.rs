@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::model::{Egress, Language};
 use crate::sandbox::Job;
 
-const AUTHORITIES: [&str; 6] =
+const CA_VARIABLES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
-const TOOLS_AUTHORITIES: [&str; 4] = ["PIP_CERT", "NPM_CONFIG_CAFILE", "BUNDLE_SSL_CA_CERT", "COMPOSER_CAFILE"];
+const INSTALLER_CA_VARIABLES: [&str; 4] = ["PIP_CERT", "NPM_CONFIG_CAFILE", "BUNDLE_SSL_CA_CERT", "COMPOSER_CAFILE"];
 /// Ours, for the text of Composer's `config.json`.
 const COMPOSER_SETTINGS: &str = "COMPOSER_SETTINGS";
 const SOCKS_PORT: u16 = 1080;
@@ -63,7 +63,7 @@ fn tool(language: Language) -> Tool {
 
 /// For a function: the certificate authorities that this machine trusts.
 pub fn add_ca_certificates(job: &mut Job) {
-    for name in AUTHORITIES {
+    for name in CA_VARIABLES {
         if let Ok(value) = std::env::var(name) {
             pass(job, name, &value);
         }
@@ -92,8 +92,8 @@ pub fn add_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Resu
 
 /// The certificates that the build's tools are told to trust, in PEM.
 fn authorities(settings: &Variables) -> Vec<u8> {
-    let shared = AUTHORITIES.iter().filter_map(|name| std::env::var(name).ok());
-    let files = shared.chain(TOOLS_AUTHORITIES.iter().filter_map(|name| settings.get(*name).cloned()));
+    let shared = CA_VARIABLES.iter().filter_map(|name| std::env::var(name).ok());
+    let files = shared.chain(INSTALLER_CA_VARIABLES.iter().filter_map(|name| settings.get(*name).cloned()));
     files.filter_map(|file| std::fs::read(file).ok()).collect::<Vec<_>>().join(&b'\n')
 }
 

@@ -52,7 +52,7 @@ impl Toolchains {
                 advice: format!(
                     "{language} is not available on this server: install {}, or name the program with {flag}, \
                      and start the server again",
-                    recipe(language).install
+                    spec(language).install
                 ),
                 cause,
             })
@@ -61,7 +61,7 @@ impl Toolchains {
     }
 }
 
-struct Recipe {
+struct ToolchainSpec {
     /// Arguments that print the version, the real program, then any other paths that it needs: one a line.
     describe: &'static [&'static str],
     /// The oldest version that our worker runs on.
@@ -69,24 +69,24 @@ struct Recipe {
     install: &'static str,
 }
 
-fn recipe(language: Language) -> Recipe {
+fn spec(language: Language) -> ToolchainSpec {
     match language {
-        Language::Python => Recipe {
+        Language::Python => ToolchainSpec {
             describe: &["-ISc", "import sys; print('%d.%d.%d' % sys.version_info[:3]); print(sys.executable)"],
             oldest: [3, 9],
             install: "Python 3.9 or later (apt install python3 python3-pip)",
         },
-        Language::Nodejs => Recipe {
+        Language::Nodejs => ToolchainSpec {
             describe: &["-p", "process.versions.node + '\\n' + process.execPath"],
             oldest: [18, 19],
             install: "Node.js 18.19 or later (apt install nodejs npm)",
         },
-        Language::Go => Recipe {
+        Language::Go => ToolchainSpec {
             describe: &["env", "GOVERSION", "GOROOT"],
             oldest: [1, 21],
             install: "Go 1.21 or later (from go.dev, or apt install golang-go)",
         },
-        Language::Php => Recipe {
+        Language::Php => ToolchainSpec {
             describe: &[
                 "-nr",
                 "echo implode(PHP_EOL, [PHP_VERSION, PHP_BINARY, PHP_CONFIG_FILE_PATH, PHP_CONFIG_FILE_SCAN_DIR,
@@ -95,7 +95,7 @@ fn recipe(language: Language) -> Recipe {
             oldest: [8, 1],
             install: "PHP 8.1 or later (apt install php-cli composer)",
         },
-        Language::Ruby => Recipe {
+        Language::Ruby => ToolchainSpec {
             describe: &["-e", "puts RUBY_VERSION, RbConfig.ruby, Gem.default_dir"],
             oldest: [3, 0],
             install: "Ruby 3.0 or later (apt install ruby ruby-rack ruby-bundler)",
@@ -104,9 +104,9 @@ fn recipe(language: Language) -> Recipe {
 }
 
 fn find(language: Language, program: &Path) -> Result<Toolchain, String> {
-    let (recipe, shown) = (recipe(language), program.display());
+    let (spec, shown) = (spec(language), program.display());
     let mut command = Command::new(program);
-    command.args(recipe.describe).env("GOTOOLCHAIN", "local").stdin(Stdio::null());
+    command.args(spec.describe).env("GOTOOLCHAIN", "local").stdin(Stdio::null());
     let output = command.output().map_err(|error| format!("{shown}: {error}"))?;
     let text = String::from_utf8_lossy(&output.stdout);
     let mut lines = text.lines();
@@ -116,7 +116,7 @@ fn find(language: Language, program: &Path) -> Result<Toolchain, String> {
 
     let version: String =
         version.trim_start_matches("go").chars().take_while(|c| c.is_ascii_digit() || *c == '.').collect();
-    if version.split('.').map_while(|number| number.parse::<u32>().ok()).lt(recipe.oldest) {
+    if version.split('.').map_while(|number| number.parse::<u32>().ok()).lt(spec.oldest) {
         return Err(format!("{shown} is version {version}"));
     }
 
