@@ -22,6 +22,7 @@ use fission_console_code as code;
 use fission_console_lint as lint;
 use fission_console_model::{self as model, error};
 use fission_console_sandbox as sandbox;
+use fission_console_supervisor as supervisor;
 
 pub use cli::main;
 

@@ -78,7 +78,8 @@ fn rubys_answer_is_the_handlers_and_has_a_length() {
         ("scripts/reset_db.rb", "abort"),
         ("word.rb", "def word = 'no'"),
     ];
-    let pod = pod(&[adapter_files(internals::Language::Ruby), &own].concat());
+    let adapter = adapter_files(internals::Language::Ruby);
+    let pod = pod(&adapter.iter().map(|(name, text)| (&**name, &**text)).chain(own).collect::<Vec<_>>());
     assert_runs_its_handler(&pod, Command::new(tool("ruby").unwrap()).args(["-e", RUBY_SERVER]));
 }
 

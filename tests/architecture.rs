@@ -10,7 +10,7 @@ use regex::Regex;
 const LAYERS: &str = "cli server settings http wire service engine records translate sql auth runtimes \
     heap metrics outbound status zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
-const CRATES: [&str; 5] = ["code", "error", "lint", "model", "sandbox"];
+const CRATES: [&str; 6] = ["code", "error", "lint", "model", "sandbox", "supervisor"];
 
 fn source_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")

@@ -9,6 +9,7 @@ mod support;
 
 mod a_minute_long;
 mod adapters;
+mod apps;
 mod architecture;
 mod archives;
 mod changes;

@@ -9,6 +9,8 @@ use crate::code::Bundle;
 use crate::code::entrypoint::RESERVED_PREFIX;
 use crate::code::text::without_bom;
 use crate::error::Result;
+use crate::model::Language;
+use crate::supervisor::programs;
 
 /// What `go build` is to make of a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,20 +36,21 @@ pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec
 
 /// The files to put beside the user's before `go build`, for the handler named `symbol`.
 pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
+    let source = |name| programs::file(Language::Go, name);
     let serve = match target {
-        GoTarget::Worker => include_str!("go/worker.go").replace(" && !adapter", ""),
-        GoTarget::Plugin => include_str!("go/adapter.go").replace(" && adapter", ""),
+        GoTarget::Worker => source("worker.go").replace(" && !adapter", ""),
+        GoTarget::Plugin => source("adapter.go").replace(" && adapter", ""),
     };
     // Anything but a name would be compiled as code; this way it is reported as undefined.
     let symbol = symbol.replace(|c: char| !c.is_alphanumeric(), "_");
-    let entry = with_private_names(include_str!("go/entry.go")).replace("Handler", &symbol);
+    let entry = with_private_names(&source("entry.go")).replace("Handler", &symbol);
     [
         ("entry", entry),
-        ("frames", with_private_names(include_str!("go/frames.go"))),
-        ("function", with_private_names(include_str!("go/function.go"))),
-        ("lambda", with_private_names(include_str!("go/lambda.go"))),
+        ("frames", with_private_names(&source("frames.go"))),
+        ("function", with_private_names(&source("function.go"))),
+        ("lambda", with_private_names(&source("lambda.go"))),
         ("serve", with_private_names(&serve)),
-        ("start", with_private_names(include_str!("go/start.go"))),
+        ("start", with_private_names(&source("start.go"))),
     ]
     .into_iter()
     .map(|(name, text)| (format!("{RESERVED_PREFIX}-{name}.go"), text))

@@ -1,8 +1,5 @@
-//! The programs that run users' handlers, embedded in the binary.
-//!
-//! Each language's folder holds its calling rules, and two thin entry points: a worker for the
-//! local engine, and an adapter that runs inside Fission's stock server. Both speak
-//! `docs/worker-protocol.md`.
+//! What a function gets beside its own files: the provided libraries, Go's generated source, and the adapter that runs
+//! inside Fission's stock server. Their source is the supervisor's.
 
 mod golang;
 
@@ -10,88 +7,32 @@ pub use golang::{GoTarget, go_files, go_overlay};
 
 use crate::code::entrypoint::RESERVED_PREFIX;
 use crate::model::Language;
+use crate::supervisor::programs;
 
-/// Files, as their path and text.
-pub type Files = &'static [(&'static str, &'static str)];
-
-/// A language's worker files and adapter files; both include the rules.
-macro_rules! programs {
-    ($folder:literal, rules: [$($rules:literal),*], worker: [$($worker:literal),*], adapter: [$($adapter:literal),*]) => {
-        Programs {
-            worker: programs!($folder, "", $($rules,)* $($worker,)*),
-            adapter: programs!($folder, "0-console/", $($rules,)* $($adapter,)*),
-        }
-    };
-    ($folder:literal, $prefix:literal, $($name:literal,)*) => {
-        &[$((concat!($prefix, $name), include_str!(concat!($folder, "/", $name)))),*]
-    };
-}
-
-struct Programs {
-    worker: Files,
-    adapter: Files,
-}
-
-fn programs(language: Language) -> Programs {
+/// The files of a language's adapter, some of which its worker shares.
+fn adapter_names(language: Language) -> &'static str {
     match language {
-        Language::Python => programs! {
-            "python",
-            rules: [
-                "answers.py", "context.py", "flask_bridge.py", "frames.py", "function.py", "lambda_result.py",
-                "modules.py"
-            ],
-            worker: ["start.py", "worker.py"],
-            adapter: ["adapter.py"]
-        },
-        Language::Nodejs => programs! {
-            "nodejs",
-            rules: [
-                "answers.cjs", "frames.cjs", "function.cjs", "modules.cjs", "request.cjs", "response.cjs",
-                "results.cjs"
-            ],
-            worker: ["worker.cjs"],
-            adapter: ["adapter.cjs"]
-        },
-        Language::Ruby => programs! {
-            "ruby",
-            rules: [
-                "answers.rb", "context.rb", "frames.rb", "function.rb", "lambda_result.rb", "loader.rb", "outline.rb",
-                "selection.rb", "syntax.rb", "tokens.rb"
-            ],
-            worker: ["worker.rb"],
-            adapter: ["adapter.rb"]
-        },
-        // This adapter runs the worker as a child process.
-        Language::Php => programs! {
-            "php",
-            rules: [
-                "Answers.php", "Bom.php", "Frame.php", "Handler.php", "Immutable.php", "LambdaResult.php",
-                "Logger.php", "Message.php", "Request.php", "Response.php", "Script.php", "Stream.php", "Uri.php",
-                "autoload.php", "worker.php"
-            ],
-            worker: [],
-            adapter: ["Adapter.php", "Process.php", "entry.php"]
-        },
-        Language::Go => Programs { worker: &[], adapter: &[] },
+        Language::Python => {
+            "adapter.py answers.py context.py flask_bridge.py frames.py function.py lambda_result.py modules.py"
+        }
+
+        Language::Nodejs => {
+            "adapter.cjs answers.cjs frames.cjs function.cjs modules.cjs request.cjs response.cjs results.cjs"
+        }
+
+        Language::Ruby => {
+            "adapter.rb answers.rb context.rb frames.rb function.rb lambda_result.rb loader.rb outline.rb \
+             selection.rb syntax.rb tokens.rb"
+        }
+
+        Language::Php => {
+            "Adapter.php Answers.php Bom.php Frame.php Handler.php Immutable.php LambdaResult.php Logger.php \
+             Message.php Process.php Request.php Response.php Script.php Stream.php Uri.php autoload.php entry.php \
+             worker.php"
+        }
+
+        Language::Go => "",
     }
-}
-
-/// The local worker, to be written to one folder. Go's is compiled in: see [`go_files`].
-pub fn worker_files(language: Language) -> Files {
-    programs(language).worker
-}
-
-/// The interpreter's arguments, to start the worker that lies in `folder`.
-pub fn worker_args(language: Language, folder: &str) -> Vec<String> {
-    let (options, script): (&[&str], _) = match language {
-        Language::Python => (&["-I", "-S", "-B", "-X", "utf8"], "start.py"),
-        Language::Nodejs => (&[], "worker.cjs"),
-        Language::Php => (&[], "worker.php"),
-        Language::Ruby => (&["-E", "UTF-8"], "worker.rb"),
-        Language::Go => return Vec::new(),
-    };
-    let options = options.iter().map(ToString::to_string);
-    options.chain([format!("{folder}/{script}")]).collect()
 }
 
 /// The libraries that Fission's image provides, at its versions, as `pip` or `gem` takes them.
@@ -117,8 +58,9 @@ pub fn provided_libraries(language: Language) -> &'static [&'static str] {
 }
 
 /// What a Package carries beside the user's files. For Go, see [`go_files`].
-pub fn adapter_files(language: Language) -> Files {
-    programs(language).adapter
+pub fn adapter_files(language: Language) -> Vec<(String, String)> {
+    let file = |name| (format!("{RESERVED_PREFIX}/{name}"), programs::file(language, name));
+    adapter_names(language).split_whitespace().map(file).collect()
 }
 
 /// The `functionName` that makes Fission's server call the adapter.

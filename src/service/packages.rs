@@ -81,5 +81,5 @@ fn deployment(language: Language, files: Bundle, built: Option<Bundle>) -> Resul
         Some(built) => files.merged(&built)?,
         None => files,
     };
-    Bundle::from_files(runtimes::adapter_files(language).iter().copied())?.merged(&files)
+    Bundle::from_files(runtimes::adapter_files(language))?.merged(&files)
 }

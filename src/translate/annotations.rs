@@ -32,6 +32,7 @@ pub const DESCRIPTION: Annotation = Annotation("fission-console/description");
 pub const PROJECT: Annotation = Annotation("fission-console/project");
 pub const ENTRYPOINT: Annotation = Annotation("fission-console/entrypoint");
 pub const HANDLER_STYLE: Annotation = Annotation("fission-console/handler-style");
+pub const CONCURRENCY: Annotation = Annotation("fission-console/concurrency");
 pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");
 pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-filename");
 pub const VERSION: Annotation = Annotation("fission-console/version");

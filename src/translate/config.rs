@@ -15,6 +15,9 @@ pub struct WorkerConfig {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub named_export: bool,
     pub handler_style: HandlerStyle,
+    /// Absent for 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u32>,
     pub timeout_ms: u64,
     pub env: EnvVars,
     #[serde(default, skip_serializing_if = "Option::is_none")]

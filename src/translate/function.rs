@@ -156,6 +156,7 @@ impl Translator<'_> {
     ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = annotations::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
+        config.concurrency = Some(function_settings::concurrency_of(function)).filter(|calls| *calls > 1);
         config.timeout_ms = u64::from(function_settings::timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use fission_crds::{Function, FunctionSpec};
 
 use super::annotations;
-use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, HandlerStyle, Language};
 
 pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSettings {
     let (meta, spec) = (&function.metadata, &function.spec);
@@ -13,6 +13,7 @@ pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSetti
         project: annotations::PROJECT.parse(meta).unwrap_or_default(),
         entrypoint: annotations::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
         handler_style: annotations::HANDLER_STYLE.parse(meta).unwrap_or_default(),
+        concurrency: concurrency_of(function),
         timeout: timeout_of(spec),
         memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(default_memory_mb),
         public_route: annotations::PUBLIC_ROUTE.is_set(meta),
@@ -29,6 +30,7 @@ pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: Dat
         (annotations::PROJECT, changes.project.clone()),
         (annotations::ENTRYPOINT, changes.entrypoint.clone()),
         (annotations::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
+        (annotations::CONCURRENCY, changes.concurrency.map(|calls| calls.to_string())),
         (annotations::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
     ] {
         if value.is_some() {
@@ -44,4 +46,14 @@ pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: Dat
 /// Seconds. Fission reads 0 as none.
 pub(super) fn timeout_of(spec: &FunctionSpec) -> u32 {
     spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)
+}
+
+/// PHP runs one call in a process.
+pub(super) fn concurrency_of(function: &Function) -> u32 {
+    let meta = &function.metadata;
+    if annotations::LANGUAGE.parse(meta) == Some(Language::Php) {
+        return 1;
+    }
+    let style: HandlerStyle = annotations::HANDLER_STYLE.parse(meta).unwrap_or_default();
+    annotations::CONCURRENCY.parse(meta).unwrap_or(style.default_concurrency())
 }

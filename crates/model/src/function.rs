@@ -5,7 +5,7 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::error::{Error, quoted};
 
-/// What a Node handler's arguments are, which its signature cannot tell.
+/// How the entrypoint is called, which its signature cannot tell.
 #[derive(
     Clone,
     Copy,
@@ -28,6 +28,15 @@ pub enum HandlerStyle {
     Fission,
     /// `(event)` or `(event, context)`; the return value is the response.
     Event,
+    /// An application, which its language's own server runs.
+    App,
+}
+
+impl HandlerStyle {
+    /// Handlers were promised one call at a time.
+    pub fn default_concurrency(self) -> u32 {
+        if self == Self::App { 256 } else { 1 }
+    }
 }
 
 /// How the code arrived.
@@ -64,6 +73,9 @@ mod tests {
     #[test]
     fn an_unknown_name_is_refused_with_the_choices() {
         assert_eq!("event".parse::<HandlerStyle>().unwrap(), HandlerStyle::Event);
-        assert_eq!("Event".parse::<HandlerStyle>().unwrap_err().message, r#""Event" is neither fission nor event"#);
+        assert_eq!(
+            "Event".parse::<HandlerStyle>().unwrap_err().message,
+            r#""Event" is neither fission nor event nor app"#
+        );
     }
 }

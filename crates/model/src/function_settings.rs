@@ -26,6 +26,10 @@ pub struct FunctionSettings {
     pub project: String,
     pub entrypoint: String,
     pub handler_style: HandlerStyle,
+    /// How many calls one process takes at once.
+    #[serde(default = "one")]
+    #[schema(required)]
+    pub concurrency: u32,
     pub timeout: u32,
     pub memory_mb: u32,
     /// Whether its route needs no token.
@@ -50,6 +54,9 @@ pub struct FunctionChanges {
     /// `fission` by default; in `/v1`, `event`.
     #[serde(default, deserialize_with = "input::text")]
     pub handler_style: Option<HandlerStyle>,
+    /// How many calls one process takes at once, from 1 to 1,000: by default 256 for an `app`, else 1. PHP stays at 1.
+    #[serde(default, deserialize_with = "input::positive")]
+    pub concurrency: Option<u32>,
     /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
     #[serde(default, deserialize_with = "input::flag")]
     pub public: Option<bool>,
@@ -83,6 +90,7 @@ impl FunctionSettings {
             description,
             entrypoint,
             handler_style,
+            concurrency,
             timeout,
             memory_mb,
             public_route,
@@ -93,6 +101,7 @@ impl FunctionSettings {
             description: changed(description, &current.description),
             entrypoint: changed(entrypoint, &current.entrypoint),
             handler_style: changed(handler_style, &current.handler_style),
+            concurrency: changed(concurrency, &current.concurrency),
             timeout: changed(timeout, &current.timeout),
             memory_mb: changed(memory_mb, &current.memory_mb),
             public_route: changed(public_route, &current.public_route),
@@ -109,6 +118,10 @@ impl FunctionChanges {
         self.handler_style.get_or_insert(HandlerStyle::Event);
         self.timeout.get_or_insert(timeout);
     }
+}
+
+fn one() -> u32 {
+    1
 }
 
 /// A removal is the empty string, since a form has no `null`.

@@ -32,7 +32,7 @@ impl Folders {
     }
 
     /// A folder of files that a sandbox's user can read.
-    pub fn make_with(&self, files: &[(&str, &str)]) -> io::Result<Arc<Folder>> {
+    pub fn make_with(&self, files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> io::Result<Arc<Folder>> {
         let folder = self.make()?;
         for (name, text) in files {
             fs::write(folder.path().join(name), text)?;

@@ -13,9 +13,9 @@ use super::worker::Worker;
 use super::{RunnerSettings, mirrors};
 use crate::error::Result;
 use crate::model::Language;
-use crate::runtimes;
 use crate::sandbox::folders::{Folder, Folders};
 use crate::sandbox::{ProcessLimits, Role, Sandbox};
+use crate::supervisor::programs;
 
 /// The one file that a Go build makes.
 pub const GO_PROGRAM: &str = "worker";
@@ -57,7 +57,7 @@ impl RunnerContext {
     pub fn open(settings: &RunnerSettings, data_dir: &Path, policy: &Policy) -> anyhow::Result<Self> {
         let root = data_dir.join("run");
         let folders = Folders::open(&root).with_context(|| format!("cannot use {}", root.display()))?;
-        let programs = Language::ALL.iter().map(|language| folders.make_with(runtimes::worker_files(*language)));
+        let programs = Language::ALL.iter().map(|language| folders.make_with(&programs::files(*language)));
         let (sandbox, sandbox_fault) = isolation::open(settings, policy, data_dir, &folders)?;
         Ok(Self {
             settings: settings.clone(),
@@ -104,8 +104,8 @@ impl RunnerContext {
                 let young = (memory_mb / 32).clamp(1, 16);
                 job.args([format!("--max-old-space-size={memory_mb}"), format!("--max-semi-space-size={young}")]);
             }
-            let programs = job.mount_folder(&self.programs[language as usize], "/runtime");
-            job.args(runtimes::worker_args(language, &programs));
+            let folder = job.mount_folder(&self.programs[language as usize], "/runtime");
+            job.args(programs::arguments(language, &folder));
             if let Some(libraries) = self.libraries.installed(language, &toolchain) {
                 let libraries = job.mount(&libraries, "/libraries");
                 job.env("CONSOLE_LIBRARIES", libraries);

@@ -1,0 +1,33 @@
+//! The workers' own source, from `workers/`, and how each is started.
+
+use fission_console_model::Language;
+
+/// A language's files, as their name and text.
+pub fn files(language: Language) -> Vec<(String, String)> {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("workers").join(language.as_str());
+    let entries = std::fs::read_dir(folder).expect("the source is there").flatten();
+    entries
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, std::fs::read_to_string(entry.path()).ok()?)))
+        .collect()
+}
+
+/// The text of one of [`files`].
+pub fn file(language: Language, name: &str) -> String {
+    files(language).into_iter().find(|(found, _)| found == name).unwrap_or_else(|| panic!("no worker has {name}")).1
+}
+
+/// The interpreter's arguments, to start the worker whose [`files`] lie in `folder`. Go's is compiled in.
+pub fn arguments(language: Language, folder: &str) -> Vec<String> {
+    let (options, script): (&[&str], _) = match language {
+        Language::Python => (&["-I", "-S", "-B", "-X", "utf8"], "start.py"),
+
+        Language::Nodejs => (&[], "worker.cjs"),
+
+        Language::Php => (&[], "worker.php"),
+
+        Language::Ruby => (&["-E", "UTF-8"], "worker.rb"),
+
+        Language::Go => return Vec::new(),
+    };
+    options.iter().map(ToString::to_string).chain([format!("{folder}/{script}")]).collect()
+}
