@@ -13,7 +13,8 @@ use crate::supervisor::programs;
 fn adapter_names(language: Language) -> &'static str {
     match language {
         Language::Python => {
-            "adapter.py answers.py context.py flask_bridge.py frames.py function.py lambda_result.py modules.py"
+            "adapter.py answers.py context.py environ.py errors.py flask_bridge.py frames.py function.py \
+             lambda_result.py loading.py modules.py"
         }
 
         Language::Nodejs => {

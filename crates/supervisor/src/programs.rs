@@ -19,7 +19,8 @@ pub fn file(language: Language, name: &str) -> String {
 /// The interpreter's arguments, to start the worker whose [`files`] lie in `folder`. Go's is compiled in.
 pub fn arguments(language: Language, folder: &str) -> Vec<String> {
     let (options, script): (&[&str], _) = match language {
-        Language::Python => (&["-I", "-S", "-B", "-X", "utf8"], "start.py"),
+        // Not `-I`, which would ignore a function's `PYTHONPATH`.
+        Language::Python => (&["-s", "-S", "-B", "-X", "utf8"], "start.py"),
 
         Language::Nodejs => (&[], "worker.cjs"),
 

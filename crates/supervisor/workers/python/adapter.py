@@ -11,18 +11,22 @@ import sys
 import time
 import urllib.request
 import uuid
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import quote
 
 from flask import Response, request
 
+from .answers import Stream
+from .context import Context
+from .errors import HandlerError, explain, is_fatal
 from .frames import pack, unpack
 from .function import Function
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-    from .frames import Answer, Head
+    Head = dict[str, Any]
+    Answer = tuple[Head, bytes]
 
 FRAME_TYPE = "application/vnd.fission-console.frame"
 MAX_LOG_BYTES = 65536
@@ -88,9 +92,43 @@ def run(encoded_call: bytes, body: bytes) -> Answer:
     global function
     cold = function is None
     log.take()
-    function = function or Function(config, ROOT)
-    head, body = function.call(encoded_call, body)
+    try:
+        function = function or Function(config, ROOT)
+        head, body = call_function(function, encoded_call, body)
+    except BaseException as error:
+        message, trace = explain(error, ROOT)
+        head, body = {"error": {"message": message, "trace": trace}}, b""
+        if is_fatal(error):
+            head["fatal"] = True
     return head | {"logs": log.take(), "cold": cold}, body
+
+
+def call_function(function: Function, encoded_call: bytes, body: bytes) -> Answer:
+    call = json.loads(encoded_call)
+    limit = call.get("max_response_bytes", float("inf"))
+    context = Context(function.name, call["timeout_ms"], json.loads, encoded_call, body)
+    try:
+        head, content = function.call(context)
+        body = collect(function, content, limit) if isinstance(content, Stream) else content
+        if len(body) > limit:
+            raise HandlerError(f"the response is {len(body)} bytes, over the limit of {limit}")
+        return {"status": head.status, "headers": head.headers}, body
+    finally:
+        # A frame is the call's last word, so this work comes before the answer here.
+        function.do_work(context, lambda error: print(*explain(error, ROOT), sep="\n"))
+        function.end(context)
+
+
+def collect(function: Function, stream: Stream, limit: float) -> bytes:
+    body = bytearray()
+    try:
+        while (chunk := function.read(stream)) is not None:
+            body += chunk
+            if len(body) > limit:
+                raise HandlerError(f"the streamed response is over the limit of {limit} bytes")
+    finally:
+        function.close(stream)
+    return bytes(body)
 
 
 def serve_plain_request() -> Response:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 from functools import cached_property
 from time import monotonic
 
+from .errors import RequestError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
-    from .frames import Head
-
-
-def parse_event(body: bytes) -> object:
-    if not body:
-        return {}
-    text = body.decode(errors="replace").removeprefix("\ufeff")
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+# Read as UTF-8, with U+FFFD for other bytes: the handler may want only `request.body`.
+LENIENT_CHARSETS = ("", "utf-8", "utf8", "us-ascii", "binary")
+# Python's codecs that are no charsets.
+OTHER_CODECS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 
 
 class Headers(dict[str, str]):
@@ -56,7 +52,7 @@ class Query(dict[str, str]):
 
 
 class Request:
-    def __init__(self, head: Head, body: bytes) -> None:
+    def __init__(self, head: dict[str, Any], body: bytes) -> None:
         self._head = head
         self.method: str = head["method"]
         self.path: str = head["path"]
@@ -74,24 +70,73 @@ class Request:
 
 
 class Context:
-    def __init__(self, function_name: str, encoded_head: bytes, body: bytes) -> None:
+    """`decode` turns `encoded_head` into the id, method, path, query, headers and params."""
+
+    _work: list[Any] | None = None
+    _is_over = False
+    _flask_context: Any = None
+
+    def __init__(
+        self,
+        function_name: str,
+        timeout_ms: int,
+        decode: Callable[[bytes], dict[str, Any]],
+        encoded_head: bytes,
+        body: bytes,
+    ) -> None:
         self.function_name = function_name
+        self._deadline = monotonic() + timeout_ms / 1000
+        self._decode = decode
         self._encoded_head = encoded_head
         self._body = body
-        self._started = monotonic()
-
-    @cached_property
-    def head(self) -> Head:
-        head: Head = json.loads(self._encoded_head.decode())
-        return head
 
     @cached_property
     def request(self) -> Request:
-        return Request(self.head, self._body)
+        return Request(self._decode(self._encoded_head), self._body)
 
     @property
     def request_id(self) -> str:
-        return str(self.head["id"])
+        return str(self.request._head["id"])
 
     def get_remaining_time_in_millis(self) -> int:
-        return max(0, int(self.head["timeout_ms"] - (monotonic() - self._started) * 1000))
+        return max(0, int((self._deadline - monotonic()) * 1000))
+
+    def wait_until(self, work: Any) -> None:
+        """Awaits or calls `work` after the answer, as a part of this call."""
+        if not callable(work) and not hasattr(work, "__await__"):
+            kind = type(work).__name__
+            raise TypeError(f"wait_until takes an awaitable or a callable, not {kind}")
+        if self._is_over:
+            raise RuntimeError("wait_until was called after its call had ended")
+        if self._work is None:
+            self._work = []
+        self._work.append(work)
+
+
+def parse_event(context: Context) -> object:
+    body = context._body
+    if not body:
+        return {}
+    if b"charset=" in context._encoded_head.lower():
+        text = _decode(body, context.request.headers.get("content-type", ""))
+    else:
+        text = body.decode(errors="replace")
+    text = text.removeprefix("\ufeff")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _decode(body: bytes, content_type: str) -> str:
+    charset = content_type.lower().partition("charset=")[2].partition(";")[0].strip('" ')
+    if charset in LENIENT_CHARSETS or content_type.startswith("multipart/"):
+        return body.decode(errors="replace")
+    try:
+        if codecs.lookup(charset).name in OTHER_CODECS:
+            raise LookupError
+        return body.decode(charset)
+    except LookupError:
+        raise RequestError(415, f"the body's charset {charset!r} is not known") from None
+    except UnicodeError:
+        raise RequestError(400, f"the body is not valid {charset}") from None

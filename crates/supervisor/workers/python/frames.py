@@ -1,22 +1,15 @@
-"""The worker protocol's frames: two lengths, a JSON head and a raw body."""
+"""The adapter's frames: two lengths, a JSON head and a raw body."""
 
 from __future__ import annotations
 
-import json
 import struct
 
-TYPE_CHECKING = False  # Importing `typing` would slow every start.
-if TYPE_CHECKING:
-    from typing import Any
-
-    Head = dict[str, Any]
-    Answer = tuple[Head, bytes]
+from .answers import to_json
 
 LENGTHS = struct.Struct(">II")
-to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def pack(head: Head, body: bytes = b"") -> bytes:
+def pack(head: dict[str, object], body: bytes) -> bytes:
     encoded = to_json(head).encode()
     return LENGTHS.pack(len(encoded), len(body)) + encoded + body
 

@@ -2,91 +2,119 @@
 
 from __future__ import annotations
 
-import os
-import time
+from contextvars import ContextVar
 from types import CoroutineType, FunctionType
 
-from .answers import BINARY, TEXT, HandlerError, error_answer, plain_answer
-from .context import Context, parse_event
+from .answers import BINARY, TEXT, Head, plain_answer
+from .context import parse_event
+from .errors import RequestError
 from .lambda_result import as_tuple, is_lambda_result
-from .modules import add_to_path, import_entry, when_imported
+from .loading import is_async, load_handler, prepare
+from .modules import after_each_import, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
-    from collections.abc import Callable
-    from types import ModuleType
+    from collections.abc import Awaitable, Callable
     from typing import Any
 
+    from .answers import Answer, Stream
+    from .context import Context
     from .flask_bridge import FlaskBridge
-    from .frames import Answer, Head
 
-# An answer this small is within any limit, so the call's head need not be parsed for it.
-SMALL_ANSWER = 1024
+CURRENT: ContextVar[Context | None] = ContextVar("context", default=None)
 
 
 class Function:
-    def __init__(self, config: Head, root: str) -> None:
-        self._name: str = config["function_name"]
+    """A call is `call` or `call_async`, then its stream and its later work if any, then `end`."""
+
+    def __init__(self, config: dict[str, Any], root: str) -> None:
+        self.name: str = config["function_name"]
+        self.timeout_ms: int = config["timeout_ms"]
+        self.is_concurrent: bool = (config.get("concurrency") or 1) > 1
+        # How blocking code waits for an awaitable.
+        self.wait: Callable[[Awaitable[Any]], Any] = self._run_loop
         self._root = root
-        self._context: Context | None = None
         self._flask: FlaskBridge | None = None
         self._loop: AbstractEventLoop | None = None
-        self._load_failure: Answer | None = None
-        try:
-            self._handler = self._load(config)
-            self._arity = _arity(self._handler, config.get("handler_style") == "event")
-            self._bytes_head = BINARY if self._arity else TEXT
-        except BaseException as error:
-            self._load_failure = error_answer(error, root)
-        if self._flask:
-            self._flask.leave()
+        self._is_loading = True
 
-    def call(self, encoded_head: bytes, body: bytes) -> Answer:
-        if self._load_failure:
-            return self._load_failure
-        context = self._context = Context(self._name, encoded_head, body)
-        try:
-            if self._flask:
-                self._flask.enter(context.request)
-            if self._arity == 2:
-                result = self._handler(parse_event(body), context)
-            elif self._arity == 1:
-                result = self._handler(parse_event(body))
-            else:
-                result = self._handler()
-            if type(result) is CoroutineType:
-                result = self._await(result)
-            if is_lambda_result(result):
-                result = as_tuple(result)
-            answer = plain_answer(result, self._bytes_head) or self._start_flask().answer(result)
-            if len(answer[1]) > SMALL_ANSWER:
-                _check_size(len(answer[1]), context.head.get("max_response_bytes"))
-            return answer
-        except BaseException as error:
-            aborted = self._flask and self._flask.answer_to_abort(error)
-            return aborted or error_answer(error, self._root)
-        finally:
-            if self._flask:
-                self._flask.leave()
-
-    def _load(self, config: Head) -> Callable[..., object]:
-        os.environ.update(config.get("env") or {})
-        time.tzset()
-        os.chdir(self._root)
-        file, symbol = config["file"], config["symbol"]
-        if not os.path.isfile(file):
-            raise HandlerError(f"the entrypoint's file {file} is missing")
-        add_to_path(self._root, file)
-        when_imported("logging", _show_info_logs)
+        prepare(config, root)
+        when_imported("logging", _enable_info_logs)
         when_imported("flask", self._start_flask)
-        module = import_entry(file)
-        handler: Callable[..., object] | None = getattr(module, symbol, None)
-        if not callable(handler):
-            names = ", ".join(_own_functions(module)) or "none"
-            message = f"{file} does not define a function named {symbol}; it defines {names}"
-            raise HandlerError(message)
-        return handler
+        try:
+            self._handler = load_handler(config["file"], config["symbol"])
+        finally:
+            self._is_loading = False
+            if self._flask:
+                self._flask.end_loading()
+        self.is_async = is_async(self._handler)
+        self._arity = _arity(self._handler, config.get("handler_style") == "event")
+        self._bytes_head = BINARY if self._arity else TEXT
+        if self.is_concurrent and not self._flask:
+            # Several calls may be running when one of them first imports Flask.
+            after_each_import(self._enter_flask)
+
+    def call(self, context: Context) -> Answer:
+        try:
+            result = self._call_handler(context)
+            return self._answer(self.wait(result) if type(result) is CoroutineType else result)
+        except Exception as error:
+            if answer := self._answer_to_refusal(error):
+                return answer
+            raise
+
+    async def call_async(self, context: Context) -> Answer:
+        try:
+            result = self._call_handler(context)
+            return self._answer(await result if type(result) is CoroutineType else result)
+        except Exception as error:
+            if answer := self._answer_to_refusal(error):
+                return answer
+            raise
+
+    def read(self, stream: Stream) -> bytes | None:
+        chunk: bytes | None = self.wait(stream.read_async()) if stream.is_async else stream.read()
+        return chunk
+
+    def close(self, stream: Stream) -> None:
+        closing = stream.close()
+        if hasattr(closing, "__await__"):
+            self.wait(closing)
+
+    def do_work(self, context: Context, report: Callable[[BaseException], None]) -> None:
+        """Does what was given to `wait_until`, which may add more."""
+        for work in context._work or ():
+            try:
+                result = work if hasattr(work, "__await__") else work()
+                if hasattr(result, "__await__"):
+                    self.wait(result)
+            except BaseException as error:
+                report(error)
+
+    def end(self, context: Context) -> None:
+        context._is_over = True
+        if self._flask:
+            self._flask.leave(context)
+
+    def _call_handler(self, context: Context) -> Any:
+        CURRENT.set(context)
+        if self._flask:
+            self._flask.enter(context)
+        if self._arity == 2:
+            return self._handler(parse_event(context), context)
+        return self._handler(parse_event(context)) if self._arity else self._handler()
+
+    def _answer(self, result: object) -> Answer:
+        if is_lambda_result(result):
+            result = as_tuple(result)
+        return plain_answer(result, self._bytes_head) or self._start_flask().answer(result)
+
+    def _answer_to_refusal(self, error: Exception) -> Answer | None:
+        if isinstance(error, RequestError):
+            headers = [("content-type", "text/plain; charset=utf-8")]
+            return Head(error.status, headers), str(error).encode()
+        return self._flask.answer_to_abort(error) if self._flask else None
 
     def _start_flask(self) -> FlaskBridge:
         import flask  # noqa: F401  (a first import comes back here, through the watch)
@@ -94,37 +122,28 @@ class Function:
         from .flask_bridge import FlaskBridge
 
         if not self._flask:
-            self._flask = FlaskBridge(self._root)
-            self._flask.enter(self._context.request if self._context else None)
+            self._flask = FlaskBridge(self._root, self._is_loading)
+        self._enter_flask()
         return self._flask
 
-    def _await(self, coroutine: CoroutineType[Any, Any, object]) -> object:
+    def _enter_flask(self) -> None:
+        if self._flask and (context := CURRENT.get()) and not context._is_over:
+            self._flask.enter(context)
+
+    def _run_loop(self, awaitable: Awaitable[Any]) -> Any:
         # One loop for all calls, since clients that a handler keeps are bound to it.
         if not self._loop:
             import asyncio
 
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
-        return self._loop.run_until_complete(coroutine)
+        return self._loop.run_until_complete(awaitable)
 
 
-def _own_functions(module: ModuleType) -> list[str]:
-    return [
-        name
-        for name, value in vars(module).items()
-        if type(value) is FunctionType and value.__module__ == module.__name__
-    ]
-
-
-def _show_info_logs() -> None:
+def _enable_info_logs() -> None:
     import logging
 
     logging.getLogger().setLevel(logging.INFO)
-
-
-def _check_size(size: int, limit: int | None) -> None:
-    if limit is not None and size > limit:
-        raise HandlerError(f"the response is {size} bytes, over the limit of {limit}")
 
 
 def _arity(handler: Callable[..., object], event_style: bool) -> int:

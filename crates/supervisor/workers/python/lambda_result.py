@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .answers import HandlerError
-from .frames import to_json
+from .answers import to_json
+from .errors import HandlerError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # A user's `random.py` is imported as `0-console-function.random`, and only by the user's files.
 ALIAS = "0-console-function"
+ENTRY_VARIABLE = "CONSOLE_PYTHON_ENTRY"
 STANDARD_PATH = [
     folder
     for folder in sys.path
@@ -38,6 +39,14 @@ def add_to_path(root: str, file: str) -> None:
     alias.__path__ = folders
     if shadowing:
         _redirect_imports(root, shadowing)
+    if shadowing or ("/" in file and _is_standard(file.partition("/")[0])):
+        os.environ[ENTRY_VARIABLE] = f"{root}//{file}"
+
+
+def restore_aliases() -> None:
+    """In a spawned process, makes importable what its parent imported under the alias."""
+    if entry := os.environ.get(ENTRY_VARIABLE):
+        add_to_path(*entry.split("//", 1))
 
 
 def import_entry(file: str) -> ModuleType:
@@ -69,7 +78,7 @@ def _forget(names: set[str]) -> None:
             del sys.modules[loaded]
 
 
-def _installed_files(root: str) -> set[str]:
+def installed_files(root: str) -> set[str]:
     """The files that pip put beside the user's own."""
     files: set[str] = set()
     for name in os.listdir(root):
@@ -81,7 +90,7 @@ def _installed_files(root: str) -> set[str]:
 
 def _redirect_imports(root: str, names: set[str]) -> None:
     standard_import = builtins.__import__
-    installed = _installed_files(root)
+    installed = installed_files(root)
 
     def redirecting_import(
         name: str,
@@ -109,11 +118,23 @@ def _redirect_imports(root: str, names: set[str]) -> None:
 
 
 def when_imported(name: str, action: Callable[[], object]) -> None:
-    """Runs `action` as soon as anything has imported the top-level module `name`."""
+    """Runs `action` as soon as anything has imported the module `name`."""
     if name in sys.modules:
         action()
     else:
         sys.meta_path.insert(0, _ImportWatch(name, action))
+
+
+def after_each_import(action: Callable[[], object]) -> None:
+    """Runs `action` after every `import` statement, even one of a module that is loaded."""
+    standard_import = builtins.__import__
+
+    def import_then_act(*args: Any, **named: Any) -> ModuleType:
+        module = standard_import(*args, **named)
+        action()
+        return module
+
+    builtins.__import__ = import_then_act
 
 
 class _ImportWatch:
@@ -124,7 +145,7 @@ class _ImportWatch:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name) if name == self._name else None
+        spec = PathFinder.find_spec(name, path) if name == self._name else None
         if spec is None or spec.loader is None:
             return None
         loader: Any = spec.loader

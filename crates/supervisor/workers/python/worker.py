@@ -1,86 +1,95 @@
-"""The local worker: serves one function over the socket on descriptor 3."""
+"""The worker's start (docs/worker-protocol.md): loads a function, and picks the server for it."""
 
 from __future__ import annotations
 
 import json
 import os
+import signal
 import site
 import sys
-from os import getpid, read, write
-from time import monotonic
 
-from .frames import LENGTHS, pack, to_json, unpack
+from . import blocking, events
 from .function import Function
+from .wire import CONTROL, LISTENER
 
-SOCKET = 3
-READ_SIZE = 65536
-BATCH_WINDOW = 0.010
-BATCH_DROPPED = LENGTHS.pack(0, 0)
-LOG_MARK = b"\0next call\0"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+MAX_THREADS = 64
+# A thread's 2 MB stack counts as memory, and all the stacks may take a quarter of it.
+MB_FOR_EACH_THREAD = 8
 
 
-def serve() -> None:
-    os.set_inheritable(SOCKET, False)
+def main() -> None:
+    os.set_inheritable(LISTENER, False)
+    os.set_inheritable(CONTROL, False)
+    _survive_sigterm()
     if libraries := os.environ.pop("CONSOLE_LIBRARIES", None):
         sys.path.append(libraries)
         site.setquit()
     else:
         site.main()  # Left out by `-S`: the interpreter's own packages.
-    stdout, stderr = sys.stdout, sys.stderr
-    # By the line, so that what a call printed survives its being killed.
-    stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    # Before the function's code can redirect it.
-    log, pid = os.dup(1), getpid()
-    write(SOCKET, pack({"ready": True}))
+    events.capture_output()
+    events.send(b"ready")
 
-    # The first call may be right behind this frame, so nothing is read ahead.
-    lengths = _read_up_to(b"", LENGTHS.size)
-    load = json.loads(unpack(_read_up_to(lengths, LENGTHS.size + sum(LENGTHS.unpack(lengths))))[0])
-    call = Function(load["load"], os.path.realpath(load["root"])).call
-
-    last_head, encoded_head = None, b""
-    batch, batch_closes, answered_at = b"", 0.0, 0.0
-    while True:
-        frame = batch or read(SOCKET, READ_SIZE)
-        if len(frame) < 8:
-            frame = _read_up_to(frame, 8)
-        head_size, body_size = LENGTHS.unpack_from(frame)
-        body_start = 8 + head_size
-        end = body_start + body_size
-        if len(frame) < end:
-            frame = _read_up_to(frame, end)
-        if not head_size:
-            batch, batch_closes = frame[8:], answered_at + BATCH_WINDOW
-            continue
-        batch = frame[end:]
-
-        head, body = call(frame[8:body_start], frame[body_start:end])
-
-        stdout.flush()
-        stderr.flush()
-        if getpid() != pid:
-            os._exit(0)  # A forked child must not answer, or take calls.
-        if head is not last_head:
-            last_head, encoded_head = head, to_json(head).encode()
-        frame = LENGTHS.pack(len(encoded_head), len(body)) + encoded_head + body
-        answered_at = monotonic()
-        sent = write(SOCKET, frame)
-        while sent < len(frame):
-            sent += write(SOCKET, memoryview(frame)[sent:])
-
-        # Only after the answer is out: the server takes the rest back if it finds none in time.
-        if batch and monotonic() < batch_closes and "fatal" not in head:
-            write(log, LOG_MARK)
-        elif batch:
-            batch = b""
-            write(SOCKET, BATCH_DROPPED)
+    with open(CONTROL, "rb", closefd=False) as control:
+        line = control.readline()
+    if not line:
+        return
+    load = json.loads(line)
+    events.memory_mb, events.root = load["memory_mb"], os.path.realpath(load["root"])
+    try:
+        serve = _load(load["config"], events.root, load["memory_mb"])
+    except BaseException as error:
+        events.report(error)
+        os.read(CONTROL, 1)
+    else:
+        events.flush(None)
+        events.send(b"loaded")
+        serve()
+    os._exit(0)  # At once: a thread that the function left must not keep us alive.
 
 
-def _read_up_to(start: bytes, size: int) -> bytes:
-    data = bytearray(start)
-    while len(data) < size:
-        chunk = read(SOCKET, min(size - len(data), 16 * READ_SIZE))
-        if not chunk:
-            os._exit(0)  # At once: a thread that the function left must not keep us alive.
-        data += chunk
-    return bytes(data)
+def _load(config: dict[str, Any], root: str, memory_mb: int) -> Callable[[], None]:
+    concurrency = config.get("concurrency") or 1
+    threads = max(1, min(concurrency, MAX_THREADS, memory_mb // MB_FOR_EACH_THREAD))
+    if config.get("handler_style") == "app":
+        from . import application
+
+        return application.load(config, root, threads)
+
+    function = Function(config, root)
+    if function.is_async:
+        from . import asynchronous
+
+        return asynchronous.Server(function, threads).serve
+    if concurrency > 1:
+        from . import threaded
+
+        return threaded.Server(function, threads).serve
+    return blocking.Server(function).serve
+
+
+def _survive_sigterm() -> None:
+    """With a handler, since children would inherit `SIG_IGN`. A forked one gives it up."""
+
+    def ignore(*_: object) -> None:
+        pass
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    def restore() -> None:
+        if signal.getsignal(signal.SIGTERM) is ignore:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
+    signal.signal(signal.SIGTERM, ignore)
+    # Blocked meanwhile, or a child that is terminated at once would miss it.
+    os.register_at_fork(
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]),
+        after_in_parent=unblock,
+        after_in_child=restore,
+    )

@@ -1,0 +1,153 @@
+"""Makes each request to an ASGI application a call: with its log, its errors and its end."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from . import events
+from .environ import split_host
+from .errors import HandlerError
+from .events import CALL, unfinished
+from .loop import Timeouts
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+FAILED_HEADERS = [(b"x-console-failed", b"1"), (b"content-length", b"0")]
+# For a framework that listens for `http.disconnect` to stop its stream in its own way.
+DISCONNECT_GRACE = 0.1
+
+
+class ReportedError(Exception):
+    """Has uvicorn cut a connection, for an error that is in the call's history already."""
+
+
+class Calls:
+    """The application that uvicorn runs."""
+
+    def __init__(self, application: Any, timeouts: Timeouts) -> None:
+        self.startup_error: BaseException | None = None
+        self._application = application
+        self._timeouts = timeouts
+        self._path_has_prefix = _wants_prefix_in_path(application)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._lifespan(scope, receive, send)
+        call = _apply_our_headers(scope, self._path_has_prefix)
+        CALL.set(call)
+        task: Any = asyncio.current_task()
+        self._timeouts.add(task)
+        response = _Response(call, send)
+        is_http = scope["type"] == "http"
+        try:
+            await self._application(scope, receive, response.send if is_http else send)
+            if is_http and not response.is_finished:
+                what = "finishing its response" if response.is_started else "a response"
+                raise HandlerError(f"the application returned without {what}")
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and self._timeouts.has_passed(task):
+                error = HandlerError("the call passed its timeout")
+            if not response.is_caused_by_leaving(error):
+                events.report(error, call)
+            if is_http and not response.is_started:
+                await send(
+                    {"type": "http.response.start", "status": 500, "headers": FAILED_HEADERS}
+                )
+                await send({"type": "http.response.body"})
+            elif not response.is_finished:
+                raise ReportedError from None
+        finally:
+            self._timeouts.remove(task)
+            events.exit_if_forked()
+            events.done(call)
+
+    async def _lifespan(self, scope: Message, receive: Receive, send: Send) -> None:
+        async def watching_send(message: Message) -> None:
+            if message["type"] == "lifespan.startup.failed":
+                # Starlette says so while it handles the exception, and others give only a text.
+                cause = (message.get("message") or "no cause given").strip().split("\n")[-1]
+                told = HandlerError(f"the application's startup failed: {cause}")
+                self.startup_error = sys.exc_info()[1] or told
+            await send(message)
+
+        await self._application(scope, receive, watching_send)
+
+
+class _Response:
+    __slots__ = ("_call", "_send", "is_finished", "is_started")
+
+    def __init__(self, call: bytes, send: Send) -> None:
+        self._call = call
+        self._send = send
+        self.is_started = self.is_finished = False
+
+    async def send(self, message: Message) -> None:
+        if message.get("more_body"):
+            await self._send(message)
+            if self._caller_left():
+                await asyncio.sleep(DISCONNECT_GRACE)
+                raise BrokenPipeError("the caller has left")
+            await asyncio.sleep(0)  # A stream that never waits must not stop the other calls.
+            return
+        if unfinished:
+            events.flush(self._call)
+        await self._send(message)
+        self.is_finished = self.is_started
+        self.is_started = True
+
+    def is_caused_by_leaving(self, error: BaseException) -> bool:
+        while group := getattr(error, "exceptions", None):
+            error = group[0]
+        is_usual = isinstance(error, (BrokenPipeError, HandlerError))
+        return (is_usual or type(error).__name__ == "ClientDisconnect") and self._caller_left()
+
+    def _caller_left(self) -> bool:
+        # uvicorn's `send` then drops what it is given, and says nothing.
+        return getattr(getattr(self._send, "__self__", None), "disconnected", False)
+
+
+def _apply_our_headers(scope: Message, path_has_prefix: bool) -> bytes:
+    """Puts what the supervisor says of the caller in the scope, and returns the call's id."""
+    headers = scope["headers"]
+    call: bytes = headers.pop(0)[1]
+    found = dict(headers)
+    if b"x-console-params" in found:
+        headers.remove((b"x-console-params", found[b"x-console-params"]))
+    host = found.get(b"x-forwarded-host") or found[b"host"]
+    if host != found[b"host"]:
+        headers[headers.index((b"host", found[b"host"]))] = (b"host", host)
+    scope["scheme"], scope["server"], root_path = _origin(
+        scope["type"], found.get(b"x-forwarded-proto"), host, found.get(b"x-forwarded-prefix", b"")
+    )
+    if address := found.get(b"x-forwarded-for"):
+        scope["client"] = (address.decode(), 0)
+    if root_path:
+        scope["root_path"] = root_path
+        if path_has_prefix:
+            scope["path"] = root_path + scope["path"]
+            scope["raw_path"] = found[b"x-forwarded-prefix"] + scope["raw_path"]
+    return call
+
+
+@lru_cache(64)
+def _origin(
+    kind: str, proto: bytes | None, host: bytes, prefix: bytes
+) -> tuple[str, tuple[str, int], str]:
+    scheme = "https" if proto == b"https" else "http"
+    server = split_host(host.decode("latin-1"), scheme)
+    return scheme if kind == "http" else scheme.replace("http", "ws"), server, unquote(prefix)
+
+
+def _wants_prefix_in_path(application: Any) -> bool:
+    """ASGI's `path` starts with `root_path`, but not every application would take that off."""
+    if hasattr(application, "takes_bare_path") or getattr(application, "root_path", None):
+        return False
+    version = getattr(sys.modules.get("starlette"), "__version__", "1.0").split(".")
+    return version[0] != "0" or int(version[1]) >= 33
