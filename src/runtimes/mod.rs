@@ -18,7 +18,8 @@ fn adapter_names(language: Language) -> &'static str {
         }
 
         Language::Nodejs => {
-            "adapter.cjs answers.cjs frames.cjs function.cjs modules.cjs request.cjs response.cjs results.cjs"
+            "adapter.cjs bodies.cjs errors.cjs frames.cjs function.cjs invoke.cjs modules.cjs parsing.cjs request.cjs \
+             response.cjs results.cjs"
         }
 
         Language::Ruby => {
@@ -54,7 +55,9 @@ pub fn provided_libraries(language: Language) -> &'static [&'static str] {
             "gevent==25.9.1; python_version<'3.10'",
         ],
         Language::Ruby => &["rack:2.2.23"],
-        Language::Nodejs | Language::Go | Language::Php => &[],
+        // The first version of `@hono/node-server` is the last for Node 18 and 20.
+        Language::Nodejs => &["express@5.3.0", "hono@4.13.28", "@hono/node-server@1.19.20", "ws@8.23.4"],
+        Language::Go | Language::Php => &[],
     }
 }
 

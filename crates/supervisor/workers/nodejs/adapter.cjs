@@ -10,7 +10,8 @@ const { bodyStart, headText, pack } = require("./frames.cjs");
 const { load } = require("./function.cjs");
 
 /** @import { IncomingMessage, ServerResponse } from "node:http" */
-/** @import { Answer, CallHead, Config } from "./frames.cjs" */
+/** @import { Answer, CallHead } from "./frames.cjs" */
+/** @import { Config } from "./modules.cjs" */
 /** @typedef {IncomingMessage & {body?: any}} StockRequest */
 /** @typedef {Answer & {logs: string, cold: boolean}} Outcome */
 

@@ -1,18 +1,7 @@
-// The worker protocol's frames: two lengths, a JSON head and a raw body.
+// The adapter's frames: two lengths, a JSON head and a raw body.
 "use strict";
 
 /**
- * @typedef {object} Config
- * @property {string} revision
- * @property {string} function_name
- * @property {string} file
- * @property {string} symbol
- * @property {boolean} [named_export]
- * @property {string} handler_style
- * @property {number} timeout_ms
- * @property {Record<string, string>} [env]
- * @property {{url: string, key: string}} [report]
- *
  * @typedef {object} CallHead
  * @property {string} id
  * @property {string} method
@@ -45,10 +34,7 @@ function pack(head, body = "") {
 /** @type {(frame: Buffer) => number} */
 const bodyStart = (frame) => LENGTHS_SIZE + frame.readUInt32BE(0);
 
-/** @type {(frame: Buffer) => number} */
-const frameSize = (frame) => bodyStart(frame) + frame.readUInt32BE(4);
-
 /** @type {(frame: Buffer) => string} */
 const headText = (frame) => frame.toString("utf8", LENGTHS_SIZE, bodyStart(frame));
 
-module.exports = { LENGTHS_SIZE, pack, bodyStart, frameSize, headText };
+module.exports = { pack, bodyStart, headText };

@@ -6,9 +6,21 @@ const Module = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
-const { HandlerError } = require("./answers.cjs");
+const { HandlerError } = require("./errors.cjs");
 
-/** @import { Config } from "./frames.cjs" */
+/**
+ * @typedef {object} Config
+ * @property {string} function_name
+ * @property {string} file
+ * @property {string} symbol
+ * @property {boolean} [named_export]
+ * @property {string} handler_style
+ * @property {number} [concurrency]
+ * @property {number} timeout_ms
+ * @property {Record<string, string>} [env]
+ * @property {string} [revision]
+ * @property {{url: string, key: string}} [report]
+ */
 
 // The names that the APIs' default entrypoints and most others end in.
 const USUAL_EXPORTS = ["main", "handler", "handle", "default"];
@@ -36,19 +48,31 @@ prototype._compile = function (/** @type {string} */ source, /** @type {unknown[
   return compile.call(this, source.replace(/^\uFEFF/, ""), ...rest);
 };
 
-/** @type {(root: string, config: Config) => Promise<Function>} */
-async function importHandler(root, { file, symbol, named_export: isNamed }) {
+/**
+ * The file's exports, then its default export, then that of a module that was compiled to CommonJS.
+ * @type {(root: string, file: string, asMain: boolean) => Promise<any[]>}
+ */
+async function importFile(root, file, asMain) {
   const entry = path.join(root, file);
   if (!fs.existsSync(entry)) throw new HandlerError(`the entrypoint's file ${file} is missing`);
-  let exported;
+  if (asMain) process.argv[1] = entry;
   try {
-    exported = await importEither(entry);
+    const exported = await importEither(entry, asMain);
+    return [exported, exported?.default, exported?.default?.default];
   } catch (error) {
     throw withPlace(error);
   }
-  const layers = [exported, exported?.default, exported?.default?.default];
+}
+
+/** @type {(root: string, config: Config) => Promise<Function>} */
+async function importHandler(root, { file, symbol, named_export: isNamed }) {
+  const layers = await importFile(root, file, false);
   const named = layers.map((layer) => Object.hasOwn(Object(layer), symbol) && layer[symbol]);
   const handler = named.find(isFunction);
+  const misplaced = () => new HandlerError(`${file} exports an application: set handler_style to app`);
+  // Express's application has a method named `handle`, which is no handler.
+  if (isRequestListener(handler ?? layers.find(isFunction))) throw misplaced();
+  if (handler && layers.some((layer) => layer?.handle === handler && isRequestListener(layer))) throw misplaced();
   if (handler) return handler;
 
   const byDefault = layers.find(isFunction);
@@ -61,14 +85,30 @@ async function importHandler(root, { file, symbol, named_export: isNamed }) {
     ["", byDefault?.name, ...USUAL_EXPORTS].includes(symbol) || (!isNamed && isAlone);
   if (byDefault && meansDefault && !isMisspelt) return byDefault;
 
+  if ([...named, ...layers].some(isApplicationObject)) throw misplaced();
   const wanted = symbol ? `a function named ${symbol}` : "a function as its default export";
   if (byDefault) names.push(`a default function (entrypoint ${file})`);
-  const offered = names.join(", ") || "no function";
+  const offered =
+    names.join(", ") || "no function. If it starts a server, set handler_style to app";
   throw new HandlerError(`${file} does not export ${wanted}; it exports ${offered}`);
 }
 
 /** @type {(value: unknown) => boolean} */
 const isFunction = (value) => typeof value === "function";
+
+/**
+ * Express's application, or `(req, res) => res.end()`.
+ * @type {(value: any) => boolean}
+ */
+function isRequestListener(value) {
+  if (!isFunction(value)) return false;
+  if (isFunction(value.use) && isFunction(value.handle)) return true;
+  return /^[^(]*\(\s*req(?:uest)?\s*,\s*(res|response)\s*\).*\b\1\./s.test(String(value));
+}
+
+/** @type {(value: any) => boolean} */
+const isApplicationObject = (value) =>
+  typeof value === "object" && (isFunction(value?.fetch) || isFunction(value?.listen));
 
 /** @type {(layers: any[]) => Map<string, unknown>} */
 function exportedFunctions(layers) {
@@ -76,11 +116,11 @@ function exportedFunctions(layers) {
   return new Map(entries.filter(([name, value]) => name !== "default" && isFunction(value)));
 }
 
-/** @type {(entry: string) => Promise<any>} */
-async function importEither(entry) {
+/** @type {(entry: string, asMain: boolean) => Promise<any>} */
+async function importEither(entry, asMain) {
   try {
     // Several times quicker than `import`.
-    if (!entry.endsWith(".mjs")) return require(entry);
+    if (!entry.endsWith(".mjs")) return Object(Module)._load(entry, asMain ? null : module, asMain);
   } catch (error) {
     const { code, message } = Object(error);
     if (error instanceof SyntaxError && ESM_SYNTAX.test(message)) {
@@ -114,4 +154,4 @@ function withPlace(error) {
   return error;
 }
 
-module.exports = { importHandler };
+module.exports = { importFile, importHandler };

@@ -1,47 +1,11 @@
-// What a handler is given: a stand-in for Express's request. Nothing is parsed until it is read.
+// The adapter's stand-in for Express's request. Nothing is parsed until it is read.
 "use strict";
 
-const querystring = require("node:querystring");
+const { mediaType, parseBody, parseQuery } = require("./parsing.cjs");
 
 /** @import { CallHead } from "./frames.cjs" */
+/** @import { ParsedUrlQuery } from "node:querystring" */
 /** @import { Readable } from "node:stream" */
-
-/** The caller's mistake: answered with 400, as Express's body parser would. */
-class BadRequest extends Error {}
-
-/** @type {(body: Buffer) => string} */
-function bodyText(body) {
-  const text = body.toString();
-  return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
-}
-
-/** @type {(text: string, otherwise: (text: string) => unknown) => unknown} */
-function parseJson(text, otherwise) {
-  try {
-    return text ? JSON.parse(text) : {};
-  } catch {
-    return otherwise(text);
-  }
-}
-
-/** @type {(body: Buffer) => unknown} */
-const parseEvent = (body) => (body.length ? parseJson(bodyText(body), String) : {});
-
-/** @type {(body: Buffer, type: string) => unknown} */
-function parseBody(body, type) {
-  if (type === "application/json" || type.endsWith("+json")) {
-    return parseJson(bodyText(body), () => {
-      throw new BadRequest("the request's body is not valid JSON");
-    });
-  }
-  if (type === "application/x-www-form-urlencoded") {
-    // `curl -d` labels JSON as a form.
-    const text = bodyText(body);
-    return /^\s*[[{]/.test(text) ? parseJson(text, querystring.parse) : querystring.parse(text);
-  }
-  if (type.startsWith("text/")) return bodyText(body);
-  return type === "application/octet-stream" ? body : undefined;
-}
 
 /** @type {(pairs: [string, string][]) => Record<string, string>} */
 function joinHeaders(pairs) {
@@ -58,7 +22,7 @@ class ExpressRequest {
   #head;
   /** @type {Record<string, string> | undefined} */
   #headers;
-  /** @type {querystring.ParsedUrlQuery | undefined} */
+  /** @type {ParsedUrlQuery | undefined} */
   #query;
   /** @type {unknown} */
   #body;
@@ -85,12 +49,12 @@ class ExpressRequest {
   }
 
   get query() {
-    this.#query ??= querystring.parse(this.#head.query);
+    this.#query ??= parseQuery(this.#head.query);
     return this.#query;
   }
 
   get body() {
-    this.#body ??= parseBody(this.rawBody, this.#mediaType);
+    this.#body ??= parseBody(this.rawBody, this.get("content-type"));
     return this.#body;
   }
 
@@ -139,7 +103,7 @@ class ExpressRequest {
   }
 
   get #mediaType() {
-    return (this.get("content-type") ?? "").split(";")[0].trim().toLowerCase();
+    return mediaType(this.get("content-type"));
   }
 
   get #readable() {
@@ -148,4 +112,4 @@ class ExpressRequest {
   }
 }
 
-module.exports = { BadRequest, ExpressRequest, parseEvent };
+module.exports = { ExpressRequest };

@@ -1,8 +1,10 @@
-// A stand-in for Express's response, which collects what is sent into an answer.
+// The adapter's stand-in for Express's response, which collects what is sent into an answer.
 "use strict";
 
 const { Writable } = require("node:stream");
-const { TYPES, HandlerError, checkSize, encodeBody, isStream } = require("./answers.cjs");
+const { TYPES, encodeBody, isStream, toReadable } = require("./bodies.cjs");
+const { HandlerError } = require("./errors.cjs");
+const { checkStatus } = require("./results.cjs");
 
 /** @import { Answer } from "./frames.cjs" */
 /** @typedef {string | number | (string | number)[]} HeaderValue */
@@ -25,23 +27,24 @@ class ExpressResponse extends Writable {
    */
   constructor(limit, finish, fail) {
     super();
-    this.#limit = limit;
+    this.#limit = limit ?? Infinity;
     this.on("error", fail);
     this.on("pipe", (source) => {
       this.headersSent = true;
       source.on("error", fail);
     });
     this.on("finish", () => {
-      const status = Number(this.statusCode);
-      if (!Number.isInteger(status) || status < 200 || status > 599) {
-        return fail(new HandlerError(`the status ${this.statusCode} is not 200 to 599`));
-      }
       /** @type {[string, string][]} */
       const headers = [];
       for (const [name, values] of this.#headers) {
         for (const value of values) headers.push([name, value]);
       }
-      finish({ head: { status, headers }, body: Buffer.concat(this.#chunks) });
+      try {
+        const status = checkStatus(this.statusCode);
+        finish({ head: { status, headers }, body: Buffer.concat(this.#chunks) });
+      } catch (error) {
+        fail(error);
+      }
     });
   }
 
@@ -50,7 +53,8 @@ class ExpressResponse extends Writable {
     this.headersSent = true;
     this.#chunks.push(chunk);
     this.#size += chunk.length;
-    done(checkSize(this.#size, this.#limit));
+    if (this.#size <= this.#limit) done();
+    else done(new HandlerError(`the response is over the limit of ${this.#limit} bytes`));
   }
 
   /** @param {number} code */
@@ -114,7 +118,7 @@ class ExpressResponse extends Writable {
 
   /** @param {unknown} body */
   send(body) {
-    if (isStream(body)) return body.pipe(this);
+    if (isStream(body)) return toReadable(body).pipe(this);
     const { type, data } = encodeBody(body);
     if (type && !this.get("content-type")) this.type(type);
     return this.end(data);

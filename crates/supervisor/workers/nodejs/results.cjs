@@ -1,7 +1,8 @@
 // Tells a result that describes a response from one that is data.
 "use strict";
 
-const { HandlerError, TYPES } = require("./answers.cjs");
+const { TYPES } = require("./bodies.cjs");
+const { HandlerError } = require("./errors.cjs");
 
 /** @typedef {{status?: number, body?: unknown, headers?: Record<string, any>}} Described */
 
@@ -19,6 +20,9 @@ const LAMBDA_FIELDS = [
 /** @type {(value: unknown) => boolean} */
 const isMap = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
+/** @type {(value: any) => boolean} */
+const isFetchResponse = (value) => value?.[Symbol.toStringTag] === "Response";
+
 /** @type {(result: object, fields: string[]) => boolean} */
 const hasOnly = (result, fields) => Object.keys(result).every((key) => fields.includes(key));
 
@@ -28,6 +32,7 @@ const hasOnly = (result, fields) => Object.keys(result).every((key) => fields.in
  */
 function describedResponse(result, eventStyle) {
   if (!isMap(result)) return undefined;
+  if (isFetchResponse(result)) return fromFetch(result);
   if ("statusCode" in result && hasOnly(result, LAMBDA_FIELDS)) {
     return /^\d+$/.test(result.statusCode) ? fromLambda(result) : undefined;
   }
@@ -42,6 +47,20 @@ function describedResponse(result, eventStyle) {
   if (!isMap(result.headers)) return { status: result.status, body: result };
   const { headers, ...body } = result;
   return { status: result.status, body, headers };
+}
+
+/** @type {(response: Response) => Described} */
+function fromFetch(response) {
+  if (response.bodyUsed) throw new HandlerError("the body of the Response has already been read");
+  /** @type {Record<string, string[]>} */
+  const headers = Object.create(null);
+  for (const [name, value] of response.headers) headers[name] = [...(headers[name] ?? []), value];
+  // `fetch` has decoded the body that it got, and left these as they were.
+  if (response.url && /gzip|deflate|br/.test(response.headers.get("content-encoding") ?? "")) {
+    delete headers["content-encoding"];
+    delete headers["content-length"];
+  }
+  return { status: response.status, body: response.body, headers };
 }
 
 /** @type {(result: Record<string, any>) => Described} */
@@ -72,4 +91,11 @@ function fromBase64(text) {
   }
 }
 
-module.exports = { describedResponse };
+/** @type {(status: unknown) => number} */
+function checkStatus(status) {
+  const code = Number(status);
+  if (Number.isInteger(code) && code >= 200 && code <= 599) return code;
+  throw new HandlerError(`the status ${status} is not 200 to 599`);
+}
+
+module.exports = { checkStatus, describedResponse, isFetchResponse };

@@ -1,195 +1,142 @@
-// The local worker: serves one function over the socket on descriptor 3.
-//
-// It waits in a blocking read, which is the cheapest way, for as long as the function has no use
-// for the event loop. From the first timer or connection on, it waits in the event loop, so that
-// those keep working between calls.
+// The worker's process: its start, its output, its uncaught errors and its end.
 "use strict";
 
-const { readSync, realpathSync, writeSync } = require("node:fs");
-const { Writable } = require("node:stream");
-const { LENGTHS_SIZE, bodyStart, frameSize, headText, pack } = require("./frames.cjs");
-const { load } = require("./function.cjs");
+const { once } = require("node:events");
+const { realpathSync } = require("node:fs");
+const { Socket } = require("node:net");
+const { Duplex, Writable } = require("node:stream");
+const { currentCall } = require("./call.cjs");
+const { HandlerError } = require("./errors.cjs");
+const { emit, emitError, loaded, writeLog } = require("./events.cjs");
+const { serveHandler } = require("./handler.cjs");
+const { importHandler } = require("./modules.cjs");
+const { latestCall, server } = require("./server.cjs");
 
-/** @import { Answer, AnswerHead } from "./frames.cjs" */
+/** @import { Config } from "./modules.cjs" */
 
-const SOCKET = 3;
-const BUFFER_SIZE = 65536;
-// Node reports rejected promises and tidies up only when its loop turns.
-const CALLS_PER_TURN = 128;
-const NO_BODY = Buffer.alloc(0);
-const BATCH_WINDOW = 0.01;
-const BATCH_DROPPED = Buffer.alloc(LENGTHS_SIZE);
-const LOG_MARK = Buffer.from("\0next call\0");
-const seconds = process.uptime;
-
-const input = Buffer.allocUnsafeSlow(BUFFER_SIZE);
-const output = Buffer.allocUnsafeSlow(BUFFER_SIZE);
-/** @type {import("./function.cjs").Serve} */
-let serve;
-/** @type {import("node:net").Socket | undefined} */
-let socket;
-/** @type {AnswerHead | undefined} */
-let headInOutput;
-let calls = 0;
-let loopTurned = false;
-/** @type {Buffer} The frames of the calls that have yet to start. */
-let batch = NO_BODY;
-let batchCloses = 0;
-let answeredAt = 0;
-
-/** @type {(descriptor: number, data: Buffer, size?: number) => void} */
-function writeAll(descriptor, data, size = data.length) {
-  for (let sent = 0; sent < size; ) {
-    try {
-      sent += writeSync(descriptor, data, sent, size - sent);
-    } catch (error) {
-      // A child process may have made the shared log pipe non-blocking.
-      if (Object(error).code !== "EAGAIN") throw error;
-    }
-  }
-}
-
-/** @type {(buffer: Buffer, filled: number, atLeast: number) => number} */
-function fill(buffer, filled, atLeast) {
-  while (filled < atLeast) {
-    const count = readSync(SOCKET, buffer, filled, buffer.length - filled, null);
-    if (count === 0) process.exit(0);
-    filled += count;
-  }
-  return filled;
-}
-
-/** @type {(buffer: Buffer) => Buffer} */
-function readFrame(buffer) {
-  const filled = fill(buffer, 0, LENGTHS_SIZE);
-  const size = frameSize(buffer);
-  if (size <= filled) return buffer;
-  const frame = Buffer.allocUnsafe(size);
-  fill(frame, buffer.copy(frame, 0, 0, filled), size);
-  return frame;
-}
-
-/** @param {Buffer} frame */
-function serveFrame(frame) {
-  const start = bodyStart(frame);
-  const end = frameSize(frame);
-  if (start === LENGTHS_SIZE) {
-    batch = frame.subarray(start, end);
-    batchCloses = answeredAt + BATCH_WINDOW;
-    serveFromBatch();
-    return;
-  }
-  // A copy, since the handler may keep it and the frame's buffer is reused.
-  const body = start === end ? NO_BODY : Buffer.from(frame.subarray(start, end));
-  serve(headText(frame), body, answer);
-}
-
-function serveFromBatch() {
-  const frame = batch;
-  batch = batch.subarray(frameSize(frame));
-  serveFrame(frame);
-}
-
-function dropBatch() {
-  if (batch.length === 0) return;
-  batch = NO_BODY;
-  if (socket) socket.write(BATCH_DROPPED);
-  else writeAll(SOCKET, BATCH_DROPPED);
-}
-
-function serveNext() {
-  // Only after the answer is out: the server takes the rest back if it finds none in time.
-  if (batch.length > 0 && seconds() < batchCloses) {
-    writeAll(1, LOG_MARK);
-    serveFromBatch();
-  } else {
-    dropBatch();
-    serveFrame(readFrame(input));
-  }
-}
-
-/** @param {Answer} answer */
-function answer({ head, body }) {
-  answeredAt = seconds();
-  if (socket) {
-    socket.write(pack(head, body));
-    dropBatch();
-    return;
-  }
-  if (head !== headInOutput)
-    headInOutput = pack(head).copy(output) < BUFFER_SIZE ? head : undefined;
-  const start = bodyStart(output);
-  // A character takes three bytes at most.
-  if (typeof body === "string" && start + body.length * 3 < BUFFER_SIZE) {
-    const size = output.write(body, start);
-    output.writeUInt32BE(size, 4);
-    writeAll(SOCKET, output, start + size);
-  } else {
-    writeAll(SOCKET, pack(head, body));
-  }
-  SETTLED.then(afterMicrotasks);
-}
-
-const SETTLED = Promise.resolve();
-const afterMicrotasks = () => process.nextTick(awaitCall);
-
-function awaitCall() {
-  if (loopTurned || process.getActiveResourcesInfo().length > 0) {
-    dropBatch();
-    waitInEventLoop();
-  } else if (calls++ % CALLS_PER_TURN === 0) setImmediate(watchLoopAndServe);
-  else serveNext();
-}
-
-function watchLoopAndServe() {
-  loopTurned = false;
-  setImmediate(() => (loopTurned = true)).unref();
-  serveNext();
-}
-
-function waitInEventLoop() {
-  if (socket) return;
-  /** @type {Buffer[]} */
-  let chunks = [];
-  let received = 0;
-  socket = new (require("node:net").Socket)({ fd: SOCKET });
-  socket.on("close", () => process.exit(0));
-  socket.on("data", (/** @type {Buffer} */ chunk) => {
-    chunks.push(chunk);
-    received += chunk.length;
-    if (chunks[0].length < LENGTHS_SIZE) chunks = [Buffer.concat(chunks)];
-    if (received < LENGTHS_SIZE || received < frameSize(chunks[0])) return;
-    const frame = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
-    chunks = [];
-    received = 0;
-    serveFrame(frame);
-  });
-}
+const [LISTENER, CONTROL] = [3, 4];
+const BACKLOG = 4096;
+const SHUTDOWN_MS = 2000;
 
 /**
  * Node's own streams may hold output back, and a call's log must be out before its answer.
  * @type {(name: "stdout" | "stderr", fd: number) => void}
  */
-function writeAtOnce(name, fd) {
+function capture(name, fd) {
   const stream = new Writable({
     write(chunk, _encoding, done) {
-      writeAll(fd, chunk);
+      const call = currentCall.getStore();
+      if (call) emit("log", call.id, chunk);
+      else writeLog(chunk);
       done();
     },
   });
-  Object.defineProperty(process, name, { value: Object.assign(stream, { fd }) });
+  // pino writes to the descriptor, and later, unless it finds that `write` was replaced.
+  Object.assign(stream, { fd, write: stream.write.bind(stream) });
+  Object.defineProperty(process, name, { value: stream, configurable: true });
+}
+
+/** The signal reaches none of the user's listeners, which would end running calls. `shutDown` calls them. */
+function ignoreSigterm() {
+  // Node binds a signal to what `process.emit` is when its first listener is added.
+  const { emit } = process;
+  process.emit = /** @type {any} */ (
+    (/** @type {string} */ name, /** @type {unknown[]} */ ...values) =>
+      name !== "SIGTERM" && Reflect.apply(emit, process, [name, ...values])
+  );
+  process.on("SIGTERM", () => {});
+  process.emit = emit;
+}
+
+function shutDown() {
+  if (process.listenerCount("SIGTERM") <= 1) process.exit(0);
+  currentCall.enterWith(undefined);
+  server.close();
+  setTimeout(() => process.exit(0), SHUTDOWN_MS).unref();
+  process.emit("SIGTERM", "SIGTERM");
+}
+
+/** Serves one call in memory, so that the function's first does not wait for Node to compile it all. */
+async function warmUp() {
+  const config = { function_name: "", file: "", symbol: "", handler_style: "event", timeout_ms: 0 };
+  serveHandler(async () => ({ status: 200, body: {} }), config);
+  const connection = new Duplex({
+    read() {},
+    write(_chunk, _encoding, done) {
+      done();
+      setImmediate(() => this.destroy());
+    },
+  });
+  server.emit("connection", connection);
+  connection.push("POST / HTTP/1.1\r\nx-console-call: -\r\nhost: a\r\ncontent-length: 2\r\n\r\n{}");
+  await once(connection, "close");
+}
+
+/** @type {(control: Socket) => Promise<string>} */
+function readLine(control) {
+  let text = "";
+  return new Promise((resolve) => {
+    control.setEncoding("utf8").on("data", (chunk) => {
+      text += chunk;
+      if (text.endsWith("\n")) resolve(text);
+    });
+  });
+}
+
+/** @type {(root: string, config: Config) => Promise<void>} */
+async function load(root, config) {
+  Object.assign(process.env, config.env);
+  process.chdir(root);
+  if (config.handler_style === "app") await require("./app.cjs").serveApp(root, config);
+  else serveHandler(await importHandler(root, config), config);
+}
+
+/** @type {(config: Config, error: unknown, origin: string) => void} */
+function onUncaught(config, error, origin) {
+  let call = currentCall.getStore();
+  // A callback of a connection that was opened while loading descends from no call.
+  if (!call && origin === "uncaughtException" && (config.concurrency ?? 1) === 1) {
+    call = latestCall()?.isOver ? undefined : latestCall();
+  }
+  if (call) call.fail(error);
+  else console.error(error);
 }
 
 async function main() {
-  writeAtOnce("stdout", 1);
-  writeAtOnce("stderr", 2);
-  writeAll(SOCKET, pack({ ready: true }));
-  // The first call may be right behind this frame, so nothing is read ahead.
-  const first = JSON.parse(headText(readFrame(Buffer.alloc(LENGTHS_SIZE))));
-  serve = await load(first.load, realpathSync(first.root));
-  // A handler that never answers meets its timeout, rather than ending the process.
-  process.on("beforeExit", waitInEventLoop);
-  setImmediate(afterMicrotasks);
+  capture("stdout", 1);
+  capture("stderr", 2);
+  ignoreSigterm();
+  const control = new Socket({ fd: CONTROL }).on("error", () => {}).on("close", shutDown);
+  // In a task of its own, since its call stays with the code that follows it.
+  await new Promise((resolve) => setImmediate(() => resolve(warmUp())));
+  emit("ready");
+
+  const { root, memory_mb: memoryMb, config } = JSON.parse(await readLine(control));
+  Object.assign(loaded, { root: realpathSync(root), memoryMb });
+  /** @type {(error: unknown) => void} */
+  let failLoad = () => {};
+  const stalled = () => {
+    const awaited = config.handler_style === "app" ? require("./app.cjs").NOT_FOUND : "awaits a promise that never settles";
+    failLoad(new HandlerError(`${config.file} ${awaited}`));
+  };
+  try {
+    await new Promise((resolve, reject) => {
+      failLoad = reject;
+      process.on("uncaughtException", reject).on("beforeExit", stalled);
+      control.unref();
+      load(loaded.root, config).then(resolve, reject);
+    });
+  } catch (error) {
+    emitError(error);
+    return;
+  } finally {
+    control.ref();
+    process.off("beforeExit", stalled);
+  }
+  process.off("uncaughtException", failLoad);
+  process.on("uncaughtException", (error, origin) => onUncaught(config, error, origin));
+  server.listen({ fd: LISTENER }, BACKLOG);
+  emit("loaded");
 }
 
 main();

@@ -67,8 +67,13 @@ fn name(language: Language, toolchain: &Toolchain) -> String {
 }
 
 fn installer(language: Language, toolchain: &Toolchain, into: &Path) -> Command {
-    let mut command = Command::new(&toolchain.program);
+    // Through `env`, a missing npm is a failed install, and no fault of the folder.
+    let program = if language == Language::Nodejs { Path::new("env") } else { toolchain.program.as_path() };
+    let mut command = Command::new(program);
     match language {
+        Language::Nodejs => command
+            .args(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error", "--prefix"])
+            .arg(into),
         Language::Go => command.args(["build", "std"]).env_clear().envs(GO_SETTINGS).env("GOCACHE", into),
         Language::Ruby => command
             .args(["-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"])

@@ -1,0 +1,149 @@
+// Serves calls with an application: a request listener, an object with `fetch`, or a server.
+"use strict";
+
+const { IncomingMessage, ServerResponse } = require("node:http");
+const { kindOf } = require("./bodies.cjs");
+const { currentCall } = require("./call.cjs");
+const { HandlerError } = require("./errors.cjs");
+const { requireLibrary } = require("./libraries.cjs");
+const { catchListen } = require("./listen.cjs");
+const { importFile } = require("./modules.cjs");
+const { isFetchResponse } = require("./results.cjs");
+const { callOf, onRequest, onUpgrade, usePrototypes } = require("./server.cjs");
+
+/** @import { Server } from "node:net" */
+/** @import { Config } from "./modules.cjs" */
+/** @typedef {(request: any, response: any) => any} Listener */
+
+const NOT_FOUND =
+  "neither exports an application nor calls listen(). For a handler, set handler_style to fission or event";
+
+/** @type {(value: any) => boolean} */
+const isListener = (value) =>
+  typeof value === "function" &&
+  value.length >= 2 &&
+  !/^[^(]*\(\s*(context|ctx|event|\{)/.test(String(value));
+
+/** @type {(value: any) => boolean} */
+const isApplication = (value) =>
+  isListener(value) || typeof value?.fetch === "function" || typeof value?.listen === "function";
+
+/**
+ * Shows the application the address that was called.
+ * @param {any} request
+ */
+function locate(request) {
+  const { headers, rawHeaders } = request;
+  const { "x-forwarded-host": host, "x-forwarded-prefix": prefix } = headers;
+  if (host && host !== headers.host) {
+    headers.host = host;
+    for (let index = 0; index < rawHeaders.length; index += 2) {
+      if (rawHeaders[index] === "host") rawHeaders[index + 1] = host;
+    }
+  }
+  if (prefix) {
+    // As for an application that is mounted in Express or Connect.
+    request.baseUrl = prefix;
+    request.originalUrl = prefix + request.url;
+  }
+}
+
+/** @type {(listener: Listener, app: any) => void} */
+function serveListener(listener, app) {
+  const isExpress = app?.request instanceof IncomingMessage && app.response instanceof ServerResponse;
+  if (isExpress) usePrototypes(app.request, app.response);
+  else usePrototypes(IncomingMessage.prototype, ServerResponse.prototype);
+  onRequest(({ request, response }) => {
+    locate(request);
+    // A rejection is left unhandled, and so fails its call.
+    listener(request, response);
+  });
+}
+
+/** @param {Server} server */
+function serveRequestsOf(server) {
+  serveListener((request, response) => server.emit("request", request, response), server.listeners("request")[0]);
+}
+
+/** @param {Server} server */
+function serveUpgradesOf(server) {
+  const serve = () =>
+    onUpgrade(({ request, socket }, head) => {
+      locate(request);
+      server.emit("upgrade", request, socket, head);
+    });
+  if (server.listenerCount("upgrade") > 0) serve();
+  else server.on("newListener", (name) => name === "upgrade" && serve());
+}
+
+/** @type {(app: any, variables?: Record<string, string>) => Listener} */
+function fetchListener(app, variables) {
+  const { getRequestListener } = requireLibrary("@hono/node-server", "an application with fetch()");
+  /** @type {(request: Request, connection: {incoming: unknown, outgoing: unknown}) => unknown} */
+  const answer = (request, connection) => {
+    const call = callOf(connection.outgoing);
+    const context = { waitUntil: call.waitUntil.bind(call), passThroughOnException() {}, props: {} };
+    const result = app.fetch(request, { ...variables, ...connection }, context);
+    return typeof result?.then === "function" ? result.then(checkResponse) : checkResponse(result);
+  };
+  /** @param {unknown} error */
+  const errorHandler = (error) => currentCall.getStore()?.fail(error);
+  return getRequestListener(answer, { errorHandler });
+}
+
+/** @param {unknown} result */
+function checkResponse(result) {
+  if (isFetchResponse(result)) return result;
+  throw new HandlerError(`fetch() must return a Response, not ${kindOf(result)}`);
+}
+
+/** @type {(layers: any[], config: Config) => any} */
+function namedExport(layers, { file, symbol, named_export: isNamed }) {
+  // The methods of an application, such as `handle`, are no exports.
+  const holders = layers.filter((layer) => !isApplication(layer) || kindOf(layer) === "Module");
+  const named = holders.map((layer) => layer?.[symbol]).find((value) => value !== undefined);
+  if (isApplication(named)) return named;
+  if (named !== undefined && isNamed) {
+    throw new HandlerError(
+      `${symbol} in ${file} is no application. For a handler, set handler_style to fission or event`,
+    );
+  }
+  if (isNamed && !["", "default", "app", "main"].includes(symbol)) {
+    throw new HandlerError(`${file} does not export an application named ${symbol}`);
+  }
+  return undefined;
+}
+
+/** @type {(root: string, config: Config) => Promise<void>} */
+async function serveApp(root, config) {
+  // Otherwise Express shows callers its stack traces. Development dependencies are not installed.
+  process.env.NODE_ENV ??= "production";
+  /** @type {Server | undefined} */
+  let server;
+  /** @type {any} */
+  let named;
+  const listening = new Promise((resolve) => {
+    catchListen((found) => {
+      server = found;
+      serveUpgradesOf(found);
+      if (!named || !isListener(named)) serveRequestsOf(found);
+      found.once("listening", resolve);
+    });
+  });
+  const layers = await importFile(root, config.file, true);
+  named = namedExport(layers, config);
+  const app = named ?? [...layers, ...layers.map((layer) => layer?.app)].find(isApplication);
+
+  if (isListener(app) && (named || !server)) serveListener(app, app);
+  else if (server) await listening;
+  else if (typeof app?.fetch === "function") serveListener(fetchListener(app, config.env), app);
+  else if (typeof app?.callback === "function") serveListener(app.callback(), app); // Koa
+  else if (app) {
+    // Fastify, or else a server.
+    await app.ready?.();
+    serveUpgradesOf(app.server ?? app);
+    serveRequestsOf(app.server ?? app);
+  } else await listening;
+}
+
+module.exports = { NOT_FOUND, serveApp };

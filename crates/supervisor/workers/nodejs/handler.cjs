@@ -1,0 +1,157 @@
+// Serves calls with a handler, in the `fission` or the `event` style.
+"use strict";
+
+const { TAKEN, dress, requestPrototype } = require("./express.cjs");
+const { invoke } = require("./invoke.cjs");
+const { parseEvent } = require("./parsing.cjs");
+const { responsePrototype, send } = require("./send.cjs");
+const { onRequest, usePrototypes } = require("./server.cjs");
+
+/** @import { IncomingMessage } from "node:http" */
+/** @import { Call } from "./call.cjs" */
+/** @import { Config } from "./modules.cjs" */
+/** @import { Described } from "./results.cjs" */
+
+const NO_BODY = Buffer.alloc(0);
+
+class Invocation {
+  startedAt = Date.now();
+
+  /**
+   * @param {Call} call
+   * @param {Buffer} body
+   */
+  constructor(call, body) {
+    this.call = call;
+    this.body = body;
+    this.response = Object(call.response);
+    call.running++;
+  }
+
+  get event() {
+    return parseEvent(this.body, this.call.request.headers["content-type"]);
+  }
+
+  /** @type {(status: number | undefined, body: unknown, headers?: Record<string, any>) => void} */
+  send(status, body, headers) {
+    const { call, response } = this;
+    if (response.headersSent || response[TAKEN]) return;
+    response[TAKEN] = true;
+    try {
+      // Express's methods return the response, and so may an arrow function that calls one.
+      send(call, response, status ?? response.statusCode, body === response ? undefined : body, headers);
+    } catch (error) {
+      call.fail(error);
+    }
+  }
+
+  /** @param {Described} [response] */
+  returned(response) {
+    this.call.running--;
+    if (response) this.send(response.status, response.body, response.headers);
+    this.call.endIfIdle();
+  }
+
+  /** @param {unknown} error */
+  threw(error) {
+    this.call.running--;
+    this.call.fail(error);
+    this.call.endIfIdle();
+  }
+}
+
+/** The handler's view of its call. */
+class Context {
+  #invocation;
+  #timeoutMs;
+  #isDressed = false;
+  /** @type {AbortController | undefined} */
+  #cancellation;
+
+  /**
+   * @param {Invocation} invocation
+   * @param {Config} config
+   */
+  constructor(invocation, config) {
+    this.#invocation = invocation;
+    this.#timeoutMs = config.timeout_ms;
+    this.functionName = config.function_name;
+    this.requestId = invocation.call.id;
+  }
+
+  get request() {
+    return this.#dressed().request;
+  }
+
+  get response() {
+    return this.#dressed().response;
+  }
+
+  /** Aborted when the call times out, or when the caller of a stream leaves. */
+  get signal() {
+    if (!this.#cancellation) {
+      const { call, response } = this.#invocation;
+      const cancellation = new AbortController();
+      const check = () => call.wasLeft && cancellation.abort();
+      response.on("close", check);
+      check();
+      this.#cancellation = cancellation;
+    }
+    return this.#cancellation.signal;
+  }
+
+  /** A getter, so that it can be destructured. */
+  get waitUntil() {
+    const { call } = this.#invocation;
+    return call.waitUntil.bind(call);
+  }
+
+  getRemainingTimeInMillis() {
+    return Math.max(0, this.#invocation.startedAt + this.#timeoutMs - Date.now());
+  }
+
+  #dressed() {
+    const { call, body } = this.#invocation;
+    if (!this.#isDressed) dress(call, body);
+    this.#isDressed = true;
+    return call;
+  }
+}
+
+/**
+ * Gathers the body and leaves it unread, so that the request is still a stream of it.
+ * @type {(request: IncomingMessage, size: number, then: (body: Buffer) => void) => void}
+ */
+function collect(request, size, then) {
+  const { push } = request;
+  const body = Buffer.allocUnsafe(size);
+  let filled = 0;
+  request.push = (chunk) => {
+    if (chunk !== null) {
+      filled += chunk.copy(body, filled);
+      return true;
+    }
+    push.call(request, body);
+    push.call(request, null);
+    then(body);
+    return false;
+  };
+}
+
+/** @type {(handler: Function, config: Config) => void} */
+function serveHandler(handler, config) {
+  const eventStyle = config.handler_style === "event";
+  /** @type {(call: Call, body: Buffer) => void} */
+  const run = (call, body) => {
+    const invocation = new Invocation(call, body);
+    invoke(handler, invocation, new Context(invocation, config), eventStyle);
+  };
+  usePrototypes(requestPrototype, responsePrototype);
+  onRequest((call) => {
+    const size = Number(call.request.headers["content-length"] ?? 0);
+    if (size > 0) collect(call.request, size, (body) => run(call, body));
+    else run(call, NO_BODY);
+  });
+}
+
+module.exports = { serveHandler };
