@@ -103,3 +103,14 @@ async fn a_badge_shows_its_text_as_text() {
     assert_eq!(reply.header("content-type"), Some("image/svg+xml"));
     assert!(reply.text().contains(">&lt;ok&gt;</text>") && reply.text().contains("#2e7d32"), "{reply:?}");
 }
+
+#[test]
+async fn the_units_application_links_to_itself() {
+    needs!(Ruby, LocalEngine, Tool("puma"));
+    let user = deploy(Ruby, "units", &[]).await;
+    let index = user.call("units").await.expect(200).json();
+    let reply = user.get(index["example"].as_str().unwrap()).await.expect(200);
+    assert_eq!(reply.json(), json!({"mi": 6.214}));
+    user.call("units/10/km/mi").header("if-none-match", reply.header("etag").unwrap()).await.expect(304);
+    user.call("units/10/km/kg").await.expect(404);
+}

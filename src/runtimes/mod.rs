@@ -23,8 +23,9 @@ fn adapter_names(language: Language) -> &'static str {
         }
 
         Language::Ruby => {
-            "adapter.rb answers.rb context.rb frames.rb function.rb lambda_result.rb loader.rb outline.rb \
-             selection.rb syntax.rb tokens.rb"
+            "adapter.rb background.rb context.rb failure.rb fission_request.rb forwarded.rb frames.rb function.rb \
+             lambda_result.rb loader.rb outline.rb project.rb response.rb selection.rb stream.rb syntax.rb text.rb \
+             tokens.rb"
         }
 
         Language::Php => {

@@ -2,6 +2,7 @@
 
 require "securerandom"
 require "socket"
+require_relative "frames"
 require_relative "function"
 
 # Fission's server loads every file in the order of their names, and this one comes first. The
@@ -18,7 +19,7 @@ module FissionConsole
     # @return [String]
     def self.take
       kept = KEPT.slice!(0..)
-      Frames.text(kept.size > MAX_BYTES ? kept[0, MAX_BYTES - CUT_NOTE.size] + CUT_NOTE : kept)
+      Text.from(kept.size > MAX_BYTES ? kept[0, MAX_BYTES - CUT_NOTE.size] + CUT_NOTE : kept)
     end
 
     # @return [Integer]
@@ -34,6 +35,8 @@ module FissionConsole
   class Adapter
     FRAME_TYPE = "application/vnd.fission-console.frame"
     REPORT_TIMEOUT_SECONDS = 2
+    ROOT = File.dirname(__dir__)
+    Request = Struct.new(:verb, :path, :query, :headers, :params, :body)
 
     def initialize
       secrets = ENV.fetch("CONSOLE_SECRETS_DIR", "/secrets")
@@ -61,9 +64,35 @@ module FissionConsole
     def run(call, body)
       cold = @function.nil?
       Log.take
-      @function ||= Function.new(@config, File.dirname(__dir__))
-      head, body = @function.call(call, body)
+      @function ||= load_function
+      head, body = @function.is_a?(Exception) ? failed(@function) : answer(call, body)
       [head.merge(logs: Log.take, cold: cold), body]
+    end
+
+    # @return [Function, Exception]
+    def load_function
+      Function.new(@config, ROOT)
+    rescue Exception => e
+      e
+    end
+
+    # A frame holds the whole answer and log, so streams and background work end before it is sent.
+    # @return [Array(Hash, String)]
+    def answer(call, body)
+      context = Context.new(Request.new(*call.values_at("method", "path", "query", "headers", "params"), body))
+      response = @function.call(context)
+      bytes = response.collect(call["max_response_bytes"])
+      [{ status: response.status, headers: response.headers_for(bytes) }, bytes]
+    rescue Exception => e
+      failed(e)
+    ensure
+      context&.background&.finish { |error| $stderr.write(Failure.new(error, ROOT).trace, "\n") }
+    end
+
+    # @return [Array(Hash, String)]
+    def failed(error)
+      failure = Failure.new(error, ROOT)
+      [{ error: { message: failure.message, trace: failure.trace }, fatal: (true if failure.fatal?) }.compact, ""]
     end
 
     # @return [Array] a Rack response

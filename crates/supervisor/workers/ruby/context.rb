@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
 require "stringio"
+require_relative "background"
+require_relative "fission_request"
 
 # Fission's image has these loaded; here only a function that names them pays for them.
 autoload :Rack, "rack"
@@ -9,40 +11,22 @@ autoload :Logger, "logger"
 module FissionConsole
   # What a handler is given. Nothing is built until it is read.
   class Context
-    # What Fission's request adds to Rack's.
-    module FissionRequest
-      # @return [Hash{String => String}] by names such as `X-Event-Type`
-      def headers
-        env.filter_map do |key, value|
-          next unless key.start_with?("HTTP_") || key == "CONTENT_TYPE"
-
-          [key.delete_prefix("HTTP_").split("_").map(&:capitalize).join("-"), value]
-        end.sort.to_h
-      end
-
-      # @return [Hash{String => String}]
-      def path_parameters = env["fission.path_parameters"]
-
-      # @return [Hash]
-      def params = super.merge(path_parameters)
-
-      # @return [Logger]
-      def logger = Context.logger
-    end
-
     FIXED_ENV = {
-      "SCRIPT_NAME" => "", "SERVER_NAME" => "localhost", "SERVER_PORT" => "80",
-      "SERVER_PROTOCOL" => "HTTP/1.1", "rack.url_scheme" => "http"
+      "SCRIPT_NAME" => "", "SERVER_PROTOCOL" => "HTTP/1.1",
+      "rack.version" => [1, 3].freeze, "rack.multiprocess" => true, "rack.run_once" => false
     }.freeze
+    CONTENT_KEYS = { "content-type" => "CONTENT_TYPE", "content-length" => "CONTENT_LENGTH" }.freeze
+
+    # @return [Background]
+    attr_reader :background
 
     # @return [Logger]
     def self.logger = @logger ||= Logger.new($stderr)
 
-    # @param call [Hash] the call frame's head
-    # @param body [String]
-    def initialize(call, body)
+    # @param call [#verb, #path, #query, #headers, #params, #body]
+    def initialize(call)
       @call = call
-      @body = body
+      @background = Background.new
     end
 
     # @return [Logger]
@@ -51,14 +35,19 @@ module FissionConsole
     # @return [Rack::Request]
     def request = @request ||= Rack::Request.new(env).extend(FissionRequest)
 
+    # Keeps the call going after its answer, to run a block or a callable, or until a thread ends.
+    # @param work [#call, Thread, nil]
+    # @return [nil]
+    def wait_until(work = nil, &block) = background.add(work || block)
+
     # @return [Hash] the Rack environment
     def env
-      @env ||= FIXED_ENV.merge(
-        header_env,
-        "REQUEST_METHOD" => @call["method"], "PATH_INFO" => @call["path"],
-        "QUERY_STRING" => @call["query"], "CONTENT_LENGTH" => @body.bytesize.to_s,
-        "rack.input" => StringIO.new(@body), "rack.errors" => $stderr, "rack.logger" => logger,
-        "fission.path_parameters" => @call["params"].transform_keys(&:downcase)
+      @env ||= Forwarded.apply(header_env).update(
+        FIXED_ENV,
+        { "REQUEST_METHOD" => @call.verb, "PATH_INFO" => @call.path, "QUERY_STRING" => @call.query,
+          "CONTENT_LENGTH" => @call.body.bytesize.to_s, "rack.input" => StringIO.new(@call.body),
+          "rack.errors" => $stderr, "rack.logger" => logger, "rack.multithread" => Thread.current != Thread.main,
+          "fission.path_parameters" => @call.params.transform_keys(&:downcase) }
       )
     end
 
@@ -66,10 +55,12 @@ module FissionConsole
 
     # @return [Hash{String => String}]
     def header_env
-      @call["headers"].group_by(&:first).to_h do |name, pairs|
-        key = name.upcase.tr("-", "_")
-        [key.match?(/\ACONTENT_(TYPE|LENGTH)\z/) ? key : "HTTP_#{key}",
-         pairs.map(&:last).join(name == "cookie" ? "; " : ", ")]
+      @call.headers.group_by(&:first).each_with_object({}) do |(name, pairs), env|
+        key = CONTENT_KEYS.fetch(name) { "HTTP_#{name.upcase.tr('-', '_')}" }
+        # `x_forwarded_for` has the same key as the header that can be trusted.
+        next if name.include?("_") && env.key?(key)
+
+        env[key] = pairs.map(&:last).join(name == "cookie" ? "; " : ", ")
       end
     end
   end

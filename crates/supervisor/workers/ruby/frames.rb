@@ -3,7 +3,7 @@
 require "json"
 
 module FissionConsole
-  # The worker protocol's frames: two lengths, a JSON head and a raw body.
+  # The adapter's frames: two lengths, a JSON head and a raw body.
   module Frames
     # @param source [IO, StringIO]
     # @return [Array(Hash, String), nil] the next head and body, or nil at the end
@@ -19,12 +19,6 @@ module FissionConsole
     def self.pack(head, body = "")
       encoded = JSON.generate(head)
       [encoded.bytesize, body.bytesize, encoded, body].pack("NNa*a*")
-    end
-
-    # @param value [Object]
-    # @return [String] the value as text that JSON can carry
-    def self.text(value)
-      value.to_s.dup.force_encoding(Encoding::UTF_8).scrub
     end
   end
 end

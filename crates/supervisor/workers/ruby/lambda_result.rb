@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require "json"
+require_relative "failure"
+
 module FissionConsole
   # Reads a result that has the shape of AWS Lambda's HTTP response.
   module LambdaResult

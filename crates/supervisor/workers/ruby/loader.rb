@@ -1,15 +1,18 @@
 # frozen_string_literal: true
 
+require_relative "project"
+
 module FissionConsole
   # Loads a function's files. Fission loads them all, so its handlers need no `require`; here a script is left alone.
   class Loader
     MAX_LISTED = 10
+    STYLE_ADVICE = "set handler_style to app"
 
     # @param root [String] the working folder
     # @param entry [String] the entrypoint's file
     # @param symbol [String] the entrypoint's method
     def initialize(root, entry, symbol)
-      raise HandlerError, "the entrypoint's file #{entry} is missing" unless File.file?(entry)
+      raise HandlerError, "#{entry} is a Rack application's file: #{STYLE_ADVICE}" if entry.end_with?(".ru")
 
       @root = root
       @entry = entry
@@ -26,7 +29,7 @@ module FissionConsole
         require File.join(@root, file)
         handler = find_method if file == @entry
       end
-      handler || find_method or raise HandlerError, missing_method
+      handler || find_method or raise HandlerError, missing_method + application_advice
     ensure
       report_skipped
     end
@@ -62,6 +65,13 @@ module FissionConsole
       names = Object.private_instance_methods(false) + Object.instance_methods(false)
       defined = names.select { |name| Object.instance_method(name).source_location&.first == path }.sort
       "#{@entry} does not define a method named #{@symbol}; it defines #{defined.empty? ? 'none' : defined.join(', ')}"
+    end
+
+    # @return [String]
+    def application_advice
+      own = Object.constants.select { |name| Object.const_source_location(name)&.first == File.join(@root, @entry) }
+      name = [@symbol, *own, "Sinatra::Application"].find { |each| Project.constant(each.to_s).respond_to?(:call) }
+      name ? ". If #{name} is a Rack application, #{STYLE_ADVICE}" : ""
     end
   end
 end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "ripper"
+require_relative "text"
 
 module FissionConsole
   # A file's code, without its comments and spacing.
@@ -14,7 +15,7 @@ module FissionConsole
     # @param file [String]
     def initialize(file)
       @file = file
-      @source = Frames.text(File.binread(file)).delete_prefix("\uFEFF")
+      @source = Text.from(File.binread(file)).delete_prefix("\uFEFF")
     end
 
     # @return [Array<String>] the names that it may use

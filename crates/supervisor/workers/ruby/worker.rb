@@ -1,20 +1,52 @@
 # frozen_string_literal: true
 
-# The local worker: serves one function over the socket on descriptor 3.
+# The worker, as docs/worker-protocol.md describes it.
 
 libraries = ENV.delete("CONSOLE_LIBRARIES")
 $LOAD_PATH.unshift(*Dir.glob(File.join(libraries, "gems/*/lib"))) if libraries
 
-require_relative "function"
+require_relative "assignment"
+require_relative "handler_server"
+require_relative "output"
 
-socket = IO.new(3, "r+b")
-socket.close_on_exec = true
-socket.sync = $stdout.sync = true
-socket.write(FissionConsole::Frames.pack({ ready: true }))
+module FissionConsole
+  # Starts, loads one function and serves it.
+  module Worker
+    class << self
+      # @return [void]
+      def run
+        listener = UNIXServer.for_fd(3)
+        control = IO.for_fd(4, "r:UTF-8")
+        listener.close_on_exec = control.close_on_exec = true
+        survive_sigterm
+        Output.capture
+        Events.emit("ready")
+        server = load_server(Assignment.new(control.gets || exit))
+        Events.emit("loaded")
+        server.run(listener, control)
+      end
 
-first, = FissionConsole::Frames.read(socket) || exit
-function = FissionConsole::Function.new(first["load"], File.realpath(first["root"]))
-while (call = FissionConsole::Frames.read(socket))
-  socket.write(FissionConsole::Frames.pack(*function.call(*call)))
+      private
+
+      # A forked child inherits the trap, and must still end.
+      # @return [void]
+      def survive_sigterm
+        worker = Process.pid
+        trap("TERM") { raise SignalException, "TERM" unless Process.pid == worker }
+      end
+
+      # @return [HandlerServer, AppServer]
+      def load_server(assignment)
+        return HandlerServer.new(assignment) unless assignment.app?
+
+        require_relative "app_server"
+        AppServer.new(assignment)
+      rescue Exception => e
+        Events.emit_failure(assignment.failure(e))
+        exit!(false)
+      end
+    end
+  end
 end
-exit!(true)
+
+FissionConsole::Worker.run
