@@ -54,6 +54,15 @@ pub fn provided_libraries(language: Language) -> &'static [&'static str] {
             "requests==2.32.5; python_version<'3.10'",
             "redis==7.0.1; python_version<'3.10'",
             "gevent==25.9.1; python_version<'3.10'",
+            // Ours, for applications: each Python's last release.
+            "httptools==0.9.0",
+            "uvloop==0.24.0",
+            "uvicorn==0.58.0; python_version>='3.11'",
+            "uvicorn==0.54.0; python_version=='3.10'",
+            "uvicorn==0.39.0; python_version<'3.10'",
+            "websockets==17.4; python_version>='3.11'",
+            "websockets==16.1.1; python_version=='3.10'",
+            "websockets==15.0.1; python_version<'3.10'",
         ],
         Language::Ruby => &["rack:2.2.23"],
         // The first version of `@hono/node-server` is the last for Node 18 and 20.

@@ -14,12 +14,14 @@ from .environ import split_host
 from .errors import HandlerError
 from .events import CALL, unfinished
 from .loop import Timeouts
+from .wire import NO_BODY
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 FAILED_HEADERS = [(b"x-console-failed", b"1"), (b"content-length", b"0")]
+FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
 # For a framework that listens for `http.disconnect` to stop its stream in its own way.
 DISCONNECT_GRACE = 0.1
 
@@ -44,7 +46,7 @@ class Calls:
         CALL.set(call)
         task: Any = asyncio.current_task()
         self._timeouts.add(task)
-        response = _Response(call, send)
+        response = _Response(call, scope.get("method"), send)
         is_http = scope["type"] == "http"
         try:
             await self._application(scope, receive, response.send if is_http else send)
@@ -81,26 +83,39 @@ class Calls:
 
 
 class _Response:
-    __slots__ = ("_call", "_send", "is_finished", "is_started")
+    __slots__ = ("_call", "_has_body", "_send", "is_finished", "is_started")
 
-    def __init__(self, call: bytes, send: Send) -> None:
+    def __init__(self, call: bytes, method: str | None, send: Send) -> None:
         self._call = call
+        self._has_body = method != "HEAD"
         self._send = send
         self.is_started = self.is_finished = False
 
     async def send(self, message: Message) -> None:
-        if message.get("more_body"):
-            await self._send(message)
-            if self._caller_left():
-                await asyncio.sleep(DISCONNECT_GRACE)
-                raise BrokenPipeError("the caller has left")
-            await asyncio.sleep(0)  # A stream that never waits must not stop the other calls.
-            return
         if unfinished:
             events.flush(self._call)
-        await self._send(message)
-        self.is_finished = self.is_started
-        self.is_started = True
+        if not self.is_started:
+            if message.get("status") in NO_BODY:
+                self._has_body = False
+                given = message.get("headers", ())
+                headers = [pair for pair in given if pair[0].lower() not in FRAMING_HEADERS]
+                message = message | {"headers": headers}
+            await self._send(message)
+            self.is_started = True
+            if not self._has_body:  # The connection is free for its next call now.
+                await self._send({"type": "http.response.body"})
+                self.is_finished = True
+            return
+
+        if self._has_body:
+            await self._send(message)
+        if not message.get("more_body"):
+            self.is_finished = True
+        elif self._caller_left():
+            await asyncio.sleep(DISCONNECT_GRACE)
+            raise BrokenPipeError("the caller has left")
+        else:
+            await asyncio.sleep(0)  # A stream that never waits must not stop the other calls.
 
     def is_caused_by_leaving(self, error: BaseException) -> bool:
         while group := getattr(error, "exceptions", None):
@@ -109,6 +124,8 @@ class _Response:
         return (is_usual or type(error).__name__ == "ClientDisconnect") and self._caller_left()
 
     def _caller_left(self) -> bool:
+        if self.is_finished and not self._has_body:
+            return True
         # uvicorn's `send` then drops what it is given, and says nothing.
         return getattr(getattr(self._send, "__self__", None), "disconnected", False)
 

@@ -80,32 +80,39 @@ class StreamedResponse:
     def __init__(self, request: bytes, head: Head) -> None:
         self.is_started = self.is_finished = False
         self._has_body = head.status not in NO_BODY and not request.startswith(b"HEAD ")
-        self._left = _declared_length(head)
+        self._length = _declared_length(head)
+        self._sent = 0
+        self._last_chunk = b""
         self._head = head
 
     def encode(self, chunk: bytes | None) -> bytes:
         """`None` is the stream's end."""
         data = self._frame(chunk) if self._has_body else b""
-        if not self.is_started:
+        is_last = chunk is None or not self._has_body
+        if not self.is_started and (data or is_last or self._length is None):
             if self._head.status in NO_BODY:
                 framing = b""
-            elif self._left is None:
+            elif self._length is None:
                 framing = b"transfer-encoding: chunked\r\n"
             else:
-                framing = b"content-length: %d\r\n" % (self._left + len(data))
+                framing = b"content-length: %d\r\n" % self._length
             data = b"%b%b\r\n%b" % (self._head.encoded or _encode(self._head), framing, data)
-        self.is_started, self.is_finished = True, chunk is None or not self._has_body
+            self.is_started = True
+        self.is_finished = is_last
         return data
 
     def _frame(self, chunk: bytes | None) -> bytes:
-        if self._left is None:
+        if self._length is None:
             if chunk is None:
                 return b"0\r\n\r\n"
             return chunk and b"%x\r\n%b\r\n" % (len(chunk), chunk)
-        self._left -= len(chunk or b"")
-        if self._left < 0 or (chunk is None and self._left):
+        self._sent += len(chunk or b"")
+        if self._sent > self._length or (chunk is None and self._sent < self._length):
             raise HandlerError("the stream's length is not the one in its content-length header")
-        return chunk or b""
+        if chunk and self._sent == self._length:
+            self._last_chunk = chunk  # It would end the response, and the stream may yet fail.
+            return b""
+        return self._last_chunk if chunk is None else chunk
 
 
 def _declared_length(head: Head) -> int | None:

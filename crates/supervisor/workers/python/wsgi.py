@@ -103,8 +103,6 @@ class _Exchange:
             try:
                 for chunk in chunks:
                     self._write(chunk)
-                    if self._is_start_sent and environ["REQUEST_METHOD"] == "HEAD":
-                        break
                 self._write(b"", is_last=True)
             finally:
                 if hasattr(chunks, "close"):
