@@ -87,6 +87,15 @@ async fn an_identicon_depends_on_the_name_alone() {
 }
 
 #[test]
+async fn the_countdown_sends_events() {
+    needs!(Go, LocalEngine);
+    let user = deploy(Go, "countdown", &[("entrypoint", "App"), ("handler_style", "app")]).await;
+    assert!(user.call("countdown/").await.expect(200).text().contains("EventSource"));
+    assert_eq!(user.call("countdown/events?from=1").await.expect(200).text(), "data: 1\n\ndata: 0\n\n");
+    user.call("countdown/events?from=many").await.expect(400);
+}
+
+#[test]
 async fn the_contact_form_names_bad_fields() {
     needs!(Php);
     let user = deploy(Php, "contact-form", &[("methods", "POST")]).await;

@@ -36,25 +36,17 @@ pub fn go_overlay(source: &Bundle, symbol: &str, target: GoTarget) -> Result<Vec
 
 /// The files to put beside the user's before `go build`, for the handler named `symbol`.
 pub fn go_files(symbol: &str, target: GoTarget) -> Vec<(String, String)> {
-    let source = |name| programs::file(Language::Go, name);
-    let serve = match target {
-        GoTarget::Worker => source("worker.go").replace(" && !adapter", ""),
-        GoTarget::Plugin => source("adapter.go").replace(" && adapter", ""),
+    let (own, tag): (&[&str], _) = match target {
+        GoTarget::Worker => (&["call.go", "connection.go", "events.go", "response.go", "worker.go"], " && !adapter"),
+        GoTarget::Plugin => (&["adapter.go", "frames.go", "recorder.go"], " && adapter"),
     };
     // Anything but a name would be compiled as code; this way it is reported as undefined.
     let symbol = symbol.replace(|c: char| !c.is_alphanumeric(), "_");
-    let entry = with_private_names(&source("entry.go")).replace("Handler", &symbol);
-    [
-        ("entry", entry),
-        ("frames", with_private_names(&source("frames.go"))),
-        ("function", with_private_names(&source("function.go"))),
-        ("lambda", with_private_names(&source("lambda.go"))),
-        ("serve", with_private_names(&serve)),
-        ("start", with_private_names(&source("start.go"))),
-    ]
-    .into_iter()
-    .map(|(name, text)| (format!("{RESERVED_PREFIX}-{name}.go"), text))
-    .collect()
+    let file = |name: &&str| {
+        let text = with_private_names(&programs::file(Language::Go, name).replace(tag, ""));
+        (format!("{RESERVED_PREFIX}-{name}"), if *name == "entry.go" { text.replace("Handler", &symbol) } else { text })
+    };
+    ["entry.go", "function.go", "lambda.go", "start.go"].iter().chain(own).map(file).collect()
 }
 
 /// One of the user's top-level files as it must be compiled, each line keeping its number: a

@@ -6,6 +6,7 @@ const FORMS: &str = r#"package main
 import ("context"; "errors"; "fmt"; "net/http")
 
 var json, log, bytes, shimCall = "own", 1, 2, 3
+var delete, close, copy, new, clear, min, max int
 var Mux http.Handler
 
 func init() {
@@ -59,6 +60,8 @@ async fn a_handler_may_take_an_event() {
     assert_reply(function.post("1").body(r#"{"a":1}"#).await, 200, "application/json", r#"{"got":{"a":1}}"#);
     assert_eq!(function.text("1").await, r#"{"got":{}}"#);
     function.post("1").body("[1]").await.expect(400);
+    let windows_1251 = function.post("1").body(&b"{\"a\": \"\xe4\xe0\"}"[..]).await.expect(400);
+    assert!(windows_1251.text().contains("not UTF-8"), "{windows_1251:?}");
     assert!(function.post("1").json(json!({"fail": true})).await.expect(500).text().contains("it was asked to"));
 }
 

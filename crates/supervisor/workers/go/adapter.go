@@ -46,6 +46,9 @@ func shimStart() (config shimConfig) {
 	text, err := os.ReadFile(files[0])
 	shimMust(err)
 	shimMust(json.Unmarshal(text, &config))
+	for name, value := range config.Env {
+		shimMust(os.Setenv(name, value))
+	}
 
 	output, pipe, err := os.Pipe()
 	shimMust(err)
@@ -81,7 +84,7 @@ func shimCollectLogs(output io.Reader) {
 	}
 }
 
-// shimRun runs calls one at a time, as a local worker does, so that each has its own log.
+// shimRun runs calls one at a time, so that each has its own log.
 func shimRun(call shimCall, body []byte) shimAnswer {
 	shimOneCall.Lock()
 	defer shimOneCall.Unlock()

@@ -1,6 +1,6 @@
-//go:build go1.21
+//go:build go1.21 && adapter
 
-// The worker protocol's frames: two lengths, a JSON head and a raw body.
+// The adapter's frames: two lengths, a JSON head and a raw body.
 
 package main
 
@@ -31,11 +31,6 @@ type shimAnswer struct {
 	Pod     string       `json:"pod,omitempty"`
 	Stale   bool         `json:"stale,omitempty"`
 	body    []byte
-}
-
-type shimFailure struct {
-	Message string `json:"message"`
-	Trace   string `json:"trace"`
 }
 
 // shimReadFrame decodes the next frame's head into head, and returns its body.

@@ -11,11 +11,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"path"
 	"runtime"
 	"strings"
-	"time"
+	"unicode/utf8"
 )
 
 const shimMaxMessage = 1000
@@ -23,18 +22,30 @@ const shimMaxMessage = 1000
 // shimReturned carries an event handler's error out of ServeHTTP.
 type shimReturned struct{ err error }
 
-func shimHandler() http.Handler {
+type shimFailure struct {
+	Message string `json:"message"`
+	Trace   string `json:"trace"`
+}
+
+func shimHandler() (http.Handler, error) {
 	switch handler := shimEntry().(type) {
+	case nil:
+		return nil, fmt.Errorf("%s is nil; set it where it is declared or in init, since main never runs", shimSymbol)
 	case http.Handler:
-		return handler
+		return handler, nil
 	case func(http.ResponseWriter, *http.Request):
-		return http.HandlerFunc(handler)
+		return http.HandlerFunc(handler), nil
 	case func(context.Context, http.ResponseWriter, *http.Request):
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler(r.Context(), w, r) })
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler(r.Context(), w, r) }), nil
 	case func(map[string]any) (any, error):
-		return shimEventHandler(handler)
+		if shimIsApp() {
+			return nil, fmt.Errorf("%s takes an event, so it is no application; set handler_style to event", shimSymbol)
+		}
+		return shimEventHandler(handler), nil
 	}
-	return nil
+	return nil, fmt.Errorf("%s is a %T; it must be a func(http.ResponseWriter, *http.Request), "+
+		"the same with a context.Context first, an http.Handler, or a func(map[string]any) (any, error)",
+		shimSymbol, shimEntry())
 }
 
 type shimEventHandler func(map[string]any) (any, error)
@@ -42,6 +53,11 @@ type shimEventHandler func(map[string]any) (any, error)
 func (handler shimEventHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // It is in memory.
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	// The JSON decoder would replace each such byte, and say nothing.
+	if !utf8.Valid(body) {
+		http.Error(w, "the request's body is not UTF-8", http.StatusBadRequest)
+		return
+	}
 	event := map[string]any{}
 	if len(body) > 0 && (json.Unmarshal(body, &event) != nil || event == nil) {
 		http.Error(w, "the request's body is not a JSON object", http.StatusBadRequest)
@@ -73,108 +89,50 @@ func (handler shimEventHandler) ServeHTTP(w http.ResponseWriter, r *http.Request
 	}
 }
 
-func shimServe(call shimCall, body []byte) (answer shimAnswer) {
-	handler := shimHandler()
-	if handler == nil {
-		return shimFail(fmt.Sprintf("%s is a %T; it must be a func(http.ResponseWriter, *http.Request), "+
-			"the same with a context.Context first, an http.Handler, or a func(map[string]any) (any, error)",
-			shimSymbol, shimEntry()), "")
+// shimInvoke runs the handler, and returns how it failed, if it did.
+func shimInvoke(w http.ResponseWriter, r *http.Request) (failure *shimFailure) {
+	handler, err := shimHandler()
+	if err != nil {
+		return shimFail(err.Error(), "")
 	}
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case shimReturned:
-			answer = shimFail(fmt.Sprintf("%s failed: %v", shimSymbol, cause.err), "")
+			failure = shimFail(fmt.Sprintf("%s failed: %v", shimSymbol, cause.err), "")
 		default:
-			answer = shimPanicked(cause)
+			// A reverse proxy stops in this way when its caller leaves.
+			if cause != http.ErrAbortHandler || r.Context().Err() == nil {
+				failure = shimPanicked(cause)
+			}
 		}
 	}()
-	deadline, cancel := context.WithTimeout(context.Background(), time.Duration(call.TimeoutMs)*time.Millisecond)
-	defer cancel()
-	response := shimRecorder{header: http.Header{}, limit: call.MaxResponseBytes}
-	handler.ServeHTTP(&response, shimRequest(call, body).WithContext(deadline))
-	return response.answer()
+	handler.ServeHTTP(w, r)
+	return nil
 }
 
-func shimRequest(call shimCall, body []byte) *http.Request {
-	target := &url.URL{Path: call.Path, RawPath: call.Path, RawQuery: call.Query}
-	if decoded, err := url.PathUnescape(call.Path); err == nil {
-		target.Path = decoded
-	}
-	request := &http.Request{
-		Method: call.Method, URL: target, RequestURI: target.RequestURI(),
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{},
-		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-	}
-	for _, header := range call.Headers {
-		request.Header.Add(header[0], header[1])
-	}
-	request.Host = request.Header.Get("Host")
-	request.Header.Del("Host")
+func shimSetParams(request *http.Request, params map[string]string) {
 	// Go 1.21 has no path values.
 	if values, ok := any(request).(interface{ SetPathValue(name, value string) }); ok {
-		for name, value := range call.Params {
+		for name, value := range params {
 			values.SetPathValue(name, value)
 		}
 	}
-	return request
 }
 
-// shimRecorder is the handler's http.ResponseWriter.
-type shimRecorder struct {
-	header   http.Header
-	status   int
-	body     []byte
-	limit    int
-	overflow error
+func shimCheckStatus(status int) error {
+	if status < 200 || status > 599 {
+		return fmt.Errorf("the status %d is not 200 to 599", status)
+	}
+	return nil
 }
 
-func (r *shimRecorder) Header() http.Header { return r.header }
-
-func (r *shimRecorder) Flush() {}
-
-func (r *shimRecorder) WriteHeader(status int) {
-	if r.status == 0 && status/100 != 1 {
-		r.status = status
-	}
-}
-
-func (r *shimRecorder) Write(data []byte) (int, error) {
-	r.WriteHeader(http.StatusOK)
-	if r.limit > 0 && len(r.body)+len(data) > r.limit {
-		r.overflow = fmt.Errorf("the response is over the limit of %d bytes", r.limit)
-		return 0, r.overflow
-	}
-	r.body = append(r.body, data...)
-	return len(data), nil
-}
-
-func (r *shimRecorder) answer() shimAnswer {
-	r.WriteHeader(http.StatusOK)
-	if r.overflow != nil {
-		return shimFail(r.overflow.Error(), "")
-	}
-	if r.status < 200 || r.status > 599 {
-		return shimFail(fmt.Sprintf("the status %d is not 200 to 599", r.status), "")
-	}
-	if _, set := r.header["Content-Type"]; !set && len(r.body) > 0 {
-		r.header.Set("Content-Type", http.DetectContentType(r.body))
-	}
-	answer := shimAnswer{Status: r.status, body: r.body}
-	for name, values := range r.header {
-		for _, value := range values {
-			answer.Headers = append(answer.Headers, [2]string{strings.ToLower(name), value})
-		}
-	}
-	return answer
-}
-
-func shimFail(message, trace string) shimAnswer {
-	return shimAnswer{Error: &shimFailure{strings.Join(strings.Fields(message), " "), trace}}
+func shimFail(message, trace string) *shimFailure {
+	return &shimFailure{strings.Join(strings.Fields(message), " "), trace}
 }
 
 // shimPanicked must be called while the stack still holds the panic's frames.
-func shimPanicked(cause any) shimAnswer {
+func shimPanicked(cause any) *shimFailure {
 	_, ownFile, _, _ := runtime.Caller(0)
 	root := path.Dir(ownFile) + "/"
 	callers := make([]uintptr, 64)
@@ -183,7 +141,7 @@ func shimPanicked(cause any) shimAnswer {
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
-		if strings.HasSuffix(frame.Function, "shimServe") {
+		if strings.HasSuffix(frame.Function, "shimInvoke") {
 			break
 		}
 		file, inRoot := strings.CutPrefix(frame.File, root)

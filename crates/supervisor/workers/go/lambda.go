@@ -39,8 +39,8 @@ func shimAsLambdaResult(encoded []byte) (result shimLambdaResult, ok bool) {
 }
 
 func (result shimLambdaResult) write(w http.ResponseWriter) error {
-	if result.status < 200 || result.status > 599 {
-		return errors.New("the status " + strconv.Itoa(result.status) + " is not 200 to 599")
+	if err := shimCheckStatus(result.status); err != nil {
+		return err
 	}
 	for _, field := range []string{"headers", "multiValueHeaders"} {
 		var group map[string]json.RawMessage

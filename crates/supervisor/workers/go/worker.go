@@ -1,48 +1,62 @@
 //go:build go1.21 && !adapter
 
-// The local worker: serves one function over the socket on descriptor 3.
+// The worker's process: its start, its server and its end. See docs/worker-protocol.md.
 
 package main
 
 import (
-	"bufio"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
 	"os"
+	"os/signal"
+	"runtime/debug"
 	"syscall"
 )
 
-const shimSocketDescriptor = 3
-
-var (
-	shimSocket *os.File
-	shimInput  *bufio.Reader
+const (
+	shimListenerDescriptor = 3
+	shimControlDescriptor  = 4
 )
 
+var shimControl = os.NewFile(shimControlDescriptor, "control")
+
+// shimStart has no variables to set and no folder to enter: the process was started with both.
 func shimStart() shimConfig {
-	syscall.CloseOnExec(shimSocketDescriptor)
-	shimSocket = os.NewFile(shimSocketDescriptor, "socket")
-	shimInput = bufio.NewReader(shimSocket)
-	shimMust(shimWriteFrame(shimSocket, map[string]bool{"ready": true}, nil))
-	var first struct {
-		Load shimConfig `json:"load"`
-		Root string     `json:"root"`
+	syscall.CloseOnExec(shimListenerDescriptor)
+	syscall.CloseOnExec(shimControlDescriptor)
+	// Caught and not ignored, since children would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	os.Unsetenv("CONSOLE_LIBRARIES")
+	shimSend("ready", shimNoCall, "")
+	var load struct {
+		Config shimConfig `json:"config"`
 	}
-	if _, err := shimReadFrame(shimInput, &first); err != nil {
+	err := json.NewDecoder(shimControl).Decode(&load)
+	if err == io.EOF {
 		os.Exit(0)
 	}
-	shimMust(os.Chdir(first.Root))
-	return first.Load
+	shimMust(err)
+	return load.Config
 }
 
 func main() {
-	for {
-		var call shimCall
-		body, err := shimReadFrame(shimInput, &call)
-		if err != nil {
-			return
+	if _, err := shimHandler(); err != nil {
+		shimSendFailure(shimNoCall, shimFail(err.Error(), ""))
+	} else {
+		// Go cannot catch a failed allocation. This makes it end the process with SIGABRT, which the
+		// supervisor can tell from an exit.
+		debug.SetTraceback("crash")
+		socket := os.NewFile(shimListenerDescriptor, "listener")
+		listener, err := net.FileListener(socket)
+		shimMust(err)
+		socket.Close()
+		server := http.Server{
+			Handler: http.HandlerFunc(shimServeCall), ConnContext: shimConnectionContext, ConnState: shimTrackState,
 		}
-		answer := shimServe(call, body)
-		if shimWriteFrame(shimSocket, answer, answer.body) != nil {
-			return
-		}
+		shimSend("loaded", shimNoCall, "")
+		go func() { shimMust(server.Serve(shimListener{listener.(*net.UnixListener)})) }()
 	}
+	io.Copy(io.Discard, shimControl)
 }
