@@ -133,7 +133,8 @@ mod tests {
         }
         let kept: Vec<_> = backlog.take(&noisy).unwrap().functions[&function].iter().map(|call| call.status).collect();
         assert_eq!(kept, [500].into_iter().chain(213..220).collect::<Vec<_>>());
-        assert_eq!(METRICS.history_dropped.get() - dropped_before, 13);
+        // Other tests count too.
+        assert!(METRICS.history_dropped.get() - dropped_before >= 13);
         assert_eq!(backlog.bytes, RECORD_OVERHEAD);
     }
 

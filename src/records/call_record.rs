@@ -1,4 +1,4 @@
-//! A finished call, as it is recorded and as history shows it.
+//! A call, as it is recorded and as history shows it.
 
 use std::time::Duration;
 
@@ -17,12 +17,18 @@ pub enum CallSource {
     Http,
     Cron,
     Job,
+    /// No call: what a worker printed outside its calls.
+    Worker,
 }
 
 impl CallSource {
     /// The one rule for whether a call failed: a 5xx, for a job a 4xx too, or an `error` such as a crash or a timeout.
     pub fn has_failed(self, status: u16, error: Option<&str>) -> bool {
-        error.is_some() || status >= if self == Self::Job { 400 } else { 500 }
+        match self {
+            Self::Worker => false,
+            Self::Job => error.is_some() || status >= 400,
+            Self::Invoke | Self::Http | Self::Cron => error.is_some() || status >= 500,
+        }
     }
 }
 
@@ -43,17 +49,21 @@ pub struct CallRecord {
     pub trigger: Option<Uuid>,
 }
 
-/// One call of a function.
+/// One call of a function or, among the logs, a second of its workers' own output.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Invocation {
     /// The call's `X-Request-Id`.
     pub id: Uuid,
     pub started_at: DateTime<Utc>,
     pub duration_ms: f64,
+    /// 0 for a running call that has not begun its answer, and for a worker's output.
     pub status: u16,
     pub source: CallSource,
     pub version: Option<String>,
     pub cold_start: bool,
+    /// It has not ended: its duration and its log are those so far. Its id is no cursor for `before` or `after`.
+    #[serde(default)]
+    pub running: bool,
     /// It gave a 5xx, timed out, crashed or did not run. A job's attempt also fails on a 4xx.
     #[serde(default)]
     pub failed: bool,
@@ -71,6 +81,29 @@ pub struct LastRun {
     pub invocation_id: Uuid,
 }
 
+impl Invocation {
+    /// A call that is running now, with no status and no log: set those that it has.
+    pub fn running(id: Uuid, started_at: DateTime<Utc>, source: CallSource, version: Option<u32>) -> Self {
+        Self {
+            id,
+            started_at: started_at.trunc_subsecs(3),
+            duration_ms: milliseconds((Utc::now() - started_at).to_std().unwrap_or_default()),
+            status: 0,
+            source,
+            version: version.map(|number| number.to_string()),
+            cold_start: false,
+            running: true,
+            failed: false,
+            error: None,
+            logs: None,
+        }
+    }
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
+
 impl CallRecord {
     pub fn failed(&self) -> bool {
         self.source.has_failed(self.status, self.error.as_deref())
@@ -80,11 +113,12 @@ impl CallRecord {
         Invocation {
             id: self.id,
             started_at: self.started_at.trunc_subsecs(3),
-            duration_ms: self.duration.as_micros() as f64 / 1000.0,
+            duration_ms: milliseconds(self.duration),
             status: self.status,
             source: self.source,
             version: self.version.map(|number| number.to_string()),
             cold_start: self.cold_start,
+            running: false,
             failed: self.failed(),
             error: self.error.clone(),
             logs: None,

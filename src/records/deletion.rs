@@ -20,6 +20,7 @@ impl Records {
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         self.0.backlog.lock().take(tenant);
+        self.0.late_backlog.lock().take(tenant);
         let sql = "SELECT id FROM functions WHERE namespace = $1 AND deleted_at IS NULL";
         for (id,) in transaction.all::<(String,)>(sql, args![tenant]).await? {
             delete_rows(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;

@@ -14,12 +14,16 @@ use crate::sql::{Row, args, from_json};
 impl Records {
     /// Without logs. The call that ended last comes first.
     pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data", tenant, id, page, None).await?.into_iter().map(without_logs).collect()
+        self.page_of_calls("data", "of_worker = 0", tenant, id, page, None)
+            .await?
+            .into_iter()
+            .map(without_logs)
+            .collect()
     }
 
-    /// The same with logs. With `after`, the next ones that ended after that call.
+    /// The same with logs, and with the workers' own output. With `after`, the next ones that ended after that call.
     pub async fn logs(&self, tenant: &Tenant, id: Uuid, page: Page, after: Option<Uuid>) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data, logs", tenant, id, page, after).await?.into_iter().map(with_logs).collect()
+        self.page_of_calls("data, logs", "TRUE", tenant, id, page, after).await?.into_iter().map(with_logs).collect()
     }
 
     pub async fn invocation(&self, tenant: &Tenant, id: Uuid, call: Uuid) -> Result<Option<Invocation>> {
@@ -32,6 +36,7 @@ impl Records {
     async fn page_of_calls<T: Row>(
         &self,
         columns: &'static str,
+        condition: &'static str,
         tenant: &Tenant,
         id: Uuid,
         page: Page,
@@ -52,7 +57,7 @@ impl Records {
         let calls = "FROM invocations WHERE namespace = $1 AND function_id = $2";
         let cursor_end = format!("COALESCE((SELECT ended_at {calls} AND id = $3), $4)");
         let sql = format!(
-            "SELECT {columns} {calls} AND (ended_at, id) {comparison} ({cursor_end}, $3)
+            "SELECT {columns} {calls} AND {condition} AND (ended_at, id) {comparison} ({cursor_end}, $3)
              ORDER BY ended_at {order}, id {order} LIMIT $5"
         );
         let mut rows = self.0.database.all(AssertSqlSafe(sql), args![tenant, id, call, began, page.limit]).await?;

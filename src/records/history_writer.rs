@@ -1,13 +1,15 @@
 //! Writes history in the background, so that no call waits for the database, and trims it to its limits.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use chrono::SubsecRound;
+use chrono::{DateTime, SubsecRound, Utc};
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::backlog::{Batch, FunctionCalls};
-use super::call_record::{CallRecord, LastRun};
+use super::call_record::{CallRecord, CallSource, LastRun};
+use super::late_backlog::{Gathered, LateOutput};
+use super::late_writer::{evict_worker_output, write_late_output};
 use super::{functions::register_function, store::Records};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
@@ -17,7 +19,7 @@ use crate::sql::{Transaction, args, to_json};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// While new records evict unwritten ones, or writes fail, flushing less often saves work.
 const CONGESTED_FLUSH_INTERVAL: Duration = Duration::from_secs(3);
-const ROWS_PER_INSERT: usize = 50;
+pub(super) const ROWS_PER_STATEMENT: usize = 50;
 
 impl Records {
     /// Never blocks and never fails: a record that does not fit in the backlog is counted and dropped.
@@ -25,11 +27,24 @@ impl Records {
         self.0.backlog.lock().push(record);
     }
 
-    /// Writes the backlog, and stops at the first outage.
+    /// Adds output to its call's entry, within about a second. If the function's history has no such call, it is the
+    /// worker's own. Never blocks and never fails: output that does not fit in memory is counted and dropped.
+    pub fn amend(&self, late: LateOutput) {
+        self.0.late_backlog.lock().push(late);
+    }
+
+    /// Writes all that is in memory, output that is still gathering included, and stops at the first outage.
     pub async fn flush(&self) {
+        self.0.late_backlog.lock().is_closing = true;
+        self.flush_due().await;
+        self.0.late_backlog.lock().is_closing = false;
+    }
+
+    async fn flush_due(&self) {
         // A batch that is being written is no longer in the backlog, and a shutdown must wait for it too.
         let _lock = self.0.flush_lock.lock().await;
-        let tenants = self.0.backlog.lock().tenants();
+        let mut tenants = HashSet::<Tenant>::from_iter(self.0.backlog.lock().tenants());
+        tenants.extend(self.0.late_backlog.lock().tenants());
         for tenant in tenants {
             if self.flush_tenant(&tenant).await.is_err() {
                 break;
@@ -44,7 +59,7 @@ impl Records {
                 tokio::time::sleep(CONGESTED_FLUSH_INTERVAL).await;
                 self.0.backlog.lock().is_congested = false;
             }
-            self.flush().await;
+            self.flush_due().await;
         }
     }
 
@@ -52,53 +67,66 @@ impl Records {
     pub async fn flush_tenant(&self, tenant: &Tenant) -> Result<()> {
         // Taking the tenant's lock first also waits for a batch that is being written.
         let transaction = self.0.database.begin(tenant.namespace()).await?;
-        let Some(batch) = self.0.backlog.lock().take(tenant) else { return transaction.commit().await };
-        let mut guard = BatchGuard { records: self, tenant, batch: Some(batch) };
-        if let Some(batch) = &guard.batch {
-            match self.write_batch(transaction, tenant, batch).await {
-                Ok(()) => guard.batch = None,
-                Err(error) if error.code == Code::Unreachable => return Err(error),
-                Err(error) if error.code == Code::StorageFull => {}
-                // Trying again would fail again, and hold up all that follows.
-                Err(_) => {
-                    METRICS
-                        .history_dropped
-                        .inc_by(batch.functions.values().flat_map(FunctionCalls::iter).count() as u64);
-                    guard.batch = None;
-                }
+        let late = self.0.late_backlog.lock().take_due(tenant);
+        let taken_at = Utc::now();
+        let batch = self.0.backlog.lock().take(tenant);
+        if batch.is_none() && late.is_empty() {
+            return transaction.commit().await;
+        }
+        let mut guard = BatchGuard { records: self, tenant, batch, late };
+        match self.write(transaction, &guard, taken_at).await {
+            Ok(()) => {}
+            Err(error) if error.code == Code::Unreachable => return Err(error),
+            Err(error) if error.code == Code::StorageFull => return Ok(()),
+            // Trying again would fail again, and hold up all that follows.
+            Err(_) => {
+                let calls = guard.batch.iter().flat_map(|batch| batch.functions.values()).flat_map(FunctionCalls::iter);
+                METRICS.history_dropped.inc_by((calls.count() + guard.late.len()) as u64);
             }
         }
+        (guard.batch, guard.late) = Default::default();
         Ok(())
     }
 
-    async fn write_batch(&self, mut transaction: Transaction, tenant: &Tenant, batch: &Batch) -> Result<()> {
+    /// A worker's output ends at `taken_at`: after the calls written before it, and before those to come. So a client
+    /// that follows the logs misses neither.
+    async fn write(&self, mut transaction: Transaction, taken: &BatchGuard<'_>, taken_at: DateTime<Utc>) -> Result<()> {
+        let (settings, tenant) = (&self.0.settings, taken.tenant);
+        if let Some(batch) = &taken.batch {
+            self.write_calls(&mut transaction, tenant, batch).await?;
+        }
+        write_late_output(&mut transaction, tenant, &taken.late, taken_at, settings.calls_kept).await?;
+        trim_history(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
+        transaction.commit().await
+    }
+
+    async fn write_calls(&self, transaction: &mut Transaction, tenant: &Tenant, batch: &Batch) -> Result<()> {
         let settings = &self.0.settings;
         for (&id, calls) in &batch.functions {
-            if !register_function(&mut transaction, tenant, id).await? {
+            if !register_function(transaction, tenant, id).await? {
                 continue;
             }
             let records: Vec<_> = calls.iter().collect();
-            for records in records.chunks(ROWS_PER_INSERT) {
-                insert(&mut transaction, tenant, id, records).await?;
+            for records in records.chunks(ROWS_PER_STATEMENT) {
+                insert(transaction, tenant, id, records).await?;
             }
-            update_answered_at(&mut transaction, &records).await?;
-            let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2
+            update_answered_at(transaction, &records).await?;
+            let sql = "DELETE FROM invocations WHERE namespace = $1 AND function_id = $2 AND of_worker = 0
                        AND (ended_at, id) <= (
                            SELECT ended_at, id FROM invocations WHERE namespace = $1 AND function_id = $2
-                           ORDER BY ended_at DESC, id DESC LIMIT 1 OFFSET $3)
+                           AND of_worker = 0 ORDER BY ended_at DESC, id DESC LIMIT 1 OFFSET $3)
                        AND id NOT IN (
                            SELECT id FROM invocations WHERE namespace = $1 AND function_id = $2 AND failed = 1
                            ORDER BY ended_at DESC, id DESC LIMIT $4)";
             transaction.execute(sql, args![tenant, id, settings.calls_kept, settings.failures_kept]).await?;
-            update_history_bytes(&mut transaction, tenant, id).await?;
+            update_history_bytes(transaction, tenant, id).await?;
             for (&trigger, record) in &batch.last_runs {
                 if record.function == id {
-                    save_last_run(&mut transaction, trigger, record).await?;
+                    save_last_run(transaction, trigger, record).await?;
                 }
             }
         }
-        trim_history(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
-        transaction.commit().await
+        Ok(())
     }
 }
 
@@ -107,6 +135,7 @@ struct BatchGuard<'a> {
     records: &'a Records,
     tenant: &'a Tenant,
     batch: Option<Batch>,
+    late: Vec<Gathered>,
 }
 
 impl Drop for BatchGuard<'_> {
@@ -114,34 +143,56 @@ impl Drop for BatchGuard<'_> {
         if let Some(batch) = self.batch.take() {
             self.records.0.backlog.lock().put_back(self.tenant, batch);
         }
+        if !self.late.is_empty() {
+            self.records.0.late_backlog.lock().put_back(self.tenant, std::mem::take(&mut self.late));
+        }
     }
 }
 
-async fn insert(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, records: &[&CallRecord]) -> Result<()> {
+pub(super) async fn insert(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    id: Uuid,
+    records: &[&CallRecord],
+) -> Result<()> {
     let (mut values, mut rows) = (args![tenant, id], Vec::new());
     for record in records {
-        let [a, b, c, d, e, f] = std::array::from_fn(|column| values.len() + column + 1);
-        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e}, ${f})"));
+        let [a, b, c, d, e, f, g] = std::array::from_fn(|column| values.len() + column + 1);
+        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e}, ${f}, ${g})"));
         let ended_at = record.started_at.timestamp_micros().saturating_add(record.duration.as_micros() as i64);
         let data = to_json(&record.to_invocation())?;
         let size = (data.len() + record.logs.len()) as u64;
-        values.extend(args![record.id, ended_at, record.failed(), size, data, &*record.logs]);
+        values.extend(args![
+            record.id,
+            ended_at,
+            record.failed(),
+            size,
+            data,
+            &*record.logs,
+            record.source == CallSource::Worker
+        ]);
     }
     let sql = format!("INSERT INTO invocations VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
     transaction.execute(AssertSqlSafe(sql), values).await.map(drop)
 }
 
 /// Stores the size of a function's history, so that a tenant's is quick to add up.
-async fn update_history_bytes(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
+pub(super) async fn update_history_bytes(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -> Result<()> {
     let sql = "UPDATE functions SET history_bytes = (
                    SELECT COALESCE(SUM(size), 0) FROM invocations WHERE namespace = $1 AND function_id = $2)
                WHERE namespace = $1 AND id = $2";
     transaction.execute(sql, args![tenant, id]).await.map(drop)
 }
 
-/// Deletes the oldest calls of the largest history first, so that a busy function does not evict another's calls.
-/// Kept failures are deleted last.
+/// Deletes the workers' output first. Then the oldest calls of the largest history, so that a busy function does not
+/// evict another's calls. Kept failures are deleted last.
 async fn trim_history(transaction: &mut Transaction, tenant: &Tenant, limit: u64, failures_kept: u32) -> Result<()> {
+    let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
+    let excess = transaction.number(sql, args![tenant]).await?.saturating_sub(limit);
+    if excess == 0 {
+        return Ok(());
+    }
+    evict_worker_output(transaction, tenant, excess).await?;
     let sql = "SELECT id, history_bytes FROM functions WHERE namespace = $1 AND history_bytes > 0 ORDER BY 2 DESC";
     let sizes: Vec<(String, i64)> = transaction.all(sql, args![tenant]).await?;
     let mut excess = sizes.iter().map(|(_, size)| *size as u64).sum::<u64>().saturating_sub(limit);

@@ -35,7 +35,8 @@ impl Records {
         let sql = r#"UPDATE versions SET answered_at = (
                          SELECT MAX(ended_at) FROM invocations i
                          WHERE i.namespace = versions.namespace AND i.function_id = versions.function_id
-                         AND i.failed = 0 AND i.data LIKE '%"version":"' || versions.number || '"%')
+                         AND i.failed = 0 AND i.of_worker = 0
+                         AND i.data LIKE '%"version":"' || versions.number || '"%')
                      WHERE (namespace, function_id, number) IN (
                          SELECT namespace, function_id, number FROM versions WHERE answered_at = 0 LIMIT 200)"#;
         while self.0.database.execute(sql, args![]).await? > 0 {}

@@ -8,13 +8,17 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use uuid::Uuid;
 
-use super::{backlog::Backlog, bucket::Bucket, settings::RecordsSettings};
+use super::{backlog::Backlog, bucket::Bucket, late_backlog::LateBacklog, settings::RecordsSettings};
 use crate::error::{Error, Result};
 use crate::sql::{Database, Migrations, args};
 use crate::status::Check;
 
-pub(super) const MIGRATIONS: Migrations =
-    &[include_str!("schema.sql"), include_str!("job_results.sql"), include_str!("version_use.sql")];
+pub(super) const MIGRATIONS: Migrations = &[
+    include_str!("schema.sql"),
+    include_str!("job_results.sql"),
+    include_str!("version_use.sql"),
+    include_str!("worker_output.sql"),
+];
 /// How long an unfinished write, such as an unclaimed file or a hold, may belong to a server that is still running.
 pub(super) const STALE_AFTER: TimeDelta = TimeDelta::minutes(15);
 
@@ -26,6 +30,7 @@ pub(super) struct Inner {
     pub database: Database,
     pub bucket: Bucket,
     pub backlog: Mutex<Backlog>,
+    pub late_backlog: Mutex<LateBacklog>,
     pub flush_lock: tokio::sync::Mutex<()>,
     pub files_discarded: Notify,
     pub tasks_changed: Notify,
@@ -62,6 +67,7 @@ impl Records {
             database,
             bucket,
             backlog,
+            late_backlog: Mutex::default(),
             flush_lock,
             files_discarded,
             tasks_changed,

@@ -66,6 +66,10 @@ pub fn call(tenant: &Tenant, function: Uuid, status: u16) -> CallRecord {
     }
 }
 
+pub fn late(tenant: &Tenant, function: Uuid, call: Option<Uuid>, logs: &str) -> LateOutput {
+    LateOutput { tenant: tenant.clone(), function, version: Some(1), call, logs: logs.into(), error: None }
+}
+
 fn files_under(path: PathBuf) -> usize {
     path.read_dir().map_or(1, |entries| entries.map(|entry| files_under(entry.unwrap().path())).sum())
 }
@@ -146,6 +150,71 @@ async fn following_logs_finds_a_slow_call_that_began_earlier() {
     assert_eq!(next.iter().map(|call| call.logs.as_deref()).collect::<Vec<_>>(), [Some("slow")]);
 }
 
+async fn sources_and_logs(records: &Records, tenant: &Tenant, id: Uuid) -> Vec<(CallSource, String)> {
+    records.flush().await;
+    let entries = records.logs(tenant, id, all(), None).await.unwrap();
+    entries.into_iter().map(|entry| (entry.source, entry.logs.unwrap())).collect()
+}
+
+#[tokio::test]
+async fn late_output_joins_its_call_wherever_the_record_is() {
+    let (records, tenant, id, _folder) = open("--calls-kept 1").await;
+    let record = CallRecord { logs: "during\n".into(), ..call(&tenant, id, 200) };
+    let amend = |logs, error: Option<&str>| {
+        records.amend(LateOutput { error: error.map(Into::into), ..late(&tenant, id, Some(record.id), logs) });
+    };
+    amend("early\n", None);
+    records.record(record.clone());
+    amend("unwritten\n", None);
+    records.flush().await;
+    let size = records.byte_usage(&tenant).await.unwrap().used;
+    amend("written\n", None);
+    records.flush().await;
+    assert_eq!(records.byte_usage(&tenant).await.unwrap().used, size + 8);
+
+    for error in ["first", "second"] {
+        amend("", Some(error));
+        records.flush().await;
+    }
+    // It is a failure now, and is kept as one.
+    records.record(call(&tenant, id, 200));
+    let entry = records.invocation(&tenant, id, record.id).await.unwrap().unwrap();
+    assert_eq!((entry.status, entry.failed, entry.error.as_deref()), (200, true, Some("first")));
+    assert_eq!(entry.logs.unwrap(), "during\nearly\nunwritten\nwritten\nerror: second\n");
+}
+
+#[tokio::test]
+async fn output_for_no_call_of_the_function_is_one_entry_of_the_worker() {
+    let (records, tenant, id, _folder) = open("").await;
+    records.add_version(&tenant, id, "hello", code("one")).await.unwrap();
+    let anothers = call(&tenant, Uuid::new_v4(), 200);
+    records.record(anothers.clone());
+    for (call, logs) in [(None, "own "), (Some(Uuid::now_v7()), "gone "), (Some(anothers.id), "claimed")] {
+        records.amend(late(&tenant, id, call, logs));
+    }
+    assert_eq!(sources_and_logs(&records, &tenant, id).await, [(CallSource::Worker, "own gone claimed".into())]);
+    assert_eq!(sources_and_logs(&records, &tenant, anothers.function).await, [(CallSource::Http, String::new())]);
+    assert!(records.invocations(&tenant, id, all()).await.unwrap().is_empty());
+    assert_eq!(records.stored_versions(&tenant, Some(id)).await.unwrap()[0].answered_at, None);
+}
+
+#[tokio::test]
+async fn worker_output_evicts_only_worker_output() {
+    for flags in ["--calls-kept 2", "--quota-stored-bytes 90000"] {
+        let (records, tenant, id, _folder) = open(flags).await;
+        records.record(CallRecord { logs: "call".repeat(1000), ..call(&tenant, id, 200) });
+        for letter in ["a", "b", "c", "d"] {
+            records.amend(LateOutput { error: Some("oops".into()), ..late(&tenant, id, None, &letter.repeat(2000)) });
+            records.flush().await;
+        }
+        records.record(call(&tenant, id, 200));
+        let entries = sources_and_logs(&records, &tenant, id).await;
+        let starts: Vec<_> = entries.iter().map(|(_, logs)| logs.get(..4).unwrap_or_default()).collect();
+        assert_eq!(starts, ["", "dddd", "cccc", "call"], "{flags}");
+        assert!((8000..9000).contains(&records.byte_usage(&tenant).await.unwrap().used));
+    }
+}
+
 #[tokio::test]
 async fn a_deleted_function_takes_no_new_records() {
     let (records, tenant, id, folder) = open("").await;
@@ -154,9 +223,10 @@ async fn a_deleted_function_takes_no_new_records() {
     records.record(call(&tenant, id, 200));
     records.delete_function(&tenant, id).await.unwrap();
     records.record(call(&tenant, id, 200));
+    records.amend(late(&tenant, id, None, "late"));
 
     assert_eq!(records.add_version(&tenant, id, "hello", code("late")).await.unwrap_err().code, Code::NotFound);
-    assert!(records.invocations(&tenant, id, all()).await.unwrap().is_empty());
+    assert_eq!(sources_and_logs(&records, &tenant, id).await, []);
     assert!(records.registered_functions(Utc::now()).await.unwrap().is_empty());
     records.clean_up().await.unwrap();
     assert_eq!(files_under(folder.path().join("objects")), 0);

@@ -48,6 +48,7 @@ impl CallOrigin {
             CallSource::Http => "http",
             CallSource::Cron => "cron",
             CallSource::Job => "job",
+            CallSource::Worker => "worker",
         }
     }
 }

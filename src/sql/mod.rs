@@ -169,7 +169,7 @@ impl Database {
 }
 
 impl Transaction {
-    pub async fn all<T: Row>(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Vec<T>> {
+    pub async fn all<T: Row>(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<T>> {
         fetch(&mut self.inner, self.timeout, sql, args).await
     }
 

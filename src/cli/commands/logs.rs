@@ -1,4 +1,4 @@
-//! `logs`: each call with what it printed, oldest first.
+//! `logs`: each call with what it printed, and the workers' own output. The oldest come first, and running calls last.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::cli::client::{Api, function_path, has_code};
 use crate::cli::output::{self, Format};
 use crate::error::Code;
-use crate::records::Invocation;
+use crate::records::{CallSource, Invocation};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(500);
 /// Calls in one request.
@@ -19,7 +19,7 @@ const PAGE_SIZE: usize = 100;
 pub struct Logs {
     /// The function
     name: String,
-    /// How many of the latest calls to show
+    /// How many of the latest calls to show, and of those that are running
     #[arg(long, short = 'n', default_value_t = 20)]
     limit: usize,
     /// Go on showing calls as they end. With --json, each is one line
@@ -30,34 +30,35 @@ pub struct Logs {
 impl Logs {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         // At least one, since following starts after the latest.
-        let mut calls = self.latest(api, self.limit.max(1)).await?;
-        let last = calls.first().map(|call| call.id);
-        calls.truncate(self.limit);
+        let (running, ended) = self.latest(api, self.limit.max(1)).await?;
+        let (last, is_empty) = (ended.first().map(|call| call.id), running.is_empty() && ended.is_empty());
+        let mut calls: Vec<_> = running.iter().take(self.limit).chain(ended.iter().take(self.limit)).collect();
         calls.reverse();
         if self.follow {
             calls.iter().for_each(|call| print_followed(call, format));
             return self.follow(api, last, format).await;
         }
-        format.show(&calls, |calls| calls.iter().for_each(print));
-        if last.is_none() {
+        format.show(&calls, |calls| calls.iter().copied().for_each(print));
+        if is_empty {
             output::note(format!("No calls yet. Try: fission-console invoke {}", self.name));
         }
         Ok(())
     }
 
-    /// Newest first.
-    async fn latest(&self, api: &Api, count: usize) -> Result<Vec<Invocation>> {
-        let mut calls: Vec<Invocation> = Vec::new();
-        while calls.len() < count {
-            let wanted = PAGE_SIZE.min(count - calls.len());
-            let page = self.page(api, wanted, "before", calls.last().map(|call| call.id)).await?;
+    /// The running calls and those that have ended, newest first. Only the latter can be a cursor.
+    async fn latest(&self, api: &Api, count: usize) -> Result<(Vec<Invocation>, Vec<Invocation>)> {
+        let (mut running, mut ended) = (Vec::new(), Vec::<Invocation>::new());
+        while ended.len() < count {
+            let wanted = PAGE_SIZE.min(count - ended.len());
+            let mut page = self.page(api, wanted, "before", ended.last().map(|call| call.id)).await?;
+            running.extend(page.extract_if(.., |call| call.running));
             let is_last = page.len() < wanted;
-            calls.extend(page);
+            ended.extend(page);
             if is_last {
                 break;
             }
         }
-        Ok(calls)
+        Ok((running, ended))
     }
 
     /// Survives a restart of the server.
@@ -97,19 +98,29 @@ fn print_followed(call: &Invocation, format: Format) {
 }
 
 fn print(call: &Invocation) {
-    output::print(format!(
-        "{}  {}  {:.1} ms  {}  version {}{}  {}",
-        output::local_time(call.started_at),
-        call.status,
-        call.duration_ms,
-        json!(call.source).as_str().unwrap_or_default(),
-        output::or_dash(call.version.as_ref()),
-        if call.cold_start { ", cold" } else { "" },
-        call.id,
-    ));
+    output::print(heading(call));
     let error = call.error.as_ref().map(|error| format!("error: {error}"));
     // Indented, so that nothing a function prints can be mistaken for another call.
     for line in [&call.logs, &error].into_iter().flatten().flat_map(|text| text.lines()) {
         output::print(format!("    {line}"));
     }
+}
+
+fn heading(call: &Invocation) -> String {
+    let (time, version) = (output::local_time(call.started_at), output::or_dash(call.version.as_ref()));
+    if call.source == CallSource::Worker {
+        return format!("{time}  worker  version {version}");
+    }
+    let status = match (call.running, call.status) {
+        (true, 0) => "running".into(),
+        (true, status) => format!("{status}, running"),
+        (false, status) => status.to_string(),
+    };
+    format!(
+        "{time}  {status}  {:.1} ms  {}  version {version}{}  {}",
+        call.duration_ms,
+        json!(call.source).as_str().unwrap_or_default(),
+        if call.cold_start { ", cold" } else { "" },
+        call.id,
+    )
 }
