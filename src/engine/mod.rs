@@ -23,9 +23,9 @@ pub use call::{Call, Concurrency, Failure, Outcome, Response, Run, ScheduledRun,
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};
 use crate::error::{Error, Result};
-use crate::model::{Language, Resource};
+use crate::model::{HandlerStyle, Language, Resource};
 use crate::status::Check;
-use crate::translate::{Kind, Object, Stored, Write};
+use crate::translate::{Kind, Object, Stored, WorkerConfig, Write};
 
 /// Made by [`local::start`] or [`fission::connect`].
 #[derive(Clone)]
@@ -108,6 +108,34 @@ pub trait Invoker: Send + Sync {
 
     /// The caller queues the calls beyond these limits.
     fn concurrency(&self) -> Concurrency;
+
+    /// Fails with `InvalidInput` and the reason, if this engine cannot run the style.
+    fn check_style(&self, _style: HandlerStyle) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the function's recent calls have kept waiting for a process.
+    fn keeps_waiting(&self, _tenant: &Tenant, _function: &str) -> bool {
+        false
+    }
+
+    /// Loads code that takes no calls yet. `target` and `config` are what the function would become, but for the names
+    /// of its revision and its Package. Fails with `LoadFailed` and the trace; `None` if this engine does not check.
+    async fn load(
+        &self,
+        _tenant: &Tenant,
+        _target: &Target,
+        _archive: &Archive,
+        _config: &WorkerConfig,
+    ) -> Result<Option<Box<dyn Loaded>>> {
+        Ok(None)
+    }
+}
+
+/// A process that passed [`Invoker::load`]. Dropping this stops it, unless it was told to serve.
+pub trait Loaded: Send + Sync {
+    /// Lets it take that revision's calls. It is called just before the write that commits, which may still fail.
+    fn serve_as(&self, revision: &str);
 }
 
 /// What an engine does unasked: its timer, watches and cleanup.

@@ -10,6 +10,7 @@ pub enum Code {
     InvalidInput,
     InvalidArchive,
     BuildFailed,
+    LoadFailed,
     LanguageUnavailable,
     Unauthorized,
     Forbidden,
@@ -39,7 +40,8 @@ pub enum Code {
 impl Code {
     pub fn status(self) -> u16 {
         match self {
-            Self::InvalidInput | Self::InvalidArchive | Self::BuildFailed | Self::LanguageUnavailable => 400,
+            Self::InvalidInput | Self::InvalidArchive | Self::LanguageUnavailable => 400,
+            Self::BuildFailed | Self::LoadFailed => 400,
             Self::Unauthorized => 401,
             Self::Forbidden | Self::QuotaExceeded => 403,
             Self::NotFound => 404,
