@@ -70,6 +70,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let (data_dir, pod_settings, private) =
         (settings.data_dir()?, settings.pod_settings()?, settings.http.is_private());
+    settings.http.check()?;
     let quotas = settings.limits.quotas.clone();
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::TENANT_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::TENANT_SHARES);

@@ -100,7 +100,7 @@ ingress:
   tlsSecret: ""
   # For ingress-nginx; give another controller the same limits.
   annotations:
-    # An upload of 32 MB with its form.
+    # A call's body of 32 MB, or an upload of 32 MB with its form.
     nginx.ingress.kubernetes.io/proxy-body-size: 33m
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
     # The longest call (15 minutes) or build (10, and 10 for its builder to start), plus a margin.

@@ -20,4 +20,4 @@ pub use authenticator::{Authenticator, Grant, Login};
 pub use settings::AuthSettings;
 pub use stand::Stand;
 pub use store::TenantStore;
-pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, prefix_of};
+pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, is_prefix, prefix_of};

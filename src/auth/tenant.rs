@@ -13,7 +13,7 @@ const NAMESPACE_STEM: &str = "fission-";
 const PREFIX_DIGITS: usize = 12;
 
 /// Whether this has the form of a tenant's route prefix.
-pub(super) fn is_prefix(text: &str) -> bool {
+pub fn is_prefix(text: &str) -> bool {
     text.len() == PREFIX_DIGITS && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 

@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use actix_web::dev::{ServiceFactory, ServiceRequest, ServiceResponse};
-use actix_web::{App, middleware::from_fn, web};
+use actix_web::{App, guard, middleware::from_fn, web};
 use utoipa_actix_web::AppExt;
 
 use super::error::ApiError;
 use super::route_table::{self, RouteTable};
-use super::{State, direct, middleware::request_middleware, openapi, operations, v1, web_console};
+use super::{State, direct, host_call, middleware::request_middleware, openapi, operations, v1, web_console};
 use crate::error::Error;
 
 /// Built on first use, since generating the OpenAPI document would slow the start.
@@ -20,6 +20,9 @@ pub fn app(
     impl ServiceFactory<ServiceRequest, Config = (), Response = ServiceResponse, Error = actix_web::Error, InitError = ()>,
 > {
     let metrics_here = state.settings.metrics_listen.is_none();
+    let shared = state.clone();
+    let is_function_host =
+        guard::fn_guard(move |request| shared.settings.host_label(&request.head().headers).is_some());
     App::new()
         .app_data(state)
         .app_data(&ROUTE_TABLE)
@@ -27,7 +30,9 @@ pub fn app(
         .app_data(
             web::QueryConfig::default().error_handler(|error, _| ApiError(Error::invalid(error.to_string())).into()),
         )
-        // First, since it is the path that must be fast.
+        // Before all the others, none of which may answer on a function's host name.
+        .service(web::scope("").guard(is_function_host).default_service(web::to(host_call::call_host)))
+        // Next, since it is the path that must be fast.
         .service(web::scope("/fn").default_service(web::to(direct::call_route)))
         .service(web::scope("/invoke").default_service(web::to(v1::call_by_id)))
         .into_utoipa_app()

@@ -10,11 +10,11 @@ use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Map, Value, value::RawValue};
 
 use super::fields::{self, Fields};
-use super::{AppState, route_table};
+use super::{AppState, content_encoding, route_table};
 use crate::code::{ArchiveLimits, Blob, Bundle, text::without_bom};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
-use crate::service::SubmittedCode;
+use crate::service::{Callable, SubmittedCode};
 
 /// Fits the largest inline code even if every byte of it is escaped.
 const JSON_LIMIT: u64 = 8 << 20;
@@ -36,6 +36,13 @@ pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Resul
         dev::Payload::None => Ok(Bytes::new()),
         payload => collect(request, payload, WHAT, limit).await,
     }
+}
+
+/// A call's whole body. An `app` gets it as it was sent, and a handler decoded.
+pub async fn of_call(request: &HttpRequest, payload: Payload, function: &Callable) -> Result<Bytes> {
+    let limit = AppState::of(request).service.limits.max_body;
+    let body = bytes(request, payload, limit).await?;
+    if function.is_app { Ok(body) } else { content_encoding::decode(request, body, limit).await }
 }
 
 /// Whatever its content type says, since `curl -d` does not say JSON.

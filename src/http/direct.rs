@@ -1,17 +1,16 @@
 //! `/fn/{route}`: the request reaches the function as it came, and the response comes back unwrapped.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
 use super::error::{ApiError, ApiResult, wrong_method};
-use super::relay::{self, Audience};
-use super::{AppState, body, caller};
+use super::{AppState, body, call_headers::Audience, caller, relay};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
-use crate::model::Captures;
+use crate::model::Method;
 use crate::records::CallSource;
-use crate::service::{Callable, Freshness, Resolution, Service};
+use crate::service::{Found, Freshness, Resolution, Service};
 
 pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<HttpResponse> {
     let service = &AppState::of(&request).service;
@@ -24,35 +23,31 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<Htt
         public if public.is_public() => (public, Audience::Public),
         _ if has_unknown_bearer(&request).await? => (Resolution::Missing, Audience::Public),
         private => match (private, caller::authenticate(&request).await?) {
-            (Resolution::Found(function, captures), tenant) if function.tenant == tenant => {
-                (Resolution::Found(function, captures), Audience::Owner)
+            (Resolution::Found(found), tenant) if found.function.tenant == tenant => {
+                (Resolution::Found(found), Audience::Owner)
             }
             (_, tenant) => (own_route(service, &tenant, method, path).await?, Audience::Owner),
         },
     };
     match resolution {
-        Resolution::Found(function, captures) => Ok(call(&request, payload, &function, captures, audience).await?),
+        Resolution::Found(found) => Ok(call(&request, payload, found, audience).await?),
         Resolution::WrongMethod { allow, .. } => Err(wrong_method(method, &allow).into()),
         Resolution::Missing => Err(Error::new(Code::NotFound, "no function has this route").into()),
     }
 }
 
-pub async fn call(
-    request: &HttpRequest,
-    payload: Payload,
-    function: &Arc<Callable>,
-    captures: Captures,
-    audience: Audience,
-) -> Result<HttpResponse> {
+pub async fn call(request: &HttpRequest, payload: Payload, found: Found, audience: Audience) -> Result<HttpResponse> {
+    let Found { function, captures, head_as_get } = found;
     let service = &AppState::of(request).service;
     request.extensions_mut().insert(function.tenant.clone());
-    let body = body::bytes(request, payload, service.limits.max_body).await?;
-    let called = service
-        .calls
-        .call(function, relay::to_call(request, captures, body, audience), CallSource::Http.into())
-        .await?;
+    let body = body::of_call(request, payload, &function).await?;
+    let mut call = relay::to_call(request, &function, captures, body, audience);
+    if head_as_get {
+        call.method = Method::GET.as_str().into();
+    }
+    let called = service.calls.call(&function, call, CallSource::Http.into()).await?;
     let response = match called.response {
-        Ok(response) => relay::to_response(response, audience),
+        Ok(response) => relay::to_response(request, &function, response, audience),
         Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
             let message = "the function failed; its owner can read why in its history";
             ApiError(Error::new(error.code, message)).error_response()
@@ -77,7 +72,7 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
 
 /// Whether the bearer token would create a tenant, which could have no routes. It is probably a webhook's secret, and
 /// once it were a tenant's token it would be stripped from calls to the function.
-async fn has_unknown_bearer(request: &HttpRequest) -> Result<bool> {
+pub async fn has_unknown_bearer(request: &HttpRequest) -> Result<bool> {
     match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
         Some(bearer) => AppState::of(request).service.tenants.is_new_login(bearer).await,
         None => Ok(false),

@@ -6,7 +6,7 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
 use super::error::ApiError;
-use super::{AppState, body, relay, relay::Audience};
+use super::{AppState, body, call_headers::Audience, relay};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
 use crate::engine::Response;
@@ -20,10 +20,11 @@ use crate::wire::Invoked;
 pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
     let service = &AppState::of(request).service;
     let function = service.route_cache.function(tenant, function).await?;
-    let body = body::bytes(request, payload, service.limits.max_body).await?;
+    let body = body::of_call(request, payload, &function).await?;
     let text = without_bom(&body);
     let body = if text.len() < body.len() && is_json(text) { body.slice_ref(text) } else { body };
-    let mut call = relay::to_call(request, Captures { params: Vec::new(), below: "/".into() }, body, Audience::Owner);
+    let captures = Captures { params: Vec::new(), below: "/".into() };
+    let mut call = relay::to_call(request, &function, captures, body, Audience::Owner);
     call.method = Method::POST.as_str().into();
 
     // `curl -d` calls everything a form, and fetch() calls it text.

@@ -17,9 +17,9 @@ pub async fn request_middleware(
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, actix_web::Error> {
     let started = Instant::now();
-    let call_prefix = ["/fn", "/invoke"]
-        .into_iter()
-        .find(|root| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/')));
+    let is_function_host = AppState::of(request.request()).settings.host_label(request.headers()).is_some();
+    let is_under = |root: &&str| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/'));
+    let call_prefix = if is_function_host { Some("host") } else { ["/fn", "/invoke"].into_iter().find(is_under) };
     // Uptime monitors ask with HEAD. The connection remembers that, and sends no body.
     if call_prefix.is_none() && request.method() == "HEAD" {
         request.head_mut().method = actix_web::http::Method::GET;
@@ -32,7 +32,8 @@ pub async fn request_middleware(
     let origin = cors::allowed_origin(request.request(), origins);
 
     let mut response = if settings.is_private()
-        && let Err(error) = private_server::check(request.request(), origin.is_none().then_some(origins_flag))
+        && let Err(error) =
+            private_server::check(request.request(), is_function_host, origin.is_none().then_some(origins_flag))
     {
         request.error_response(ApiError(error))
     } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {

@@ -5,20 +5,22 @@ use std::net::IpAddr;
 
 use actix_web::{HttpRequest, http::header};
 
+use super::function_domain::split_port;
 use crate::error::{Code, Error, Result};
 
 const PROXY_HEADERS: [&str; 6] =
     ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip"];
 
 /// `unlisted_in` is the CORS setting for this path, unless it lists the request's origin.
-pub fn check(request: &HttpRequest, unlisted_in: Option<&str>) -> Result<()> {
-    let reason = if !has_loopback_host(request) {
+pub fn check(request: &HttpRequest, is_function_host: bool, unlisted_in: Option<&str>) -> Result<()> {
+    let reason = if !is_function_host && !has_loopback_host(request) {
         "answers only to localhost; to reach it by another name, start it with --public-url".into()
     } else if let Some(name) = PROXY_HEADERS.into_iter().find(|name| request.headers().contains_key(*name)) {
         format!("the request has a proxy's header, {name}; to put it behind a proxy, start it with --public-url")
-    } else if let Some(flag) = unlisted_in.filter(|_| is_change(request) && is_cross_origin(request)) {
+    } else if let Some(flag) = unlisted_in.filter(|_| is_change(request, is_function_host) && is_cross_origin(request))
+    {
         format!(
-            "takes no change from another origin's page; list that origin in {flag}, or, if it is this server's own \
+            "takes no change or WebSocket from another origin's page; list that origin in {flag}, or, if it is this server's own \
              address, give it as --public-url"
         )
     } else {
@@ -33,14 +35,17 @@ fn text<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
 
 fn has_loopback_host(request: &HttpRequest) -> bool {
     let Some(host) = text(request, header::HOST.as_str()) else { return true };
-    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
+    let name = split_port(host).0;
     name.eq_ignore_ascii_case("localhost")
         || name.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// `GET /funcs?token=` needs no header, makes a tenant and sets a cookie.
-fn is_change(request: &HttpRequest) -> bool {
-    !request.method().is_safe() || request.match_info().as_str() == "/funcs"
+/// A WebSocket starts as a GET, and CORS does not guard it. `GET /funcs?token=` needs no header, makes a tenant and sets
+/// a cookie.
+fn is_change(request: &HttpRequest, is_function_host: bool) -> bool {
+    !request.method().is_safe()
+        || request.headers().contains_key(header::UPGRADE)
+        || (!is_function_host && request.match_info().as_str() == "/funcs")
 }
 
 fn is_cross_origin(request: &HttpRequest) -> bool {

@@ -17,12 +17,6 @@ pub fn get(request: &HttpRequest) -> Option<String> {
     Some(ours.value().into())
 }
 
-/// A `Cookie` header without ours; `None` if nothing is left. The others are kept verbatim, even malformed ones.
-pub fn strip(line: &str) -> Option<String> {
-    let others: Vec<_> = line.split(';').filter(|cookie| !is_ours(cookie)).collect();
-    (!others.is_empty()).then(|| others.join(";").trim_start().into())
-}
-
 /// Takes a `name=value` pair or a `Set-Cookie` value. Malformed text that has our name counts as ours.
 pub fn is_ours(text: &str) -> bool {
     // A browser sends a cookie that has no name as its value alone, so `=name=value` counts too.

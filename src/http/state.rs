@@ -5,7 +5,8 @@ use std::sync::{Arc, atomic::AtomicBool};
 use actix_web::{HttpRequest, web};
 
 use super::{buffer_budget::BufferBudget, settings::HttpSettings, write_limiter::WriteLimiter};
-use crate::service::Service;
+use crate::auth::Tenant;
+use crate::service::{Service, host_label};
 use crate::translate::RouteView;
 
 pub struct AppState {
@@ -33,5 +34,10 @@ impl AppState {
     /// `None` for a trigger that is not served under `/fn`.
     pub(super) fn route_url(&self, request: &HttpRequest, route: &RouteView) -> Option<String> {
         Some(format!("{}/fn{}", self.settings.base_url(request), route.pattern.as_ref()?.as_str()))
+    }
+
+    /// `None` on a server with no function domain.
+    pub(super) fn host_url(&self, request: &HttpRequest, tenant: &Tenant, function: &str) -> Option<String> {
+        self.settings.host_url(request, &host_label(tenant, function))
     }
 }

@@ -17,7 +17,7 @@ const MIN_MEMORY_MB: u32 = 32;
 #[command(next_help_heading = "Limits")]
 pub struct ServiceLimits {
     /// The largest body of a call, each way
-    #[arg(long, env = "CONSOLE_MAX_BODY", default_value = "6Mi", value_parser = parse_size)]
+    #[arg(long, env = "CONSOLE_MAX_BODY", default_value = "32Mi", value_parser = parse_size)]
     pub max_body: u64,
     /// The largest zip that the console API takes
     #[arg(long, env = "CONSOLE_MAX_ARCHIVE", default_value = "100Ki", value_parser = parse_size)]

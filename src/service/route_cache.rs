@@ -15,10 +15,11 @@ use uuid::Uuid;
 
 use super::catalog::Catalog;
 use super::catalog_reader::CatalogReader;
+use super::host_label::host_label;
 use crate::auth::Tenant;
 use crate::engine::{Concurrency, Target};
 use crate::error::{Error, Result};
-use crate::model::{Captures, Route};
+use crate::model::{Captures, HandlerStyle, Route};
 use crate::translate::{FunctionView, PublicAccess};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
@@ -61,8 +62,12 @@ pub struct Callable {
     pub tenant: Tenant,
     pub id: Uuid,
     pub name: String,
+    pub is_app: bool,
+    host_label: String,
     public_route: bool,
     pub access: PublicAccess,
+    /// What its routes take, with or without a token.
+    route_access: PublicAccess,
     pub(super) version: Option<u32>,
     pub(super) target: Option<Target>,
     pub(super) permits: Arc<Semaphore>,
@@ -80,8 +85,15 @@ pub enum Freshness {
     Current,
 }
 
+pub struct Found {
+    pub function: Arc<Callable>,
+    pub captures: Captures,
+    /// A HEAD to a route that lists GET and not HEAD: the function knows only GET.
+    pub head_as_get: bool,
+}
+
 pub enum Resolution {
-    Found(Arc<Callable>, Captures),
+    Found(Found),
     /// The path matches only routes with other methods.
     WrongMethod {
         allow: Vec<String>,
@@ -130,13 +142,36 @@ impl RouteCache {
         let (mut allow, mut public) = (Vec::new(), true);
         for (route, methods, function) in &self.table(tenant, freshness).await?.routes {
             let Some(captures) = route.captures(path).filter(|_| function.is_live()) else { continue };
-            if methods.iter().any(|allowed| allowed == method) {
-                return Ok(Resolution::Found(function.clone(), captures));
+            if let Some(taken) = taken_as(methods, method) {
+                return Ok(Resolution::Found(Found {
+                    function: function.clone(),
+                    captures,
+                    head_as_get: taken != method,
+                }));
             }
             allow.extend(methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>());
             public &= function.public_route;
         }
         Ok(if allow.is_empty() { Resolution::Missing } else { Resolution::WrongMethod { allow, public } })
+    }
+
+    /// For a request to a function's own host name. `None` if no function has that label.
+    pub async fn resolve_host(
+        &self,
+        tenant: &Tenant,
+        label: &str,
+        method: &str,
+        path: &str,
+        freshness: Freshness,
+    ) -> Result<Option<Resolution>> {
+        let table = self.table(tenant, freshness).await?;
+        let Some(function) = table.find(|function| function.host_label == label) else { return Ok(None) };
+        let own = table
+            .routes
+            .iter()
+            .filter(|(_, methods, own)| own.id == function.id && taken_as(methods, method).is_some());
+        let captures = Captures::on_host(own.map(|(route, ..)| route), tenant.prefix(), path);
+        Ok(Some(Resolution::within(&function.route_access, &function, method, captures)))
     }
 
     /// Grows with every change to the tenant's objects that this replica makes or is told of.
@@ -247,8 +282,11 @@ impl RouteCache {
                 tenant: tenant.clone(),
                 id: function.id,
                 name: function.name.clone(),
+                is_app: function.settings.handler_style == HandlerStyle::App,
+                host_label: host_label(tenant, &function.name),
                 public_route: function.settings.public_route,
                 access: PublicAccess::of(function, &catalog.routes),
+                route_access: PublicAccess::of_routes(function, &catalog.routes),
                 version: function.version,
                 target: Target::of(function),
                 permits: earlier
@@ -267,7 +305,8 @@ impl RouteCache {
                 Some((route.pattern.clone()?, route.methods.clone(), function.clone()))
             })
             .collect();
-        routes.sort_by_cached_key(|(route, ..)| route.rank());
+        // Of two routes for the same paths, the one that lists HEAD gets it.
+        routes.sort_by_cached_key(|(route, methods, _)| (route.rank(), !methods.iter().any(|method| method == "HEAD")));
         RouteTable { generation, read_at: Instant::now(), functions, routes, queue }
     }
 }
@@ -294,10 +333,29 @@ impl Callable {
     }
 }
 
+/// The method that a function with these `methods` is called with, if it takes this one.
+fn taken_as<'a>(methods: &[String], method: &'a str) -> Option<&'a str> {
+    let is_listed = |wanted: &&str| methods.iter().any(|listed| listed == wanted);
+    Some(method).filter(is_listed).or_else(|| (method == "HEAD").then_some("GET").filter(is_listed))
+}
+
 impl Resolution {
+    /// For an address that names the function itself, and takes what `access` says.
+    pub fn within(access: &PublicAccess, function: &Arc<Callable>, method: &str, captures: Captures) -> Self {
+        let taken = match access {
+            PublicAccess::Closed => return Self::Missing,
+            PublicAccess::AnyMethod => method,
+            PublicAccess::Methods(methods) => match taken_as(methods, method) {
+                Some(taken) => taken,
+                None => return Self::WrongMethod { allow: methods.clone(), public: function.public_route },
+            },
+        };
+        Self::Found(Found { function: function.clone(), captures, head_as_get: taken != method })
+    }
+
     pub fn is_public(&self) -> bool {
         match self {
-            Self::Found(function, _) => function.public_route,
+            Self::Found(found) => found.function.public_route,
             Self::WrongMethod { public, .. } => *public,
             Self::Missing => false,
         }

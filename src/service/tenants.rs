@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use aws_lc_rs::hmac;
 
 use super::catalog_writer::CatalogWriter;
+use super::host_label;
 use super::locks::TenantLocks;
 use super::route_cache::RouteCache;
 use crate::auth::{Authenticator, Grant, Login, Stand, Tenant, TenantRecord, TenantStore};
@@ -68,6 +69,11 @@ impl Tenants {
     /// The tenant that a function's id names.
     pub async fn by_function_id(&self, id: uuid::Uuid) -> Result<Option<Tenant>> {
         self.by_prefix(&translate::prefix_of(id)).await
+    }
+
+    /// The tenant that a function's host name names.
+    pub async fn by_host_label(&self, label: &str) -> Result<Option<Tenant>> {
+        self.by_prefix(host_label::prefix_of(label)).await
     }
 
     /// Whether this may be a token of ours, valid or not.

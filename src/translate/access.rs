@@ -22,9 +22,11 @@ impl PublicAccess {
         if enabled_http_triggers(function, routes).next().is_some() {
             return Self::AnyMethod;
         }
-        if !function.settings.public_route {
-            return Self::Closed;
-        }
+        if function.settings.public_route { Self::of_routes(function, routes) } else { Self::Closed }
+    }
+
+    /// What the function's routes would allow if they were public.
+    pub fn of_routes(function: &FunctionView, routes: &[RouteView]) -> Self {
         let own: Vec<_> = routes.iter().filter(|route| route.is_route_of(&function.name)).collect();
         // A function made through `/v1` has no route to narrow it.
         if own.is_empty() {

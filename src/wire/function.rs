@@ -37,6 +37,8 @@ pub struct FunctionDetail {
     pub route: String,
     pub methods: Vec<String>,
     pub url: String,
+    /// The function's own origin; `null` on a server with no function domain.
+    pub host_url: Option<String>,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
     /// The `Function` object.
@@ -58,6 +60,8 @@ pub struct FunctionModel {
     pub env_vars: EnvVars,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
+    /// The function's own origin; `null` on a server with no function domain.
+    pub host_url: Option<String>,
     pub active_version: Option<String>,
     /// The upload that will be active once it is built.
     pub pending_version: Option<String>,
@@ -77,6 +81,8 @@ pub struct FunctionCreated {
     pub httptrigger: String,
     pub route: String,
     pub url: String,
+    /// The function's own origin; `null` on a server with no function domain.
+    pub host_url: Option<String>,
     pub source_type: SourceType,
     pub expires_at: Option<DateTime<Utc>>,
 }

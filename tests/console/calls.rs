@@ -1,13 +1,17 @@
 //! What a call carries to the function and back, through `invoke` and `/fn`.
 
+use std::io::Read;
+
 use aws_lc_rs::hmac;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::Compression;
+use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use futures_util::{future::join_all, stream};
 
 use super::handlers::*;
 use crate::support::*;
 
-const BODY_LIMIT: usize = 6 << 20;
+const BODY_LIMIT: usize = 32 << 20;
 
 async fn user_with(name: &str, code: &str) -> Client {
     let user = shared().await.user();
@@ -96,13 +100,88 @@ async fn every_byte_survives() {
 }
 
 #[test]
-async fn a_body_is_not_decoded_on_the_way() {
+async fn head_on_a_get_route_is_a_get_without_its_body() {
+    let user = shared().await.user();
+    let code = "def main(event, context): return 'body', 200, {'X-Seen': context.function_name + ' ' + context.request.method}";
+    let create = async |name, route, method| {
+        user.create_with(name, Python, code, json!({"route": route, "methods": [method], "public": true})).await
+    };
+    let seen = async |path: &str| {
+        let reply = user.request("HEAD", path).await.expect(200);
+        assert!(reply.bytes.is_empty(), "{reply:?}");
+        reply.header("x-seen").unwrap().to_owned()
+    };
+    create("page", "/page", "GET").await;
+    create("rest", "/*", "HEAD").await;
+    let by_id = format!("/invoke/{}", user.read("functions/page").await["id"].as_str().unwrap());
+    for path in [&user.fn_path("page"), "/fn/page", &by_id] {
+        assert_eq!(seen(path).await, "page GET");
+    }
+    create("probe", "/page", "HEAD").await;
+    assert_eq!(seen("/fn/page").await, "probe HEAD");
+
+    user.delete("functions/rest").await.expect(200);
+    create("hook", "/hook", "POST").await;
+    user.request("HEAD", "/fn/hook").await.expect(405);
+}
+
+fn packed(mut encoder: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encoder.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    packed(GzEncoder::new(bytes, Compression::fast()))
+}
+
+#[test]
+async fn a_compressed_body_reaches_a_handler_decoded() {
+    let user = user_with("mirror", ECHO_REQUEST).await;
+    let text = &br#"{"n": 21}"#[..];
+    for (encoding, body) in [
+        ("gzip", gzip(text)),
+        ("X-GZIP", [gzip(&text[..4]), gzip(&text[4..])].concat()),
+        ("deflate", packed(ZlibEncoder::new(text, Compression::fast()))),
+        ("deflate", packed(DeflateEncoder::new(text, Compression::fast()))),
+        ("identity", text.into()),
+    ] {
+        let send = |path: &str| user.post(path).header("Content-Encoding", encoding).body(body.clone());
+        let invoked = send("functions/mirror/invoke").await.expect(200).json();
+        let invoked = serde_json::from_str(invoked["response_raw"].as_str().unwrap()).unwrap();
+        for seen in [send(&user.fn_path("mirror")).await.expect(200).json(), invoked] {
+            assert_has(&seen, json!({"event": {"n": 21}, "headers": {"content-length": "9"}}));
+            assert_eq!(seen["headers"].get("content-encoding"), None);
+        }
+    }
+    user.call("mirror").header("Content-Encoding", "gzip").await.expect(200);
+}
+
+#[test]
+async fn a_body_that_cannot_be_decoded_is_refused_before_the_call() {
     let user = user_with("echo", ECHO).await;
-    let request = user.post(&user.fn_path("echo")).header("Content-Encoding", "gzip");
-    assert_eq!(
-        request.header("Content-Type", "application/json").body("{neither").await.expect(200).text(),
-        "{neither"
-    );
+    let (whole, zlib) = (gzip(b"some text"), packed(ZlibEncoder::new(&b"some text"[..], Compression::fast())));
+    for (encoding, body, status, cause) in [
+        ("br", whole.clone(), 415, "\"br\""),
+        ("gzip, gzip", gzip(&whole), 415, "\"gzip, gzip\""),
+        ("gzip", b"not compressed".into(), 400, "not the gzip"),
+        ("gzip", whole[..whole.len() - 3].into(), 400, "not the gzip"),
+        ("deflate", zlib[..zlib.len() - 6].into(), 400, "not the deflate"),
+        ("deflate", [&zlib[..], b"more"].concat(), 400, "more bytes"),
+        ("gzip", gzip(&vec![0; 1 << 20]).repeat((BODY_LIMIT >> 20) + 1), 413, "32 MB"),
+    ] {
+        let request = user.post(&user.fn_path("echo")).header("Content-Encoding", encoding);
+        request.body(body).await.expect_error(status, cause);
+    }
+    assert_eq!(user.read("functions/echo/invocations").await, json!([]));
+}
+
+#[test]
+async fn a_form_takes_a_photo_of_8_mb() {
+    let code = "import flask\ndef main(): return str(len(flask.request.files['photo'].read()))";
+    let user = user_with("album", code).await;
+    let reply = user.post(&user.fn_path("album")).form(form(&[], "photo", &random_bytes(8 << 20))).await;
+    assert_eq!(reply.expect(200).text(), (8 << 20).to_string());
 }
 
 #[test]
@@ -117,7 +196,7 @@ async fn bodies_pass_up_to_the_limit_and_not_a_byte_more() {
     };
     assert_eq!(user.post(&user.fn_path("echo")).body(chunked(BODY_LIMIT)).await.expect(200).bytes.len(), BODY_LIMIT);
     for path in [&user.fn_path("echo"), "functions/echo/invoke"] {
-        user.post(path).body(chunked(BODY_LIMIT + 1)).await.expect_error(413, "6 MB");
+        user.post(path).body(chunked(BODY_LIMIT + 1)).await.expect_error(413, "32 MB");
     }
 }
 

@@ -10,7 +10,7 @@ def main(event):
     if do == "throw": raise ValueError("the secret cause")
     if do == "exit": os._exit(3)
     if do == "allocate": return str(len(b"x" * (300 << 20)))
-    if do == "flood": return b"x" * ((6 << 20) + 1)
+    if do == "flood": return b"x" * ((32 << 20) + 1)
     while do == "spin": pass
     return "fine"
 "#;

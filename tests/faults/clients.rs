@@ -37,7 +37,8 @@ async fn is_served(neighbour: &Client) {
 #[test]
 async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
     needs!(OwnServer, LocalEngine);
-    let server = Server::builder().flag("--max-buffered", "48Mi").flag("--client-patience", "10m").start().await;
+    let builder = Server::builder().flag("--max-body", "6Mi").flag("--max-buffered", "48Mi");
+    let server = builder.flag("--client-patience", "10m").start().await;
     let (user, neighbour) = (server.user(), neighbour(&server).await);
     user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
     is_served(&neighbour).await;
@@ -64,7 +65,8 @@ async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
 #[test]
 async fn a_client_that_stalls_is_dropped() {
     needs!(OwnServer, LocalEngine);
-    let server = Server::builder().flag("--max-buffered", "24Mi").flag("--client-patience", "2s").start().await;
+    let builder = Server::builder().flag("--max-body", "6Mi").flag("--max-buffered", "24Mi");
+    let server = builder.flag("--client-patience", "2s").start().await;
     let user = server.user();
     user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
     let mut sender = begin(&server, &user, "POST /console/api/functions", "Content-Length: 100\r\n", b"{").await;

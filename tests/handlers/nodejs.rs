@@ -46,7 +46,7 @@ module.exports = (context) => results[context.request.params.id](context);"#;
     assert_eq!(cookies(&reply), ["a=1", "b=2"]);
     assert_reply(reply, 201, "text/csv", "a,b");
     let reply = function.get("response").await;
-    assert_eq!(cookies(&reply), ["a=1; Path=/"]);
+    assert_eq!(cookies(&reply), [format!("a=1; Path=/fn/{}", function.user.prefix())]);
     assert_reply(reply, 202, "application/json", "[1]");
 }
 

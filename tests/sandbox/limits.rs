@@ -129,7 +129,7 @@ def main(event):
     assert_eq!(answer["logs"], format!("{}\n[the log was cut at 64 KB]\n", "x".repeat(64 << 10)));
     assert_eq!(user.invoke("flood", json!({})).await["logs"], "the end\n");
 
-    for (flood, cause) in [("answer", "over the limit of 6 MB"), ("nonsense", "cannot be read")] {
+    for (flood, cause) in [("answer", "over the limit of 32 MB"), ("nonsense", "cannot be read")] {
         let answer = user.invoke("flood", json!({"flood": flood})).await;
         assert!(answer["error"].as_str().unwrap().contains(cause), "{answer:#}");
         assert_eq!(user.output("flood").await, "fine");

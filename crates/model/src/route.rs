@@ -31,6 +31,25 @@ pub struct Captures {
     pub below: String,
 }
 
+impl Captures {
+    /// For a path on a function's own host name. A route with parameters matches as it does under `/fn`, without the
+    /// prefix. Any other path is the function's whole, and is the `*` of a route that has one.
+    pub fn on_host<'a>(routes: impl Iterator<Item = &'a Route>, prefix: &str, path: &str) -> Self {
+        let mut params = Vec::new();
+        for route in routes {
+            if route.segments.iter().any(|segment| matches!(segment, Segment::Parameter(_)))
+                && let Some(captures) = route.captures(&format!("/{prefix}{path}"))
+            {
+                return captures;
+            }
+            if route.segments.last() == Some(&Segment::Rest) {
+                params = vec![("*".into(), decode(path.strip_prefix('/').unwrap_or(path)).into())];
+            }
+        }
+        Self { params, below: if path.is_empty() { "/" } else { path }.into() }
+    }
+}
+
 impl Route {
     pub fn as_str(&self) -> &str {
         &self.text

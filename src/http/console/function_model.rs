@@ -11,6 +11,7 @@ use crate::wire::{CodeUpdated, FunctionCreated, FunctionDetail};
 impl FunctionCreated {
     pub(super) fn of(state: &AppState, request: &HttpRequest, tenant: &Tenant, details: FunctionState) -> Self {
         let url = url(state, request, &details);
+        let host_url = state.host_url(request, tenant, &details.function.name);
         let FunctionState { function, route, .. } = details;
         let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
         Self {
@@ -21,6 +22,7 @@ impl FunctionCreated {
             httptrigger,
             route,
             url,
+            host_url,
             source_type: function.source_type.unwrap_or_default(),
             expires_at: function.settings.expires_at,
         }
@@ -35,6 +37,7 @@ impl FunctionDetail {
         details: FunctionState,
     ) -> Result<Self> {
         let url = url(state, request, &details);
+        let host_url = state.host_url(request, tenant, &details.function.name);
         let FunctionState { function, route, env_vars, public, uploads, .. } = details;
         let (code, source_type) = state.service.functions.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
@@ -57,6 +60,7 @@ impl FunctionDetail {
             route,
             methods,
             url,
+            host_url,
             public,
             raw: function.object,
         })

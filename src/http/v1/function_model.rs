@@ -1,12 +1,16 @@
 //! Builds `/v1`'s response about a function.
 
+use actix_web::HttpRequest;
+
+use crate::auth::Tenant;
 use crate::error::Error;
 use crate::http::AppState;
 use crate::service::{FunctionState, FunctionStatus};
 use crate::wire::FunctionModel;
 
 impl FunctionModel {
-    pub(super) fn of(state: &AppState, details: &FunctionState) -> Self {
+    pub(super) fn of(request: &HttpRequest, tenant: &Tenant, details: &FunctionState) -> Self {
+        let state = AppState::of(request);
         let FunctionState { function, uploads, .. } = details;
         let status = uploads.status(function);
         let failed = uploads.latest().filter(|_| status == FunctionStatus::Failed);
@@ -21,6 +25,7 @@ impl FunctionModel {
             language: function.language,
             env_vars: details.env_vars.clone(),
             public: details.public,
+            host_url: state.host_url(request, tenant, &function.name),
             active_version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
             status,

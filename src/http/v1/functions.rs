@@ -62,13 +62,18 @@ impl FunctionFields {
 /// List functions
 #[utoipa::path(tag = "v1 functions", params(Paging), responses((status = 200, body = Vec<FunctionModel>)))]
 #[get("/functions")]
-async fn list_functions(state: State, tenant: Tenant, paging: Query<Paging>) -> ApiResult<Json<Vec<FunctionModel>>> {
+async fn list_functions(
+    state: State,
+    tenant: Tenant,
+    paging: Query<Paging>,
+    request: HttpRequest,
+) -> ApiResult<Json<Vec<FunctionModel>>> {
     let catalog = state.service.functions.catalog(&tenant).await?;
     let functions = paging
         .paginate(catalog.functions.iter().collect(), |function| (function.made_at(), &function.name, function.id))?;
     let details =
         try_join_all(functions.iter().map(|function| state.service.functions.details_in(&tenant, &catalog, function)));
-    Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&state, details)).collect()))
+    Ok(Json(details.await?.iter().flatten().map(|details| FunctionModel::of(&request, &tenant, details)).collect()))
 }
 
 /// Create a function, with no code yet
@@ -89,15 +94,20 @@ async fn create_function(
     fields.changes.set_v1_defaults(language, state.service.limits.default_timeout(V1_DEFAULT_TIMEOUT));
     let edit = fields.into_edit();
     let details = state.service.deploys.create(&tenant, &name, language, edit).await?;
-    Ok(ok_with_etag(&details).status(StatusCode::CREATED).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).status(StatusCode::CREATED).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
 /// Read a function
 #[utoipa::path(tag = "v1 functions", responses((status = 200, body = FunctionModel)))]
 #[get("/functions/{name}")]
-async fn get_function(state: State, tenant: Tenant, path: Path<NamePath>) -> ApiResult<HttpResponse> {
+async fn get_function(
+    state: State,
+    tenant: Tenant,
+    path: Path<NamePath>,
+    request: HttpRequest,
+) -> ApiResult<HttpResponse> {
     let details = state.service.functions.details(&tenant, &path.name).await?;
-    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
 /// Change a function
@@ -113,7 +123,7 @@ async fn put_function(
 ) -> ApiResult<HttpResponse> {
     let edit = body::json::<FunctionFields>(&request, payload).await?.into_edit();
     let details = state.service.deploys.update(&tenant, &path.name, edit, Intent::Deploy, &precondition).await?;
-    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
 /// Call a function

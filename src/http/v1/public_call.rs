@@ -4,10 +4,9 @@ use actix_web::{HttpRequest, HttpResponse, web::Payload};
 
 use crate::error::{Code, Error};
 use crate::http::error::{ApiResult, wrong_method};
-use crate::http::{AppState, direct, relay::Audience};
+use crate::http::{AppState, call_headers::Audience, direct};
 use crate::model::Captures;
-use crate::service::Freshness;
-use crate::translate::PublicAccess;
+use crate::service::{Freshness, Resolution};
 
 pub async fn call_by_id(request: HttpRequest, payload: Payload) -> ApiResult<HttpResponse> {
     let missing = || Error::new(Code::NotFound, "function not found, or it has no enabled HTTP trigger");
@@ -20,15 +19,11 @@ pub async fn call_by_id(request: HttpRequest, payload: Payload) -> ApiResult<Htt
     for freshness in [Freshness::Cached, Freshness::Recent] {
         allow = None;
         let Some(function) = service.route_cache.function_by_id(&owner, id, freshness).await? else { continue };
-        match &function.access {
-            PublicAccess::Closed => {}
-            PublicAccess::Methods(methods) if !methods.iter().any(|allowed| allowed == method) => {
-                allow = Some(methods.clone())
-            }
-            PublicAccess::Methods(_) | PublicAccess::AnyMethod => {
-                let captures = Captures { params: Vec::new(), below: format!("/{below}") };
-                return Ok(direct::call(&request, payload, &function, captures, Audience::Public).await?);
-            }
+        let captures = Captures { params: Vec::new(), below: format!("/{below}") };
+        match Resolution::within(&function.access, &function, method, captures) {
+            Resolution::Found(found) => return Ok(direct::call(&request, payload, found, Audience::Public).await?),
+            Resolution::WrongMethod { allow: methods, .. } => allow = Some(methods),
+            Resolution::Missing => {}
         }
     }
     Err(allow.map_or_else(missing, |allow| wrong_method(method, &allow)).into())

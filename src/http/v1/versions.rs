@@ -138,10 +138,11 @@ async fn activate_version(
     RateLimited(tenant): RateLimited,
     path: Path<ChildPath>,
     IfMatch(precondition): IfMatch,
+    request: HttpRequest,
 ) -> ApiResult<HttpResponse> {
     let intent = Intent::Activate(number(&path.id)?);
     let details = state.service.deploys.update(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
-    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
 /// Go back to the last other code that served, and was not rolled back from
@@ -152,10 +153,11 @@ async fn roll_back(
     RateLimited(tenant): RateLimited,
     path: Path<NamePath>,
     IfMatch(precondition): IfMatch,
+    request: HttpRequest,
 ) -> ApiResult<HttpResponse> {
     let details =
         state.service.deploys.update(&tenant, &path.name, Edit::default(), Intent::Rollback, &precondition).await?;
-    Ok(ok_with_etag(&details).json(FunctionModel::of(&state, &details)))
+    Ok(ok_with_etag(&details).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
 pub(super) fn number(text: &str) -> Result<u32> {
