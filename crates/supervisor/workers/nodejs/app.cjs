@@ -7,7 +7,7 @@ const { currentCall } = require("./call.cjs");
 const { HandlerError } = require("./errors.cjs");
 const { requireLibrary } = require("./libraries.cjs");
 const { catchListen } = require("./listen.cjs");
-const { importFile } = require("./modules.cjs");
+const { importFile, isFunction } = require("./modules.cjs");
 const { isFetchResponse } = require("./results.cjs");
 const { callOf, onRequest, onUpgrade, usePrototypes } = require("./server.cjs");
 
@@ -15,18 +15,19 @@ const { callOf, onRequest, onUpgrade, usePrototypes } = require("./server.cjs");
 /** @import { Config } from "./modules.cjs" */
 /** @typedef {(request: any, response: any) => any} Listener */
 
+const HANDLER_WAIT_MS = 3000;
 const NOT_FOUND =
   "neither exports an application nor calls listen(). For a handler, set handler_style to fission or event";
 
 /** @type {(value: any) => boolean} */
 const isListener = (value) =>
-  typeof value === "function" &&
+  isFunction(value) &&
   value.length >= 2 &&
   !/^[^(]*\(\s*(context|ctx|event|\{)/.test(String(value));
 
 /** @type {(value: any) => boolean} */
 const isApplication = (value) =>
-  isListener(value) || typeof value?.fetch === "function" || typeof value?.listen === "function";
+  isListener(value) || isFunction(value?.fetch) || isFunction(value?.listen);
 
 /**
  * Shows the application the address that was called.
@@ -136,13 +137,18 @@ async function serveApp(root, config) {
 
   if (isListener(app) && (named || !server)) serveListener(app, app);
   else if (server) await listening;
-  else if (typeof app?.fetch === "function") serveListener(fetchListener(app, config.env), app);
-  else if (typeof app?.callback === "function") serveListener(app.callback(), app); // Koa
+  else if (isFunction(app?.fetch)) serveListener(fetchListener(app, config.env), app);
+  else if (isFunction(app?.callback)) serveListener(app.callback(), app); // Koa
   else if (app) {
     // Fastify, or else a server.
     await app.ready?.();
     serveUpgradesOf(app.server ?? app);
     serveRequestsOf(app.server ?? app);
+  } else if (layers.some((layer) => [layer, layer?.[config.symbol]].some(isFunction))) {
+    // Most likely a handler, whose open connections would keep us waiting until the timeout.
+    const gaveUp = new Promise((resolve) => setTimeout(resolve, HANDLER_WAIT_MS).unref());
+    await Promise.race([listening, gaveUp]);
+    if (!server) throw new HandlerError(`${config.file} ${NOT_FOUND}`);
   } else await listening;
 }
 

@@ -1,4 +1,5 @@
-// Makes a handler's request and response Express's own. Express is loaded when one is first touched.
+// Makes a handler's request and response Express's own. Express takes long to load, so that waits until
+// the handler touches the response, or one of Express's members of the request.
 "use strict";
 
 const { IncomingMessage } = require("node:http");
@@ -13,7 +14,24 @@ const { callOf, paramsOf } = require("./server.cjs");
 /** Set on a response that something will end later, so that the handler's result must not. */
 const TAKEN = Symbol("taken");
 const NOT_ASCII = /[\u0080-\u00ff]/;
-const requestPrototype = Object.create(IncomingMessage.prototype);
+const EXPRESS_MEMBERS = `accepts acceptsCharsets acceptsEncodings acceptsLanguages app fresh get header
+  host hostname ip ips is param path protocol range secure stale subdomains xhr`.split(/\s+/);
+
+/** Stands where Express's prototype will, and loads it. */
+const placeholder = Object.create(IncomingMessage.prototype);
+for (const name of EXPRESS_MEMBERS) {
+  Object.defineProperty(placeholder, name, {
+    get() {
+      load();
+      return this[name];
+    },
+    set(value) {
+      load();
+      this[name] = value;
+    },
+  });
+}
+const requestPrototype = Object.create(placeholder);
 let isLoaded = false;
 
 /**
@@ -34,16 +52,17 @@ function defineLazily(name, compute) {
   });
 }
 
+defineLazily("body", (request) => parseBody(request.rawBody, request.headers["content-type"]));
+defineLazily("params", paramsOf);
+defineLazily("query", ({ originalUrl }) => parseQuery(originalUrl.replace(/^[^?]*\??/, "")));
+defineLazily("res", (request) => expressResponse(callOf(request)));
+
 function load() {
-  const app = requireLibrary("express", "context.request or context.response")();
+  const app = requireLibrary("express", "a handler that uses Express's request or response")();
   // With entity tags, `send` would answer some calls with 304.
   app.disable("etag").enable("trust proxy");
   Object.setPrototypeOf(requestPrototype, app.request);
   Object.setPrototypeOf(responsePrototype, app.response);
-
-  defineLazily("body", (request) => parseBody(request.rawBody, request.headers["content-type"]));
-  defineLazily("params", paramsOf);
-  defineLazily("query", ({ originalUrl }) => parseQuery(originalUrl.replace(/^[^?]*\??/, "")));
 
   /** @type {(this: any, body: unknown) => unknown} */
   responsePrototype.send = function (body) {
@@ -70,25 +89,29 @@ function onPipe(source) {
   if (source !== call.request) this.on("close", () => call.wasLeft && source.destroy?.());
 }
 
-/**
- * Does for one call what Express's application and router would.
- * @type {(call: Call, rawBody: Buffer) => void}
- */
-function dress(call, rawBody) {
-  if (!isLoaded) load();
-  const [request, response] = [Object(call.request), Object(call.response)];
-  request.res = response;
+// These two do for one call what Express's application and router would.
+
+/** @type {(call: Call, rawBody: Buffer) => any} */
+function expressRequest(call, rawBody) {
+  const request = Object(call.request);
   request.rawBody = rawBody;
   request.originalUrl = request.url;
   request.baseUrl = "";
-  request.next = (/** @type {unknown} */ error) => (error ? call.fail(error) : response.sendStatus(404));
-  response.locals = Object.create(null);
-  response.on("pipe", onPipe);
   const { headers } = request;
   for (const name in headers) {
     // Node reads headers as Latin-1.
     if (NOT_ASCII.test(headers[name])) headers[name] = Buffer.from(String(headers[name]), "latin1").toString();
   }
+  return request;
 }
 
-module.exports = { TAKEN, dress, requestPrototype };
+/** @type {(call: Call) => any} */
+function expressResponse(call) {
+  if (!isLoaded) load();
+  const [request, response] = [Object(call.request), Object(call.response)];
+  request.next = (/** @type {unknown} */ error) => (error ? call.fail(error) : response.sendStatus(404));
+  response.locals = Object.create(null);
+  return response.on("pipe", onPipe);
+}
+
+module.exports = { TAKEN, expressRequest, requestPrototype };

@@ -1,7 +1,7 @@
 // Serves calls with a handler, in the `fission` or the `event` style.
 "use strict";
 
-const { TAKEN, dress, requestPrototype } = require("./express.cjs");
+const { TAKEN, expressRequest, requestPrototype } = require("./express.cjs");
 const { invoke } = require("./invoke.cjs");
 const { parseEvent } = require("./parsing.cjs");
 const { responsePrototype, send } = require("./send.cjs");
@@ -64,7 +64,8 @@ class Invocation {
 class Context {
   #invocation;
   #timeoutMs;
-  #isDressed = false;
+  /** @type {any} */
+  #request;
   /** @type {AbortController | undefined} */
   #cancellation;
 
@@ -80,11 +81,12 @@ class Context {
   }
 
   get request() {
-    return this.#dressed().request;
+    this.#request ??= expressRequest(this.#invocation.call, this.#invocation.body);
+    return this.#request;
   }
 
   get response() {
-    return this.#dressed().response;
+    return this.request.res;
   }
 
   /** Aborted when the call times out, or when the caller of a stream leaves. */
@@ -108,13 +110,6 @@ class Context {
 
   getRemainingTimeInMillis() {
     return Math.max(0, this.#invocation.startedAt + this.#timeoutMs - Date.now());
-  }
-
-  #dressed() {
-    const { call, body } = this.#invocation;
-    if (!this.#isDressed) dress(call, body);
-    this.#isDressed = true;
-    return call;
   }
 }
 

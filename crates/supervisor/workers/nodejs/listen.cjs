@@ -4,7 +4,6 @@
 const http = require("node:http");
 const net = require("node:net");
 const { currentCall } = require("./call.cjs");
-const { server: ours } = require("./server.cjs");
 
 // What `address()` says when the application left the port to the system.
 const ANY_PORT = 8080;
@@ -41,7 +40,7 @@ function catchListen(found) {
     const isFirst = caughtPort === undefined;
     // Fastify listens on each address of `localhost`.
     const isApplication = speaksHttp(this) && (isFirst || port === caughtPort);
-    if (this === ours || !isApplication || currentCall.getStore()) return Reflect.apply(listen, this, values);
+    if (!isApplication || currentCall.getStore()) return Reflect.apply(listen, this, values);
     caughtPort = port || ANY_PORT;
     pretendToListen(this, caughtPort, values.find((value) => typeof value === "function"));
     if (isFirst) found(this);

@@ -120,7 +120,7 @@ function exportedFunctions(layers) {
 async function importEither(entry, asMain) {
   try {
     // Several times quicker than `import`.
-    if (!entry.endsWith(".mjs")) return Object(Module)._load(entry, asMain ? null : module, asMain);
+    if (!entry.endsWith(".mjs")) return asMain ? requireAsMain(entry) : require(entry);
   } catch (error) {
     const { code, message } = Object(error);
     if (error instanceof SyntaxError && ESM_SYNTAX.test(message)) {
@@ -130,6 +130,23 @@ async function importEither(entry, asMain) {
     }
   }
   return import(pathToFileURL(entry).href);
+}
+
+/**
+ * Makes `require.main === module` hold in the file. Node's own way would not give an ES module's exports.
+ * @type {(entry: string) => any}
+ */
+function requireAsMain(entry) {
+  const main = new Module(entry);
+  process.mainModule = main;
+  require.cache[entry] = main;
+  try {
+    Object(main).load(entry);
+  } catch (error) {
+    delete require.cache[entry];
+    throw error;
+  }
+  return main.exports;
 }
 
 /**
@@ -154,4 +171,4 @@ function withPlace(error) {
   return error;
 }
 
-module.exports = { importFile, importHandler };
+module.exports = { importFile, importHandler, isFunction };

@@ -20,6 +20,7 @@ let latest;
 /** @type {(this: any, socket: Duplex) => void} */
 function Request(socket) {
   Object(IncomingMessage).call(this, socket);
+  this[CALL] = undefined;
   this[CALL_ID] = "";
   this[PARAMS] = "";
   this._addHeaderLines = hideOwnHeaders;
@@ -119,6 +120,7 @@ function enterCall() {
 /** @type {(request: any, socket: any, response?: any) => Call} */
 function begin(request, socket, response) {
   const call = new Call(request[CALL_ID], request, socket, response);
+  request[CALL] = call;
   socket[CALL] = call;
   latest = call;
   // Unlike `run`, this lasts for the events of the request's body.
@@ -176,8 +178,8 @@ function onUpgrade(serve) {
 /** @type {(request: any) => Record<string, string>} */
 const paramsOf = (request) => Object.fromEntries(new URLSearchParams(request[PARAMS]));
 
-/** @type {(response: any) => Call} */
-const callOf = (response) => response[CALL];
+/** @type {(requestOrResponse: any) => Call} */
+const callOf = (requestOrResponse) => requestOrResponse[CALL];
 
 const latestCall = () => latest;
 

@@ -83,12 +83,27 @@ function readLine(control) {
   });
 }
 
-/** @type {(root: string, config: Config) => Promise<void>} */
+/**
+ * Fails too if the code throws outside its own stack, or has nothing left to wait for.
+ * @type {(root: string, config: Config) => Promise<void>}
+ */
 async function load(root, config) {
   Object.assign(process.env, config.env);
   process.chdir(root);
-  if (config.handler_style === "app") await require("./app.cjs").serveApp(root, config);
-  else serveHandler(await importHandler(root, config), config);
+  const app = config.handler_style === "app" && require("./app.cjs");
+  /** @type {(error: unknown) => void} */
+  let fail = () => {};
+  const stalled = () =>
+    fail(new HandlerError(`${config.file} ${app ? app.NOT_FOUND : "awaits what never settles"}`));
+  await new Promise((resolve, reject) => {
+    fail = reject;
+    process.on("uncaughtException", fail).once("beforeExit", stalled);
+    const serving = app
+      ? app.serveApp(root, config)
+      : importHandler(root, config).then((handler) => serveHandler(handler, config));
+    serving.then(resolve, reject);
+  });
+  process.off("uncaughtException", fail).off("beforeExit", stalled);
 }
 
 /** @type {(config: Config, error: unknown, origin: string) => void} */
@@ -109,34 +124,20 @@ async function main() {
   const control = new Socket({ fd: CONTROL }).on("error", () => {}).on("close", shutDown);
   // In a task of its own, since its call stays with the code that follows it.
   await new Promise((resolve) => setImmediate(() => resolve(warmUp())));
+  server.removeAllListeners("request").listen({ fd: LISTENER }, BACKLOG).unref();
   emit("ready");
 
   const { root, memory_mb: memoryMb, config } = JSON.parse(await readLine(control));
-  Object.assign(loaded, { root: realpathSync(root), memoryMb });
-  /** @type {(error: unknown) => void} */
-  let failLoad = () => {};
-  const stalled = () => {
-    const awaited = config.handler_style === "app" ? require("./app.cjs").NOT_FOUND : "awaits a promise that never settles";
-    failLoad(new HandlerError(`${config.file} ${awaited}`));
-  };
+  Object.assign(loaded, { root: realpathSync.native(root), memoryMb });
+  control.unref();
   try {
-    await new Promise((resolve, reject) => {
-      failLoad = reject;
-      process.on("uncaughtException", reject).on("beforeExit", stalled);
-      control.unref();
-      load(loaded.root, config).then(resolve, reject);
-    });
+    await load(loaded.root, config);
+    process.on("uncaughtException", (error, origin) => onUncaught(config, error, origin));
+    emit("loaded");
   } catch (error) {
     emitError(error);
-    return;
-  } finally {
-    control.ref();
-    process.off("beforeExit", stalled);
   }
-  process.off("uncaughtException", failLoad);
-  process.on("uncaughtException", (error, origin) => onUncaught(config, error, origin));
-  server.listen({ fd: LISTENER }, BACKLOG);
-  emit("loaded");
+  control.ref();
 }
 
 main();
