@@ -9,7 +9,7 @@ const { requireLibrary } = require("./libraries.cjs");
 const { catchListen } = require("./listen.cjs");
 const { importFile, isFunction } = require("./modules.cjs");
 const { isFetchResponse } = require("./results.cjs");
-const { callOf, onRequest, onUpgrade, usePrototypes } = require("./server.cjs");
+const { callOf, inherit, onRequest, onUpgrade } = require("./server.cjs");
 
 /** @import { Server } from "node:net" */
 /** @import { Config } from "./modules.cjs" */
@@ -29,33 +29,22 @@ const isListener = (value) =>
 const isApplication = (value) =>
   isListener(value) || isFunction(value?.fetch) || isFunction(value?.listen);
 
-/**
- * Shows the application the address that was called.
- * @param {any} request
- */
-function locate(request) {
-  const { headers, rawHeaders } = request;
-  const { "x-forwarded-host": host, "x-forwarded-prefix": prefix } = headers;
-  if (host && host !== headers.host) {
-    headers.host = host;
-    for (let index = 0; index < rawHeaders.length; index += 2) {
-      if (rawHeaders[index] === "host") rawHeaders[index + 1] = host;
-    }
-  }
-  if (prefix) {
-    // As for an application that is mounted in Express or Connect.
-    request.baseUrl = prefix;
-    request.originalUrl = prefix + request.url;
-  }
-}
+let isTuned = false;
 
 /** @type {(listener: Listener, app: any) => void} */
 function serveListener(listener, app) {
-  const isExpress = app?.request instanceof IncomingMessage && app.response instanceof ServerResponse;
-  if (isExpress) usePrototypes(app.request, app.response);
-  else usePrototypes(IncomingMessage.prototype, ServerResponse.prototype);
+  if (!isTuned && app?.request instanceof IncomingMessage && app.response instanceof ServerResponse) {
+    // Express sets each object's prototype, which halves its speed unless that changes nothing.
+    Object.assign(app, inherit(app.request, app.response));
+    isTuned = true;
+  }
   onRequest(({ request, response }) => {
-    locate(request);
+    const prefix = request.headers["x-forwarded-prefix"];
+    // As for an application that is mounted in Express or Connect.
+    if (prefix) {
+      Object(request).baseUrl = prefix;
+      Object(request).originalUrl = `${prefix}${request.url}`;
+    }
     // A rejection is left unhandled, and so fails its call.
     listener(request, response);
   });
@@ -69,10 +58,7 @@ function serveRequestsOf(server) {
 /** @param {Server} server */
 function serveUpgradesOf(server) {
   const serve = () =>
-    onUpgrade(({ request, socket }, head) => {
-      locate(request);
-      server.emit("upgrade", request, socket, head);
-    });
+    onUpgrade(({ request, socket }, head) => server.emit("upgrade", request, socket, head));
   if (server.listenerCount("upgrade") > 0) serve();
   else server.on("newListener", (name) => name === "upgrade" && serve());
 }
@@ -84,7 +70,7 @@ function fetchListener(app, variables) {
   const answer = (request, connection) => {
     const call = callOf(connection.outgoing);
     const context = { waitUntil: call.waitUntil.bind(call), passThroughOnException() {}, props: {} };
-    const result = app.fetch(request, { ...variables, ...connection }, context);
+    const result = app.fetch(request, Object.assign(connection, variables), context);
     return typeof result?.then === "function" ? result.then(checkResponse) : checkResponse(result);
   };
   /** @param {unknown} error */
@@ -119,6 +105,8 @@ function namedExport(layers, { file, symbol, named_export: isNamed }) {
 async function serveApp(root, config) {
   // Otherwise Express shows callers its stack traces. Development dependencies are not installed.
   process.env.NODE_ENV ??= "production";
+  // The warm-up left a handler's.
+  inherit(IncomingMessage.prototype, ServerResponse.prototype);
   /** @type {Server | undefined} */
   let server;
   /** @type {any} */

@@ -5,7 +5,7 @@ const { TAKEN, expressRequest, requestPrototype } = require("./express.cjs");
 const { invoke } = require("./invoke.cjs");
 const { parseEvent } = require("./parsing.cjs");
 const { responsePrototype, send } = require("./send.cjs");
-const { onRequest, usePrototypes } = require("./server.cjs");
+const { inherit, onRequest } = require("./server.cjs");
 
 /** @import { IncomingMessage } from "node:http" */
 /** @import { Call } from "./call.cjs" */
@@ -141,7 +141,7 @@ function serveHandler(handler, config) {
     const invocation = new Invocation(call, body);
     invoke(handler, invocation, new Context(invocation, config), eventStyle);
   };
-  usePrototypes(requestPrototype, responsePrototype);
+  inherit(requestPrototype, responsePrototype);
   onRequest((call) => {
     const size = Number(call.request.headers["content-length"] ?? 0);
     if (size > 0) collect(call.request, size, (body) => run(call, body));

@@ -18,19 +18,22 @@ const { setHeader, _send } = Object(ServerResponse.prototype);
 /**
  * A handler's headers may have any text, which is sent as UTF-8. Node refuses most of it and
  * re-encodes the rest, so it is kept as hexadecimal until the head leaves.
- * @type {ThisType<any> & Record<string, unknown>}
+ * @type {(response: any, value: unknown) => any}
  */
+function hideUtf8(response, value) {
+  if (Array.isArray(value)) return value.map((each) => hideUtf8(response, each));
+  if (typeof value !== "string" || value.search(NOT_ASCII) < 0) return value;
+  response[HAS_UTF8] = true;
+  return value.replace(NOT_ASCII, (run) => `{utf8:${Buffer.from(run).toString("hex")}}`);
+}
+
+/** @type {ThisType<any> & Record<string, unknown>} */
 const responsePrototype = {
   __proto__: ServerResponse.prototype,
 
   /** @type {(name: string, value: unknown) => unknown} */
   setHeader(name, value) {
-    if (String(value).search(NOT_ASCII) < 0) return setHeader.call(this, name, value);
-    this[HAS_UTF8] = true;
-    /** @type {(text: unknown) => string} */
-    const hide = (text) =>
-      String(text).replace(NOT_ASCII, (run) => `{utf8:${Buffer.from(run).toString("hex")}}`);
-    return setHeader.call(this, name, Array.isArray(value) ? value.map(hide) : hide(value));
+    return setHeader.call(this, name, hideUtf8(this, value));
   },
 
   /** @type {(data: any, encoding: any, callback: unknown, size: unknown) => unknown} */
@@ -45,29 +48,29 @@ const responsePrototype = {
 
 /** @type {(call: Call, response: ServerResponse, status: unknown, body: any, headers?: Record<string, any>) => void} */
 function send(call, response, status, body, headers) {
-  response.statusCode = checkStatus(status);
-  for (const name in headers) {
-    if (CONNECTION_HEADERS.includes(name.toLowerCase())) continue;
-    const value = headers[name];
-    response.setHeader(name, Array.isArray(value) ? value.map(String) : String(value));
+  const code = checkStatus(status);
+  /** @type {Record<string, string | number>} */
+  const fields = {};
+  for (const given in headers) {
+    const [name, value] = [given.toLowerCase(), headers[given]];
+    if (CONNECTION_HEADERS.includes(name)) continue;
+    fields[name] = hideUtf8(response, Array.isArray(value) ? value.map(String) : String(value));
   }
-  if (isStream(body)) {
-    const isTyped = body.type && "size" in body;
-    if (isTyped && !response.hasHeader("content-type")) response.setHeader("content-type", body.type);
+  const streams = isStream(body);
+  const { type, data } = streams ? { type: "size" in body && body.type, data: "" } : encodeBody(body);
+  if (type && !response.hasHeader("content-type")) fields["content-type"] ??= type;
+  if (streams) {
+    response.statusCode = code;
+    for (const name in fields) response.setHeader(name, fields[name]);
     call.waitUntil(stream(toReadable(body), response).catch((error) => call.fail(error)));
-    return;
+  } else if (NO_BODY_STATUSES.includes(code)) {
+    response.writeHead(code, fields).end();
+  } else {
+    // An answer to HEAD may state the length of a body that it lacks.
+    const isStated = data.length === 0 && call.request.method === "HEAD" && fields["content-length"];
+    if (!isStated) fields["content-length"] = Buffer.byteLength(data);
+    response.writeHead(code, fields).end(data);
   }
-  const { type, data } = encodeBody(body);
-  if (NO_BODY_STATUSES.includes(response.statusCode)) {
-    response.end();
-    return;
-  }
-  if (type && !response.hasHeader("content-type")) response.setHeader("content-type", type);
-  // An answer to HEAD may state the length of a body that it lacks.
-  if (data.length > 0 || call.request.method !== "HEAD") {
-    response.setHeader("content-length", Buffer.byteLength(data));
-  }
-  response.end(data);
 }
 
 /**

@@ -2,7 +2,7 @@
 "use strict";
 
 const { IncomingMessage, ServerResponse, createServer } = require("node:http");
-const { isIPv6 } = require("node:net");
+const { Socket, isIPv6 } = require("node:net");
 const { Call, currentCall } = require("./call.cjs");
 
 /** @import { Duplex } from "node:stream" */
@@ -14,58 +14,54 @@ const PARAMS = Symbol("route parameters");
 /** @type {Call | undefined} */
 let latest;
 
-// These two are no classes, so that `usePrototypes` can change what they make. Their overrides are
-// on each object, since Express replaces the prototype.
+const addHeaderLines = Object(IncomingMessage.prototype)._addHeaderLines;
 
-/** @type {(this: any, socket: Duplex) => void} */
-function Request(socket) {
-  Object(IncomingMessage).call(this, socket);
-  this[CALL] = undefined;
-  this[CALL_ID] = "";
-  this[PARAMS] = "";
-  this._addHeaderLines = hideOwnHeaders;
+class Request extends IncomingMessage {
+  /** @type {Call | undefined} */
+  [CALL] = undefined;
+  [CALL_ID] = "";
+  [PARAMS] = "";
+
+  /**
+   * Takes the supervisor's headers out before Node makes `headers` of them.
+   * @type {(lines: string[], count: number) => void}
+   */
+  _addHeaderLines(lines, count) {
+    // Trailers come this way too.
+    if (this.complete) return addHeaderLines.call(this, lines, count);
+    this[CALL_ID] = lines[1];
+    const shown = lines.slice(2);
+    for (let index = 0; index < shown.length; index += 2) {
+      if (shown[index] === "x-console-params") this[PARAMS] = shown.splice(index, 2)[1];
+    }
+    addHeaderLines.call(this, shown, shown.length);
+  }
 }
 
-/** @type {(this: any, request: IncomingMessage, options: object) => void} */
-function Response(request, options) {
-  Object(ServerResponse).call(this, request, options);
-  this[CALL] = undefined;
-  this.sendDate = false;
-  this.end = end;
+class Response extends ServerResponse {
+  /** @type {Call | undefined} */
+  [CALL] = undefined;
+  sendDate = false;
+  // On each object, since Express replaces the prototype.
+  end = end;
 }
 
 /**
- * Makes requests and responses with these prototypes. An object whose prototype Express must set
- * stays slow for the whole call, which halves Express's speed.
- * @type {(request: object, response: object) => void}
+ * Makes requests and responses inherit from these, and gives their own prototypes.
+ * @type {(request: object, response: object) => {request: object, response: object}}
  */
-function usePrototypes(request, response) {
-  Request.prototype = request;
-  Response.prototype = response;
-}
-usePrototypes(IncomingMessage.prototype, ServerResponse.prototype);
+const inherit = (request, response) => ({
+  request: Object.setPrototypeOf(Request.prototype, request),
+  response: Object.setPrototypeOf(Response.prototype, response),
+});
 
-const addHeaderLines = Object(IncomingMessage.prototype)._addHeaderLines;
-
-/** @type {(this: any, lines: string[], count: number) => void} */
-function hideOwnHeaders(lines, count) {
-  // Trailers come this way too.
-  if (this.complete) return addHeaderLines.call(this, lines, count);
-  this[CALL_ID] = lines[1];
-  const shown = lines.slice(2);
-  for (let index = 0; index < shown.length; index += 2) {
-    if (shown[index] === "x-console-params") this[PARAMS] = shown.splice(index, 2)[1];
-  }
-  addHeaderLines.call(this, shown, shown.length);
-}
-
-/** @type {(this: any, chunk: any, encoding: any, callback: any) => unknown} */
+/** @type {(this: any, chunk?: any, encoding?: any, callback?: any) => any} */
 function end(chunk, encoding, callback) {
   const call = this[CALL];
   const wasOver = call?.isOver;
   call?.beforeEnd(this);
   try {
-    return ServerResponse.prototype.end.call(this, chunk, encoding, callback);
+    return Object.getPrototypeOf(this).end.call(this, chunk, encoding, callback);
   } catch (error) {
     if (call) call.isOver = wasOver;
     throw error;
@@ -77,37 +73,20 @@ function onClose() {
   this[CALL].closed();
 }
 
-/**
- * A header of the call that asks. The connection may have gone on to another caller by then.
- * @type {(socket: any, name: string) => string | undefined}
- */
-function forwarded(socket, name) {
-  const asking = currentCall.getStore();
-  return (asking?.socket === socket ? asking : socket[CALL])?.request.headers[name];
-}
-
-/** @type {PropertyDescriptorMap} */
-const PEER = {
+const connectionPrototype = Object.create(Socket.prototype, {
   remoteAddress: {
-    configurable: true,
     get() {
-      return forwarded(this, "x-forwarded-for");
+      // The connection may have gone on to another caller by the time that a call asks.
+      const asking = currentCall.getStore();
+      return (asking?.socket === this ? asking : this[CALL])?.request.headers["x-forwarded-for"];
     },
   },
   remoteFamily: {
-    configurable: true,
     get() {
-      const address = forwarded(this, "x-forwarded-for");
-      return address && (isIPv6(address) ? "IPv6" : "IPv4");
+      return this.remoteAddress && (isIPv6(this.remoteAddress) ? "IPv6" : "IPv4");
     },
   },
-  encrypted: {
-    configurable: true,
-    get() {
-      return forwarded(this, "x-forwarded-proto") === "https";
-    },
-  },
-};
+});
 
 /**
  * A connection's own events come from outside any call.
@@ -122,6 +101,7 @@ function begin(request, socket, response) {
   const call = new Call(request[CALL_ID], request, socket, response);
   request[CALL] = call;
   socket[CALL] = call;
+  socket.encrypted = request.headers["x-forwarded-proto"] === "https";
   latest = call;
   // Unlike `run`, this lasts for the events of the request's body.
   currentCall.enterWith(call);
@@ -131,7 +111,7 @@ function begin(request, socket, response) {
 }
 
 const server = createServer({
-  IncomingMessage: Object(Request),
+  IncomingMessage: Request,
   ServerResponse: Object(Response),
   // The supervisor has the limits and the deadlines.
   maxHeaderSize: 1 << 20,
@@ -141,7 +121,8 @@ const server = createServer({
 });
 server.maxHeadersCount = 0;
 server.on("connection", (socket) => {
-  Object.defineProperties(socket, PEER).prependListener("close", enterCall);
+  if (socket instanceof Socket) Object.setPrototypeOf(socket, connectionPrototype);
+  socket.prependListener("close", enterCall);
 });
 
 /** @type {(serve: (call: Call) => void) => void} */
@@ -183,4 +164,4 @@ const callOf = (requestOrResponse) => requestOrResponse[CALL];
 
 const latestCall = () => latest;
 
-module.exports = { callOf, latestCall, onRequest, onUpgrade, paramsOf, server, usePrototypes };
+module.exports = { callOf, inherit, latestCall, onRequest, onUpgrade, paramsOf, server, };
