@@ -33,7 +33,11 @@ let isTuned = false;
 
 /** @type {(listener: Listener, app: any) => void} */
 function serveListener(listener, app) {
-  if (!isTuned && app?.request instanceof IncomingMessage && app.response instanceof ServerResponse) {
+  if (
+    !isTuned &&
+    app?.request instanceof IncomingMessage &&
+    app.response instanceof ServerResponse
+  ) {
     // Express sets each object's prototype, which halves its speed unless that changes nothing.
     Object.assign(app, inherit(app.request, app.response));
     isTuned = true;
@@ -52,7 +56,10 @@ function serveListener(listener, app) {
 
 /** @param {Server} server */
 function serveRequestsOf(server) {
-  serveListener((request, response) => server.emit("request", request, response), server.listeners("request")[0]);
+  serveListener(
+    (request, response) => server.emit("request", request, response),
+    server.listeners("request")[0],
+  );
 }
 
 /** @param {Server} server */
@@ -69,7 +76,11 @@ function fetchListener(app, variables) {
   /** @type {(request: Request, connection: {incoming: unknown, outgoing: unknown}) => unknown} */
   const answer = (request, connection) => {
     const call = callOf(connection.outgoing);
-    const context = { waitUntil: call.waitUntil.bind(call), passThroughOnException() {}, props: {} };
+    const context = {
+      waitUntil: call.waitUntil.bind(call),
+      passThroughOnException() {},
+      props: {},
+    };
     const result = app.fetch(request, Object.assign(connection, variables), context);
     return typeof result?.then === "function" ? result.then(checkResponse) : checkResponse(result);
   };
@@ -126,7 +137,8 @@ async function serveApp(root, config) {
   if (isListener(app) && (named || !server)) serveListener(app, app);
   else if (server) await listening;
   else if (isFunction(app?.fetch)) serveListener(fetchListener(app, config.env), app);
-  else if (isFunction(app?.callback)) serveListener(app.callback(), app); // Koa
+  else if (isFunction(app?.callback))
+    serveListener(app.callback(), app); // Koa
   else if (app) {
     // Fastify, or else a server.
     await app.ready?.();

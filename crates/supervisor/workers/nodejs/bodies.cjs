@@ -33,7 +33,8 @@ function isStream(body) {
 function toReadable(body) {
   const { PassThrough, Readable } = require("node:stream");
   if (body instanceof Readable) return body;
-  if (typeof body.getReader === "function") return Readable.fromWeb(body, { objectMode: true, highWaterMark: 1 });
+  if (typeof body.getReader === "function")
+    return Readable.fromWeb(body, { objectMode: true, highWaterMark: 1 });
   if (typeof body.stream === "function" && "size" in body) return toReadable(body.stream());
   if (typeof body.pipe !== "function") return Readable.from(body, { highWaterMark: 1 });
   const copy = new PassThrough();

@@ -18,7 +18,8 @@ const { send } = require("./send.cjs");
  */
 
 const DONE = "x-console-done: 1\r\n";
-const FAILED = "HTTP/1.1 500 Internal Server Error\r\nx-console-failed: 1\r\ncontent-length: 0\r\n\r\n";
+const FAILED =
+  "HTTP/1.1 500 Internal Server Error\r\nx-console-failed: 1\r\ncontent-length: 0\r\n\r\n";
 
 /**
  * The call that the running code descends from.
@@ -66,7 +67,8 @@ class Call {
    */
   report(error) {
     const isCancellation =
-      error?.name === "AbortError" || ["ERR_STREAM_PREMATURE_CLOSE", "ECONNRESET"].includes(error?.code);
+      error?.name === "AbortError" ||
+      ["ERR_STREAM_PREMATURE_CLOSE", "ECONNRESET"].includes(error?.code);
     if (this.wasLeft && isCancellation) return;
     if (this.hasFailed) console.error(error);
     else emitError(error, this.id);
@@ -133,5 +135,7 @@ class Call {
     });
   }
 }
+
+/** @typedef {Call} OneCall The class as a type, which CommonJS does not export. */
 
 module.exports = { Call, currentCall };

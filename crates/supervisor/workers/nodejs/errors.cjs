@@ -24,7 +24,10 @@ function describeError(error, root) {
   } else if (error instanceof Error) {
     trace = inspect(error)
       .split("\n")
-      .filter((line) => !line.includes(__dirname) && !/^\s+at .*node:(internal|events|_http).*[^{]$/.test(line))
+      .filter(
+        (line) =>
+          !line.includes(__dirname) && !/^\s+at .*node:(internal|events|_http).*[^{]$/.test(line),
+      )
       .join("\n");
     const cause = `${error.name}: ${error.message}`.replace(/\nRequire stack:.*/s, "");
     message = cause.slice(0, MAX_MESSAGE) + placeIn(trace, root);

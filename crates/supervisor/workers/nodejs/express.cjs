@@ -9,12 +9,13 @@ const { parseBody, parseQuery } = require("./parsing.cjs");
 const { responsePrototype, send } = require("./send.cjs");
 const { callOf, paramsOf } = require("./server.cjs");
 
-/** @import { Call } from "./call.cjs" */
+/** @import { OneCall as Call } from "./call.cjs" */
 
 /** Set on a response that something will end later, so that the handler's result must not. */
 const TAKEN = Symbol("taken");
 const NOT_ASCII = /[\u0080-\u00ff]/;
-const EXPRESS_MEMBERS = `accepts acceptsCharsets acceptsEncodings acceptsLanguages app fresh get header
+const EXPRESS_MEMBERS =
+  `accepts acceptsCharsets acceptsEncodings acceptsLanguages app fresh get header
   host hostname ip ips is param path protocol range secure stale subdomains xhr`.split(/\s+/);
 
 /** Stands where Express's prototype will, and loads it. */
@@ -100,7 +101,8 @@ function expressRequest(call, rawBody) {
   const { headers } = request;
   for (const name in headers) {
     // Node reads headers as Latin-1.
-    if (NOT_ASCII.test(headers[name])) headers[name] = Buffer.from(String(headers[name]), "latin1").toString();
+    if (NOT_ASCII.test(headers[name]))
+      headers[name] = Buffer.from(String(headers[name]), "latin1").toString();
   }
   return request;
 }
@@ -109,7 +111,8 @@ function expressRequest(call, rawBody) {
 function expressResponse(call) {
   if (!isLoaded) load();
   const [request, response] = [Object(call.request), Object(call.response)];
-  request.next = (/** @type {unknown} */ error) => (error ? call.fail(error) : response.sendStatus(404));
+  request.next = (/** @type {unknown} */ error) =>
+    error ? call.fail(error) : response.sendStatus(404);
   response.locals = Object.create(null);
   return response.on("pipe", onPipe);
 }

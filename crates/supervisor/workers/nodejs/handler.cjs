@@ -8,7 +8,7 @@ const { responsePrototype, send } = require("./send.cjs");
 const { inherit, onRequest } = require("./server.cjs");
 
 /** @import { IncomingMessage } from "node:http" */
-/** @import { Call } from "./call.cjs" */
+/** @import { OneCall as Call } from "./call.cjs" */
 /** @import { Config } from "./modules.cjs" */
 /** @import { Described } from "./results.cjs" */
 
@@ -39,7 +39,13 @@ class Invocation {
     response[TAKEN] = true;
     try {
       // Express's methods return the response, and so may an arrow function that calls one.
-      send(call, response, status ?? response.statusCode, body === response ? undefined : body, headers);
+      send(
+        call,
+        response,
+        status ?? response.statusCode,
+        body === response ? undefined : body,
+        headers,
+      );
     } catch (error) {
       call.fail(error);
     }

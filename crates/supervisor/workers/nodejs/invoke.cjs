@@ -30,7 +30,8 @@ function invoke(handler, call, context, eventStyle) {
     }
     result.then(
       // An async handler that ignores its callback and returns data would otherwise hang.
-      (/** @type {unknown} */ value) => settle(call, !usesCallback || isData(value), value, eventStyle),
+      (/** @type {unknown} */ value) =>
+        settle(call, !usesCallback || isData(value), value, eventStyle),
       (/** @type {unknown} */ error) => call.threw(error),
     );
   } catch (error) {

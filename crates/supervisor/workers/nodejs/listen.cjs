@@ -42,7 +42,11 @@ function catchListen(found) {
     const isApplication = speaksHttp(this) && (isFirst || port === caughtPort);
     if (!isApplication || currentCall.getStore()) return Reflect.apply(listen, this, values);
     caughtPort = port || ANY_PORT;
-    pretendToListen(this, caughtPort, values.find((value) => typeof value === "function"));
+    pretendToListen(
+      this,
+      caughtPort,
+      values.find((value) => typeof value === "function"),
+    );
     if (isFirst) found(this);
     return this;
   };

@@ -69,10 +69,12 @@ async function importHandler(root, { file, symbol, named_export: isNamed }) {
   const layers = await importFile(root, file, false);
   const named = layers.map((layer) => Object.hasOwn(Object(layer), symbol) && layer[symbol]);
   const handler = named.find(isFunction);
-  const misplaced = () => new HandlerError(`${file} exports an application: set handler_style to app`);
+  const misplaced = () =>
+    new HandlerError(`${file} exports an application: set handler_style to app`);
   // Express's application has a method named `handle`, which is no handler.
   if (isRequestListener(handler ?? layers.find(isFunction))) throw misplaced();
-  if (handler && layers.some((layer) => layer?.handle === handler && isRequestListener(layer))) throw misplaced();
+  if (handler && layers.some((layer) => layer?.handle === handler && isRequestListener(layer)))
+    throw misplaced();
   if (handler) return handler;
 
   const byDefault = layers.find(isFunction);

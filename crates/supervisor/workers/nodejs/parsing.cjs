@@ -40,16 +40,17 @@ function parseJson(text, otherwise) {
   }
 }
 
-/** @type {(text: string, decodeURIComponent?: (text: string) => string) => querystring.ParsedUrlQuery} */
-const parseQuery = (text, decodeURIComponent) =>
-  querystring.parse(text, "&", "=", { maxKeys: 0, decodeURIComponent });
+/** @type {(text: string, decoder?: (text: string) => string) => querystring.ParsedUrlQuery} */
+const parseQuery = (text, decoder) =>
+  querystring.parse(text, "&", "=", { maxKeys: 0, decodeURIComponent: decoder });
 
 /** @type {(body: Buffer, charset?: string) => unknown} */
 function parseForm(body, charset) {
   /** @type {(escaped: string, hex: string) => string} */
   const byte = (_escaped, hex) => String.fromCharCode(Number.parseInt(hex, 16));
   /** @type {(text: string) => string} */
-  const read = (text) => decode(Buffer.from(text.replace(/%([\da-f]{2})/gi, byte), "latin1"), charset);
+  const read = (text) =>
+    decode(Buffer.from(text.replace(/%([\da-f]{2})/gi, byte), "latin1"), charset);
   const text = body.toString("latin1");
   // The parser hides its decoder's errors, so the whole is tried first.
   read(text);

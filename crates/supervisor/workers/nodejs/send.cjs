@@ -7,7 +7,7 @@ const { HandlerError } = require("./errors.cjs");
 const { checkStatus } = require("./results.cjs");
 
 /** @import { Readable } from "node:stream" */
-/** @import { Call } from "./call.cjs" */
+/** @import { OneCall as Call } from "./call.cjs" */
 
 const NOT_ASCII = /[\u0080-\uffff]+/g;
 const HAS_UTF8 = Symbol("has headers in UTF-8");
@@ -38,7 +38,8 @@ const responsePrototype = {
 
   /** @type {(data: any, encoding: any, callback: unknown, size: unknown) => unknown} */
   _send(data, encoding, callback, size) {
-    if (this._headerSent || !this[HAS_UTF8]) return _send.call(this, data, encoding, callback, size);
+    if (this._headerSent || !this[HAS_UTF8])
+      return _send.call(this, data, encoding, callback, size);
     /** @type {(whole: string, hex: string) => string} */
     const show = (_whole, hex) => Buffer.from(hex, "hex").toString("latin1");
     this._header = this._header.replace(/\{utf8:([\da-f]+)\}/g, show);
@@ -57,7 +58,9 @@ function send(call, response, status, body, headers) {
     fields[name] = hideUtf8(response, Array.isArray(value) ? value.map(String) : String(value));
   }
   const streams = isStream(body);
-  const { type, data } = streams ? { type: "size" in body && body.type, data: "" } : encodeBody(body);
+  const { type, data } = streams
+    ? { type: "size" in body && body.type, data: "" }
+    : encodeBody(body);
   if (type && !response.hasHeader("content-type")) fields["content-type"] ??= type;
   if (streams) {
     response.statusCode = code;
@@ -67,7 +70,8 @@ function send(call, response, status, body, headers) {
     response.writeHead(code, fields).end();
   } else {
     // An answer to HEAD may state the length of a body that it lacks.
-    const isStated = data.length === 0 && call.request.method === "HEAD" && fields["content-length"];
+    const isStated =
+      data.length === 0 && call.request.method === "HEAD" && fields["content-length"];
     if (!isStated) fields["content-length"] = Buffer.byteLength(data);
     response.writeHead(code, fields).end(data);
   }
@@ -92,13 +96,15 @@ async function stream(source, response) {
     return;
   }
   // The first event may be far off.
-  if (/^text\/event-stream/.test(String(response.getHeader("content-type")))) response.flushHeaders();
+  if (/^text\/event-stream/.test(String(response.getHeader("content-type"))))
+    response.flushHeaders();
   try {
     for await (const chunk of source) {
       if (typeof chunk !== "string" && !(chunk instanceof Uint8Array)) {
         throw new HandlerError(`a stream's chunks must be text or bytes, not ${kindOf(chunk)}`);
       }
-      if (!response.write(chunk) && !response.destroyed) await new Promise((go) => (resume = () => go(0)));
+      if (!response.write(chunk) && !response.destroyed)
+        await new Promise((go) => (resume = () => go(0)));
     }
     response.end();
   } finally {

@@ -5,19 +5,19 @@ const { IncomingMessage, ServerResponse, createServer } = require("node:http");
 const { Socket, isIPv6 } = require("node:net");
 const { Call, currentCall } = require("./call.cjs");
 
-/** @import { Duplex } from "node:stream" */
+/** @import { OneCall } from "./call.cjs" */
 
 const CALL = Symbol("call");
 const CALL_ID = Symbol("call id");
 const PARAMS = Symbol("route parameters");
 
-/** @type {Call | undefined} */
+/** @type {OneCall | undefined} */
 let latest;
 
 const addHeaderLines = Object(IncomingMessage.prototype)._addHeaderLines;
 
 class Request extends IncomingMessage {
-  /** @type {Call | undefined} */
+  /** @type {OneCall | undefined} */
   [CALL] = undefined;
   [CALL_ID] = "";
   [PARAMS] = "";
@@ -39,7 +39,7 @@ class Request extends IncomingMessage {
 }
 
 class Response extends ServerResponse {
-  /** @type {Call | undefined} */
+  /** @type {OneCall | undefined} */
   [CALL] = undefined;
   sendDate = false;
   // On each object, since Express replaces the prototype.
@@ -96,7 +96,7 @@ function enterCall() {
   currentCall.enterWith(this[CALL]);
 }
 
-/** @type {(request: any, socket: any, response?: any) => Call} */
+/** @type {(request: any, socket: any, response?: any) => OneCall} */
 function begin(request, socket, response) {
   const call = new Call(request[CALL_ID], request, socket, response);
   request[CALL] = call;
@@ -125,7 +125,7 @@ server.on("connection", (socket) => {
   socket.prependListener("close", enterCall);
 });
 
-/** @type {(serve: (call: Call) => void) => void} */
+/** @type {(serve: (call: OneCall) => void) => void} */
 function onRequest(serve) {
   server.removeAllListeners("request").on("request", (request, response) => {
     const call = begin(request, request.socket, response);
@@ -139,14 +139,15 @@ function onRequest(serve) {
 
 /**
  * Until this is called, a request for a WebSocket is an ordinary one.
- * @type {(serve: (call: Call, head: Buffer) => void) => void}
+ * @type {(serve: (call: OneCall, head: Buffer) => void) => void}
  */
 function onUpgrade(serve) {
   server.removeAllListeners("upgrade").on("upgrade", (request, socket, head) => {
     const call = begin(request, socket);
     // A listener for "data" would start the flow before the application reads.
     const { push } = socket;
-    socket.push = (chunk, encoding) => currentCall.run(call, () => push.call(socket, chunk, encoding));
+    socket.push = (chunk, encoding) =>
+      currentCall.run(call, () => push.call(socket, chunk, encoding));
     socket.on("error", () => socket.destroy()).on("end", () => socket.end());
     try {
       serve(call, head);
@@ -159,9 +160,9 @@ function onUpgrade(serve) {
 /** @type {(request: any) => Record<string, string>} */
 const paramsOf = (request) => Object.fromEntries(new URLSearchParams(request[PARAMS]));
 
-/** @type {(requestOrResponse: any) => Call} */
+/** @type {(requestOrResponse: any) => OneCall} */
 const callOf = (requestOrResponse) => requestOrResponse[CALL];
 
 const latestCall = () => latest;
 
-module.exports = { callOf, inherit, latestCall, onRequest, onUpgrade, paramsOf, server, };
+module.exports = { callOf, inherit, latestCall, onRequest, onUpgrade, paramsOf, server };
