@@ -30,7 +30,7 @@ pub use cli::main;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::code::{ArchiveLimits, Bundle, CodePage, entrypoint};
-    pub use crate::engine::{Outcome, frame};
+    pub use crate::engine::frame::{self, Outcome};
     pub use crate::http::openapi_document;
     pub use crate::model::{Language, Route, Schedule, Subpath, Ttl};
     pub use crate::runtimes::{GoTarget, adapter_files, go_files};

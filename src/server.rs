@@ -19,6 +19,8 @@ use crate::settings::{EngineKind, Settings};
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// For requests other than calls, such as a deploy in the middle of its build.
 const SHUTDOWN_SECONDS: u64 = 60;
+/// For a worker to load before its call, and to run its shutdown hooks after it.
+const DRAIN_MARGIN: Duration = Duration::from_secs(30);
 
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -35,6 +37,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         .on_connect(move |connection, _| drop_when_stalled(connection, stall_timeout))
         .keep_alive(KEEP_ALIVE)
         .tcp_nodelay(true)
+        // Or a caller that has left would keep its stream running until the next write fails.
+        .h1_allow_half_closed(false)
         .shutdown_timeout(SHUTDOWN_SECONDS)
         .disable_signals()
         .bind(settings.http.listen)
@@ -53,7 +57,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         state.ready.store(false, Relaxed);
         let drained = async {
             tokio::time::sleep(settings.drain_delay).await;
-            service.calls.drain().await;
+            // Every call that is running has ended by then, but a queue may never empty.
+            let deadline = Duration::from_secs(settings.limits.max_timeout.into()) + DRAIN_MARGIN;
+            tokio::time::timeout(deadline, service.calls.drain()).await.ok();
             futures_util::future::join_all(handles.iter().map(|handle| handle.stop(true))).await;
         };
         tokio::select! { () = drained => (), () = stop_signal() => () }
@@ -75,13 +81,14 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::TENANT_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::TENANT_SHARES);
     let records = Records::open(&settings.records, &data_dir).await?;
-    let egress = settings.function_egress.clone();
+    let (egress, queue) = (settings.function_egress.clone(), settings.limits.queue());
     let engine = match settings.engine {
         EngineKind::Local => {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
-            local::start(&settings.runner, Host { data_dir, policy, quotas }, pod_settings.concurrency()).await?
+            let workers_per_function = pod_settings.concurrency();
+            local::start(&settings.runner, Host { data_dir, policy, quotas, queue, workers_per_function }).await?
         }
-        EngineKind::Fission => fission::connect(&settings.fission, &pod_settings, &quotas, egress).await?,
+        EngineKind::Fission => fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress).await?,
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.tenants.clone())?;
     Ok(Service::new(auth, engine, records, pod_settings, settings.limits.clone()))

@@ -1,23 +1,26 @@
-//! One call of a function, and how it went.
+//! What a call is aimed at, and how long it may wait.
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::model::{Language, Quotas, Resource};
+use crate::error::{Code, Detail, Error, Result};
+use crate::model::Language;
 use crate::translate::FunctionView;
 
 /// What a call needs to know of a Function object.
 #[derive(Clone, Debug)]
 pub struct Target {
+    pub id: Uuid,
     pub name: String,
+    pub version: Option<u32>,
     pub language: Option<Language>,
     pub package: String,
     /// The name of its configuration Secret, which is new after every change that a running process must not outlive.
     /// `None` for a function that someone else made: it has no adapter.
     pub revision: Option<String>,
+    pub concurrency: u32,
     pub timeout: Duration,
     pub memory_mb: u32,
 }
@@ -26,89 +29,49 @@ impl Target {
     /// `None` until the function has code.
     pub fn of(function: &FunctionView) -> Option<Self> {
         Some(Self {
+            id: function.id,
             name: function.name.clone(),
+            version: function.version,
             language: function.language,
             package: function.package.clone()?,
             revision: function.revision.clone(),
+            concurrency: function.settings.concurrency,
             timeout: Duration::from_secs(function.settings.timeout.into()),
             memory_mb: function.settings.memory_mb,
         })
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Call {
-    pub id: uuid::Uuid,
-    pub method: String,
-    /// What lies below the route, still percent-encoded; at least `/`.
-    pub path: String,
-    pub query: String,
-    pub headers: Vec<(String, String)>,
-    pub params: Vec<(String, String)>,
-    pub body: Bytes,
-    pub max_response_bytes: u64,
-}
-
-#[derive(Debug)]
-pub struct Run {
-    pub outcome: Outcome,
-    /// What the call printed: at most [`Run::LOG_LIMIT`] bytes, then a line that says it was cut.
-    pub logs: String,
-    /// Whether the function had to be loaded first.
-    pub cold: bool,
-}
-
-impl Run {
-    pub const LOG_LIMIT: usize = 64 * 1024;
-}
-
-#[derive(Debug)]
-pub enum Outcome {
-    Answered(Response),
-    /// It threw, could not be loaded, exited or ran out of memory.
-    Failed(Failure),
-    TimedOut,
-    /// The function is no longer as the [`Target`] says. Nothing ran: read it again and retry.
-    Stale,
-}
-
-#[derive(Clone, Debug)]
-pub struct Response {
-    pub status: u16,
-    pub headers: Vec<(String, String)>,
-    pub body: Bytes,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Failure {
-    pub message: String,
-    pub trace: String,
-}
-
 /// A time trigger's call that did not pass through [`super::Invoker::call`].
 #[derive(Debug)]
 pub struct ScheduledRun {
-    pub id: uuid::Uuid,
+    pub id: Uuid,
     /// The trigger's name, as the tenant's own code gave it.
     pub trigger: String,
     pub started_at: DateTime<Utc>,
     pub duration: Duration,
-    /// A response has only its status.
-    pub run: Run,
+    pub status: Result<u16>,
+    pub logs: String,
+    pub cold: bool,
 }
 
-/// How many calls may run at once.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Concurrency {
-    pub per_function: usize,
-    pub per_tenant: usize,
+/// The bounds of a tenant's queue of calls.
+#[derive(Clone, Copy, Debug)]
+pub struct QueueLimits {
+    pub length: usize,
+    pub wait: Duration,
 }
 
-impl Concurrency {
-    /// Each running call takes a pod, or a worker process.
-    pub(super) fn new(per_function: u32, quotas: &Quotas) -> Self {
-        let per_tenant = quotas.limit(Resource::Pods).clamp(1, u32::MAX.into());
-        Self { per_function: per_function as usize, per_tenant: per_tenant as usize }
+impl QueueLimits {
+    pub(super) fn full(self) -> Error {
+        refusal(format!("too many calls are waiting: the queue holds {}", self.length))
     }
+
+    pub(super) fn timed_out(self) -> Error {
+        refusal(format!("the call found no free worker in {}", humantime::format_duration(self.wait)))
+    }
+}
+
+fn refusal(why: String) -> Error {
+    Error::new(Code::QueueFull, why).with(Detail::RetryAfter(1))
 }

@@ -1,4 +1,4 @@
-//! The frames of `docs/worker-protocol.md`. A function can write any bytes it likes in place of an answer, so
+//! The frames of `docs/adapters.md`. A function can write any bytes it likes in place of an answer, so
 //! nothing that is read here is trusted.
 
 use std::fmt;
@@ -6,22 +6,41 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Call, Failure, Outcome, Response, Run, Target};
-use crate::error::{quoted, size};
+use super::{Call, Response, Target};
+use crate::error::size;
+use crate::supervisor::{Log, check_head};
 
 pub const CONTENT_TYPE: &str = "application/vnd.fission-console.frame";
 
 /// The two lengths that a frame starts with.
 pub const PREFIX: usize = 8;
-/// What a worker sends in place of the answers to the rest of a batch, when it will not start those calls.
-pub const BATCH_DROPPED: [u8; PREFIX] = [0; PREFIX];
-/// What a worker prints before each call of a batch but the first.
-pub const LOG_MARK: &[u8] = b"\0next call\0";
 /// Room for a full log with every byte escaped, a trace and the headers.
 const HEAD_LIMIT: usize = 1 << 20;
-const MESSAGE_LIMIT: usize = 2 * 1024;
-const TRACE_LIMIT: usize = 32 * 1024;
-const HEADERS_LIMIT: usize = 64 * 1024;
+
+#[derive(Debug)]
+pub struct Run {
+    pub outcome: Outcome,
+    pub logs: Log,
+    /// Whether the function had to be loaded first.
+    pub cold: bool,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Answered(Response),
+    /// It threw, could not be loaded, exited or ran out of memory.
+    Failed(Failure),
+    TimedOut,
+    /// The function is no longer as the [`Target`] says, and nothing ran.
+    Stale,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub message: String,
+    pub trace: String,
+}
 
 #[derive(Serialize)]
 struct CallHead<'a> {
@@ -77,23 +96,9 @@ pub fn encode_call(target: &Target, call: &Call) -> Vec<u8> {
     frame
 }
 
-/// Calls' frames, as the body of one that has no head.
-pub fn encode_batch<'a>(calls: impl Iterator<Item = &'a [u8]> + Clone) -> Vec<u8> {
-    let size: usize = calls.clone().map(<[u8]>::len).sum();
-    let mut frame = Vec::with_capacity(PREFIX + size);
-    frame.extend([0, size as u32].into_iter().flat_map(u32::to_be_bytes));
-    calls.for_each(|call| frame.extend_from_slice(call));
-    frame
-}
-
 /// The most that an answer to `call` may take.
 pub fn answer_limit(call: &Call) -> u64 {
     call.max_response_bytes.saturating_add((PREFIX + HEAD_LIMIT) as u64)
-}
-
-/// The length of the whole frame that `start` begins, once enough of it has arrived to tell.
-pub fn length(start: &[u8], max_body: u64) -> Result<Option<usize>, BadFrame> {
-    Ok(lengths(start, max_body)?.map(|(head, body)| PREFIX + head + body))
 }
 
 fn lengths(start: &[u8], max_body: u64) -> Result<Option<(usize, usize)>, BadFrame> {
@@ -163,7 +168,7 @@ impl Answer {
 
     /// With the logs and the cold start that an adapter tells of.
     pub fn into_run(self) -> Run {
-        Run { logs: cap_logs(self.logs.as_bytes()), cold: self.cold, outcome: self.into_outcome() }
+        Run { logs: Log::from(&*self.logs), cold: self.cold, outcome: self.into_outcome() }
     }
 
     pub fn into_outcome(self) -> Outcome {
@@ -171,50 +176,22 @@ impl Answer {
             return Outcome::Stale;
         }
         if let Some(failure) = self.error {
-            return Outcome::Failed(cap_failure(failure));
+            return Outcome::Failed(failure);
         }
         let Some(status) = self.status else { return BadFrame::Malformed.into() };
-        let Some(status @ 200..=599) = status.as_u64() else {
+        let Some(status) = status.as_u64() else {
             return failed(format!("the function answered with the status {status}; use one from 200 to 599"));
         };
-        if let Some((name, _)) = self.headers.iter().find(|(name, value)| !is_header(name, value)) {
-            return failed(format!("the response header {} has a character that HTTP does not allow", quoted(name)));
+        match check_head(status, &self.headers) {
+            Ok(()) => Outcome::Answered(Response { status: status as u16, headers: self.headers, body: self.body }),
+            Err(why) => failed(why),
         }
-        if self.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > HEADERS_LIMIT {
-            return failed(format!("the response headers are over the limit of {}", size(HEADERS_LIMIT as u64)));
-        }
-        Outcome::Answered(Response { status: status as u16, headers: self.headers, body: self.body })
     }
-}
-
-fn is_header(name: &str, value: &str) -> bool {
-    !name.is_empty()
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-        && value.bytes().all(|byte| byte == b'\t' || !byte.is_ascii_control())
 }
 
 /// A failure that has no trace.
 pub fn failed(message: impl Into<String>) -> Outcome {
     Outcome::Failed(Failure { message: message.into(), trace: String::new() })
-}
-
-/// A function's own account of its failure, cut to a size that is safe to keep.
-pub fn cap_failure(failure: Failure) -> Failure {
-    let cut = |text: String, limit: usize| match text.get(..text.floor_char_boundary(limit)) {
-        Some(kept) if kept.len() < text.len() => format!("{kept}…"),
-        _ => text,
-    };
-    Failure { message: cut(failure.message, MESSAGE_LIMIT), trace: cut(failure.trace, TRACE_LIMIT) }
-}
-
-/// What a call printed, as [`Run::logs`] holds it.
-pub fn cap_logs(printed: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&printed[..printed.len().min(Run::LOG_LIMIT + 4)]);
-    if text.len() <= Run::LOG_LIMIT {
-        return text.into_owned();
-    }
-    let kept = &text[..text.floor_char_boundary(Run::LOG_LIMIT)];
-    format!("{kept}\n[the log was cut at {}]\n", size(Run::LOG_LIMIT as u64))
 }
 
 #[cfg(test)]
@@ -243,6 +220,9 @@ mod tests {
     #[test]
     fn a_call_is_written_as_the_protocol_says() {
         let target = Target {
+            id: uuid::Uuid::nil(),
+            version: None,
+            concurrency: 1,
             name: "hello".into(),
             language: None,
             package: "hello-pkg".into(),
@@ -261,7 +241,7 @@ mod tests {
             ..Call::default()
         };
         let frame = encode_call(&target, &call);
-        assert_eq!(length(&frame, 4), Ok(Some(frame.len())));
+        assert_eq!(lengths(&frame, 4), Ok(Some((frame.len() - PREFIX - 4, 4))));
         assert_eq!(
             serde_json::from_slice::<Value>(frame[PREFIX..].strip_suffix(b"ping").unwrap()).unwrap(),
             json!({"id": call.id, "method": "POST", "path": "/", "query": "x=1", "headers": [["a", "b"]],
@@ -277,7 +257,7 @@ mod tests {
             (json!({"status": -1}), "status -1"),
             (json!({"status": 200, "headers": [["x-a", "1\r\nx-b: 2"]]}), "\"x-a\""),
             (json!({"status": 200, "headers": [["x a", "1"]]}), "\"x a\""),
-            (json!({"status": 200, "headers": [["a", "a".repeat(HEADERS_LIMIT)]]}), "64 KB"),
+            (json!({"status": 200, "headers": [["a", "a".repeat(64 * 1024)]]}), "64 KB"),
             (json!({"status": "200"}), "cannot be read"),
             (json!({}), "cannot be read"),
         ] {
@@ -287,21 +267,10 @@ mod tests {
 
     #[test]
     fn sizes_are_refused_from_the_prefix_alone() {
-        assert_eq!(length(&[0, 0, 0, 2, 0, 0, 4], 1024), Ok(None));
-        assert_eq!(length(&[0, 0, 0, 2, 0, 0, 4, 0], 1024), Ok(Some(1034)));
-        assert_eq!(length(&[0, 0, 0, 2, 0, 0, 4, 1], 1024), Err(BadFrame::TooLarge { limit: 1024 }));
-        assert_eq!(length(&[0, 0x10, 0, 1, 0, 0, 0, 0], 1024), Err(BadFrame::Malformed));
-    }
-
-    #[test]
-    fn long_texts_are_cut_between_characters() {
-        let failure = failure(json!({"error": {"message": format!("a{}", "я".repeat(MESSAGE_LIMIT)), "trace": "t"}}));
-        assert_eq!((failure.message.len(), failure.trace.as_str()), (MESSAGE_LIMIT - 1 + '…'.len_utf8(), "t"));
-
-        assert_eq!(cap_logs(&[b'a'; Run::LOG_LIMIT]).len(), Run::LOG_LIMIT);
-        let cut = cap_logs(format!("a{}", "я".repeat(Run::LOG_LIMIT)).as_bytes());
-        assert!(cut.ends_with("я\n[the log was cut at 64 KB]\n"));
-        assert!(cap_logs(&[0xff; Run::LOG_LIMIT]).len() < Run::LOG_LIMIT + 40);
+        assert_eq!(lengths(&[0, 0, 0, 2, 0, 0, 4], 1024), Ok(None));
+        assert_eq!(lengths(&[0, 0, 0, 2, 0, 0, 4, 0], 1024), Ok(Some((2, 1024))));
+        assert_eq!(lengths(&[0, 0, 0, 2, 0, 0, 4, 1], 1024), Err(BadFrame::TooLarge { limit: 1024 }));
+        assert_eq!(lengths(&[0, 0x10, 0, 1, 0, 0, 0, 0], 1024), Err(BadFrame::Malformed));
     }
 
     proptest! {
@@ -312,7 +281,7 @@ mod tests {
             let head = json!({"status": status, "headers": [["x-a", value]], "logs": value, "cold": true, "new": 1});
             let run = Answer::decode(frame(&head, &body), 300).unwrap().into_run();
             let Outcome::Answered(response) = run.outcome else { panic!("{:?}", run.outcome) };
-            prop_assert_eq!((run.logs, run.cold), (value.clone(), true));
+            prop_assert_eq!((run.logs.text(), run.cold), (value.clone(), true));
             prop_assert_eq!((response.status, response.headers), (status, vec![("x-a".into(), value)]));
             prop_assert_eq!(response.body, body);
         }

@@ -18,7 +18,9 @@ use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-pub use call::{Call, Concurrency, Failure, Outcome, Response, Run, ScheduledRun, Target};
+pub use call::{QueueLimits, ScheduledRun, Target};
+
+pub use crate::supervisor::{Body, Call, LateOutput, Response, Upload, UploadKind};
 
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};
@@ -103,11 +105,14 @@ pub trait Builder: Send + Sync {
 /// Runs functions.
 #[async_trait]
 pub trait Invoker: Send + Sync {
-    /// An `Err` means that the platform failed; whatever the function did is in the [`Run`].
-    async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run>;
+    /// Waits for a worker, and returns with the response's head. `None` if the function is no longer as the target
+    /// says: nothing ran, so read it again and retry.
+    ///
+    /// The call's `progress` has its log, and says whether it started. One that did not was refused.
+    async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>>;
 
-    /// The caller queues the calls beyond these limits.
-    fn concurrency(&self) -> Concurrency;
+    /// Waits for the work that has outlived its call. No call may be running.
+    async fn drain(&self) {}
 
     /// Fails with `InvalidInput` and the reason, if this engine cannot run the style.
     fn check_style(&self, _style: HandlerStyle) -> Result<()> {
@@ -165,6 +170,9 @@ pub trait Listener: Send + Sync {
 
     /// Someone else removed this tenant.
     fn tenant_removed(&self, namespace: &str);
+
+    /// A worker printed this after its call was recorded, or outside any call.
+    fn printed(&self, tenant: &Tenant, target: &Target, output: LateOutput);
 
     /// A shutdown waits until this is dropped. `None` once one has begun.
     fn delay_shutdown(&self) -> Option<TaskTrackerToken>;

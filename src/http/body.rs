@@ -25,11 +25,13 @@ const FORM_TEXT_LIMIT: u64 = 2 << 20;
 const FORM_FIELDS: usize = 64;
 const UNEXPECTED_BODY_LIMIT: u64 = 32 << 10;
 
+pub fn declared_length(request: &HttpRequest) -> Option<u64> {
+    request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
 pub async fn bytes(request: &HttpRequest, payload: Payload, limit: u64) -> Result<Bytes> {
     const WHAT: &str = "the request's body";
-    let declared =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    if declared.is_some_and(|length| length > limit) {
+    if declared_length(request).is_some_and(|length| length > limit) {
         return Err(Error::too_large(WHAT, limit));
     }
     match payload.into_inner() {
@@ -214,10 +216,10 @@ async fn collect<E: std::fmt::Display>(
     Ok(reservation.attach(all.freeze()))
 }
 
-fn with_stall_timeout<T, E: std::fmt::Display>(
+pub fn with_stall_timeout<T, E: std::fmt::Display, S: Stream<Item = Result<T, E>> + Unpin>(
     request: &HttpRequest,
-    items: impl Stream<Item = Result<T, E>> + Unpin,
-) -> impl Stream<Item = Result<T>> {
+    items: S,
+) -> impl Stream<Item = Result<T>> + use<T, E, S> {
     let timeout = AppState::of(request).settings.client_stall_timeout;
     stream::unfold(items, move |mut items| async move {
         let item = match tokio::time::timeout(timeout, items.next()).await {

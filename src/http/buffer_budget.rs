@@ -1,7 +1,7 @@
 //! Bounds the memory of large bodies, in total and for each tenant. A slow client decides how long a body stays
 //! buffered while it is received or sent.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use actix_web::body::{BodySize, BoxBody, MessageBody, SizedStream};
 use actix_web::{HttpMessage, HttpRequest, dev::ServiceResponse};
@@ -9,14 +9,15 @@ use bytes::Bytes;
 use futures_util::stream;
 use parking_lot::Mutex;
 
-use super::error::ApiError;
+use super::{error::ApiError, relay::REQUEST_ID};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 
 /// A body up to this size is part of what a connection costs, and is not counted.
-const SMALL_BODY: usize = 32 * 1024;
+pub const SMALL_BODY: usize = 32 * 1024;
 /// One tenant may use the budget divided by this.
 pub const TENANT_SHARES: u64 = 4;
+const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct BufferBudget {
     size: u64,
@@ -27,6 +28,18 @@ pub struct BufferBudget {
 impl BufferBudget {
     pub fn new(size: u64) -> Arc<Self> {
         Arc::new(Self { size, used: Mutex::default() })
+    }
+
+    /// Refuses a call before it runs, if the answers of its tenant's earlier ones have overdrawn the budget.
+    pub fn admit(&self, tenant: &Tenant) -> Result<()> {
+        let (total, tenants) = &*self.used.lock();
+        let is_over = *total > self.size / TENANT_SHARES
+            && tenants.get(&Some(tenant.clone())).is_some_and(|own| self.exceeds(*total, *own));
+        if is_over { Err(full()) } else { Ok(()) }
+    }
+
+    fn exceeds(&self, total: u64, own: u64) -> bool {
+        total > self.size || own > self.size / TENANT_SHARES
     }
 
     /// An empty reservation for the tenant in the request's extensions.
@@ -44,15 +57,26 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        self.grow(bytes, false)
+    }
+
+    /// For the answer of a call that has run, which must not be refused: waits until there is room for the largest.
+    /// Taking less would let several answers each hold a part, and wait for the rest.
+    pub async fn wait_for(&mut self, bytes: usize, largest: u64) {
+        while bytes > SMALL_BODY.max(self.bytes as usize) && self.grow_to(largest as usize).is_err() {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    fn grow(&mut self, bytes: usize, may_overdraw: bool) -> Result<()> {
         if bytes <= SMALL_BODY {
             return Ok(());
         }
         let more = bytes as u64 - self.bytes;
         let (total, tenants) = &mut *self.budget.used.lock();
         let own = tenants.get(&self.tenant).copied().unwrap_or(0) + more;
-        if *total + more > self.budget.size || own > self.budget.size / TENANT_SHARES {
-            let message = "too many large requests and answers are under way at once (--max-buffered)";
-            return Err(Error::new(Code::QueueFull, message).with(Detail::RetryAfter(1)));
+        if !may_overdraw && self.budget.exceeds(*total + more, own) {
+            return Err(full());
         }
         tenants.insert(self.tenant.clone(), own);
         (*total, self.bytes) = (*total + more, self.bytes + more);
@@ -72,6 +96,11 @@ impl Reservation {
         }
         if self.bytes == 0 { bytes } else { Bytes::from_owner(ReservedBytes { bytes, _reservation: self }) }
     }
+}
+
+fn full() -> Error {
+    let message = "too many large requests and answers are under way at once (--max-buffered)";
+    Error::new(Code::QueueFull, message).with(Detail::RetryAfter(1))
 }
 
 impl Drop for Reservation {
@@ -94,20 +123,24 @@ pub fn charge_response(budget: &Arc<BufferBudget>, response: ServiceResponse) ->
     if size <= SMALL_BODY as u64 {
         return response;
     }
-    let mut reservation = budget.reserve(response.request());
-    // The web console's own files belong to no tenant, and are in memory anyway.
-    if reservation.tenant.is_some()
-        && let Err(error) = reservation.grow_to(size as usize)
-    {
-        return response.error_response(ApiError(error));
-    }
-    response.map_body(|_, body| match body.try_into_bytes() {
+    let (request, response) = response.into_parts();
+    let (response, body) = response.into_parts();
+    let mut reservation = budget.reserve(&request);
+    let body = match body.try_into_bytes() {
         Err(streamed) => streamed,
         Ok(whole) => {
+            // The web console's own files belong to no tenant, and are in memory anyway. A function that has run must
+            // be heard, or its caller would repeat its effect.
+            if reservation.tenant.is_some()
+                && let Err(error) = reservation.grow(size as usize, response.headers().contains_key(REQUEST_ID))
+            {
+                return ServiceResponse::from_err(ApiError(error), request);
+            }
             let mut rest = reservation.attach(whole);
             let next =
                 move || (!rest.is_empty()).then(|| Ok::<_, Infallible>(rest.split_to(rest.len().min(SMALL_BODY))));
             BoxBody::new(SizedStream::new(size, stream::iter(std::iter::from_fn(next))))
         }
-    })
+    };
+    ServiceResponse::new(request, response.set_body(body))
 }

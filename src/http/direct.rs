@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
 use super::error::{ApiError, ApiResult, wrong_method};
-use super::{AppState, body, call_headers::Audience, caller, relay};
+use super::{AppState, call_body, call_headers::Audience, caller, relay};
 use crate::auth::Tenant;
+use crate::engine::Call;
 use crate::error::{Code, Error, Result};
 use crate::model::Method;
 use crate::records::CallSource;
@@ -38,23 +40,30 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<Htt
 
 pub async fn call(request: &HttpRequest, payload: Payload, found: Found, audience: Audience) -> Result<HttpResponse> {
     let Found { function, captures, head_as_get } = found;
-    let service = &AppState::of(request).service;
+    let state = AppState::of(request);
     request.extensions_mut().insert(function.tenant.clone());
-    let body = body::of_call(request, payload, &function).await?;
-    let mut call = relay::to_call(request, &function, captures, body, audience);
+    state.buffer_budget.admit(&function.tenant)?;
+    let (body, upload) = call_body::read(request, payload, &function).await?;
+    let mut call = Call { upload, ..relay::to_call(request, &function, captures, body, audience) };
     if head_as_get {
         call.method = Method::GET.as_str().into();
     }
-    let called = service.calls.call(&function, call, CallSource::Http.into()).await?;
-    let response = match called.response {
-        Ok(response) => relay::to_response(request, &function, response, audience),
-        Err(error) if error.code == Code::FunctionError && audience == Audience::Public => {
-            let message = "the function failed; its owner can read why in its history";
-            ApiError(Error::new(error.code, message)).error_response()
-        }
-        Err(error) => ApiError(error).error_response(),
+    let answer = state.service.calls.open(&function, call, CallSource::Http.into()).await?;
+    let response = match answer.response {
+        Ok(response) => relay::to_response(request, &function, response, audience).await,
+        Err(error) => Err(error),
     };
-    Ok(relay::with_request_id(response, called.id))
+    let mut response = response.unwrap_or_else(|error| match (error.code, audience) {
+        (Code::FunctionError, Audience::Public) => {
+            ApiError(Error::new(error.code, "the function failed; its owner can read why in its history"))
+                .error_response()
+        }
+        _ => ApiError(error).error_response(),
+    });
+    if call_body::asks_for_websocket(request) && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        response.head_mut().set_connection_type(ConnectionType::Close);
+    }
+    Ok(relay::with_request_id(response, answer.id))
 }
 
 /// Looks among the routes of the tenant with the prefix that the path starts with.

@@ -36,7 +36,11 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
         call.headers.retain(|(name, _)| name != "content-type");
         call.headers.push(("content-type".into(), "application/json".into()));
     }
-    Ok(wrap(service.calls.call(&function, call, CallSource::Invoke.into()).await?))
+    let budget = &AppState::of(request).buffer_budget;
+    budget.admit(tenant)?;
+    let (answer, mut reservation) =
+        (service.calls.open(&function, call, CallSource::Invoke.into()).await?, budget.reserve(request));
+    Ok(wrap(answer.collect(async |size| reservation.wait_for(size, service.limits.max_body).await).await))
 }
 
 fn is_json(body: &[u8]) -> bool {

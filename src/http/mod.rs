@@ -4,6 +4,7 @@ mod app;
 mod body;
 mod buffer_budget;
 mod caching;
+mod call_body;
 mod call_headers;
 mod caller;
 mod conditional;

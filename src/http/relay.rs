@@ -1,14 +1,18 @@
 //! Converts between HTTP messages and a function's calls.
 
-use actix_web::http::header::{HeaderName, HeaderValue};
-use actix_web::{HttpRequest, HttpResponse, http::StatusCode};
+use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::{HttpRequest, HttpResponse, http::ConnectionType, http::StatusCode};
 use bytes::Bytes;
 use uuid::Uuid;
 
+use super::call_body;
 use super::call_headers::{self, Audience};
 use crate::engine::{Call, Response};
+use crate::error::Result;
 use crate::model::Captures;
-use crate::service::Callable;
+use crate::service::{AnswerBody, Callable};
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub fn to_call(
     request: &HttpRequest,
@@ -33,16 +37,25 @@ pub fn to_call(
     }
 }
 
-pub fn to_response(request: &HttpRequest, function: &Callable, output: Response, audience: Audience) -> HttpResponse {
-    let mut response =
-        HttpResponse::with_body(StatusCode::from_u16(output.status).unwrap_or(StatusCode::BAD_GATEWAY), output.body);
+pub async fn to_response(
+    request: &HttpRequest,
+    function: &Callable,
+    output: Response<AnswerBody>,
+    audience: Audience,
+) -> Result<HttpResponse> {
+    let status = StatusCode::from_u16(output.status).unwrap_or(StatusCode::BAD_GATEWAY);
+    let mut response = HttpResponse::with_body(status, call_body::respond(request, status, output.body).await?);
     call_headers::for_caller(request, function, audience, output.headers, response.headers_mut());
-    response.map_into_boxed_body()
+    if status == StatusCode::SWITCHING_PROTOCOLS {
+        response.head_mut().set_connection_type(ConnectionType::Upgrade);
+        response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    Ok(response)
 }
 
 pub fn with_request_id(mut response: HttpResponse, id: Uuid) -> HttpResponse {
     let value =
         HeaderValue::from_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer())).expect("an id is plain ASCII");
-    response.headers_mut().insert(HeaderName::from_static("x-request-id"), value);
+    response.headers_mut().insert(REQUEST_ID, value);
     response
 }

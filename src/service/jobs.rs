@@ -8,7 +8,8 @@ use chrono::{SubsecRound, Utc};
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
-use super::calls::{CallResult, Calls};
+use super::answer::CallResult;
+use super::calls::Calls;
 use super::functions::Functions;
 use super::limits::ServiceLimits;
 use super::retries::{check_interruptions, is_transient, retry_delay};

@@ -3,6 +3,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use crate::code;
+use crate::engine::QueueLimits;
 use crate::error::{Error, Result, size};
 use crate::model::{FunctionChanges, Quotas, Resource, parse_size};
 
@@ -88,6 +89,10 @@ impl ServiceLimits {
             unpacked: self.max_upload_unpacked,
             entries: self.max_archive_entries,
         }
+    }
+
+    pub fn queue(&self) -> QueueLimits {
+        QueueLimits { length: self.max_queue, wait: self.max_queue_wait }
     }
 
     /// An API's default timeout, lowered where the operator allows less.

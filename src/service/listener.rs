@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::calls::{self, CallOrigin, CallResult, Calls};
+use super::calls::Calls;
 use super::catalog_reader::CatalogReader;
 use super::route_cache::{Freshness, RouteCache};
+use super::running::{CallOrigin, Outcome};
 use super::tenants::Tenants;
 use super::triggers::Triggers;
 use crate::auth::{self, Tenant, TenantRecord};
-use crate::engine::{Listener, ScheduledRun};
+use crate::engine::{LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::records::CallSource;
 
@@ -47,6 +48,10 @@ impl Listener for EngineListener {
 
     fn tenant_removed(&self, namespace: &str) {
         self.tenants.evict(namespace);
+    }
+
+    fn printed(&self, tenant: &Tenant, target: &Target, output: LateOutput) {
+        self.calls.record_late(tenant, target, output);
     }
 
     fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
@@ -86,13 +91,15 @@ impl Listener for EngineListener {
     }
 
     async fn ran(&self, tenant: &Tenant, name: &str, scheduled: ScheduledRun) -> Result<()> {
-        let ScheduledRun { id, trigger, started_at, duration, run } = scheduled;
+        let ScheduledRun { id, trigger, started_at, duration, status, logs, cold: cold_start } = scheduled;
         let function = self.route_cache.function_by_name(tenant, name, Freshness::Recent).await?;
         let function = function.ok_or_else(|| Error::not_found("function", name))?;
         let catalog = self.reader.catalog(tenant).await?;
-        let result = CallResult { id, duration, logs: run.logs, response: calls::response(run.outcome, &function) };
         let trigger = catalog.timer(&trigger).ok().filter(|timer| timer.function == name).map(|timer| timer.id);
-        self.calls.record(&function, &result, CallOrigin { source: CallSource::Cron, trigger }, started_at, run.cold);
+        let origin = CallOrigin { source: CallSource::Cron, trigger };
+        let (error, status) = (status.as_ref().err(), status.as_ref().ok().copied());
+        self.calls
+            .record(&function, Outcome { id, origin, started_at, duration, status, error, logs: &logs, cold_start });
         Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! builds before it. Management reads a tenant's [`Catalog`] from the store. Calls read a copy in memory, the route
 //! cache.
 
+mod answer;
 mod builds;
 mod calls;
 mod catalog;
@@ -25,6 +26,7 @@ mod packages;
 mod reaper;
 mod retries;
 mod route_cache;
+mod running;
 mod submitted_code;
 mod task_runner;
 mod tenants;
@@ -38,7 +40,7 @@ mod versions;
 
 use std::sync::Arc;
 
-pub use calls::CallResult;
+pub use answer::{AnswerBody, CallResult};
 pub use catalog::Catalog;
 pub use details::{FunctionState, Precondition};
 pub use edit::Edit;
@@ -98,7 +100,7 @@ impl Service {
         let (auth, limits) = (Arc::new(auth), Arc::new(limits));
         let locks = TenantLocks::new(limits.max_waiting_builds);
         let reader = CatalogReader::new(engine.objects.clone(), pod_settings);
-        let route_cache = RouteCache::new(reader.clone(), engine.invoker.concurrency());
+        let route_cache = RouteCache::new(reader.clone());
         let writer = CatalogWriter::new(
             engine.objects.clone(),
             reader.clone(),

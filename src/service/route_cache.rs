@@ -3,23 +3,23 @@
 //! A tenant's table is read whole: at its first call, after each change, and when a call finds nothing in it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use uuid::Uuid;
 
 use super::catalog::Catalog;
 use super::catalog_reader::CatalogReader;
 use super::host_label::host_label;
 use crate::auth::Tenant;
-use crate::engine::{Concurrency, Target};
+use crate::engine::Target;
 use crate::error::{Error, Result};
-use crate::model::{Captures, HandlerStyle, Route};
+use crate::model::{Captures, HandlerStyle, Language, Route};
 use crate::translate::{FunctionView, PublicAccess};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
@@ -28,7 +28,6 @@ const RELOAD_BACKOFF: ConstantBuilder = ConstantBuilder::new().with_delay(Durati
 
 pub struct RouteCache {
     reader: Arc<CatalogReader>,
-    concurrency: Concurrency,
     by_namespace: RwLock<HashMap<String, Arc<TenantEntry>>>,
 }
 
@@ -48,13 +47,6 @@ struct RouteTable {
     functions: Vec<Arc<Callable>>,
     /// Each with its methods, the most specific first.
     routes: Vec<(Route, Vec<String>, Arc<Callable>)>,
-    queue: Arc<CallQueue>,
-}
-
-/// A tenant's calls: a permit for each that runs, and the number that wait.
-pub(super) struct CallQueue {
-    pub permits: Semaphore,
-    pub waiting: AtomicUsize,
 }
 
 /// What a call needs to know of a function.
@@ -70,8 +62,6 @@ pub struct Callable {
     route_access: PublicAccess,
     pub(super) version: Option<u32>,
     pub(super) target: Option<Target>,
-    pub(super) permits: Arc<Semaphore>,
-    pub(super) queue: Arc<CallQueue>,
     expires_at: Option<DateTime<Utc>>,
 }
 
@@ -103,8 +93,8 @@ pub enum Resolution {
 }
 
 impl RouteCache {
-    pub(super) fn new(reader: Arc<CatalogReader>, concurrency: Concurrency) -> Arc<Self> {
-        Arc::new(Self { reader, concurrency, by_namespace: RwLock::default() })
+    pub(super) fn new(reader: Arc<CatalogReader>) -> Arc<Self> {
+        Arc::new(Self { reader, by_namespace: RwLock::default() })
     }
 
     /// By name, or else by id. A miss reads the store once, since another replica may just have made it.
@@ -257,27 +247,13 @@ impl RouteCache {
         }
         let generation = entry.generation.fetch_max(wanted, SeqCst).max(wanted);
         let catalog = self.reader.catalog(&entry.tenant).await?;
-        let previous = entry.table.read().clone();
-        let table = Arc::new(self.build_table(&entry.tenant, catalog, previous.as_deref(), generation));
+        let table = Arc::new(Self::build_table(&entry.tenant, catalog, generation));
         *entry.table.write() = Some(table.clone());
         Ok(table)
     }
 
-    /// The semaphores carry over from the previous table, since running calls hold their permits.
-    fn build_table(
-        &self,
-        tenant: &Tenant,
-        catalog: Catalog,
-        previous: Option<&RouteTable>,
-        generation: u64,
-    ) -> RouteTable {
-        let Concurrency { per_function, per_tenant } = self.concurrency;
-        let queue = previous.map_or_else(
-            || Arc::new(CallQueue { permits: Semaphore::new(per_tenant), waiting: AtomicUsize::new(0) }),
-            |previous| previous.queue.clone(),
-        );
+    fn build_table(tenant: &Tenant, catalog: Catalog, generation: u64) -> RouteTable {
         let callable = |function: &FunctionView| {
-            let earlier = previous.and_then(|previous| previous.find(|earlier| earlier.id == function.id));
             Arc::new(Callable {
                 tenant: tenant.clone(),
                 id: function.id,
@@ -289,9 +265,6 @@ impl RouteCache {
                 route_access: PublicAccess::of_routes(function, &catalog.routes),
                 version: function.version,
                 target: Target::of(function),
-                permits: earlier
-                    .map_or_else(|| Arc::new(Semaphore::new(per_function)), |earlier| earlier.permits.clone()),
-                queue: queue.clone(),
                 expires_at: function.settings.expires_at,
             })
         };
@@ -307,7 +280,7 @@ impl RouteCache {
             .collect();
         // Of two routes for the same paths, the one that lists HEAD gets it.
         routes.sort_by_cached_key(|(route, methods, _)| (route.rank(), !methods.iter().any(|method| method == "HEAD")));
-        RouteTable { generation, read_at: Instant::now(), functions, routes, queue }
+        RouteTable { generation, read_at: Instant::now(), functions, routes }
     }
 }
 
@@ -328,6 +301,11 @@ impl RouteTable {
 }
 
 impl Callable {
+    /// Whether it can read a body as it arrives, and accept a WebSocket. PHP must know a body's length first.
+    pub fn takes_streams(&self) -> bool {
+        self.is_app && self.target.as_ref().is_some_and(|target| target.language != Some(Language::Php))
+    }
+
     fn is_live(&self) -> bool {
         self.expires_at.is_none_or(|end| Utc::now() < end)
     }

@@ -5,11 +5,13 @@ use std::{collections::HashMap, future::ready, sync::Arc};
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::calls::{CallOrigin, CallResult, Calls};
+use super::answer::CallResult;
+use super::calls::Calls;
 use super::catalog::Catalog;
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
 use super::route_cache::RouteCache;
+use super::running::CallOrigin;
 use crate::auth::Tenant;
 use crate::engine::{Background, Call};
 use crate::error::Result;

@@ -5,6 +5,8 @@ mod history;
 mod hosts;
 mod nodejs;
 mod php;
+mod proxy;
 mod python;
 mod ruby;
+mod scheduling;
 mod settings;

@@ -180,7 +180,7 @@ async fn a_body_that_cannot_be_decoded_is_refused_before_the_call() {
 async fn a_form_takes_a_photo_of_8_mb() {
     let code = "import flask\ndef main(): return str(len(flask.request.files['photo'].read()))";
     let user = user_with("album", code).await;
-    let reply = user.post(&user.fn_path("album")).form(form(&[], "photo", &random_bytes(8 << 20))).await;
+    let reply = user.post(&user.fn_path("album")).form(form(&[], "photo", random_bytes(8 << 20))).await;
     assert_eq!(reply.expect(200).text(), (8 << 20).to_string());
 }
 

@@ -168,6 +168,10 @@ impl Request {
         Self { builder: self.builder.multipart(form), ..self }
     }
 
+    pub(super) fn into_builder(self) -> RequestBuilder {
+        self.builder
+    }
+
     /// For when the server may be gone.
     pub async fn try_send(self) -> reqwest::Result<Reply> {
         let response = self.builder.send().await?;

@@ -14,6 +14,7 @@ mod process;
 mod reply;
 mod s3;
 mod server;
+pub mod stream;
 mod wait;
 
 pub use archive::{form, zip};

@@ -2,6 +2,7 @@
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -110,4 +111,24 @@ pub fn disk_usage(root: &Path) -> io::Result<u64> {
         Ok(())
     })?;
     Ok(total)
+}
+
+/// A folder for Unix sockets, which only this user may enter.
+pub struct SocketFolder {
+    folder: Arc<Folder>,
+    handle: fs::File,
+}
+
+impl SocketFolder {
+    pub fn new(folders: &Folders) -> io::Result<Self> {
+        let folder = folders.make()?;
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
+        Ok(Self { handle: fs::File::open(folder.path())?, folder })
+    }
+
+    /// A socket's path holds only about 100 bytes, which the folder's real one may exceed.
+    pub fn short_path(&self) -> PathBuf {
+        let by_handle = format!("/proc/self/fd/{}", self.handle.as_raw_fd());
+        if cfg!(target_os = "linux") { by_handle.into() } else { self.folder.path().into() }
+    }
 }

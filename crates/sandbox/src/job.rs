@@ -11,8 +11,8 @@ use fission_console_model::Egress;
 use crate::folders::Folder;
 
 pub enum Role {
-    /// With its end of the socket, which becomes descriptor 3.
-    Worker(OwnedFd),
+    /// With the sockets that become its descriptors 3 and 4.
+    Worker([OwnedFd; 2]),
     /// Runs at a low priority. When it has ended, so has everything that it started.
     Build,
 }

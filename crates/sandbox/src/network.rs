@@ -63,6 +63,7 @@ impl Uplink {
 
     fn start_slirp(self, program: PathBuf, process: u32) -> io::Result<Child> {
         let (mut launch, mut command) = (Launch::default(), Command::new(program));
+        launch.ignore_sigterm();
         command.args([
             "--configure",
             "--mtu=65520",

@@ -2,9 +2,10 @@
 
 use std::io;
 use std::process::Child;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use rustix::process::{Pid, WaitId, WaitIdOptions, setpriority_pgrp, waitid};
+use rustix::process::{Pid, WaitId, WaitIdOptions, geteuid, setpriority_pgrp, setpriority_process, waitid};
 use tokio::task::JoinSet;
 
 use crate::background::PROCESS_REAPER;
@@ -12,6 +13,14 @@ use crate::cgroup::Cgroup;
 use crate::folders::Folder;
 use crate::memory::MemoryMonitor;
 use crate::process_group::{LOW_PRIORITY, kill_group};
+
+const AUTOGROUP_INTERVAL: Duration = Duration::from_millis(110);
+/// Whether we may undo a higher nice value. Root in a container often may not, so a thread of ours tries.
+static CAN_RAISE_PRIORITY: LazyLock<bool> = LazyLock::new(|| {
+    let attempt = || setpriority_process(None, 1).and_then(|()| setpriority_process(None, 0)).is_ok();
+    // Only Linux keeps the value for each thread.
+    if cfg!(target_os = "linux") { std::thread::spawn(attempt).join().unwrap_or(false) } else { geteuid().is_root() }
+});
 
 /// Dropping it kills the job. Only then is its first process reaped, so its id cannot be reused meanwhile.
 pub struct Process {
@@ -70,11 +79,26 @@ impl Process {
         Ok(ended.and_then(|ended| ended.exit_status().or_else(|| Some(128 + ended.terminating_signal()?))))
     }
 
-    /// Irreversible: only root could raise it again. Nothing depends on this, so a failure is ignored.
-    pub fn lower_priority(&self) {
-        let _ = setpriority_pgrp(Some(Pid::from_child(&self.children[0])), LOW_PRIORITY);
-        // Some kernels share the processor between sessions first, and each job is one.
-        let _ = std::fs::write(format!("/proc/{}/autogroup", self.id), LOW_PRIORITY.to_string());
+    /// Uses only the means that can be undone. Nothing depends on this, so a failure is ignored.
+    pub fn set_low_priority(&self, low: bool) {
+        let niceness = if low { LOW_PRIORITY } else { 0 };
+        if *CAN_RAISE_PRIORITY {
+            let _ = setpriority_pgrp(Some(Pid::from_child(&self.children[0])), niceness);
+        }
+        // Some kernels share the processor between sessions first, and each job is one. They let a plain user change
+        // that only ten times a second, so a second try may be needed.
+        let path = format!("/proc/{}/autogroup", self.id);
+        let write = move || std::fs::write(&path, niceness.to_string());
+        if write().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) && !low {
+            PROCESS_REAPER.submit(move || {
+                std::thread::sleep(AUTOGROUP_INTERVAL);
+                let _ = write();
+            });
+        }
+    }
+
+    pub fn kill(&self) {
+        self.children.iter().for_each(|child| kill_group(child.id()));
     }
 
     pub fn was_killed_for_memory(&self) -> bool {
@@ -85,8 +109,8 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.monitor.remove(self.id);
+        self.kill();
         let children = std::mem::take(&mut self.children);
-        children.iter().for_each(|child| kill_group(child.id()));
         let resources = (self.cgroup.take(), std::mem::take(&mut self.folders));
         PROCESS_REAPER.submit(move || {
             for mut child in children {

@@ -118,8 +118,8 @@ impl Sandbox {
             None => (self.unjailed_command(&mut job)?, None),
         };
         command.env_clear().envs(&job.env).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        if let Role::Worker(socket) = job.role {
-            launch.pass_as_fd3(socket)?;
+        if let Role::Worker(sockets) = job.role {
+            launch.pass_from_fd3(sockets)?;
         }
 
         let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.monitor, job.limits.memory);

@@ -1,5 +1,28 @@
 //! Runs one worker: its start, its calls, their logs and their deadlines. `docs/worker-protocol.md` has the protocol.
 //!
-//! It knows nothing of Kubernetes, SQL, tenants or the sandbox.
+//! ```text
+//! worker -> exchange -> connection -> http1, fastcgi      a call and its answer
+//!    `----> monitor --> calls -> events, progress         its log, its deadline and its end
+//! ```
+//!
+//! It knows nothing of Kubernetes, SQL, tenants or the sandbox. Nothing that a worker sends is trusted.
 
+mod calls;
+mod connection;
+mod events;
+mod exchange;
+mod fastcgi;
+mod http1;
+mod log;
+mod message;
+mod monitor;
+mod process;
 pub mod programs;
+mod progress;
+mod worker;
+
+pub use log::Log;
+pub use message::{Body, Call, Response, Upload, UploadKind, check_head};
+pub use process::{Inherited, Process, Sockets};
+pub use progress::{Progress, Report, failure, timed_out};
+pub use worker::{LateOutput, LoadFailure, Observer, Permit, Settings, UnloadedWorker, Worker};

@@ -32,3 +32,18 @@ pub fn arguments(language: Language, folder: &str) -> Vec<String> {
     };
     options.iter().map(ToString::to_string).chain([format!("{folder}/{script}")]).collect()
 }
+
+/// Whether this variable is read as the interpreter starts, so that a prewarmed worker would ignore it.
+pub fn is_read_at_start(language: Language, name: &str) -> bool {
+    let of_all = ["LD_", "MALLOC_", "GLIBC_", "OPENSSL_", "SSL_CERT_", "LANG", "LC_"];
+    let own: &[&str] = match language {
+        Language::Python => &["PYTHON"],
+        // Only libraries read this one, and many functions set it.
+        Language::Nodejs if name == "NODE_ENV" => &[],
+        Language::Nodejs => &["NODE_", "UV_", "ICU_"],
+        Language::Ruby => &["RUBY", "GEM_"],
+        Language::Php => &["PHPRC", "PHP_INI_"],
+        Language::Go => &[""],
+    };
+    of_all.iter().chain(own).any(|prefix| name.starts_with(prefix))
+}

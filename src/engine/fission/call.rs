@@ -7,12 +7,14 @@ use fission_crds::Function;
 use tokio::time::{Instant, sleep};
 
 use super::api::{self, Cluster};
+use super::queue::CallQueue;
 use super::router::{COLD_START, Reply, Router};
 use super::{lifecycle, pods::Pods, quota::Quota, registration::Registrations, retry, settings::FissionSettings};
 use crate::auth::Tenant;
-use crate::engine::frame::{Answer, failed};
-use crate::engine::{Call, Concurrency, Invoker, Outcome, Response, Run, Target};
+use crate::engine::frame::{Answer, Outcome, Run, failed};
+use crate::engine::{Body, Call, Invoker, Response, Target};
 use crate::error::{Code, Detail, Error, Result, quoted};
+use crate::supervisor::{Log, failure, timed_out};
 use crate::translate::PodSettings;
 use crate::translate::annotations::REVISION;
 
@@ -33,7 +35,7 @@ enum Next {
 
 impl From<Outcome> for Next {
     fn from(outcome: Outcome) -> Self {
-        Self::Done(Run { outcome, logs: String::new(), cold: false })
+        Self::Done(Run { outcome, logs: Log::default(), cold: false })
     }
 }
 
@@ -56,11 +58,28 @@ pub struct Calls {
     pub quota: Arc<Quota>,
     pub registrations: Arc<Registrations>,
     pub router: Arc<Router>,
+    pub queue: CallQueue,
 }
 
 #[async_trait]
 impl Invoker for Calls {
-    async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
+    async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>> {
+        let _permits = self.queue.admit(tenant.namespace(), &target.name).await?;
+        call.progress.lock().started = Some(Instant::now().into_std());
+        let Run { outcome, logs, cold } = self.run(tenant, target, call).await?;
+        let mut report = call.progress.lock();
+        (report.log, report.cold) = (logs, cold);
+        match outcome {
+            Outcome::Answered(response) => Ok(Some(response.map(Body::from))),
+            Outcome::Failed(why) => Err(failure(&why.message, &why.trace)),
+            Outcome::TimedOut => Err(timed_out(target.timeout)),
+            Outcome::Stale => Ok(None),
+        }
+    }
+}
+
+impl Calls {
+    async fn run(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
         let (namespace, started) = (tenant.namespace(), Instant::now());
         let mut attempts = Attempts {
             calls: self,
@@ -98,12 +117,6 @@ impl Invoker for Calls {
         }
     }
 
-    fn concurrency(&self) -> Concurrency {
-        Concurrency::new(self.pod_settings.concurrency(), &self.quota.limits)
-    }
-}
-
-impl Calls {
     /// Ends only if the call waits for a pod that would exceed the quota: Fission would just go on waiting.
     async fn blocked_by_quota(&self, namespace: &str, target: &Target) -> Error {
         let mut was_blocked = false;
@@ -221,7 +234,7 @@ impl Attempts<'_> {
 
     async fn no_pod(&mut self) -> Result<Next> {
         // Fission waits for a pod no longer than the function's timeout, however slowly pods start.
-        let timed_out = self.last_sent.elapsed() >= self.target.timeout;
+        let has_timed_out = self.last_sent.elapsed() >= self.target.timeout;
         if self.current().await?.is_none() {
             return Ok(Outcome::Stale.into());
         }
@@ -229,7 +242,7 @@ impl Attempts<'_> {
         if Pods::of(&self.calls.cluster, self.namespace).discard_crashed(&self.target.name).await?.is_some() {
             return Ok(Next::Retry(error));
         }
-        if timed_out {
+        if has_timed_out {
             // It also deletes a pod that it has begun to load. Tries that come too soon would use up each new one.
             sleep(Duration::from_millis(500 << self.pod_timeouts.min(5))).await;
             self.pod_timeouts += 1;

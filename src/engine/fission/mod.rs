@@ -23,6 +23,7 @@ mod lifecycle;
 mod objects;
 mod pods;
 mod provision;
+mod queue;
 mod quota;
 mod registration;
 mod reports;
@@ -41,8 +42,8 @@ use anyhow::{Context, ensure};
 
 pub use settings::FissionSettings;
 
-use super::Engine;
-use crate::model::{Egress, Quotas};
+use super::{Engine, QueueLimits};
+use crate::model::{Egress, Quotas, Resource};
 use crate::translate::PodSettings;
 
 /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
@@ -50,6 +51,7 @@ pub async fn connect(
     settings: &FissionSettings,
     pod_settings: &PodSettings,
     quotas: &Quotas,
+    queue: QueueLimits,
     egress: Vec<Egress>,
 ) -> anyhow::Result<Engine> {
     let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
@@ -117,6 +119,11 @@ pub async fn connect(
             quota: quota.clone(),
             registrations: registrations.clone(),
             router: router.clone(),
+            queue: queue::CallQueue::new(
+                queue,
+                pod_settings.concurrency() as usize,
+                quotas.limit(Resource::Pods).max(1) as usize,
+            ),
         }),
         background: Arc::new(background::Tasks {
             watches: watch::Watches {

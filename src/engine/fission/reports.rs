@@ -9,7 +9,6 @@ use actix_web::dev::{Extensions, Server, ServerHandle};
 use actix_web::http::{KeepAlive, StatusCode};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
@@ -18,8 +17,9 @@ use tokio::time::{sleep, timeout};
 
 use super::api::Cluster;
 use crate::auth::Tenant;
-use crate::engine::{Failure, Listener, Outcome, Response, Run, ScheduledRun, frame};
+use crate::engine::{Listener, ScheduledRun, frame::Failure};
 use crate::error::{Code, Error, Result};
+use crate::supervisor::{Log, failure};
 use crate::translate::WorkerConfig;
 
 /// Enough for a full log with every byte escaped, and a trace.
@@ -155,15 +155,15 @@ impl Report {
 
 impl From<Report> for ScheduledRun {
     fn from(report: Report) -> Self {
-        let response = Response { status: report.status.unwrap_or(200), headers: Vec::new(), body: Bytes::new() };
-        let outcome = report.error.map(frame::cap_failure).map_or(Outcome::Answered(response), Outcome::Failed);
         let started_at = DateTime::from_timestamp_millis(report.started_at_ms as i64).unwrap_or_default();
         Self {
             id: report.id.parse().unwrap_or_else(|_| uuid::Uuid::now_v7()),
             trigger: report.trigger,
             started_at: started_at.min(Utc::now()),
             duration: Duration::try_from_secs_f64(report.duration_ms / 1000.0).unwrap_or_default().min(LONGEST_CALL),
-            run: Run { outcome, logs: frame::cap_logs(report.logs.as_bytes()), cold: report.cold },
+            status: report.error.map_or(Ok(report.status.unwrap_or(200)), |why| Err(failure(&why.message, &why.trace))),
+            logs: Log::from(&*report.logs).text(),
+            cold: report.cold,
         }
     }
 }

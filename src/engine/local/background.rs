@@ -35,6 +35,7 @@ impl Tasks {
 #[async_trait]
 impl Background for Tasks {
     async fn run(&self, listener: Arc<dyn Listener>) {
+        self.runner.iter().for_each(|runner| runner.set_listener(listener.clone()));
         tokio::join!(
             OptionFuture::from(self.runner.as_deref().map(Runner::run)),
             self.timer.run(&listener),

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use fission_crds::Archive;
 
-use super::runner::Runner;
+use super::runner::{FunctionCode, Runner};
+use super::store::ObjectTable;
 use crate::auth::Tenant;
-use crate::engine::{Build, Builder, Built, Call, Concurrency, Invoker, Run, Target};
+use crate::engine::{Body, Build, Builder, Built, Call, Invoker, Loaded, Response, Target};
 use crate::error::{Error, Result};
 use crate::model::Language;
+use crate::translate::WorkerConfig;
 
 pub struct Execution {
     pub runner: Option<Arc<Runner>>,
-    pub concurrency: Concurrency,
+    pub objects: Arc<ObjectTable>,
 }
 
 impl Execution {
@@ -34,11 +37,28 @@ impl Builder for Execution {
 
 #[async_trait]
 impl Invoker for Execution {
-    async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
+    async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>> {
         self.runner()?.call(tenant, target, call).await
     }
 
-    fn concurrency(&self) -> Concurrency {
-        self.concurrency
+    async fn drain(&self) {
+        if let Some(runner) = &self.runner {
+            runner.drain().await;
+        }
+    }
+
+    fn keeps_waiting(&self, tenant: &Tenant, function: &str) -> bool {
+        self.runner.as_ref().is_some_and(|runner| runner.keeps_waiting(tenant, function))
+    }
+
+    async fn load(
+        &self,
+        tenant: &Tenant,
+        target: &Target,
+        archive: &Archive,
+        config: &WorkerConfig,
+    ) -> Result<Option<Box<dyn Loaded>>> {
+        let code = FunctionCode { bundle: self.objects.open(tenant, archive).await?, config: config.clone() };
+        self.runner()?.load(tenant, target, code).await.map(Some)
     }
 }

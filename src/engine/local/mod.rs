@@ -26,12 +26,11 @@ use self::runner::{Host, Runner, RunnerSettings};
 use self::{
     background::Tasks, execution::Execution, objects::Objects, store::Store, tenants::LocalTenants, timer::Timer,
 };
-use super::{Concurrency, Engine};
+use super::Engine;
 use crate::model::Quotas;
 
 /// The caller holds [`lock_data_dir`].
-pub async fn start(settings: &RunnerSettings, host: Host, function_concurrency: u32) -> anyhow::Result<Engine> {
-    let concurrency = Concurrency::new(function_concurrency, &host.quotas);
+pub async fn start(settings: &RunnerSettings, host: Host) -> anyhow::Result<Engine> {
     let store = Store::open(&host.data_dir, host.quotas.clone()).await?;
     // No deploy is under way yet, so any archive that no Package names was left by a crash.
     store.objects.sweep_archives(Duration::ZERO).await?;
@@ -40,23 +39,23 @@ pub async fn start(settings: &RunnerSettings, host: Host, function_concurrency: 
         let count = store.tenants.list().await?.len();
         ensure!(count <= 1, "this data folder has {count} tenants, who could read each other's data, because {fault}");
     }
-    Ok(assemble(store, Some(Arc::new(runner)), concurrency))
+    Ok(assemble(store, Some(Arc::new(runner))))
 }
 
 /// For listing and removing tenants, whether or not a server is running on this folder.
 pub async fn open_for_operator(data_dir: &Path, quotas: Quotas) -> anyhow::Result<Engine> {
     let folder = data_dir.display();
     ensure!(data_dir.join(store::FILE).exists(), "no server has used {folder}; name its folder with --data-dir");
-    Ok(assemble(Store::open(data_dir, quotas).await?, None, Concurrency::default()))
+    Ok(assemble(Store::open(data_dir, quotas).await?, None))
 }
 
 /// The operator's commands run nothing, so they have no runner.
-fn assemble(store: Store, runner: Option<Arc<Runner>>, concurrency: Concurrency) -> Engine {
+fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
     let timer = Arc::new(Timer::new(store.tenants.clone(), store.timers));
     let tenants = Arc::new(LocalTenants::new(store.tenants.clone(), timer.clone(), runner.clone()));
     let objects =
         Objects { table: store.objects.clone(), tenants: store.tenants, timer: timer.clone(), runner: runner.clone() };
-    let execution = Arc::new(Execution { runner: runner.clone(), concurrency });
+    let execution = Arc::new(Execution { runner: runner.clone(), objects: store.objects.clone() });
     Engine {
         tenants: tenants.clone(),
         objects: Arc::new(objects),

@@ -19,18 +19,22 @@ use crate::process_group::LOW_PRIORITY;
 pub(super) const STAGING_DIR: &CStr = c"/sys";
 /// Each thread's stack is this large, and counts as memory.
 const WORKER_STACK: u64 = 2 << 20;
+/// Above a worker's two sockets.
+const FIRST_FREE_FD: i32 = 5;
 
 #[derive(Default)]
 pub struct Launch {
     pub(super) cgroup: Option<OwnedFd>,
     pub(super) limits: Vec<(Resource, u64)>,
     pub(super) niceness: i32,
+    pub(super) ignores_sigterm: bool,
     pub(super) user: Option<u32>,
     pub(super) staged: Vec<StagedMount>,
     pub(super) network: Option<OwnNetwork>,
     pub(super) joined: Option<JoinedNetwork>,
     pub(super) passed: Vec<OwnedFd>,
-    pub(super) fd3: Option<OwnedFd>,
+    /// These become descriptors 3, 4 and so on.
+    pub(super) numbered: Vec<OwnedFd>,
 }
 
 pub(super) struct StagedMount {
@@ -56,11 +60,9 @@ pub(super) struct JoinedNetwork {
 
 impl Launch {
     pub fn limit(&mut self, job: &Job, cgroup: Option<&Cgroup>) -> io::Result<()> {
-        self.limits = match job.role {
-            Role::Worker(_) => vec![(Resource::Nofile, 1024), (Resource::Stack, WORKER_STACK)],
-            Role::Build => vec![(Resource::Nofile, 8192)],
-        };
-        self.limits.push((Resource::Core, 0));
+        self.limits = vec![(Resource::Nofile, 8192), (Resource::Core, 0)];
+        self.limits.extend(matches!(job.role, Role::Worker(_)).then_some((Resource::Stack, WORKER_STACK)));
+        self.ignores_sigterm = matches!(job.role, Role::Worker(_));
         self.niceness = if matches!(job.role, Role::Build) { LOW_PRIORITY } else { 0 };
         match cgroup {
             Some(cgroup) => self.cgroup = Some(cgroup.procs_file()?.into()),
@@ -69,6 +71,10 @@ impl Launch {
             None => self.limits.push((Resource::Data, job.limits.memory + job.limits.headroom)),
         }
         Ok(())
+    }
+
+    pub fn ignore_sigterm(&mut self) {
+        self.ignores_sigterm = true;
     }
 
     pub fn set_user(&mut self, user: Option<u32>) {
@@ -103,14 +109,16 @@ impl Launch {
 
     /// Returns its number in the new process.
     pub fn pass(&mut self, descriptor: OwnedFd) -> io::Result<String> {
-        let descriptor = fcntl_dupfd_cloexec(descriptor, 4)?;
+        let descriptor = fcntl_dupfd_cloexec(descriptor, FIRST_FREE_FD)?;
         let number = descriptor.as_raw_fd().to_string();
         self.passed.push(descriptor);
         Ok(number)
     }
 
-    pub fn pass_as_fd3(&mut self, descriptor: OwnedFd) -> io::Result<()> {
-        self.fd3 = Some(fcntl_dupfd_cloexec(descriptor, 4)?);
+    pub fn pass_from_fd3(&mut self, descriptors: [OwnedFd; 2]) -> io::Result<()> {
+        for descriptor in descriptors {
+            self.numbered.push(fcntl_dupfd_cloexec(descriptor, FIRST_FREE_FD)?);
+        }
         Ok(())
     }
 }

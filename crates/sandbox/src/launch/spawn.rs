@@ -33,6 +33,11 @@ impl Launch {
         }
         // Best effort: the server may run at a lower priority already.
         let _ = process::setpriority_process(None, self.niceness);
+        if self.ignores_sigterm {
+            // systemd sends it to the whole tree, and running calls must finish. The server ends its jobs itself.
+            // SAFETY: no handler is installed.
+            unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
+        }
         #[cfg(target_os = "linux")]
         self.confine()?;
         self.keep_descriptors()?;
@@ -47,9 +52,9 @@ impl Launch {
         for descriptor in &self.passed {
             fcntl_setfd(descriptor, FdFlags::empty())?;
         }
-        if let Some(descriptor) = &self.fd3 {
-            // SAFETY: what was descriptor 3 is not used again before `exec`.
-            check(unsafe { libc::dup2(descriptor.as_raw_fd(), 3) })?;
+        for (number, descriptor) in (3..).zip(&self.numbered) {
+            // SAFETY: what had that number is not used again before `exec`.
+            check(unsafe { libc::dup2(descriptor.as_raw_fd(), number) })?;
         }
         Ok(())
     }

@@ -1,58 +1,72 @@
-//! Makes a worker for a function: loads its code, unpacks it and assigns it to a process.
+//! Makes a worker for a function: reads its code, unpacks it and loads it in a process.
 
 use std::sync::Arc;
 
-use serde_json::value::RawValue;
+use async_trait::async_trait;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-use super::context::{RunnerContext, WorkerSpec};
+use super::context::RunnerContext;
 use super::prewarmed::PrewarmedWorkers;
-use super::worker::Worker;
-use super::{CodeSource, FunctionCode};
+use super::process::{self, WorkerSpec};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::engine::Target;
 use crate::error::{Error, Result};
-use crate::model::Language;
+use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::sandbox::folders::Folder;
+use crate::supervisor::{self, LoadFailure, Worker, programs};
+use crate::translate::WorkerConfig;
 
 /// Beyond these, writing the files for each worker takes longer than prewarming saves.
 const MAX_COPIED_FILES: usize = 64;
 const MAX_COPIED_BYTES: u64 = 1 << 20;
 
+#[async_trait]
+pub trait CodeSource: Send + Sync {
+    /// `None` if the function is no longer as the target says.
+    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>>;
+}
+
+#[derive(Clone)]
+pub struct FunctionCode {
+    pub bundle: Bundle,
+    pub config: WorkerConfig,
+}
+
 /// One revision of a function, for as long as it is being called.
 pub struct Function {
     pub tenant: Tenant,
-    pub revision: String,
+    pub target: Target,
     pub spec: WorkerSpec,
-    target: Target,
+    /// Code that is not in the store yet.
+    candidate: Option<FunctionCode>,
     /// `None` within, if the revision is gone.
     prepared: OnceCell<Option<Prepared>>,
 }
 
 impl Function {
-    pub fn new(tenant: &Tenant, target: &Target, revision: &str, language: Language) -> Self {
-        Self {
-            tenant: tenant.clone(),
-            revision: revision.into(),
-            spec: WorkerSpec { language, memory_mb: target.memory_mb },
-            target: target.clone(),
-            prepared: OnceCell::new(),
-        }
+    pub fn new(tenant: &Tenant, target: &Target, language: Language, candidate: Option<FunctionCode>) -> Self {
+        let spec = WorkerSpec { language, memory_mb: target.memory_mb };
+        Self { tenant: tenant.clone(), target: target.clone(), spec, candidate, prepared: OnceCell::new() }
+    }
+
+    pub fn has_shutdown_hooks(&self) -> bool {
+        self.prepared.get().into_iter().flatten().any(|prepared| prepared.style == HandlerStyle::App)
     }
 }
 
 struct Prepared {
-    config: Box<RawValue>,
+    config: String,
+    style: HandlerStyle,
     files: Files,
 }
 
 enum Files {
     /// Written into each prewarmed worker's own folder.
     Copied(Bundle),
-    /// Unpacked once, and mounted in workers that are started for it.
-    Shared(Arc<Folder>),
+    /// Unpacked once, and mounted in workers that are started for it, with the variables if they need them so early.
+    Shared(Arc<Folder>, Option<EnvVars>),
 }
 
 pub struct WorkerFactory {
@@ -63,44 +77,50 @@ pub struct WorkerFactory {
 
 impl WorkerFactory {
     /// `None` if the revision is gone.
-    pub async fn worker_for(&self, function: &Function) -> Result<Option<Box<Worker>>> {
+    pub async fn worker_for(&self, function: &Function) -> Result<Option<Worker>, LoadFailure> {
         let Some(prepared) = function.prepared.get_or_try_init(|| self.prepare(function)).await? else {
             return Ok(None);
         };
-        let mut unassigned = match &prepared.files {
+        let worker = match &prepared.files {
             Files::Copied(bundle) => {
-                let unassigned = self.prewarmed.take(function.spec).await?;
-                unpack(bundle, &unassigned.files).await?;
-                unassigned
+                let (worker, folder) = self.prewarmed.take(function.spec).await?;
+                unpack(bundle, &folder).await?;
+                worker
             }
-            Files::Shared(folder) => {
-                let mut unassigned = self.context.start_worker(function.spec, Some(folder.clone())).await?;
-                // A Go worker is the user's own program, so its start is part of its first call.
-                if function.spec.language != Language::Go {
-                    unassigned.worker.wait_until_ready().await?;
-                }
-                unassigned
+            Files::Shared(folder, variables) => {
+                process::start(&self.context, function.spec, folder.clone(), variables.clone()).await?
             }
         };
-        unassigned.worker.assign(&prepared.config, &unassigned.root);
-        Ok(Some(unassigned.worker))
+        let Target { concurrency, timeout, memory_mb, .. } = function.target;
+        let settings = supervisor::Settings { language: function.spec.language, concurrency, timeout, memory_mb };
+        let loaded = worker.load(&prepared.config, settings).await;
+        if matches!(prepared.files, Files::Copied(_)) {
+            self.prewarmed.refill(function.spec);
+        }
+        loaded.map(Some)
     }
 
     async fn prepare(&self, function: &Function) -> Result<Option<Prepared>> {
-        let Some(FunctionCode { bundle, config }) = self.source.load(&function.tenant, &function.target).await? else {
-            return Ok(None);
+        let code = match function.candidate.clone() {
+            None => self.source.load(&function.tenant, &function.target).await?,
+            candidate => candidate,
         };
-        let config = serde_json::from_slice(&config).map_err(Error::internal)?;
+        let Some(FunctionCode { bundle, config }) = code else { return Ok(None) };
+        let language = function.spec.language;
+        // A Go worker is the user's own program, so none is started ahead.
+        let reads_variables_at_start = language == Language::Go
+            || config.env.as_map().keys().any(|name| programs::is_read_at_start(language, name));
         let is_small = bundle.names().len() <= MAX_COPIED_FILES
             && bundle.names().iter().filter_map(|name| bundle.size_of(name)).sum::<u64>() <= MAX_COPIED_BYTES;
-        let files = if is_small && function.spec.language != Language::Go {
+        let files = if is_small && !reads_variables_at_start {
             Files::Copied(bundle)
         } else {
             let folder = self.context.folders.make()?;
             unpack(&bundle, &folder).await?;
-            Files::Shared(folder)
+            Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
         };
-        Ok(Some(Prepared { config, files }))
+        let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
+        Ok(Some(Prepared { config, style, files }))
     }
 }
 

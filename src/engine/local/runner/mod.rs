@@ -1,53 +1,49 @@
 //! Runs users' code on this machine: calls in sandboxed workers, and builds under the same rules.
 //!
 //! ```text
-//! call  -> pool -> factory -> prewarmed -> context -> sandbox
-//!           `-> worker (protocol, output)               ^
-//! build -> build ---------------------------------------'
+//! call  -> scheduler -> factory -> prewarmed -> process -> sandbox
+//!   `------------------------`---> supervisor                ^
+//! build -> build --------------------------------------------'
 //! ```
 
 mod build;
-mod channel;
 mod context;
 mod factory;
 mod isolation;
 mod libraries;
-mod log_buffer;
 mod mirrors;
 mod operator;
-mod output;
-mod pool;
 mod prewarmed;
-mod protocol;
+mod process;
+mod scheduler;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod toolchain;
-mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
+pub use factory::{CodeSource, FunctionCode};
 pub use isolation::Policy;
 pub use operator::{diagnose, setup};
 pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
-use crate::code::Bundle;
-use crate::engine::{Build, Built, Call, Outcome, Run, Target};
-use crate::error::{Error, Result};
+use crate::engine::{Body, Build, Built, Call, Listener, Loaded, QueueLimits, Response, Target};
+use crate::error::{Code, Detail, Error, Result};
 use crate::model::{Language, Quotas, Resource};
 use crate::status::Check;
+use crate::supervisor::LoadFailure;
 use build::SandboxedBuilder;
 use context::RunnerContext;
-use factory::WorkerFactory;
-use pool::{Caps, Pool, Wish};
+use factory::{Function, WorkerFactory};
 use prewarmed::PrewarmedWorkers;
+use scheduler::{Grant, PoolId, Scheduler, WorkerLimits};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -57,24 +53,14 @@ pub struct Host {
     pub data_dir: PathBuf,
     pub policy: Policy,
     pub quotas: Quotas,
-}
-
-#[async_trait]
-pub trait CodeSource: Send + Sync {
-    /// `None` if the function is no longer as the target says.
-    async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>>;
-}
-
-pub struct FunctionCode {
-    pub bundle: Bundle,
-    /// The configuration of `docs/worker-protocol.md`.
-    pub config: Bytes,
+    pub queue: QueueLimits,
+    pub workers_per_function: u32,
 }
 
 pub struct Runner {
     context: Arc<RunnerContext>,
     prewarmed: Arc<PrewarmedWorkers>,
-    pool: Arc<Pool>,
+    scheduler: Arc<Scheduler>,
     builder: SandboxedBuilder,
     quotas: Quotas,
 }
@@ -82,7 +68,7 @@ pub struct Runner {
 impl Runner {
     /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
-        let (Host { data_dir, policy, quotas }, settings) = (host, settings.clone());
+        let (Host { data_dir, policy, quotas, queue, workers_per_function }, settings) = (host, settings.clone());
         let context = Arc::new(spawn_blocking(move || RunnerContext::open(&settings, &data_dir, &policy)).await??);
         if let Some(fault) = &context.sandbox_fault {
             tracing::warn!("only one login is served, because {fault}");
@@ -90,32 +76,73 @@ impl Runner {
         if !context.sandbox.is_jailed() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
-        let caps = Caps {
-            machine_workers: context.settings.max_workers.into(),
-            tenant_workers: quotas.limit(Resource::Pods) as usize,
+        let limits = WorkerLimits {
+            machine: context.settings.max_workers.into(),
+            tenant: quotas.limit(Resource::Pods) as usize,
             tenant_memory: quotas.limit(Resource::LimitsMemory),
+            function: workers_per_function as usize,
         };
         let prewarmed = PrewarmedWorkers::new(context.clone());
-        let pool = Pool::new(caps, WorkerFactory { context: context.clone(), prewarmed: prewarmed.clone(), source });
-        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, pool, quotas })
+        let factory = WorkerFactory { context: context.clone(), prewarmed: prewarmed.clone(), source };
+        let scheduler = Scheduler::new(limits, queue, factory);
+        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, quotas })
     }
 
-    pub async fn call(&self, tenant: &Tenant, target: &Target, call: &Call) -> Result<Run> {
-        let (Some(revision), Some(language)) = (&target.revision, target.language) else {
-            return Err(Error::internal(format!("the function {} has no revision or no language", target.name)));
-        };
+    /// As [`crate::engine::Invoker::call`].
+    pub async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>> {
+        let (arrived, revision) = (Instant::now(), target.revision.as_deref().unwrap_or_default());
+        let start = |call: &Call, at| call.progress.lock().started = Some(at);
+        let language = self.check_fits(target).inspect_err(|_| start(call, arrived))?;
+        let function = || Function::new(tenant, target, language, None);
+        loop {
+            match self.scheduler.acquire(tenant.namespace(), revision, target.memory_mb, function).await {
+                Grant::Permit(permit) => {
+                    start(call, permit.started);
+                    if let Some(response) = permit.worker.clone().call(call, Box::new(permit)).await? {
+                        return Ok(Some(response));
+                    }
+                    call.progress.lock().started = None;
+                }
+                Grant::LoadFailed(LoadFailure { error, log }) => {
+                    let mut report = call.progress.lock();
+                    (report.started, report.cold, report.log) = (Some(arrived), true, log);
+                    return Err(error);
+                }
+                Grant::Refused(error) => return Err(error),
+                Grant::Stale => return Ok(None),
+            }
+        }
+    }
+
+    /// As [`crate::engine::Invoker::load`].
+    pub async fn load(&self, tenant: &Tenant, target: &Target, code: FunctionCode) -> Result<Box<dyn Loaded>> {
+        let function = Function::new(tenant, target, self.check_fits(target)?, Some(code));
+        let (pool, grant) = self.scheduler.acquire_new(function).await;
+        let loaded = LoadedPool { scheduler: self.scheduler.clone(), pool, serves: false.into() };
+        match grant {
+            Grant::Permit(permit) => permit.return_unused(),
+            Grant::LoadFailed(failure) => return Err(load_failed(failure)),
+            Grant::Refused(error) => return Err(error),
+            Grant::Stale => return Err(Error::new(Code::NotReady, "the check of the new code was cut off; try again")),
+        }
+        Ok(Box::new(loaded))
+    }
+
+    fn check_fits(&self, target: &Target) -> Result<Language> {
         for (resource, needed) in [(Resource::Pods, 1), (Resource::LimitsMemory, u64::from(target.memory_mb) << 20)] {
             if needed > self.quotas.limit(resource) {
                 return Err(self.quotas.exceeded(resource));
             }
         }
-        let wish = Wish { tenant, target, revision, language, call, since: Instant::now() };
-        while let Some(lease) = self.pool.lease(&wish).await? {
-            if let Some(run) = lease.call(target, call).await? {
-                return Ok(run);
-            }
-        }
-        Ok(Run { outcome: Outcome::Stale, logs: String::new(), cold: false })
+        target.language.ok_or_else(|| Error::internal(format!("the function {} has no language", target.name)))
+    }
+
+    pub fn keeps_waiting(&self, tenant: &Tenant, function: &str) -> bool {
+        self.scheduler.keeps_waiting(tenant.namespace(), function)
+    }
+
+    pub async fn drain(&self) {
+        self.scheduler.drain().await;
     }
 
     pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
@@ -128,17 +155,18 @@ impl Runner {
 
     /// Running calls finish, and waiting ones are told that they are stale; then its workers and files go.
     pub fn retire(&self, namespace: &str, revision: &str) {
-        self.pool.retire(namespace, revision);
+        self.scheduler.retire(namespace, revision);
     }
 
     pub fn remove_tenant(&self, namespace: &str) {
-        self.pool.retire_tenant(namespace);
+        self.scheduler.retire_tenant(namespace);
         self.builder.remove_tenant(namespace);
     }
 
     /// A tenant's workers, and the sum of their memory limits in bytes.
     pub fn usage(&self, namespace: &str) -> (u64, u64) {
-        self.pool.usage(namespace)
+        let (workers, bytes) = self.scheduler.usage(namespace);
+        (workers as u64, bytes)
     }
 
     /// What is wrong and how to fix it, if functions run without a sandbox that the operator did not turn off.
@@ -149,6 +177,11 @@ impl Runner {
     pub fn status(&self) -> Vec<Check> {
         let languages = Language::ALL.map(|language| Check::new(language.as_str(), self.runtime_version(language)));
         isolation::checks(&self.context.sandbox, self.sandbox_fault()).into_iter().chain(languages).collect()
+    }
+
+    /// Who is told of what workers print outside their calls.
+    pub fn set_listener(&self, listener: Arc<dyn Listener>) {
+        let _ = self.scheduler.listener.set(listener);
     }
 
     /// Removes idle workers and caches, until this future is dropped.
@@ -164,9 +197,41 @@ impl Runner {
         });
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
-            self.pool.expire(self.context.settings.worker_idle);
+            self.scheduler.expire(self.context.settings.worker_idle);
             self.prewarmed.expire();
             self.builder.expire();
+        }
+    }
+}
+
+/// A failure of the code, with what it printed. Our own failures stay as they are.
+fn load_failed(LoadFailure { error, log }: LoadFailure) -> Error {
+    if !matches!(error.code, Code::FunctionError | Code::Timeout) {
+        return error;
+    }
+    let trace = if let Some(Detail::Log(trace)) = &error.detail { trace.as_str() } else { "" };
+    Error::new(Code::LoadFailed, format!("the new code does not load: {}", error.message))
+        .with(Detail::Log(log.text() + trace))
+}
+
+/// The worker that passed a load check.
+struct LoadedPool {
+    scheduler: Arc<Scheduler>,
+    pool: PoolId,
+    serves: AtomicBool,
+}
+
+impl Loaded for LoadedPool {
+    fn serve_as(&self, revision: &str) {
+        self.serves.store(true, Relaxed);
+        self.scheduler.bind(self.pool, revision);
+    }
+}
+
+impl Drop for LoadedPool {
+    fn drop(&mut self) {
+        if !self.serves.load(Relaxed) {
+            self.scheduler.retire_pool(self.pool);
         }
     }
 }

@@ -6,14 +6,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::context::{RunnerContext, UnassignedWorker, WorkerSpec};
+use super::context::RunnerContext;
+use super::process::{self, WorkerCount, WorkerSpec};
 use crate::error::Result;
+use crate::sandbox::folders::Folder;
+use crate::supervisor::UnloadedWorker;
 
 /// Only the most recently used specs have workers started ahead.
 const MAX_SPECS: usize = 8;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Lets the call that took a worker finish before its replacement competes for the processor.
 const REFILL_DELAY: Duration = Duration::from_millis(10);
+
+/// With the empty folder that it sees as the function's.
+type Prewarmed = (UnloadedWorker, Arc<Folder>);
 
 pub struct PrewarmedWorkers {
     context: Arc<RunnerContext>,
@@ -22,7 +28,7 @@ pub struct PrewarmedWorkers {
 
 struct Queue {
     /// The oldest first: the newest may still be starting.
-    workers: VecDeque<UnassignedWorker>,
+    workers: VecDeque<(Prewarmed, WorkerCount)>,
     refilling: bool,
     last_used: Instant,
 }
@@ -33,20 +39,31 @@ impl PrewarmedWorkers {
     }
 
     /// A prewarmed one, or else a new one.
-    pub async fn take(self: &Arc<Self>, spec: WorkerSpec) -> Result<UnassignedWorker> {
+    pub async fn take(&self, spec: WorkerSpec) -> Result<Prewarmed> {
         let prewarmed = self.with_queue(spec, |queue| {
-            queue.workers.retain(|unassigned| !unassigned.worker.has_ended());
+            queue.workers.retain(|((worker, _), _)| worker.process.status().is_none());
             queue.workers.pop_front()
         });
-        let mut unassigned = match prewarmed {
-            Some(unassigned) => unassigned,
-            None => self.context.start_worker(spec, None).await?,
-        };
-        unassigned.worker.wait_until_ready().await?;
-        if !self.with_queue(spec, |queue| std::mem::replace(&mut queue.refilling, true)) {
-            tokio::spawn(self.clone().refill(spec));
+        match prewarmed {
+            Some((prewarmed, _)) => Ok(prewarmed),
+            None => self.start(spec).await,
         }
-        Ok(unassigned)
+    }
+
+    /// Replaces those that were taken, in the background.
+    pub fn refill(self: &Arc<Self>, spec: WorkerSpec) {
+        if !self.with_queue(spec, |queue| std::mem::replace(&mut queue.refilling, true)) {
+            tokio::spawn(self.clone().fill(spec));
+        }
+    }
+
+    pub fn expire(&self) {
+        self.queues.lock().retain(|_, queue| queue.last_used.elapsed() < IDLE_TIMEOUT);
+    }
+
+    async fn start(&self, spec: WorkerSpec) -> Result<Prewarmed> {
+        let folder = self.context.folders.make()?;
+        Ok((process::start(&self.context, spec, folder.clone(), None).await?, folder))
     }
 
     fn with_queue<T>(&self, spec: WorkerSpec, act: impl FnOnce(&mut Queue) -> T) -> T {
@@ -60,7 +77,7 @@ impl PrewarmedWorkers {
         act(queue)
     }
 
-    async fn refill(self: Arc<Self>, spec: WorkerSpec) {
+    async fn fill(self: Arc<Self>, spec: WorkerSpec) {
         tokio::time::sleep(REFILL_DELAY).await;
         let mut started = None;
         loop {
@@ -68,17 +85,13 @@ impl PrewarmedWorkers {
                 let mut queues = self.queues.lock();
                 let Some(queue) = queues.get_mut(&spec) else { return };
                 let failed = matches!(started, Some(Err(_)));
-                queue.workers.extend(started.and_then(Result::ok));
+                queue.workers.extend(started.and_then(Result::ok).map(|worker| (worker, WorkerCount::new("blank"))));
                 if failed || queue.workers.len() >= usize::from(self.context.settings.blank_workers) {
                     queue.refilling = false;
                     return;
                 }
             }
-            started = Some(self.context.start_worker(spec, None).await);
+            started = Some(self.start(spec).await);
         }
-    }
-
-    pub fn expire(&self) {
-        self.queues.lock().retain(|_, queue| queue.last_used.elapsed() < IDLE_TIMEOUT);
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use fission_crds::Package;
+use fission_crds::{Archive, Package};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::archives::Archives;
@@ -16,8 +16,7 @@ use crate::engine::{ArchiveStore, Target};
 use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, args};
-use crate::translate::annotations::CONFIG_KEY;
-use crate::translate::{Kind, Object, Stored, Write};
+use crate::translate::{Kind, Object, Stored, WorkerConfig, Write};
 
 pub struct ObjectTable {
     database: Arc<Database>,
@@ -74,6 +73,16 @@ impl ObjectTable {
         Ok(())
     }
 
+    /// The files of a Package's archive.
+    pub async fn open(&self, tenant: &Tenant, archive: &Archive) -> Result<Bundle> {
+        let blob = if archive.url.is_empty() {
+            BASE64_STANDARD.decode(&archive.literal).map_err(Error::internal)?.into()
+        } else {
+            self.archives.get(tenant, &archive.url).await?
+        };
+        tokio::task::spawn_blocking(|| Bundle::open(blob)).await?
+    }
+
     async fn read<T: Stored>(&self, tenant: &Tenant, name: &str) -> Result<Option<T>> {
         Ok(self.get(tenant.namespace(), T::KIND, name).await?.and_then(T::from_object))
     }
@@ -83,18 +92,12 @@ impl ObjectTable {
 impl CodeSource for ObjectTable {
     async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>> {
         let secret = self.read::<Secret>(tenant, target.revision.as_deref().unwrap_or_default()).await?;
-        let Some(config) = secret.and_then(|secret| secret.data?.remove(CONFIG_KEY)) else { return Ok(None) };
+        let Some(config) = secret.as_ref().and_then(WorkerConfig::read) else { return Ok(None) };
         let package = self.read::<Package>(tenant, &target.package).await?;
         let Some(archive) = package.and_then(|package| package.spec.deployment) else { return Ok(None) };
-        let blob = if archive.url.is_empty() {
-            BASE64_STANDARD.decode(archive.literal).map_err(Error::internal)?.into()
-        } else {
-            match self.archives.get(tenant, &archive.url).await {
-                Err(error) if error.code == Code::NotFound => return Ok(None),
-                found => found?,
-            }
-        };
-        let bundle = tokio::task::spawn_blocking(|| Bundle::open(blob)).await??;
-        Ok(Some(FunctionCode { bundle, config: config.0.into() }))
+        match self.open(tenant, &archive).await {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            bundle => Ok(Some(FunctionCode { bundle: bundle?, config })),
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! starts in the user's files and leaves its result in `$OUT`.
 
 mod go;
+mod output;
 
 use std::collections::HashMap;
 use std::fs;
@@ -13,10 +14,10 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use self::output::Output;
 use super::context::RunnerContext;
 use super::mirrors;
 use super::toolchain::Toolchain;
-use super::{log_buffer::Keep, output::Output};
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
 use crate::engine::{Build, Built, relay::Relay};
@@ -68,7 +69,7 @@ impl SandboxedBuilder {
         .await??;
         let relay = relay.serve(Some(Ipv4Addr::LOCALHOST.into()))?;
 
-        let mut output = Output::new(pipe, Keep::End)?;
+        let mut output = Output::new(pipe)?;
         let fault = tokio::select! {
             fault = self.wait_for_exit(&process) => fault,
             fault = self.disk_overrun(written) => Some(fault),

@@ -1,38 +1,45 @@
-//! The pool's rules, with real workers, where they can be seen from inside.
+//! The scheduler's rules, with real workers, where they can be seen from inside.
 
-mod batches;
-mod pool;
+mod scheduler;
 
+use async_trait::async_trait;
+use bytes::Bytes;
 use clap::Parser;
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::code::Bundle;
 
 /// The code of every function but the one named `gone`.
-struct OneHandler {
-    file: &'static str,
-    code: &'static str,
-}
+struct OneHandler(&'static str);
 
 #[async_trait]
 impl CodeSource for OneHandler {
     async fn load(&self, _: &Tenant, target: &Target) -> Result<Option<FunctionCode>> {
-        let config = json!({"revision": target.revision, "function_name": target.name, "file": self.file,
+        let config = json!({"revision": target.revision, "function_name": target.name, "file": "main.py",
             "symbol": "main", "handler_style": "event", "timeout_ms": 1000, "env": {}});
-        let code =
-            FunctionCode { bundle: Bundle::from_files([(self.file, self.code)])?, config: config.to_string().into() };
+        let code = FunctionCode {
+            bundle: Bundle::from_files([("main.py", self.0)])?,
+            config: serde_json::from_value(config).unwrap(),
+        };
         Ok((target.name != "gone").then_some(code))
     }
 }
 
+#[derive(Debug)]
+struct Run {
+    body: Bytes,
+    cold: bool,
+}
+
 struct Rig {
     runner: Runner,
-    language: Language,
-    data: tempfile::TempDir,
+    _data: tempfile::TempDir,
 }
 
 impl Rig {
-    async fn start(flags: &str, language: Language, code: &'static str) -> Self {
+    async fn start(flags: &str, code: &'static str) -> Self {
         #[derive(Parser)]
         struct Flags {
             #[command(flatten)]
@@ -46,23 +53,31 @@ impl Rig {
             data_dir: data.path().into(),
             policy: super::Policy { private: true, ..Default::default() },
             quotas,
+            queue: QueueLimits { length: 256, wait: Duration::from_secs(120) },
+            workers_per_function: 20,
         };
-        let file = if language == Language::Python { "main.py" } else { "main.js" };
-        let runner = Runner::start(&settings, host, Arc::new(OneHandler { file, code })).await.unwrap();
-        Self { runner, language, data }
+        let runner = Runner::start(&settings, host, Arc::new(OneHandler(code))).await.unwrap();
+        Self { runner, _data: data }
     }
 
-    async fn send(&self, login: &str, name: &str, event: Value) -> Result<Run> {
+    /// `None` if the revision is gone.
+    async fn send(&self, login: &str, name: &str, event: Value) -> Result<Option<Run>> {
         let target = Target {
             name: name.into(),
-            language: Some(self.language),
+            language: Some(Language::Python),
+            id: uuid::Uuid::nil(),
+            version: None,
+            concurrency: 1,
             package: name.into(),
             revision: Some(name.into()),
             timeout: Duration::from_secs(120),
             memory_mb: 128,
         };
         let body = event.to_string().into();
-        let call = Call { method: "POST".into(), path: "/".into(), body, max_response_bytes: 4096, ..Call::default() };
-        self.runner.call(&Tenant::demo(login), &target, &call).await
+        let mut call =
+            Call { id: uuid::Uuid::now_v7(), method: "POST".into(), path: "/".into(), body, ..Call::default() };
+        let Some(response) = self.runner.call(&Tenant::demo(login), &target, &mut call).await? else { return Ok(None) };
+        let body = response.body.try_collect::<Vec<_>>().await?.concat().into();
+        Ok(Some(Run { body, cold: call.progress.lock().cold }))
     }
 }

@@ -15,20 +15,17 @@ def main(event, context):
     return NAME";
 
 async fn rig(flags: &str) -> Rig {
-    Rig::start(flags, Language::Python, HANDLER).await
+    Rig::start(flags, HANDLER).await
 }
 
 impl Rig {
-    async fn run(&self, login: &str, name: &str, seconds: f32) -> Result<Run> {
+    async fn run(&self, login: &str, name: &str, seconds: f32) -> Result<Option<Run>> {
         self.send(login, name, json!({"sleep": seconds})).await
     }
 
     /// The name of the worker that answered.
     async fn call(&self, login: &str, name: &str, seconds: f32) -> Bytes {
-        match self.run(login, name, seconds).await.unwrap().outcome {
-            Outcome::Answered(response) => response.body,
-            other => panic!("{other:?}"),
-        }
+        self.run(login, name, seconds).await.unwrap().unwrap().body
     }
 
     fn workers(&self, login: &str) -> u64 {
@@ -57,8 +54,8 @@ impl Rig {
 #[tokio::test]
 async fn calls_in_turn_share_a_worker_and_only_the_first_is_cold() {
     let rig = rig("").await;
-    assert!(rig.run("a", "f", 0.0).await.unwrap().cold);
-    assert!(!rig.run("a", "f", 0.0).await.unwrap().cold);
+    assert!(rig.run("a", "f", 0.0).await.unwrap().unwrap().cold);
+    assert!(!rig.run("a", "f", 0.0).await.unwrap().unwrap().cold);
     assert_eq!(rig.runner.usage(Tenant::demo("a").namespace()), (1, 128 << 20));
     assert_ne!(rig.call("a", "f", 0.0).await, rig.call("b", "f", 0.0).await);
 }
@@ -116,9 +113,9 @@ async fn retiring_lets_the_running_call_finish_and_turns_the_waiting_one_away() 
     // Polled in order: the first takes the idle worker, and the second queues.
     let retire = async { rig.runner.retire(Tenant::demo("a").namespace(), "f") };
     let (_, waiting, ()) = tokio::join!(biased; rig.call("a", "f", 0.1), rig.run("a", "f", 0.0), retire);
-    assert!(matches!(waiting.unwrap().outcome, Outcome::Stale));
+    assert!(waiting.unwrap().is_none());
     assert_eq!(rig.workers("a"), 0);
-    assert!(matches!(rig.run("a", "gone", 0.0).await.unwrap().outcome, Outcome::Stale));
+    assert!(rig.run("a", "gone", 0.0).await.unwrap().is_none());
 }
 
 #[tokio::test]

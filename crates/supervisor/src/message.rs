@@ -1,0 +1,135 @@
+//! A call and its response.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use fission_console_model::error::{Result, quoted, size};
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use crate::calls::CallGuard;
+use crate::progress::Progress;
+
+pub(crate) const HEADERS_LIMIT: usize = 64 * 1024;
+
+#[derive(Debug, Default)]
+pub struct Call {
+    pub id: Uuid,
+    pub method: String,
+    /// What lies below the route, still percent-encoded; at least `/`.
+    pub path: String,
+    pub query: String,
+    /// With lower-case names.
+    pub headers: Vec<(String, String)>,
+    pub params: Vec<(String, String)>,
+    pub body: Bytes,
+    /// In place of `body`, for an `app`.
+    pub upload: Option<Upload>,
+    /// For an answer that must be held whole.
+    pub max_response_bytes: u64,
+    pub progress: Arc<Progress>,
+}
+
+/// What the caller is still sending. An error fails the call.
+#[derive(Debug)]
+pub struct Upload {
+    pub kind: UploadKind,
+    pub chunks: mpsc::Receiver<Result<Bytes>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UploadKind {
+    Sized(u64),
+    Chunked,
+    /// Raw bytes, which are passed on only after the status 101.
+    WebSocket,
+}
+
+#[derive(Clone, Debug)]
+pub struct Response<B = Bytes> {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: B,
+}
+
+impl<B> Response<B> {
+    pub fn map<C>(self, convert: impl FnOnce(B) -> C) -> Response<C> {
+        Response { status: self.status, headers: self.headers, body: convert(self.body) }
+    }
+}
+
+/// A response's body, as it arrives. It yields no empty chunk. Dropping it before its end ends the call's stream.
+#[derive(Default)]
+pub struct Body {
+    pub(crate) size: Option<u64>,
+    pub(crate) is_ready: bool,
+    pub(crate) arrived: Bytes,
+    pub(crate) rest: Option<BoxStream<'static, Result<Bytes>>>,
+    pub(crate) _guard: Option<Arc<CallGuard>>,
+}
+
+impl Body {
+    /// As the head declared it. The answer to HEAD has a size, and no bytes.
+    pub fn size(&self) -> Option<u64> {
+        self.size
+    }
+
+    /// Whether the handler has made all of it, so that reading it to its end waits for nothing.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// All of it, if all has arrived.
+    pub fn take_whole(&mut self) -> Option<Bytes> {
+        self.rest.is_none().then(|| std::mem::take(&mut self.arrived))
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(whole: Bytes) -> Self {
+        Self { size: Some(whole.len() as u64), is_ready: true, arrived: whole, ..Self::default() }
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if !self.arrived.is_empty() {
+            return Poll::Ready(Some(Ok(std::mem::take(&mut self.arrived))));
+        }
+        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
+        let next = rest.poll_next_unpin(context);
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
+            self.rest = None;
+        }
+        next
+    }
+}
+
+/// Says why HTTP cannot carry a response with this status and these headers.
+pub fn check_head(status: u64, headers: &[(String, String)]) -> Result<(), String> {
+    if !(200..=599).contains(&status) {
+        return Err(format!("the function answered with the status {status}; use one from 200 to 599"));
+    }
+    if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header(name, value)) {
+        return Err(format!("the response header {} has a character that HTTP does not allow", quoted(name)));
+    }
+    if headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > HEADERS_LIMIT {
+        return Err(headers_too_large());
+    }
+    Ok(())
+}
+
+pub(crate) fn headers_too_large() -> String {
+    format!("the response headers are over the limit of {}", size(HEADERS_LIMIT as u64))
+}
+
+pub(crate) fn is_header(name: &str, value: &str) -> bool {
+    !name.is_empty()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+        && value.bytes().all(|byte| byte == b'\t' || !byte.is_ascii_control())
+}

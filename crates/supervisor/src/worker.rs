@@ -1,0 +1,176 @@
+//! One worker: started with no function, loaded with one, called, and stopped.
+
+use std::io::PipeReader;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fission_console_model::Language;
+use fission_console_model::error::{Code, Error, Result};
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{UnixStream, unix::pipe::Receiver};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use crate::calls::Calls;
+use crate::connection::Connections;
+use crate::log::Log;
+use crate::message::{Body, Call, Response};
+use crate::process::{Process, Sockets};
+use crate::{exchange, fastcgi, monitor};
+
+/// Loading may take as long as a call, and at least this: imports can take longer than a short timeout.
+const MIN_LOAD_TIME: Duration = Duration::from_secs(20);
+
+/// Whatever counts a call as running. It is dropped when the call is over, which may be after its response.
+pub type Permit = Box<dyn Send>;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub language: Language,
+    pub concurrency: u32,
+    pub timeout: Duration,
+    pub memory_mb: u32,
+}
+
+/// What happens in a worker outside any call's answer.
+pub trait Observer: Send + Sync {
+    fn late_output(&self, output: LateOutput);
+
+    /// It takes no more calls. Drop it when the running ones are over.
+    fn retired(&self);
+}
+
+/// What was printed, or went wrong, after its call was recorded.
+pub struct LateOutput {
+    /// As the worker claims it. `None` for output that belongs to no call.
+    pub call: Option<Uuid>,
+    pub logs: String,
+    pub error: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct LoadFailure {
+    pub error: Error,
+    pub log: Log,
+}
+
+impl<E: Into<Error>> From<E> for LoadFailure {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), log: Log::default() }
+    }
+}
+
+/// A process that has no function yet.
+pub struct UnloadedWorker {
+    pub process: Box<dyn Process>,
+    /// Its standard output and error.
+    pub output: PipeReader,
+    pub sockets: Sockets,
+    /// Where it sees the function's files, and its own.
+    pub root: String,
+    pub programs: String,
+}
+
+/// Dropping it kills its process.
+pub struct Worker {
+    calls: Arc<Calls>,
+    connections: Arc<Connections>,
+    control: Mutex<Option<UnixStream>>,
+    /// For PHP, whose every request carries it.
+    fastcgi: Option<fastcgi::Load>,
+    _monitor: AbortOnDropHandle<()>,
+}
+
+impl UnloadedWorker {
+    /// `config` is the JSON of the protocol's configuration.
+    pub async fn load(self, config: &str, settings: Settings) -> Result<Worker, LoadFailure> {
+        let Self { process, output, sockets: Sockets { address, control, mark }, root, programs } = self;
+        let output = Receiver::from_owned_fd(output.into())?;
+        control.set_nonblocking(true)?;
+        let mut control = UnixStream::from_std(control)?;
+        let line =
+            format!(r#"{{"root":{},"memory_mb":{},"config":{config}}}"#, serde_json::json!(root), settings.memory_mb);
+        let calls = Calls::new(process, output, &mark, settings);
+        let worker = Worker {
+            connections: Arc::new(Connections::new(address)),
+            control: Mutex::default(),
+            fastcgi: (settings.language == Language::Php).then(|| fastcgi::Load { line: line.clone(), root, programs }),
+            _monitor: monitor::spawn(calls.clone()),
+            calls,
+        };
+        let limit = settings.timeout.max(MIN_LOAD_TIME);
+        let loaded = tokio::time::timeout(limit, worker.load(&mut control, line)).await.unwrap_or_else(|_| {
+            let message = format!("the function timed out: it did not load in {} s", limit.as_secs());
+            Err(Error::new(Code::Timeout, message))
+        });
+        *worker.control.lock() = Some(control);
+        worker.calls.drain_output();
+        loaded.map_err(|error| worker.calls.load_failure(error))?;
+        Ok(worker)
+    }
+}
+
+impl Worker {
+    async fn load(&self, control: &mut UnixStream, line: String) -> Result<()> {
+        // If this fails the process has ended, and the monitor finds out why.
+        let _ = match &self.fastcgi {
+            Some(load) => async { fastcgi::load(self.connections.connect().await?, load).await }.await,
+            None => control.write_all((line + "\n").as_bytes()).await,
+        };
+        loop {
+            match self.calls.load_result() {
+                Some(result) => return result,
+                None => self.calls.load_ended.notified().await,
+            }
+        }
+    }
+
+    /// Only the first observer counts.
+    pub fn observe(&self, observer: Box<dyn Observer>) {
+        let _ = self.calls.observer.set(observer);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.calls.is_retired()
+    }
+
+    /// For one that retired before its first call.
+    pub fn exit_failure(&self) -> LoadFailure {
+        self.calls.load_failure(self.calls.process.exit_error(self.calls.settings.memory_mb))
+    }
+
+    /// Returns with the response's head. `None` if the worker had ended since its last call, and nothing ran.
+    pub async fn call(&self, call: &mut Call, permit: Permit) -> Result<Option<Response<Body>>> {
+        let (guard, is_first) = self.calls.begin(call, permit);
+        let response = match &self.fastcgi {
+            Some(load) => Box::pin(fastcgi::call(&self.connections, load, &guard, call)).await?,
+            None => exchange::call(&self.connections, &guard, call).await?,
+        };
+        if response.is_none() {
+            self.calls.retire();
+            guard.done();
+            // The next worker would do the same.
+            if is_first {
+                return Err(Box::pin(guard.broken()).await);
+            }
+        }
+        Ok(response)
+    }
+
+    /// Gives the function two seconds for its shutdown hooks. No call may be running.
+    pub async fn stop(&self) {
+        self.connections.close_idle();
+        self.control.lock().take();
+        if self.fastcgi.is_none() {
+            self.calls.process.wait_briefly().await;
+        }
+        self.calls.drain_output();
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.calls.process.kill();
+    }
+}

@@ -1,0 +1,198 @@
+//! The calls that run on this replica, and their way into history.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use uuid::Uuid;
+
+use super::answer::{Ended, error_status};
+use super::route_cache::Callable;
+use crate::auth::Tenant;
+use crate::error::{Detail, Error};
+use crate::metrics::METRICS;
+use crate::records::{CallRecord, CallSource, Invocation, Records};
+use crate::supervisor::Progress;
+
+/// What asked for a call.
+#[derive(Clone, Copy)]
+pub struct CallOrigin {
+    pub source: CallSource,
+    pub trigger: Option<Uuid>,
+}
+
+impl From<CallSource> for CallOrigin {
+    fn from(source: CallSource) -> Self {
+        Self { source, trigger: None }
+    }
+}
+
+/// How a call went.
+pub(super) struct Outcome<'a> {
+    pub id: Uuid,
+    pub origin: CallOrigin,
+    pub started_at: DateTime<Utc>,
+    pub duration: Duration,
+    /// `None` if there was no response.
+    pub status: Option<u16>,
+    pub error: Option<&'a Error>,
+    pub logs: &'a str,
+    pub cold_start: bool,
+}
+
+pub(super) struct RunningCalls {
+    records: Records,
+    by_id: Mutex<HashMap<Uuid, Arc<Entry>>>,
+}
+
+struct Entry {
+    id: Uuid,
+    function: Arc<Callable>,
+    origin: CallOrigin,
+    progress: Arc<Progress>,
+    /// 0 until the response has a head.
+    status: AtomicU16,
+}
+
+/// Listed until it ends. Dropping one that has its response records it, since its caller has left.
+pub(super) struct RunningCall {
+    calls: Arc<RunningCalls>,
+    entry: Arc<Entry>,
+    has_ended: bool,
+    _delays_shutdown: TaskTrackerToken,
+}
+
+impl RunningCalls {
+    pub fn new(records: Records) -> Arc<Self> {
+        Arc::new(Self { records, by_id: Mutex::default() })
+    }
+
+    pub fn add(
+        self: &Arc<Self>,
+        id: Uuid,
+        function: Arc<Callable>,
+        origin: CallOrigin,
+        progress: Arc<Progress>,
+        token: TaskTrackerToken,
+    ) -> RunningCall {
+        let entry = Arc::new(Entry { id, function, origin, progress, status: 0.into() });
+        self.by_id.lock().insert(id, entry.clone());
+        RunningCall { calls: self.clone(), entry, has_ended: false, _delays_shutdown: token }
+    }
+
+    /// Up to `limit` of a function's calls that have left the queue, the newest first.
+    pub fn list(&self, tenant: &Tenant, function: Uuid, limit: usize, with_logs: bool) -> Vec<Invocation> {
+        let is_wanted = |entry: &&Arc<Entry>| entry.is_of(tenant, function);
+        let mut entries: Vec<_> = self.by_id.lock().values().filter(is_wanted).cloned().collect();
+        entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.id));
+        entries.iter().filter_map(|entry| entry.to_invocation(with_logs)).take(limit).collect()
+    }
+
+    pub fn get(&self, tenant: &Tenant, function: Uuid, id: Uuid) -> Option<Invocation> {
+        let entry = self.by_id.lock().get(&id).cloned();
+        entry.filter(|entry| entry.is_of(tenant, function))?.to_invocation(true)
+    }
+
+    pub fn record(&self, function: &Callable, outcome: Outcome) {
+        let Outcome { id, origin: CallOrigin { source, trigger }, started_at, duration, cold_start, .. } = outcome;
+        let mut logs = outcome.logs.to_owned();
+        let status = outcome.status.or(outcome.error.map(|error| error.code.status())).unwrap_or_default();
+        let (error, label) = match outcome.error {
+            Some(error) => {
+                if let Some(Detail::Log(trace)) = &error.detail {
+                    logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, trace]);
+                }
+                (Some(error.message.clone()), error.code.as_str())
+            }
+            None if !source.has_failed(status, None) => (None, "answered"),
+            // A job's record has the job's own error, since a 4xx does not look like a failure.
+            None => ((source == CallSource::Job).then(|| error_status(status)), "error_status"),
+        };
+        METRICS.calls.get_or_create(&[("source", source.into()), ("outcome", label)]).observe(duration.as_secs_f64());
+        if let Some(language) = function.target.as_ref().and_then(|target| target.language).filter(|_| cold_start) {
+            METRICS.cold_starts.get_or_create(&[("language", language.as_str())]).inc();
+        }
+        let (tenant, version, function) = (function.tenant.clone(), function.version, function.id);
+        self.records.record(CallRecord {
+            id,
+            tenant,
+            function,
+            started_at,
+            duration,
+            status,
+            source,
+            version,
+            cold_start,
+            error,
+            logs,
+            trigger,
+        });
+    }
+}
+
+impl Entry {
+    fn is_of(&self, tenant: &Tenant, function: Uuid) -> bool {
+        self.function.id == function && self.function.tenant == *tenant
+    }
+
+    fn to_invocation(&self, with_logs: bool) -> Option<Invocation> {
+        let report = self.progress.lock();
+        let duration = report.started.filter(|_| !report.is_recorded)?.elapsed();
+        Some(Invocation {
+            status: self.status.load(Relaxed),
+            cold_start: report.cold,
+            logs: with_logs.then(|| report.log.text()),
+            ..Invocation::running(self.id, Utc::now() - duration, self.origin.source, self.function.version)
+        })
+    }
+}
+
+impl RunningCall {
+    pub fn id(&self) -> Uuid {
+        self.entry.id
+    }
+
+    pub fn set_status(&self, status: u16) {
+        self.entry.status.store(status, Relaxed);
+    }
+
+    /// Records it, the first time.
+    pub fn end(&mut self, error: Option<&Error>) -> Ended {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return Ended::default();
+        }
+        let Entry { id, function, origin, progress, status } = &*self.entry;
+        // Locked until it is recorded, so that each line is either in the record or sent after it.
+        let mut report = progress.lock();
+        let (duration, logs) = (report.started.map_or(Duration::ZERO, |start| start.elapsed()), report.log.text());
+        let outcome = Outcome {
+            id: *id,
+            origin: *origin,
+            started_at: Utc::now() - duration,
+            duration,
+            // The caller of a route has had the head of a stream that then failed. The others get the failure.
+            status: Some(status.load(Relaxed))
+                .filter(|_| error.is_none() || origin.source == CallSource::Http)
+                .filter(|status| *status != 0),
+            error: error.or(report.error.as_ref()),
+            logs: &logs,
+            cold_start: report.cold,
+        };
+        self.calls.record(function, outcome);
+        (report.is_recorded, report.log) = (true, Default::default());
+        Ended { duration, logs }
+    }
+}
+
+impl Drop for RunningCall {
+    fn drop(&mut self) {
+        if self.entry.status.load(Relaxed) != 0 {
+            self.end(None);
+        }
+        self.calls.by_id.lock().remove(&self.entry.id);
+    }
+}
