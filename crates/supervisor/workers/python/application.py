@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
+import gc
 import logging
 import socket
 from collections.abc import Callable
@@ -78,6 +79,7 @@ def load(config: dict[str, Any], root: str, threads: int) -> Callable[[], None]:
     running = loop.create_task(run())
     run_until(loop, started)
     started.result()
+    gc.freeze()  # What has loaded stays, so collections need not walk it again and again.
 
     def serve() -> None:
         run_until(loop, running)

@@ -37,6 +37,7 @@ class Calls:
         self.startup_error: BaseException | None = None
         self._application = application
         self._timeouts = timeouts
+        self._ended: list[bytes] = []
         self._path_has_prefix = _wants_prefix_in_path(application)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -67,8 +68,18 @@ class Calls:
                 raise ReportedError from None
         finally:
             self._timeouts.remove(task)
-            events.exit_if_forked()
-            events.done(call)
+            if events.is_forked:
+                events.exit_if_forked()
+            if unfinished:
+                events.flush(call)
+            # One write for all that end in this turn of the loop.
+            if not self._ended:
+                task.get_loop().call_soon(self._send_done)
+            self._ended.append(call)
+
+    def _send_done(self) -> None:
+        events.all_done(self._ended)
+        self._ended.clear()
 
     async def _lifespan(self, scope: Message, receive: Receive, send: Send) -> None:
         async def watching_send(message: Message) -> None:
@@ -137,11 +148,9 @@ def _apply_our_headers(scope: Message, path_has_prefix: bool) -> bytes:
     found = dict(headers)
     if b"x-console-params" in found:
         headers.remove((b"x-console-params", found[b"x-console-params"]))
-    host = found.get(b"x-forwarded-host") or found[b"host"]
-    if host != found[b"host"]:
-        headers[headers.index((b"host", found[b"host"]))] = (b"host", host)
+    prefix = found.get(b"x-forwarded-prefix", b"")
     scope["scheme"], scope["server"], root_path = _origin(
-        scope["type"], found.get(b"x-forwarded-proto"), host, found.get(b"x-forwarded-prefix", b"")
+        scope["type"], found.get(b"x-forwarded-proto"), found[b"host"], prefix
     )
     if address := found.get(b"x-forwarded-for"):
         scope["client"] = (address.decode(), 0)
@@ -149,7 +158,7 @@ def _apply_our_headers(scope: Message, path_has_prefix: bool) -> bytes:
         scope["root_path"] = root_path
         if path_has_prefix:
             scope["path"] = root_path + scope["path"]
-            scope["raw_path"] = found[b"x-forwarded-prefix"] + scope["raw_path"]
+            scope["raw_path"] = prefix + scope["raw_path"]
     return call
 
 

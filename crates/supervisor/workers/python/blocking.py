@@ -124,7 +124,9 @@ class Server:
 def _read_body(connection: socket, call: bytes, body: bytes, length: int) -> bytes:
     """Less than `length` bytes, if the call must be given up."""
     try:
-        while len(body) < length and (more := _receive(connection, length - len(body), MSG_WAITALL)):
+        while len(body) < length and (
+            more := _receive(connection, length - len(body), MSG_WAITALL)
+        ):
             body += more
     except MemoryError as error:
         events.report(error, call)

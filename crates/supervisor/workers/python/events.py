@@ -54,6 +54,17 @@ def done(call: bytes) -> None:
     send(b"done", call)
 
 
+def all_done(calls: list[bytes]) -> None:
+    """The same for several calls, whose logs are flushed, in few writes."""
+    data = b""
+    for call in calls:
+        if len(data) > MAX_TEXT:
+            _write(data)
+            data = b""
+        data += b"\0%b done %b 0\n" % (_mark, call)
+    _write(data)
+
+
 def report(error: BaseException, call: bytes | None = None) -> None:
     """Says that a call failed, or loading did."""
     flush(call)

@@ -25,12 +25,12 @@ class _Request(flask.Request):
     """Werkzeug ends the address of a route itself with a `/`, which its caller did not."""
 
     @cached_property
-    def base_url(self) -> str:  # type: ignore[override]
+    def base_url(self) -> str:
         url = flask.Request(self.environ, populate_request=False).base_url
         return url.removesuffix("/") if self.script_root and self.path == "/" else url
 
     @cached_property
-    def url(self) -> str:  # type: ignore[override]
+    def url(self) -> str:
         url = flask.Request(self.environ, populate_request=False).url
         return self.base_url + "".join(url.partition("?")[1:])
 

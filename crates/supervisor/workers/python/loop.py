@@ -37,7 +37,7 @@ def new_loop(is_concurrent: bool, threads: int) -> asyncio.AbstractEventLoop:
 
 
 def loop_after_loading(is_concurrent: bool, threads: int) -> asyncio.AbstractEventLoop:
-    if sys.version_info < (3, 10):  # noqa: UP036
+    if sys.version_info < (3, 10):
         # There a module's `asyncio.Lock()` is already bound to the default loop.
         with contextlib.suppress(RuntimeError):
             if not (loop := asyncio.get_event_loop()).is_closed():

@@ -166,7 +166,9 @@ async def _add_body(environ: dict[str, Any], receive: Receive) -> None:
         body += chunk
     if is_chunked:
         environ["CONTENT_LENGTH"] = str(len(body))
-    environ["wsgi.input"] = io.BufferedReader(_Body(body, receive)) if has_more else io.BytesIO(body)
+    environ["wsgi.input"] = (
+        io.BufferedReader(_Body(body, receive)) if has_more else io.BytesIO(body)
+    )
 
 
 async def _receive_chunk(receive: Receive) -> tuple[bytes, bool]:
