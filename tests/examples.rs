@@ -32,7 +32,10 @@ fn every_example_is_listed_and_tested() {
     for language in Language::ALL {
         for name in names_in(&examples_folder().join(language.name())) {
             assert!(include_str!("../examples/README.md").contains(&format!("({language}/{name})")), "{name}");
-            assert!(include_str!("examples.rs").contains(&format!("deploy({language:?}, \"{name}\"")), "{name}");
+            let is_tested = include_str!("examples.rs").contains(&format!("deploy({language:?}, \"{name}\""));
+            // Tests reach no registry.
+            let needs_registry = examples_folder().join(language.name()).join(&name).join("requirements.txt").exists();
+            assert!(is_tested || needs_registry, "{name}");
         }
     }
 }
@@ -58,6 +61,15 @@ async fn the_nightly_job_lists_what_is_due() {
     let answer = user.invoke("nightly-renewals", json!({"today": "2030-01-15"})).await;
     assert_eq!(answer["response_raw"], r#"{"due":["The example.com domain expires on 2030-02-01"]}"#);
     assert!(user.output("nightly-renewals").await.starts_with(r#"{"due":["#));
+}
+
+#[test]
+async fn the_token_stream_sends_an_event_for_each_word() {
+    let user = deploy(Python, "token-stream", &[("concurrency", "100")]).await;
+    let reply = user.call("token-stream?prompt=hi").await.expect(200);
+    assert_eq!(reply.header("content-type"), Some("text/event-stream"));
+    let events = ["You", "said:", "hi"].map(|word| format!("data: {{\"token\": \"{word}\"}}\n\n"));
+    assert_eq!(reply.text(), events.concat() + "data: [DONE]\n\n");
 }
 
 #[test]

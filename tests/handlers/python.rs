@@ -135,3 +135,105 @@ async fn no_module_of_ours_hides_one_of_the_functions() {
     files.push(("main.py", &main));
     assert_eq!(Function::from_files(Python, "main.main", &files).await.text("1").await, "aaaaa");
 }
+
+#[test]
+async fn a_logger_prints_with_no_setup_and_basic_config_still_works() {
+    let code = r#"
+import logging
+log = logging.getLogger(__name__)
+log.setLevel(logging.INFO)
+def main(event, context):
+    if context.request.params["id"] == "configured": logging.basicConfig(format="own %(message)s")
+    log.debug("hidden")
+    log.info("stored")
+"#;
+    let function = Function::new(Python, code).await;
+    for (id, log) in [("plain", "stored\n"), ("configured", "own stored\n")] {
+        assert_eq!(function.log_of(&function.get(id).await.expect(200)).await, log);
+    }
+}
+
+#[test]
+async fn nan_is_never_sent_as_json() {
+    for result in [
+        "{'mean': float('nan')}",
+        "[decimal.Decimal(1), float('inf')], 201",
+        "{'statusCode': 200, 'body': [float('nan')]}",
+    ] {
+        let code = format!("import decimal\ndef main(): return {result}");
+        Function::new(Python, &code).await.assert_fails(&["NaN or an infinity"]).await;
+    }
+}
+
+#[test]
+async fn a_body_is_read_in_its_charset_or_refused() {
+    let function = Function::new(Python, "def main(event): return event['word']").await;
+    let send = |charset: &str| {
+        let request = function.post("1").header("content-type", &format!("application/json; charset={charset}"));
+        request.body(&b"{\"word\": \"\xe4\xe0\"}"[..])
+    };
+    assert_eq!(send("Windows-1251").await.expect(200).text(), "да");
+    assert!(send("klingon").await.expect(415).text().contains("klingon"));
+    assert!(send("ascii").await.expect(400).text().contains("not valid ascii"));
+}
+
+#[test]
+async fn flasks_request_has_the_address_that_was_called_and_the_callers() {
+    needs!(LocalEngine);
+    let code = "from flask import request\ndef main(): return [request.url, request.path, request.remote_addr]";
+    let function = Function::new(Python, code).await;
+    let seen = function.get("7?page=2").header("x-forwarded-for", "192.0.2.1").await.expect(200).json();
+    let called = format!("/fn/{}/items/7?page=2", function.user.prefix());
+    assert!(seen[0].as_str().unwrap().ends_with(&called), "{seen}");
+    assert_eq!([&seen[1], &seen[2]], ["/", "127.0.0.1"]);
+}
+
+#[test]
+async fn multiprocessing_works_with_every_start_method() {
+    needs!(LocalEngine);
+    let code = r#"
+import multiprocessing
+def double(n): return 2 * n
+def main(event, context):
+    with multiprocessing.get_context(context.request.params["id"]).Pool(1) as pool:
+        return pool.map(double, [1, 2])
+"#;
+    // The second has a standard module's name, and so is imported under another.
+    for (entrypoint, file) in [("main.main", "main.py"), ("code.main.main", "code/main.py")] {
+        let function = Function::from_files(Python, entrypoint, &[(file, code)]).await;
+        for method in ["fork", "spawn", "forkserver"] {
+            assert_eq!(function.text(method).await, "[2,4]", "{method} in {file}");
+        }
+    }
+}
+
+#[test]
+async fn pythonpath_is_in_force() {
+    needs!(LocalEngine);
+    let files = [("main.py", "import word\ndef main(): return word.WORD"), ("lib/word.py", "WORD = 'found'")];
+    let function = Function::from_files(Python, "main.main", &files).await;
+    function.user.patch("functions/subject").json(json!({"env_vars": {"PYTHONPATH": "lib"}})).await.expect(200);
+    assert_eq!(function.text("1").await, "found");
+}
+
+#[test]
+async fn async_generators_and_later_work_run_on_both_engines() {
+    let code = r#"
+done = []
+async def parts():
+    yield "in "
+    yield b"parts"
+async def note(): done.append("awaited")
+def main(event, context):
+    if context.request.params["id"] == "done": return done
+    context.wait_until(note())
+    context.wait_until(lambda: done.append("called"))
+    return parts(), {"Content-Type": "text/plain"}
+"#;
+    let function = Function::new(Python, code).await;
+    eventually("the work is done", async || {
+        assert_reply(function.get("stream").await, 200, "text/plain", "in parts");
+        function.text("done").await.starts_with(r#"["awaited","called""#).then_some(())
+    })
+    .await;
+}
