@@ -32,7 +32,6 @@ def main() -> None:
     else:
         site.main()  # Left out by `-S`: the interpreter's own packages.
     events.capture_output()
-    events.send(b"ready")
 
     with open(CONTROL, "rb", closefd=False) as control:
         line = control.readline()
