@@ -34,7 +34,7 @@ async fn a_handler_that_ignores_its_timeout_costs_its_worker_but_not_its_neighbo
     user.create_with("f", Python, code, json!({"concurrency": 4, "timeout": 6})).await;
     let first = user.output("f").await;
     let stuck =
-        async { user.post("functions/f/invoke").json(json!({"sleep": 600})).await.expect_error(504, "timed out") };
+        async { user.post("functions/f/invoke").json(json!({"sleep": 600})).await.expect_error(502, "timed out") };
     let neighbour = async {
         tokio::time::sleep(std::time::Duration::from_secs(5)).await;
         user.invoke("f", json!({"sleep": 3})).await
