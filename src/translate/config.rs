@@ -1,4 +1,4 @@
-//! The configuration that a worker or an adapter loads (`docs/worker-protocol.md`), and the Secret that holds it.
+//! The configuration that a worker or an adapter loads (`docs/worker-protocol.md`, `docs/adapters.md`), and the Secret that holds it.
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};

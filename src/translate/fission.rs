@@ -62,7 +62,7 @@ pub struct PodSettings {
     /// The RuntimeClass of functions' pods, such as gvisor
     #[arg(long, env = "CONSOLE_RUNTIME_CLASS")]
     pub runtime_class: Option<String>,
-    /// Calls of one function that run at once [default: 4 on Fission; two thirds of the pods quota locally]
+    /// Processes or pods of one function [default: 4 on Fission; two thirds of the pods quota locally]
     #[arg(long, env = "CONSOLE_FUNCTION_CONCURRENCY", value_parser = clap::value_parser!(u32).range(1..))]
     pub function_concurrency: Option<u32>,
     /// The Host that our HTTPTriggers answer to on Fission's public port; keep it secret

@@ -9,7 +9,7 @@ use crate::support::{stream::read_head, *};
 
 const APP: &str = r#"
 import asyncio, os
-seen = {"sent": 0, "left": False}
+seen = {"sent": 0, "left": False, "upload": "none"}
 
 async def app(scope, receive, send):
     if scope["type"] == "websocket":
@@ -28,6 +28,14 @@ async def app(scope, receive, send):
         await send({"type": "http.response.body", "body": body, "more_body": more})
 
     action = scope["path"].rsplit("/", 1)[-1]
+    if action == "count":
+        seen["upload"] = "begun"
+        try:
+            while (message := await receive()).get("more_body"):
+                pass
+            seen["upload"] = "complete" if message["type"] == "http.request" else "broken"
+        except asyncio.CancelledError:
+            seen["upload"] = "broken"
     await start(413 if action == "refuse" else 200)
     if action == "die":
         await write(b"half")
@@ -131,6 +139,20 @@ async fn a_large_upload_arrives_whole_and_a_larger_one_is_refused() {
     let mut socket = user.send_head("POST", &path, "transfer-encoding: chunked\r\n").await;
     socket.write_all(&[b"100001\r\n", &body[..], b"x\r\n"].concat()).await.unwrap();
     assert!(read_head(&mut socket).await.starts_with("HTTP/1.1 413"));
+}
+
+#[test]
+async fn an_upload_that_breaks_off_never_looks_complete() {
+    let (user, path) = application(json!({})).await;
+    let mut socket = user.send_head("POST", &format!("{path}/count"), "transfer-encoding: chunked\r\n").await;
+    socket.write_all(b"5\r\nfirst\r\n").await.unwrap();
+    let upload = async || user.get(&format!("{path}/upload")).await.text();
+    eventually("it has begun", async || (upload().await == "begun").then_some(())).await;
+    drop(socket);
+    assert_eq!(
+        eventually("it has ended", async || Some(upload().await).filter(|state| state != "begun")).await,
+        "broken"
+    );
 }
 
 #[test]

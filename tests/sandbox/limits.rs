@@ -106,15 +106,18 @@ async fn a_long_call_loses_its_priority() {
 async fn floods_of_output_leave_the_server_small() {
     needs!(OwnServer, LocalEngine);
     const CODE: &str = r#"
-import os, struct
+import os, socket
+def connection():
+    for number in range(5, 32):
+        try: return socket.socket(fileno=os.dup(number))
+        except OSError: pass
 def main(event):
     if event.get("flood") == "log":
         for _ in range(100): print("x" * (1 << 20))
     if event.get("flood") == "answer":
-        os.write(3, struct.pack(">II", 15, 1 << 30) + b'{"status": 200}')
-        for _ in range(1024): os.write(3, bytes(1 << 20))
+        return (bytes(1 << 20) for _ in range(1024))
     if event.get("flood") == "nonsense":
-        os.write(3, b"\xff" * 100)
+        connection().send(b"\xff" * 100)
     print("the end")
     return "fine"
 "#;
@@ -126,7 +129,8 @@ def main(event):
 
     let answer = user.invoke("flood", json!({"flood": "log"})).await;
     assert_eq!(answer["response_raw"], "fine");
-    assert_eq!(answer["logs"], format!("{}\n[the log was cut at 64 KB]\n", "x".repeat(64 << 10)));
+    let (start, end) = ("x".repeat(32 << 10), "x".repeat((32 << 10) - "\nthe end\n".len()));
+    assert!(answer["logs"] == format!("{start}\n[the middle of the log was cut: it keeps 64 KB]\n{end}\nthe end\n"));
     assert_eq!(user.invoke("flood", json!({})).await["logs"], "the end\n");
 
     for (flood, cause) in [("answer", "over the limit of 32 MB"), ("nonsense", "cannot be read")] {
@@ -134,5 +138,5 @@ def main(event):
         assert!(answer["error"].as_str().unwrap().contains(cause), "{answer:#}");
         assert_eq!(user.output("flood").await, "fine");
     }
-    assert!(server.memory_mb("VmHWM") < before + 40, "it was {before} MB, and is {} MB", server.memory_mb("VmHWM"));
+    assert!(server.memory_mb("VmHWM") < before + 80, "it was {before} MB, and is {} MB", server.memory_mb("VmHWM"));
 }

@@ -13,8 +13,9 @@ use crate::calls::{Calls, Drained};
 const TICK: Duration = Duration::from_millis(50);
 /// A tick this late means that the server was paused, and answers may have been waiting since.
 const PAUSE: Duration = Duration::from_secs(1);
-/// Between reads, so that endless printing costs the server little.
+/// A pause after so many reads, so that endless printing costs the server little.
 const THROTTLE: Duration = Duration::from_millis(1);
+const READS_BETWEEN_PAUSES: u32 = 8;
 
 pub fn spawn(calls: Arc<Calls>) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(tokio::spawn(async move {
@@ -33,6 +34,7 @@ pub fn spawn(calls: Arc<Calls>) -> AbortOnDropHandle<()> {
 
 /// Until the pipe closes.
 async fn read(calls: &Calls) {
+    let mut reads = 0;
     while calls.output.readable().await.is_ok() {
         let read = calls.output.try_io(|| match calls.read_output() {
             Drained::All => Err(ErrorKind::WouldBlock.into()),
@@ -41,7 +43,10 @@ async fn read(calls: &Calls) {
         if matches!(read, Ok(Drained::End)) {
             break;
         }
-        sleep(THROTTLE).await;
+        reads = (reads + 1) % READS_BETWEEN_PAUSES;
+        if reads == 0 {
+            sleep(THROTTLE).await;
+        }
     }
 }
 
