@@ -19,7 +19,10 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 async fn deploy(language: Language, name: &str, fields: &[(&str, &str)]) -> Client {
     let folder = examples_folder().join(language.name()).join(name);
-    let names = names_in(&folder);
+    let mut names = names_in(&folder);
+    if folder.join("public").is_dir() {
+        names.extend(names_in(&folder.join("public")).iter().map(|file| format!("public/{file}")));
+    }
     let sources = names.iter().filter(|file| folder.join(file).is_file());
     let files: Vec<_> = sources.map(|file| (file.as_str(), fs::read(folder.join(file)).unwrap())).collect();
     let user = shared().await.user();
@@ -114,6 +117,29 @@ async fn the_contact_form_names_bad_fields() {
     let send = |email| user.post(&user.fn_path("contact-form")).json(json!({"email": email, "message": "Hello"}));
     assert_eq!(send("a@example.com").await.expect(200).json(), json!({"received": true}));
     assert_eq!(send("a").await.expect(422).json(), json!({"errors": {"email": "must be an email address"}}));
+}
+
+#[test]
+async fn the_login_form_keeps_its_visitor() {
+    needs!(Php, LocalEngine);
+    let user = deploy(Php, "login", &[]).await;
+    user.patch("functions/login").json(json!({"env_vars": {"PASSWORD": "s3cret"}})).await.expect(200);
+    let cookie = |reply: &Reply| reply.header("set-cookie").unwrap().split(';').next().unwrap().to_owned();
+    let page = user.call("login").await.expect(200);
+    let token = page.text().split("value=\"").nth(1).unwrap()[..32].to_owned();
+    let send = |path: &str, visitor: &str, fields: &str| {
+        let request = user.post(&user.fn_path(path)).header("content-type", "application/x-www-form-urlencoded");
+        request.header("cookie", visitor).body(format!("token={token}&{fields}"))
+    };
+    send("login", &cookie(&page), "name=Ann&password=no").await.expect(403);
+    send("login", "another=visitor", "name=Ann&password=s3cret").await.expect(403);
+    let visitor = cookie(&send("login", &cookie(&page), "name=Ann&password=s3cret").await.expect(303));
+    let is_greeted = async |visitor| user.call("login").header("cookie", visitor).await.text().contains("Hello, Ann");
+    let earlier = cookie(&page);
+    assert!(is_greeted(&visitor).await && !is_greeted(&earlier).await);
+    send("login/logout", &visitor, "").await.expect(303);
+    assert!(!is_greeted(&visitor).await);
+    user.call("login/style.css").await.expect(200);
 }
 
 #[test]

@@ -29,9 +29,9 @@ fn adapter_names(language: Language) -> &'static str {
         }
 
         Language::Php => {
-            "Adapter.php Answers.php Bom.php Frame.php Handler.php Immutable.php LambdaResult.php Logger.php \
-             Message.php Process.php Request.php Response.php Script.php Stream.php Uri.php autoload.php entry.php \
-             worker.php"
+            "Adapter.php Answers.php Bom.php Failure.php Frame.php Handler.php Immutable.php Json.php LambdaResult.php \
+             Logger.php Message.php Process.php Request.php Response.php Script.php Stream.php Uri.php autoload.php \
+             entry.php worker.php"
         }
 
         Language::Go => "",

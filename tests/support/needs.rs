@@ -26,7 +26,7 @@ impl Language {
     }
 
     fn program(self) -> &'static str {
-        ["python3", "node", "go", "php", "ruby"][self as usize]
+        ["python3", "node", "go", "php-cgi", "ruby"][self as usize]
     }
 }
 

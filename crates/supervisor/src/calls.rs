@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use bytes::BytesMut;
 use fission_console_model::error::{Detail, Error};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -54,6 +55,8 @@ struct Table {
     /// What was printed before the first call, until that takes it.
     startup_log: Option<Log>,
     traces: HashMap<Option<Uuid>, Vec<u8>>,
+    /// The texts of `session` events, until a line is whole.
+    session_line: BytesMut,
     exit: Option<Error>,
     /// When a call last began on an idle worker, or ended.
     last_progress: Option<Instant>,
@@ -202,6 +205,10 @@ impl Calls {
             Kind::Loaded => self.end_load(table, Ok(())),
             Kind::Done => self.change(table, call.unwrap_or_default(), effects, |entry| entry.is_done = true),
             Kind::Retire => effects.retires = true,
+            Kind::Session => {
+                table.session_line.extend_from_slice(text);
+                self.settings.sessions.iter().for_each(|sessions| sessions.apply(&mut table.session_line));
+            }
         }
     }
 

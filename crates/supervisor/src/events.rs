@@ -16,6 +16,7 @@ pub enum Kind {
     Error,
     Done,
     Retire,
+    Session,
 }
 
 #[derive(Debug, PartialEq)]
@@ -99,6 +100,7 @@ fn parse(bytes: &[u8]) -> Parsed<'_> {
         "error" => Kind::Error,
         "done" => Kind::Done,
         "retire" => Kind::Retire,
+        "session" => Kind::Session,
         _ => return Parsed::Event(None, after),
     };
     Parsed::Event(Some(Event { kind, call: Uuid::try_parse(call).ok(), text }), after)

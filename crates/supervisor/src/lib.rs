@@ -21,6 +21,7 @@ pub mod programs;
 mod progress;
 mod worker;
 
+pub use fastcgi::Sessions;
 pub use log::Log;
 pub use message::{Body, Call, Response, Upload, UploadKind, check_head};
 pub use process::{Inherited, Process, Sockets};

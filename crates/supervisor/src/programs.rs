@@ -24,7 +24,7 @@ pub fn arguments(language: Language, folder: &str) -> Vec<String> {
 
         Language::Nodejs => (&[], "worker.cjs"),
 
-        Language::Php => (&[], "worker.php"),
+        Language::Php => (&[], "start.sh"),
 
         Language::Ruby => (&["-E", "UTF-8"], "worker.rb"),
 

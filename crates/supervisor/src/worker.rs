@@ -25,12 +25,14 @@ const MIN_LOAD_TIME: Duration = Duration::from_secs(20);
 /// Whatever counts a call as running. It is dropped when the call is over, which may be after its response.
 pub type Permit = Box<dyn Send>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Settings {
     pub language: Language,
     pub concurrency: u32,
     pub timeout: Duration,
     pub memory_mb: u32,
+    /// For PHP: the same for all of a function's workers.
+    pub sessions: Option<fastcgi::Sessions>,
 }
 
 /// What happens in a worker outside any call's answer.
@@ -78,7 +80,7 @@ pub struct Worker {
     connections: Arc<Connections>,
     control: Mutex<Option<UnixStream>>,
     /// For PHP, whose every request carries it.
-    fastcgi: Option<fastcgi::Load>,
+    fastcgi: Option<fastcgi::Plan>,
     _monitor: AbortOnDropHandle<()>,
 }
 
@@ -91,19 +93,20 @@ impl UnloadedWorker {
         let mut control = UnixStream::from_std(control)?;
         let line =
             format!(r#"{{"root":{},"memory_mb":{},"config":{config}}}"#, serde_json::json!(root), settings.memory_mb);
-        let calls = Calls::new(process, output, &mark, settings);
-        let worker = Worker {
+        let calls = Calls::new(process, output, &mark, settings.clone());
+        let mut worker = Worker {
             connections: Arc::new(Connections::new(address)),
             control: Mutex::default(),
-            fastcgi: (settings.language == Language::Php).then(|| fastcgi::Load { line: line.clone(), root, programs }),
+            fastcgi: None,
             _monitor: monitor::spawn(calls.clone()),
             calls,
         };
         let limit = settings.timeout.max(MIN_LOAD_TIME);
-        let loaded = tokio::time::timeout(limit, worker.load(&mut control, line)).await.unwrap_or_else(|_| {
-            let message = format!("the function timed out: it did not load in {} s", limit.as_secs());
-            Err(Error::new(Code::Timeout, message))
-        });
+        let loaded =
+            tokio::time::timeout(limit, worker.load(&mut control, line, &programs)).await.unwrap_or_else(|_| {
+                let message = format!("the function timed out: it did not load in {} s", limit.as_secs());
+                Err(Error::new(Code::Timeout, message))
+            });
         *worker.control.lock() = Some(control);
         worker.calls.drain_output();
         loaded.map_err(|error| worker.calls.load_failure(error))?;
@@ -112,14 +115,20 @@ impl UnloadedWorker {
 }
 
 impl Worker {
-    async fn load(&self, control: &mut UnixStream, line: String) -> Result<()> {
-        // If this fails the process has ended, and the monitor finds out why.
-        let _ = match &self.fastcgi {
-            Some(load) => async { fastcgi::load(self.connections.connect().await?, load).await }.await,
-            None => control.write_all((line + "\n").as_bytes()).await,
-        };
+    async fn load(&mut self, control: &mut UnixStream, line: String, programs: &str) -> Result<()> {
+        let is_php = self.calls.settings.language == Language::Php;
+        // If this fails, an event says why, or the process has ended and the monitor finds out.
+        if is_php {
+            self.fastcgi = fastcgi::load(&self.connections, programs, &line).await;
+            self.calls.drain_output();
+        } else {
+            let _ = control.write_all((line + "\n").as_bytes()).await;
+        }
         loop {
             match self.calls.load_result() {
+                Some(Ok(())) if is_php && self.fastcgi.is_none() => {
+                    return Err(crate::progress::failure("the function failed after it had loaded: see its log", ""));
+                }
                 Some(result) => return result,
                 None => self.calls.load_ended.notified().await,
             }
@@ -144,7 +153,7 @@ impl Worker {
     pub async fn call(&self, call: &mut Call, permit: Permit) -> Result<Option<Response<Body>>> {
         let (guard, is_first) = self.calls.begin(call, permit);
         let response = match &self.fastcgi {
-            Some(load) => Box::pin(fastcgi::call(&self.connections, load, &guard, call)).await?,
+            Some(plan) => Box::pin(fastcgi::call(&self.connections, plan, &guard, call)).await?,
             None => exchange::call(&self.connections, &guard, call).await?,
         };
         if response.is_none() {

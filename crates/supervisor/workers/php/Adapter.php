@@ -100,7 +100,7 @@ final class Adapter
         $post = stream_context_create(['http' => [
             'method' => 'POST',
             'header' => ['Content-Type: application/json', "X-Console-Report-Key: {$target['key']}"],
-            'content' => Frame::json($call),
+            'content' => Json::encode($call),
             'timeout' => self::REPORT_TIMEOUT_SECONDS,
         ]]);
         if (@file_get_contents($target['url'], context: $post) === false) {

@@ -6,12 +6,9 @@ namespace FissionConsole;
 
 use Psr\Http\Message\ResponseInterface;
 
-/** Turns what a handler returned, printed or threw into an answer. */
+/** Turns what a handler returned, printed or threw into the adapter's answer. */
 final class Answers
 {
-    private const MAX_MESSAGE = 1000;
-    private const MAX_TRACE = 16000;
-
     public function __construct(private string $root)
     {
     }
@@ -19,7 +16,8 @@ final class Answers
     /** The body is the first there is of: the response's, the returned value, the printed text. */
     public function fromResult(mixed $result, ResponseInterface $response, string $printed, ?int $limit): Frame
     {
-        $result = LambdaResult::toResponse($result) ?? $result;
+        $described = LambdaResult::read($result);
+        $result = $described ? new Response(...$described) : $result;
         if ($result instanceof ResponseInterface) {
             [$response, $result] = [$result, null];
         }
@@ -29,7 +27,7 @@ final class Answers
             [$body, $printed] = [$printed, ''];
         } elseif ($body === '') {
             $isText = is_string($result) || $result instanceof \Stringable;
-            [$body, $type] = $isText ? ["$result", null] : [Frame::json($result), 'application/json'];
+            [$body, $type] = $isText ? ["$result", null] : [Json::encode($result), 'application/json'];
         }
         fwrite(STDERR, $printed);
 
@@ -45,27 +43,17 @@ final class Answers
 
     public function fromError(\Throwable $error): Frame
     {
-        $place = '';
-        $trace = $error::class . ": {$error->getMessage()}";
-        foreach ([['file' => $error->getFile(), 'line' => $error->getLine()], ...$error->getTrace()] as $frame) {
-            $file = $frame['file'] ?? null;
-            if ($file === null || dirname($file) === __DIR__) {
-                continue;
-            }
-            $trace .= "\n    at $file:{$frame['line']}";
-            if (!$place && str_starts_with($file, "$this->root/") && !str_starts_with($file, "$this->root/vendor/")) {
-                $place = " ($file:{$frame['line']})";
-            }
-        }
-        $cause = substr($error->getMessage(), 0, self::MAX_MESSAGE);
-        return $this->failure($error::class . ": $cause$place", $trace);
+        return self::fromFailure(Failure::of($error, $this->root));
     }
 
-    public function failure(string $message, string $trace = ''): Frame
+    public function failure(string $message): Frame
     {
-        $message = preg_replace('/[\r\n]+/', ' ', $message);
-        $error = ['message' => $message, 'trace' => substr($trace, 0, self::MAX_TRACE)];
-        return new Frame(['error' => str_replace("$this->root/", '', $error)]);
+        return self::fromFailure(new Failure($message));
+    }
+
+    public static function fromFailure(Failure $failure): Frame
+    {
+        return new Frame(['error' => ['message' => $failure->message, 'trace' => $failure->trace]]);
     }
 
     /** @return list<array{string, string}> */

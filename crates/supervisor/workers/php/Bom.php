@@ -25,8 +25,14 @@ final class Bom extends \php_user_filter
         if (file_get_contents($file, length: strlen(self::MARK)) !== self::MARK) {
             return $file;
         }
-        stream_filter_register('strip-bom', self::class);
+        self::register();
         return "php://filter/read=strip-bom/resource=$file";
+    }
+
+    /** Makes that path work in another request. */
+    public static function register(): void
+    {
+        stream_filter_register('strip-bom', self::class);
     }
 
     /** @SuppressWarnings(PHPMD.UnusedFormalParameter) */

@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace FissionConsole;
 
-/** A frame of the worker protocol: two lengths, a JSON head and a raw body. */
+/** A frame of the adapters' protocol: two lengths, a JSON head and a raw body. */
 final class Frame
 {
     /** @param array<string, mixed> $head */
@@ -43,14 +43,8 @@ final class Frame
 
     public function pack(): string
     {
-        $head = self::json($this->head);
+        $head = Json::encode($this->head);
         return pack('NN', strlen($head), strlen($this->body)) . $head . $this->body;
-    }
-
-    public static function json(mixed $value): string
-    {
-        $flags = JSON_UNESCAPED_SLASHES | JSON_UNESCAPED_UNICODE | JSON_INVALID_UTF8_SUBSTITUTE;
-        return json_encode($value, $flags | JSON_THROW_ON_ERROR);
     }
 
     private static function size(string $bytes): int

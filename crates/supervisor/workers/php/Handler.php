@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace FissionConsole;
 
-/** The calling rules: loads a user's function or script, and answers calls with it. */
+/** For the adapter: loads a user's function or script, and answers calls with it. */
 final class Handler
 {
     private const FATAL_ERRORS = E_ERROR | E_PARSE | E_CORE_ERROR | E_COMPILE_ERROR | E_USER_ERROR;
@@ -63,7 +63,7 @@ final class Handler
     {
         $error = error_get_last();
         if ($error && $error['type'] & self::FATAL_ERRORS) {
-            $answer = $this->answers->failure("Fatal error: {$error['message']} ({$error['file']}:{$error['line']})");
+            $answer = Answers::fromFailure(Failure::ofFatalError($error, $this->root));
         } elseif ($this->symbol === '' && $this->response) {
             $answer = $this->answer(null);
         } else {
@@ -91,32 +91,14 @@ final class Handler
         if (is_file('vendor/autoload.php')) {
             includeFile("$this->root/vendor/autoload.php");
         }
-        if ($this->symbol === '') {
-            // Without the tokenizer extension, any file counts as a script.
-            if (!class_exists(\PhpToken::class) || Script::hasStatements(Bom::strip(file_get_contents($entry)))) {
-                return null;
-            }
+        if ($this->symbol === '' && Script::hasStatements(Bom::strip(file_get_contents($entry)))) {
+            return null;
         }
         includeFile($this->file);
         if (is_callable($this->symbol)) {
             return null;
         }
-        $fault = $this->symbol === ''
-            ? 'has no statement to run as a script, so the entrypoint must name a function'
-            : "does not define a function named $this->symbol";
-        return $this->answers->failure("$entry $fault; it defines {$this->ownFunctions($entry)}");
-    }
-
-    private function ownFunctions(string $entry): string
-    {
-        $names = [];
-        foreach (get_defined_functions()['user'] as $name) {
-            $function = new \ReflectionFunction($name);
-            if (str_ends_with($function->getFileName(), "$this->root/$entry")) {
-                $names[] = $function->getName();
-            }
-        }
-        return implode(', ', $names) ?: 'none';
+        return $this->answers->failure(Script::lacksHandler($this->root, $entry, $this->symbol));
     }
 
     /** @param array{request: Request, response: Response, logger: Logger} $context */

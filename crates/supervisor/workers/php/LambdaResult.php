@@ -11,8 +11,8 @@ final class LambdaResult
         'statusCode', 'statusDescription', 'headers', 'multiValueHeaders', 'cookies', 'body', 'isBase64Encoded',
     ];
 
-    /** The response that it describes; null for any other result. */
-    public static function toResponse(mixed $result): ?Response
+    /** @return array{int, array<string, list<string>>, string}|null its status, headers and body; null for another */
+    public static function read(mixed $result): ?array
     {
         $fields = $result instanceof \stdClass ? (array) $result : $result;
         $status = is_array($fields) ? $fields['statusCode'] ?? null : null;
@@ -22,7 +22,7 @@ final class LambdaResult
         }
         [$body, $type] = self::body($fields);
         $headers = self::headers($fields) + ($body === '' ? [] : ['content-type' => [$type]]);
-        return new Response((int) $status, $headers, $body);
+        return [(int) $status, $headers, $body];
     }
 
     /**
@@ -33,7 +33,7 @@ final class LambdaResult
     {
         $body = $fields['body'] ?? '';
         if (!is_string($body)) {
-            return [Frame::json($body), 'application/json'];
+            return [Json::encode($body), 'application/json'];
         }
         if (($fields['isBase64Encoded'] ?? false) !== true) {
             return [$body, 'text/plain; charset=utf-8'];
@@ -59,7 +59,7 @@ final class LambdaResult
                     throw new \ValueError("the result's headers must map names to values");
                 }
                 foreach ((array) $values as $value) {
-                    $headers[strtolower($name)][] = is_bool($value) ? Frame::json($value) : "$value";
+                    $headers[strtolower($name)][] = is_bool($value) ? Json::encode($value) : "$value";
                 }
             }
         }

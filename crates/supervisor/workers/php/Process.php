@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace FissionConsole;
 
 /**
- * The worker, as a child of Fission's server. In the server's own process, a function's `exit` or
+ * worker.php, as a child of Fission's server. In the server's own process, a function's `exit` or
  * fatal error would end the pod, and the server's libraries would displace the function's.
  */
 final class Process

@@ -16,6 +16,10 @@ final class Script
     /** Whether any statement at the top level does more than declare, or load Composer's autoloader. */
     public static function hasStatements(string $source): bool
     {
+        // Without the tokenizer extension, any file counts as a script.
+        if (!class_exists(\PhpToken::class)) {
+            return true;
+        }
         foreach (self::statements($source) as $tokens) {
             $isAutoload = $tokens[0]->is(self::INCLUDES) && str_contains(implode($tokens), 'autoload.php');
             // A namespace in braces holds statements of its own.
@@ -25,6 +29,22 @@ final class Script
             }
         }
         return false;
+    }
+
+    /** Says why a file that has been included cannot be called, and what it offers. */
+    public static function lacksHandler(string $root, string $file, string $symbol): string
+    {
+        $names = [];
+        foreach (get_defined_functions()['user'] as $name) {
+            $function = new \ReflectionFunction($name);
+            if (str_ends_with($function->getFileName(), "$root/$file")) {
+                $names[] = $function->getName();
+            }
+        }
+        $fault = $symbol === ''
+            ? 'has no statement to run as a script, so the entrypoint must name a function'
+            : "does not define a function named $symbol";
+        return "$file $fault; it defines " . (implode(', ', $names) ?: 'none');
     }
 
     /** @return \Generator<list<\PhpToken>> */

@@ -7,6 +7,7 @@ declare(strict_types=1);
 /** @param array<string, mixed> $context */
 function fission_console_adapter(array $context): void
 {
+    require_once __DIR__ . '/Json.php';
     require_once __DIR__ . '/Frame.php';
     require_once __DIR__ . '/Process.php';
     require_once __DIR__ . '/Adapter.php';

@@ -4,17 +4,17 @@ declare(strict_types=1);
 
 namespace FissionConsole;
 
-// The local worker: serves one function over the socket on descriptor 3.
+// The adapter's child process: serves one function over the socket on descriptor 3.
 
 ini_set('display_errors', 'stderr');
 ini_set('log_errors', '0');
-ini_set('memory_limit', '-1'); // The sandbox or the pod sets the limit.
+ini_set('memory_limit', '-1'); // The pod sets the limit.
 
 require __DIR__ . '/autoload.php';
 
 (static function (): void {
     $socket = fopen('php://fd/3', 'r+');
-    array_map(class_exists(...), [Handler::class, Answers::class, Bom::class]);
+    array_map(class_exists(...), [Handler::class, Answers::class, Failure::class, Json::class, Bom::class]);
     fwrite($socket, (new Frame(['ready' => true]))->pack());
 
     $first = Frame::read($socket) ?? exit;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
@@ -15,12 +16,14 @@ use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::sandbox::folders::Folder;
-use crate::supervisor::{self, LoadFailure, Worker, programs};
+use crate::supervisor::{self, LoadFailure, Sessions, Worker, programs};
 use crate::translate::WorkerConfig;
 
 /// Beyond these, writing the files for each worker takes longer than prewarming saves.
 const MAX_COPIED_FILES: usize = 64;
 const MAX_COPIED_BYTES: u64 = 1 << 20;
+/// How many PHP functions keep their sessions while they have no worker.
+const KEPT_SESSION_STORES: u64 = 64;
 
 #[async_trait]
 pub trait CodeSource: Send + Sync {
@@ -60,6 +63,7 @@ struct Prepared {
     config: String,
     style: HandlerStyle,
     files: Files,
+    sessions: Option<Sessions>,
 }
 
 enum Files {
@@ -73,9 +77,16 @@ pub struct WorkerFactory {
     pub context: Arc<RunnerContext>,
     pub prewarmed: Arc<PrewarmedWorkers>,
     pub source: Arc<dyn CodeSource>,
+    /// By namespace and revision.
+    sessions: Cache<(String, Option<String>), Sessions>,
 }
 
 impl WorkerFactory {
+    pub fn new(context: Arc<RunnerContext>, prewarmed: Arc<PrewarmedWorkers>, source: Arc<dyn CodeSource>) -> Self {
+        let sessions = Cache::builder().max_capacity(KEPT_SESSION_STORES).eviction_policy(EvictionPolicy::lru());
+        Self { context, prewarmed, source, sessions: sessions.build() }
+    }
+
     /// `None` if the revision is gone.
     pub async fn worker_for(&self, function: &Function) -> Result<Option<Worker>, LoadFailure> {
         let Some(prepared) = function.prepared.get_or_try_init(|| self.prepare(function)).await? else {
@@ -92,7 +103,8 @@ impl WorkerFactory {
             }
         };
         let Target { concurrency, timeout, memory_mb, .. } = function.target;
-        let settings = supervisor::Settings { language: function.spec.language, concurrency, timeout, memory_mb };
+        let (language, sessions) = (function.spec.language, prepared.sessions.clone());
+        let settings = supervisor::Settings { language, concurrency, timeout, memory_mb, sessions };
         let loaded = worker.load(&prepared.config, settings).await;
         if matches!(prepared.files, Files::Copied(_)) {
             self.prewarmed.refill(function.spec);
@@ -120,7 +132,9 @@ impl WorkerFactory {
             Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
         };
         let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
-        Ok(Some(Prepared { config, style, files }))
+        let key = (function.tenant.namespace().to_owned(), function.target.revision.clone());
+        let sessions = (language == Language::Php).then(|| self.sessions.get_with(key, Sessions::default));
+        Ok(Some(Prepared { config, style, files, sessions }))
     }
 }
 

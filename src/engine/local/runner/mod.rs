@@ -83,7 +83,7 @@ impl Runner {
             function: workers_per_function as usize,
         };
         let prewarmed = PrewarmedWorkers::new(context.clone());
-        let factory = WorkerFactory { context: context.clone(), prewarmed: prewarmed.clone(), source };
+        let factory = WorkerFactory::new(context.clone(), prewarmed.clone(), source);
         let scheduler = Scheduler::new(limits, queue, factory);
         Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, quotas })
     }

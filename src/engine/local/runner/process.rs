@@ -70,13 +70,13 @@ fn spawn(
         job.env("GOMAXPROCS", "2").env("GOMEMLIMIT", format!("{}MiB", memory_mb * 3 / 4));
     } else {
         let toolchain = context.toolchains.get(language)?;
-        job.expose(toolchain.paths.clone()).args([&toolchain.program]);
+        job.expose(toolchain.paths.clone()).args([toolchain.worker_program()]);
         if language == Language::Nodejs {
             let young = (memory_mb / 32).clamp(1, 16);
             job.args([format!("--max-old-space-size={memory_mb}"), format!("--max-semi-space-size={young}")]);
         }
         folder = job.mount_folder(&context.programs[language as usize], "/runtime");
-        job.args(programs::arguments(language, &folder));
+        job.args(programs::arguments(language, &folder)).args(&toolchain.php_cgi);
         if let Some(libraries) = context.libraries.installed(language, &toolchain) {
             let libraries = job.mount(&libraries, "/libraries");
             job.env("CONSOLE_LIBRARIES", libraries);

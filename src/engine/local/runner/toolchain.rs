@@ -1,5 +1,6 @@
 //! Finds each language's real program, behind any version manager's shim, and the files that it needs.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
@@ -16,6 +17,15 @@ pub struct Toolchain {
     pub program: PathBuf,
     /// What a sandbox must show for the program to run.
     pub paths: Vec<PathBuf>,
+    /// For PHP, the program that serves calls. Builds use the other.
+    pub php_cgi: Option<PathBuf>,
+}
+
+impl Toolchain {
+    /// PHP's worker is a shell script, which is given `php_cgi`.
+    pub fn worker_program(&self) -> &Path {
+        if self.php_cgi.is_some() { Path::new("/bin/sh") } else { &self.program }
+    }
 }
 
 /// Each language is looked for once, when it is first needed.
@@ -93,7 +103,7 @@ fn spec(language: Language) -> ToolchainSpec {
                     dirname(PHP_CONFIG_FILE_PATH) . '/mods-available']);",
             ],
             oldest: [8, 1],
-            install: "PHP 8.1 or later (apt install php-cli composer)",
+            install: "PHP 8.1 or later with php-cgi (apt install php-cli php-cgi php-nyholm-psr7 composer)",
         },
         Language::Ruby => ToolchainSpec {
             describe: &["-e", "puts RUBY_VERSION, RbConfig.ruby, Gem.default_dir"],
@@ -122,11 +132,32 @@ fn find(language: Language, program: &Path) -> Result<Toolchain, String> {
 
     let found = Path::new(found).canonicalize().map_err(|error| format!("{found}: {error}"))?;
     if language == Language::Go {
-        return Ok(Toolchain { version, program: found.join("bin/go"), paths: vec![found] });
+        return Ok(Toolchain { version, program: found.join("bin/go"), paths: vec![found], php_cgi: None });
     }
     let prefix = found.ancestors().nth(2).unwrap_or(Path::new("/"));
-    let paths = PARTS.iter().map(|part| prefix.join(part)).chain([found.clone()]).chain(lines.map(PathBuf::from));
+    let mut paths: Vec<_> = PARTS.iter().map(|part| prefix.join(part)).chain([found.clone()]).collect();
+    paths.extend(lines.map(PathBuf::from));
+    let php_cgi = (language == Language::Php).then(|| find_php_cgi(&found, &mut paths)).transpose()?;
     // A PHP whose configuration lies straight in a shared folder does without it.
-    let paths = paths.filter(|path| path.is_absolute() && path.exists() && !path.ends_with("etc")).collect();
-    Ok(Toolchain { version, program: found, paths })
+    paths.retain(|path| path.is_absolute() && path.exists() && !path.ends_with("etc"));
+    Ok(Toolchain { version, program: found, paths, php_cgi })
+}
+
+/// The `php-cgi` that lies beside PHP and is named like it, as `php-cgi8.2` is. Adds its own files to `paths`.
+fn find_php_cgi(php: &Path, paths: &mut Vec<PathBuf>) -> Result<PathBuf, String> {
+    let name = php.file_name().unwrap_or_default().to_string_lossy().replacen("php", "php-cgi", 1);
+    let cgi = php.with_file_name(name);
+    let mut command = Command::new(&cgi);
+    command.args(["-n", "-q"]).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let output = command.spawn().and_then(|mut child| {
+        let script = b"<?php echo PHP_CONFIG_FILE_PATH, PHP_EOL, PHP_CONFIG_FILE_SCAN_DIR;";
+        child.stdin.take().expect("it is piped").write_all(script)?;
+        child.wait_with_output()
+    });
+    let output = output.map_err(|error| format!("{}: {error}", cgi.display()))?;
+    if !output.status.success() {
+        return Err(format!("{}: {}", cgi.display(), output.status));
+    }
+    paths.extend(String::from_utf8_lossy(&output.stdout).lines().map(PathBuf::from).chain([cgi.clone()]));
+    Ok(cgi)
 }
