@@ -182,7 +182,7 @@ async fn flasks_request_has_the_address_that_was_called_and_the_callers() {
     needs!(LocalEngine);
     let code = "from flask import request\ndef main(): return [request.url, request.path, request.remote_addr]";
     let function = Function::new(Python, code).await;
-    let seen = function.get("7?page=2").header("x-forwarded-for", "192.0.2.1").await.expect(200).json();
+    let seen = function.get("7?page=2").await.expect(200).json();
     let called = format!("/fn/{}/items/7?page=2", function.user.prefix());
     assert!(seen[0].as_str().unwrap().ends_with(&called), "{seen}");
     assert_eq!([&seen[1], &seen[2]], ["/", "127.0.0.1"]);

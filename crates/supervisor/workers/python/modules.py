@@ -121,8 +121,10 @@ def when_imported(name: str, action: Callable[[], object]) -> None:
     """Runs `action` as soon as anything has imported the module `name`."""
     if name in sys.modules:
         action()
-    else:
-        sys.meta_path.insert(0, _ImportWatch(name, action))
+        return
+    if _watch not in sys.meta_path:
+        sys.meta_path.insert(0, _watch)
+    _watch.actions.setdefault(name, []).append(action)
 
 
 def after_each_import(action: Callable[[], object]) -> None:
@@ -138,14 +140,13 @@ def after_each_import(action: Callable[[], object]) -> None:
 
 
 class _ImportWatch:
-    def __init__(self, name: str, action: Callable[[], object]) -> None:
-        self._name = name
-        self._action = action
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[], object]]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == self._name else None
+        spec = PathFinder.find_spec(name, path) if name in self.actions else None
         if spec is None or spec.loader is None:
             return None
         loader: Any = spec.loader
@@ -153,7 +154,11 @@ class _ImportWatch:
 
         def execute_then_act(module: ModuleType) -> None:
             execute(module)
-            self._action()
+            for action in self.actions[name]:
+                action()
 
         loader.exec_module = execute_then_act
         return spec
+
+
+_watch = _ImportWatch()
