@@ -26,6 +26,21 @@ impl Records {
         self.page_of_calls("data, logs", "TRUE", tenant, id, page, after).await?.into_iter().map(with_logs).collect()
     }
 
+    /// Of the logs, only the workers' own output.
+    pub async fn worker_output(
+        &self,
+        tenant: &Tenant,
+        id: Uuid,
+        page: Page,
+        after: Option<Uuid>,
+    ) -> Result<Vec<Invocation>> {
+        self.page_of_calls("data, logs", "of_worker = 1", tenant, id, page, after)
+            .await?
+            .into_iter()
+            .map(with_logs)
+            .collect()
+    }
+
     pub async fn invocation(&self, tenant: &Tenant, id: Uuid, call: Uuid) -> Result<Option<Invocation>> {
         self.flush_tenant(tenant).await?;
         let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2 AND id = $3";

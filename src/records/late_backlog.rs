@@ -63,7 +63,7 @@ impl LateBacklog {
     pub fn push(&mut self, late: LateOutput) {
         let LateOutput { tenant, function, version, call, logs, error } = late;
         if !logs.is_empty() || error.is_some() {
-            let (origin, output) = (Origin { function, version, call }, Output { logs, error });
+            let (origin, output) = (Origin { function, version, call }, Output::new(&logs, error));
             self.add(tenant, Gathered { origin, started_at: Utc::now(), output, started: Instant::now() });
         }
     }
@@ -135,7 +135,7 @@ mod tests {
         let taken = backlog.take_due(&tenant);
         backlog.push(late(&tenant, function, None, "two"));
         backlog.put_back(&tenant, taken);
-        let logs: Vec<_> = backlog.take_due(&tenant).into_iter().map(|entry| entry.output.logs).collect();
+        let logs: Vec<_> = backlog.take_due(&tenant).into_iter().map(|entry| entry.output.log.text()).collect();
         assert_eq!((logs, backlog.bytes), (vec!["one two".to_owned()], 0));
     }
 
@@ -148,6 +148,6 @@ mod tests {
         }
         assert!((TENANT_LIMIT..TENANT_LIMIT + 61_000).contains(&backlog.bytes));
         backlog.push(late(&quiet, function, None, "heard"));
-        assert_eq!(backlog.take(&quiet)[0].output.logs, "heard");
+        assert_eq!(backlog.take(&quiet)[0].output.log.text(), "heard");
     }
 }

@@ -35,8 +35,7 @@ pub(super) async fn write_late_output(
                 output.append(&entry.output);
             }
         }
-        for (version, (started_at, mut output)) in versions {
-            output.cut();
+        for (version, (started_at, output)) in versions {
             let record = CallRecord {
                 id: Uuid::now_v7(),
                 tenant: tenant.clone(),
@@ -48,7 +47,7 @@ pub(super) async fn write_late_output(
                 version,
                 cold_start: false,
                 error: output.error,
-                logs: output.logs,
+                logs: output.log.text(),
                 trigger: None,
             };
             insert(transaction, tenant, id, &[&record]).await?;
@@ -83,7 +82,7 @@ async fn amend_calls<'a>(
     let mut calls = HashMap::default();
     for (data, logs) in transaction.all::<(String, String)>(AssertSqlSafe(sql), values).await? {
         let mut call: Invocation = from_json((data,))?;
-        let output = Output { logs, error: call.error.take() };
+        let output = Output::new(&logs, call.error.take());
         calls.insert(call.id, (call, output));
     }
     let mut unplaced = Vec::new();
@@ -93,14 +92,14 @@ async fn amend_calls<'a>(
             None => unplaced.push(entry),
         }
     }
-    for (call, mut output) in calls.into_values() {
-        output.cut();
+    for (call, output) in calls.into_values() {
+        let logs = output.log.text();
         let failed = call.source.has_failed(call.status, output.error.as_deref());
         let data = to_json(&Invocation { failed, error: output.error, ..call })?;
-        let size = (data.len() + output.logs.len()) as u64;
+        let size = (data.len() + logs.len()) as u64;
         let sql = "UPDATE invocations SET failed = $4, size = $5, data = $6, logs = $7
                    WHERE namespace = $1 AND function_id = $2 AND id = $3";
-        transaction.execute(sql, args![tenant, id, call.id, failed, size, data, &*output.logs]).await?;
+        transaction.execute(sql, args![tenant, id, call.id, failed, size, data, &*logs]).await?;
     }
     Ok(unplaced)
 }

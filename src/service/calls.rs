@@ -103,6 +103,17 @@ impl Calls {
         Ok(with_running(running, self.records.logs(tenant, function.id, page, after).await?))
     }
 
+    /// Of the logs, only the workers' own output.
+    pub async fn worker_output(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        page: Page,
+        after: Option<Uuid>,
+    ) -> Result<Vec<Invocation>> {
+        self.records.worker_output(tenant, function.id, page, after).await
+    }
+
     pub async fn invocation(&self, tenant: &Tenant, function: &FunctionView, id: Uuid) -> Result<Option<Invocation>> {
         match self.running.get(tenant, function.id, id) {
             None => self.records.invocation(tenant, function.id, id).await,

@@ -64,6 +64,49 @@ async fn following_shows_each_call_once_and_in_order() {
 }
 
 #[test]
+async fn logs_show_running_calls_and_worker_output_and_following_misses_no_call() {
+    needs!(LocalEngine);
+    let code = r#"
+import asyncio, os
+released = []
+async def main(event):
+    print(event["say"])
+    if event["say"] == "release":
+        released.append(os.write(1, b"from no call\n"))
+    while event["say"] == "held" and not released:
+        await asyncio.sleep(0.01)
+"#;
+    let (shell, user) = Shell::new().await;
+    user.create_with("talk", Python, code, json!({"concurrency": 5})).await;
+    let say = async |word: &str| user.invoke("talk", json!({"say": word})).await;
+    let watch = async {
+        let shown =
+            eventually("it runs", async || Some(shell.ok("logs talk").await).filter(|out| out.contains("held")));
+        assert!(shown.await.contains("  running  "));
+        // With the running call as its cursor, it would show this one twice.
+        say("quick").await;
+        let follower = Process::spawn(&mut shell.command("logs talk --follow --json"));
+        eventually("it follows", async || follower.stderr().contains("Following").then_some(())).await;
+        say("release").await;
+        follower
+    };
+    let (_, follower) = tokio::join!(say("held"), watch);
+    let lines = eventually("all is shown", async || {
+        Some(follower.stdout()).filter(|out| out.ends_with('\n') && out.lines().count() >= 5)
+    });
+    let describe = |line| {
+        let entry: Value = serde_json::from_str(line).unwrap();
+        format!("{} {}", entry["logs"].as_str().unwrap().trim(), entry["running"])
+    };
+    let lines = lines.await;
+    let mut shown: Vec<_> = lines.lines().map(describe).collect();
+    shown[2..].sort();
+    assert_eq!(shown, ["quick false", "held true", "from no call false", "held false", "release false"]);
+    let output = shell.ok("logs talk --worker").await;
+    assert!(output.trim_end().ends_with("worker  version 1\n    from no call") && !output.contains("held"), "{output}");
+}
+
+#[test]
 async fn a_schedule_is_set_paused_run_and_deleted() {
     let (shell, user) = Shell::new().await;
     user.create("report", Python, &says("sent")).await;

@@ -25,7 +25,17 @@ impl Log {
         self.is_cut |= excess > 0;
     }
 
-    pub(crate) fn append(&mut self, other: &Self) {
+    /// On a line of its own.
+    pub fn push_line(&mut self, line: &str) {
+        let is_mid_line = self.end.back().or(self.start.last()).is_some_and(|byte| *byte != b'\n');
+        self.push([if is_mid_line { "\n" } else { "" }, line, "\n"].concat().as_bytes());
+    }
+
+    pub fn size(&self) -> usize {
+        self.start.len() + self.end.len()
+    }
+
+    pub fn append(&mut self, other: &Self) {
         self.push(&other.start);
         self.is_cut |= other.is_cut;
         self.push(&Vec::from(other.end.clone()));
@@ -53,10 +63,18 @@ impl Log {
     }
 }
 
+/// Also reads back what [`Log::text`] gave.
 impl From<&str> for Log {
     fn from(text: &str) -> Self {
         let mut log = Self::default();
-        log.push(text.as_bytes());
+        match text.split_once(Self::CUT).filter(|_| text.len() > Self::LIMIT) {
+            None => log.push(text.as_bytes()),
+            // The sign takes the place of a split character, so that no part of the line stays in either half.
+            Some((start, end)) => {
+                log.push(format!("{start}{}{end}", char::REPLACEMENT_CHARACTER).as_bytes());
+                log.is_cut = true;
+            }
+        }
         log
     }
 }
@@ -83,6 +101,20 @@ mod tests {
         let kept = format!("first{}{}{}summary", "я".repeat(16_381), Log::CUT, "я".repeat(16_380));
         for piece in [1, 4096, text.len()] {
             assert!(log(text.as_bytes(), piece) == kept, "in pieces of {piece}");
+        }
+    }
+
+    #[test]
+    fn a_log_that_is_read_back_and_continued_keeps_its_ends_and_one_cut() {
+        for filler in ["x", "я", "語", "🙂"] {
+            let mut text = String::from("first");
+            for count in [70_000, 0, 1, 9_000, 200_000, 2] {
+                let mut log = Log::from(&*text);
+                log.append(&Log::from(&*Log::from(&*filler.repeat(count)).text()));
+                text = log.text();
+                assert_eq!(text.replace(filler, ""), format!("first{}", Log::CUT));
+                assert!(text.len() > Log::LIMIT);
+            }
         }
     }
 

@@ -25,6 +25,9 @@ pub struct Logs {
     /// Go on showing calls as they end. With --json, each is one line
     #[arg(long, short)]
     follow: bool,
+    /// Show only what workers printed outside their calls
+    #[arg(long)]
+    worker: bool,
 }
 
 impl Logs {
@@ -39,7 +42,9 @@ impl Logs {
             return self.follow(api, last, format).await;
         }
         format.show(&calls, |calls| calls.iter().copied().for_each(print));
-        if is_empty {
+        if is_empty && self.worker {
+            output::note("Its workers have printed nothing outside their calls.");
+        } else if is_empty {
             output::note(format!("No calls yet. Try: fission-console invoke {}", self.name));
         }
         Ok(())
@@ -86,7 +91,8 @@ impl Logs {
 
     async fn page(&self, api: &Api, limit: usize, side: &str, of: Option<Uuid>) -> Result<Vec<Invocation>> {
         let cursor = of.map(|id| format!("&{side}={id}")).unwrap_or_default();
-        api.get(&function_path(&self.name, &format!("/logs?limit={limit}{cursor}"))).await
+        let source = if self.worker { "&source=worker" } else { "" };
+        api.get(&function_path(&self.name, &format!("/logs?limit={limit}{cursor}{source}"))).await
     }
 }
 

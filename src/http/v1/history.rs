@@ -27,10 +27,13 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct FollowQuery {
-    /// The id of the newest call seen so far.
+struct LogsQuery {
+    /// The id of the newest entry seen so far that is not `running`.
     #[serde(default, deserialize_with = "input::text")]
     after: Option<String>,
+    /// `worker` lists only what workers printed outside their calls.
+    #[serde(default, deserialize_with = "input::text")]
+    source: Option<String>,
 }
 
 /// List a function's calls, without their logs
@@ -58,18 +61,24 @@ async fn get_invocation(state: State, tenant: Tenant, path: Path<ChildPath>) -> 
 
 /// List a function's calls with their logs
 ///
-/// The call that ended last comes first, 100 at most. To follow, ask again with the first one's id as `after`.
-#[utoipa::path(tag = "history", params(Paging, FollowQuery), responses((status = 200, body = Vec<Invocation>)))]
+/// Running calls come first, and then 100 at most of the calls that ended last and of the workers' own output. To follow,
+/// ask again with the id of the first one that is not `running` as `after`.
+#[utoipa::path(tag = "history", params(Paging, LogsQuery), responses((status = 200, body = Vec<Invocation>)))]
 #[get("/functions/{name}/logs")]
 async fn list_logs(
     state: State,
     tenant: Tenant,
     path: Path<NamePath>,
     paging: Query<Paging>,
-    follow: Query<FollowQuery>,
+    query: Query<LogsQuery>,
 ) -> ApiResult<Json<Vec<Invocation>>> {
     let invalid = |text| Error::invalid(format!("after must be an invocation's id, not {}", quoted(text)));
-    let after = follow.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
+    let after = query.after.as_deref().map(|text| Uuid::parse_str(text).map_err(|_| invalid(text))).transpose()?;
     let function = state.service.functions.get(&tenant, &path.name).await?;
-    Ok(Json(state.service.calls.logs(&tenant, &function, paging.0.page_of_at_most(MAX_LOGS_PER_PAGE), after).await?))
+    let (calls, page) = (&state.service.calls, paging.0.page_of_at_most(MAX_LOGS_PER_PAGE));
+    Ok(Json(match query.source.as_deref() {
+        None => calls.logs(&tenant, &function, page, after).await?,
+        Some("worker") => calls.worker_output(&tenant, &function, page, after).await?,
+        Some(other) => return Err(Error::invalid(format!("source can only be worker, not {}", quoted(other))).into()),
+    }))
 }
