@@ -2,6 +2,7 @@
 
 mod client;
 mod commands;
+mod entrypoints;
 mod export_format;
 mod files;
 mod output;

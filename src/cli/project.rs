@@ -7,13 +7,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::client::Api;
 use super::client::publish::{Contents, Deployable};
+use super::entrypoints::{Candidate, candidates};
 use super::files::{self, Excluded};
 use super::output;
 use crate::code::{Bundle, CodePage, entrypoint};
 use crate::lint::{LintReport, Linter};
-use crate::model::{FunctionName, Language};
+use crate::model::{FunctionName, HandlerStyle, Language};
 use crate::service::MAX_CODE;
-use crate::wire::Status;
+use crate::wire::{FunctionDetail, Status};
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {
@@ -23,7 +24,7 @@ pub struct ProjectArgs {
     /// nodejs, python, go, php or ruby [default: from the files]
     #[arg(long, short)]
     language: Option<Language>,
-    /// The function to run, as module.function [default: from the files]
+    /// The function to run, as module.function, or the application, as main:app [default: from the files]
     #[arg(long)]
     entrypoint: Option<String>,
     /// The code page of a zip's file names that are not UTF-8
@@ -38,12 +39,12 @@ pub struct Project {
     /// The text, if the project is a single source file.
     text: Option<String>,
     /// Likeliest first; never empty.
-    entrypoints: Vec<String>,
+    candidates: Vec<Candidate>,
 }
 
 impl ProjectArgs {
-    /// `deployed` is the language and the entrypoint that the function has now.
-    pub fn read(&self, deployed: Option<(Language, &str)>) -> Result<Project> {
+    /// `style` is the one that the user named.
+    pub fn read(&self, style: Option<HandlerStyle>, deployed: Option<&FunctionDetail>) -> Result<Project> {
         let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
         let (mut files, excluded) =
             if is_zip { (files::read_zip(&self.path, self.zip_code_page)?, Excluded::default()) } else { self.pack()? };
@@ -51,7 +52,7 @@ impl ProjectArgs {
             Some(language) => language,
             None => language_of(
                 &entrypoint::with_lower_case_extensions(&Language::ALL, files.clone())?,
-                deployed.map(|(language, _)| language),
+                deployed.and_then(|function| function.language),
             )
             .with_context(|| format!("cannot tell the language of {}", self.path.display()))?,
         };
@@ -66,18 +67,12 @@ impl ProjectArgs {
             }
             _ => None,
         };
-        let mut entrypoints: Vec<String> = match &self.entrypoint {
-            Some(given) => vec![given.clone()],
-            None => {
-                let kept = deployed.filter(|(was, entrypoint)| *was == language && !entrypoint.is_empty());
-                kept.map(|(_, entrypoint)| entrypoint.into())
-                    .into_iter()
-                    .chain([entrypoint::guess(language, &files)])
-                    .collect()
-            }
-        };
-        entrypoints.dedup();
-        Ok(Project { files, excluded, language, text, entrypoints })
+        let deployed = deployed.filter(|function| function.language == Some(language)).map(|function| Candidate {
+            entrypoint: function.settings.entrypoint.clone(),
+            style: function.settings.handler_style,
+        });
+        let candidates = candidates(language, &files, self.entrypoint.as_deref(), style, deployed);
+        Ok(Project { files, excluded, language, text, candidates })
     }
 
     fn pack(&self) -> Result<(Bundle, Excluded)> {
@@ -103,20 +98,20 @@ impl Project {
     pub async fn lint(&mut self, server: Option<&Api>) -> Result<LintReport> {
         let python = self.python_version(server).await;
         let mut first = None;
-        for (index, entrypoint) in self.entrypoints.iter().enumerate() {
+        for (index, candidate) in self.candidates.iter().enumerate() {
             let own = entrypoint::sources(self.language, &self.files);
             ensure!(!own.is_empty(), "there is no .{} file to run; check --language", self.language.extensions()[0]);
             // Other languages' files are assets, and installed libraries are not the user's to fix.
-            let files = match self.single_file_as(entrypoint) {
+            let files = match self.single_file_as(candidate) {
                 Some(renamed) => renamed,
                 None => self.files.filtered(|name| {
                     Language::of_file(&Language::lower_case_extension(name)).is_none() || own.contains(&name)
                 })?,
             };
-            let report =
-                Linter::default().lint(files, Some(entrypoint.clone()), Some(self.language), python.clone()).await?;
+            let (entrypoint, style) = (Some(candidate.entrypoint.clone()), Some(candidate.style));
+            let report = Linter::default().lint(files, entrypoint, style, Some(self.language), python.clone()).await?;
             if report.ok {
-                self.entrypoints.swap(0, index);
+                self.candidates.swap(0, index);
                 return Ok(report);
             }
             first.get_or_insert(report);
@@ -124,24 +119,22 @@ impl Project {
         first.context("there is no entrypoint")
     }
 
-    pub fn into_deployable(mut self) -> Deployable {
-        let found = self.entrypoints.iter().position(|entrypoint| self.text.is_some() || self.has(entrypoint));
-        let entrypoint = self.entrypoints.swap_remove(found.unwrap_or_default());
-        Deployable {
-            language: self.language,
-            entrypoint,
-            source: self.text.map_or(Contents::Files(self.files), Contents::Text),
-        }
+    /// The code with its entrypoint, and the style that it runs in.
+    pub fn into_deployable(mut self) -> (Deployable, HandlerStyle) {
+        let found = self.candidates.iter().position(|candidate| self.text.is_some() || self.has(candidate));
+        let Candidate { entrypoint, style } = self.candidates.swap_remove(found.unwrap_or_default());
+        let source = self.text.map_or(Contents::Files(self.files), Contents::Text);
+        (Deployable { language: self.language, entrypoint, source }, style)
     }
 
     /// The server names inline code after the entrypoint, whatever its file is called here.
-    fn single_file_as(&self, entrypoint: &str) -> Option<Bundle> {
-        let text = self.text.as_deref().filter(|_| !self.has(entrypoint))?;
-        Some(entrypoint::single_file(self.language, entrypoint, text).ok()?.0)
+    fn single_file_as(&self, candidate: &Candidate) -> Option<Bundle> {
+        let text = self.text.as_deref().filter(|_| !self.has(candidate))?;
+        Some(entrypoint::single_file(self.language, candidate.style, &candidate.entrypoint, text).ok()?.0)
     }
 
-    fn has(&self, entrypoint: &str) -> bool {
-        entrypoint::locate(self.language, entrypoint, self.files.clone()).is_ok()
+    fn has(&self, Candidate { entrypoint, style }: &Candidate) -> bool {
+        entrypoint::locate(self.language, *style, entrypoint, self.files.clone()).is_ok()
     }
 }
 
@@ -151,7 +144,11 @@ pub fn error_lines(report: &LintReport) -> String {
     let syntax_errors = failed().any(|result| result.line.is_some());
     let shown = failed().filter(|result| !syntax_errors || result.line.is_some());
     let lines: Vec<_> = shown.filter_map(|result| result.output.as_deref()).collect();
-    let advice = if syntax_errors { "" } else { "\nName the function to run with --entrypoint module.function." };
+    let advice = if syntax_errors {
+        ""
+    } else {
+        "\nName the function to run with --entrypoint module.function, or an application with --handler-style app and --entrypoint."
+    };
     format!("{}{advice}", lines.join("\n"))
 }
 
@@ -163,7 +160,8 @@ pub fn naming_path(path: &Path) -> Result<PathBuf> {
     }
     let whole = std::path::absolute(path)?;
     let (folder, stem) = (real(whole.parent().unwrap_or(&whole))?, whole.file_stem().unwrap_or_default());
-    let is_usual = entrypoint::USUAL_STEMS.iter().any(|usual| stem.eq_ignore_ascii_case(usual));
+    let is_usual =
+        entrypoint::USUAL_STEMS.iter().any(|usual| stem.eq_ignore_ascii_case(usual)) || whole.ends_with("config.ru");
     Ok(if is_usual { folder } else { folder.join(stem) })
 }
 
@@ -176,7 +174,11 @@ pub fn name_of(naming_path: &Path) -> Result<FunctionName> {
 
 /// The language of the source files nearest the top. Among several, the deployed one, or the one with a manifest.
 fn language_of(files: &Bundle, deployed: Option<Language>) -> Result<Language> {
-    let depth = |language| Some(entrypoint::sources(language, files).first()?.matches('/').count());
+    // Projects in every language have the likes of vite.config.js at their top.
+    let depth = |language| {
+        let own = entrypoint::sources(language, files).into_iter().find(|file| !file.contains(".config."));
+        Some(own?.matches('/').count())
+    };
     if let Some(language) = deployed.filter(|language| depth(*language).is_some()) {
         return Ok(language);
     }

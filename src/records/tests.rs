@@ -39,6 +39,7 @@ fn bundle(text: &str) -> Bundle {
 fn code(text: &str) -> NewVersion {
     NewVersion {
         entrypoint: "main.main".into(),
+        handler_style: None,
         named_export: false,
         source_type: SourceType::Code,
         archive_filename: String::new(),

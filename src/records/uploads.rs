@@ -24,6 +24,9 @@ pub struct BuildPayload {
     pub version: u32,
     pub language: Language,
     pub activate: bool,
+    /// Activate it without loading it first.
+    #[serde(default)]
+    pub skip_check: bool,
     /// How often the platform, not the code, made it fail.
     #[serde(rename = "setbacks")]
     pub transient_failures: u32,
@@ -44,7 +47,13 @@ impl Records {
         max_waiting: u32,
     ) -> Result<Version> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let payload = BuildPayload { version: version.number, language, activate: false, transient_failures: 0 };
+        let payload = BuildPayload {
+            version: version.number,
+            language,
+            activate: false,
+            skip_check: false,
+            transient_failures: 0,
+        };
         tasks::add(&mut transaction, tenant, Uuid::now_v7(), function.id, &payload).await?;
         self.commit_tasks(transaction).await?;
         Ok(version)
@@ -57,11 +66,14 @@ impl Records {
         function: &FunctionView,
         new: NewVersion,
         language: Language,
+        skip_check: bool,
         max_waiting: u32,
     ) -> Result<Hold> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let (task, payload) =
-            (Uuid::now_v7(), BuildPayload { version: version.number, language, activate: true, transient_failures: 0 });
+        let (task, payload) = (
+            Uuid::now_v7(),
+            BuildPayload { version: version.number, language, activate: true, skip_check, transient_failures: 0 },
+        );
         tasks::add(&mut transaction, tenant, task, function.id, &payload).await?;
         let hold = self.hold(&mut transaction, tenant, function.id, version.number).await?;
         transaction.commit().await?;

@@ -10,7 +10,7 @@ use super::{functions::register_function, holds::Hold, page::Page, store::Record
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
-use crate::model::SourceType;
+use crate::model::{HandlerStyle, SourceType};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -26,6 +26,9 @@ pub struct Version {
     pub number: u32,
     pub status: VersionStatus,
     pub entrypoint: String,
+    /// Release 0.1.0 stored none.
+    #[serde(default)]
+    pub handler_style: Option<HandlerStyle>,
     /// Whether its Node entrypoint was read as a named export when the version was made.
     #[serde(default)]
     pub named_export: bool,
@@ -42,6 +45,7 @@ pub struct Version {
 
 pub struct NewVersion {
     pub entrypoint: String,
+    pub handler_style: Option<HandlerStyle>,
     pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
@@ -72,6 +76,7 @@ impl Records {
     ) -> Result<(Version, Transaction)> {
         let NewVersion {
             entrypoint,
+            handler_style,
             named_export,
             source_type,
             archive_filename,
@@ -106,6 +111,7 @@ impl Records {
             number: transaction.number(sql, args![tenant, id, active_version]).await? as u32,
             status,
             entrypoint,
+            handler_style,
             named_export,
             source_type,
             archive_filename,

@@ -76,10 +76,11 @@ impl Builds {
         tenant: &Tenant,
         function: &FunctionView,
         code: &LocatedCode,
+        skip_check: bool,
     ) -> Result<Hold> {
         self.versions.evict_to_fit(tenant, code.files.blob().size()).await?;
         let (new, max_waiting) = (code.to_version(None, function.version), self.limits.max_waiting_builds);
-        self.records.queue_to_activate(tenant, function, new, code.language, max_waiting).await
+        self.records.queue_to_activate(tenant, function, new, code.language, skip_check, max_waiting).await
     }
 
     /// Packages a version that is ready. Nothing is built.

@@ -4,6 +4,7 @@ use chrono::Utc;
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result, quoted};
+use crate::model::HandlerStyle;
 use crate::translate::{FunctionView, Kind, Object, RouteChanges, RouteView, TimerView, Translator, Write};
 
 pub struct Catalog {
@@ -56,24 +57,30 @@ impl Catalog {
             .collect()
     }
 
-    /// The write that creates or changes a function's own route, if there are `changes`.
+    /// The write that creates or changes a function's own route, if there are `changes` or the function is to become
+    /// an application or stop being one. `style` is the one that it will have.
     pub(super) fn route_write(
         &self,
         translator: &Translator,
         function: &str,
+        style: HandlerStyle,
         changes: Option<&RouteChanges>,
     ) -> Result<Option<Write>> {
-        let Some(changes) = changes else { return Ok(None) };
         let old = self.route_of(function);
-        let (trigger, write): (_, fn(_) -> Write) = match old {
-            Some(old) => (translator.change_route(old.object.clone(), changes), Write::Update),
-            None => (translator.new_route(function, changes), Write::Create),
+        let (trigger, write): (_, fn(_) -> Write) = match (old, changes) {
+            (Some(old), _) if self.style_of(function).is_app() != style.is_app() => {
+                let changes = changes.cloned().unwrap_or_default();
+                (translator.restyle_route(old.object.clone(), style, &changes), Write::Update)
+            }
+            (Some(old), Some(changes)) => (translator.change_route(old.object.clone(), changes), Write::Update),
+            (None, Some(changes)) => (translator.new_route(function, style, changes), Write::Create),
+            (_, None) => return Ok(None),
         };
         let new = RouteView::read(translator.tenant, trigger);
         if old.is_none() {
             self.check_trigger_name_free(&new.name)?;
         }
-        self.check_route_free(&new)?;
+        self.check_route_free(&new, style)?;
         Ok(Some(write(new.object.into())))
     }
 
@@ -85,9 +92,14 @@ impl Catalog {
         Ok(())
     }
 
-    fn check_route_free(&self, new: &RouteView) -> Result<()> {
+    pub(super) fn style_of(&self, function: &str) -> HandlerStyle {
+        self.function(function).map(|function| function.settings.handler_style).unwrap_or_default()
+    }
+
+    fn check_route_free(&self, new: &RouteView, style: HandlerStyle) -> Result<()> {
+        let Some(pattern) = new.served_pattern(style) else { return Ok(()) };
         for other in self.routes.iter().filter(|other| other.name != new.name) {
-            if other.pattern.as_ref().zip(new.pattern.as_ref()).is_some_and(|(other, new)| other.same_paths(new))
+            if other.served_pattern(self.style_of(&other.function)).is_some_and(|other| other.same_paths(&pattern))
                 && let Some(method) = new.methods.iter().find(|method| other.methods.contains(method))
             {
                 let message =

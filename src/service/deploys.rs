@@ -12,7 +12,8 @@ use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
-use super::submitted_code::{LocatedCode, SubmittedCode};
+use super::load_check::LoadCheck;
+use super::submitted_code::{Calling, Open, SubmittedCode};
 use super::update::{Intent, Updater};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
@@ -26,6 +27,7 @@ pub struct Deploys {
     functions: Arc<Functions>,
     languages: Arc<Languages>,
     builds: Arc<Builds>,
+    load_check: Arc<LoadCheck>,
     updater: Arc<Updater>,
     records: Records,
     limits: Arc<ServiceLimits>,
@@ -37,11 +39,12 @@ impl Deploys {
         functions: Arc<Functions>,
         languages: Arc<Languages>,
         builds: Arc<Builds>,
+        load_check: Arc<LoadCheck>,
         updater: Arc<Updater>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { writer, functions, languages, builds, updater, records, limits })
+        Arc::new(Self { writer, functions, languages, builds, load_check, updater, records, limits })
     }
 
     pub async fn create(
@@ -53,14 +56,21 @@ impl Deploys {
     ) -> Result<FunctionState> {
         let Edit { mut changes, route, source, .. } = edit;
         self.limits.check_changes(&changes)?;
+        changes.check_concurrency(Some(language))?;
+        self.load_check.check_style(changes.handler_style)?;
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
         changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
         let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();
+        let style = changes.handler_style.or(changes.default_style).unwrap_or_default();
+        let open = if changes.handler_style.is_none() { Open::Style } else { Open::Nothing };
         let code = match source {
-            Some(source) => Some(LocatedCode::new(language, entrypoint, source).await?),
+            Some(source) => {
+                Some(self.load_check.locate(Calling::new(language, entrypoint, style, open), source).await?)
+            }
             None => None,
         };
+        let style = code.as_ref().and_then(|code| code.handler_style).unwrap_or(style);
 
         let translator = &self.writer.translator(tenant);
         let plan = |catalog: &Catalog, packaged: Option<PackagedVersion>| {
@@ -74,7 +84,7 @@ impl Deploys {
             // The TTL starts now, however long the build took.
             let translator = &Translator { now: Utc::now(), ..*translator };
             let mut writes = translator.create_function(name, &changes, packaged)?;
-            writes.extend(catalog.route_write(translator, name.as_str(), route.as_ref())?);
+            writes.extend(catalog.route_write(translator, name.as_str(), style, route.as_ref())?);
             Ok(writes)
         };
         let snapshot = self.writer.snapshot(tenant).await?;
@@ -132,7 +142,7 @@ impl Deploys {
         let function = catalog.function(key)?;
         precondition.check(&catalog, function)?;
         self.limits.check_changes(&edit.changes)?;
-        let (language, entrypoint) = self.updater.language_and_entrypoint(tenant, function, edit).await?;
-        self.builds.queue(tenant, function, &LocatedCode::new(language, entrypoint, source).await?).await
+        let calling = self.updater.calling(tenant, function, edit).await?;
+        self.builds.queue(tenant, function, &self.load_check.locate(calling, source).await?).await
     }
 }

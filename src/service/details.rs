@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::{catalog::Catalog, uploads::Uploads};
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::EnvVars;
+use crate::model::{EnvVars, Language};
 use crate::translate::{FunctionView, PublicAccess, RouteView, WorkerConfig, annotations};
 
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub struct FunctionState {
     /// Whether a caller without a token can reach it in any way.
     pub public: bool,
     pub uploads: Uploads,
+    /// What would help, while its calls keep waiting.
+    pub advice: Option<&'static str>,
     /// Without its quotes.
     pub etag: String,
 }
@@ -47,6 +49,7 @@ impl FunctionState {
         function: &FunctionView,
         config: Option<WorkerConfig>,
         uploads: Uploads,
+        keeps_waiting: bool,
     ) -> Self {
         Self {
             function: function.clone(),
@@ -54,8 +57,19 @@ impl FunctionState {
             env_vars: config.map(|config| config.env).unwrap_or_default(),
             public: PublicAccess::of(function, &catalog.routes).is_public(),
             uploads,
+            advice: (keeps_waiting && function.settings.concurrency == 1).then(|| advice(function)),
             etag: etag(catalog, function),
         }
+    }
+}
+
+fn advice(function: &FunctionView) -> &'static str {
+    if function.language == Some(Language::Php) {
+        "Calls keep waiting for a free process, and PHP runs one call in each. Shorten the calls, or ask the server's \
+         operator to raise --function-concurrency."
+    } else {
+        "Calls keep waiting, because each process takes one at a time. If the code is safe to run for several calls at \
+         once, raise its concurrency, say to 50."
     }
 }
 

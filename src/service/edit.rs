@@ -18,6 +18,11 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// No change, but whether a version is loaded before it takes traffic.
+    pub fn checked(check: bool) -> Self {
+        Self { changes: FunctionChanges { check: Some(check), ..FunctionChanges::default() }, ..Self::default() }
+    }
+
     /// Drops values that are unchanged, since tools send back all that they read, and refuses what cannot change.
     pub(super) fn normalize(&mut self, function: &FunctionView, current_language: Option<Language>) -> Result<()> {
         if self.name.as_ref().is_some_and(|name| name.as_str() != function.name) {
@@ -39,15 +44,18 @@ impl Edit {
             }
             changes.runtime.get_or_insert(language.to_string());
         }
+        changes.check_concurrency(changes.language.or(current_language))?;
         if self.source.is_some() {
             return Ok(());
         }
         changes.memory_mb.take_if(|megabytes| *megabytes == function.settings.memory_mb);
         changes.handler_style.take_if(|style| *style == function.settings.handler_style);
+        changes.concurrency.take_if(|calls| changes.handler_style.is_none() && *calls == function.settings.concurrency);
         let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
-        if function.is_foreign() && (sets_variables || changes.handler_style.is_some()) {
+        if function.is_foreign() && (sets_variables || changes.handler_style.is_some() || changes.concurrency.is_some())
+        {
             return Err(Error::invalid(
-                "this function was deployed by another tool; update its code here first, then set env_vars or handler_style",
+                "this function was deployed by another tool; update its code here first, then set env_vars, handler_style or concurrency",
             ));
         }
         Ok(())

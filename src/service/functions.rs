@@ -12,16 +12,18 @@ use super::uploads::Uploads;
 use super::version_history::no_such_version;
 use crate::auth::Tenant;
 use crate::code::Bundle;
+use crate::engine::Invoker;
 use crate::error::{Code, Error, Result};
 use crate::model::SourceType;
 use crate::records::Records;
-use crate::translate::{FunctionView, Object, WorkerConfig, Write, annotations};
+use crate::translate::{FunctionView, WorkerConfig, Write, annotations};
 
 pub struct Functions {
     reader: Arc<CatalogReader>,
     writer: Arc<CatalogWriter>,
     route_cache: Arc<RouteCache>,
     packages: Arc<Packages>,
+    invoker: Arc<dyn Invoker>,
     records: Records,
 }
 
@@ -31,9 +33,10 @@ impl Functions {
         writer: Arc<CatalogWriter>,
         route_cache: Arc<RouteCache>,
         packages: Arc<Packages>,
+        invoker: Arc<dyn Invoker>,
         records: Records,
     ) -> Arc<Self> {
-        Arc::new(Self { reader, writer, route_cache, packages, records })
+        Arc::new(Self { reader, writer, route_cache, packages, invoker, records })
     }
 
     /// The tenant's functions with their triggers. A function whose TTL has ended is not among them.
@@ -82,7 +85,18 @@ impl Functions {
             }
         }
         self.route_cache.invalidate_if_outdated(tenant, function);
-        Ok(Some(FunctionState::of(catalog, function, config, self.uploads(tenant, function).await?)))
+        self.state(tenant, catalog, function, config).await.map(Some)
+    }
+
+    async fn state(
+        &self,
+        tenant: &Tenant,
+        catalog: &Catalog,
+        function: &FunctionView,
+        config: Option<WorkerConfig>,
+    ) -> Result<FunctionState> {
+        let uploads = self.uploads(tenant, function).await?;
+        Ok(FunctionState::of(catalog, function, config, uploads, self.invoker.keeps_waiting(tenant, &function.name)))
     }
 
     /// The function as `writes` leave it. `config` is what its Secret holds before them.
@@ -94,13 +108,8 @@ impl Functions {
         config: Option<WorkerConfig>,
         writes: &[Write],
     ) -> Result<FunctionState> {
-        let new_config = writes.iter().find_map(|write| match write {
-            Write::Create(Object::Secret(secret)) => WorkerConfig::read(secret),
-            _ => None,
-        });
         catalog.apply(&self.reader.translator(tenant), writes);
-        let function = catalog.function(name)?;
-        Ok(FunctionState::of(&catalog, function, new_config.or(config), self.uploads(tenant, function).await?))
+        self.state(tenant, &catalog, catalog.function(name)?, WorkerConfig::written_by(writes).or(config)).await
     }
 
     /// Adds what the store filled in as it wrote the Function, unless a later change has replaced that already.

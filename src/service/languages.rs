@@ -7,7 +7,7 @@ use crate::code::Bundle;
 use crate::engine::{Builder, ObjectStore};
 use crate::error::{Error, Result, quoted};
 use crate::lint::{LintReport, Linter};
-use crate::model::Language;
+use crate::model::{HandlerStyle, Language};
 use crate::translate::FunctionView;
 
 pub struct Languages {
@@ -31,9 +31,10 @@ impl Languages {
         &self,
         files: Bundle,
         entrypoint: Option<String>,
+        style: Option<HandlerStyle>,
         language: Option<Language>,
     ) -> Result<LintReport> {
-        self.linter.lint(files, entrypoint, language, self.runtime_version(Language::Python).ok()).await
+        self.linter.lint(files, entrypoint, style, language, self.runtime_version(Language::Python).ok()).await
     }
 
     /// A function that another tool made may show its language only through its Environment's image.

@@ -21,6 +21,7 @@ mod jobs;
 mod languages;
 mod limits;
 mod listener;
+mod load_check;
 mod locks;
 mod packages;
 mod reaper;
@@ -55,9 +56,9 @@ pub use uploads::{FunctionStatus, Uploads};
 use self::{
     builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
     functions::Functions, health::Health, jobs::Jobs, languages::Languages, listener::EngineListener,
-    locks::TenantLocks, packages::Packages, reaper::Reaper, route_cache::RouteCache, task_runner::TaskRunner,
-    tenants::Tenants, triggers::Triggers, update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder,
-    versions::Versions,
+    load_check::LoadCheck, locks::TenantLocks, packages::Packages, reaper::Reaper, route_cache::RouteCache,
+    task_runner::TaskRunner, tenants::Tenants, triggers::Triggers, update::Updater, upgrade::FormatUpgrade,
+    upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
 use crate::engine::{Background, Engine};
@@ -119,8 +120,14 @@ impl Service {
 
         let languages = Languages::new(engine.objects.clone(), engine.builder.clone());
         let packages = Packages::new(engine.objects.clone(), engine.archives.clone());
-        let functions =
-            Functions::new(reader.clone(), writer.clone(), route_cache.clone(), packages.clone(), records.clone());
+        let functions = Functions::new(
+            reader.clone(),
+            writer.clone(),
+            route_cache.clone(),
+            packages.clone(),
+            engine.invoker.clone(),
+            records.clone(),
+        );
         let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
         let builds = Builds::new(
             engine.builder.clone(),
@@ -131,12 +138,14 @@ impl Service {
             records.clone(),
             limits.clone(),
         );
+        let load_check = LoadCheck::new(engine.invoker.clone());
         let updater = Updater::new(
             writer.clone(),
             functions.clone(),
             versions.clone(),
             languages.clone(),
             builds.clone(),
+            load_check.clone(),
             records.clone(),
             limits.clone(),
         );
@@ -145,6 +154,7 @@ impl Service {
             functions.clone(),
             languages.clone(),
             builds.clone(),
+            load_check,
             updater.clone(),
             records.clone(),
             limits.clone(),

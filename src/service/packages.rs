@@ -27,7 +27,7 @@ impl Packages {
 
     /// The caller fills in the version's number, its earlier versions and its later uploads.
     pub async fn package(&self, tenant: &Tenant, code: &LocatedCode, built: Option<Bundle>) -> Result<PackagedVersion> {
-        let LocatedCode { language, entrypoint, entry, files, source_type, filename } = code.clone();
+        let LocatedCode { language, entrypoint, handler_style, entry, files, source_type, filename } = code.clone();
         let source = match built {
             Some(_) => Some(self.archives.archive(tenant, files.blob()).await?),
             None => None,
@@ -38,6 +38,7 @@ impl Packages {
             version: 0,
             language,
             entrypoint,
+            handler_style,
             entry,
             source_type,
             archive_filename: filename,

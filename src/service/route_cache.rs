@@ -275,7 +275,11 @@ impl RouteCache {
             .filter(|route| route.enabled)
             .filter_map(|route| {
                 let function = functions.iter().find(|function| function.name == route.function)?;
-                Some((route.pattern.clone()?, route.methods.clone(), function.clone()))
+                Some((
+                    route.served_pattern(catalog.style_of(&route.function))?,
+                    route.methods.clone(),
+                    function.clone(),
+                ))
             })
             .collect();
         // Of two routes for the same paths, the one that lists HEAD gets it.

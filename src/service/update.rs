@@ -14,13 +14,14 @@ use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
-use super::submitted_code::{LocatedCode, SubmittedCode};
+use super::load_check::{LoadCheck, Passed};
+use super::submitted_code::{Calling, Open, SubmittedCode};
 use super::version_history::{VersionHistory, no_such_version};
 use super::versions::Versions;
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::Language;
+use crate::model::{HandlerStyle, Language};
 use crate::records::{Hold, Records, VersionStatus};
 use crate::translate::{FunctionView, PackagedVersion, Write};
 
@@ -30,7 +31,7 @@ const MAX_ATTEMPTS: u32 = 5;
 /// What an update asks of the function's code.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
-    /// Run the edit's source or entrypoint, if it has either.
+    /// Run the edit's source, entrypoint or style, if it has any.
     Deploy,
     /// The same, but unchanged code is not deployed again: tools send back all that they read.
     Amend,
@@ -49,14 +50,10 @@ enum Decision {
     KeepCode,
     /// The edit's source, or else the files of the version `from`.
     Build {
-        language: Language,
-        entrypoint: String,
+        calling: Calling,
         from: Option<u32>,
     },
-    Queue {
-        language: Language,
-        entrypoint: String,
-    },
+    Queue(Calling),
     Activate(u32),
 }
 
@@ -72,6 +69,7 @@ pub(super) struct Updater {
     versions: Arc<Versions>,
     languages: Arc<Languages>,
     builds: Arc<Builds>,
+    load_check: Arc<LoadCheck>,
     records: Records,
     limits: Arc<ServiceLimits>,
 }
@@ -92,10 +90,11 @@ impl Updater {
         versions: Arc<Versions>,
         languages: Arc<Languages>,
         builds: Arc<Builds>,
+        load_check: Arc<LoadCheck>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { writer, functions, versions, languages, builds, records, limits })
+        Arc::new(Self { writer, functions, versions, languages, builds, load_check, records, limits })
     }
 
     /// Returns the function as this update left it.
@@ -121,23 +120,28 @@ impl Updater {
         Err(Error::new(Code::Conflict, "other requests keep changing the function's code; try again"))
     }
 
-    /// The language and entrypoint of an edit's source: its own, or else those of the latest code that was accepted.
-    pub async fn language_and_entrypoint(
-        &self,
-        tenant: &Tenant,
-        function: &FunctionView,
-        edit: &Edit,
-    ) -> Result<(Language, String)> {
+    /// How an edit's source is to be called: as the edit says, or else as the latest code that was accepted is.
+    pub async fn calling(&self, tenant: &Tenant, function: &FunctionView, edit: &Edit) -> Result<Calling> {
         let language = match edit.changes.language {
             Some(language) => language,
             None => self.languages.of_function(tenant, function).await?,
         };
         self.languages.runtime_version(language)?;
         let uploads = self.functions.uploads(tenant, function).await?;
-        let pending = uploads.pending().map(|version| version.entrypoint.clone());
-        let entrypoints = [edit.changes.entrypoint.clone(), pending, Some(function.settings.entrypoint.clone())];
-        let entrypoint = entrypoints.into_iter().flatten().find(|text| !text.is_empty());
-        Ok((language, entrypoint.unwrap_or_else(|| default_entrypoint(language).into())))
+        let (latest_entrypoint, latest_style) = match uploads.pending() {
+            Some(upload) => (&upload.entrypoint, function.style_of_version(upload.handler_style)),
+            None => (&function.settings.entrypoint, function.settings.handler_style),
+        };
+        let entrypoint = edit.changes.entrypoint.as_ref().unwrap_or(latest_entrypoint);
+        let open = match edit.changes.handler_style {
+            None if function.is_style_open() && uploads.pending().is_none() => Open::Style,
+            Some(style) if style.is_app() != latest_style.is_app() && edit.changes.entrypoint.is_none() => {
+                Open::Entrypoint
+            }
+            _ => Open::Nothing,
+        };
+        let entrypoint = if entrypoint.is_empty() { default_entrypoint(language) } else { entrypoint };
+        Ok(Calling::new(language, entrypoint.into(), edit.changes.handler_style.unwrap_or(latest_style), open))
     }
 }
 
@@ -146,20 +150,30 @@ impl Update<'_> {
     async fn attempt(&self, snapshot: CatalogSnapshot, function: &FunctionView) -> Result<Option<FunctionState>> {
         let Self { updater, tenant, .. } = *self;
         let (edit, decision) = self.decide(&snapshot.catalog, function).await?;
-        snapshot.catalog.route_write(&updater.writer.translator(tenant), &function.name, edit.route.as_ref())?;
+        let style = edit.changes.handler_style.unwrap_or(function.settings.handler_style);
+        snapshot.catalog.route_write(&updater.writer.translator(tenant), &function.name, style, edit.route.as_ref())?;
         let prepared = match &decision {
             Decision::Superseded | Decision::KeepCode => None,
-            Decision::Build { language, entrypoint, .. } => {
-                let code = LocatedCode::new(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
+            Decision::Build { calling, from } => {
+                let mut code = updater.load_check.locate(calling.clone(), self.source(function, &edit).await?).await?;
+                if let Some(number) = from.filter(|_| code.entrypoint == function.settings.entrypoint)
+                    && let Some(version) = updater.records.version(tenant, function.id, number).await?
+                {
+                    // Only the style changes, so the entrypoint means what it meant.
+                    code.entry.named_export = version.named_export;
+                }
                 let (hold, packaged) = updater
                     .builds
                     .build_and_store(tenant, function.id, &function.name, function.version, &code)
                     .await?;
                 Some(Prepared { hold, packaged: Some(packaged) })
             }
-            Decision::Queue { language, entrypoint } => {
-                let code = LocatedCode::new(*language, entrypoint.clone(), self.source(function, &edit).await?).await?;
-                let hold = updater.builds.queue_to_activate(tenant, function, &code).await?;
+            Decision::Queue(calling) => {
+                let code = updater.load_check.locate(calling.clone(), self.source(function, &edit).await?).await?;
+                let hold = updater
+                    .builds
+                    .queue_to_activate(tenant, function, &code, edit.changes.check == Some(false))
+                    .await?;
                 Some(Prepared { hold, packaged: None })
             }
             Decision::Activate(number) => {
@@ -175,13 +189,44 @@ impl Update<'_> {
                 }
             }
         };
-        let plan = |catalog| self.plan(catalog, function, &decision, prepared.as_ref());
-        let committed = updater.writer.change(tenant, Some(snapshot), plan).await;
+        let committed = async {
+            let passed = self.load(function, &edit, prepared.as_ref()).await?;
+            let plan = |catalog| self.plan(catalog, function, &decision, prepared.as_ref(), passed.as_ref());
+            updater.writer.change(tenant, Some(snapshot), plan).await
+        };
+        let committed = committed.await;
         if let Some(Prepared { hold, .. }) = prepared {
             // A hold that is not released here goes stale, and old versions are pruned at the next update.
             self.release_hold(function, hold, &decision, &committed).await.ok();
         }
         committed
+    }
+
+    /// Loads a version before it replaces one that is serving. One that has served before is not loaded, so that nothing
+    /// delays or refuses a rollback.
+    async fn load(&self, function: &FunctionView, edit: &Edit, prepared: Option<&Prepared>) -> Result<Option<Passed>> {
+        let Self { updater, tenant, .. } = *self;
+        let Some(packaged) = prepared.and_then(|prepared| prepared.packaged.as_ref()) else { return Ok(None) };
+        let has_served = match self.intent {
+            Intent::Rollback => true,
+            Intent::Activate(number) => {
+                let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
+                VersionHistory::of(function, &stored).has_served(number)
+            }
+            _ => false,
+        };
+        if function.package.is_none() || has_served || edit.changes.check == Some(false) {
+            return Ok(None);
+        }
+        let config = updater.functions.config(tenant, function).await?;
+        // Another change has retired the Secret, so the variables must come from the function as it is now.
+        if config.is_none()
+            && let Ok(now) = updater.functions.get(tenant, &function.name).await
+            && (now.id == function.id && now.revision != function.revision)
+        {
+            return Box::pin(self.load(&now, edit, prepared)).await;
+        }
+        updater.load_check.load(&updater.writer.translator(tenant), function, config, &edit.changes, packaged).await
     }
 
     /// The edit as it applies to this state of the function, and the code that it needs.
@@ -200,31 +245,31 @@ impl Update<'_> {
         };
         edit.normalize(function, language)?;
         updater.limits.check_changes(&edit.changes)?;
+        updater.load_check.check_style(edit.changes.handler_style)?;
 
-        // An entrypoint belongs to a version: Go compiles it in, and a rollback brings it back.
-        let differs_from = |entrypoint: &str| edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint);
+        // An entrypoint and a style belong to a version: Go compiles the first in, and a rollback brings both back.
+        let differs_from = |entrypoint: &str, style: HandlerStyle| {
+            edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint)
+                || edit.changes.handler_style.is_some_and(|new| new != style)
+        };
         let uploads = updater.functions.uploads(tenant, function).await?;
-        let changes_entrypoint = differs_from(&function.settings.entrypoint);
-        let conflicts_with_upload =
-            uploads.pending().is_some_and(|upload| changes_entrypoint || differs_from(&upload.entrypoint));
+        let changes_calling = differs_from(&function.settings.entrypoint, function.settings.handler_style);
+        let conflicts_with_upload = uploads.pending().is_some_and(|upload| {
+            changes_calling || differs_from(&upload.entrypoint, function.style_of_version(upload.handler_style))
+        });
         let decision = match self.intent {
             Intent::Deploy | Intent::Amend if edit.source.is_some() => {
-                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
-                Decision::Build { language, entrypoint, from: None }
+                Decision::Build { calling: updater.calling(tenant, function, &edit).await?, from: None }
             }
             Intent::Deploy | Intent::Amend if conflicts_with_upload => {
-                let message = "an upload is still building; change the entrypoint after that";
+                let message = "an upload is still building; change the entrypoint or handler_style after that";
                 return Err(Error::new(Code::NotReady, message));
             }
-            Intent::Deploy | Intent::Amend if changes_entrypoint && function.version.is_some() => {
-                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
-                Decision::Build { language, entrypoint, from: function.version }
+            Intent::Deploy | Intent::Amend if changes_calling && function.version.is_some() => {
+                Decision::Build { calling: updater.calling(tenant, function, &edit).await?, from: function.version }
             }
             Intent::Deploy | Intent::Amend => Decision::KeepCode,
-            Intent::Upload => {
-                let (language, entrypoint) = updater.language_and_entrypoint(tenant, function, &edit).await?;
-                Decision::Queue { language, entrypoint }
-            }
+            Intent::Upload => Decision::Queue(updater.calling(tenant, function, &edit).await?),
             Intent::FinishUpload(number, _) if !function.uploads.contains(&number) => Decision::Superseded,
             Intent::FinishUpload(_, built_for) if function.language.is_some_and(|now| now != built_for) => {
                 let message = "the function's runtime was changed during the build; upload its code again";
@@ -238,7 +283,7 @@ impl Update<'_> {
                 match version.status {
                     VersionStatus::Ready => Decision::Activate(number),
                     VersionStatus::Building => return refusal("is still building"),
-                    VersionStatus::Failed => return refusal("failed to build, so it cannot run"),
+                    VersionStatus::Failed => return refusal("failed to build or to load, so it cannot run"),
                 }
             }
             Intent::Rollback => {
@@ -270,6 +315,7 @@ impl Update<'_> {
         earlier: &FunctionView,
         decided: &Decision,
         prepared: Option<&Prepared>,
+        passed: Option<&Passed>,
     ) -> Result<(Vec<Write>, Option<FunctionState>)> {
         let Self { updater, tenant, .. } = *self;
         let (translator, function) = (updater.writer.translator(tenant), catalog.function(&earlier.id.to_string())?);
@@ -296,8 +342,16 @@ impl Update<'_> {
                 translator.update_function(function, &catalog.routes, config.clone(), &edit.changes, Some(packaged))?
             }
         };
-        writes.extend(catalog.route_write(&translator, &function.name, edit.route.as_ref())?);
+        let style = match prepared {
+            None => edit.changes.handler_style.unwrap_or(function.settings.handler_style),
+            Some(Prepared { packaged: None, .. }) => function.settings.handler_style,
+            Some(Prepared { packaged: Some(packaged), .. }) => function.style_of_version(packaged.handler_style),
+        };
+        writes.extend(catalog.route_write(&translator, &function.name, style, edit.route.as_ref())?);
         let details = updater.functions.details_after(tenant, catalog, &earlier.name, config, &writes).await?;
+        if let Some(passed) = passed {
+            passed.serve(&translator, &writes);
+        }
         Ok((writes, Some(details)))
     }
 

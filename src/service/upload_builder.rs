@@ -62,6 +62,9 @@ impl UploadBuilder {
             }
             Err(error) => {
                 match error.detail {
+                    Some(Detail::Log(trace)) if error.code == Code::LoadFailed => {
+                        version.build_log.push_str(&format!("{trace}\n{}", error.message));
+                    }
                     Some(Detail::Log(log)) => version.build_log = log,
                     _ => version.build_log.push_str(&error.message),
                 }
@@ -86,7 +89,7 @@ impl UploadBuilder {
         version: &mut Version,
     ) -> Result<()> {
         check_interruptions(task)?;
-        let BuildPayload { language, activate, .. } = task.payload;
+        let BuildPayload { language, activate, skip_check, .. } = task.payload;
         // An earlier try may have got as far as building.
         if version.status == VersionStatus::Building {
             let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
@@ -99,7 +102,7 @@ impl UploadBuilder {
         }
         if activate {
             let (id, intent) = (task.function.to_string(), Intent::FinishUpload(version.number, language));
-            self.updater.update(tenant, &id, Edit::default(), intent, &Precondition::Any).await?;
+            self.updater.update(tenant, &id, Edit::checked(!skip_check), intent, &Precondition::Any).await?;
         }
         Ok(())
     }

@@ -19,6 +19,10 @@ impl<'a> VersionHistory<'a> {
         self.stored.iter().map(|stored| &stored.version).find(|version| version.number == number)
     }
 
+    pub fn has_served(&self, number: u32) -> bool {
+        self.stored.iter().any(|stored| stored.version.number == number && stored.has_served)
+    }
+
     /// The last version that served other code than the active one, and was not rolled back from.
     pub fn rollback_target(&self, pending: Option<&Version>) -> Option<&'a Version> {
         match pending {
@@ -37,8 +41,7 @@ impl<'a> VersionHistory<'a> {
     pub fn earlier_than(&self, number: u32) -> Vec<u32> {
         let earlier = self.earlier();
         let position = earlier.iter().position(|version| version.number == number);
-        let has_served = self.stored.iter().any(|stored| stored.version.number == number && stored.has_served);
-        let goes_back = position.is_some() || (has_served && Some(number) < self.function.version);
+        let goes_back = position.is_some() || (self.has_served(number) && Some(number) < self.function.version);
         if !goes_back && Some(number) != self.function.version {
             return self.earlier_than_new();
         }
@@ -72,8 +75,11 @@ impl<'a> VersionHistory<'a> {
     }
 
     fn is_active_code(&self, version: &Version) -> bool {
-        self.active()
-            .is_some_and(|active| (&active.sha256, &active.entrypoint) == (&version.sha256, &version.entrypoint))
+        let style = |version: &Version| self.function.style_of_version(version.handler_style);
+        self.active().is_some_and(|active| {
+            (&active.sha256, &active.entrypoint, style(active))
+                == (&version.sha256, &version.entrypoint, style(version))
+        })
     }
 
     /// The last version that answered without failing, and the last other code than the active one that did.

@@ -32,6 +32,9 @@ pub const DESCRIPTION: Annotation = Annotation("fission-console/description");
 pub const PROJECT: Annotation = Annotation("fission-console/project");
 pub const ENTRYPOINT: Annotation = Annotation("fission-console/entrypoint");
 pub const HANDLER_STYLE: Annotation = Annotation("fission-console/handler-style");
+/// The style where none is named: of a function that has no code yet, and of versions that were stored without one.
+pub const DEFAULT_STYLE: Annotation = Annotation("fission-console/default-handler-style");
+/// Absent while it follows the style.
 pub const CONCURRENCY: Annotation = Annotation("fission-console/concurrency");
 pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");
 pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-filename");
@@ -48,6 +51,8 @@ pub const PUBLIC_ROUTE: Annotation = Annotation("fission-console/public");
 // On a trigger.
 pub const DISABLED: Annotation = Annotation("fission-console/disabled");
 pub const ROUTE: Annotation = Annotation("fission-console/route");
+/// Present while the route's methods follow the style: those that it takes for a handler, with commas.
+pub const HANDLER_METHODS: Annotation = Annotation("fission-console/handler-methods");
 pub const OPENS_INVOKE: Annotation = Annotation("fission-console/opens-invoke");
 pub const CRON: Annotation = Annotation("fission-console/cron");
 pub const SUBPATH: Annotation = Annotation("fission-console/subpath");

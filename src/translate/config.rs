@@ -3,7 +3,7 @@
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};
 
-use super::{annotations, fission::ReportTo};
+use super::{Object, Write, annotations, fission::ReportTo};
 use crate::model::{EnvVars, HandlerStyle};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,14 @@ pub struct WorkerConfig {
 impl WorkerConfig {
     pub fn read(secret: &Secret) -> Option<Self> {
         serde_json::from_slice(&secret.data.as_ref()?.get(annotations::CONFIG_KEY)?.0).ok()
+    }
+
+    /// The new revision's, if these writes make one.
+    pub fn written_by(writes: &[Write]) -> Option<Self> {
+        writes.iter().find_map(|write| match write {
+            Write::Create(Object::Secret(secret)) => Self::read(secret),
+            _ => None,
+        })
     }
 
     /// Immutable, so that a pod never pairs one revision's code with another's settings.

@@ -6,7 +6,7 @@ use super::config::WorkerConfig;
 use super::{FunctionView, Kind, RouteView, Translator, Write, annotations, fission, function_settings};
 use crate::code::entrypoint::Entry;
 use crate::error::Result;
-use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionName, Language, ObjectName, SourceType};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType};
 use crate::runtimes;
 
 /// A version that is ready to run.
@@ -15,6 +15,8 @@ pub struct PackagedVersion {
     pub version: u32,
     pub language: Language,
     pub entrypoint: String,
+    /// `None` for a version that was stored without one.
+    pub handler_style: Option<HandlerStyle>,
     pub entry: Entry,
     pub source_type: SourceType,
     pub archive_filename: String,
@@ -97,7 +99,6 @@ impl Translator<'_> {
         let (public_route, disabled_triggers) = self.change_access(old, routes, changes)?;
         let (mut before, mut after) = (Vec::new(), Vec::new());
         annotations::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
-        self.set_fields(&mut function, changes);
 
         if let Some(language) = packaged.as_ref().map(|packaged| packaged.language).or(changes.language) {
             before.push(Write::Ensure(self.pod_settings.environment(namespace, language).into()));
@@ -108,6 +109,14 @@ impl Translator<'_> {
                 after.push(Write::DeleteIfUnused(replaced.name));
             }
         }
+
+        let version_style = packaged.as_ref().map(|packaged| old.style_of_version(packaged.handler_style));
+        let changes = &FunctionChanges { handler_style: version_style.or(changes.handler_style), ..changes.clone() };
+        if old.version.is_some() && version_style.is_some_and(|style| style != old.settings.handler_style) {
+            // For a rollback to a version that was stored without a style.
+            annotations::DEFAULT_STYLE.set(&mut function.metadata, Some(old.style_of_version(None)));
+        }
+        self.set_fields(&mut function, changes);
 
         if old.is_foreign() && packaged.is_none() {
             if let Some(entrypoint) = &changes.entrypoint {
@@ -155,7 +164,7 @@ impl Translator<'_> {
         packaged: Option<&PackagedVersion>,
     ) -> Result<WorkerConfig> {
         config.function_name = function.metadata.name.clone().unwrap_or_default();
-        config.handler_style = annotations::HANDLER_STYLE.parse(&function.metadata).unwrap_or_default();
+        config.handler_style = function_settings::style_of(&function.metadata);
         config.concurrency = Some(function_settings::concurrency_of(function)).filter(|calls| *calls > 1);
         config.timeout_ms = u64::from(function_settings::timeout_of(&function.spec)) * 1000;
         if let Some(env_vars) = &changes.env_vars {

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use fission_crds::{Function, FunctionSpec};
+use kube::core::ObjectMeta;
 
 use super::annotations;
 use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, HandlerStyle, Language};
@@ -12,7 +13,7 @@ pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSetti
         description: annotations::DESCRIPTION.parse(meta).unwrap_or_default(),
         project: annotations::PROJECT.parse(meta).unwrap_or_default(),
         entrypoint: annotations::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
-        handler_style: annotations::HANDLER_STYLE.parse(meta).unwrap_or_default(),
+        handler_style: style_of(meta),
         concurrency: concurrency_of(function),
         timeout: timeout_of(spec),
         memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(default_memory_mb),
@@ -21,7 +22,7 @@ pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSetti
     }
 }
 
-/// All but public access and the variables, which involve other objects.
+/// All but public access and the variables, which involve other objects. The language has been written.
 pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: DateTime<Utc>) {
     let meta = &mut function.metadata;
     for (annotation, value) in [
@@ -30,12 +31,18 @@ pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: Dat
         (annotations::PROJECT, changes.project.clone()),
         (annotations::ENTRYPOINT, changes.entrypoint.clone()),
         (annotations::HANDLER_STYLE, changes.handler_style.map(|style| style.to_string())),
-        (annotations::CONCURRENCY, changes.concurrency.map(|calls| calls.to_string())),
+        (annotations::DEFAULT_STYLE, changes.default_style.map(|style| style.to_string())),
         (annotations::MEMORY_MB, changes.memory_mb.map(|memory_mb| memory_mb.to_string())),
     ] {
         if value.is_some() {
             annotation.set(meta, value);
         }
+    }
+    if let Some(calls) = changes.concurrency {
+        // The style's default is not stored, so that it goes on following the style after it was read and sent back.
+        let style: Option<HandlerStyle> = annotations::HANDLER_STYLE.parse(meta);
+        let default = style.map(|style| style.default_concurrency(annotations::LANGUAGE.parse(meta)));
+        annotations::CONCURRENCY.set(meta, Some(calls).filter(|calls| Some(*calls) != default));
     }
     if let Some(ttl) = changes.ttl {
         annotations::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(now)));
@@ -48,12 +55,13 @@ pub(super) fn timeout_of(spec: &FunctionSpec) -> u32 {
     spec.function_timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT)
 }
 
-/// PHP runs one call in a process.
+pub(super) fn style_of(meta: &ObjectMeta) -> HandlerStyle {
+    annotations::HANDLER_STYLE.parse(meta).or_else(|| annotations::DEFAULT_STYLE.parse(meta)).unwrap_or_default()
+}
+
 pub(super) fn concurrency_of(function: &Function) -> u32 {
-    let meta = &function.metadata;
-    if annotations::LANGUAGE.parse(meta) == Some(Language::Php) {
-        return 1;
-    }
-    let style: HandlerStyle = annotations::HANDLER_STYLE.parse(meta).unwrap_or_default();
-    annotations::CONCURRENCY.parse(meta).unwrap_or(style.default_concurrency())
+    let (meta, language) = (&function.metadata, annotations::LANGUAGE.parse(&function.metadata));
+    // A function may have become PHP after its concurrency was set.
+    let stored = annotations::CONCURRENCY.parse(meta).filter(|_| language != Some(Language::Php));
+    stored.unwrap_or_else(|| style_of(meta).default_concurrency(language))
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::code::entrypoint::Entry;
-use crate::model::{FunctionChanges, Language, SourceType};
+use crate::model::{FunctionChanges, HandlerStyle, Language, SourceType};
 
 #[derive(Parser)]
 struct Flags {
@@ -26,6 +26,7 @@ fn packaged(version: u32) -> Option<PackagedVersion> {
         version,
         language: Language::Python,
         entrypoint: "main.main".into(),
+        handler_style: Some(HandlerStyle::Fission),
         entry: Entry::new("main.py", "main"),
         source_type: SourceType::Code,
         archive_filename: String::new(),
@@ -80,6 +81,24 @@ fn a_change_that_workers_cannot_see_keeps_the_revision() {
 }
 
 #[test]
+fn a_version_that_was_stored_without_a_style_gets_the_one_that_it_ran_in() {
+    let with = |style, version| packaged(version).map(|packaged| PackagedVersion { handler_style: style, ..packaged });
+    let style = |writes: &[Write]| WorkerConfig::read(&written(writes).unwrap()).unwrap().handler_style;
+    let name = "hello".parse().unwrap();
+    let event = with(Some(HandlerStyle::Event), 1);
+    let mut writes = translate(1, |to| to.create_function(&name, &FunctionChanges::default(), event)).unwrap();
+    for (stored, expected) in [
+        (None, HandlerStyle::Event),
+        (Some(HandlerStyle::App), HandlerStyle::App),
+        (Some(HandlerStyle::Fission), HandlerStyle::Fission),
+        (None, HandlerStyle::Event),
+    ] {
+        writes = updated(&writes, FunctionChanges::default(), with(stored, 2));
+        assert_eq!(style(&writes), expected);
+    }
+}
+
+#[test]
 fn a_long_name_gives_names_that_fit() {
     for write in updated(&created(&"a".repeat(57)), FunctionChanges::default(), packaged(2)) {
         if let Write::Create(object) = write {
@@ -118,7 +137,7 @@ fn a_deleted_function() {
 fn routes() {
     insta::assert_json_snapshot!([None, Some("api/{id}"), Some("/files/*")].map(|route| {
         let changes = RouteChanges { route: route.map(|route| route.parse().unwrap()), ..RouteChanges::default() };
-        translate(1, |to| to.new_route("hello", &changes))
+        translate(1, |to| to.new_route("hello", HandlerStyle::Fission, &changes))
     }));
 }
 

@@ -4,7 +4,7 @@ use fission_crds::{FunctionRef, HTTPTrigger, HTTPTriggerSpec, TimeTrigger, TimeT
 use kube::core::ObjectMeta;
 
 use super::{FunctionView, TimerView, Translator, annotations};
-use crate::model::{Method, ObjectName, Route, Schedule, Subpath};
+use crate::model::{HandlerStyle, Method, ObjectName, Route, Schedule, Subpath};
 
 /// `None` leaves a setting as it is, or at its default.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct TimerChanges {
 
 impl Translator<'_> {
     /// A function's own route under `/fn`.
-    pub fn new_route(&self, function: &str, changes: &RouteChanges) -> HTTPTrigger {
+    pub fn new_route(&self, function: &str, style: HandlerStyle, changes: &RouteChanges) -> HTTPTrigger {
         let route = format!("/{}/{function}", self.tenant.prefix());
         let mut trigger = self.http_trigger(
             &ObjectName::derived(function, "route"),
@@ -35,7 +35,23 @@ impl Translator<'_> {
             &[Method::GET.as_str()],
         );
         annotations::ROUTE.set(&mut trigger.metadata, Some(route));
-        self.change_route(trigger, changes)
+        let mut trigger = self.change_route(trigger, changes);
+        // `deploy` names these when the user names none.
+        let of_deploy = if style.is_app() { &Method::ALL[..] } else { &["GET", "POST"] };
+        let for_handler = match &changes.methods {
+            None => Some("GET"),
+            Some(_) => (trigger.spec.methods == of_deploy).then_some("GET,POST"),
+        };
+        annotations::HANDLER_METHODS.set(&mut trigger.metadata, for_handler);
+        with_methods_for(style, trigger)
+    }
+
+    /// For a function that becomes an application, or stops being one. Methods that the user has named stay.
+    pub fn restyle_route(&self, mut trigger: HTTPTrigger, style: HandlerStyle, changes: &RouteChanges) -> HTTPTrigger {
+        if changes.methods.is_some() {
+            annotations::HANDLER_METHODS.set(&mut trigger.metadata, None::<&str>);
+        }
+        with_methods_for(style, self.change_route(trigger, changes))
     }
 
     /// A trigger that opens `/invoke/{id}`.
@@ -56,7 +72,12 @@ impl Translator<'_> {
             };
         }
         if let Some(methods) = &changes.methods {
-            trigger.spec.methods = methods.iter().map(|method| method.as_str().into()).collect();
+            let methods: Vec<String> = methods.iter().map(|method| method.as_str().into()).collect();
+            // Tools send back all that they read.
+            if methods != trigger.spec.methods {
+                annotations::HANDLER_METHODS.set(&mut trigger.metadata, None::<&str>);
+            }
+            trigger.spec.methods = methods;
             trigger.spec.method.clear();
         }
         if let Some(enabled) = changes.enabled {
@@ -121,4 +142,15 @@ impl Translator<'_> {
         annotations::MADE_AT.set(&mut meta, Some(self.now.timestamp_micros()));
         meta
     }
+}
+
+fn with_methods_for(style: HandlerStyle, mut trigger: HTTPTrigger) -> HTTPTrigger {
+    if let Some(methods) = annotations::HANDLER_METHODS.get(&trigger.metadata) {
+        trigger.spec.methods = if style.is_app() {
+            Method::ALL.map(Into::into).into()
+        } else {
+            methods.split(',').map(Into::into).collect()
+        };
+    }
+    trigger
 }

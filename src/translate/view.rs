@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
-use crate::model::{FunctionSettings, Language, Route, SourceType};
+use crate::model::{FunctionSettings, HandlerStyle, Language, Route, SourceType};
 
 #[derive(Clone, Debug)]
 pub struct FunctionView {
@@ -74,6 +74,18 @@ impl FunctionView {
         self.package.is_some() && self.revision.is_none()
     }
 
+    /// Whether its first code decides its style, since none was named.
+    pub fn is_style_open(&self) -> bool {
+        self.package.is_none() && annotations::HANDLER_STYLE.get(&self.object.metadata).is_none()
+    }
+
+    /// The style that a version runs in, given the one that it was stored with. Release 0.1.0 stored none.
+    pub fn style_of_version(&self, stored: Option<HandlerStyle>) -> HandlerStyle {
+        stored
+            .or_else(|| annotations::DEFAULT_STYLE.parse(&self.object.metadata))
+            .unwrap_or(self.settings.handler_style)
+    }
+
     pub fn names_version(&self, number: u32) -> bool {
         self.version.iter().chain(&self.uploads).chain(self.earlier_versions.iter().flatten()).any(|own| *own == number)
     }
@@ -123,6 +135,11 @@ impl RouteView {
             created_at: annotations::made_at(meta),
             object,
         }
+    }
+
+    /// The paths that it takes for a function of this style.
+    pub fn served_pattern(&self, style: HandlerStyle) -> Option<Route> {
+        self.pattern.as_ref().map(|route| if style.is_app() { route.with_paths_below() } else { route.clone() })
     }
 
     /// Whether it is one of that function's routes, and not an `http` trigger.

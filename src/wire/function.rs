@@ -41,6 +41,8 @@ pub struct FunctionDetail {
     pub host_url: Option<String>,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
+    /// What would help, while its calls keep waiting at a `concurrency` of 1.
+    pub advice: Option<String>,
     /// The `Function` object.
     #[schema(value_type = Object)]
     pub raw: fission_crds::Function,
@@ -68,6 +70,8 @@ pub struct FunctionModel {
     pub status: FunctionStatus,
     /// Why the latest upload failed.
     pub message: Option<String>,
+    /// What would help, while its calls keep waiting at a `concurrency` of 1.
+    pub advice: Option<String>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
 }

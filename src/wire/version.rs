@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::HandlerStyle;
 use crate::records::VersionStatus;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -12,6 +13,9 @@ pub struct VersionModel {
     pub status: VersionStatus,
     pub active: bool,
     pub entrypoint: String,
+    #[serde(default)]
+    #[schema(required)]
+    pub handler_style: HandlerStyle,
     /// Of the stored tar.gz, as is `size`.
     pub sha256: String,
     pub size: u64,

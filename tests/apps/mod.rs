@@ -3,6 +3,7 @@
 mod go;
 mod history;
 mod hosts;
+mod load_check;
 mod nodejs;
 mod php;
 mod proxy;

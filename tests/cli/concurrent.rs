@@ -85,7 +85,7 @@ async fn code_that_another_client_deploys_meanwhile_stays() {
         ("delete text", "text", "DELETE /"),
         ("deploy small", "small", "PATCH /"),
         ("deploy large", "large", "POST /v1"),
-        ("deploy large", "large", "/activate"),
+        ("deploy large", "large", "PATCH /"),
     ] {
         let word = unique("theirs");
         let deploy = async { user.put_code(name, &says(&word)).await.expect(200) };

@@ -1,5 +1,6 @@
 //! The command line, as the real binary against a real server.
 
+mod applications;
 mod backup;
 mod concurrent;
 mod deploy;

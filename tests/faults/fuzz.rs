@@ -103,18 +103,26 @@ fn routes_and_subpaths() {
 
 #[test]
 fn entrypoints() {
-    fuzz_text(&["main.main", "lib/app.handler", "index.php::run", "Handler", "app.mjs"], |text| {
-        let placed = internals::Language::ALL.map(|language| {
-            let Ok((bundle, entry)) = entrypoint::single_file(language, text, "code") else { return false };
-            assert!(stays_inside(&entry.file) && bundle.contains(&entry.file));
-            assert!(
-                language != internals::Language::Go || entry.symbol.chars().all(|c| c.is_alphanumeric() || c == '_')
-            );
-            assert_eq!(entrypoint::locate(language, text, bundle).unwrap().1, entry);
-            true
-        });
-        placed.contains(&true)
-    });
+    fuzz_text(
+        &["main.main", "lib/app.handler", "index.php::run", "Handler", "app.mjs", "a.b:make()", "a.rb:B::C"],
+        |text| {
+            let place = |language, style| {
+                let Ok((bundle, entry)) = entrypoint::single_file(language, style, text, "code") else { return false };
+                assert!(stays_inside(&entry.file) && bundle.contains(&entry.file));
+                assert!(
+                    language != internals::Language::Go
+                        || entry.symbol.chars().all(|c| c.is_alphanumeric() || c == '_')
+                );
+                assert_eq!(entrypoint::locate(language, style, text, bundle).unwrap().1, entry);
+                true
+            };
+            let styles = ["fission", "app"].map(|style| style.parse().unwrap());
+            internals::Language::ALL
+                .map(|language| styles.map(|style| place(language, style)))
+                .as_flattened()
+                .contains(&true)
+        },
+    );
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use fission_console_code::Bundle;
 use fission_console_code::entrypoint::{self, Entry};
-use fission_console_model::Language;
 use fission_console_model::error::{Code, Error, Result};
+use fission_console_model::{HandlerStyle, Language};
 use tokio::task::spawn_blocking;
 
 use crate::child::Parser;
@@ -14,21 +14,35 @@ const MAX_SUGGESTIONS: usize = 20;
 /// In Node these also mean the default export, as they do in `runtimes/nodejs/modules.cjs`.
 const USUAL_EXPORTS: [&str; 3] = ["main", "handler", "handle"];
 
-/// Passes if it would run in any of the languages. Otherwise the message is that of the closest match.
+/// Passes if it would run in any of the languages. Otherwise the message is that of the closest match. With no
+/// `style`, it is a handler unless it plainly names an application.
 pub async fn check_entrypoint(
     parser: &mut Parser,
     bundle: &Bundle,
     text: &str,
+    style: Option<HandlerStyle>,
     languages: &[Language],
 ) -> Result<Verdict> {
     let (mut undefined, mut unlocated) = (None, Vec::new());
     for &language in languages {
         let (bundle, owned) = (bundle.clone(), text.to_owned());
-        match spawn_blocking(move || entrypoint::locate(language, &owned, bundle)).await? {
-            Ok((root, entry)) => match check_entry(parser, &root, language, entry, entrypoint::is_word(text)).await? {
-                Ok(found) => return Ok(Ok(found)),
-                Err(reason) => undefined = undefined.or(Some(reason)),
-            },
+        let locate = move || {
+            let is_plain = || entrypoint::names_application(language, &owned, &bundle);
+            let style = style.or_else(|| is_plain().then_some(HandlerStyle::App)).unwrap_or_default();
+            entrypoint::locate(language, style, &owned, bundle).map(|found| (style, found))
+        };
+        match spawn_blocking(locate).await? {
+            Ok((style, (root, entry))) => {
+                let verdict = if style.is_app() && language != Language::Go {
+                    check_application(parser, &root, language, entry).await?
+                } else {
+                    check_entry(parser, &root, language, entry, entrypoint::is_word(text)).await?
+                };
+                match verdict {
+                    Ok(found) => return Ok(Ok(found)),
+                    Err(reason) => undefined = undefined.or(Some(reason)),
+                }
+            }
             Err(error) if error.code == Code::InvalidInput => unlocated.push(error.message),
             Err(error) => return Err(error),
         }
@@ -39,7 +53,9 @@ pub async fn check_entrypoint(
 
 /// The entry, if it is a Node export that its file lacks, beside a default export that the name does not stand for.
 pub async fn missing_beside_default(bundle: Bundle, entrypoint: &str) -> Result<Option<Entry>> {
-    let Ok((root, entry)) = entrypoint::locate(Language::Nodejs, entrypoint, bundle) else { return Ok(None) };
+    let Ok((root, entry)) = entrypoint::locate(Language::Nodejs, HandlerStyle::default(), entrypoint, bundle) else {
+        return Ok(None);
+    };
     let Entry { file, symbol, named_export } = &entry;
     if !named_export || symbol.is_empty() || USUAL_EXPORTS.contains(&symbol.as_str()) {
         return Ok(None);
@@ -51,6 +67,18 @@ pub async fn missing_beside_default(bundle: Bundle, entrypoint: &str) -> Result<
         && matches!(parser.check(&root, file, symbol).await?, Ok(false))
         && matches!(parser.check(&root, file, "").await?, Ok(true));
     Ok(is_missing.then_some(entry))
+}
+
+async fn check_application(parser: &mut Parser, root: &Bundle, language: Language, entry: Entry) -> Result<Verdict> {
+    let Entry { file, symbol, .. } = &entry;
+    let name = symbol.trim_end_matches("()");
+    Ok(match parser.check(root, file, name).await? {
+        Err(diagnostic) => Err(format!("the entrypoint cannot be loaded: {}", diagnostic.describe(file))),
+        // Only running the file shows whether it starts a server, and a Ruby constant may come from any other file.
+        Ok(_) if name.is_empty() || language == Language::Ruby => Ok(format!("{file} is run as an application")),
+        Ok(true) => Ok(format!("{file} defines the application {symbol}")),
+        Ok(false) => Err(format!("{file} does not define the application {symbol}")),
+    })
 }
 
 async fn check_entry(

@@ -3,8 +3,8 @@
 use std::num::NonZero;
 
 use fission_console_code::{Bundle, entrypoint};
-use fission_console_model::Language;
 use fission_console_model::error::{Code, Detail, Error, Result};
+use fission_console_model::{HandlerStyle, Language};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
@@ -35,6 +35,7 @@ impl Linter {
         &self,
         bundle: Bundle,
         entrypoint: Option<String>,
+        style: Option<HandlerStyle>,
         language: Option<Language>,
         python: Option<String>,
     ) -> Result<LintReport> {
@@ -56,7 +57,7 @@ impl Linter {
         }
         if let Some(entrypoint) = entrypoint.filter(|text| !text.trim().is_empty()) {
             let languages = language.map_or_else(|| present.clone(), |language| vec![language]);
-            let verdict = check_entrypoint(&mut parser, &bundle, &entrypoint, &languages).await?;
+            let verdict = check_entrypoint(&mut parser, &bundle, &entrypoint, style, &languages).await?;
             results.push(LintResult::explained(entrypoint, verdict));
         }
         if let Some(language) = language.filter(|language| !present.contains(language)) {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use crate::Language;
 use crate::error::{Error, quoted};
 
 /// How the entrypoint is called, which its signature cannot tell.
@@ -33,9 +34,13 @@ pub enum HandlerStyle {
 }
 
 impl HandlerStyle {
-    /// Handlers were promised one call at a time.
-    pub fn default_concurrency(self) -> u32 {
-        if self == Self::App { 256 } else { 1 }
+    pub fn is_app(self) -> bool {
+        self == Self::App
+    }
+
+    /// Handlers were promised one call at a time, and PHP can take no more.
+    pub fn default_concurrency(self, language: Option<Language>) -> u32 {
+        if self.is_app() && language != Some(Language::Php) { 256 } else { 1 }
     }
 }
 

@@ -7,12 +7,14 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use crate::error::Error;
 use crate::{EnvChanges, HandlerStyle, Language, Ttl, input};
 
 /// Seconds.
 pub const DEFAULT_TIMEOUT: u32 = 60;
 /// Seconds, for a function that `/v1` creates.
 pub const V1_DEFAULT_TIMEOUT: u32 = 30;
+pub const MAX_CONCURRENCY: u32 = 1000;
 
 /// The settings as they are read. The variables are not among them, since they are stored in a Secret.
 ///
@@ -45,17 +47,20 @@ pub struct FunctionChanges {
     pub language: Option<Language>,
     #[serde(skip)]
     pub runtime: Option<String>,
+    /// The style of code that names none and is no application, if not `fission`.
+    #[serde(skip)]
+    pub default_style: Option<HandlerStyle>,
     pub description: Option<String>,
     /// Where its code comes from, as `fission-console deploy` records it.
     pub project: Option<String>,
     /// Such as `main.handler`. In `/v1`, `handler.handle` by default; for Go, `Handle`.
     #[serde(default, deserialize_with = "input::text")]
     pub entrypoint: Option<String>,
-    /// `fission` by default; in `/v1`, `event`.
+    /// By default `app` if the first code is plainly an application; else `fission`, and in `/v1`, `event`.
     #[serde(default, deserialize_with = "input::text")]
     pub handler_style: Option<HandlerStyle>,
     /// How many calls one process takes at once, from 1 to 1,000: by default 256 for an `app`, else 1. PHP stays at 1.
-    #[serde(default, deserialize_with = "input::positive")]
+    #[serde(default, deserialize_with = "input::whole")]
     pub concurrency: Option<u32>,
     /// `false` closes the route and disables the `http` triggers. `true` opens the route, unless a trigger is open already.
     #[serde(default, deserialize_with = "input::flag")]
@@ -76,6 +81,9 @@ pub struct FunctionChanges {
     #[serde(default, deserialize_with = "input::json")]
     #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
     pub env_vars: Option<EnvChanges>,
+    /// `false` lets new code take traffic without being loaded first. It is not stored.
+    #[serde(default, deserialize_with = "input::flag")]
+    pub check: Option<bool>,
 }
 
 impl FunctionSettings {
@@ -101,7 +109,10 @@ impl FunctionSettings {
             description: changed(description, &current.description),
             entrypoint: changed(entrypoint, &current.entrypoint),
             handler_style: changed(handler_style, &current.handler_style),
-            concurrency: changed(concurrency, &current.concurrency),
+            // Another style brings another default.
+            concurrency: (*concurrency != current.concurrency
+                || handler_style.is_app() != current.handler_style.is_app())
+            .then_some(*concurrency),
             timeout: changed(timeout, &current.timeout),
             memory_mb: changed(memory_mb, &current.memory_mb),
             public_route: changed(public_route, &current.public_route),
@@ -113,11 +124,26 @@ impl FunctionSettings {
 impl FunctionChanges {
     /// Fills in the defaults in which `/v1` differs. `timeout` is [`V1_DEFAULT_TIMEOUT`], within the server's limit.
     pub fn set_v1_defaults(&mut self, language: Language, timeout: u32) {
-        self.entrypoint
-            .get_or_insert_with(|| if language == Language::Go { "Handle" } else { "handler.handle" }.into());
-        self.handler_style.get_or_insert(HandlerStyle::Event);
+        self.entrypoint.get_or_insert_with(|| v1_default_entrypoint(language).into());
+        self.default_style = Some(HandlerStyle::Event);
         self.timeout.get_or_insert(timeout);
     }
+
+    pub fn check_concurrency(&self, language: Option<Language>) -> Result<(), Error> {
+        match self.concurrency {
+            Some(calls) if !(1..=MAX_CONCURRENCY).contains(&calls) => {
+                Err(Error::invalid(format!("concurrency must be from 1 to {MAX_CONCURRENCY} calls, not {calls}")))
+            }
+            Some(2..) if language == Some(Language::Php) => Err(Error::invalid(
+                "concurrency must be 1 for php: a PHP process runs one call at a time, and more processes start under load",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn v1_default_entrypoint(language: Language) -> &'static str {
+    if language == Language::Go { "Handle" } else { "handler.handle" }
 }
 
 fn one() -> u32 {

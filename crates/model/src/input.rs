@@ -31,13 +31,18 @@ pub fn text_or_empty<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input:
 
 /// A whole number, perhaps in a string. Zero is absent too.
 pub fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    Ok(whole(input)?.filter(|number| *number > 0))
+}
+
+/// A whole number, perhaps in a string.
+pub fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
     let number = match present(input)? {
         None => return Ok(None),
         Some(Value::String(text)) => text.trim().parse().ok(),
         Some(other) => other.as_f64(),
     };
     match number {
-        Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as u32).filter(|number| *number > 0)),
+        Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as u32)),
         _ => Err(D::Error::custom("expected a whole number that is not negative")),
     }
 }

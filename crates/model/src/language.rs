@@ -61,6 +61,10 @@ impl Language {
     }
 
     pub fn of_file(path: &str) -> Option<Self> {
+        // By its whole name, since `.ru` also marks Russian text.
+        if path.rsplit('/').next() == Some("config.ru") {
+            return Some(Self::Ruby);
+        }
         let (_, extension) = path.rsplit_once('.')?;
         Self::ALL.into_iter().find(|language| language.extensions().contains(&extension))
     }

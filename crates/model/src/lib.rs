@@ -24,7 +24,9 @@ mod ttl;
 pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
 pub use function::{HandlerStyle, SourceType};
-pub use function_settings::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, V1_DEFAULT_TIMEOUT};
+pub use function_settings::{
+    DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, MAX_CONCURRENCY, V1_DEFAULT_TIMEOUT, v1_default_entrypoint,
+};
 pub use header::is_hop_by_hop;
 pub use language::Language;
 pub use method::Method;

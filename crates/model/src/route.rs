@@ -64,6 +64,15 @@ impl Route {
         Self { text: format!("/{prefix}{}", self.text.trim_end_matches('/')), segments }
     }
 
+    /// The same route with every path below it.
+    pub fn with_paths_below(&self) -> Self {
+        if self.segments.last() == Some(&Segment::Rest) {
+            return self.clone();
+        }
+        let segments = self.segments.iter().cloned().chain([Segment::Rest]).collect();
+        Self { text: format!("{}/*", self.text.trim_end_matches('/')), segments }
+    }
+
     /// Whether the two match exactly the same paths.
     pub fn same_paths(&self, other: &Self) -> bool {
         self.segments.len() == other.segments.len()

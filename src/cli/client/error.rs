@@ -19,8 +19,12 @@ pub struct ApiError {
 
 impl ApiError {
     pub fn new(ErrorBody { error, code, log }: ErrorBody, retry_after: Option<Duration>) -> Self {
-        let build_log = log.filter(|_| code == Code::BuildFailed.as_str());
-        Self { code, message: build_log.map_or(error, |log| build_failure(&log)), retry_after }
+        let message = match log {
+            Some(log) if code == Code::BuildFailed.as_str() => build_failure(&log),
+            Some(trace) if code == Code::LoadFailed.as_str() => format!("{error}\n{trace}").trim_end().into(),
+            _ => error,
+        };
+        Self { code, message, retry_after }
     }
 }
 
@@ -54,6 +58,7 @@ impl fmt::Display for ApiError {
             _ if is(Code::Unauthorized) => {
                 "\nSign in with `fission-console login`, or check --token and CONSOLE_TOKEN."
             }
+            _ if is(Code::LoadFailed) => "\nWhat runs is unchanged. To go ahead all the same, give --no-check.",
             _ if is(Code::QuotaExceeded) => "\nDelete what you no longer need, or ask the server's operator for more.",
             _ if is(Code::Unreachable) || is(Code::LanguageUnavailable) => {
                 "\n`fission-console doctor` shows what is wrong."

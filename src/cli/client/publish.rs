@@ -1,7 +1,7 @@
 //! Makes a function on the server match some code and settings, for `deploy` and `import`.
 //!
 //! The console API does it in one request, so it takes whatever fits. Larger code goes through `/v1`, where a version is
-//! built before anything else changes.
+//! built first, and then activated together with the settings.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use super::error::{build_failure, has_code};
 use super::{Api, Changes, Snapshot, function_path, v1_function_path};
 use crate::code::Bundle;
 use crate::error::Code;
-use crate::model::{DEFAULT_TIMEOUT, HandlerStyle, Language};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language};
 use crate::records::VersionStatus;
 use crate::wire::VersionModel;
 
@@ -59,9 +59,15 @@ impl Publisher<'_> {
     pub async fn update(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
         // A PATCH can set code and single variables at once, but it takes blank or unchanged text for no deploy.
         if matches!(&deployable.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
+            // A PUT would replace all the variables. They go first, since the code may need them to load.
+            let (mut settings, mut with_code) = (changes.clone(), Changes::default());
+            let FunctionChanges { handler_style, concurrency, check, .. } = &mut settings.function;
+            with_code.function.handler_style = handler_style.take();
+            (with_code.function.concurrency, with_code.function.check) = (concurrency.take(), check.take());
+            self.update_settings(deployed, &settings).await?;
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
-            deployed.change::<IgnoredAny>(self.api, || self.with_code(put(), deployable, &json!({}))).await?;
-            return self.api.change(self.name, changes).await.map(drop);
+            let request = || self.with_code(put(), deployable, &with_code.to_json());
+            return deployed.change::<IgnoredAny>(self.api, request).await.map(drop);
         }
         let request = || self.with_code(self.patch(), deployable, &changes.to_json());
         if self.send_in_one_request(deployable, deployed.change(self.api, request)).await? {
@@ -115,7 +121,10 @@ impl Publisher<'_> {
     async fn send_in_steps(&self, deployed: &Snapshot, deployable: &Deployable, changes: &Changes) -> Result<()> {
         let Contents::Files(files) = &deployable.source else { unreachable!("text always goes in one request") };
         let versions = v1_function_path(self.name, "/versions");
-        let form = || self.form(&json!({"entrypoint": deployable.entrypoint}), "code", files);
+        let (mut settings, mut of_version) = (changes.clone(), Changes::default());
+        of_version.function.entrypoint = Some(deployable.entrypoint.clone());
+        of_version.function.handler_style = settings.function.handler_style.take();
+        let form = || self.form(&of_version.to_json(), "code", files);
         let mut version: VersionModel =
             deployed.change(self.api, || self.api.request(Method::POST, &versions).multipart(form())).await?;
         let path = format!("{versions}/{}", version.version);
@@ -126,9 +135,9 @@ impl Publisher<'_> {
         if version.status == VersionStatus::Failed {
             bail!(build_failure(&version.build_log));
         }
-        self.update_settings(deployed, changes).await?;
-        let activate = || self.api.request(Method::POST, &format!("{path}/activate"));
-        deployed.change::<IgnoredAny>(self.api, activate).await.map(drop)
+        let mut fields = settings.to_json();
+        fields["activate"] = version.version.into();
+        deployed.change::<IgnoredAny>(self.api, || self.patch().json(&fields)).await.map(drop)
     }
 
     fn patch(&self) -> RequestBuilder {

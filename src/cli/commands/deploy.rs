@@ -6,14 +6,15 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, bail, ensure};
 
 use super::functions;
-use super::settings::SettingFlags;
+use super::settings::{CheckFlag, SettingFlags};
 use crate::cli::client::publish::Publisher;
 use crate::cli::client::{Api, Snapshot, function_path};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
 use crate::cli::project_id::ProjectId;
-use crate::model::FunctionName;
+use crate::code::entrypoint;
+use crate::model::{FunctionName, Method};
 use crate::wire::FunctionDetail;
 
 const WATCH_POLL: Duration = Duration::from_millis(100);
@@ -31,6 +32,8 @@ pub struct Deploy {
     /// Deploy even what lint refuses
     #[arg(long)]
     no_lint: bool,
+    #[command(flatten)]
+    check: CheckFlag,
     #[command(flatten)]
     settings: SettingFlags,
 }
@@ -63,10 +66,9 @@ impl Deploy {
         if let Some(function) = deployed.filter(|_| self.name.is_none()) {
             check_project(function, id)?;
         }
-        let was = deployed.and_then(|function| Some((function.language?, function.settings.entrypoint.as_str())));
-        let mut project = self.project.read(was)?;
+        let mut project = self.project.read(self.settings.handler_style, deployed)?;
         let (language, files) = (project.language, project.files.names().len());
-        if let Some((was, _)) = was.filter(|(was, _)| *was != language) {
+        if let Some(was) = deployed.and_then(|function| function.language).filter(|was| *was != language) {
             bail!("{name} is a {was} function, and this is {language}; choose another --name, or delete it first");
         }
 
@@ -76,12 +78,19 @@ impl Deploy {
             let report = project.lint(Some(api)).await?;
             ensure!(report.ok, "{}\nNothing was deployed.", project::error_lines(&report));
         }
+        let may_be_app = deployed.is_none() && self.settings.handler_style.is_none();
+        let application = may_be_app.then(|| entrypoint::plain_application(language, &project.files)).flatten();
+        let (deployable, style) = project.into_deployable();
         let mut changes = self.settings.changes()?;
-        changes.function.project = Some(id.to_string());
-        if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
-            changes.methods.get_or_insert_with(|| vec!["GET".into(), "POST".into()]);
+        (changes.function.project, changes.function.check) = (Some(id.to_string()), self.check.field());
+        if deployed.is_none_or(|function| function.package.is_empty() || function.settings.handler_style != style) {
+            changes.function.handler_style = Some(style);
         }
-        let (publisher, deployable) = (Publisher { api, name, progress: &progress }, project.into_deployable());
+        if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
+            let methods = if style.is_app() { &Method::ALL[..] } else { &["GET", "POST"] };
+            changes.methods.get_or_insert_with(|| methods.iter().map(ToString::to_string).collect());
+        }
+        let publisher = Publisher { api, name, progress: &progress };
         match &snapshot {
             Some(snapshot) => publisher.update(snapshot, &deployable, &changes).await?,
             None => publisher.create(&deployable, &changes).await?,
@@ -89,6 +98,17 @@ impl Deploy {
         let function: FunctionDetail = api.get(&function_path(name, "")).await?;
         progress.finish_and_clear();
 
+        let was_app = deployed.is_some_and(|function| function.settings.handler_style.is_app());
+        match application {
+            _ if style.is_app() && !was_app => output::note(describe_application(&function)),
+            _ if was_app && !style.is_app() => {
+                output::note(format!("{name} is a handler now, with handler_style {style}."));
+            }
+            Some(found) => output::note(format!(
+                "The code has a handler, which is what runs. For its application {found}, give --handler-style app."
+            )),
+            None => {}
+        }
         output::note(format!(
             "{} {name}, version {} ({language}, {}, entrypoint {}) in {:.2} s",
             if deployed.is_some() { "Updated" } else { "Created" },
@@ -101,6 +121,9 @@ impl Deploy {
             if !function.url.is_empty() {
                 output::print(&function.url);
             }
+            if let Some(host_url) = &function.host_url {
+                output::note(format!("On its own host name, where pages can run scripts: {host_url}"));
+            }
             if deployed.is_none() {
                 let access = if function.settings.public_route {
                     "Anyone may call"
@@ -112,6 +135,15 @@ impl Deploy {
         });
         Ok(())
     }
+}
+
+fn describe_application(FunctionDetail { settings, methods, .. }: &FunctionDetail) -> String {
+    let methods = if methods.len() == Method::ALL.len() { "every method".into() } else { methods.join(", ") };
+    format!(
+        "Found the application {}. It takes {methods} on every path below its URL, and {} at once in each process.",
+        settings.entrypoint,
+        output::count(settings.concurrency as usize, "call"),
+    )
 }
 
 /// Folders such as `api` are common, and the new code would get the other function's URL, access and variables.

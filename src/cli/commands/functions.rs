@@ -117,16 +117,20 @@ pub fn describe(function: &FunctionDetail) {
         ("Name", function.name.clone()),
         ("Description", function.settings.description.clone()),
         ("URL", function.url.clone()),
+        ("Own host", function.host_url.clone().unwrap_or_default()),
         ("Methods", function.methods.join(", ")),
         ("Access", access(function).into()),
         ("Language", or_dash(function.language)),
         ("Entrypoint", function.settings.entrypoint.clone()),
+        ("Style", function.settings.handler_style.to_string()),
         ("Version", version(function)),
         ("Timeout", format!("{} s", function.settings.timeout)),
         ("Memory", format!("{} MB", function.settings.memory_mb)),
+        ("Concurrency", format!("{} in each process", output::count(function.settings.concurrency as usize, "call"))),
         ("Variables", variables.join(", ")),
         ("Updated", when(function.updated_at)),
         ("Expires", function.settings.expires_at.map(when).unwrap_or_default()),
+        ("Advice", function.advice.clone().unwrap_or_default()),
     ];
     output::table(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]));
 }

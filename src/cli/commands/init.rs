@@ -1,4 +1,4 @@
-//! `init`: a starter function, the same that the web console offers.
+//! `init`: a starter function or application, the same that the web console offers.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -10,6 +10,9 @@ use serde_json::json;
 use crate::cli::output::{self, Format};
 use crate::model::Language;
 
+/// For a template whose handler is async, and keeps nothing between calls.
+const ASYNC_CONCURRENCY: u32 = 50;
+
 #[derive(clap::Args)]
 pub struct Init {
     /// The folder, whose name becomes the function's; it is made if need be
@@ -18,33 +21,61 @@ pub struct Init {
     /// nodejs, python, go, php or ruby
     #[arg(long, short, default_value = "python")]
     language: Language,
+    /// Write a web application, with routes of its own, in place of a handler
+    #[arg(long)]
+    app: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Init {
     pub fn run(self) -> Result<()> {
-        let Self { folder, language, format } = self;
-        let file = folder.join(language.main_file());
-        ensure!(!file.exists(), "{} exists already; deploy it, or choose another folder", file.display());
-        let write = || {
-            fs::create_dir_all(&folder)?;
-            File::create_new(&file)?.write_all(template(language).as_bytes())
-        };
-        write().with_context(|| format!("cannot write {}", file.display()))?;
-        format.show(&json!({"file": file.to_string_lossy(), "language": language}), |_| {
-            output::print(format!("Wrote {}. Next: fission-console deploy {}", file.display(), folder.display()));
-        });
+        let Self { folder, language, app, format } = self;
+        let files: Vec<_> = template(language, app).iter().map(|(name, text)| (folder.join(name), text)).collect();
+        for (file, _) in &files {
+            ensure!(!file.exists(), "{} exists already; deploy it, or choose another folder", file.display());
+        }
+        for (file, text) in &files {
+            let write = || {
+                fs::create_dir_all(file.parent().unwrap_or(&folder))?;
+                File::create_new(file)?.write_all(text.as_bytes())
+            };
+            write().with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        let names: Vec<_> = files.iter().map(|(file, _)| file.to_string_lossy()).collect();
+        let concurrency = (language == Language::Nodejs && !app).then_some(ASYNC_CONCURRENCY);
+        format.show(
+            &json!({"file": names[0], "files": names, "language": language, "concurrency": concurrency}),
+            |_| {
+                let flag = concurrency.map(|calls| format!(" --concurrency {calls}")).unwrap_or_default();
+                output::print(format!(
+                    "Wrote {}. Next: fission-console deploy {}{flag}",
+                    names.join(", "),
+                    folder.display()
+                ));
+            },
+        );
         Ok(())
     }
 }
 
-fn template(language: Language) -> &'static str {
-    match language {
-        Language::Nodejs => include_str!("../../templates/nodejs/main.js"),
-        Language::Python => include_str!("../../templates/python/main.py"),
-        Language::Go => include_str!("../../templates/go/main.go"),
-        Language::Php => include_str!("../../templates/php/main.php"),
-        Language::Ruby => include_str!("../../templates/ruby/main.rb"),
+/// Each file's name and text, the main one first.
+fn template(language: Language, app: bool) -> &'static [(&'static str, &'static str)] {
+    macro_rules! files {
+        ($folder:literal: $($name:literal),+) => {
+            &[$(($name, include_str!(concat!("../../templates/", $folder, "/", $name)))),+]
+        };
+    }
+    match (language, app) {
+        (Language::Nodejs, false) => files!("nodejs": "main.js"),
+        (Language::Nodejs, true) => files!("nodejs/app": "main.js"),
+        (Language::Python, false) => files!("python": "main.py"),
+        (Language::Python, true) => files!("python/app": "main.py", "requirements.txt"),
+        (Language::Go, false) => files!("go": "main.go"),
+        (Language::Go, true) => files!("go/app": "main.go"),
+        (Language::Php, false) => files!("php": "main.php"),
+        (Language::Php, true) => files!("php/app": "public/index.php"),
+        (Language::Ruby, false) => files!("ruby": "main.rb"),
+        (Language::Ruby, true) => files!("ruby/app": "config.ru"),
     }
 }

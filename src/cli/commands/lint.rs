@@ -5,11 +5,15 @@ use anyhow::{Result, ensure};
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
+use crate::model::HandlerStyle;
 
 #[derive(clap::Args)]
 pub struct Lint {
     #[command(flatten)]
     project: ProjectArgs,
+    /// With app, the entrypoint names an application [default: from the files]
+    #[arg(long, value_name = "STYLE")]
+    handler_style: Option<HandlerStyle>,
     /// Also list the files that `deploy` would send, and all that it would leave out
     #[arg(long, conflicts_with = "json")]
     files: bool,
@@ -21,7 +25,7 @@ pub struct Lint {
 
 impl Lint {
     pub async fn run(self) -> Result<()> {
-        let mut project = self.project.read(None)?;
+        let mut project = self.project.read(self.handler_style, None)?;
         if self.files {
             project.files.names().iter().for_each(output::print);
         }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::functions;
 use crate::cli::client::{Api, Changes, env_changes};
 use crate::cli::output::Format;
-use crate::model::{FunctionChanges, HandlerStyle, Ttl};
+use crate::model::{FunctionChanges, HandlerStyle, MAX_CONCURRENCY, Ttl};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings (each stays as it is unless given)")]
@@ -21,7 +21,7 @@ pub struct SettingFlags {
     /// The path under /fn, such as /items/{id}
     #[arg(long)]
     route: Option<String>,
-    /// The route's HTTP methods [at first: GET,POST]
+    /// The route's HTTP methods [at first: GET,POST; for an application, all]
     #[arg(long, value_delimiter = ',')]
     methods: Option<Vec<String>>,
     /// Answer without a token, as a webhook must
@@ -42,9 +42,26 @@ pub struct SettingFlags {
     /// A note on what it is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// A Node handler's arguments: fission for (context), event for (event, context)
+    /// app for an application; for a Node handler, fission for (context) or event for (event, context)
     #[arg(long, value_name = "STYLE")]
-    handler_style: Option<HandlerStyle>,
+    pub handler_style: Option<HandlerStyle>,
+    /// How many calls one process takes at once [at first: 1; for an application, 256]
+    #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CONCURRENCY)))]
+    concurrency: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct CheckFlag {
+    /// Let new code take traffic without being loaded first
+    #[arg(long)]
+    no_check: bool,
+}
+
+impl CheckFlag {
+    /// The API's `check`.
+    pub fn field(&self) -> Option<bool> {
+        self.no_check.then_some(false)
+    }
 }
 
 impl SettingFlags {
@@ -71,6 +88,7 @@ impl SettingFlags {
         let function = FunctionChanges {
             description: self.description.clone(),
             handler_style: self.handler_style,
+            concurrency: self.concurrency,
             // `public: true` would leave the route private if a trigger were open already.
             public_route: self.public.then_some(true),
             public: self.private.then_some(false),
@@ -89,13 +107,16 @@ pub struct Set {
     /// The function
     name: String,
     #[command(flatten)]
+    check: CheckFlag,
+    #[command(flatten)]
     settings: SettingFlags,
 }
 
 impl Set {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        let changes = self.settings.changes()?;
+        let mut changes = self.settings.changes()?;
         ensure!(changes != Changes::default(), "no setting was given; `fission-console set --help` lists them");
+        changes.function.check = self.check.field();
         let changed = api.change(&self.name, &changes).await?;
         format.show(&functions::summary(&changed), |_| functions::describe(&changed));
         Ok(())

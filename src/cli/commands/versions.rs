@@ -24,7 +24,7 @@ impl Versions {
                     _ if version.active => "active",
                     VersionStatus::Ready => "ready",
                     VersionStatus::Building => "building",
-                    VersionStatus::Failed => "failed to build",
+                    VersionStatus::Failed => "failed",
                 };
                 let (deployed, size) = (output::local_time(version.created_at), HumanBytes(version.size).to_string());
                 [version.version.clone(), status.into(), deployed, size, version.sha256.chars().take(12).collect()]

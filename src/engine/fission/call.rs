@@ -14,6 +14,7 @@ use crate::auth::Tenant;
 use crate::engine::frame::{Answer, Outcome, Run, failed};
 use crate::engine::{Body, Call, Invoker, Response, Target};
 use crate::error::{Code, Detail, Error, Result, quoted};
+use crate::model::HandlerStyle;
 use crate::supervisor::{Log, failure, timed_out};
 use crate::translate::PodSettings;
 use crate::translate::annotations::REVISION;
@@ -63,6 +64,16 @@ pub struct Calls {
 
 #[async_trait]
 impl Invoker for Calls {
+    fn check_style(&self, style: HandlerStyle) -> Result<()> {
+        if style.is_app() {
+            return Err(Error::invalid(
+                "this code is to run with handler_style app, which the Fission engine does not have yet: its pods call \
+                 only handlers. Deploy a handler, or use the local engine",
+            ));
+        }
+        Ok(())
+    }
+
     async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>> {
         let _permits = self.queue.admit(tenant.namespace(), &target.name).await?;
         call.progress.lock().started = Some(Instant::now().into_std());

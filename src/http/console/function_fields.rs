@@ -41,10 +41,13 @@ pub struct FunctionFields {
     #[serde(default, deserialize_with = "input::text")]
     #[schema(value_type = Option<String>)]
     pub route: Option<Route>,
-    /// `GET` by default.
+    /// `GET` by default; for an `app`, every method.
     #[serde(default, deserialize_with = "input::methods")]
     #[schema(value_type = Option<Vec<String>>)]
     pub methods: Option<Vec<Method>>,
+    /// In a PATCH, a stored version to activate together with the other changes.
+    #[serde(default, deserialize_with = "input::whole")]
+    pub activate: Option<u32>,
     /// Read here and not by `changes`, since this API tells a blank from `null`.
     #[serde(default, deserialize_with = "ttl")]
     #[schema(ignore, value_type = Option<String>)]
@@ -77,6 +80,9 @@ impl Fields for FunctionFields {
 
 impl FunctionFields {
     pub(super) fn into_edit(self, zip: Option<Zip>) -> Result<Edit> {
+        if self.activate.is_some() {
+            return Err(Error::invalid("only a PATCH takes activate"));
+        }
         let Self { name, environment, route, methods, code, .. } = self;
         let source = match (zip, code) {
             (Some(_), Some(code)) if !code.trim().is_empty() => {

@@ -38,7 +38,7 @@ impl FunctionDetail {
     ) -> Result<Self> {
         let url = url(state, request, &details);
         let host_url = state.host_url(request, tenant, &details.function.name);
-        let FunctionState { function, route, env_vars, public, uploads, .. } = details;
+        let FunctionState { function, route, env_vars, public, uploads, advice, .. } = details;
         let (code, source_type) = state.service.functions.code(tenant, &function).await?;
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
@@ -62,6 +62,7 @@ impl FunctionDetail {
             url,
             host_url,
             public,
+            advice: advice.map(Into::into),
             raw: function.object,
         })
     }

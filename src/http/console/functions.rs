@@ -117,10 +117,18 @@ async fn patch_function(
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
-    let (fields, zip) = json_or_form(&state, &request, payload).await?;
+    let (mut fields, zip) = json_or_form(&state, &request, payload).await?;
+    let intent = fields.activate.take().map_or(Intent::Amend, Intent::Activate);
     let mut edit = fields.into_edit(zip)?;
+    let has_code = edit.source.is_some() || edit.changes.entrypoint.is_some() || edit.changes.handler_style.is_some();
+    if intent != Intent::Amend && has_code {
+        return Err(Error::invalid(
+            "a version has its own code, entrypoint and handler_style; send none with activate",
+        )
+        .into());
+    }
     edit.changes.env_vars = edit.changes.env_vars.map(EnvChanges::merging);
-    let details = state.service.deploys.update(&tenant, &name, edit, Intent::Amend, &precondition).await?;
+    let details = state.service.deploys.update(&tenant, &name, edit, intent, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionDetail::of(&state, &request, &tenant, details).await?))
 }
 

@@ -31,6 +31,7 @@ impl FunctionModel {
             status,
             message: failed
                 .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
+            advice: details.advice.map(Into::into),
             created_at: function.created_at,
             updated_at: function.updated_at,
         }

@@ -3,7 +3,7 @@
 use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
 use crate::http::{AppState, State, body, caller::RateLimited, fields::Fields};
-use crate::model::{FunctionChanges, input};
+use crate::model::{FunctionChanges, HandlerStyle, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
 use crate::translate::FunctionView;
@@ -30,6 +30,17 @@ struct UploadFields {
     /// The new version's; that of the latest code by default.
     #[serde(default, deserialize_with = "input::text")]
     entrypoint: Option<String>,
+    #[serde(default, deserialize_with = "input::text")]
+    handler_style: Option<HandlerStyle>,
+    #[serde(default, deserialize_with = "input::flag")]
+    check: Option<bool>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ActivateQuery {
+    /// `false` lets a version that has never served take traffic without being loaded first.
+    check: Option<bool>,
 }
 
 impl Fields for UploadFields {}
@@ -42,6 +53,11 @@ struct UploadForm {
     code: (),
     /// The new version's; that of the latest code by default.
     entrypoint: Option<String>,
+    /// Likewise.
+    handler_style: Option<HandlerStyle>,
+    /// `false` lets an upload take traffic without being loaded first. A version that is only stored is loaded when it
+    /// is activated.
+    check: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -100,6 +116,9 @@ pub(super) async fn add_version(
 ) -> ApiResult<HttpResponse> {
     let _lock = state.service.versions.upload_lock(&tenant).await;
     let (source, edit) = receive(&state, &tenant, &path.name, &request, payload).await?;
+    if edit.changes.check == Some(false) {
+        return Err(Error::invalid("this version is loaded only when it is activated; give check=false there").into());
+    }
     let version = state.service.deploys.stage_version(&tenant, &path.name, source, &edit, &precondition).await?;
     Ok(HttpResponse::Created().json(describe(version, None)))
 }
@@ -131,17 +150,18 @@ async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> Api
 /// Make a version the one that runs
 ///
 /// Nothing is built, and the next call runs it.
-#[utoipa::path(tag = "versions", params(IfMatch), responses((status = 200, body = FunctionModel)))]
+#[utoipa::path(tag = "versions", params(IfMatch, ActivateQuery), responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/versions/{version}/activate")]
 async fn activate_version(
     state: State,
     RateLimited(tenant): RateLimited,
     path: Path<ChildPath>,
+    query: Query<ActivateQuery>,
     IfMatch(precondition): IfMatch,
     request: HttpRequest,
 ) -> ApiResult<HttpResponse> {
-    let intent = Intent::Activate(number(&path.id)?);
-    let details = state.service.deploys.update(&tenant, &path.name, Edit::default(), intent, &precondition).await?;
+    let (intent, edit) = (Intent::Activate(number(&path.id)?), Edit::checked(query.check.unwrap_or(true)));
+    let details = state.service.deploys.update(&tenant, &path.name, edit, intent, &precondition).await?;
     Ok(ok_with_etag(&details).json(FunctionModel::of(&request, &tenant, &details)))
 }
 
@@ -174,9 +194,10 @@ async fn receive(
 ) -> Result<(SubmittedCode, Edit)> {
     // A misspelt name need not wait for the body.
     state.service.functions.get(tenant, key).await?;
-    let (UploadFields { entrypoint }, zip) =
+    let (UploadFields { entrypoint, handler_style, check }, zip) =
         body::form(request, payload, "code", state.service.limits.upload()).await?;
-    Ok((zip.into(), Edit { changes: FunctionChanges { entrypoint, ..FunctionChanges::default() }, ..Edit::default() }))
+    let changes = FunctionChanges { entrypoint, handler_style, check, ..FunctionChanges::default() };
+    Ok((zip.into(), Edit { changes, ..Edit::default() }))
 }
 
 /// After the versions, so that an upload that has just become ready is not shown as inactive.
@@ -185,7 +206,7 @@ async fn read_again(state: &AppState, tenant: &Tenant, function: &FunctionView) 
 }
 
 fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
-    let Version { number, mut status, entrypoint, sha256, size, build_log, created_at, .. } = version;
+    let Version { number, mut status, entrypoint, handler_style, sha256, size, build_log, created_at, .. } = version;
     // Whoever waits for an upload to be ready can then call it.
     if status == VersionStatus::Ready && function.is_some_and(|function| function.uploads.contains(&number)) {
         status = VersionStatus::Building;
@@ -195,6 +216,8 @@ fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
         status,
         active: function.is_some_and(|function| function.version == Some(number)),
         entrypoint,
+        handler_style: function
+            .map_or(handler_style.unwrap_or_default(), |function| function.style_of_version(handler_style)),
         sha256,
         size,
         build_log,

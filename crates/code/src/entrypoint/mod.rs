@@ -5,19 +5,25 @@
 //! | `main.handler`, `app.main.handler`, `app/main.handler`, `main.php::handler` | that function of that file |
 //! | `main.py`, `app/main` | that file's usual function: Node's default export, PHP's whole script |
 //! | `handler` | a file of that name, or that function in the file that is usual or declares it |
+//!
+//! An application's entrypoint has forms of its own, in `application`.
 
+mod application;
 mod entry;
 mod extensions;
 mod parse;
 mod search;
 
+pub use application::{
+    find_application, guess_application, guess_handler, has_handler, names_application, plain_application,
+};
 pub use entry::Entry;
 pub use extensions::with_lower_case_extensions;
-pub use parse::{check_entrypoint, default_entrypoint, is_word};
+pub use parse::{check_entrypoint, default_entrypoint, is_default_entrypoint, is_word};
 pub use search::{USUAL_STEMS, declared_names, guess, in_go_package, sources};
 
-use fission_console_model::Language;
 use fission_console_model::error::{Error, Result, quoted};
+use fission_console_model::{HandlerStyle, Language};
 
 use crate::bundle::Bundle;
 use parse::ParsedEntrypoint;
@@ -30,17 +36,25 @@ pub const RESERVED_PREFIX: &str = "0-console";
 const MAX_LISTED: usize = 10;
 
 /// Inline code as a bundle of one file, named so that [`locate`] finds it again.
-pub fn single_file(language: Language, entrypoint: &str, code: &str) -> Result<(Bundle, Entry)> {
-    let file = match ParsedEntrypoint::parse(language, entrypoint)? {
+pub fn single_file(language: Language, style: HandlerStyle, entrypoint: &str, code: &str) -> Result<(Bundle, Entry)> {
+    locate(language, style, entrypoint, Bundle::from_files([(inline_file(language, style, entrypoint)?, code)])?)
+}
+
+/// The name that inline code gets.
+pub fn inline_file(language: Language, style: HandlerStyle, entrypoint: &str) -> Result<String> {
+    if style.is_app() { application::inline_file(language, entrypoint) } else { handler_file(language, entrypoint) }
+}
+
+fn handler_file(language: Language, entrypoint: &str) -> Result<String> {
+    Ok(match ParsedEntrypoint::parse(language, entrypoint)? {
         ParsedEntrypoint::Files(mut files) if language != Language::Go => files.swap_remove(0).file,
         _ => language.main_file(),
-    };
-    locate(language, entrypoint, Bundle::from_files([(file, code)])?)
+    })
 }
 
 /// Finds the entrypoint in new code, and returns the bundle as it will run. It is idempotent.
-pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
-    let (root, entry) = locate_stored(language, entrypoint, with_lower_case_extensions(&[language], bundle)?)?;
+pub fn locate(language: Language, style: HandlerStyle, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
+    let (root, entry) = locate_stored(language, style, entrypoint, with_lower_case_extensions(&[language], bundle)?)?;
     if let Some(name) = root.names().iter().find(|name| name.starts_with(RESERVED_PREFIX)) {
         let reason = format!("paths that start with {RESERVED_PREFIX} are reserved for the platform's files");
         return Err(Error::invalid(format!("rename the file {}: {reason}", quoted(name))));
@@ -50,10 +64,33 @@ pub fn locate(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(B
 
 /// Finds the entrypoint in a version's files, whose names were accepted when it was made. The version itself
 /// keeps `named_export`.
-pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
-    let parsed = ParsedEntrypoint::parse(language, entrypoint)?;
+pub fn locate_stored(
+    language: Language,
+    style: HandlerStyle,
+    entrypoint: &str,
+    bundle: Bundle,
+) -> Result<(Bundle, Entry)> {
+    if style.is_app() {
+        application::locate(language, entrypoint, bundle)
+    } else {
+        locate_handler(language, entrypoint, bundle)
+    }
+}
+
+fn locate_handler(language: Language, entrypoint: &str, bundle: Bundle) -> Result<(Bundle, Entry)> {
+    let (root, entry) = locate_parsed(language, entrypoint, &ParsedEntrypoint::parse(language, entrypoint)?, bundle)?;
+    parse::check_symbol(language, entrypoint, &entry.symbol)?;
+    Ok((root, entry))
+}
+
+fn locate_parsed(
+    language: Language,
+    entrypoint: &str,
+    parsed: &ParsedEntrypoint,
+    bundle: Bundle,
+) -> Result<(Bundle, Entry)> {
     let innermost = || bundle.without_prefix(bundle.root_prefixes().last().unwrap_or_default());
-    let found = match &parsed {
+    let found = match parsed {
         ParsedEntrypoint::Word(word) => {
             let root = innermost()?;
             search::word_entry(language, &root, word).map(|entry| (root, entry))
@@ -70,9 +107,7 @@ pub fn locate_stored(language: Language, entrypoint: &str, bundle: Bundle) -> Re
             None => None,
         },
     };
-    let (root, entry) = found.ok_or_else(|| missing(language, entrypoint, &parsed, &bundle))?;
-    parse::check_symbol(language, entrypoint, &entry.symbol)?;
-    Ok((root, entry))
+    found.ok_or_else(|| missing(language, entrypoint, parsed, &bundle))
 }
 
 /// The first of `files` that exists, and the root folders that must go for it to be at that path.

@@ -1,7 +1,7 @@
 //! What an entrypoint's text can mean, before any file is looked at.
 
-use fission_console_model::Language;
 use fission_console_model::error::{Error, Result, quoted};
+use fission_console_model::{Language, v1_default_entrypoint};
 
 use super::entry::Entry;
 use crate::names;
@@ -17,6 +17,11 @@ pub fn default_entrypoint(language: Language) -> &'static str {
     }
 }
 
+/// Whether it is what either API gives a function that names none.
+pub fn is_default_entrypoint(language: Language, entrypoint: &str) -> bool {
+    ["", default_entrypoint(language), v1_default_entrypoint(language)].contains(&entrypoint.trim())
+}
+
 /// The function meant when an entrypoint names only a file.
 pub fn default_symbol(language: Language) -> &'static str {
     match language {
@@ -26,8 +31,13 @@ pub fn default_symbol(language: Language) -> &'static str {
     }
 }
 
-/// The checks that hold in every language. An empty entrypoint passes: it means the default.
+/// The checks that hold in every language and style. An empty entrypoint passes: it means the default.
 pub fn check_entrypoint(entrypoint: &str) -> Result<()> {
+    check_text(entrypoint.trim().strip_suffix("()").unwrap_or(entrypoint))
+}
+
+/// The same, for one that cannot be a factory's call.
+pub fn check_text(entrypoint: &str) -> Result<()> {
     let text = entrypoint.trim();
     let reason = if text.len() > MAX_LENGTH {
         format!("is longer than {MAX_LENGTH} bytes")
@@ -75,7 +85,7 @@ pub enum ParsedEntrypoint {
 
 impl ParsedEntrypoint {
     pub fn parse(language: Language, entrypoint: &str) -> Result<Self> {
-        check_entrypoint(entrypoint)?;
+        check_text(entrypoint)?;
         let text = Some(entrypoint.trim()).filter(|text| !text.is_empty()).unwrap_or(default_entrypoint(language));
         if is_word(text) {
             return Ok(Self::Word(text.into()));

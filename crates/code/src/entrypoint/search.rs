@@ -145,7 +145,7 @@ pub fn read_text(bundle: &Bundle, file: &str) -> Option<String> {
     Some(text::decode(&bundle.read(file).ok()?).into_owned())
 }
 
-fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
+pub fn declares(language: Language, bundle: &Bundle, file: &str, symbol: &str) -> bool {
     let fold = |bytes: &[u8]| if language == Language::Php { bytes.to_ascii_lowercase() } else { bytes.to_vec() };
     let symbol = fold(symbol.as_bytes());
     let Some(text) = read_text(bundle, file).map(|text| fold(text.as_bytes())) else { return false };
@@ -165,7 +165,7 @@ pub fn declared_names(language: Language, bundle: &Bundle, file: &str, count: us
     names
 }
 
-fn declarations(language: Language, text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn declarations(language: Language, text: &[u8]) -> impl Iterator<Item = &[u8]> {
     /// Each group captures a declared name, or a list of them.
     fn pattern(source: &str) -> Regex {
         let source = format!("(?Rm-u){}", source.replace("NAME", r"([\w$\x80-\xff]+[?!]?)"));

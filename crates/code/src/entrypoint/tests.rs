@@ -1,3 +1,4 @@
+use fission_console_model::HandlerStyle::Fission;
 use fission_console_model::Language::{Go, Nodejs, Php, Python, Ruby};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -38,7 +39,7 @@ fn inline_code_is_named_after_the_module() {
         (Ruby, "", "", "main.rb#handler"),
         (Ruby, "app.call!", "", "app.rb#call!"),
     ] {
-        let (bundle, entry) = single_file(language, entrypoint, code).unwrap();
+        let (bundle, entry) = single_file(language, Fission, entrypoint, code).unwrap();
         assert_eq!(show(&entry), expected, "{language} {entrypoint}");
         assert_eq!((bundle.names().len(), bundle.read(&entry.file).unwrap()), (1, code.into()));
     }
@@ -74,15 +75,16 @@ fn the_entrypoint_is_found_in_an_archive() {
         (Ruby, "a.run", &["a.rb", "b.rb"], "a.rb#run"),
     ];
     for &(language, entrypoint, files, expected) in cases {
-        let (root, entry) = locate(language, entrypoint, bundle(files)).unwrap();
+        let (root, entry) = locate(language, Fission, entrypoint, bundle(files)).unwrap();
         assert_eq!(show(&entry), expected, "{entrypoint} in {files:?}");
-        assert_eq!(locate(language, entrypoint, root).unwrap().1, entry);
+        assert_eq!(locate(language, Fission, entrypoint, root).unwrap().1, entry);
     }
 }
 
 #[test]
 fn a_python_package_keeps_its_folder_and_its_requirements_come_to_the_top() {
-    let (root, _) = locate(Python, "app.main.f", bundle(&["app/main.py", "app/requirements.txt=six"])).unwrap();
+    let (root, _) =
+        locate(Python, Fission, "app.main.f", bundle(&["app/main.py", "app/requirements.txt=six"])).unwrap();
     assert_eq!(root.names(), ["app/main.py", "app/requirements.txt", "requirements.txt"]);
     assert_eq!(root.read("requirements.txt").unwrap(), b"six");
 }
@@ -103,7 +105,7 @@ fn a_refusal_says_what_is_wrong_and_what_is_there() {
         (Python, "a.my-f", "does not end in a python function's name"),
         (Python, &"a".repeat(256), "longer than 255"),
     ] {
-        let error = locate(language, entrypoint, files.clone()).expect_err(entrypoint);
+        let error = locate(language, Fission, entrypoint, files.clone()).expect_err(entrypoint);
         assert!(error.code.status() == 400 && error.message.contains(words), "{error}");
     }
 }
@@ -118,7 +120,7 @@ proptest! {
         language in prop::sample::select(&Language::ALL[..]),
         entrypoint in r"(a|b|я|1|js|py|[-_./:$?\\ ]){0,6}",
     ) {
-        match single_file(language, &entrypoint, "") {
+        match single_file(language, Fission, &entrypoint, "") {
             Ok((bundle, entry)) => {
                 prop_assert_eq!(Language::of_file(&entry.file), Some(language));
                 prop_assert_eq!(bundle.names(), [entry.file]);
@@ -141,9 +143,9 @@ proptest! {
             None => format!("{top}{stem}.{}", language.extensions()[0]),
         };
         let files = Bundle::from_files(stems.iter().map(|stem| (file(stem), ""))).unwrap();
-        if let Ok((root, entry)) = locate(language, &entrypoint, files) {
+        if let Ok((root, entry)) = locate(language, Fission, &entrypoint, files) {
             prop_assert!(root.contains(&entry.file));
-            let (again, same) = locate(language, &entrypoint, root.clone()).unwrap();
+            let (again, same) = locate(language, Fission, &entrypoint, root.clone()).unwrap();
             prop_assert_eq!((again.names(), same), (root.names(), entry));
         }
     }
@@ -152,14 +154,14 @@ proptest! {
 #[test]
 fn a_stored_version_keeps_names_that_new_code_may_not_have() {
     let files = bundle(&["0-console.py", "DATA.PY", "main.py"]);
-    assert!(locate(Python, "main.main", files.clone()).is_err());
-    assert_eq!(locate_stored(Python, "main.main", files.clone()).unwrap().0.names(), files.names());
+    assert!(locate(Python, Fission, "main.main", files.clone()).is_err());
+    assert_eq!(locate_stored(Python, Fission, "main.main", files.clone()).unwrap().0.names(), files.names());
 }
 
 #[test]
 fn an_upper_case_extension_stays_where_the_name_is_taken_or_used() {
     let files = bundle(&["A.PHP", "A.php", "DB.PHP", "MAIN.PHP=/* MAIN.PHP */ require 'DB.PHP';", "static/APP.JS"]);
-    let (root, entry) = locate(Php, "MAIN.PHP", files).unwrap();
+    let (root, entry) = locate(Php, Fission, "MAIN.PHP", files).unwrap();
     assert_eq!(root.names(), ["A.PHP", "A.php", "DB.PHP", "MAIN.php", "static/APP.JS"]);
     assert_eq!(show(&entry), "MAIN.php#");
 }

@@ -14,7 +14,7 @@ use super::outcomes::Outcomes;
 use super::plan::Plan;
 use crate::cli::client::publish::{Contents, Deployable, Publisher};
 use crate::cli::client::{Api, Changes, Snapshot, function_path};
-use crate::cli::commands::schedule;
+use crate::cli::commands::{schedule, settings::CheckFlag};
 use crate::cli::export_format::{FILES, FORMAT, FUNCTIONS, MANIFEST, SETTINGS, SavedFunction, read_json};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
@@ -30,6 +30,8 @@ pub struct Import {
     /// Replace the code, settings and variables of functions that differ from the export
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    check: CheckFlag,
 }
 
 enum Restored {
@@ -98,11 +100,14 @@ impl Import {
             ensure!(!self.overwrite, "the server's function of this name is not {}; delete it first", saved.language);
             return Ok(Restored::Differs(vec!["language".into()]));
         }
-        let plan = compare(api, saved, files, &deployed.function, timers).await?;
+        let mut plan = compare(api, saved, files, &deployed.function, timers).await?;
         match plan.differences() {
             differences if differences.is_empty() => Ok(Restored::Unchanged),
             differences if !self.overwrite => Ok(Restored::Differs(differences)),
-            _ => apply(&publisher, &deployed, saved, files, plan).await.map(|()| Restored::Done),
+            _ => {
+                plan.changes.function.check = self.check.field();
+                apply(&publisher, &deployed, saved, files, plan).await.map(|()| Restored::Done)
+            }
         }
     }
 }
@@ -160,6 +165,7 @@ async fn apply(
 /// A version of release 0.1.0 runs its default export under any name, and the same code deployed again would not.
 async fn check_export(saved: &SavedFunction, files: &Bundle) -> Result<()> {
     if saved.language == Language::Nodejs
+        && !saved.settings.handler_style.is_app()
         && let Some(Entry { file, symbol, .. }) =
             lint::missing_beside_default(files.clone(), &saved.settings.entrypoint).await?
     {

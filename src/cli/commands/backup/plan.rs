@@ -24,8 +24,9 @@ pub struct Plan {
 impl Plan {
     /// `deployed` is the server's function, as it would be exported.
     pub fn new(saved: &SavedFunction, deployed: &SavedFunction, files_differ: bool) -> Result<Self> {
-        let code =
-            saved.source_type.is_some() && (files_differ || saved.settings.entrypoint != deployed.settings.entrypoint);
+        let changes_kind = saved.settings.handler_style.is_app() != deployed.settings.handler_style.is_app();
+        let code = saved.source_type.is_some()
+            && (files_differ || changes_kind || saved.settings.entrypoint != deployed.settings.entrypoint);
         let has_no_code = saved.source_type.or(deployed.source_type).is_none();
         let (route, deployed_route) = (saved.route.as_ref(), deployed.route.as_ref());
         let path = route.map(|route| replace_prefix(&route.path, &saved.namespace, &deployed.namespace));
@@ -42,7 +43,8 @@ impl Plan {
             route: path.filter(|path| deployed_route.is_none_or(|deployed| deployed.path != *path)),
             methods: route
                 .map(|route| route.methods.clone())
-                .filter(|methods| deployed_route.is_none_or(|deployed| deployed.methods != *methods)),
+                // They may follow the style, so they are named when that changes.
+                .filter(|methods| changes_kind || deployed_route.is_none_or(|deployed| deployed.methods != *methods)),
         };
         let triggers = saved.http_triggers.iter().filter(|(name, on)| deployed.http_triggers.get(*name) != Some(on));
         let schedules = saved.schedules.iter().filter(|(name, fields)| deployed.schedules.get(*name) != Some(fields));
