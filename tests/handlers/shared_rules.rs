@@ -86,8 +86,7 @@ async fn follows_the_shared_rules(language: Language) {
     let failed = function.get("fail").await.expect(500);
     let place = format!("main.{}:8", language.extension());
     assert!(failed.text().contains("it broke") && failed.text().contains(&format!("({place})")), "{failed:?}");
-    let huge = function.get("huge").await;
-    assert!(huge.status >= 500 && huge.text().contains("limit"), "{huge:?}");
+    assert_eq!(function.get("huge").await.expect(200).bytes.len(), 7_000_000);
 
     let noisy = function.get("noisy").await.expect(200);
     let quiet = function.get("ask?last").await.expect(200);

@@ -24,7 +24,7 @@ struct Flags {
 
 async fn open(folder: &TempDir, functions: u32) -> (Engine, Tenant) {
     let quotas = Flags::parse_from(["test", &format!("--quota-functions={functions}")]).quotas;
-    let engine = assemble(Store::open(folder.path(), quotas).await.unwrap(), None, Concurrency::default());
+    let engine = assemble(Store::open(folder.path(), quotas).await.unwrap(), None);
     let tenant = Tenant::demo("someone");
     assert_eq!(engine.tenants.admit(&tenant, None).await.unwrap().tenant(), &tenant);
     (engine, tenant)
@@ -155,6 +155,8 @@ impl Listener for Events {
     fn tenant_removed(&self, _: &str) {
         self.sender.send("removed".into()).unwrap();
     }
+
+    fn printed(&self, _: &Tenant, _: &crate::engine::Target, _: crate::engine::LateOutput) {}
 
     fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
         Some(TaskTracker::new().token())
