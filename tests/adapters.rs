@@ -89,13 +89,8 @@ fn gos_answer_is_the_handlers_and_has_a_length() {
     let adapter = go_files("Handler", GoTarget::Plugin);
     let mut files: Vec<_> = adapter.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
     files.extend([("go.mod", "module function\ngo 1.21\n"), ("main.go", GO_SERVER)]);
-    // The standard library, as `fission-console setup` compiled it, saves half a minute.
-    let cache = scratch("go-cache");
-    if let Some(seed) = provided("go-") {
-        run(Command::new("sh").args(["-c", r#"cp -Rs "$0"/?? "$1""#]).args([&seed, &cache]));
-    }
     let mut go = Command::new(tool("go").unwrap());
-    go.args(["run", "-trimpath", "."]).env("GOCACHE", cache);
+    go.args(["run", "-trimpath", "."]).env("GOCACHE", go_cache());
     assert_runs_its_handler(
         &pod(&files),
         go.envs([("CGO_ENABLED", "0"), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]),

@@ -98,6 +98,9 @@ pub trait Builder: Send + Sync {
     /// The version of the language that functions get, such as `3.11.7`; else `LanguageUnavailable`, saying what to install.
     fn runtime_version(&self, language: Language) -> Result<String>;
 
+    /// The format of what it builds. What was built in a lower one does not run, and must be built again.
+    fn build_format(&self, language: Language) -> u32;
+
     /// Compiles Go, or installs another language's dependencies. Fails with `BuildFailed` and the log.
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built>;
 }
@@ -196,6 +199,8 @@ pub struct Build {
     pub input: Bundle,
     /// The Go handler's name.
     pub symbol: String,
+    /// For a rebuild, the old output. The new one gets the same versions of its Go modules.
+    pub replaces: Option<Bundle>,
 }
 
 pub struct Built {

@@ -84,6 +84,12 @@ pub async fn claim(transaction: &mut Transaction, files: &[File]) -> Result<()> 
     Ok(())
 }
 
+/// Counts a file that was written uncharged, whatever the quota.
+pub async fn charge(transaction: &mut Transaction, file: &File) -> Result<()> {
+    let sql = "UPDATE files SET charged_bytes = $2 WHERE path = $1";
+    transaction.execute(sql, args![&*file.path, file.blob.size()]).await.map(drop)
+}
+
 pub async fn discard(transaction: &mut Transaction, path: &str) -> Result<()> {
     let sql = "UPDATE files SET discard_at = $2 WHERE path = $1";
     transaction.execute(sql, args![path, DateTime::UNIX_EPOCH]).await.map(drop)

@@ -45,6 +45,7 @@ fn code(text: &str) -> NewVersion {
         archive_filename: String::new(),
         source: bundle(text),
         built: Some(bundle("built")),
+        built_for: Default::default(),
         build_log: "log\0".into(),
         active_version: 0,
     }

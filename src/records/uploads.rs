@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::tasks::{self, Task, TaskPayload};
-use super::versions::{NewVersion, Version, VersionStatus, built_file};
+use super::versions::{self, NewVersion, Version, VersionStatus, built_file};
 use super::{files, holds::Hold, store::Records};
 use crate::auth::{self, Tenant};
 use crate::code::Bundle;
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
-use crate::sql::{Transaction, args, from_json, to_json};
+use crate::sql::{Transaction, args, from_json};
 use crate::translate::FunctionView;
 
 /// `limit` is for each tenant.
@@ -116,16 +116,20 @@ impl Records {
         }
         let built_key = written.first().map(|file| file.path.clone());
         let ready = Version { status: VersionStatus::Ready, built_key, ..version.clone() };
-        save(&mut transaction, tenant, task.function, &ready).await?;
+        versions::save(&mut transaction, tenant, task.function, &ready).await?;
         transaction.commit().await?;
         *version = ready;
         Ok(())
     }
 
-    /// Stores the version, now ready or failed, and ends its task.
+    /// Stores the version's log and its status, now ready or failed, and ends its task.
     pub async fn finish_build(&self, tenant: &Tenant, task: &Task<BuildPayload>, version: &Version) -> Result<()> {
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else { return Ok(()) };
-        save(&mut transaction, tenant, task.function, version).await?;
+        // A rebuild may have replaced its output meanwhile.
+        if let Some(stored) = versions::read(&mut transaction, tenant, task.function, version.number).await? {
+            let finished = Version { status: version.status, build_log: version.build_log.clone(), ..stored };
+            versions::save(&mut transaction, tenant, task.function, &finished).await?;
+        }
         tasks::delete(&mut transaction, task.id).await?;
         self.commit_tasks(transaction).await
     }
@@ -148,9 +152,4 @@ impl Records {
         let sql = "UPDATE functions SET awaited_version = NULL WHERE awaited_version IS NOT NULL";
         self.0.database.execute(sql, args![]).await.map(drop)
     }
-}
-
-async fn save(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, version: &Version) -> Result<()> {
-    let sql = "UPDATE versions SET data = $4 WHERE namespace = $1 AND function_id = $2 AND number = $3";
-    transaction.execute(sql, args![tenant, id, version.number, to_json(version)?]).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! A function's versions: the source of each, and what was built from it, so that a rollback never builds.
+//! A function's versions: the source of each, and what was built from it, so that a rollback need not build.
 
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,10 @@ use super::{functions::register_function, holds::Hold, page::Page, store::Record
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
-use crate::model::{HandlerStyle, SourceType};
+use crate::model::{FIRST_BUILD_FORMAT, HandlerStyle, SourceType};
 use crate::sql::{Transaction, args, from_json, to_json};
+
+const SELECT_VERSION: &str = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +42,23 @@ pub struct Version {
     pub build_log: String,
     pub source_key: String,
     pub created_at: DateTime<Utc>,
+    #[serde(default)]
+    pub built_for: BuiltFor,
     pub(super) built_key: Option<String>,
+}
+
+/// What a ready version's output needs in order to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuiltFor {
+    pub format: u32,
+    /// The interpreter's or the compiler's, such as `3.11.7`. Empty if it is not known.
+    pub runtime_version: String,
+}
+
+impl Default for BuiltFor {
+    fn default() -> Self {
+        Self { format: FIRST_BUILD_FORMAT, runtime_version: String::new() }
+    }
 }
 
 pub struct NewVersion {
@@ -51,6 +69,7 @@ pub struct NewVersion {
     pub archive_filename: String,
     pub source: Bundle,
     pub built: Option<Bundle>,
+    pub built_for: BuiltFor,
     pub build_log: String,
     /// The function's active version, or 0. The new number is higher, even if the records began after the function did.
     pub active_version: u32,
@@ -82,6 +101,7 @@ impl Records {
             archive_filename,
             source,
             built,
+            built_for,
             build_log,
             active_version,
         } = new;
@@ -120,6 +140,7 @@ impl Records {
             build_log,
             source_key,
             created_at: now.trunc_subsecs(0),
+            built_for,
             built_key,
         };
         let values = args![tenant, id, version.number, to_json(&version)?];
@@ -129,8 +150,7 @@ impl Records {
     }
 
     pub async fn version(&self, tenant: &Tenant, id: Uuid, number: u32) -> Result<Option<Version>> {
-        let sql = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
-        self.0.database.first(sql, args![tenant, id, number]).await?.map(from_json).transpose()
+        self.0.database.first(SELECT_VERSION, args![tenant, id, number]).await?.map(from_json).transpose()
     }
 
     /// Newest first.
@@ -164,6 +184,20 @@ impl Version {
 pub(super) fn built_file(tenant: &Tenant, built: &Bundle) -> File {
     let path = format!("builds/{}/{}.zip", tenant.v1_namespace(), Uuid::now_v7());
     File { path, blob: built.blob().clone(), charged: true }
+}
+
+pub(super) async fn read(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    id: Uuid,
+    number: u32,
+) -> Result<Option<Version>> {
+    transaction.first(SELECT_VERSION, args![tenant, id, number]).await?.map(from_json).transpose()
+}
+
+pub(super) async fn save(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, version: &Version) -> Result<()> {
+    let sql = "UPDATE versions SET data = $4 WHERE namespace = $1 AND function_id = $2 AND number = $3";
+    transaction.execute(sql, args![tenant, id, version.number, to_json(version)?]).await.map(drop)
 }
 
 pub(super) async fn remove(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::answer::{Answer, CallResult};
 use super::limits::ServiceLimits;
+use super::rebuilds::Rebuilds;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::running::{CallOrigin, Outcome, RunningCalls};
 use crate::auth::Tenant;
@@ -29,6 +30,7 @@ const STALE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 pub struct Calls {
     invoker: Arc<dyn Invoker>,
     route_cache: Arc<RouteCache>,
+    rebuilds: Arc<Rebuilds>,
     records: Records,
     limits: Arc<ServiceLimits>,
     running: Arc<RunningCalls>,
@@ -39,11 +41,12 @@ impl Calls {
     pub(super) fn new(
         invoker: Arc<dyn Invoker>,
         route_cache: Arc<RouteCache>,
+        rebuilds: Arc<Rebuilds>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
         let (running, tracker) = (RunningCalls::new(records.clone()), TaskTracker::new());
-        Arc::new(Self { invoker, route_cache, records, limits, running, tracker })
+        Arc::new(Self { invoker, route_cache, rebuilds, records, limits, running, tracker })
     }
 
     /// Returns with the response's head. After an `Err` nothing has run, and history has nothing.
@@ -55,8 +58,15 @@ impl Calls {
             return Err(Error::new(Code::Draining, "the server is shutting down").with(Detail::RetryAfter(1)));
         }
         (call.id, call.max_response_bytes) = (Uuid::now_v7(), self.limits.max_body);
+        let mut function = match self.rebuilds.runnable(function).await? {
+            Ok(function) => function,
+            Err(failure) => {
+                let running = self.running.add(call.id, function.clone(), origin, call.progress, token);
+                return Ok(Answer::new(running, Err(failure), 0));
+            }
+        };
         // A deploy may replace the function while the call waits. The first retry is immediate.
-        let (mut function, mut first_stale) = (function.clone(), None);
+        let mut first_stale = None;
         let mut delays = iter::once(None).chain(STALE_BACKOFF.build().map(Some));
         loop {
             let target = function.target.as_ref().ok_or_else(|| Error::no_code(&function.name))?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::rebuilds::Rebuilds;
 use crate::auth::Authenticator;
 use crate::engine::Background;
 use crate::records::Records;
@@ -12,16 +13,23 @@ pub struct Health {
     engine: Arc<dyn Background>,
     auth: Arc<Authenticator>,
     records: Records,
+    rebuilds: Arc<Rebuilds>,
 }
 
 impl Health {
-    pub(super) fn new(engine: Arc<dyn Background>, auth: Arc<Authenticator>, records: Records) -> Self {
-        Self { engine, auth, records }
+    pub(super) fn new(
+        engine: Arc<dyn Background>,
+        auth: Arc<Authenticator>,
+        records: Records,
+        rebuilds: Arc<Rebuilds>,
+    ) -> Self {
+        Self { engine, auth, records, rebuilds }
     }
 
     pub async fn checks(&self) -> Vec<Check> {
-        let (engine, records, auth) = tokio::join!(self.engine.status(), self.records.status(), self.auth.status());
+        let (engine, records, auth, rebuilds) =
+            tokio::join!(self.engine.status(), self.records.status(), self.auth.status(), self.rebuilds.status());
         let zones = vec![Check { name: "time zones".into(), ok: true, detail: zones::version() }];
-        [engine, records, auth, zones].concat()
+        [engine, records, auth, zones, Vec::from_iter(rebuilds)].concat()
     }
 }

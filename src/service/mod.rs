@@ -25,6 +25,8 @@ mod load_check;
 mod locks;
 mod packages;
 mod reaper;
+mod rebuilder;
+mod rebuilds;
 mod retries;
 mod route_cache;
 mod running;
@@ -56,9 +58,9 @@ pub use uploads::{FunctionStatus, Uploads};
 use self::{
     builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
     functions::Functions, health::Health, jobs::Jobs, languages::Languages, listener::EngineListener,
-    load_check::LoadCheck, locks::TenantLocks, packages::Packages, reaper::Reaper, route_cache::RouteCache,
-    task_runner::TaskRunner, tenants::Tenants, triggers::Triggers, update::Updater, upgrade::FormatUpgrade,
-    upload_builder::UploadBuilder, versions::Versions,
+    load_check::LoadCheck, locks::TenantLocks, packages::Packages, reaper::Reaper, rebuilder::Rebuilder,
+    rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants, triggers::Triggers,
+    update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
 use crate::engine::{Background, Engine};
@@ -70,6 +72,7 @@ pub struct Service {
     pub functions: Arc<Functions>,
     pub versions: Arc<Versions>,
     pub deploys: Arc<Deploys>,
+    pub rebuilds: Arc<Rebuilds>,
     pub route_cache: Arc<RouteCache>,
     pub calls: Arc<Calls>,
     pub triggers: Arc<Triggers>,
@@ -129,11 +132,20 @@ impl Service {
             records.clone(),
         );
         let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
+        let rebuilds = Rebuilds::new(
+            engine.builder.clone(),
+            engine.tenants.clone(),
+            reader.clone(),
+            route_cache.clone(),
+            records.clone(),
+            limits.clone(),
+        );
         let builds = Builds::new(
             engine.builder.clone(),
             languages.clone(),
             packages.clone(),
             versions.clone(),
+            rebuilds.clone(),
             locks.clone(),
             records.clone(),
             limits.clone(),
@@ -161,8 +173,11 @@ impl Service {
         );
         let upload_builder =
             UploadBuilder::new(functions.clone(), versions.clone(), builds.clone(), updater.clone(), records.clone());
+        let rebuilder =
+            Rebuilder::new(writer.clone(), functions.clone(), packages, builds, rebuilds.clone(), records.clone());
 
-        let calls = Calls::new(engine.invoker.clone(), route_cache.clone(), records.clone(), limits.clone());
+        let calls =
+            Calls::new(engine.invoker.clone(), route_cache.clone(), rebuilds.clone(), records.clone(), limits.clone());
         let triggers = Triggers::new(
             engine.background.clone(),
             reader.clone(),
@@ -195,17 +210,19 @@ impl Service {
             task_runner: TaskRunner::new(
                 engine.tenants.clone(),
                 upload_builder,
+                rebuilder,
                 jobs.clone(),
                 calls.clone(),
                 records.clone(),
                 limits.clone(),
             ),
         };
-        let health = Health::new(engine.background, auth, records);
+        let health = Health::new(engine.background, auth, records, rebuilds.clone());
         Arc::new(Self {
             functions,
             versions,
             deploys,
+            rebuilds,
             route_cache,
             calls,
             triggers,
@@ -225,6 +242,6 @@ impl Service {
             upgrade.run().await;
             task_runner.run().await;
         };
-        tokio::join!(engine.run(listener.clone()), records.run(), reaper.run(), tasks);
+        tokio::join!(engine.run(listener.clone()), records.run(), reaper.run(), self.rebuilds.queue_outdated(), tasks);
     }
 }

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::submitted_code::LocatedCode;
 use crate::auth::Tenant;
-use crate::code::{self, Bundle};
+use crate::code::{self, Blob, Bundle};
 use crate::engine::{ArchiveStore, ObjectStore};
 use crate::error::{Error, Result};
 use crate::model::{Language, SourceType};
@@ -26,7 +26,13 @@ impl Packages {
     }
 
     /// The caller fills in the version's number, its earlier versions and its later uploads.
-    pub async fn package(&self, tenant: &Tenant, code: &LocatedCode, built: Option<Bundle>) -> Result<PackagedVersion> {
+    pub async fn package(
+        &self,
+        tenant: &Tenant,
+        code: &LocatedCode,
+        built: Option<Bundle>,
+        build_format: u32,
+    ) -> Result<PackagedVersion> {
         let LocatedCode { language, entrypoint, handler_style, entry, files, source_type, filename } = code.clone();
         let source = match built {
             Some(_) => Some(self.archives.archive(tenant, files.blob()).await?),
@@ -43,6 +49,7 @@ impl Packages {
             source_type,
             archive_filename: filename,
             deployment,
+            build_format,
             source,
             earlier_versions: Vec::new(),
             later_uploads: Vec::new(),
@@ -51,16 +58,10 @@ impl Packages {
 
     /// The user's own files in the function's Package `name`.
     pub async fn files(&self, tenant: &Tenant, function: &FunctionView, name: &str) -> Result<(Bundle, SourceType)> {
-        let package: Package =
-            self.objects.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))?;
+        let package = self.read(tenant, name).await?;
         let archive =
             [package.spec.source, package.spec.deployment].into_iter().flatten().find(|archive| !archive.is_empty());
-        let blob = match archive.unwrap_or_default() {
-            Archive { literal, url, .. } if url.is_empty() => {
-                BASE64_STANDARD.decode(literal).map_err(Error::internal)?.into()
-            }
-            Archive { url, .. } => self.archives.get(tenant, &url).await?,
-        };
+        let blob = self.download(tenant, archive.unwrap_or_default()).await?;
         let (language, source_type) = (function.language, function.source_type);
         spawn_blocking(move || {
             if !code::is_zip(&blob) {
@@ -72,6 +73,24 @@ impl Packages {
             Ok((files, source_type.unwrap_or(SourceType::Archive)))
         })
         .await?
+    }
+
+    /// All that the function runs.
+    pub async fn deployment(&self, tenant: &Tenant, function: &FunctionView) -> Result<Bundle> {
+        let name = function.package.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
+        let blob = self.download(tenant, self.read(tenant, name).await?.spec.deployment.unwrap_or_default()).await?;
+        spawn_blocking(|| Bundle::open(blob)).await?
+    }
+
+    async fn read(&self, tenant: &Tenant, name: &str) -> Result<Package> {
+        self.objects.read(tenant, name).await?.ok_or_else(|| Error::not_found("package", name))
+    }
+
+    async fn download(&self, tenant: &Tenant, archive: Archive) -> Result<Blob> {
+        if archive.url.is_empty() {
+            return Ok(BASE64_STANDARD.decode(archive.literal).map_err(Error::internal)?.into());
+        }
+        self.archives.get(tenant, &archive.url).await
     }
 }
 

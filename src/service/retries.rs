@@ -2,15 +2,24 @@
 
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
+
 use crate::error::{Code, Error, Result};
 use crate::records::Task;
 
+/// For work at the server's start that must outlast an outage.
+pub(super) const UNTIL_DONE: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(4)).without_max_times();
 /// A task that was running at this many crashes may be their cause, and is failed.
 const MAX_INTERRUPTIONS: u32 = 5;
 
 /// One second after the first failure, then twice as long each time, up to a minute.
 pub(super) fn retry_delay(failures: u32) -> Duration {
-    Duration::from_secs(2_u64.saturating_pow(failures.saturating_sub(1)).min(60))
+    doubling_delay(failures, Duration::from_secs(60))
+}
+
+pub(super) fn doubling_delay(failures: u32, max: Duration) -> Duration {
+    Duration::from_secs(2_u64.saturating_pow(failures.saturating_sub(1))).min(max)
 }
 
 /// Whether the platform was at fault, so that the same work may well succeed later.

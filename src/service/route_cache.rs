@@ -61,6 +61,7 @@ pub struct Callable {
     /// What its routes take, with or without a token.
     route_access: PublicAccess,
     pub(super) version: Option<u32>,
+    pub(super) build_format: u32,
     pub(super) target: Option<Target>,
     expires_at: Option<DateTime<Utc>>,
 }
@@ -264,6 +265,7 @@ impl RouteCache {
                 access: PublicAccess::of(function, &catalog.routes),
                 route_access: PublicAccess::of_routes(function, &catalog.routes),
                 version: function.version,
+                build_format: function.build_format,
                 target: Target::of(function),
                 expires_at: function.settings.expires_at,
             })

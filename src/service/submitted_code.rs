@@ -8,7 +8,7 @@ use crate::code::entrypoint::{self, Entry};
 use crate::engine::Built;
 use crate::error::{Code, Error, Result};
 use crate::model::{HandlerStyle, Language, SourceType};
-use crate::records::{NewVersion, Version};
+use crate::records::{BuiltFor, NewVersion, Version};
 
 /// Code as a user gives it.
 #[derive(Clone)]
@@ -116,7 +116,7 @@ impl LocatedCode {
         .await?
     }
 
-    pub fn to_version(&self, built: Option<&Built>, active: Option<u32>) -> NewVersion {
+    pub fn to_version(&self, built: Option<&Built>, built_for: BuiltFor, active: Option<u32>) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
             handler_style: self.handler_style,
@@ -125,6 +125,7 @@ impl LocatedCode {
             archive_filename: self.filename.clone(),
             source: self.files.clone(),
             built: built.map(|built| built.output.clone()),
+            built_for,
             build_log: built.map(|built| built.log.clone()).unwrap_or_default(),
             active_version: active.unwrap_or_default(),
         }

@@ -1,4 +1,4 @@
-//! Takes builds and jobs from the queue that all replicas share, and runs each for as long as its lease is ours.
+//! Takes builds, rebuilds and jobs from the queue that all replicas share, and runs each for as long as its lease is ours.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,15 +7,20 @@ use tokio::task::JoinSet;
 use super::calls::Calls;
 use super::jobs::Jobs;
 use super::limits::ServiceLimits;
+use super::rebuilder::Rebuilder;
 use super::retries::retry_delay;
 use super::upload_builder::UploadBuilder;
 use crate::auth::{Tenant, TenantStore};
 use crate::error::Result;
 use crate::records::{Records, Task, TaskPayload};
 
+/// Few, so that a deploy does not wait behind many. A tenant has one at a time.
+const MAX_REBUILDS: u32 = 2;
+
 pub(super) struct TaskRunner {
     tenant_store: Arc<dyn TenantStore>,
     upload_builder: UploadBuilder,
+    rebuilder: Rebuilder,
     jobs: Arc<Jobs>,
     calls: Arc<Calls>,
     records: Records,
@@ -26,12 +31,13 @@ impl TaskRunner {
     pub fn new(
         tenant_store: Arc<dyn TenantStore>,
         upload_builder: UploadBuilder,
+        rebuilder: Rebuilder,
         jobs: Arc<Jobs>,
         calls: Arc<Calls>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { tenant_store, upload_builder, jobs, calls, records, limits })
+        Arc::new(Self { tenant_store, upload_builder, rebuilder, jobs, calls, records, limits })
     }
 
     pub async fn run(self: &Arc<Self>) {
@@ -41,6 +47,9 @@ impl TaskRunner {
             // A tenant's uploads build one at a time, in their order.
             self.run_queue(replica_uploads, 1, |runner, tenant, task| async move {
                 runner.records.with_lease(&task, runner.upload_builder.run(&tenant, &task)).await.unwrap_or(Ok(()))
+            }),
+            self.run_queue(MAX_REBUILDS, 1, |runner, tenant, task| async move {
+                runner.records.with_lease(&task, runner.rebuilder.run(&tenant, &task)).await.unwrap_or(Ok(()))
             }),
             self.run_queue(replica_jobs, max_running_jobs, |runner, tenant, task| async move {
                 runner.jobs.run(&tenant, &task).await

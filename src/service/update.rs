@@ -327,10 +327,7 @@ impl Update<'_> {
         let mut writes = match prepared {
             None if decision == Decision::Superseded => Vec::new(),
             // Without its Secret the function would lose its entrypoint and variables.
-            None if config.is_none() && function.revision.is_some() => {
-                let message = "the function's configuration is missing; deploy its code again";
-                return Err(Error::new(Code::Conflict, message));
-            }
+            None if config.is_none() && function.revision.is_some() => return Err(Error::no_config()),
             None => translator.update_function(function, &catalog.routes, config.clone(), &edit.changes, None)?,
             Some(Prepared { hold, packaged: None }) => {
                 let uploads = updater.functions.uploads(tenant, function).await?;

@@ -1,16 +1,13 @@
 //! Brings what an earlier format stored up to date, where a step of the schema cannot.
 
-use std::{future::ready, sync::Arc, time::Duration};
+use std::{future::ready, sync::Arc};
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 
-use super::{catalog::Catalog, catalog_writer::CatalogWriter};
+use super::{catalog::Catalog, catalog_writer::CatalogWriter, retries::UNTIL_DONE};
 use crate::auth::TenantStore;
 use crate::error::Result;
 use crate::records::Records;
-
-const BACKOFF: ExponentialBuilder =
-    ExponentialBuilder::new().with_max_delay(Duration::from_secs(4)).without_max_times();
 
 pub(super) struct FormatUpgrade {
     tenant_store: Arc<dyn TenantStore>,
@@ -29,7 +26,7 @@ impl FormatUpgrade {
             self.move_awaited_uploads().await?;
             self.records.backfill_answered_at().await
         };
-        upgrade.retry(BACKOFF).await.ok();
+        upgrade.retry(UNTIL_DONE).await.ok();
     }
 
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.

@@ -98,6 +98,7 @@ impl UploadBuilder {
                 version.build_log.clone_from(&built.log);
                 self.versions.evict_to_fit(tenant, built.output.blob().size()).await?;
             }
+            version.built_for = self.builds.built_for(language);
             self.records.mark_built(tenant, task, version, built.as_ref().map(|built| &built.output)).await?;
         }
         if activate {

@@ -39,6 +39,8 @@ pub const CONCURRENCY: Annotation = Annotation("fission-console/concurrency");
 pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");
 pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-filename");
 pub const VERSION: Annotation = Annotation("fission-console/version");
+/// The format of what was built for the active version. Absent for the first.
+pub const BUILD_FORMAT: Annotation = Annotation("fission-console/build-format");
 /// The versions that served before the active one and were not rolled back from, oldest first.
 pub const EARLIER_VERSIONS: Annotation = Annotation("fission-console/earlier-versions");
 /// The uploads that were accepted and have not become active, in their order.

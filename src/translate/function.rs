@@ -3,10 +3,12 @@
 use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
 
 use super::config::WorkerConfig;
-use super::{FunctionView, Kind, RouteView, Translator, Write, annotations, fission, function_settings};
+use super::{FunctionView, Kind, Object, RouteView, Translator, Write, annotations, fission, function_settings};
 use crate::code::entrypoint::Entry;
 use crate::error::Result;
-use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType};
+use crate::model::{
+    DEFAULT_TIMEOUT, FIRST_BUILD_FORMAT, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType,
+};
 use crate::runtimes;
 
 /// A version that is ready to run.
@@ -21,6 +23,7 @@ pub struct PackagedVersion {
     pub source_type: SourceType,
     pub archive_filename: String,
     pub deployment: Archive,
+    pub build_format: u32,
     /// The user's files, where a build made the deployment differ from them.
     pub source: Option<Archive>,
     /// What a rollback may return to once it is active, oldest first.
@@ -61,6 +64,27 @@ impl Translator<'_> {
         packaged: Option<PackagedVersion>,
     ) -> Result<Vec<Write>> {
         self.change(function, routes, config, changes, packaged, |function| Write::Update(function.into()))
+    }
+
+    /// Gives the function a new build of its active version. Its settings, its history and its time of change stay as they are.
+    pub fn replace_build(
+        &self,
+        function: &FunctionView,
+        routes: &[RouteView],
+        config: WorkerConfig,
+        packaged: PackagedVersion,
+    ) -> Result<Vec<Write>> {
+        let packaged = PackagedVersion { handler_style: Some(function.settings.handler_style), ..packaged };
+        let changes = FunctionChanges::default();
+        let mut writes = self.update_function(function, routes, Some(config), &changes, Some(packaged))?;
+        for write in &mut writes {
+            if let Write::Update(Object::Function(new)) = write {
+                for kept in [annotations::UPDATED_AT, annotations::EARLIER_VERSIONS, annotations::UPLOADS] {
+                    kept.set(&mut new.metadata, kept.get(&function.object.metadata));
+                }
+            }
+        }
+        Ok(writes)
     }
 
     /// Lists the uploads that are to become active once they are built.
@@ -183,6 +207,7 @@ impl Translator<'_> {
     fn attach_package(&self, function: &mut Function, name: &str, packaged: PackagedVersion) -> Package {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
         annotations::VERSION.set(meta, Some(packaged.version));
+        annotations::BUILD_FORMAT.set(meta, Some(packaged.build_format).filter(|format| *format > FIRST_BUILD_FORMAT));
         annotations::EARLIER_VERSIONS.set_numbers(meta, &packaged.earlier_versions);
         annotations::UPLOADS.set_numbers(meta, &packaged.later_uploads);
         annotations::ENTRYPOINT.set(meta, Some(packaged.entrypoint));

@@ -31,6 +31,7 @@ fn packaged(version: u32) -> Option<PackagedVersion> {
         source_type: SourceType::Code,
         archive_filename: String::new(),
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
+        build_format: 1,
         source: None,
         earlier_versions: (1..version).collect(),
         later_uploads: Vec::new(),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
-use crate::model::{FunctionSettings, HandlerStyle, Language, Route, SourceType};
+use crate::model::{FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Route, SourceType};
 
 #[derive(Clone, Debug)]
 pub struct FunctionView {
@@ -24,6 +24,7 @@ pub struct FunctionView {
     /// `None` until it has code.
     pub package: Option<String>,
     pub version: Option<u32>,
+    pub build_format: u32,
     /// `None` if its code was last activated in format 1, which did not record them.
     pub earlier_versions: Option<Vec<u32>>,
     pub uploads: Vec<u32>,
@@ -60,6 +61,7 @@ impl FunctionView {
                 .map(|package| package.name.clone())
                 .filter(|name| !name.is_empty()),
             version: annotations::VERSION.parse(meta),
+            build_format: annotations::BUILD_FORMAT.parse(meta).unwrap_or(FIRST_BUILD_FORMAT),
             earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
             uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
             revision: annotations::REVISION.get(meta).map(Into::into),

@@ -132,7 +132,8 @@ fn go() -> Files {
             (format!("{path}.zip"), zip(&[(&format!("example.test/greeting@v{version}/greeting.go"), source)])),
         ]
     });
-    files.concat()
+    let list = VERSIONS.map(|version| format!("v{version}\n")).concat();
+    [files.concat(), vec![("/go/example.test/greeting/@v/list".into(), list.into())]].concat()
 }
 
 fn php(url: &str) -> Files {

@@ -28,7 +28,7 @@ pub use needs::{
 };
 pub use port::free_port;
 pub use postgres::Postgres;
-pub use process::{Process, files_under, run, scratch};
+pub use process::{Process, files_under, go_cache, run, scratch};
 pub use reply::Reply;
 pub use s3::S3;
 pub use serde_json::{Value, json};

@@ -113,3 +113,12 @@ impl Drop for Process {
         self.kill();
     }
 }
+
+/// A new `GOCACHE`. The standard library in it, as `fission-console setup` compiled it, saves half a minute.
+pub fn go_cache() -> PathBuf {
+    let cache = scratch("go-cache");
+    if let Some(seed) = super::provided("go-") {
+        run(Command::new("sh").args(["-c", r#"cp -Rs "$0"/?? "$1""#]).args([&seed, &cache]));
+    }
+    cache
+}

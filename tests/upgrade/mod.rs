@@ -1,6 +1,8 @@
 //! What a release stored opens whole. `make-data` made each archive here, with the release that its format names.
 
-use std::{fs, path::Path};
+mod go;
+
+use std::{fs, path::Path, path::PathBuf};
 
 use crate::support::*;
 use crate::v1::{column, settled};
@@ -8,11 +10,16 @@ use crate::v1::{column, settled};
 /// They depend on the machine or on its port.
 const UNSTORED: [&str; 2] = ["url", "runtime_version"];
 
+fn unpack(name: &str) -> PathBuf {
+    let (folder, archives) = (scratch(name), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade"));
+    let packed = fs::File::open(archives.join(format!("{name}.tar.gz"))).unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(packed)).unpack(&folder).unwrap();
+    folder
+}
+
 /// A server on the data folder of format 1, and what the release answered about it.
 async fn open_format_1() -> (Server, String) {
-    let folder = scratch("format-1");
-    let packed = fs::File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade/format-1.tar.gz")).unwrap();
-    tar::Archive::new(flate2::read::GzDecoder::new(packed)).unpack(&folder).unwrap();
+    let folder = unpack("format-1");
     (Server::builder().data_dir(folder.join("data")).start().await, fs::read_to_string(folder.join("answers")).unwrap())
 }
 
@@ -31,22 +38,28 @@ fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
     }
 }
 
+/// What the server no longer says of the release's `answers`.
+async fn differences(user: &Client, answers: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for (path, then) in answers.lines().map(|line| line.split_once(' ').unwrap()) {
+        found.extend(losses(path, &serde_json::from_str(then).unwrap(), &user.read(path).await));
+    }
+    found
+}
+
 #[test]
 async fn a_data_folder_of_format_1_reads_as_it_did() {
     needs!(OwnServer, LocalEngine);
     let (server, answers) = open_format_1().await;
     let user = server.login("dev-user-1");
-    let differences = async || {
-        let mut found = Vec::new();
-        for (path, then) in answers.lines().map(|line| line.split_once(' ').unwrap()) {
-            found.extend(losses(path, &serde_json::from_str(then).unwrap(), &user.read(path).await));
-        }
+    let unexpected = async || {
+        let mut found = differences(&user, &answers).await;
         // The release showed it as private, though its `http` trigger was open.
         found.retain(|loss| loss != "/v1/functions/hook public: false is now true");
         found
     };
     assert!(answers.lines().count() > 10);
-    until_none("answers differ", differences).await;
+    until_none("answers differ", unexpected).await;
 }
 
 #[test]

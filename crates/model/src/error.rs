@@ -119,6 +119,10 @@ impl Error {
         Self::new(Code::NotReady, format!("the function {} has no code yet", quoted(function)))
     }
 
+    pub fn no_config() -> Self {
+        Self::new(Code::Conflict, "the function's configuration is missing; deploy its code again")
+    }
+
     pub fn quota(resource: impl Display, limit: impl Display) -> Self {
         Self::new(Code::QuotaExceeded, format!("the quota {resource} is used up: its limit is {limit}"))
     }

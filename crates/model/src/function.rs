@@ -44,6 +44,9 @@ impl HandlerStyle {
     }
 }
 
+/// The format of a stored build that names none.
+pub const FIRST_BUILD_FORMAT: u32 = 1;
+
 /// How the code arrived.
 #[derive(
     Clone,

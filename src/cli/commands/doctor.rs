@@ -9,7 +9,7 @@ use crate::cli::output::{self, Format};
 use crate::engine::local::runner::{self, RunnerSettings};
 use crate::outbound;
 use crate::status::Check;
-use crate::wire::Status;
+use crate::wire::{Rebuild, Status};
 
 #[derive(clap::Args)]
 pub struct Doctor {
@@ -32,7 +32,12 @@ impl Doctor {
                 Ok(status) => {
                     checks.push(check("server", true, format!("{server}, version {}", status.version)));
                     checks.push(sign_in(connection, &server).await?);
+                    let has_failed_rebuilds = status.checks.iter().any(|check| check.name == "rebuilds" && !check.ok);
                     checks.extend(status.checks);
+                    if has_failed_rebuilds {
+                        // Without a good token, the lines above say so and give the count.
+                        checks.extend(failed_rebuilds(connection).await.unwrap_or_default());
+                    }
                 }
                 Err(error) => {
                     checks.push(match connection.chosen_server()? {
@@ -65,6 +70,15 @@ async fn sign_in(connection: &Connection, server: &str) -> Result<Check> {
         Ok(_) => check("token", true, "accepted".into()),
         Err(error) => check("token", false, format!("{error:#}")),
     })
+}
+
+/// Those of the token's tenant.
+async fn failed_rebuilds(connection: &Connection) -> Result<Vec<Check>> {
+    let line = |Rebuild { function, version, error }| {
+        let cause = error?.split_whitespace().collect::<Vec<_>>().join(" ");
+        Some(check("rebuild", false, format!("{function}, version {version}: {cause}")))
+    };
+    Ok(connection.open()?.get::<Vec<Rebuild>>("/console/api/rebuilds").await?.into_iter().filter_map(line).collect())
 }
 
 fn check(name: &str, ok: bool, detail: String) -> Check {

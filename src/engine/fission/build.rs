@@ -25,7 +25,7 @@ use crate::code::{Blob, Bundle};
 use crate::engine::relay::{Relay, Variables};
 use crate::engine::{ArchiveStore, Build, Builder, Built};
 use crate::error::{Code, Error, Result};
-use crate::model::Language;
+use crate::model::{FIRST_BUILD_FORMAT, Language};
 use crate::runtimes::{self, GoTarget};
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
 use crate::translate::{Object, PodSettings};
@@ -68,6 +68,10 @@ impl Builder for Builds {
             return Err(Error::new(Code::LanguageUnavailable, message));
         }
         Ok(self.settings.image_version(language).into())
+    }
+
+    fn build_format(&self, _: Language) -> u32 {
+        FIRST_BUILD_FORMAT
     }
 
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {

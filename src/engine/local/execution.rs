@@ -10,7 +10,7 @@ use super::store::ObjectTable;
 use crate::auth::Tenant;
 use crate::engine::{Body, Build, Builder, Built, Call, Invoker, Loaded, Response, Target};
 use crate::error::{Error, Result};
-use crate::model::Language;
+use crate::model::{FIRST_BUILD_FORMAT, Language};
 use crate::translate::WorkerConfig;
 
 pub struct Execution {
@@ -28,6 +28,11 @@ impl Execution {
 impl Builder for Execution {
     fn runtime_version(&self, language: Language) -> Result<String> {
         self.runner()?.runtime_version(language)
+    }
+
+    fn build_format(&self, language: Language) -> u32 {
+        // Format 1 of a Go program has a worker that speaks frames.
+        if language == Language::Go { 2 } else { FIRST_BUILD_FORMAT }
     }
 
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {

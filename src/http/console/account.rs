@@ -1,4 +1,4 @@
-//! Signing in, and a tenant's quota.
+//! Signing in, and a tenant's quota and rebuilds.
 
 use std::collections::BTreeMap;
 
@@ -13,15 +13,15 @@ use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
 use crate::http::{State, body};
 use crate::model::Resource;
-use crate::records::Usage;
+use crate::records::{RebuildPayload, Usage};
 use crate::service::RecordUsage;
-use crate::wire::SignedIn;
+use crate::wire::{Rebuild, SignedIn};
 
 /// Anyone may send these.
 const CREDENTIALS_LIMIT: u64 = 32 << 10;
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(sign_in).service(get_quota);
+    config.service(sign_in).service(get_quota).service(list_rebuilds);
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -79,4 +79,16 @@ async fn get_quota(state: State, tenant: Tenant) -> ApiResult<Json<BTreeMap<&'st
         quotas.extend([("stored_bytes", count(stored_bytes)), ("jobs", count(jobs))]);
     }
     Ok(Json(quotas))
+}
+
+/// Versions that wait for a rebuild
+#[utoipa::path(tag = "account", responses((status = 200, body = Vec<Rebuild>)))]
+#[get("/rebuilds")]
+async fn list_rebuilds(state: State, tenant: Tenant) -> ApiResult<Json<Vec<Rebuild>>> {
+    let entry = |(function, RebuildPayload { version, failure })| Rebuild {
+        function,
+        version,
+        error: failure.map(|failure| failure.cause),
+    };
+    Ok(Json(state.service.rebuilds.list(&tenant).await?.into_iter().map(entry).collect()))
 }

@@ -26,10 +26,9 @@ var shimControl = os.NewFile(shimControlDescriptor, "control")
 func shimStart() shimConfig {
 	syscall.CloseOnExec(shimListenerDescriptor)
 	syscall.CloseOnExec(shimControlDescriptor)
-	// Caught and not ignored, since children would inherit that.
+	// Go's runtime stops ignoring it. It is caught here, since children would inherit its being ignored.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	os.Unsetenv("CONSOLE_LIBRARIES")
-	shimSend("ready", shimNoCall, "")
 	var load struct {
 		Config shimConfig `json:"config"`
 	}

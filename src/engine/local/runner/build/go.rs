@@ -21,6 +21,17 @@ pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
     Ok(())
 }
 
+/// For a rebuild: the script reads module versions from the old program, and never runs it. The job sees `work` as `root`.
+pub fn add_old_program(job: &mut Job, build: &Build, work: &Path, root: &str) -> Result<()> {
+    if let Some(old) = &build.replaces {
+        let folder = work.join("old");
+        fs::create_dir(&folder)?;
+        old.unpack(&folder)?;
+        job.env("OLD_PROGRAM", format!("{root}/old/{GO_PROGRAM}"));
+    }
+    Ok(())
+}
+
 /// Blocks for half a minute if nobody has compiled the shared standard library yet.
 pub fn add_caches(job: &mut Job, context: &RunnerContext, toolchain: &Toolchain, cache: &Arc<Folder>) {
     let cache = job.mount_folder_writable(cache, "/cache");

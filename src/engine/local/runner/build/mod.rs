@@ -173,6 +173,7 @@ fn prepare(
     relay.rewrite_lock_files(&build.input)?.unpack(&source)?;
     if let Some(cache) = go_cache {
         go::add_worker(build, &source)?;
+        go::add_old_program(&mut job, build, work.path(), &root)?;
         go::add_caches(&mut job, context, &toolchain, cache);
     }
     context.sandbox.chown_for_jobs(work.path())?;

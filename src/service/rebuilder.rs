@@ -1,0 +1,106 @@
+//! Building an outdated version again in the background, and giving the result to the function that runs it.
+
+use std::{sync::Arc, time::Duration};
+
+use chrono::Utc;
+
+use super::builds::Builds;
+use super::catalog::Catalog;
+use super::catalog_writer::CatalogWriter;
+use super::functions::Functions;
+use super::packages::Packages;
+use super::rebuilds::Rebuilds;
+use super::retries::doubling_delay;
+use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
+use crate::auth::Tenant;
+use crate::error::{Code, Error, Result};
+use crate::model::Language;
+use crate::records::{RebuildFailure, RebuildPayload, Records, Task};
+use crate::translate::{FunctionView, PackagedVersion};
+
+/// Some code may never build again. A call or a rollback has it tried sooner.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
+
+pub(super) struct Rebuilder {
+    writer: Arc<CatalogWriter>,
+    functions: Arc<Functions>,
+    packages: Arc<Packages>,
+    builds: Arc<Builds>,
+    rebuilds: Arc<Rebuilds>,
+    records: Records,
+}
+
+impl Rebuilder {
+    pub fn new(
+        writer: Arc<CatalogWriter>,
+        functions: Arc<Functions>,
+        packages: Arc<Packages>,
+        builds: Arc<Builds>,
+        rebuilds: Arc<Rebuilds>,
+        records: Records,
+    ) -> Self {
+        Self { writer, functions, packages, builds, rebuilds, records }
+    }
+
+    /// One attempt at the task. It goes on from where an earlier one stopped.
+    pub async fn run(&self, tenant: &Tenant, task: &Task<RebuildPayload>) -> Result<()> {
+        let function = match self.functions.get(tenant, &task.function.to_string()).await {
+            Err(error) if error.code == Code::NotFound => return self.records.finish_rebuild(tenant, task).await,
+            function => function?,
+        };
+        let Err(Error { message: cause, .. }) = self.rebuild(tenant, task, &function).await else {
+            return self.records.finish_rebuild(tenant, task).await;
+        };
+        let RebuildPayload { version, ref failure } = task.payload;
+        tracing::warn!(namespace = tenant.namespace(), function = function.name, version, cause, "a rebuild failed");
+        let count = failure.as_ref().map_or(1, |earlier| earlier.count + 1);
+        let payload = RebuildPayload { version, failure: Some(RebuildFailure { cause, at: Utc::now(), count }) };
+        self.records.postpone(task, &payload, doubling_delay(count, MAX_RETRY_DELAY)).await
+    }
+
+    async fn rebuild(&self, tenant: &Tenant, task: &Task<RebuildPayload>, function: &FunctionView) -> Result<()> {
+        let (number, Some(language)) = (task.payload.version, function.language) else { return Ok(()) };
+        let version = self.records.version(tenant, function.id, number).await?;
+        if let Some(version) = version.as_ref().filter(|version| self.rebuilds.needs_rebuild(function, version)) {
+            let (files, old) = self.records.files_of(version).await?;
+            let code = LocatedCode::of_version(language, version, files).await?;
+            let built = self.builds.rebuild(tenant, &code, old).await?;
+            self.records.replace_build(tenant, task, &built, self.builds.built_for(language)).await?;
+        }
+        if !self.runs_old_output(function, number) {
+            return Ok(());
+        }
+        let packaged = match version {
+            Some(_) => self.builds.package_version(tenant, function, number).await?,
+            None => self.rebuild_package(tenant, function, language).await?,
+        };
+        let packaged = &PackagedVersion { version: number, ..packaged };
+        let plan = |catalog: Catalog| async move {
+            let now = catalog.function(&function.id.to_string()).ok();
+            let Some(now) = now.filter(|now| self.runs_old_output(now, number)) else { return Ok((Vec::new(), ())) };
+            let config = self.functions.config(tenant, now).await?.ok_or_else(Error::no_config)?;
+            Ok((self.writer.translator(tenant).replace_build(now, &catalog.routes, config, packaged.clone())?, ()))
+        };
+        self.writer.change(tenant, None, plan).await
+    }
+
+    fn runs_old_output(&self, function: &FunctionView, number: u32) -> bool {
+        function.version == Some(number) && self.rebuilds.is_outdated(function.language, function.build_format)
+    }
+
+    /// For a function that is older than the records, as after a move to another database.
+    async fn rebuild_package(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        language: Language,
+    ) -> Result<PackagedVersion> {
+        let (bundle, source_type) = self.functions.files(tenant, function).await?;
+        let source = SubmittedCode::Files { bundle, source_type, filename: function.archive_filename.clone() };
+        let (entrypoint, style) = (function.settings.entrypoint.clone(), function.settings.handler_style);
+        let code = LocatedCode::new(Calling { language, entrypoint, style, open: Open::Nothing }, source).await?;
+        let old = self.packages.deployment(tenant, function).await?;
+        let built = self.builds.rebuild(tenant, &code, Some(old)).await?;
+        self.packages.package(tenant, &code, Some(built), self.builds.built_for(language).format).await
+    }
+}

@@ -1,0 +1,190 @@
+//! Which versions have an outdated build, and waiting for their rebuilds. `rebuilder` makes those.
+
+use std::{sync::Arc, time::Duration};
+
+use backon::Retryable;
+use chrono::{DateTime, TimeDelta, Utc};
+use foldhash::HashMap;
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
+
+use super::catalog_reader::CatalogReader;
+use super::limits::ServiceLimits;
+use super::retries::UNTIL_DONE;
+use super::route_cache::{Callable, Freshness, RouteCache};
+use super::version_history::no_such_version;
+use crate::auth::{Tenant, TenantStore};
+use crate::engine::Builder;
+use crate::error::{Code, Detail, Error, Result};
+use crate::model::{FIRST_BUILD_FORMAT, Language};
+use crate::records::{RebuildPayload, Records, Urgency, Version, VersionStatus};
+use crate::status::Check;
+use crate::translate::FunctionView;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// For this long after a failure, calls get its cause and start no new attempt.
+const FAILURE_TTL: TimeDelta = TimeDelta::minutes(1);
+
+pub struct Rebuilds {
+    builder: Arc<dyn Builder>,
+    tenant_store: Arc<dyn TenantStore>,
+    reader: Arc<CatalogReader>,
+    route_cache: Arc<RouteCache>,
+    records: Records,
+    limits: Arc<ServiceLimits>,
+    /// A failure from before this says little: the operator may have mended its cause.
+    started_at: DateTime<Utc>,
+    /// By function. Its waiting calls take turns, so that only one polls the database.
+    turns: parking_lot::Mutex<HashMap<Uuid, Arc<Mutex<()>>>>,
+}
+
+impl Rebuilds {
+    pub(super) fn new(
+        builder: Arc<dyn Builder>,
+        tenant_store: Arc<dyn TenantStore>,
+        reader: Arc<CatalogReader>,
+        route_cache: Arc<RouteCache>,
+        records: Records,
+        limits: Arc<ServiceLimits>,
+    ) -> Arc<Self> {
+        let (started_at, turns) = (Utc::now(), Default::default());
+        Arc::new(Self { builder, tenant_store, reader, route_cache, records, limits, started_at, turns })
+    }
+
+    /// The tenant's that have not succeeded yet, by function name and version.
+    pub async fn list(&self, tenant: &Tenant) -> Result<Vec<(String, RebuildPayload)>> {
+        let functions = self.reader.catalog(tenant).await?.functions;
+        let name = |id| Some(functions.iter().find(|function| function.id == id)?.name.clone());
+        let stored = self.records.rebuilds(tenant).await?;
+        let mut named: Vec<_> = stored.into_iter().filter_map(|(id, rebuild)| Some((name(id)?, rebuild))).collect();
+        named.sort_by_cached_key(|(name, rebuild)| (name.clone(), rebuild.version));
+        Ok(named)
+    }
+
+    /// A line of `/status` while any are left. Anyone may read it, so it names none.
+    pub(super) async fn status(&self) -> Option<Check> {
+        let (left, failed) = self.records.count_rebuilds().await.ok().filter(|(left, _)| *left > 0)?;
+        let found = match failed {
+            0 => Ok(format!("{left} left")),
+            _ => Err(format!("{left} left, of which {failed} failed; the server's log has each cause")),
+        };
+        Some(Check::new("rebuilds", found))
+    }
+
+    /// Queues every outdated version, the active ones first. A failure has been logged where it arose.
+    pub(super) async fn queue_outdated(&self) {
+        if !Language::ALL.into_iter().any(|language| self.is_outdated(Some(language), FIRST_BUILD_FORMAT)) {
+            return;
+        }
+        let queue = || async {
+            let mut outdated = Vec::new();
+            for record in self.tenant_store.list().await? {
+                for function in self.reader.catalog(record.tenant()).await?.functions {
+                    let numbers = self.outdated_versions(record.tenant(), &function).await?.into_iter();
+                    outdated.extend(numbers.map(|(urgency, number)| (urgency, record.clone(), function.id, number)));
+                }
+            }
+            outdated.sort_by_key(|(urgency, ..)| *urgency);
+            for (urgency, record, function, number) in outdated {
+                self.records.queue_rebuild(record.tenant(), function, number, urgency).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        queue.retry(UNTIL_DONE).await.ok();
+    }
+
+    async fn outdated_versions(&self, tenant: &Tenant, function: &FunctionView) -> Result<Vec<(Urgency, u32)>> {
+        if !self.is_outdated(function.language, FIRST_BUILD_FORMAT) {
+            return Ok(Vec::new());
+        }
+        let active = function.version.filter(|_| self.is_outdated(function.language, function.build_format));
+        let stored = self.records.stored_versions(tenant, Some(function.id)).await?;
+        let versions = stored.iter().map(|stored| &stored.version);
+        let others = versions.filter(|version| self.needs_rebuild(function, version) && Some(version.number) != active);
+        let others = others.map(|version| (Urgency::Inactive, version.number));
+        Ok(active.map(|number| (Urgency::Active, number)).into_iter().chain(others).collect())
+    }
+
+    pub(super) fn is_outdated(&self, language: Option<Language>, build_format: u32) -> bool {
+        language.is_some_and(|language| build_format < self.builder.build_format(language))
+    }
+
+    pub(super) fn needs_rebuild(&self, function: &FunctionView, version: &Version) -> bool {
+        version.status == VersionStatus::Ready && self.is_outdated(function.language, version.built_for.format)
+    }
+
+    /// The function once it can run; at once, and from memory, unless it is outdated. The inner `Err` is a rebuild that
+    /// failed, which is the call's outcome. The outer one refuses the call.
+    pub(super) async fn runnable(&self, function: &Arc<Callable>) -> Result<Result<Arc<Callable>>> {
+        if !self.blocks(function) {
+            return Ok(Ok(function.clone()));
+        }
+        // Boxed, to keep a warm call's future small.
+        match Box::pin(self.rebuilt_function(function)).await {
+            Err(refusal) if refusal.code != Code::FunctionError => Err(refusal),
+            outcome => Ok(outcome),
+        }
+    }
+
+    fn blocks(&self, function: &Callable) -> bool {
+        function.version.is_some()
+            && self.is_outdated(function.target.as_ref().and_then(|target| target.language), function.build_format)
+    }
+
+    async fn rebuilt_function(&self, function: &Callable) -> Result<Arc<Callable>> {
+        let Callable { tenant, id, name, .. } = function;
+        let since = self.started_at.max(Utc::now() - FAILURE_TTL);
+        let turn = self.turns.lock().entry(*id).or_default().clone();
+        // The map has one reference, and the call whose turn it is has another.
+        if Arc::strong_count(&turn) > self.limits.max_queue.saturating_add(2) {
+            return Err(still_rebuilding());
+        }
+        let wait = async {
+            let _turn = turn.lock().await;
+            loop {
+                let current = self.route_cache.function_by_id(tenant, *id, Freshness::Cached).await?;
+                let current = current.ok_or_else(|| Error::not_found("function", name))?;
+                let Some(number) = current.version.filter(|_| self.blocks(&current)) else { return Ok(current) };
+                self.hurry(tenant, *id, number, since, Code::FunctionError).await?;
+            }
+        };
+        timeout(self.limits.max_queue_wait, wait).await.unwrap_or_else(|_| Err(still_rebuilding()))
+    }
+
+    /// The version once its output is current. A rebuild that failed earlier is tried again first.
+    pub(super) async fn rebuilt_version(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        number: u32,
+    ) -> Result<Version> {
+        let since = Utc::now();
+        loop {
+            let version = self.records.version(tenant, function.id, number).await?;
+            let version = version.ok_or_else(|| no_such_version(number))?;
+            if !self.needs_rebuild(function, &version) {
+                return Ok(version);
+            }
+            if (Utc::now() - since).to_std().is_ok_and(|waited| waited > self.limits.max_queue_wait) {
+                return Err(still_rebuilding());
+            }
+            self.hurry(tenant, function.id, number, since, Code::NotReady).await?;
+        }
+    }
+
+    /// Puts the rebuild first in the queue and waits a moment. Fails with `code` if an attempt has failed after `since`.
+    async fn hurry(&self, tenant: &Tenant, id: Uuid, number: u32, since: DateTime<Utc>, code: Code) -> Result<()> {
+        if let Some(failure) = self.records.rebuild_failure(id, number).await?.filter(|failure| failure.at >= since) {
+            let message = format!("version {number} must be rebuilt for this server, and that failed");
+            return Err(Error::new(code, format!("{message}: {}", failure.cause)));
+        }
+        self.records.queue_rebuild(tenant, id, number, Urgency::Awaited).await?;
+        sleep(POLL_INTERVAL).await;
+        Ok(())
+    }
+}
+
+fn still_rebuilding() -> Error {
+    Error::new(Code::QueueFull, "the function's code is being rebuilt; try again shortly").with(Detail::RetryAfter(5))
+}
