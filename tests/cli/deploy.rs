@@ -136,7 +136,7 @@ async fn an_update_keeps_the_settings_and_lint_guards_it() {
     shell.fails("deploy app.py -n app", &["app.py", "2", "Nothing was deployed"]).await;
     assert!(shell.run("lint app.py --json", 1).await.out.contains(r#""ok": false"#));
     assert_eq!(user.output("app").await, "1=1");
-    shell.ok("deploy app.py -n app --no-lint").await;
+    shell.ok("deploy app.py -n app --no-lint --no-check").await;
     shell.fails("invoke app", &["SyntaxError"]).await;
 }
 
