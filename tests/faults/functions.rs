@@ -24,8 +24,8 @@ async fn a_gigabyte_answer_and_endless_printing_leave_the_server_small_and_a_nei
     let is_over = Cell::new(false);
     let floods = async {
         let printing = user.post("functions/print/invoke").json(json!("print")).into_future();
-        let (answer, printed) = tokio::join!(user.call("answer").into_future(), printing);
-        answer.expect_error(500, "over the limit of 6");
+        let (answer, printed) = tokio::join!(user.post("functions/answer/invoke").into_future(), printing);
+        assert_eq!(answer.json()["error"], "the response is over the limit of 32 MB");
         printed.expect_error(502, "timed out");
         is_over.set(true);
     };
