@@ -55,6 +55,12 @@ async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
     run_in_chromium("two-tabs.mjs").await;
 }
 
+#[test]
+async fn streams_the_load_check_and_applications_work_in_chromium() {
+    needs!(Builds, Node);
+    run_in_chromium("applications.mjs").await;
+}
+
 async fn run_in_chromium(script: &str) {
     let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
     let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());

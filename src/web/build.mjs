@@ -2,7 +2,7 @@
 //
 //   node build.mjs [FOLDER]
 
-import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -10,15 +10,30 @@ import { build } from "esbuild";
 const here = fileURLToPath(new URL(".", import.meta.url));
 const outdir = resolve(process.argv[2] ?? join(here, "dist"));
 
-/** The starter functions, which the command line shares: each language's one file. */
+/**
+ * Each file's text by its name. `app` is a template of its own, and the others are left by running one.
+ * @param {string} folder
+ */
+function filesIn(folder) {
+  const names = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter(
+    (name) => !/(^|\/)(app\/|\.|__pycache__|node_modules)/.test(name) && statSync(join(folder, name)).isFile(),
+  );
+  return Object.fromEntries(names.sort().map((name) => [name, readFileSync(join(folder, name), "utf8")]));
+}
+
+/** What a function can start from, by kind and language: the command line's templates, and two of the examples. */
 function templates() {
-  const root = join(here, "../templates");
-  const languages = readdirSync(root, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-  const texts = languages.map(({ name }) => {
-    const file = readdirSync(join(root, name)).find((file) => file.startsWith("main."));
-    return [name, readFileSync(join(root, name, String(file)), "utf8")];
-  });
-  return Object.fromEntries(texts.sort());
+  const [root, examples] = [join(here, "../templates"), join(here, "../../examples")];
+  const languages = readdirSync(root).filter((name) => statSync(join(root, name)).isDirectory());
+  /** @param {string} folder */
+  const each = (folder) =>
+    Object.fromEntries(languages.sort().map((name) => [name, filesIn(join(root, name, folder))]));
+  return {
+    handler: each("."),
+    app: each("app"),
+    stream: { python: filesIn(join(examples, "python/token-stream")) },
+    chat: { nodejs: filesIn(join(examples, "nodejs/chat")) },
+  };
 }
 
 /**

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
 
 /** Generous, since other tests share the machine. */
-const TIMEOUT_MS = 120_000;
+export const TIMEOUT_MS = 120_000;
 
 export async function openConsole(server, executablePath, options = {}) {
   const browser = await chromium.launch({
@@ -15,7 +15,8 @@ export async function openConsole(server, executablePath, options = {}) {
     args: [
       "--disable-background-networking",
       "--no-proxy-server",
-      `--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE ${new URL(server).hostname}`,
+      // Functions' own host names are under localhost.
+      `--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE ${new URL(server).hostname}, EXCLUDE *.localhost`,
     ],
   });
   const context = await browser.newContext({

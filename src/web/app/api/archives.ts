@@ -5,18 +5,18 @@ import { sleep } from "../lib/browser";
 import { isOwnSource } from "../lib/languages";
 import { pack, unpack } from "../lib/zip";
 import { t } from "../text";
-import { api, type FunctionRef, functionPath, STARTING_METHODS } from ".";
-import { ApiError, hasCode, json, upload } from "./http";
+import { api, type FunctionRef, functionPath } from ".";
+import { ApiError, hasCode, upload } from "./http";
 import type { Language, LintResult } from "./types";
 
 /** The console API's default limit, packed and unpacked. */
 const CONSOLE_ARCHIVE_LIMIT = 100 * 1024;
 /** How much of a larger zip's source is linted. */
 const LINT_BUDGET = 20 * CONSOLE_ARCHIVE_LIMIT;
-/** What the console API gives a function, where /v1 would give less. */
-const TIMEOUT_SECONDS = 60;
+/** How the log of an upload ends if it was built, and failed the load check. */
+const LOAD_FAILED = "the new code does not load: ";
 
-type Progress = (part: number) => void;
+export type Progress = (part: number) => void;
 
 export interface Lint {
   results: LintResult[];
@@ -56,8 +56,11 @@ export async function syntaxErrors(texts: Iterable<[string, string | null]>): Pr
   return results.filter((result) => !result.ok);
 }
 
-export async function lintArchive(zip: File, language: Language, entrypoint: string): Promise<Lint> {
-  const results = await ifSmall(zip, () => lint(zip, { language, entrypoint }));
+export async function lintArchive(
+  zip: File,
+  fields: { language: Language; entrypoint: string; handler_style?: string },
+): Promise<Lint> {
+  const results = await ifSmall(zip, () => lint(zip, fields));
   if (results) return { results, complete: true };
   let budget = LINT_BUDGET;
   const files = await unpack(zip, (name, size, readable) => {
@@ -68,60 +71,35 @@ export async function lintArchive(zip: File, language: Language, entrypoint: str
   return { results: await lintFiles(files), complete: false };
 }
 
-/** Ends once the new version serves. */
+/** Ends once the new version serves. With `check`, it must load first. */
 export async function deployArchive(
   fn: FunctionRef,
   zip: File,
-  entrypoint: string,
+  { entrypoint, check }: { entrypoint: string; check: boolean },
   onProgress?: Progress,
 ): Promise<void> {
+  const fields = { entrypoint, check: `${check}` };
   const put = () =>
-    upload("PUT", `${functionPath(fn.name)}/archive`, { entrypoint, archive: zip }, { etag: fn.etag, onProgress });
-  if (!(await ifSmall(zip, put))) await uploadAndBuild(fn, zip, entrypoint, onProgress);
-}
-
-export async function createFromArchive(
-  fields: { name: string; language: Language; entrypoint: string },
-  zip: File,
-  onProgress: Progress,
-): Promise<void> {
-  const form = { ...fields, methods: STARTING_METHODS.join(), archive: zip };
-  if (await ifSmall(zip, () => upload("POST", "console/api/functions", form, { onProgress }))) return;
-
-  const { name, language, entrypoint } = fields;
-  await json("POST", "v1/functions", {
-    name,
-    entrypoint,
-    runtime: language,
-    handler_style: "fission",
-    timeout_sec: TIMEOUT_SECONDS,
-  });
-  try {
-    await api.changeFunction({ name }, { methods: STARTING_METHODS });
-    await uploadAndBuild({ name }, zip, entrypoint, onProgress);
-  } catch (error) {
-    // As with a small zip, a failure leaves no function behind.
-    if (!hasCode(error, "superseded")) await api.deleteFunction({ name }).catch(() => undefined);
-    throw error;
-  }
+    upload("PUT", `${functionPath(fn.name)}/archive`, { ...fields, archive: zip }, { etag: fn.etag, onProgress });
+  if (!(await ifSmall(zip, put))) await uploadAndBuild(fn, zip, fields, onProgress);
 }
 
 /** `undefined` if the zip is too large for `request`, which only the server can tell for sure. */
-async function ifSmall<T>(zip: Blob, request: () => Promise<T>): Promise<T | undefined> {
+export async function ifSmall<T>(zip: Blob, request: () => Promise<T>): Promise<T | undefined> {
   if (zip.size > CONSOLE_ARCHIVE_LIMIT) return undefined;
   return request().catch((error: unknown) => (hasCode(error, "too_large") ? undefined : Promise.reject(error)));
 }
 
-async function uploadAndBuild(
+export async function uploadAndBuild(
   { name, etag }: FunctionRef,
   zip: File,
-  entrypoint: string,
+  fields: Record<string, string>,
   onProgress?: Progress,
 ): Promise<void> {
   const { version } = await upload<{ version: string }>(
     "POST",
     `v1/functions/${name}/upload`,
-    { entrypoint, code: zip },
+    { ...fields, code: zip },
     { etag, onProgress },
   );
   for (let pause = 50; ; pause = Math.min(pause * 1.5, 2000)) {
@@ -129,6 +107,13 @@ async function uploadAndBuild(
     const { status, active, build_log } = await api.version(name, version);
     if (status === "ready" && active) return;
     if (status === "ready") throw new ApiError(t.conflicts.superseded(version), "superseded");
-    if (status === "failed") throw new ApiError("", "build_failed", build_log);
+    if (status === "failed") throw failureIn(build_log);
   }
+}
+
+function failureIn(log: string): ApiError {
+  const at = log.lastIndexOf(LOAD_FAILED);
+  return at < 0
+    ? new ApiError("", "build_failed", log)
+    : new ApiError(log.slice(at), "load_failed", log.slice(0, at).trim());
 }

@@ -2,6 +2,7 @@
 
 import type { Pair } from "../lib/pairs";
 import { t } from "../text";
+import { type Body, readBody } from "./body";
 import { exchange, headerValue, ROOT, refusal, TOKEN_HEADER, token } from "./http";
 import { content, type TestRequest, target } from "./request";
 import type { FunctionDetail, Invoked } from "./types";
@@ -13,14 +14,20 @@ export interface Answer {
   status: number | null;
   ms: number;
   headers: Pair[];
-  body: Blob;
-  /** `null` if the body is not UTF-8. */
-  text: string | null;
+  body: Body;
+  /** It came bit by bit, with no length given. */
+  streamed: boolean;
   /** The test request's headers that a browser does not let a page send. */
   unsent: string[];
 }
 
-export async function call(fn: FunctionDetail, testRequest: TestRequest): Promise<Answer> {
+/** `onProgress` gets an answer that takes a while, as far as it has come. `signal` stops it. */
+export async function call(
+  fn: FunctionDetail,
+  testRequest: TestRequest,
+  signal: AbortSignal,
+  onProgress: (answer: Answer) => void,
+): Promise<Answer> {
   const { method, headers, body } = content(fn, testRequest);
   const sent = new Headers();
   for (const [name, value] of headers) {
@@ -32,37 +39,46 @@ export async function call(fn: FunctionDetail, testRequest: TestRequest): Promis
   }
   sent.set(TOKEN_HEADER, token());
   // Following a redirect would take the token along.
-  const request = new Request(target(fn, testRequest, ROOT), { method, headers: sent, body, redirect: "manual" });
+  const request = new Request(target(fn, testRequest, ROOT), {
+    method,
+    headers: sent,
+    body,
+    redirect: "manual",
+    signal,
+  });
   const unsent = headers.map(([name]) => name).filter((name) => !request.headers.has(name));
 
   const started = performance.now();
   const response = await exchange(request);
-  const reply = fn.url ? await direct(response) : await unwrapped(response);
-  const ms = performance.now() - started;
-  return { ...reply, ms, unsent, id: response.headers.get("X-Request-Id"), text: await utf8(reply.body) };
+  const reply = fn.url ? direct(response) : await unwrapped(response);
+  let streamed = false;
+  const answer = (body: Body): Answer => ({
+    id: response.headers.get("X-Request-Id"),
+    status: reply.status,
+    ms: performance.now() - started,
+    headers: reply.headers,
+    body,
+    streamed,
+    unsent,
+  });
+  return answer(
+    await readBody(reply.content, signal, (body) => {
+      streamed = !response.headers.has("Content-Length");
+      onProgress(answer(body));
+    }),
+  );
 }
 
-type Reply = Pick<Answer, "status" | "headers" | "body">;
+type Reply = Pick<Answer, "status" | "headers"> & { content: Response };
 
-async function direct(response: Response): Promise<Reply> {
-  return { status: response.status || null, headers: [...response.headers], body: await response.blob() };
+function direct(response: Response): Reply {
+  return { status: response.status || null, headers: [...response.headers], content: response };
 }
 
 async function unwrapped(response: Response): Promise<Reply> {
   if (!response.ok) throw refusal(response.status, await response.text());
   const { status, headers, response_raw, response_base64 }: Invoked = await response.json();
   const bytes = response_base64 && Uint8Array.from(atob(response_base64), (letter) => letter.charCodeAt(0));
-  return {
-    status,
-    headers: Object.entries(headers),
-    body: new Blob([bytes || response_raw], { type: headers["content-type"] }),
-  };
-}
-
-async function utf8(body: Blob): Promise<string | null> {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(await body.arrayBuffer());
-  } catch {
-    return null;
-  }
+  const content = new Response(new Blob([bytes || response_raw], { type: headers["content-type"] }));
+  return { status, headers: Object.entries(headers), content };
 }

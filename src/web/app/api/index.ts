@@ -9,7 +9,6 @@ import type {
   Invocation,
   Invoked,
   Job,
-  Language,
   Quotas,
   Schedule,
   ScheduleFields,
@@ -21,9 +20,6 @@ import type {
 
 /** The longest list that the server gives. */
 export const LIST_LIMIT = 1000;
-
-/** A new function answers a browser's address bar and a JSON body alike. */
-export const STARTING_METHODS = ["GET", "POST"];
 
 /** A function, as it was when it was read. */
 export type FunctionRef = Pick<FunctionDetail, "name" | "etag">;
@@ -49,20 +45,20 @@ export const api = {
     const etag = answer.headers.get("ETag")?.replace(/^W\//, "");
     return { ...(await answer.json()), status, message, etag };
   },
-  createFunction: (name: string, language: Language, code: string, ttl: string) =>
-    json("POST", "console/api/functions", { name, language, code, ttl, methods: STARTING_METHODS }),
   changeFunction: ({ name, etag }: FunctionRef, changes: object) => json("PATCH", functionPath(name), changes, etag),
-  replaceCode: ({ name, etag }: FunctionRef, code: string) => json("PUT", `${functionPath(name)}/code`, { code }, etag),
+  replaceCode: ({ name, etag }: FunctionRef, code: string, check: boolean) =>
+    json("PUT", `${functionPath(name)}/code`, { code, check }, etag),
   deleteFunction: ({ name, etag }: FunctionRef) => send("DELETE", functionPath(name), undefined, etag),
 
   files: (name: string, version: string | null) => json<SourceFile[]>("GET", sourcePath(name, version, "json")),
   zip: async (name: string, version: string | null) => (await send("GET", sourcePath(name, version, "zip"))).blob(),
   versions: (name: string) => json<Version[]>("GET", `${functionPath(name)}/versions`),
   version: (name: string, version: string) => json<Version>("GET", `${functionPath(name)}/versions/${version}`),
-  activate: ({ name, etag }: FunctionRef, version: string) =>
-    send("POST", `${functionPath(name)}/versions/${version}/activate`, undefined, etag),
+  activate: ({ name, etag }: FunctionRef, version: string, check: boolean) =>
+    send("POST", `${functionPath(name)}/versions/${version}/activate?check=${check}`, undefined, etag),
 
   invocations: (name: string) => json<Invocation[]>("GET", `${functionPath(name)}/invocations?limit=${LIST_LIMIT}`),
+  workerOutput: (name: string) => json<Invocation[]>("GET", `${functionPath(name)}/logs?source=worker`),
   /** History is written asynchronously, so another replica may need a moment to know of it. */
   async invocation(name: string, id: string): Promise<Invocation> {
     for (let attempt = 1; ; attempt++) {

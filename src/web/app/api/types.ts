@@ -28,6 +28,9 @@ export interface FunctionSummary {
 export interface FunctionDetail extends FunctionSummary {
   entrypoint: string;
   handler_style: string;
+  concurrency: number;
+  /** What would help, while its calls keep waiting for one another. */
+  advice: string | null;
   timeout: number;
   memory_mb: number;
   env_vars: Record<string, string>;
@@ -41,6 +44,8 @@ export interface FunctionDetail extends FunctionSummary {
   source_type: "code" | "archive";
   archive_filename: string;
   url: string;
+  /** Its own origin, if the server has a domain for functions. */
+  host_url: string | null;
   /** Whether the route answers without a token, where `public` covers every way to call it. */
   public_route: boolean;
   /** The accepted upload that is still building. */
@@ -71,10 +76,13 @@ export interface Invocation {
   id: string;
   started_at: string;
   duration_ms: number;
+  /** 0 until a running call begins its answer. */
   status: number;
-  source: "invoke" | "http" | "cron" | "job";
+  /** `worker` is no call, and is only among the logs. */
+  source: "invoke" | "http" | "cron" | "job" | "worker";
   version: string | null;
   cold_start: boolean;
+  running: boolean;
   failed: boolean;
   error: string | null;
   logs?: string;

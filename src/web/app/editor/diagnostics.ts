@@ -2,6 +2,7 @@
 
 import { StateEffect, StateField, type Text } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, WidgetType } from "@codemirror/view";
+import { ApiError } from "../api/http";
 import type { LintResult } from "../api/types";
 
 export interface Diagnostic {
@@ -21,7 +22,7 @@ export function diagnosticsInLint(results: LintResult[]): Diagnostic[] {
 }
 
 /** A compiler's `main.go:12:5: message` lines. */
-export function diagnosticsInBuildLog(log: string): Diagnostic[] {
+function diagnosticsInBuildLog(log: string): Diagnostic[] {
   const found = log.matchAll(/^(?:\.\/)?(\S+?):(\d+)(?::\d+)?: (.+)$/gm);
   return Array.from(found, ([, file = "", line, message = ""]) => ({ file, line: Number(line), message }));
 }
@@ -30,6 +31,12 @@ export function diagnosticsInBuildLog(log: string): Diagnostic[] {
 export function diagnosticsInCallError(error: string): Diagnostic[] {
   const [, message, file, line] = error.match(/^(.*) \(([^()]+):(\d+)\)$/s) ?? [];
   return message && file ? [{ file, line: Number(line), message }] : [];
+}
+
+/** Of a deploy that failed to build, or to load. */
+export function diagnosticsInRefusal(error: unknown): Diagnostic[] {
+  if (!(error instanceof ApiError)) return [];
+  return error.code === "load_failed" ? diagnosticsInCallError(error.message) : diagnosticsInBuildLog(error.log ?? "");
 }
 
 class Note extends WidgetType {

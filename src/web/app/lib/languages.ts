@@ -1,9 +1,6 @@
-// The five languages, and the function that each starts from.
+// The five languages, and telling their files apart.
 
 import type { Language } from "../api/types";
-
-/** Filled in by build.mjs from src/templates. */
-declare const TEMPLATES: Record<Language, string>;
 
 interface LanguageInfo {
   title: string;
@@ -26,12 +23,12 @@ export const ALL_LANGUAGES = Object.keys(LANGUAGES) as Language[];
 export const languageOptions = (languages: Language[]): [Language, string][] =>
   ALL_LANGUAGES.filter((each) => languages.includes(each)).map((each) => [each, LANGUAGES[each].title]);
 
-export const template = (language: Language): string => TEMPLATES[language];
-
 export const languageOf = (file: string): Language | undefined =>
-  ALL_LANGUAGES.find((language) =>
-    LANGUAGES[language].extensions.some((ending) => file.toLowerCase().endsWith(`.${ending}`)),
-  );
+  /(^|\/)config\.ru$/.test(file)
+    ? "ruby"
+    : ALL_LANGUAGES.find((language) =>
+        LANGUAGES[language].extensions.some((ending) => file.toLowerCase().endsWith(`.${ending}`)),
+      );
 
 /** Source that its author wrote, unlike installed packages and what macOS adds to a zip. */
 export const isOwnSource = (file: string): boolean =>
@@ -45,9 +42,10 @@ export function commonestLanguage(files: string[]): Language | undefined {
 
 /** The file to open first: the one that the entrypoint names, or else a likely one. */
 export function likelyEntry(files: string[], entrypoint: string): string | undefined {
-  const dotted = (path: string): string => `${path.replace(/\/|::/g, ".")}.`;
+  const dotted = (path: string): string => `${path.replace(/\/|:+/g, ".")}.`;
   const sources = files.filter(isOwnSource);
   return (
+    files.find((file) => file === entrypoint) ??
     sources.find((file) => dotted(entrypoint).startsWith(dotted(file.replace(/\.\w+$/, "")))) ??
     sources.find((file) => /^(main|index|handler)\./.test(file)) ??
     sources[0] ??

@@ -1,20 +1,28 @@
 // One call from history, with its log.
 
 import { api } from "../api";
+import type { Invocation } from "../api/types";
 import { dateTime, duration } from "../lib/format";
-import { useLoad } from "../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, useLoad } from "../lib/hooks";
 import { t } from "../text";
 import { Dialog } from "../ui/dialog";
 import { Loaded, Notice } from "../ui/feedback";
-import { Facts, HttpStatus, Output } from "../ui/values";
+import { CallStatus, Facts, Output } from "../ui/values";
 
 export interface CallAddress {
   name: string;
   id: string;
 }
 
+export const noLogs = (call: Invocation): string => (call.running ? t.request.noLogsYet : t.request.noLogs);
+
 export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () => void }) {
-  const load = useLoad(() => api.invocation(name, id), [name, id]);
+  // Late output can still join a call that has ended.
+  const load = useLoad(
+    () => api.invocation(name, id),
+    [name, id],
+    (call) => (call?.running ? BUSY_POLL_MS : POLL_MS),
+  );
   return (
     <Dialog wide title={t.history.callOf(name)} onClose={onClose}>
       <Loaded load={load}>
@@ -22,7 +30,7 @@ export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () =
           <>
             <Facts
               facts={{
-                [t.common.status]: <HttpStatus status={call.status} failed={call.failed} />,
+                [t.common.status]: <CallStatus call={call} />,
                 [t.history.started]: dateTime(call.started_at),
                 [t.history.duration]: duration(call.duration_ms) + (call.cold_start ? `, ${t.history.cold}` : ""),
                 [t.history.source]: t.sources[call.source],
@@ -31,7 +39,7 @@ export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () =
             />
             {call.error && <Notice tone="bad">{call.error}</Notice>}
             <h3>{t.request.logs}</h3>
-            <Output text={call.logs ?? ""} empty={t.request.noLogs} />
+            <Output text={call.logs ?? ""} growing={call.running} empty={noLogs(call)} />
             <code class="muted">X-Request-Id: {call.id}</code>
           </>
         )}

@@ -1,7 +1,8 @@
 // A zip, linted first, becomes a new function or a new version of one.
 
 import { useEffect, useState } from "preact/hooks";
-import { createFromArchive, deployArchive, type Lint, lintArchive } from "../api/archives";
+import { deployArchive, type Lint, lintArchive } from "../api/archives";
+import { createFromArchive } from "../api/create";
 import type { FunctionDetail, Language } from "../api/types";
 import { size } from "../lib/format";
 import { useLoad, useSettled } from "../lib/hooks";
@@ -30,6 +31,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
   const [name, setName] = useState(() => freeName(zip.name.replace(/\.zip$/i, ""), taken));
   const [language, setLanguage] = useState(fn?.language ?? undefined);
   const [typed, setTyped] = useState(fn?.entrypoint ?? "");
+  const [style, setStyle] = useState(fn?.handler_style ?? "");
   const [loaded] = useState(fn);
   const [sent, setSent] = useState<number>();
   useEffect(() => {
@@ -38,20 +40,29 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
 
   const usual = language ? LANGUAGES[language].entrypoint : "";
   const settled = useSettled(typed.trim(), 400);
-  const lint = useLoad(async () => language && lintArchive(zip, language, settled || usual), [zip, language, settled]);
+  const named = style ? { handler_style: style } : {};
+  const lint = useLoad(
+    async () => language && lintArchive(zip, { language, entrypoint: settled || usual, ...named }),
+    [zip, language, settled, style],
+  );
   const failing = Boolean(lint.error) || lint.data?.results.some((result) => !result.ok);
 
-  async function deploy(language: Language): Promise<void> {
+  async function deploy(language: Language, check: boolean): Promise<void> {
     const entrypoint = typed.trim() || usual;
     setSent(0);
     try {
       if (loaded) {
         // Unless the user changed it, the entrypoint is the latest one.
         const deployOn = (latest: FunctionDetail): Promise<void> =>
-          deployArchive(latest, zip, entrypoint === loaded.entrypoint ? latest.entrypoint : entrypoint, setSent);
+          deployArchive(
+            latest,
+            zip,
+            { entrypoint: entrypoint === loaded.entrypoint ? latest.entrypoint : entrypoint, check },
+            setSent,
+          );
         if (await confirmIfCodeChanged(loaded, deployOn)) await onDeployed?.();
       } else {
-        await createFromArchive({ name, language, entrypoint }, zip, setSent);
+        await createFromArchive({ name, language, entrypoint, ...named }, zip, setSent);
         go("functions", name);
       }
     } finally {
@@ -63,7 +74,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
       title={fn ? t.upload.replace(fn.name) : t.upload.create}
       verb={failing ? t.code.deployAnyway : t.code.deploy}
       disabled={!lint.data && !lint.error}
-      onSubmit={async () => language && deploy(language)}
+      onSubmit={async (check) => language && deploy(language, check)}
       onClose={onClose}
     >
       <p class="chosen-file">
@@ -82,6 +93,14 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
         />
         <TextField label={t.settings.entrypoint} placeholder={usual} value={typed} onValue={setTyped} />
       </div>
+      {!fn && (
+        <SelectField
+          label={t.settings.style}
+          value={style}
+          options={[["", t.upload.findStyle], ...Object.entries(t.settings.styles)]}
+          onValue={setStyle}
+        />
+      )}
       {lint.error ? (
         <Failure error={lint.error} />
       ) : lint.data ? (

@@ -50,22 +50,23 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
 interface FormDialogProps extends DialogProps {
   verb: string;
   disabled?: boolean;
-  /** The dialog closes when this succeeds, and shows why when it does not. */
-  onSubmit: () => Promise<unknown>;
+  /** The dialog closes when this succeeds, and shows why when it does not. `check` is whether new code must load. */
+  onSubmit: (check: boolean) => Promise<unknown>;
   onClose: () => void;
 }
 
 export function FormDialog({ title, verb, disabled, onSubmit, onClose, children }: FormDialogProps) {
   const action = useAction();
+  const run = (check: boolean): Promise<void> => action.run(() => onSubmit(check).then(onClose));
   function submit(event: Event): void {
     event.preventDefault();
-    action.run(() => onSubmit().then(onClose));
+    run(true);
   }
   return (
     <Dialog title={title} onClose={action.busy ? undefined : onClose}>
       <form class="stack" onSubmit={submit}>
         {children}
-        <Failure error={action.error} />
+        <Failure error={action.error} onSkipCheck={() => run(false)} />
         <footer>
           <Button disabled={action.busy} onClick={onClose}>
             {t.common.cancel}

@@ -26,17 +26,27 @@ export function Notice({
   );
 }
 
+interface FailureProps {
+  error: unknown;
+  onRetry?: () => unknown;
+  /** Repeats the change without the load check. It is offered if that check was what failed. */
+  onSkipCheck?: () => unknown;
+}
+
 /** The kind of error in the viewer's language, and then the server's own sentence. */
-export function Failure({ error, onRetry }: { error: unknown; onRetry?: () => unknown }) {
+export function Failure({ error, onRetry, onSkipCheck }: FailureProps) {
   if (!error) return null;
   const titles: Record<string, string> = t.errors;
   const { code, log } = error instanceof ApiError ? error : { code: "invalid_input", log: undefined };
   const message =
     code === "network" ? t.common.checkConnection : error instanceof Error ? error.message : String(error);
+  const isLoad = code === "load_failed";
+  const [act, verb] = isLoad && onSkipCheck ? [onSkipCheck, t.code.deployAnyway] : [onRetry, t.common.retry];
   return (
-    <Notice tone="bad" action={onRetry && <Button onClick={onRetry}>{t.common.retry}</Button>}>
+    <Notice tone="bad" action={act && <Button onClick={act}>{verb}</Button>}>
       <strong>{titles[code] ?? t.errors.internal}</strong>
-      {log ? <Output text={log} /> : <p class="sentence">{message}</p>}
+      {(isLoad || !log) && <p class="sentence">{message}</p>}
+      {log && <Output text={log} />}
     </Notice>
   );
 }

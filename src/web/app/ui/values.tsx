@@ -1,7 +1,7 @@
 // How statuses, languages, times and users' text are shown.
 
 import type { ComponentChildren } from "preact";
-import type { FunctionStatus, Language } from "../api/types";
+import type { FunctionStatus, Invocation, Language } from "../api/types";
 import { countdown, dateTime, relative } from "../lib/format";
 import { useNow } from "../lib/hooks";
 import { LANGUAGES } from "../lib/languages";
@@ -21,6 +21,16 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
 /** `failed` is the server's verdict, for a call in history. */
 export function HttpStatus({ status, failed = status >= 500 }: { status: number; failed?: boolean }) {
   return <Badge tone={failed ? "bad" : status >= 400 ? "warn" : "good"}>{status}</Badge>;
+}
+
+/** A running call has a status only once its answer has begun. */
+export function CallStatus({ call: { status, failed, running } }: { call: Invocation }) {
+  return (
+    <span class="inline">
+      {status > 0 && <HttpStatus status={status} failed={failed} />}
+      {running && <Badge tone="warn">{t.phases.Running}</Badge>}
+    </span>
+  );
 }
 
 export function Status({ status }: { status: FunctionStatus }) {
@@ -65,13 +75,14 @@ export function Countdown({ until }: { until: string }) {
   );
 }
 
-/** Logs, bodies and traces. */
-export function Output({ text, empty }: { text: string; empty?: string }) {
+/** Logs, bodies and traces. Of one that is `growing`, it is the end that stays in view. */
+export function Output({ text, empty, growing }: { text: string; empty?: string; growing?: boolean }) {
   if (!text) return <p class="muted">{empty}</p>;
+  const shown = <pre class="output">{growing ? text.slice(-MAX_CHARACTERS) : text.slice(0, MAX_CHARACTERS)}</pre>;
   return (
     <>
-      <pre class="output">{text.slice(0, MAX_CHARACTERS)}</pre>
-      {text.length > MAX_CHARACTERS && <p class="muted">{t.common.cut}</p>}
+      {growing ? <div class="growing">{shown}</div> : shown}
+      {text.length > MAX_CHARACTERS && <p class="muted">{growing ? t.common.onlyEnd : t.common.cut}</p>}
     </>
   );
 }

@@ -2,12 +2,11 @@
 
 import { useEffect, useState } from "preact/hooks";
 import { syntaxErrors } from "../../api/archives";
-import { ApiError } from "../../api/http";
 import {
   type Diagnostic,
-  diagnosticsInBuildLog,
   diagnosticsInCallError,
   diagnosticsInLint,
+  diagnosticsInRefusal,
 } from "../../editor/diagnostics";
 import { useAction, useShortcut } from "../../lib/hooks";
 import { likelyEntry } from "../../lib/languages";
@@ -43,23 +42,22 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
   const names = files.map(({ name }) => name);
   const open = chosen && names.includes(chosen) ? chosen : likelyEntry(names, fn.entrypoint);
 
-  const buildLog = deploying.error instanceof ApiError ? deploying.error.log : undefined;
   // A call's error is about the code that it ran.
   const callError = !dirty && testCall.record?.version === fn.version ? testCall.record.error : undefined;
-  const diagnostics = [...syntax, ...diagnosticsInBuildLog(buildLog ?? ""), ...diagnosticsInCallError(callError ?? "")];
+  const diagnostics = [...syntax, ...diagnosticsInRefusal(deploying.error), ...diagnosticsInCallError(callError ?? "")];
 
   async function deployed(): Promise<void> {
     if (testCall.afterDeploy) testCall.send();
     await reload();
   }
 
-  function deploy(checked: boolean): void {
+  function deploy({ lint = true, check = true } = {}): void {
     deploying.run(async () => {
-      const found = checked ? diagnosticsInLint(await syntaxErrors(changes)) : [];
+      const found = lint ? diagnosticsInLint(await syntaxErrors(changes)) : [];
       setSyntax(found);
       setHeld(found.length > 0);
       if (found[0]) return reveal(found[0]);
-      await ((await workspace.deploy()) ? deployed() : reload());
+      await ((await workspace.deploy(check)) ? deployed() : reload());
     });
   }
 
@@ -105,7 +103,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
   }
 
   useUnsavedWork(dirty, "functions", fn.name);
-  useShortcut("s", shown, () => dirty && deploy(true));
+  useShortcut("s", shown, () => dirty && deploy());
   useShortcut("Enter", shown, testCall.send);
 
   return (
@@ -126,7 +124,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
             )}
             <span class="spacer" />
             {shown && <ZipPicker compact onFile={offer} />}
-            <Button kind="primary" shortcut="S" busy={deploying.busy} disabled={!dirty} onClick={() => deploy(true)}>
+            <Button kind="primary" shortcut="S" busy={deploying.busy} disabled={!dirty} onClick={() => deploy()}>
               {t.code.deploy}
             </Button>
           </header>
@@ -141,9 +139,9 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
               />
             )}
           </Loaded>
-          <Failure error={deploying.error} />
+          <Failure error={deploying.error} onSkipCheck={() => deploy({ lint: false, check: false })} />
           {held && syntax.length > 0 && (
-            <Notice tone="bad" action={<Button onClick={() => deploy(false)}>{t.code.deployAnyway}</Button>}>
+            <Notice tone="bad" action={<Button onClick={() => deploy({ lint: false })}>{t.code.deployAnyway}</Button>}>
               {t.code.held}
             </Notice>
           )}

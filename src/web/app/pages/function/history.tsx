@@ -1,4 +1,4 @@
-// A function's recent calls: figures, charts and the list.
+// A function's recent calls: figures, charts and the list. Beside them, its workers' own output.
 
 import { useState } from "preact/hooks";
 import { api, LIST_LIMIT } from "../../api";
@@ -9,16 +9,37 @@ import { t } from "../../text";
 import { Empty, Loaded } from "../../ui/feedback";
 import { Checkbox, Segments } from "../../ui/fields";
 import { Table } from "../../ui/table";
-import { HttpStatus, Nothing } from "../../ui/values";
+import { CallStatus, Nothing } from "../../ui/values";
 import { CallDetails } from "../call-details";
 import { Charts } from "./charts";
 import { PERIODS, type Period, periodFor, slice } from "./statistics";
+import { WorkerOutput } from "./worker-output";
+
+const REFRESH_MS = 3000;
 
 export function History({ name }: { name: string }) {
+  const [part, setPart] = useState<"calls" | "output">("calls");
+  return (
+    <div class="stack">
+      <Segments
+        label={t.tabs.history}
+        value={part}
+        options={[
+          ["calls", t.history.calls],
+          ["output", t.history.output],
+        ]}
+        onValue={setPart}
+      />
+      {part === "calls" ? <LatestCalls name={name} /> : <WorkerOutput name={name} refreshMs={REFRESH_MS} />}
+    </div>
+  );
+}
+
+function LatestCalls({ name }: { name: string }) {
   const load = useLoad(
     () => api.invocations(name),
     [name],
-    () => 3000,
+    () => REFRESH_MS,
   );
   return (
     <Loaded load={load}>
@@ -37,9 +58,11 @@ function Calls({ name, all }: { name: string; all: Invocation[] }) {
   const [period, setPeriod] = useState(() => periodFor(all));
   const [errorsOnly, setErrorsOnly] = useState(false);
   const [open, setOpen] = useState<string>();
-  const slices = slice(all, period);
-  const calls = all.filter((call) => Date.parse(call.started_at) >= (slices[0]?.start ?? 0));
-  const rows = errorsOnly ? calls.filter((call) => call.failed) : calls;
+  // A running call is listed in every period, and is in no figure until it ends.
+  const [running, ended] = [all.filter((call) => call.running), all.filter((call) => !call.running)];
+  const slices = slice(ended, period);
+  const calls = ended.filter((call) => Date.parse(call.started_at) >= (slices[0]?.start ?? 0));
+  const rows = errorsOnly ? calls.filter((call) => call.failed) : [...running, ...calls];
 
   return (
     <div class="stack">
@@ -50,7 +73,7 @@ function Calls({ name, all }: { name: string; all: Invocation[] }) {
           options={(Object.keys(PERIODS) as Period[]).map((each) => [each, t.periods[each]])}
           onValue={setPeriod}
         />
-        <p class="muted">{all.length >= LIST_LIMIT && t.history.latest(number(LIST_LIMIT))}</p>
+        <p class="muted">{ended.length >= LIST_LIMIT && t.history.latest(number(LIST_LIMIT))}</p>
         <Checkbox label={t.history.errorsOnly} checked={errorsOnly} onValue={setErrorsOnly} />
       </header>
       <Charts calls={calls} slices={slices} />
@@ -69,7 +92,7 @@ function Calls({ name, all }: { name: string; all: Invocation[] }) {
                 </button>
               ),
             },
-            { title: t.common.status, cell: (call) => <HttpStatus status={call.status} failed={call.failed} /> },
+            { title: t.common.status, cell: (call) => <CallStatus call={call} /> },
             { title: t.history.duration, kind: "number", cell: (call) => duration(call.duration_ms) },
             { title: t.history.source, cell: (call) => t.sources[call.source] },
             { title: t.versions.version, cell: (call) => call.version ?? <Nothing /> },

@@ -84,6 +84,11 @@ function Heading({ fn }: { fn: FunctionDetail }) {
         <div class="address muted">
           {fn.url ? <code class="clipped">{fn.url}</code> : t.functions.noRoute}
           {fn.url && <CopyButton text={() => fn.url} label={t.functions.copyUrl} />}
+          {fn.host_url && fn.public_route && (
+            <a href={fn.host_url} target="_blank" rel="noreferrer">
+              {t.functions.open}
+            </a>
+          )}
         </div>
       </div>
     </header>

@@ -4,6 +4,7 @@ import { useState } from "preact/hooks";
 import { asCurl } from "../../api/curl";
 import { takesBody } from "../../api/request";
 import { type FunctionDetail, METHODS } from "../../api/types";
+import { useSettled } from "../../lib/hooks";
 import { named } from "../../lib/pairs";
 import { t } from "../../text";
 import { Button, CopyButton } from "../../ui/button";
@@ -13,9 +14,13 @@ import { Pairs } from "../../ui/pairs";
 import { ResponseView } from "./response";
 import type { TestCall } from "./test-call";
 
+/** So that the button does not flash with each quick call. */
+const STOP_AFTER_MS = 300;
+
 export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: TestCall }) {
   const { request, change } = testCall;
   const [part, setPart] = useState<"body" | "query" | "headers">("body");
+  const stoppable = useSettled(testCall.open, STOP_AFTER_MS) && testCall.open;
   const counted = (title: string, count: number): string => (count > 0 ? `${title} · ${count}` : title);
   function submit(event: Event): void {
     event.preventDefault();
@@ -40,6 +45,11 @@ export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: T
             value={fn.url ? request.path : "invoke"}
             onInput={(event) => change({ path: event.currentTarget.value })}
           />
+          {stoppable && (
+            <Button icon="stop" onClick={testCall.stop}>
+              {t.request.stop}
+            </Button>
+          )}
           <Button submits shortcut="↵" busy={testCall.busy}>
             {t.request.send}
           </Button>
@@ -79,7 +89,7 @@ export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: T
         {testCall.answer ? (
           <ResponseView name={fn.name} answer={testCall.answer} record={testCall.record} />
         ) : (
-          !testCall.error && <p class="waiting muted">{t.request.notYet}</p>
+          !testCall.error && <p class="waiting muted">{testCall.stopped ? t.request.stoppedEarly : t.request.notYet}</p>
         )}
       </section>
     </div>

@@ -15,6 +15,7 @@ export function formOf(fn: FunctionDetail) {
     handler_style: fn.handler_style,
     timeout: `${fn.timeout}`,
     memory_mb: `${fn.memory_mb}`,
+    concurrency: `${fn.concurrency}`,
     env_vars: Object.entries(fn.env_vars) as Pair[],
     /** `null` removes it. */
     ttl: "" as string | null,

@@ -11,7 +11,7 @@ import { go, useUnsavedWork } from "../../lib/router";
 import { t } from "../../text";
 import { Button } from "../../ui/button";
 import { ask } from "../../ui/dialog";
-import { Failure } from "../../ui/feedback";
+import { Failure, Notice } from "../../ui/feedback";
 import { Checkbox, SelectField, TextField } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { toast } from "../../ui/toast";
@@ -35,10 +35,14 @@ export function Settings({ fn, reload }: TabProps) {
   const toggle = (method: string): void =>
     set("methods")(METHODS.filter((each) => form.methods.includes(each) !== (each === method)));
 
-  function save(event: Event): void {
+  function submit(event: Event): void {
     event.preventDefault();
+    save(true);
+  }
+
+  function save(check: boolean): void {
     saving.run(async () => {
-      const request = requestOf(draft);
+      const request = { ...requestOf(draft), check };
       const sent = await onLatest(fn.name, async (latest) => {
         const names = conflictsOf(draft, formOf(latest)).join(", ");
         if (names && !(await ask(t.conflicts.settings, t.conflicts.settingsText(names), t.conflicts.keepMine)))
@@ -71,7 +75,7 @@ export function Settings({ fn, reload }: TabProps) {
   useShortcut("s", true, () => dirty && document.forms.namedItem("settings")?.requestSubmit());
 
   return (
-    <form name="settings" class="settings-form" onSubmit={save}>
+    <form name="settings" class="settings-form" onSubmit={submit}>
       <Group title={t.settings.general} text={t.settings.generalText}>
         <TextField label={t.settings.description} maxLength={1000} {...bind("description")} />
         <TextField
@@ -118,6 +122,7 @@ export function Settings({ fn, reload }: TabProps) {
           checked={form.public}
           onValue={set("public")}
         />
+        {fn.host_url && <HostName url={fn.host_url} />}
       </Group>
       <Group title={t.settings.running} text={t.settings.runningText}>
         <div class="columns">
@@ -135,6 +140,15 @@ export function Settings({ fn, reload }: TabProps) {
           <TextField label={t.settings.timeout} numeric required min={1} {...bind("timeout")} />
           <TextField label={t.settings.memory} numeric required min={1} {...bind("memory_mb")} />
         </div>
+        <TextField
+          label={t.settings.concurrency}
+          hint={t.settings.concurrencyHint}
+          numeric
+          required
+          min={1}
+          {...bind("concurrency")}
+        />
+        {fn.advice && <Notice tone="warn">{fn.advice}</Notice>}
       </Group>
       <Group title={t.settings.variables} text={t.settings.variablesText}>
         <Pairs pairs={form.env_vars} masked={!revealed} onValue={set("env_vars")} />
@@ -150,7 +164,7 @@ export function Settings({ fn, reload }: TabProps) {
       </Group>
       {dirty && (
         <div class="card save-bar">
-          <Failure error={saving.error} />
+          <Failure error={saving.error} onSkipCheck={() => save(false)} />
           <div class="toolbar">
             <p>{t.settings.edited}</p>
             <Button onClick={revert}>{t.code.discard}</Button>
@@ -161,6 +175,18 @@ export function Settings({ fn, reload }: TabProps) {
         </div>
       )}
     </form>
+  );
+}
+
+function HostName({ url }: { url: string }) {
+  return (
+    <div class="field">
+      <span class="label">{t.settings.host}</span>
+      <a class="clipped mono" href={url} target="_blank" rel="noreferrer">
+        {url}
+      </a>
+      <small>{t.settings.hostHint}</small>
+    </div>
   );
 }
 

@@ -25,10 +25,12 @@ export function Versions({ fn, reload }: TabProps) {
     (all) => (all?.some(({ status }) => status === "building") ? BUSY_POLL_MS : POLL_MS),
   );
   const [open, setOpen] = useState<Version>();
+  const [tried, setTried] = useState("");
   const action = useAction();
 
-  async function activate(version: string): Promise<void> {
-    const activated = await confirmIfCodeChanged(fn, (latest) => api.activate(latest, version));
+  async function activate(version: string, check = true): Promise<void> {
+    setTried(version);
+    const activated = await confirmIfCodeChanged(fn, (latest) => api.activate(latest, version, check));
     await Promise.all([reload(), load.reload()]);
     if (activated) toast(t.versions.activated(version));
   }
@@ -37,7 +39,7 @@ export function Versions({ fn, reload }: TabProps) {
 
   return (
     <div class="stack">
-      <Failure error={action.error} />
+      <Failure error={action.error} onSkipCheck={() => action.run(() => activate(tried, false))} />
       <Loaded load={load}>
         {(versions) =>
           versions.length === 0 ? (

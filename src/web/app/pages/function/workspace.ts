@@ -26,7 +26,7 @@ interface Workspace {
   edit: (name: string, text: string | null) => void;
   discard: () => void;
   /** Puts the edits on top of the latest code. False if nothing was sent. What is typed meanwhile remains an edit. */
-  deploy: () => Promise<boolean>;
+  deploy: (check: boolean) => Promise<boolean>;
 }
 
 export function useWorkspace(fn: FunctionDetail): Workspace {
@@ -72,7 +72,7 @@ export function useWorkspace(fn: FunctionDetail): Workspace {
     return true;
   }
 
-  async function deployOn(latest: FunctionDetail, mine: Map<string, Edit>): Promise<boolean> {
+  async function deployOn(latest: FunctionDetail, mine: Map<string, Edit>, check: boolean): Promise<boolean> {
     if (latest.pending_version !== null) {
       // Its build may yet fail, so it is only asked about now, and built upon once it runs.
       const version = latest.pending_version;
@@ -86,15 +86,15 @@ export function useWorkspace(fn: FunctionDetail): Workspace {
     if (!(await resolve(mine, theirs, target.version ?? ""))) return false;
     const sent = effective(mine, theirs);
     if (sent.size === 0) return false;
-    deployed.set(await publish(target, theirs, sent));
+    deployed.set(await publish(target, theirs, sent, check));
     for (const [name, { text }] of sent) update(name, (edit) => ({ ...edit, replaces: [text] }));
     return true;
   }
 
-  function deploy(): Promise<boolean> {
+  function deploy(check: boolean): Promise<boolean> {
     const mine = new Map(current);
     setDeploying({});
-    return onLatest(fn.name, (latest) => deployOn(latest, mine)).finally(() => setDeploying(undefined));
+    return onLatest(fn.name, (latest) => deployOn(latest, mine, check)).finally(() => setDeploying(undefined));
   }
 
   return {
@@ -113,16 +113,19 @@ const activeFiles = async (fn: FunctionDetail): Promise<SourceFile[]> =>
   fn.package ? api.files(fn.name, fn.version) : [];
 
 /** Deploys `edits` on top of `base`, which are the files of `fn`. Gives the files that run afterwards. */
-async function publish(fn: FunctionDetail, base: SourceFile[], edits: Edits): Promise<SourceFile[]> {
+async function publish(fn: FunctionDetail, base: SourceFile[], edits: Edits, check: boolean): Promise<SourceFile[]> {
   const files = applied(base, edits);
   const [only, ...others] = files;
   if (fn.source_type === "code" && only?.name === base[0]?.name && others.length === 0) {
-    await api.replaceCode(fn, only?.content ?? "");
+    await api.replaceCode(fn, only?.content ?? "", check);
     return files;
   }
   const zip = await withChanges(fn.package ? await api.zip(fn.name, fn.version) : undefined, changesOf(edits));
   try {
-    await deployArchive(fn, new File([zip], fn.archive_filename || `${fn.name}.zip`), fn.entrypoint);
+    await deployArchive(fn, new File([zip], fn.archive_filename || `${fn.name}.zip`), {
+      entrypoint: fn.entrypoint,
+      check,
+    });
     return files;
   } catch (error) {
     if (!hasCode(error, "superseded")) throw error;
