@@ -92,6 +92,32 @@ async fn text_stats_counts_words() {
 }
 
 #[test]
+async fn notes_are_kept_at_the_address_that_the_application_gives() {
+    needs!(LocalEngine, Node);
+    let user = deploy(Node, "notes-api", &[("handler_style", "app")]).await;
+    let add = |text| user.post(&user.fn_path("notes-api/notes")).json(json!({"text": text}));
+    add("").await.expect(422);
+    let added = add("milk").await.expect(201);
+    let address = added.header("location").unwrap();
+    assert_eq!(user.read(address).await["text"], "milk");
+    user.delete(address).await.expect(204);
+    assert_eq!(user.call("notes-api/notes").await.expect(200).json(), json!([]));
+}
+
+#[test]
+async fn the_chat_passes_a_message_to_everyone() {
+    needs!(LocalEngine, Node);
+    let user = deploy(Node, "chat", &[("handler_style", "app")]).await;
+    assert!(user.call("chat").await.expect(200).text().contains("new WebSocket"));
+    let join = async |name| user.websocket(&user.fn_path(&format!("chat?name={name}"))).await.unwrap();
+    let (mut ann, mut bob) = (join("Ann").await, join("Bob").await);
+    ann.send("hello").await;
+    for member in [&mut ann, &mut bob] {
+        assert_eq!(member.receive().await.unwrap(), r#"{"name":"Ann","text":"hello"}"#);
+    }
+}
+
+#[test]
 async fn an_identicon_depends_on_the_name_alone() {
     needs!(Go);
     let user = deploy(Go, "identicon", &[]).await;

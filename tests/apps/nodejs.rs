@@ -103,13 +103,15 @@ async fn express_is_loaded_only_for_its_own_members() {
 }
 
 #[test]
-async fn a_projects_own_library_wins() {
-    needs!(LocalEngine, Node);
-    let user = shared().await.user();
+async fn libraries_are_provided_with_or_without_a_sandbox_and_a_projects_own_win() {
+    needs!(OwnServer, LocalEngine, Node);
+    let unjailed = Server::builder().flag("--sandbox", "off").start().await;
     let main = "import express from 'express'; import { Hono } from 'hono'; export default () => [express, Hono.name];";
     let files = [("main.mjs", main), ("node_modules/express/index.js", "module.exports = 'own';")];
-    user.upload("f", Node, &zip(&files), &[]).await.expect(201);
-    assert_eq!(user.output("f").await, r#"["own","Hono"]"#);
+    for user in [shared().await.user(), unjailed.user()] {
+        user.upload("f", Node, &zip(&files), &[]).await.expect(201);
+        assert_eq!(user.output("f").await, r#"["own","Hono"]"#);
+    }
 }
 
 #[test]
@@ -219,6 +221,82 @@ async fn work_may_outlive_the_answer() {
 }
 
 #[test]
+async fn a_stream_keeps_to_its_readers_pace_and_ends_when_it_leaves() {
+    let common = r#"const { Readable } = require("node:stream"), { pipeline } = require("node:stream/promises");
+    let made = 0;
+    const next = () => Buffer.alloc(65536, made++ ? "x" : "first ");
+    async function* parts() { try { while (made < 4000) yield next(); } finally { console.log("ended"); } }
+    const web = () => new ReadableStream({ pull: (queue) => queue.enqueue(next()), cancel: () => console.log("ended") });
+    const handler = (stream) => (context) => (context.request.url === "/made" ? String(made) : stream(context));"#;
+    for (style, export) in [
+        ("fission", "handler(parts)"),
+        ("fission", "handler(() => new Response(web()))"),
+        ("fission", "handler(({ response }) => { Readable.from(parts()).pipe(response); })"),
+        ("fission", "handler(({ response }) => pipeline(parts, response))"),
+        ("app", "{ fetch: ({ url }) => new Response(url.endsWith('/made') ? String(made) : web()) }"),
+    ] {
+        let fields = json!({"handler_style": style, "concurrency": 2});
+        let user = function(&format!("{common}\nmodule.exports = {export};"), fields).await;
+        let mut stream = user.call("f/").stream().await;
+        stream.until("first").await;
+        let mut before = 0;
+        let stalled = async || {
+            let made: u32 = user.call("f/made").await.expect(200).text().parse().unwrap();
+            (std::mem::replace(&mut before, made) == made).then_some(made)
+        };
+        let made = eventually("the source waits", stalled).await;
+        assert!((1..1000).contains(&made), "{export} made {made} chunks");
+        let id = stream.headers["x-request-id"].to_str().unwrap().to_owned();
+        drop(stream);
+        assert_eq!(recorded(&user, &id, "ended").await["logs"], "ended\n", "{export}");
+    }
+}
+
+#[test]
+async fn a_handler_that_heeds_its_signal_times_out_and_keeps_its_process() {
+    let code = r#"let calls = 0;
+    module.exports = async ({ request, signal }) => {
+      calls++;
+      if (request.url === "/hang") await require("node:timers/promises").setTimeout(1e6, 0, { signal }).finally(() => console.log("stopped"));
+      return String(calls);
+    };"#;
+    let user = function(code, json!({"concurrency": 2, "timeout": 2})).await;
+    let hung = user.call("f/hang").await;
+    assert!(hung.text().contains("timed out"), "{hung:?}");
+    recorded(&user, id_of(&hung), "stopped").await;
+    assert_eq!(user.call("f/").await.expect(200).text(), "2");
+}
+
+#[test]
+async fn a_websocket_is_one_call_with_its_own_log() {
+    let user = app(r#"const server = require("express")().get("/", (req, res) => res.send("page")).listen(3000);
+    new (require("ws").WebSocketServer)({ server, path: "/echo" }).on("connection", (socket, request) => {
+      socket.send(request.socket.remoteAddress);
+      socket.on("message", (text) => { console.log(`got ${text}`); if (text == "throw") throw new Error("it broke"); socket.send(`${text}!`); });
+    });"#)
+    .await;
+    assert_eq!(user.call("f/").await.expect(200).text(), "page");
+    assert!(user.websocket(&user.fn_path("f/other")).await.unwrap_err().starts_with("HTTP/1.1 400"));
+    let path = user.fn_path("f/echo");
+    let (mut one, mut other) = (user.websocket(&path).await.unwrap(), user.websocket(&path).await.unwrap());
+    for (socket, text) in [(&mut one, "one"), (&mut other, "other")] {
+        assert_eq!(socket.receive().await.unwrap(), "127.0.0.1");
+        socket.send(text).await;
+        assert_eq!(socket.receive().await.unwrap(), format!("{text}!"));
+    }
+    one.send("throw").await;
+    assert_eq!(one.receive().await, None);
+    other.send("still").await;
+    assert_eq!(other.receive().await.unwrap(), "still!");
+    drop(other);
+    let both = async || {
+        let history = user.get("/v1/functions/f/invocations").await.expect(200).text();
+        (history.contains(r"got one\ngot throw\n") && history.contains(r"got other\ngot still\n")).then_some(())
+    };
+    eventually("each connection has its own log", both).await;
+}
+
+#[test]
 async fn a_failure_in_mid_stream_cuts_the_answer() {
     let common = r#"const pause = () => new Promise((resolve) => setTimeout(resolve, 50));
     async function* parts() { yield Buffer.from("part"); await pause(); throw new Error("it broke"); }
@@ -293,10 +371,15 @@ async fn a_hono_application_gets_its_variables_and_its_caller() {
     import { getConnInfo } from "@hono/node-server/conninfo";
     const app = new Hono().post("/items/:id", async (c) =>
       c.json([c.req.param("id"), await c.req.text(), getConnInfo(c).remote.address, c.env.WORD ?? null]));"#;
-    for (start, word) in [("export default app;", json!("hi")), ("serve({ fetch: app.fetch, port: 3000 });", json!(null))] {
+    for (start, word) in
+        [("export default app;", json!("hi")), ("serve({ fetch: app.fetch, port: 3000 });", json!(null))]
+    {
         let fields = json!({"handler_style": "app", "env_vars": {"WORD": "hi"}});
         let user = function(&format!("{common}\n{start}"), fields).await;
-        assert_eq!(post(&user, "f/items/7").body("sent").await.expect(200).json(), json!(["7", "sent", "127.0.0.1", word]));
+        assert_eq!(
+            post(&user, "f/items/7").body("sent").await.expect(200).json(),
+            json!(["7", "sent", "127.0.0.1", word])
+        );
         user.call("f/elsewhere").await.expect(404);
     }
 }

@@ -20,7 +20,9 @@ impl Folders {
         fs::create_dir_all(root)?;
         fs::set_permissions(root, Permissions::from_mode(0o700))?;
         for entry in fs::read_dir(root)? {
-            drop(Folder(entry?.path()));
+            let path = entry?.path();
+            // At once, since `link` may make it again.
+            if path.is_symlink() { fs::remove_file(path)? } else { drop(Folder(path)) }
         }
         Ok(Self(root.canonicalize()?))
     }
@@ -30,6 +32,14 @@ impl Folders {
         fs::create_dir(folder.path())?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
         Ok(Arc::new(folder))
+    }
+
+    /// Puts a link beside the folders, unless it is there.
+    pub fn link(&self, name: &str, target: &Path) -> io::Result<()> {
+        match std::os::unix::fs::symlink(target, self.0.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            made => made,
+        }
     }
 
     /// A folder of files that a sandbox's user can read.

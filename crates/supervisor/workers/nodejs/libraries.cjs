@@ -1,17 +1,14 @@
-// Loads a provided library, or the project's own version of it.
+// Loads a provided library, or the project's own version of it. The provided ones lie above its folder.
 "use strict";
 
 const { HandlerError } = require("./errors.cjs");
 const { loaded } = require("./events.cjs");
 
-const provided = process.env.CONSOLE_LIBRARIES;
-delete process.env.CONSOLE_LIBRARIES;
-
 /** @type {(name: string, user: string) => any} */
 function requireLibrary(name, user) {
   let file;
   try {
-    file = require.resolve(name, { paths: provided ? [loaded.root, provided] : [loaded.root] });
+    file = require.resolve(name, { paths: [loaded.root] });
   } catch {
     throw new HandlerError(
       `${user} needs ${name}: run \`fission-console setup\` on the server, or list it in package.json`,

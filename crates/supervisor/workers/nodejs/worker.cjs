@@ -125,7 +125,6 @@ async function main() {
   // In a task of its own, since its call stays with the code that follows it.
   await new Promise((resolve) => setImmediate(() => resolve(warmUp())));
   server.removeAllListeners("request").listen({ fd: LISTENER }, BACKLOG).unref();
-  emit("ready");
 
   const { root, memory_mb: memoryMb, config } = JSON.parse(await readLine(control));
   Object.assign(loaded, { root: realpathSync.native(root), memoryMb });

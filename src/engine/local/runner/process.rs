@@ -77,9 +77,20 @@ fn spawn(
         }
         folder = job.mount_folder(&context.programs[language as usize], "/runtime");
         job.args(programs::arguments(language, &folder)).args(&toolchain.php_cgi);
-        if let Some(libraries) = context.libraries.installed(language, &toolchain) {
-            let libraries = job.mount(&libraries, "/libraries");
-            job.env("CONSOLE_LIBRARIES", libraries);
+        match context.libraries.installed(language, &toolchain) {
+            // `import` looks only in the folders above the code.
+            Some(libraries) if language == Language::Nodejs => {
+                let modules = libraries.join("node_modules");
+                job.mount(&modules, "/node_modules");
+                if !context.sandbox.is_jailed() {
+                    context.folders.link("node_modules", &modules)?;
+                }
+            }
+            Some(libraries) => {
+                let libraries = job.mount(&libraries, "/libraries");
+                job.env("CONSOLE_LIBRARIES", libraries);
+            }
+            None => {}
         }
     }
 
