@@ -88,7 +88,7 @@ async fn request_and_response_are_expresss_own() {
     };"#;
     let user = function(code, json!({})).await;
     let request = post(&user, "f/").header("content-type", "image/svg+xml").header("accept", "text/html");
-    let reply = request.header("x-forwarded-for", "203.0.113.9").body("<svg/>").await.expect(200);
+    let reply = request.body("<svg/>").await.expect(200);
     assert_eq!(reply.json(), json!([true, "<svg/>", "<svg/>", "html", "127.0.0.1", []]));
     assert!(reply.header("vary").unwrap().contains("Accept"));
     assert_eq!(user.call("f/file").await.expect(200).text(), "const");

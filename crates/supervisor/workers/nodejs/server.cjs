@@ -146,8 +146,10 @@ function onUpgrade(serve) {
     const call = begin(request, socket);
     // A listener for "data" would start the flow before the application reads.
     const { push } = socket;
-    socket.push = (chunk, encoding) =>
-      currentCall.run(call, () => push.call(socket, chunk, encoding));
+    socket.push = (chunk, encoding) => {
+      currentCall.enterWith(call);
+      return push.call(socket, chunk, encoding);
+    };
     socket.on("error", () => socket.destroy()).on("end", () => socket.end());
     try {
       serve(call, head);
