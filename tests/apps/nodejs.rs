@@ -290,8 +290,13 @@ async fn a_websocket_is_one_call_with_its_own_log() {
     assert_eq!(other.receive().await.unwrap(), "still!");
     drop(other);
     let both = async || {
-        let history = user.get("/v1/functions/f/invocations").await.expect(200).text();
-        (history.contains(r"got one\ngot throw\n") && history.contains(r"got other\ngot still\n")).then_some(())
+        let mut logs = Vec::new();
+        for call in user.read("/v1/functions/f/invocations").await.as_array().unwrap() {
+            let entry = user.read(&format!("/v1/functions/f/invocations/{}", call["id"].as_str().unwrap())).await;
+            logs.push(entry["logs"].as_str().unwrap_or("").to_owned());
+        }
+        let has = |start| logs.iter().any(|log| log.starts_with(start));
+        (has("got one\ngot throw\n") && has("got other\ngot still\n")).then_some(())
     };
     eventually("each connection has its own log", both).await;
 }
