@@ -9,7 +9,7 @@ use fission_console::internals::frame;
 use crate::figures::{heading, row, verdict};
 use crate::peers::{self, GREETING, Peer};
 use crate::support::{Python, fission, json, says_in};
-use crate::warm::{column, interleaved};
+use crate::timing::{column, interleaved};
 
 pub async fn run() {
     let cluster = fission::cluster().await;

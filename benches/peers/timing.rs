@@ -5,8 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
+use crate::figures::Rounds;
+use crate::pace;
 use crate::peers::{GREETING, program};
 use crate::support::{Process, Value};
+
+const ROUNDS: u32 = 5;
 
 /// A URL that answers with the greeting.
 #[derive(Clone)]
@@ -16,19 +20,26 @@ pub struct Endpoint {
     pub token: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 pub struct Load {
     pub per_second: f64,
     pub median_ms: f64,
     pub p99_ms: f64,
-    failed: u64,
+    /// Answers with an error status, which `per_second` leaves out.
+    pub refused: u64,
+    /// Lost connections, timeouts and wrong bodies.
+    pub broken: u64,
     checked: u64,
 }
 
 impl Endpoint {
+    pub fn below(&self, path: &str) -> String {
+        format!("{}/{path}", self.url.trim_end_matches('/'))
+    }
+
     /// Compares every body of a short run, which also warms the server. That slows wrk, so timed runs check statuses.
     pub async fn check(&self) {
-        let load = finish(self.wrk(32, 2, GREETING)).await;
+        let load = finish(self.wrk(32, pace::rounds(2), GREETING)).await;
         assert!(load.checked > 0, "no answer from {} was checked", self.url);
     }
 
@@ -44,14 +55,38 @@ impl Endpoint {
     }
 }
 
-pub async fn finish(mut wrk: Process) -> Load {
+/// Each endpoint's rounds, interleaved with the others'.
+pub async fn interleaved(endpoints: &[&Endpoint], connections: u32, seconds: u32) -> Vec<Vec<Load>> {
+    let mut loads = Vec::new();
+    for endpoint in endpoints {
+        endpoint.check().await;
+        loads.push(Vec::new());
+    }
+    for _ in 0..pace::rounds(ROUNDS) {
+        for (endpoint, loads) in endpoints.iter().zip(&mut loads) {
+            loads.push(endpoint.load(connections, pace::rounds(seconds)).await);
+        }
+    }
+    loads
+}
+
+pub fn column(loads: &[Vec<Load>], figure: impl Fn(&Load) -> f64) -> Vec<Rounds> {
+    loads.iter().map(|rounds| rounds.iter().map(&figure).collect()).collect()
+}
+
+/// The outcome of a run in which nothing may fail.
+pub async fn finish(wrk: Process) -> Load {
+    let load = outcome(wrk).await;
+    assert!(load.refused + load.broken == 0 && load.per_second > 0.0, "wrk saw failures or wrong bodies: {load:?}");
+    load
+}
+
+pub async fn outcome(mut wrk: Process) -> Load {
     while wrk.exited().is_none() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     let printed = wrk.stdout();
-    let load: Load = serde_json::from_str(printed.lines().last().unwrap_or_default()).expect(&printed);
-    assert!(load.failed == 0 && load.per_second > 0.0, "wrk saw failures or wrong bodies:\n{printed}");
-    load
+    serde_json::from_str(printed.lines().last().unwrap_or_default()).expect(&printed)
 }
 
 pub struct Connection(reqwest::Client);
@@ -70,15 +105,23 @@ impl Connection {
         text
     }
 
+    /// A success whose body is still to be read.
+    pub async fn open(&self, endpoint: &Endpoint, path: &str) -> reqwest::Response {
+        let response = self.0.get(endpoint.below(path)).header("X-Auth-Token", &endpoint.token).send().await.unwrap();
+        assert!(response.status().is_success(), "{path}: {:?}", response.text().await);
+        response
+    }
+
     pub async fn greet(&self, endpoint: &Endpoint) {
         assert_eq!(self.send("GET", &endpoint.url, &endpoint.token, None).await, GREETING);
     }
 
-    /// Asks until something answers.
-    pub async fn await_listener(&self, url: &str) {
+    /// Asks until something answers, which `process` should.
+    pub async fn await_listener(&self, url: &str, process: &mut Process) {
         let deadline = Instant::now() + Duration::from_secs(60);
         while self.0.get(url).send().await.is_err() {
-            assert!(Instant::now() < deadline, "nothing answers at {url}");
+            let may_answer = Instant::now() < deadline && process.exited().is_none();
+            assert!(may_answer, "nothing answers at {url}:\n{}", process.stderr());
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }

@@ -16,10 +16,10 @@ end
 
 function done(summary, latency)
   local errors = summary.errors
-  local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout + threads[1]:get("wrong")
+  local broken = errors.connect + errors.read + errors.write + errors.timeout + threads[1]:get("wrong")
   print(string.format(
-    '{"per_second": %f, "median_ms": %f, "p99_ms": %f, "failed": %d, "checked": %d}',
-    summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
-    failed, threads[1]:get("checked")
+    '{"per_second": %f, "median_ms": %f, "p99_ms": %f, "refused": %d, "broken": %d, "checked": %d}',
+    (summary.requests - errors.status) / summary.duration * 1e6, latency:percentile(50) / 1e3,
+    latency:percentile(99) / 1e3, errors.status, broken, threads[1]:get("checked")
   ))
 end
