@@ -49,7 +49,8 @@ module FissionConsole
     # @return [Array] a Rack response
     def answer(app)
       status, headers, body = app.call(@env)
-      return [-1, {}, wrap(body || [])] if @hijacked
+      # Puma only closes this.
+      return [200, {}, wrap(body || [])] if @hijacked
       raise HandlerError, "the application must return [status, headers, body]" unless headers && body
 
       [Integer(status), for_puma(headers), wrap(body)]
@@ -60,16 +61,22 @@ module FissionConsole
 
     private
 
-    # Ours is the first hook, and runs the application's.
+    # Ours is the first hook, and runs the application's. Puma 7 adds `rack.response_finished`, which it runs later,
+    # in reverse order.
     # @return [void]
     def watch_reply
-      hooks = @env["rack.after_reply"]
+      hooks, last_hooks = @env.values_at("rack.after_reply", "rack.response_finished")
       hooks << lambda do
         Background.new(hooks.drop(1)).finish { |error| @call.report(error) }
         hooks.clear
-        finish(:response)
-        @call.leave
+        last_hooks ? last_hooks.unshift(->(*) { end_response }) : end_response
       end
+    end
+
+    # @return [void]
+    def end_response
+      finish(:response)
+      @call.leave
     end
 
     # @return [void]

@@ -11,6 +11,8 @@ module FissionConsole
     # With no `max_fast_inline`, a thread does not wait on its last connection while other calls are waiting.
     OPTIONS = { min_threads: 0, max_fast_inline: 0, environment: "production",
                 first_data_timeout: NEVER_SECONDS, persistent_timeout: NEVER_SECONDS }.freeze
+    # These have no option. The second is how long a thread of Puma 5 or 6 waits on its last connection at all.
+    CONSTANTS = { WRITE_TIMEOUT: NEVER_SECONDS, FAST_TRACK_KA_TIMEOUT: 0.002 }.freeze
 
     # Ends a call that Puma refuses, or whose upload is cut, since that never reaches the application.
     module UnservedCalls
@@ -53,8 +55,10 @@ module FissionConsole
     # @return [void]
     def load_puma
       %w[puma puma/configuration puma/events puma/server].each { |feature| require feature }
-      Puma::Const.send(:remove_const, :WRITE_TIMEOUT)
-      Puma::Const.const_set(:WRITE_TIMEOUT, NEVER_SECONDS)
+      CONSTANTS.slice(*Puma::Const.constants).each do |name, value|
+        Puma::Const.send(:remove_const, name)
+        Puma::Const.const_set(name, value)
+      end
       Puma::Client.prepend(UnservedCalls)
     rescue LoadError => e
       raise unless e.path == "puma"

@@ -56,12 +56,15 @@ module FissionConsole
     # @return [Hash{String => String}]
     def header_env
       @call.headers.group_by(&:first).each_with_object({}) do |(name, pairs), env|
-        key = CONTENT_KEYS.fetch(name) { "HTTP_#{name.upcase.tr('-', '_')}" }
+        key = env_key(name)
         # `x_forwarded_for` has the same key as the header that can be trusted.
         next if name.include?("_") && env.key?(key)
 
         env[key] = pairs.map(&:last).join(name == "cookie" ? "; " : ", ")
       end
     end
+
+    # @return [String]
+    def env_key(header) = CONTENT_KEYS[header] || "HTTP_#{header.upcase.tr('-', '_')}"
   end
 end
