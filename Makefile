@@ -31,7 +31,7 @@ lint:
 docs:
 	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::
 
-## Measures a release build beside its peers, in about nine minutes after the build. A part of it: make bench ARGS=warm
+## Measures a release build beside its peers, in about fifteen minutes after the build. A part of it: make bench ARGS=warm
 bench:
 	@scripts/setup bench
 	cargo bench --locked --bench peers -- $(ARGS)
