@@ -20,7 +20,6 @@ module FissionConsole
         listener.close_on_exec = control.close_on_exec = true
         survive_sigterm
         Output.capture
-        Events.emit("ready")
         server = load_server(Assignment.new(control.gets || exit))
         Events.emit("loaded")
         server.run(listener, control)
