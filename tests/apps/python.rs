@@ -321,8 +321,9 @@ async fn a_websocket_is_one_call() {
         assert_eq!(socket.receive().await, Some(format!("ws {word}")));
     }
     drop(socket);
-    let history = async || user.get("/v1/functions/f/invocations").await.text().contains("hung up").then_some(());
-    eventually("the call has ended, with its log", history).await;
+    let only_call = async || user.read("/v1/functions/f/invocations").await[0]["id"].as_str().map(str::to_owned);
+    let id = eventually("the call is in history", only_call).await;
+    assert_eq!(entry_with(&user, Some(&id), "hung up").await["logs"], "hung up\n");
 }
 
 #[test]
