@@ -61,6 +61,12 @@ async fn streams_the_load_check_and_applications_work_in_chromium() {
     run_in_chromium("applications.mjs").await;
 }
 
+#[test]
+async fn a_login_form_works_on_a_functions_host_name_in_chromium() {
+    needs!(OwnServer);
+    run_in_chromium("host-names.mjs").await;
+}
+
 async fn run_in_chromium(script: &str) {
     let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
     let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());

@@ -158,6 +158,24 @@ async fn a_compressed_body_reaches_a_handler_decoded() {
 }
 
 #[test]
+async fn an_app_gets_a_compressed_body_as_it_was_sent() {
+    needs!(LocalEngine);
+    let code = r#"
+def app(environ, start_response):
+    start_response("200 OK", [("X-Seen", environ["HTTP_CONTENT_ENCODING"])])
+    return [environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))]
+"#;
+    let user = shared().await.user();
+    let fields = json!({"handler_style": "app", "entrypoint": "main.app", "methods": ["POST"]});
+    user.create_with("echo", Python, code, fields).await;
+    for encoding in ["gzip", "br"] {
+        let request = user.post(&user.fn_path("echo")).header("Content-Encoding", encoding);
+        let reply = request.body(gzip(b"some text")).await.expect(200);
+        assert_eq!((reply.header("x-seen"), &reply.bytes), (Some(encoding), &gzip(b"some text")));
+    }
+}
+
+#[test]
 async fn a_body_that_cannot_be_decoded_is_refused_before_the_call() {
     let user = user_with("echo", ECHO).await;
     let (whole, zlib) = (gzip(b"some text"), packed(ZlibEncoder::new(&b"some text"[..], Compression::fast())));

@@ -6,7 +6,8 @@ import { chromium } from "playwright-core";
 /** Generous, since other tests share the machine. */
 export const TIMEOUT_MS = 120_000;
 
-export async function openConsole(server, executablePath, options = {}) {
+/** A browser that reaches only this server. */
+export async function launch(server, executablePath, options = {}) {
   const browser = await chromium.launch({
     executablePath,
     timeout: TIMEOUT_MS,
@@ -27,7 +28,11 @@ export async function openConsole(server, executablePath, options = {}) {
     ...options,
   });
   context.setDefaultTimeout(TIMEOUT_MS);
+  return { browser, context };
+}
 
+export async function openConsole(server, executablePath, options = {}) {
+  const { browser, context } = await launch(server, executablePath, options);
   const errors = [];
   const addresses = [];
   context.on("request", (request) => {
