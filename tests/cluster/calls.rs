@@ -10,6 +10,7 @@ async fn a_warm_call_makes_no_kubernetes_request() {
     let (user, namespace) = tenant().await;
     let code = "import time\ndef main(event):\n    time.sleep(event.get('sleep', 0))\n    return 'hello'\n";
     user.create_with("hello", Python, code, json!({"public": true})).await;
+    let host = format!("hello-{}.localhost", user.prefix());
     assert!(!kubernetes.requests_about(&namespace.name).is_empty());
     // The create's own watch events cause a few more requests, for a moment.
     let is_quiet = async || {
@@ -17,6 +18,7 @@ async fn a_warm_call_makes_no_kubernetes_request() {
         for _ in 0..5 {
             user.call("hello").await.expect(200);
             shared().await.anonymous().get(&user.fn_path("hello")).await.expect(200);
+            shared().await.anonymous().get("/").header("Host", &host).await.expect(200);
         }
         user.invoke("hello", json!({"sleep": 2.5})).await;
         (kubernetes.requests_about(&namespace.name).len() == before).then_some(())
