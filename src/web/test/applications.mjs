@@ -64,9 +64,12 @@ const order = (order) => api("POST", "functions/gated/invoke", { order });
 
 const says = (word) => `def main(event):\n    return "${word}"\n`;
 const BROKEN = `${says("new")}raise KeyError("DATABASE_URL")\n`;
-const WSGI = `def app(environ, start_response):
-    start_response("200 OK", [("Content-Type", "text/plain")])
-    return [f"{environ['REQUEST_METHOD']} at {environ['PATH_INFO']}".encode()]
+const FLASK = `from flask import Flask, request
+app = Flask(__name__)
+
+@app.delete("/items/<number>")
+def remove(number):
+    return f"{request.method} at {request.path}"
 `;
 
 async function dropZip(name, code, padding) {
@@ -167,7 +170,7 @@ const steps = {
   },
 
   async "makes an application of a handler, in Settings"() {
-    await api("POST", "functions", { name: "both", language: "python", code: says("handler") + WSGI });
+    await api("POST", "functions", { name: "both", language: "python", code: says("handler") + FLASK });
     await open("both");
     await tab("Settings");
     await page.getByLabel("Handler style").selectOption({ label: "Application" });
@@ -175,7 +178,7 @@ const steps = {
     await save();
     await see("Settings saved");
     const { handler_style, entrypoint, concurrency } = await api("GET", "functions/both");
-    assert.deepEqual([handler_style, entrypoint, concurrency], ["app", "main.app", 7]);
+    assert.deepEqual([handler_style, entrypoint, concurrency], ["app", "main:app", 7]);
   },
 
   async "drops an application's zip, small or large, which takes every method and path"() {
@@ -183,7 +186,7 @@ const steps = {
       const name = `site-${padding}`;
       await section("Functions");
       await see("Quotas");
-      await dropZip(name, WSGI, padding);
+      await dropZip(name, FLASK, padding);
       await page.getByLabel("Method").selectOption("DELETE");
       await fill("Path", `/${name}/items/7`);
       await send();
