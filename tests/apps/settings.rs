@@ -183,6 +183,8 @@ async fn lint_takes_the_entrypoints_of_applications() {
     let files = [("main.py", FLASK), ("config.ru", "run App"), ("server.js", "start()"), ("public/index.php", "<?php")];
     for (entrypoint, style, ok, output) in [
         ("main:app", "", true, "main.py defines the application app"),
+        ("main.main", "", true, "main.py defines the application app"),
+        ("main.main", "app", true, "main.py defines the application app"),
         ("main:create_app()", "", false, "does not define the application create_app()"),
         ("config.ru", "", true, "config.ru is run as an application"),
         ("public/index.php", "app", true, "is run as an application"),

@@ -15,7 +15,7 @@ const MAX_SUGGESTIONS: usize = 20;
 const USUAL_EXPORTS: [&str; 3] = ["main", "handler", "handle"];
 
 /// Passes if it would run in any of the languages. Otherwise the message is that of the closest match. With no
-/// `style`, it is a handler unless it plainly names an application.
+/// `style`, it is a handler unless a create would find an application.
 pub async fn check_entrypoint(
     parser: &mut Parser,
     bundle: &Bundle,
@@ -27,9 +27,13 @@ pub async fn check_entrypoint(
     for &language in languages {
         let (bundle, owned) = (bundle.clone(), text.to_owned());
         let locate = move || {
-            let is_plain = || entrypoint::names_application(language, &owned, &bundle);
-            let style = style.or_else(|| is_plain().then_some(HandlerStyle::App)).unwrap_or_default();
-            entrypoint::locate(language, style, &owned, bundle).map(|found| (style, found))
+            let application = match style {
+                None => entrypoint::find_application(language, &owned, &bundle),
+                Some(style) => (style.is_app() && entrypoint::is_default_entrypoint(language, &owned))
+                    .then(|| entrypoint::guess_application(language, &owned, &bundle)),
+            };
+            let style = if application.is_some() { HandlerStyle::App } else { style.unwrap_or_default() };
+            entrypoint::locate(language, style, &application.unwrap_or(owned), bundle).map(|found| (style, found))
         };
         match spawn_blocking(locate).await? {
             Ok((style, (root, entry))) => {
