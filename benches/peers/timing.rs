@@ -39,6 +39,8 @@ impl Endpoint {
 
     /// Compares every body of a short run, which also warms the server. That slows wrk, so timed runs check statuses.
     pub async fn check(&self) {
+        // A first call can take longer than the run.
+        Connection::new().greet(self).await;
         let load = finish(self.wrk(32, pace::rounds(2), GREETING)).await;
         assert!(load.checked > 0, "no answer from {} was checked", self.url);
     }
