@@ -1,5 +1,6 @@
 //! A call as CGI's variables, and those that only our PHP files read.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -138,7 +139,6 @@ fn origin(is_secure: bool, authority: &str) -> Origin<'_> {
 
 /// An application lies in a folder of a site, whose name is the prefix. A handler's path is what lies below its route.
 fn put_paths(request: &mut Request, plan: &Plan, call: &Call, prefix: &str) -> Result<(), TooLong> {
-    let decode = |text| std::borrow::Cow::<[u8]>::from(percent_decode_str(text));
     let (folder, path) = (decode(prefix), decode(&call.path));
     let (mark, query) = (if call.query.is_empty() { &b""[..] } else { b"?" }, call.query.as_bytes());
     if plan.kind == Kind::App {
@@ -156,6 +156,11 @@ fn put_paths(request: &mut Request, plan: &Plan, call: &Call, prefix: &str) -> R
         plan.put(request, "SCRIPT_NAME", &[&folder])?;
         plan.put(request, "REQUEST_URI", &[call.path.as_bytes(), mark, query])
     }
+}
+
+/// PHP ends a variable at a NUL, which would make it another path. So one that has a NUL stays as it was sent.
+fn decode(path: &str) -> Cow<'_, [u8]> {
+    if path.contains("%00") { path.as_bytes().into() } else { percent_decode_str(path).into() }
 }
 
 fn put_headers(request: &mut Request, plan: &Plan, call: &Call) -> Result<(), TooLong> {

@@ -23,7 +23,7 @@ final class StaticFiles
         'xml' => 'application/xml', 'zip' => 'application/zip',
     ];
     /** A part that starts with a dot, or a name with PHP's extension anywhere, as in `index.php.bak`. */
-    private const HIDDEN = '~/\.|\0|\.(php\d?|phps|phtml|phar|pht|inc)(?![a-z0-9])~i';
+    private const HIDDEN = '~/\.|\.(php\d?|phps|phtml|phar|pht|inc)(?![a-z0-9])~i';
     private const SNIFFED_BYTES = 8192;
 
     /** Answers with the file at this decoded path, if there is one to serve. */
