@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
-use rustix::io::Errno;
 use rustix::net::{RecvFlags, Shutdown};
 use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{self, Handle};
@@ -75,7 +74,8 @@ impl Connection {
 
     /// False if the worker has closed it, or has sent bytes that would be taken for the next call's answer.
     fn is_quiet(&self) -> bool {
-        rustix::net::recv(&self.socket.0, &mut [0; 1], RecvFlags::PEEK) == Err(Errno::AGAIN)
+        let peek = || Ok(rustix::net::recv(&self.socket.0, &mut [0; 1], RecvFlags::PEEK)?);
+        self.socket.0.try_io(peek).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 
     /// Otherwise the other thread would have to wake this one for each answer.
