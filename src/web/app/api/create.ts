@@ -5,7 +5,7 @@ import type { Template } from "../lib/templates";
 import { pack } from "../lib/zip";
 import { api } from ".";
 import { ifSmall, type Progress, uploadAndBuild } from "./archives";
-import { ApiError, hasCode, json, upload } from "./http";
+import { hasCode, json, upload } from "./http";
 import type { Language } from "./types";
 
 /** A new handler answers a browser's address bar and a JSON body alike. An application takes every method. */
@@ -41,25 +41,15 @@ interface ArchiveFields {
 }
 
 export async function createFromArchive(fields: ArchiveFields, zip: File, onProgress: Progress): Promise<void> {
-  const { name, language, entrypoint } = fields;
+  const { language, ...shared } = fields;
+  const { name, entrypoint } = fields;
   if (await ifSmall(zip, () => upload("POST", FUNCTIONS, { ...fields, archive: zip }, { onProgress }))) {
-    return addRoute(name);
+    return finish(fields);
   }
-  const handler_style = fields.handler_style ?? "fission";
-  await json("POST", "v1/functions", {
-    name,
-    entrypoint,
-    runtime: language,
-    handler_style,
-    timeout_sec: TIMEOUT_SECONDS,
-  });
+  await json("POST", "v1/functions", { ...shared, runtime: language, timeout_sec: TIMEOUT_SECONDS });
   try {
-    await uploadAndBuild({ name }, zip, { entrypoint }, onProgress).catch((error: unknown) => {
-      // Left to itself, /v1 would give a handler the `event` style.
-      if (fields.handler_style || !namesApplication(error)) throw error;
-      return uploadAndBuild({ name }, zip, { entrypoint, handler_style: "app" }, onProgress);
-    });
-    await addRoute(name);
+    await uploadAndBuild({ name }, zip, { entrypoint }, onProgress);
+    await finish(fields);
   } catch (error) {
     // As with a small zip, a failure leaves no function behind.
     if (!hasCode(error, "superseded")) await api.deleteFunction({ name }).catch(() => undefined);
@@ -67,13 +57,13 @@ export async function createFromArchive(fields: ArchiveFields, zip: File, onProg
   }
 }
 
-/** Whether an upload was refused for having an application, and no handler. */
-const namesApplication = (error: unknown): boolean =>
-  error instanceof ApiError && error.code === "invalid_input" && error.message.includes("handler_style to app");
-
-/** Only once the code is there is its style known, and with it the methods. */
-async function addRoute(name: string): Promise<void> {
-  const { handler_style, url } = await api.function(name);
-  if (handler_style !== "app") await api.changeFunction({ name }, { methods: HANDLER_METHODS });
-  else if (!url) await api.changeFunction({ name }, { route: `/${name}` });
+/** Only once the code is there is its style known, and with it the route's methods. */
+async function finish({ name, handler_style = "fission" }: ArchiveFields): Promise<void> {
+  const fn = await api.function(name);
+  if (fn.handler_style !== "app") {
+    // Left to itself, /v1 gives a handler the `event` style.
+    await api.changeFunction({ name }, { methods: HANDLER_METHODS, handler_style, check: false });
+  } else if (!fn.url) {
+    await api.changeFunction({ name }, { route: `/${name}` });
+  }
 }
