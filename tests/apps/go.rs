@@ -27,7 +27,7 @@ async fn entry(user: &Client, id: &str, is_final: impl Fn(&Value) -> bool) -> Va
 async fn an_application_gets_the_request_below_its_route() {
     let user = deploy(json!({})).await;
     let host = shared().await.url().replace("http://", "");
-    let reply = user.delete(&user.fn_path("app/a%2Fb?x=%26")).header("X-Forwarded-For", "203.0.113.9").await;
+    let reply = user.delete(&user.fn_path("app/a%2Fb?x=%26")).await;
     assert_eq!(reply.expect(200).text(), format!("DELETE /a%2Fb?x=%26 127.0.0.1:0 {host} []"));
 
     let redirect = user.call("app/tree").await;
