@@ -42,7 +42,7 @@ export function Settings({ fn, reload }: TabProps) {
 
   function save(check: boolean): void {
     saving.run(async () => {
-      const request = { ...requestOf(draft), check };
+      const request = { ...requestOf(draft), ...(!check && { check }) };
       const sent = await onLatest(fn.name, async (latest) => {
         const names = conflictsOf(draft, formOf(latest)).join(", ");
         if (names && !(await ask(t.conflicts.settings, t.conflicts.settingsText(names), t.conflicts.keepMine)))
