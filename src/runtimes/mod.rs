@@ -16,24 +16,20 @@ fn adapter_names(language: Language) -> &'static str {
             "adapter.py answers.py context.py environ.py errors.py flask_bridge.py frames.py function.py \
              lambda_result.py loading.py modules.py"
         }
-
         Language::Nodejs => {
             "adapter.cjs bodies.cjs errors.cjs frames.cjs function.cjs invoke.cjs modules.cjs parsing.cjs request.cjs \
              response.cjs results.cjs"
         }
-
         Language::Ruby => {
             "adapter.rb background.rb context.rb failure.rb fission_request.rb forwarded.rb frames.rb function.rb \
              lambda_result.rb loader.rb outline.rb project.rb response.rb selection.rb stream.rb syntax.rb text.rb \
              tokens.rb"
         }
-
         Language::Php => {
             "Adapter.php Answers.php Bom.php Failure.php Frame.php Handler.php Immutable.php Json.php LambdaResult.php \
              Logger.php Message.php Process.php Request.php Response.php Script.php Stream.php Uri.php autoload.php \
              entry.php worker.php"
         }
-
         Language::Go => "",
     }
 }

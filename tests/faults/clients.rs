@@ -45,38 +45,39 @@ async fn stalled_uploads_and_downloads_take_one_tenants_share_and_no_more() {
     let before = server.memory_mb("VmRSS");
 
     let mut stalled = Vec::new();
-    for _ in 0..40 {
+    // Two fit in the share. The others keep their answers in their workers.
+    for _ in 0..16 {
         stalled.push(begin(&server, &user, "GET /fn/large", "", b"").await);
-        assert!(matches!(status(stalled.last_mut().unwrap()).await, Some(200 | 429)));
+        assert_eq!(status(stalled.last_mut().unwrap()).await, Some(200));
     }
-    user.call("large").await.expect_error(429, "--max-buffered");
+    let upload = async || user.post("functions/large/invoke").body(vec![b' '; 1 << 20]).try_send().await;
+    assert!(upload().await.ok().is_none_or(|reply| reply.status == 429));
     for _ in 0..40 {
         let line = "POST /console/api/functions/large/invoke";
         stalled.push(begin(&server, &user, line, "Content-Length: 6000000\r\n", &vec![b' '; 5_000_000]).await);
     }
     is_served(&neighbour).await;
     let grown = server.memory_mb("VmRSS").saturating_sub(before);
-    assert!(grown < 100, "440 MB of stalled bodies took {grown} MB");
+    assert!(grown < 60, "296 MB of stalled bodies took {grown} MB");
 
     drop(stalled);
-    eventually("the share is free again", async || (user.call("large").await.status == 200).then_some(())).await;
+    eventually("the share is free again", async || upload().await.ok().filter(|reply| reply.status == 200)).await;
 }
 
 #[test]
 async fn a_client_that_stalls_is_dropped() {
     needs!(OwnServer, LocalEngine);
-    let builder = Server::builder().flag("--max-body", "6Mi").flag("--max-buffered", "24Mi");
+    let builder = Server::builder().flag("--max-body", "1Mi").flag("--function-concurrency", "1");
     let server = builder.flag("--client-patience", "2s").start().await;
     let user = server.user();
     user.create("large", Python, "def main(): return b'x' * 6_000_000").await;
     let mut sender = begin(&server, &user, "POST /console/api/functions", "Content-Length: 100\r\n", b"{").await;
     assert_eq!(status(&mut sender).await, Some(408));
 
-    // It holds the tenant's whole share until it is dropped.
+    // The answer is too large to collect, so it holds the function's only worker until it is dropped.
     let mut reader = begin(&server, &user, "GET /fn/large", "", b"").await;
     assert_eq!(status(&mut reader).await, Some(200));
-    let answer = async || user.call("large").try_send().await.ok().filter(|reply| reply.status == 200);
-    eventually("the share is free again", answer).await;
+    assert_eq!(user.call("large").await.expect(200).bytes.len(), 6_000_000);
     assert!(reader.read_exact(&mut vec![0; 6_000_000]).await.is_err(), "it still got its whole answer");
 }
 
@@ -94,7 +95,8 @@ async fn a_client_that_disconnects_leaves_no_partial_upload_and_stops_no_call() 
     eventually("the call has a worker", async || (user.read("quota").await["pods"]["used"] == 1).then_some(())).await;
     caller.set_zero_linger().unwrap();
     drop(caller);
-    let ended = async || user.read("functions/slow/invocations").await.get(0).cloned();
+    let ended =
+        async || user.read("functions/slow/invocations").await.get(0).filter(|call| call["running"] == false).cloned();
     assert_eq!(eventually("the call is in history", ended).await["status"], 200);
     assert_eq!(user.read("functions/slow/versions").await.as_array().unwrap().len(), 1);
 }

@@ -39,7 +39,7 @@ func Handler(w http.ResponseWriter, r *http.Request) {
     case "fail": panic("it broke")
     case "echo": io.Copy(w, r.Body); return
     case "noisy": fmt.Println(strings.Repeat("x", 200000))
-    case "huge": io.WriteString(w, strings.Repeat("x", 7000000))
+    case "huge": io.WriteString(w, strings.Repeat("x", 7000000)); return
     }
     fmt.Fprint(w, привет, " ", r.Method, " ", r.URL.RawQuery)
 }"#

@@ -77,7 +77,7 @@ async fn a_result_is_whole_up_to_the_response_limit() {
         assert!(job["result"] == json!({"text": "x".repeat(length)}));
     }
     assert_has(&user.read("/v1/jobs").await[0], json!({"result": null, "result_truncated": true}));
-    assert_has(&run(7_000_000).await, json!({"phase": "Failed", "result": null}));
+    assert_has(&run(34_000_000).await, json!({"phase": "Failed", "result": null}));
     assert_eq!(run(0).await["result_base64"], "/wA=");
 }
 
@@ -145,7 +145,9 @@ async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
     start_job(&user, json!({"name": "long", "function": "nap"})).await;
     job_in(&user, "long", &["Running"]).await;
     user.delete("/v1/jobs/long").await.expect(204);
-    let latest = async || user.read("/v1/functions/nap/invocations").await.get(0).cloned();
+    let latest = async || {
+        user.read("/v1/functions/nap/invocations").await.get(0).filter(|call| call["running"] == false).cloned()
+    };
     let error = r#"the job "long" was cancelled while it ran"#;
     let expected = json!({"source": "job", "status": 499, "failed": true, "error": error, "version": "1"});
     assert_has(&eventually("it is in history", latest).await, expected);

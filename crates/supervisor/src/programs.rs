@@ -2,18 +2,22 @@
 
 use fission_console_model::Language;
 
+#[derive(rust_embed::Embed)]
+#[folder = "workers"]
+struct Source;
+
 /// A language's files, as their name and text.
 pub fn files(language: Language) -> Vec<(String, String)> {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("workers").join(language.as_str());
-    let entries = std::fs::read_dir(folder).expect("the source is there").flatten();
-    entries
-        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, std::fs::read_to_string(entry.path()).ok()?)))
-        .collect()
+    let name = |path: &str| Some(path.strip_prefix(language.as_str())?.strip_prefix('/')?.to_owned());
+    // A folder is some tool's cache.
+    let names = Source::iter().filter_map(|path| name(&path)).filter(|name| !name.contains('/'));
+    names.map(|name| (name.clone(), file(language, &name))).collect()
 }
 
 /// The text of one of [`files`].
 pub fn file(language: Language, name: &str) -> String {
-    files(language).into_iter().find(|(found, _)| found == name).unwrap_or_else(|| panic!("no worker has {name}")).1
+    let file = Source::get(&format!("{language}/{name}")).unwrap_or_else(|| panic!("no worker has {name}"));
+    String::from_utf8_lossy(&file.data).into_owned()
 }
 
 /// The interpreter's arguments, to start the worker whose [`files`] lie in `folder`. Go's is compiled in.
@@ -21,13 +25,9 @@ pub fn arguments(language: Language, folder: &str) -> Vec<String> {
     let (options, script): (&[&str], _) = match language {
         // Not `-I`, which would ignore a function's `PYTHONPATH`.
         Language::Python => (&["-s", "-S", "-B", "-X", "utf8"], "start.py"),
-
         Language::Nodejs => (&[], "worker.cjs"),
-
         Language::Php => (&[], "start.sh"),
-
         Language::Ruby => (&["-E", "UTF-8"], "worker.rb"),
-
         Language::Go => return Vec::new(),
     };
     options.iter().map(ToString::to_string).chain([format!("{folder}/{script}")]).collect()
