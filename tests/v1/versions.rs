@@ -60,6 +60,7 @@ async fn a_failed_build_shows_its_log_and_the_old_version_serves() {
         |result| format!("package main\nfunc Handle(event map[string]any) (any, error) {{\n\treturn {result}, nil\n}}");
     user.post("/v1/functions").json(json!({"name": "app", "runtime": "go1.23"})).await.expect(201);
     upload(&user, "app", &[("handler.go", &code("1"))]).await;
+    assert_eq!(settled(&user, "app").await["status"], "active");
     upload(&user, "app", &[("handler.go", &code("nowhere"))]).await;
     let function = settled(&user, "app").await;
     assert_has(&function, json!({"status": "failed", "active_version": "1"}));
