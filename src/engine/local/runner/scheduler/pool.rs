@@ -12,12 +12,16 @@ use crate::engine::local::runner::{factory::Function, process::WorkerCount};
 use crate::metrics::METRICS;
 use crate::supervisor::{LoadFailure, Worker};
 
-/// A call that has waited this long is worth a new worker, unless the function is known to be quick.
+/// A call that has waited this long is worth a new worker, if more workers can help.
 pub const SCALE_UP_DELAY: Duration = Duration::from_millis(20);
-/// A quick function whose calls wait this long is stuck in slow ones. A shorter wait is a busy machine.
+/// A function whose calls wait this long is stuck in slow ones. A shorter wait is a busy machine.
 const LONG_WAIT: Duration = Duration::from_millis(100);
 /// Calls that take longer are mostly waiting, so more workers help however many cores there are.
 const SLOW_CALL: Duration = Duration::from_millis(5);
+/// Calls that take less wait for nothing.
+const QUICK_CALL: Duration = Duration::from_millis(1);
+/// So many slow calls in a row are the function's own pace, and not a busy moment.
+const SLOW_STREAK: u32 = 8;
 /// For this long, the first in the queue may be passed by a call on the thread that has just freed a worker.
 const MAX_OVERTAKING: Duration = Duration::from_millis(5);
 const MIN_LOAD_BACKOFF: Duration = Duration::from_millis(100);
@@ -36,7 +40,10 @@ pub struct Pool {
     pub last_used: Instant,
     pub is_retired: bool,
     /// A moving average of how long calls hold their permit.
-    typical_call: Option<Duration>,
+    typical_call: Duration,
+    slow_streak: u32,
+    /// When a call last ended, or its first worker was ready.
+    last_progress: Instant,
     long_waits: u32,
     failed_load: Option<FailedLoad>,
 }
@@ -103,7 +110,9 @@ impl Pool {
             waiting: VecDeque::new(),
             last_used: Instant::now(),
             is_retired: false,
-            typical_call: None,
+            typical_call: Duration::ZERO,
+            slow_streak: 0,
+            last_progress: Instant::now(),
             long_waits: 0,
             failed_load: None,
         }
@@ -120,6 +129,9 @@ impl Pool {
 
     pub fn add_worker(&mut self, worker: Arc<Worker>, started_at: Instant) {
         self.failed_load = None;
+        if self.workers.is_empty() {
+            self.last_progress = Instant::now();
+        }
         self.workers.push(PooledWorker {
             worker,
             in_flight: 0,
@@ -146,13 +158,14 @@ impl Pool {
         let index = self.free_worker(self.waiting[0].home)?;
         let home = self.workers[index].home.filter(|_| waited < MAX_OVERTAKING);
         let nearby = home.and_then(|home| self.waiting.iter().position(|waiter| waiter.home == home));
-        self.long_waits += u32::from(waited >= LONG_WAIT && self.typical_call.is_some_and(|each| each >= SLOW_CALL));
+        self.long_waits += u32::from(waited >= LONG_WAIT && self.typical_call >= SLOW_CALL);
         Some((self.waiting.remove(nearby.unwrap_or(0))?, index))
     }
 
     pub fn note_call(&mut self, took: Duration, now: Instant) {
-        self.last_used = now;
-        self.typical_call = Some(self.typical_call.map_or(took, |typical| (typical * 7 + took) / 8));
+        (self.last_used, self.last_progress) = (now, now);
+        self.typical_call = (self.typical_call * 63 + took) / 64;
+        self.slow_streak = if took >= SLOW_CALL { self.slow_streak.saturating_add(1) } else { 0 };
     }
 
     pub fn keeps_waiting(&self) -> bool {
@@ -181,14 +194,16 @@ impl Pool {
         if self.starting >= serving.max(1) {
             return false;
         }
-        // Short calls are bound by the processor, so many more workers than cores only make each one colder.
-        let is_crowded = self.waiting.len() > 2 * serving && serving + self.starting < 2 * *CORES;
+        // Short calls are bound by the processor, so more workers than cores only make each one colder. That slows the
+        // calls, so one slow call must not be taken for a reason to add more.
+        let is_crowded = waited >= SCALE_UP_DELAY || self.waiting.len() > 2 * serving;
+        let per_core = if self.typical_call < QUICK_CALL { 1 } else { 2 };
+        let is_stuck = now.saturating_duration_since(self.last_progress) >= LONG_WAIT;
         serving == 0
-            || match self.typical_call {
-                Some(each) if each >= SLOW_CALL => true,
-                Some(_) => waited >= LONG_WAIT || is_crowded,
-                None => waited >= SCALE_UP_DELAY,
-            }
+            || (is_crowded && serving + self.starting < per_core * *CORES)
+            || self.slow_streak >= SLOW_STREAK
+            || (is_stuck && waited >= SCALE_UP_DELAY)
+            || (self.typical_call >= SLOW_CALL && waited >= LONG_WAIT)
     }
 
     /// The last load's failure, until another may be tried.
