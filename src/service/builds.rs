@@ -34,6 +34,7 @@ pub(super) struct Builds {
 }
 
 impl Builds {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub fn new(
         builder: Arc<dyn Builder>,
         languages: Arc<Languages>,

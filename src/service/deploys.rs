@@ -34,6 +34,7 @@ pub struct Deploys {
 }
 
 impl Deploys {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub(super) fn new(
         writer: Arc<CatalogWriter>,
         functions: Arc<Functions>,

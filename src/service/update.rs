@@ -84,6 +84,7 @@ struct Update<'a> {
 }
 
 impl Updater {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub fn new(
         writer: Arc<CatalogWriter>,
         functions: Arc<Functions>,
