@@ -112,8 +112,10 @@ async fn recognising_a_tenants_token_makes_no_kubernetes_request() {
     user.read("functions").await;
     server.restart().await;
     assert!(hook.gets("a-webhook-secret").await);
-    // The watches' first lists make the server read its routes again, for a moment.
-    let asked = || cluster.kubernetes.requests_about("/namespaces").len();
+    // A tenant is its Namespace. Requests inside one are left out: the sweep visits every other test's after a start.
+    let is_inside = |request: &String| request.split_once("/namespaces/").is_some_and(|(_, rest)| rest.contains('/'));
+    let asked =
+        || cluster.kubernetes.requests_about("/namespaces").iter().filter(|request| !is_inside(request)).count();
     assert!(asked() > 0, "the audit log shows the server's requests");
     let is_quiet = async || {
         let before = asked();
