@@ -210,6 +210,7 @@ async fn a_timeout_fails_one_call_of_those_that_share_a_process() {
 #[test]
 async fn the_environment_passes_racks_lint_and_has_the_caller() {
     let code = r#"
+require "uri" # Rack 2's Lint uses it without requiring it.
 def respond(env)
   inspect = lambda do |checked|
     request = Rack::Request.new(checked)
