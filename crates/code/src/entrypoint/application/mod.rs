@@ -8,7 +8,8 @@
 //! | Ruby | `config.ru`, `app.rb:Shop::App` | the file, and nothing or the constant |
 //! | PHP | `public/index.php` | the file, and nothing |
 //!
-//! As in `search`, all is judged from the text.
+//! As in `search`, all is judged from the text. What wraps an application may be its authentication, so the outermost
+//! is the one that is found.
 
 mod go;
 mod nodejs;
@@ -180,6 +181,16 @@ impl<'a> Project<'a> {
 
 fn stem(file: &str) -> &str {
     file.rsplit(['.', '/']).nth(1).unwrap_or_default()
+}
+
+/// The statements at the top of a file, each with the lines that are indented below it.
+fn statements(text: &str) -> impl Iterator<Item = &str> {
+    pattern!(r"^\w.*(?:\r?\n(?:[ \t)\]}#].*)?)*").find_iter(text).map(|found| found.as_str())
+}
+
+/// Whether code uses this name: not in a string or a comment, as an attribute, or as an argument's keyword.
+fn uses(code: &str, name: &str) -> bool {
+    pattern!(r#""[^"\n]*"|'[^'\n]*'|(?:#|//).*|\.?\w+=?"#).find_iter(code).any(|word| word.as_str() == name)
 }
 
 fn has_usual_stem(file: &str) -> bool {

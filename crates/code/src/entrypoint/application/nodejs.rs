@@ -4,7 +4,7 @@ use fission_console_model::Language;
 use fission_console_model::error::Result;
 use serde_json::Value;
 
-use super::{Project, Rules, has_usual_stem, pattern};
+use super::{Project, Rules, has_usual_stem, pattern, stem, uses};
 use crate::bundle::Bundle;
 use crate::entrypoint::parse::files_of;
 use crate::entrypoint::search::{self, read_text};
@@ -38,14 +38,26 @@ impl Rules for Nodejs {
 
     fn find(&self, project: &Project) -> Option<String> {
         let (started, files) = (started_files(project), project.likeliest_first(&STEMS));
-        let found = started.iter().map(String::as_str).chain(files).find_map(|file| {
+        let found = started.iter().map(String::as_str).chain(files.iter().copied()).find_map(|file| {
             let text = Some(project.text(file)).filter(|text| HINTS.iter().any(|hint| text.contains(hint)))?;
             let source = Source::new(&text);
             if source.is_application() {
                 return Some(file.to_owned());
             }
-            (source.exports("app") && source.holds_application("app")).then(|| format!("{file}:app"))
+            let exports_app = source.exports("app") && source.holds_application("app");
+            // A default export may wrap it.
+            let is_wrapped = source.default_export().is_some_and(|value| !value.starts_with('{') && uses(value, "app"));
+            exports_app.then(|| if is_wrapped { file.to_owned() } else { format!("{file}:app") })
         })?;
+        // So may the file that imports it and listens.
+        let exporter = found.trim_end_matches(":app");
+        let serves_it = |file: &&&str| {
+            let source = Source::new(&project.text(file));
+            source.listens() && source.imports(exporter)
+        };
+        let only_exports = !Source::new(&project.text(exporter)).listens();
+        let server = if only_exports { files.iter().find(serves_it) } else { None };
+        let found = server.map_or(found.clone(), |file| file.to_string());
         // The project's own start may only load the file that listens, after setting it up.
         let only_loads = |file: &String| !project.text(file).contains("export");
         let listens = Source::new(&project.text(&found)).listens();
@@ -94,6 +106,11 @@ impl Source {
     fn listens(&self) -> bool {
         pattern!(r"\.listen\(").is_match(&self.0)
             || (self.0.contains("@hono/node-server") && pattern!(r"\bserve\(").is_match(&self.0))
+    }
+
+    fn imports(&self, file: &str) -> bool {
+        let paths = pattern!(r#"(?:\brequire\(|\bimport\(|\bfrom\s*)["']\.[^"']*?([^"'/.]+)(?:\.[cm]?js)?["']"#);
+        paths.captures_iter(&self.0).any(|found| found[1] == *stem(file))
     }
 
     fn is_application(&self) -> bool {

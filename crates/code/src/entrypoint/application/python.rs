@@ -3,7 +3,7 @@
 use fission_console_model::Language;
 use fission_console_model::error::Result;
 
-use super::{Project, Rules, has_usual_stem, pattern, stem};
+use super::{Project, Rules, has_usual_stem, pattern, statements, stem, uses};
 use crate::bundle::Bundle;
 use crate::entrypoint::search::{self, read_text};
 use crate::entrypoint::{Entry, handler_file, is_word, locate_handler};
@@ -54,6 +54,7 @@ impl Rules for Python {
         let bare =
             pattern!(r"^(?:async\s+)?def\s+(\w+)\(\s*(?:scope\b[^,]*,\s*receive|environ\b[^,]*,\s*start_response)\b");
         symbol.ends_with("()")
+            || application_in(&text).as_ref() == Some(symbol)
             || instances(&text).contains(&symbol.as_str())
             || bare.captures_iter(&text).any(|found| found[1] == **symbol)
     }
@@ -66,9 +67,18 @@ impl Rules for Python {
         // Channels serves WebSockets, which the project's wsgi.py does not.
         files.sort_by_cached_key(|file| !(stem(file) == "asgi" && project.text(file).contains("ProtocolTypeRouter(")));
         let by = |find: &dyn Fn(&str) -> Option<String>| {
-            files.iter().find_map(|file| Some(spell(file, &find(&project.text(file))?)))
+            files.iter().find_map(|file| Some((*file, find(&project.text(file))?)))
         };
-        by(&application_in).or_else(|| by(&factory_in))
+        let (mut file, mut symbol) = by(&application_in).or_else(|| by(&factory_in))?;
+        // Another file may import it and wrap it, as a wsgi.py does. Each is taken once, since imports may be circular.
+        files.retain(|other| *other != file && STEMS.contains(&stem(other)));
+        while let Some((index, wrapper)) = files.iter().enumerate().find_map(|(index, other)| {
+            let text = project.text(other);
+            Some((index, outermost(&text, imported_as(&text, file, split_call(&symbol).0)?)?.to_owned()))
+        }) {
+            (file, symbol) = (files.remove(index), wrapper);
+        }
+        Some(spell(file, &symbol))
     }
 
     fn has_handler(&self, project: &Project) -> bool {
@@ -110,21 +120,78 @@ fn constructs(text: &str) -> bool {
     CONSTRUCTORS.iter().any(|name| text.contains(&format!("{name}(")))
 }
 
-/// The names at the top of a file that hold an application, as in `api = FastAPI()` and `app = create_app()`.
+/// What a file's top level defines, in order: each name, and the code of its value.
+fn definitions(text: &str) -> Vec<(&str, &str)> {
+    let assignment = pattern!(r"\A(\w+)\s*(?::[^=\n]+)?=\s*");
+    let function = pattern!(r"\A(?:async\s+)?def\s+(app|application)\([^,)]+,");
+    let block = pattern!(r"\A(?:if|elif|else|try|except|with)\b");
+    let nested = pattern!(r"^[ \t]+(app|application) = ");
+    let mut found = Vec::new();
+    for statement in statements(text) {
+        let is_block = block.is_match(statement) && !statement.contains("__main__");
+        let heads: &[_] = if is_block { &[nested] } else { &[assignment, function] };
+        for head in heads.iter().flat_map(|pattern| pattern.captures_iter(statement)) {
+            let (_, [name]) = head.extract();
+            found.push((name, &statement[head.get_match().end()..]));
+        }
+    }
+    found
+}
+
+/// The last name of what the value calls, if it is a call.
+fn callee(value: &str) -> &str {
+    pattern!(r"\A(?:\w+\.)*(\w+)\(").captures(value).map_or("", |found| found.extract::<1>().1[0])
+}
+
+/// The names at the top of a file that hold an application, as in `api = FastAPI()` and `app = Guard(create_app())`.
 fn instances(text: &str) -> Vec<&str> {
-    let calls =
-        pattern!(r"^(\w+)\s*(?::[^=\n]+)?=\s*(?:\w+\.)*(\w+)\(").captures_iter(text).map(|found| found.extract());
-    let is_application = |name: &str, callee: &str| {
-        let is_factory = callee.to_lowercase().split('_').any(|word| USUAL_NAMES.contains(&word));
-        CONSTRUCTORS.contains(&callee) || (is_factory && USUAL_NAMES.contains(&name))
+    let makes_one = |call: regex::Captures| {
+        CONSTRUCTORS.contains(&&call[1]) || call[1].to_lowercase().split('_').any(|word| USUAL_NAMES.contains(&word))
     };
-    calls.filter(|(_, [name, callee])| is_application(name, callee)).map(|(_, [name, _])| name).collect()
+    let is_application = |(name, value): &(&str, &str)| {
+        let is_usual = USUAL_NAMES.contains(name) && !callee(value).is_empty();
+        CONSTRUCTORS.contains(&callee(value)) || (is_usual && pattern!(r"(\w+)\(").captures_iter(value).any(makes_one))
+    };
+    definitions(text).into_iter().filter(is_application).map(|(name, _)| name).collect()
 }
 
 fn application_in(text: &str) -> Option<String> {
     let names = instances(text);
     // Channels' asgi.py makes Django's own first, under another name.
-    names.iter().find(|name| USUAL_NAMES.contains(name)).or(names.first()).map(|name| name.to_string())
+    match names.iter().find(|name| USUAL_NAMES.contains(name)).or(names.first()) {
+        Some(inner) => Some(outermost(text, inner).unwrap_or(inner).into()),
+        None => outermost(text, split_call(&factory_in(text)?).0).map(Into::into),
+    }
+}
+
+/// The last name that holds a wrapper of `inner`. Extensions take an application too, as in `db = SQLAlchemy(app)`, so a
+/// wrapper is told by its usual name or by what makes it.
+fn outermost<'a>(text: &'a str, inner: &str) -> Option<&'a str> {
+    let (mut holders, mut found) = (vec![inner], None);
+    for (name, value) in definitions(text) {
+        let is_other_framework = pattern!(r"Dash|[Cc]elery").is_match(callee(value));
+        if is_other_framework || !holders.iter().any(|holder| uses(value, holder)) {
+            continue;
+        }
+        holders.push(name);
+        let is_middleware = pattern!(r"Middleware$|^(?:[AW]SGIApp|WsgiToAsgi|ProxyFix|WhiteNoise)$");
+        if USUAL_NAMES.contains(&name) || is_middleware.is_match(callee(value)) {
+            found = Some(name);
+        }
+    }
+    found
+}
+
+/// The name by which this text reaches `symbol` of `file`: the symbol's own, an alias or the module's.
+fn imported_as<'a>(text: &'a str, file: &str, symbol: &str) -> Option<&'a str> {
+    let module = file.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next()?;
+    let imports = pattern!(r"^(?:from\s+(\S+)\s+)?import\s+(\([^)]*|.*)");
+    imports.captures_iter(text).find_map(|import| {
+        let is_from_module = import.get(1).is_some_and(|from| from.as_str().rsplit('.').next() == Some(module));
+        let mut names = pattern!(r"(\w+)(?:\s+as\s+(\w+))?").captures_iter(import.get(2)?.as_str());
+        let name = names.find(|name| name[1] == *if is_from_module { symbol } else { module })?;
+        Some(name.get(2).or(name.get(1))?.as_str())
+    })
 }
 
 fn usual_name_in(text: &str) -> Option<String> {

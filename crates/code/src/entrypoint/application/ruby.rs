@@ -3,7 +3,7 @@
 use fission_console_model::Language;
 use fission_console_model::error::{Error, Result, quoted};
 
-use super::{Project, Rules, has_usual_stem, pattern};
+use super::{Project, Rules, has_usual_stem, pattern, statements, uses};
 use crate::bundle::Bundle;
 use crate::entrypoint::parse::{ParsedEntrypoint, check_text, files_of};
 use crate::entrypoint::search::read_text;
@@ -49,12 +49,12 @@ impl Rules for Ruby {
         }
         project.likeliest_first(&STEMS).into_iter().filter(|file| !file.contains('/')).find_map(|file| {
             let text = Some(project.text(file)).filter(|text| text.contains("sinatra") || text.contains("Roda"))?;
-            match pattern!(r"^class\s+([\w:]+)\s*<\s*(?:Sinatra::(?:Base|Application)|Roda)\b").captures(&text) {
-                Some(class) => Some(format!("{file}:{}", &class[1])),
-                None => pattern!(r#"^require[ (]["']sinatra["']"#)
-                    .is_match(&text)
-                    .then(|| format!("{file}:{CLASSIC_SINATRA}")),
-            }
+            let inner =
+                match pattern!(r"^class\s+([\w:]+)\s*<\s*(?:Sinatra::(?:Base|Application)|Roda)\b").captures(&text) {
+                    Some(class) => class.get(1)?.as_str(),
+                    None => pattern!(r#"^require[ (]["']sinatra["']"#).is_match(&text).then_some(CLASSIC_SINATRA)?,
+                };
+            Some(format!("{file}:{}", outermost(&text, inner)))
         })
     }
 
@@ -96,6 +96,24 @@ fn malformed(entrypoint: &str) -> Error {
 
 fn entries(module: &str, constant: &str) -> Vec<Entry> {
     files_of(Language::Ruby, module).into_iter().map(|file| Entry::new(file, constant)).collect()
+}
+
+/// The last constant that wraps `inner`, as in `App = Guard.new(Shop)`, or else `inner`.
+fn outermost<'a>(text: &'a str, inner: &'a str) -> &'a str {
+    let (mut holders, mut found) = (vec![inner.rsplit("::").next().unwrap_or(inner)], inner);
+    for parts in statements(text).filter_map(|statement| pattern!(r"\A([A-Z]\w*)\s*=\s*((?s:.*))").captures(statement))
+    {
+        let (_, [name, value]) = parts.extract();
+        if holders.iter().any(|holder| uses(value, holder)) {
+            holders.push(name);
+            if matches!(name, "App" | "APP" | "Application")
+                || pattern!(r"\ARack::(?:Builder|Auth|URLMap)").is_match(value)
+            {
+                found = name;
+            }
+        }
+    }
+    found
 }
 
 fn constants(text: &str) -> impl Iterator<Item = &str> {

@@ -118,6 +118,68 @@ fn a_plain_application_is_found() {
 }
 
 #[test]
+fn the_outermost_wrapper_is_found() {
+    let flask = |rest: &str| format!("main.py=api = Flask(__name__)\r\n{rest}");
+    let wsgi = |text: &str| format!("site/wsgi.py={text}");
+    let asgi = "site/asgi.py=application = get_asgi_application()";
+    let sinatra = "main.rb=require 'sinatra/base'\nclass Shop < Sinatra::Base\nend\n";
+    let cases: &[(Language, &[&str], &str)] = &[
+        (Python, &[&flask("app = RequireKey(api)")], "main:app"),
+        (Python, &[&flask("app = socketio.ASGIApp(\r\n    sio,\r\n    other_asgi_app=api,\r\n)")], "main:app"),
+        (Python, &[&flask("inner = A(api.wsgi_app)\napp = B(inner)\napplication = C(app, {})")], "main:application"),
+        (Python, &[&flask("if KEY:\n    app = RequireKey(api)\nelse:\n    app = api")], "main:app"),
+        (Python, &[&flask("def app(environ, start):\n    return api(environ, start)")], "main:app"),
+        (Python, &[&flask("site = CORSMiddleware(api)")], "main:site"),
+        (Python, &[&flask("db = SQLAlchemy(api)\napp = Dash(server=api)")], "main:api"),
+        (Python, &[&flask("app = Typer(help='the api', api=1)  # api")], "main:api"),
+        (Python, &[&flask(""), "wsgi.py=from main import api as inner\napplication = A(inner)"], "wsgi:application"),
+        (Python, &[&flask(""), "server.py=import main\napp = A(main.api)"], "server:app"),
+        (Python, &[&flask(""), "server.py=from main import api\ndb = SQLAlchemy(api)"], "main:api"),
+        (Python, &["main.py=def create_app():\n  Flask(1)\napp = A(create_app())"], "main:app"),
+        (Python, &["main.py=def create_app():\n  Flask(1)\ninner = create_app()\napp = A(inner)"], "main:app"),
+        (Python, &["manage.py", asgi, &wsgi("application = A(get_wsgi_application())")], "site.wsgi:application"),
+        (
+            Python,
+            &["manage.py", asgi, &wsgi("inner = get_wsgi_application()\napplication = A(inner)")],
+            "site.wsgi:application",
+        ),
+        (
+            Nodejs,
+            &[&format!("app.js={EXPRESS}module.exports = app"), "start.js=serve(guard(require('./app'))).listen(1)"],
+            "start.js",
+        ),
+        (Nodejs, &[&format!("app.js={EXPRESS}module.exports = app"), "mock.js=other.listen(1)"], "app.js"),
+        (Go, &["main.go=var Mux = routes()\nvar App = guard(Mux)"], "App"),
+        (Go, &["main.go=var Mux = routes()\nvar Router http.Handler\nfunc init() { Router = guard(Mux) }"], "Router"),
+        (Ruby, &[&format!("{sinatra}App = Guard.new(Shop)")], "main.rb:App"),
+        (Ruby, &[&format!("{sinatra}Site = Rack::Builder.new do\n  use Guard\n  run Shop\nend")], "main.rb:Site"),
+        (Ruby, &[&format!("{sinatra}ROOT = Shop.root")], "main.rb:Shop"),
+    ];
+    for &(language, files, expected) in cases {
+        assert_eq!(found(language, files).as_deref(), Some(expected), "{files:?}");
+        entrypoint::locate(language, App, expected, bundle(files)).unwrap();
+    }
+    let hono = bundle(&["index.mjs=export const app = new Hono()\nexport default guard(app)"]);
+    assert_eq!(guess_application(Nodejs, "main", &hono), "index.mjs");
+}
+
+#[test]
+fn a_go_application_that_main_sets_up_is_refused() {
+    for (statement, is_refused) in [
+        ("Mux.Use(guard)", true),
+        ("log.Fatal(http.ListenAndServe(\":80\", guard(Mux)))", true),
+        ("server := http.Server{Handler: guard(Mux)}", true),
+        ("log.Fatal(http.ListenAndServe(\":80\", Mux))", false),
+        ("Mux.Run()", false),
+    ] {
+        let code =
+            format!("main.go=var Mux = routes()\nfunc main() {{\n\t{statement}\n}}\nfunc init() {{\n\tMux.Use(a)\n}}");
+        let error = entrypoint::locate(Go, App, "Mux", bundle(&[&code])).err();
+        assert_eq!(error.is_some_and(|error| error.message.contains("main never runs")), is_refused, "{statement}");
+    }
+}
+
+#[test]
 fn code_that_has_a_handler_stays_one() {
     let cases: &[(Language, &[&str])] = &[
         (Python, &["main.py=def main(): return 1"]),
