@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use crate::support::*;
+use crate::support::{stream::read_head, *};
 
 /// Each way in which the worker runs a handler: the word before `def`, and `concurrency`.
 const SERVERS: [(&str, u32); 4] = [("", 1), ("", 20), ("async ", 1), ("async ", 20)];
@@ -355,4 +355,62 @@ async fn the_wrong_style_is_named() {
         let user = deploy(code, json!({"handler_style": style, "entrypoint": entrypoint})).await;
         assert_load_fails(&user, "handler_style").await;
     }
+}
+
+/// A function `f` from files alone, with no style and no entrypoint.
+async fn project(files: &[(&str, &str)]) -> Client {
+    needs!(LocalEngine);
+    let user = shared().await.user();
+    user.upload("f", Python, &zip(files), &[]).await.expect(201);
+    user
+}
+
+#[test]
+async fn an_application_is_found_with_its_wrapper() {
+    let code = r#"
+from flask import Flask
+api = Flask(__name__)
+api.add_url_rule("/", "home", lambda: "secret")
+def require_key(inner):
+    def guarded(environ, start_response):
+        if "HTTP_X_KEY" in environ: return inner(environ, start_response)
+        start_response("403 Forbidden", [])
+        return []
+    return guarded
+app = require_key(api)
+"#;
+    let user = project(&[("main.py", code)]).await;
+    user.call("f/").await.expect(403);
+    assert_eq!(user.call("f/").header("x-key", "1").await.expect(200).text(), "secret");
+}
+
+#[test]
+async fn an_application_in_a_package_is_imported_by_that_packages_name() {
+    let code = r#"
+import flask, logging
+from .logging import WORD
+from PACKAGE.logging import WORD as SAME
+app = flask.Flask(__name__)
+app.add_url_rule("/", "home", lambda: [__name__, logging.INFO, WORD is SAME])
+"#;
+    for (folder, package) in
+        [("app", "app"), ("mysite/mysite", "mysite"), ("src/shop", "shop"), ("src/shop", "src.shop")]
+    {
+        let code = code.replace("PACKAGE", package);
+        let [init, logging, main] = ["__init__", "logging", "main"].map(|name| format!("{folder}/{name}.py"));
+        let user = project(&[("setup.py", ""), (&init, ""), (&logging, "WORD = []"), (&main, &code)]).await;
+        assert_eq!(user.call("f/").await.expect(200).json(), json!([format!("{package}.main"), 20, true]));
+    }
+}
+
+#[test]
+async fn a_handshake_that_uvicorn_refuses_ends_its_call() {
+    let user = application(ASGI, json!({"concurrency": 2, "timeout": 300})).await;
+    for _ in 0..3 {
+        let mut socket =
+            user.send_head("GET", &user.fn_path("f/"), "connection: upgrade\r\nupgrade: websocket\r\n").await;
+        let head = read_head(&mut socket).await;
+        assert!(head.starts_with("HTTP/1.1 400"), "{head}");
+    }
+    assert_eq!(user.read("quota").await["pods"]["used"], 1);
 }

@@ -12,10 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import events
-from .asgi import Calls, ReportedError
+from .asgi import Calls, ReportedError, http_protocol, websocket_protocol
 from .errors import HandlerError
 from .loading import load_application, prepare
 from .loop import Timeouts, control_closed, new_loop, run_until
+from .modules import find_package_base
 from .wire import BACKLOG, LISTENER
 from .wsgi import WsgiBridge
 
@@ -24,12 +25,13 @@ YEAR = 365 * 86400
 
 def load(config: dict[str, Any], root: str, threads: int) -> Callable[[], None]:
     """Returns once the application has started, with what serves it until the end."""
-    prepare(config, root)
+    package_base = find_package_base(root, config["file"])
+    prepare(config, root, package_base)
     # After `prepare`, so that the project's own versions win.
     import uvicorn
 
     loop = new_loop(True, threads)
-    application, is_asgi = load_application(config["file"], config["symbol"])
+    application, is_asgi = load_application(config["file"], config["symbol"], package_base)
     asyncio.set_event_loop(loop)  # An `asyncio.run` of the application's has unset it.
     calls = Calls(
         application if is_asgi else WsgiBridge(application, threads),
@@ -53,6 +55,8 @@ def load(config: dict[str, Any], root: str, threads: int) -> Callable[[], None]:
     settings = uvicorn.Config(
         calls,
         interface="asgi3",
+        http=http_protocol(),
+        ws=websocket_protocol(calls.handshakes),
         lifespan="auto" if is_asgi else "off",
         backlog=BACKLOG,
         timeout_keep_alive=YEAR,

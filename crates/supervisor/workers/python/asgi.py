@@ -21,6 +21,10 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 FAILED_HEADERS = [(b"x-console-failed", b"1"), (b"content-length", b"0")]
+REFUSAL = (
+    b"HTTP/1.1 400 Bad Request\r\nx-console-done: 1\r\nconnection: close\r\n"
+    b"content-type: text/plain; charset=utf-8\r\ncontent-length: %d\r\n\r\n%b"
+)
 FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
 # For a framework that listens for `http.disconnect` to stop its stream in its own way.
 DISCONNECT_GRACE = 0.1
@@ -35,6 +39,8 @@ class Calls:
 
     def __init__(self, application: Any, timeouts: Timeouts) -> None:
         self.startup_error: BaseException | None = None
+        # The calls that ask for a WebSocket, until they reach the application.
+        self.handshakes: set[bytes] = set()
         self._application = application
         self._timeouts = timeouts
         self._ended: list[bytes] = []
@@ -49,6 +55,8 @@ class Calls:
         self._timeouts.add(task)
         response = _Response(call, scope.get("method"), send)
         is_http = scope["type"] == "http"
+        if not is_http:
+            self.handshakes.discard(call)
         try:
             await self._application(scope, receive, response.send if is_http else send)
             if is_http and not response.is_finished:
@@ -91,6 +99,43 @@ class Calls:
             await send(message)
 
         await self._application(scope, receive, watching_send)
+
+
+def http_protocol() -> Any:
+    """uvicorn's own, but a request that it cannot parse ends its call."""
+    from uvicorn.protocols.http.auto import AutoHTTPProtocol
+
+    class Protocol(AutoHTTPProtocol):  # type: ignore[misc, valid-type]
+        def send_400_response(self, msg: str) -> None:
+            self.transport.write(REFUSAL % (len(msg), msg.encode("ascii")))
+            self.transport.close()
+
+    return Protocol
+
+
+def websocket_protocol(handshakes: set[bytes]) -> Any:
+    """uvicorn's own, but a handshake that it refuses ends its call."""
+    from uvicorn.protocols.websockets.auto import AutoWebSocketsProtocol
+
+    if AutoWebSocketsProtocol is None:
+        return "none"
+
+    class Protocol(AutoWebSocketsProtocol):  # type: ignore[misc, valid-type]
+        _call: bytes | None = None
+
+        def data_received(self, data: bytes) -> None:
+            if self._call is None:  # The request's head comes first, and whole.
+                self._call = data.partition(b"\nx-console-call: ")[2].partition(b"\r")[0]
+                handshakes.add(self._call)
+            super().data_received(data)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            if self._call in handshakes:
+                handshakes.remove(self._call)
+                events.done(self._call)
+            super().connection_lost(exc)
+
+    return Protocol
 
 
 class _Response:

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 USUAL_APPLICATIONS = ("app", "application")
 
 
-def prepare(config: dict[str, Any], root: str) -> None:
+def prepare(config: dict[str, Any], root: str, package_base: str | None = None) -> None:
     """Sets the variables, the working folder and the import path."""
     os.environ.update(config.get("env") or {})
     time.tzset()
     os.chdir(root)
     if not os.path.isfile(config["file"]):
         raise HandlerError(f"the entrypoint's file {config['file']} is missing")
-    add_to_path(root, config["file"])
+    add_to_path(root, config["file"], package_base)
     when_imported("logging", _print_enabled_logs)
 
 
@@ -44,9 +44,9 @@ def load_handler(file: str, symbol: str) -> Any:
     return handler
 
 
-def load_application(file: str, symbol: str) -> tuple[Any, bool]:
+def load_application(file: str, symbol: str, package_base: str | None) -> tuple[Any, bool]:
     """The application, and whether it is ASGI rather than WSGI."""
-    module, name = import_entry(file), symbol.removesuffix("()")
+    module, name = import_entry(file, package_base), symbol.removesuffix("()")
     application = getattr(module, name, None)
     if not callable(application):
         message = f"{file} does not define an application named {name}"

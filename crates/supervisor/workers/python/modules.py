@@ -25,10 +25,13 @@ STANDARD_PATH = [
 ]
 
 
-def add_to_path(root: str, file: str) -> None:
-    """Makes the modules in `root`, and those beside the entrypoint's `file`, importable."""
-    entry_folder = os.path.dirname(os.path.join(root, file))
-    folders = list(dict.fromkeys([root, entry_folder]))
+def add_to_path(root: str, file: str, package_base: str | None = None) -> None:
+    """Makes importable what is in `root`, and beside the entrypoint's `file` or its package."""
+    if package_base is None:
+        folders = [root, os.path.dirname(os.path.join(root, file))]
+    else:
+        folders = [os.path.join(root, package_base).rstrip("/"), root]
+    folders = list(dict.fromkeys(folders))
     libraries = [folder for folder in sys.path if folder not in STANDARD_PATH + folders]
     sys.path[:] = STANDARD_PATH + folders + libraries
 
@@ -40,16 +43,40 @@ def add_to_path(root: str, file: str) -> None:
     if shadowing:
         _redirect_imports(root, shadowing)
     if shadowing or ("/" in file and _is_standard(file.partition("/")[0])):
-        os.environ[ENTRY_VARIABLE] = f"{root}//{file}"
+        given = [root, file] if package_base is None else [root, file, package_base]
+        os.environ[ENTRY_VARIABLE] = "//".join(given)
+
+
+def find_package_base(root: str, file: str) -> str | None:
+    """The part of `file`'s path before its outermost package, or `None` if it is in no package."""
+    folders = file.split("/")[:-1]
+    depth = 0
+    while folders and "." not in folders[-1]:
+        if not os.path.isfile(os.path.join(root, *folders, "__init__.py")):
+            break
+        folders.pop()
+        depth += 1
+    if not depth:
+        return None
+    base = "".join(f"{folder}/" for folder in folders)
+    if base and folders[0] != file.split("/")[len(folders)]:
+        # The folders above may be packages with no `__init__.py`, which only imports show.
+        with open(os.path.join(root, file), encoding="utf-8", errors="replace") as source:
+            text = source.read()
+        if f"from {folders[0]}." in text or f"from .{'.' * depth}" in text:
+            return ""
+    return base
 
 
 def restore_aliases() -> None:
     """In a spawned process, makes importable what its parent imported under the alias."""
     if entry := os.environ.get(ENTRY_VARIABLE):
-        add_to_path(*entry.split("//", 1))
+        add_to_path(*entry.split("//"))
 
 
-def import_entry(file: str) -> ModuleType:
+def import_entry(file: str, package_base: str | None = None) -> ModuleType:
+    if package_base is not None:
+        file = file.removeprefix(package_base).removesuffix("/__init__.py")
     parts = os.path.splitext(file)[0].split("/")
     if any("." in part for part in parts):
         parts = parts[-1:]
