@@ -402,3 +402,28 @@ async fn code_in_the_wrong_style_names_the_setting() {
         function(code, json!({"handler_style": style})).await.call("f/").await.expect_error(500, "handler_style");
     }
 }
+
+#[test]
+async fn an_exported_application_is_served_once_its_start_has_finished() {
+    let common = r#"let state = "loaded";
+    const app = require("express")().get("/", (req, res) => res.send(state));
+    async function start() { await new Promise((resolve) => setTimeout(resolve, 300)); state = "started"; app.listen(3000); }
+    module.exports = app;"#;
+    for (rest, state) in [("start();", "started"), ("if (process.env.ABSENT) start();", "loaded")] {
+        assert_eq!(app(&format!("{common}\n{rest}")).await.call("f/").await.expect(200).text(), state);
+    }
+}
+
+#[test]
+async fn a_sockets_timeout_ends_with_the_call_that_set_it() {
+    let code = r#"module.exports = (req, res) => {
+      if (req.url === "/slow") return void setTimeout(() => res.end("slow"), 600);
+      req.setTimeout(300);
+      res.end("quick");
+      setTimeout(() => req.setTimeout(100), 100);
+    };"#;
+    let user = function(code, json!({"handler_style": "app", "concurrency": 1})).await;
+    for path in ["quick", "slow"] {
+        assert_eq!(user.call(&format!("f/{path}")).await.expect(200).text(), path);
+    }
+}

@@ -1,6 +1,7 @@
 // Serves calls with an application: a request listener, an object with `fetch`, or a server.
 "use strict";
 
+const { readFileSync } = require("node:fs");
 const { IncomingMessage, ServerResponse } = require("node:http");
 const { kindOf } = require("./bodies.cjs");
 const { currentCall } = require("./call.cjs");
@@ -16,6 +17,10 @@ const { callOf, inherit, onRequest, onUpgrade } = require("./server.cjs");
 /** @typedef {(request: any, response: any) => any} Listener */
 
 const HANDLER_WAIT_MS = 3000;
+const START_WAIT_MS = 5000;
+const COMMENT = /^[ \t]*(\/\/.*|\/\*[\s\S]*?\*\/)/gm;
+// Such as `if (isLocal) app.listen(`, which has had its turn once the file has run.
+const TOP_LEVEL_LISTEN = /^if\s*\(([^()]|\([^()]*\))*\)[\s{]*([\w ]+=\s*)?[\w.]+\.listen\(/gm;
 const NOT_FOUND =
   "neither exports an application nor calls listen(). For a handler, set handler_style to fission or event";
 
@@ -112,8 +117,23 @@ function namedExport(layers, { file, symbol, named_export: isNamed }) {
   return undefined;
 }
 
-/** @type {(root: string, config: Config) => Promise<void>} */
-async function serveApp(root, config) {
+/**
+ * Only the text can tell a start that is under way from the idle connections of a file that only exports.
+ * @param {string} path
+ */
+function mayListenLater(path) {
+  const text = readFileSync(path, "utf8").replace(COMMENT, "").replace(TOP_LEVEL_LISTEN, "");
+  return /\.listen\(/.test(text) || (text.includes("@hono/node-server") && /\bserve\(/.test(text));
+}
+
+/** @type {(ms: number) => Promise<void>} */
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms).unref());
+
+/**
+ * `untilIdle` resolves when the process has nothing left to wait for.
+ * @type {(root: string, config: Config, untilIdle: () => Promise<void>) => Promise<void>}
+ */
+async function serveApp(root, config, untilIdle) {
   // Otherwise Express shows callers its stack traces. Development dependencies are not installed.
   process.env.NODE_ENV ??= "production";
   // The warm-up left a handler's.
@@ -133,6 +153,9 @@ async function serveApp(root, config) {
   const layers = await importFile(root, config.file, true);
   named = namedExport(layers, config);
   const app = named ?? [...layers, ...layers.map((layer) => layer?.app)].find(isApplication);
+  if (app && !server && mayListenLater(`${root}/${config.file}`)) {
+    await Promise.race([listening, untilIdle(), pause(START_WAIT_MS)]);
+  }
 
   if (isListener(app) && (named || !server)) serveListener(app, app);
   else if (server) await listening;
@@ -146,8 +169,7 @@ async function serveApp(root, config) {
     serveRequestsOf(app.server ?? app);
   } else if (layers.some((layer) => [layer, layer?.[config.symbol]].some(isFunction))) {
     // Most likely a handler, whose open connections would keep us waiting until the timeout.
-    const gaveUp = new Promise((resolve) => setTimeout(resolve, HANDLER_WAIT_MS).unref());
-    await Promise.race([listening, gaveUp]);
+    await Promise.race([listening, pause(HANDLER_WAIT_MS)]);
     if (!server) throw new HandlerError(`${config.file} ${NOT_FOUND}`);
   } else await listening;
 }

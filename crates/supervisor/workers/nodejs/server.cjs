@@ -10,6 +10,8 @@ const { Call, currentCall } = require("./call.cjs");
 const CALL = Symbol("call");
 const CALL_ID = Symbol("call id");
 const PARAMS = Symbol("route parameters");
+const REFUSAL =
+  "HTTP/1.1 400 Bad Request\r\nx-console-done: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 /** @type {OneCall | undefined} */
 let latest;
@@ -70,7 +72,22 @@ function end(chunk, encoding, callback) {
 
 /** @this {any} */
 function onClose() {
-  this[CALL].closed();
+  const call = this[CALL];
+  if (call.socket[CALL] === call) clearTimeoutOf(call.socket);
+  call.closed();
+}
+
+/**
+ * A call's timeout must not outlast it on the pooled connection.
+ * @param {Socket} socket
+ */
+function clearTimeoutOf(socket) {
+  if (!socket.timeout) return;
+  Socket.prototype.setTimeout.call(socket, 0);
+  // The first listener is Node's.
+  for (const listener of socket.listeners("timeout").slice(1)) {
+    socket.off("timeout", Object(listener));
+  }
 }
 
 const connectionPrototype = Object.create(Socket.prototype, {
@@ -79,6 +96,15 @@ const connectionPrototype = Object.create(Socket.prototype, {
       // The connection may have gone on to another caller by the time that a call asks.
       const asking = currentCall.getStore();
       return (asking?.socket === this ? asking : this[CALL])?.request.headers["x-forwarded-for"];
+    },
+  },
+  setTimeout: {
+    writable: true,
+    /** @type {(this: any, ms: number, callback?: () => void) => Socket} */
+    value(ms, callback) {
+      const asking = currentCall.getStore();
+      const isLate = this[CALL]?.isClosed || (asking?.socket === this && asking !== this[CALL]);
+      return isLate ? this : Socket.prototype.setTimeout.call(this, ms, callback);
     },
   },
   remoteFamily: {
@@ -101,6 +127,7 @@ function begin(request, socket, response) {
   const call = new Call(request[CALL_ID], request, socket, response);
   request[CALL] = call;
   socket[CALL] = call;
+  clearTimeoutOf(socket);
   socket.encrypted = request.headers["x-forwarded-proto"] === "https";
   latest = call;
   // Unlike `run`, this lasts for the events of the request's body.
@@ -123,6 +150,13 @@ server.maxHeadersCount = 0;
 server.on("connection", (socket) => {
   if (socket instanceof Socket) Object.setPrototypeOf(socket, connectionPrototype);
   socket.prependListener("close", enterCall);
+});
+
+// A request that Node cannot parse never becomes a call, so its refusal says that it is done.
+server.on("clientError", (error, socket) => {
+  const call = Object(socket)[CALL];
+  if (socket.writable && (!call || call.isClosed)) socket.end(REFUSAL, () => socket.destroy());
+  else socket.destroy(error);
 });
 
 /** @type {(serve: (call: OneCall) => void) => void} */

@@ -93,13 +93,21 @@ async function load(root, config) {
   const app = config.handler_style === "app" && require("./app.cjs");
   /** @type {(error: unknown) => void} */
   let fail = () => {};
-  const stalled = () =>
-    fail(new HandlerError(`${config.file} ${app ? app.NOT_FOUND : "awaits what never settles"}`));
+  /** @type {(() => void)[]} */
+  const awaitingIdle = [];
+  /** @type {() => Promise<void>} */
+  const untilIdle = () => new Promise((resolve) => awaitingIdle.push(resolve));
+  const stalled = () => {
+    const resume = awaitingIdle.pop();
+    const cause = app ? app.NOT_FOUND : "awaits what never settles";
+    if (resume) setImmediate(resume);
+    else fail(new HandlerError(`${config.file} ${cause}`));
+  };
   await new Promise((resolve, reject) => {
     fail = reject;
-    process.on("uncaughtException", fail).once("beforeExit", stalled);
+    process.on("uncaughtException", fail).on("beforeExit", stalled);
     const serving = app
-      ? app.serveApp(root, config)
+      ? app.serveApp(root, config, untilIdle)
       : importHandler(root, config).then((handler) => serveHandler(handler, config));
     serving.then(resolve, reject);
   });
