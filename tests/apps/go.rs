@@ -137,7 +137,8 @@ async fn what_cannot_load_says_why() {
     let user = shared().await.user();
     for (name, code, cause) in [
         ("event", "func Handler(map[string]any) (any, error) { return nil, nil }", "set handler_style to event"),
-        ("unset", "import \"net/http\"\nvar Handler http.Handler", "Handler is nil"),
+        ("unset", "import \"net/http\"\nvar Handler *http.ServeMux", "Handler is nil"),
+        ("empty", "import \"net/http\"\nvar Handler = http.NewServeMux()", "Handler has no routes"),
         ("init", "var Handler int\nfunc init() { panic(\"no database\") }", "main.go:3"),
     ] {
         user.create_with(name, Go, &format!("package main\n{code}"), json!({"handler_style": "app"})).await;

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"reflect"
 	"runtime"
 	"strings"
 	"unicode/utf8"
@@ -28,9 +29,10 @@ type shimFailure struct {
 }
 
 func shimHandler() (http.Handler, error) {
-	switch handler := shimEntry().(type) {
-	case nil:
+	if shimIsUnset(shimEntry()) {
 		return nil, fmt.Errorf("%s is nil; set it where it is declared or in init, since main never runs", shimSymbol)
+	}
+	switch handler := shimEntry().(type) {
 	case http.Handler:
 		return handler, nil
 	case func(http.ResponseWriter, *http.Request):
@@ -46,6 +48,18 @@ func shimHandler() (http.Handler, error) {
 	return nil, fmt.Errorf("%s is a %T; it must be a func(http.ResponseWriter, *http.Request), "+
 		"the same with a context.Context first, an http.Handler, or a func(map[string]any) (any, error)",
 		shimSymbol, shimEntry())
+}
+
+func shimIsUnset(entry any) bool {
+	switch value := reflect.ValueOf(entry); value.Kind() {
+	case reflect.Func:
+		return value.IsNil()
+	case reflect.Pointer:
+		// A handler's own type may work with a nil receiver.
+		_, isMux := entry.(*http.ServeMux)
+		return value.IsNil() && (isMux || shimIsApp())
+	}
+	return entry == nil
 }
 
 type shimEventHandler func(map[string]any) (any, error)

@@ -6,11 +6,13 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime/debug"
 	"syscall"
 )
@@ -40,8 +42,17 @@ func shimStart() shimConfig {
 	return load.Config
 }
 
+// shimCheckLoad also refuses an application that could only answer 404. Other routers do not show that.
+func shimCheckLoad() error {
+	handler, err := shimHandler()
+	if mux, ok := handler.(*http.ServeMux); ok && shimIsApp() && reflect.ValueOf(mux).Elem().IsZero() {
+		return fmt.Errorf("%s has no routes; add them where it is declared or in init, since main never runs", shimSymbol)
+	}
+	return err
+}
+
 func main() {
-	if _, err := shimHandler(); err != nil {
+	if err := shimCheckLoad(); err != nil {
 		shimSendFailure(shimNoCall, shimFail(err.Error(), ""))
 	} else {
 		// Go cannot catch a failed allocation. This makes it end the process with SIGABRT, which the
