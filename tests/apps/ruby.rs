@@ -349,3 +349,15 @@ async fn code_under_the_wrong_style_fails_with_the_setting_to_change() {
     let user = application("main.rb:Other", &[("main.rb", "Other = 1\ndef handler = 1")]).await;
     assert_fails(&user, "set handler_style to fission").await;
 }
+
+#[test]
+async fn a_vendored_gem_is_required_from_its_gemspecs_paths() {
+    let gemspec = "# -*- encoding: utf-8 -*-\n# stub: shout 1.0 ruby lib/shout-ruby\0more\n";
+    let files = [
+        ("config.ru", "require 'shout'\nrequire 'mark'\nrun ->(env) { [200, {}, [SHOUT + MARK]] }"),
+        ("vendor/bundle/ruby/3.0.0/specifications/shout-1.0.gemspec", gemspec),
+        ("vendor/bundle/ruby/3.0.0/gems/shout-1.0/lib/shout-ruby/shout.rb", "SHOUT = 'HEY'"),
+        ("vendor/bundle/ruby/3.0.0/gems/shout-1.0/more/mark.rb", "MARK = '!'"),
+    ];
+    assert_eq!(application("config.ru", &files).await.call("f/").await.expect(200).text(), "HEY!");
+}

@@ -16,10 +16,21 @@ module FissionConsole
       Dir.chdir(root)
       raise HandlerError, "the entrypoint's file #{config['file']} is missing" unless File.file?(config["file"])
 
-      gems = Dir.glob("vendor/bundle/ruby/*/{extensions/*/*/*,gems/*/lib}")
+      gems = Dir.glob("vendor/bundle/ruby/*/extensions/*/*/*") +
+             Dir.glob("vendor/bundle/ruby/*/gems/*").flat_map { |folder| require_paths(folder) }
       $LOAD_PATH.unshift(*gems.map { |folder| File.join(root, folder) })
       $LOAD_PATH.push(root, File.join(root, "lib"))
     end
+
+    # Reads the line that RubyGems keeps for this in an installed gemspec, which is quicker than running that.
+    # @param folder [String] an installed gem's
+    # @return [Array<String>]
+    def self.require_paths(folder)
+      gemspec = File.join(File.dirname(folder), "../specifications/#{File.basename(folder)}.gemspec")
+      listed = File.read(gemspec, mode: "rb")[/^# stub: \S+ \S+ \S+ ([^\r\n]+)/, 1] if File.file?(gemspec)
+      (listed || "lib").split("\0").map { |path| File.join(folder, path) }
+    end
+    private_class_method :require_paths
 
     # @param name [String] such as `Shop::App`
     # @return [Object, nil]
