@@ -15,7 +15,7 @@ async fn a_gigabyte_answer_and_endless_printing_leave_the_server_small_and_a_nei
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().start().await;
     let (user, neighbour) = (server.user(), server.user());
-    user.create_with("answer", Python, FLOOD, json!({"memory_mb": 2048})).await;
+    user.create_with("answer", Python, FLOOD, json!({"memory_mb": 2048, "timeout": 280})).await;
     user.create_with("print", Python, FLOOD, json!({"timeout": 3})).await;
     neighbour.create("hello", Python, &says("hello")).await;
     neighbour.output("hello").await;

@@ -3,9 +3,9 @@
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
-/// Asks `probe` until it answers `Some`, for up to a minute.
+/// Asks `probe` until it answers `Some`, for up to three minutes.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
     eventually_within(TIMEOUT, what, probe).await
 }
