@@ -67,6 +67,32 @@ async fn the_queues_limits_hold_when_memory_is_what_runs_out() {
 }
 
 #[test]
+async fn a_large_function_that_waits_for_memory_does_not_stop_a_small_one() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().flag("--quota-lim-memory", "3Gi").start().await;
+    let user = server.user();
+    user.create_with("holder", Python, BARRIER, json!({"memory_mb": 2048, "concurrency": 2})).await;
+    user.create_with("large", Python, BARRIER, json!({"memory_mb": 2048})).await;
+    for name in ["warm", "cold"] {
+        user.create(name, Python, BARRIER).await;
+    }
+    let warm_process = user.output("warm").await;
+    let held = user.invoke("holder", json!({"n": 2}));
+    let others = async {
+        let runs = async || user.read("/v1/functions/holder/invocations").await.get(0).map(drop);
+        eventually("the holder runs", runs).await;
+        let small_calls = async {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            assert_eq!(user.output("warm").await, warm_process);
+            user.output("cold").await;
+            user.output("holder").await;
+        };
+        tokio::join!(user.output("large"), small_calls)
+    };
+    assert_eq!(tokio::join!(held, others).0["status"], 200);
+}
+
+#[test]
 async fn the_wait_for_a_worker_is_not_a_calls_duration() {
     needs!(OwnServer, LocalEngine);
     let server = Server::builder().flag("--quota-pods", "1").start().await;

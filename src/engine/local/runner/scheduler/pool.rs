@@ -20,8 +20,8 @@ const LONG_WAIT: Duration = Duration::from_millis(100);
 const SLOW_CALL: Duration = Duration::from_millis(5);
 /// Calls that take less wait for nothing.
 const QUICK_CALL: Duration = Duration::from_millis(1);
-/// So many slow calls in a row are the function's own pace, and not a busy moment.
-const SLOW_STREAK: u32 = 8;
+/// So many slow calls in a row for each worker are the function's own pace. A busy moment slows one call of each.
+const SLOW_STREAK: usize = 8;
 /// For this long, the first in the queue may be passed by a call on the thread that has just freed a worker.
 const MAX_OVERTAKING: Duration = Duration::from_millis(5);
 const MIN_LOAD_BACKOFF: Duration = Duration::from_millis(100);
@@ -41,7 +41,7 @@ pub struct Pool {
     pub is_retired: bool,
     /// A moving average of how long calls hold their permit.
     typical_call: Duration,
-    slow_streak: u32,
+    slow_streak: usize,
     /// When a call last ended, or its first worker was ready.
     last_progress: Instant,
     long_waits: u32,
@@ -201,7 +201,7 @@ impl Pool {
         let is_stuck = now.saturating_duration_since(self.last_progress) >= LONG_WAIT;
         serving == 0
             || (is_crowded && serving + self.starting < per_core * *CORES)
-            || self.slow_streak >= SLOW_STREAK
+            || self.slow_streak >= SLOW_STREAK * serving
             || (is_stuck && waited >= SCALE_UP_DELAY)
             || (self.typical_call >= SLOW_CALL && waited >= LONG_WAIT)
     }

@@ -103,11 +103,8 @@ impl State {
         }
         self.forget_satisfied();
         let place = self.starved.iter().position(|other| *other == id);
-        // Do not scale up while another function of this tenant awaits its first worker.
         let ahead = &self.starved[..place.unwrap_or(self.starved.len())];
-        let must_wait =
-            ahead.iter().any(|other| self.namespace(*other) == self.namespace(id) && self.pools[other].size() == 0);
-        if must_wait || !self.make_room(id, evicted) {
+        if ahead.iter().any(|other| self.must_give_way(id, *other)) || !self.make_room(id, evicted) {
             let has_waited = self.pool(id).longest_wait(now) >= Some(SCALE_UP_DELAY);
             self.starved.extend((has_waited && place.is_none()).then_some(id));
             return false;
@@ -116,6 +113,22 @@ impl State {
         self.pool(id).starting += 1;
         self.processes += 1;
         true
+    }
+
+    /// Whether `other`, which has waited longer, gets its first worker before this pool of the same tenant gets one.
+    /// A smaller function's first may pass, if `other` will still fit once the large workers have gone.
+    fn must_give_way(&self, id: PoolId, other: PoolId) -> bool {
+        if self.namespace(other) != self.namespace(id) || self.pools[&other].size() > 0 {
+            return false;
+        }
+        let [own, wanted] = [id, other].map(|id| self.pools[&id].function.spec.memory());
+        let of_smaller = self.memory_of(id, |pool| if pool.function.spec.memory() < wanted { pool.size() } else { 0 });
+        self.pools[&id].size() > 0 || own >= wanted || of_smaller + own + wanted > self.limits.tenant_memory
+    }
+
+    /// The memory limits of as many workers as `count` says of each pool of this pool's tenant.
+    fn memory_of(&self, id: PoolId, count: impl Fn(&Pool) -> usize) -> u64 {
+        self.pools_of(self.namespace(id)).map(|(_, pool)| count(pool) as u64 * pool.function.spec.memory()).sum()
     }
 
     /// Counts one process fewer, which its pool no longer counts.
@@ -149,8 +162,12 @@ impl State {
         }
     }
 
-    /// Ends the workers that have been idle longest, until there is room.
+    /// Ends the workers that have been idle longest, until there is room. Ends none if all would not be enough.
     fn make_room(&mut self, id: PoolId, evicted: &mut Vec<PooledWorker>) -> bool {
+        let busy = |pool: &Pool| pool.size() - pool.workers.iter().filter(|pooled| pooled.in_flight == 0).count();
+        if self.memory_of(id, busy) + self.pools[&id].function.spec.memory() > self.limits.tenant_memory {
+            return false;
+        }
         while let Some(shortage) = self.shortage(id) {
             let is_candidate =
                 |pool: &Pool| shortage == Shortage::Machine || pool.function.tenant.namespace() == self.namespace(id);
