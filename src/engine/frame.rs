@@ -1,14 +1,14 @@
 //! The frames of `docs/adapters.md`. A function can write any bytes it likes in place of an answer, so
 //! nothing that is read here is trusted.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Call, Response, Target};
-use crate::error::size;
-use crate::supervisor::{Log, check_head};
+use super::{Call, HeaderMap, HeaderName, HeaderValue, Response, Target, as_text};
+use crate::error::{quoted, size};
+use crate::supervisor::{Log, MALFORMED, check_head};
 
 pub const CONTENT_TYPE: &str = "application/vnd.fission-console.frame";
 
@@ -48,7 +48,7 @@ struct CallHead<'a> {
     method: &'a str,
     path: &'a str,
     query: &'a str,
-    headers: &'a [(String, String)],
+    headers: Vec<(&'a str, Cow<'a, str>)>,
     params: Object<'a>,
     timeout_ms: u64,
     max_response_bytes: u64,
@@ -75,12 +75,13 @@ pub fn put_head(buffer: &mut Vec<u8>, head: &impl Serialize, body_len: usize) {
 
 /// Appends all of a call's frame but `call.body`.
 pub fn put_call_head(buffer: &mut Vec<u8>, target: &Target, call: &Call) {
+    let length = (!call.body.is_empty()).then(|| ("content-length", call.body.len().to_string().into()));
     let head = CallHead {
         id: call.id,
         method: &call.method,
         path: &call.path,
         query: &call.query,
-        headers: &call.headers,
+        headers: as_text(&call.headers).chain(length).collect(),
         params: Object(&call.params),
         timeout_ms: target.timeout.as_millis() as u64,
         max_response_bytes: call.max_response_bytes,
@@ -120,7 +121,7 @@ pub enum BadFrame {
 impl fmt::Display for BadFrame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Malformed => f.write_str("the function's process sent an answer that cannot be read"),
+            Self::Malformed => f.write_str(MALFORMED),
             Self::TooLarge { limit } => write!(f, "the response is over the limit of {}", size(*limit)),
         }
     }
@@ -182,11 +183,22 @@ impl Answer {
         let Some(status) = status.as_u64() else {
             return failed(format!("the function answered with the status {status}; use one from 200 to 599"));
         };
-        match check_head(status, &self.headers) {
-            Ok(()) => Outcome::Answered(Response { status: status as u16, headers: self.headers, body: self.body }),
+        match parse_headers(self.headers).and_then(|headers| check_head(status, &headers).map(|()| headers)) {
+            Ok(headers) => Outcome::Answered(Response { status: status as u16, headers, body: self.body }),
             Err(why) => failed(why),
         }
     }
+}
+
+fn parse_headers(pairs: Vec<(String, String)>) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in pairs {
+        let (Ok(parsed), Ok(value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
+            return Err(format!("the response header {} has a character that HTTP does not allow", quoted(&name)));
+        };
+        headers.try_append(parsed, value).map_err(|_| "the response has too many headers")?;
+    }
+    Ok(headers)
 }
 
 /// A failure that has no trace.
@@ -234,7 +246,7 @@ mod tests {
             method: "POST".into(),
             path: "/".into(),
             query: "x=1".into(),
-            headers: vec![("a".into(), "b".into())],
+            headers: parse_headers(vec![("a".into(), "b".into())]).unwrap(),
             params: vec![("id".into(), "42".into())],
             body: "ping".into(),
             max_response_bytes: 9,
@@ -244,7 +256,7 @@ mod tests {
         assert_eq!(lengths(&frame, 4), Ok(Some((frame.len() - PREFIX - 4, 4))));
         assert_eq!(
             serde_json::from_slice::<Value>(frame[PREFIX..].strip_suffix(b"ping").unwrap()).unwrap(),
-            json!({"id": call.id, "method": "POST", "path": "/", "query": "x=1", "headers": [["a", "b"]],
+            json!({"id": call.id, "method": "POST", "path": "/", "query": "x=1", "headers": [["a", "b"], ["content-length", "4"]],
                    "params": {"id": "42"}, "timeout_ms": 2000, "max_response_bytes": 9, "revision": "hello-cfg"})
         );
     }
@@ -282,7 +294,7 @@ mod tests {
             let run = Answer::decode(frame(&head, &body), 300).unwrap().into_run();
             let Outcome::Answered(response) = run.outcome else { panic!("{:?}", run.outcome) };
             prop_assert_eq!((run.logs.text(), run.cold), (value.clone(), true));
-            prop_assert_eq!((response.status, response.headers), (status, vec![("x-a".into(), value)]));
+            prop_assert_eq!((response.status, as_text(&response.headers).collect()), (status, vec![("x-a", value.into())]));
             prop_assert_eq!(response.body, body);
         }
 
@@ -296,10 +308,6 @@ mod tests {
             }
             if let Ok(Outcome::Answered(response)) = Answer::decode(bytes.into(), 16).map(Answer::into_outcome) {
                 prop_assert!((200..600).contains(&response.status) && response.body.len() <= 16);
-                for (name, value) in response.headers {
-                    prop_assert!(reqwest::header::HeaderName::try_from(name).is_ok());
-                    prop_assert!(reqwest::header::HeaderValue::try_from(value).is_ok());
-                }
             }
         }
     }

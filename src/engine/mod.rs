@@ -20,7 +20,9 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use call::{QueueLimits, ScheduledRun, Target};
 
-pub use crate::supervisor::{Body, Call, LateOutput, Response, Upload, UploadKind};
+pub use crate::supervisor::{
+    Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind, as_text,
+};
 
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};

@@ -57,25 +57,26 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn grow_to(&mut self, bytes: usize) -> Result<()> {
-        self.grow(bytes, false)
+        self.grow(bytes, Some(0))
     }
 
-    /// For the answer of a call that has run, which must not be refused: waits until there is room for the largest.
-    /// Taking less would let several answers each hold a part, and wait for the rest.
+    /// For the answer of a call that has run, which must not be refused. It grows while that leaves room for the
+    /// largest, and else waits to take that room. So answers that each hold a part never all wait for the rest.
     pub async fn wait_for(&mut self, bytes: usize, largest: u64) {
-        while bytes > SMALL_BODY.max(self.bytes as usize) && self.grow_to(largest as usize).is_err() {
+        while self.grow(bytes, Some(largest)).is_err() && self.grow_to(largest as usize).is_err() {
             tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
 
-    fn grow(&mut self, bytes: usize, may_overdraw: bool) -> Result<()> {
-        if bytes <= SMALL_BODY {
+    /// Fails unless `spare` bytes stay free. With `None`, it may overdraw the budget.
+    fn grow(&mut self, bytes: usize, spare: Option<u64>) -> Result<()> {
+        if bytes <= SMALL_BODY.max(self.bytes as usize) {
             return Ok(());
         }
         let more = bytes as u64 - self.bytes;
         let (total, tenants) = &mut *self.budget.used.lock();
         let own = tenants.get(&self.tenant).copied().unwrap_or(0) + more;
-        if !may_overdraw && self.budget.exceeds(*total + more, own) {
+        if spare.is_some_and(|spare| self.budget.exceeds(*total + more + spare, own + spare)) {
             return Err(full());
         }
         tenants.insert(self.tenant.clone(), own);
@@ -131,8 +132,9 @@ pub fn charge_response(budget: &Arc<BufferBudget>, response: ServiceResponse) ->
         Ok(whole) => {
             // The web console's own files belong to no tenant, and are in memory anyway. A function that has run must
             // be heard, or its caller would repeat its effect.
+            let has_run = response.headers().contains_key(REQUEST_ID);
             if reservation.tenant.is_some()
-                && let Err(error) = reservation.grow(size as usize, response.headers().contains_key(REQUEST_ID))
+                && let Err(error) = reservation.grow(size as usize, (!has_run).then_some(0))
             {
                 return ServiceResponse::from_err(ApiError(error), request);
             }

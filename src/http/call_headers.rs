@@ -6,8 +6,12 @@ use actix_web::HttpRequest;
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use super::{AppState, caching, caller, cookies::Cookies, forwarded::Forwarded};
+use crate::engine;
 use crate::model::{Captures, is_hop_by_hop};
 use crate::service::Callable;
+
+const FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
+const FULL_URL: HeaderName = HeaderName::from_static("x-fission-full-url");
 
 /// Whether the caller has shown that the function is theirs.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,40 +33,47 @@ pub fn for_function(
     function: &Callable,
     captures: &Captures,
     audience: Audience,
-) -> Vec<(String, String)> {
+) -> engine::HeaderMap {
     let (sent, is_function_host) = (request.headers(), is_function_host(request));
     let forwarded = Forwarded::of(request, is_function_host);
     let connection = sent.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let mut headers = Vec::with_capacity(sent.len() + 7);
-    headers.push(("host".into(), forwarded.host.to_string()));
+    let (mut headers, host) = (engine::HeaderMap::with_capacity(sent.len() + 6), to_value(&forwarded.host));
+    let mut add = |name, value: Option<HeaderValue>| _ = value.map(|value| headers.append(name, value));
+    add(header::HOST, host.clone());
     for (name, value) in sent {
-        let (name, text) = (name.as_str(), || String::from_utf8_lossy(value.as_bytes()));
-        let value = match name {
-            _ if !may_send(name, forwarded.is_trusted) => None,
-            _ if connection.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name)) => None,
-            "authorization" if is_our_token(request, &text(), audience) => None,
-            "content-encoding" if !function.is_app => None,
-            "cookie" => Cookies::of(request, &function.tenant, is_function_host).for_function(&text()),
-            _ => Some(text().into_owned()),
+        let text = || String::from_utf8_lossy(value.as_bytes());
+        let value = match name.as_str() {
+            name if !may_send(name, forwarded.is_trusted) => continue,
+            name if connection.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name)) => continue,
+            "authorization" if is_our_token(request, &text(), audience) => continue,
+            "content-encoding" if !function.is_app => continue,
+            "cookie" => {
+                Cookies::of(request, &function.tenant, is_function_host).for_function(&text()).and_then(to_value)
+            }
+            _ => Some(value.clone()),
         };
-        headers.extend(value.map(|value| (name.to_owned(), value)));
+        add(name.clone(), value);
     }
 
     let above = request.path().strip_suffix(&captures.below).unwrap_or(request.path());
     let prefix = [forwarded.base_path, above.trim_end_matches('/')].concat();
-    headers.push(("x-forwarded-for".into(), forwarded.address.to_string()));
-    headers.push(("x-forwarded-proto".into(), forwarded.scheme.into()));
-    headers.push(("x-forwarded-host".into(), forwarded.host.into_owned()));
-    if !prefix.is_empty() {
-        headers.push(("x-forwarded-prefix".into(), prefix));
-    }
+    add(header::X_FORWARDED_FOR, to_value(forwarded.address.to_string()));
+    add(header::X_FORWARDED_PROTO, to_value(forwarded.scheme));
+    add(header::X_FORWARDED_HOST, host);
+    add(FORWARDED_PREFIX, to_value(prefix).filter(|prefix| !prefix.is_empty()));
     // Where handlers written for Fission look for these.
-    headers.push(("x-fission-full-url".into(), request.uri().path_and_query().map_or("/", |url| url.as_str()).into()));
+    add(FULL_URL, to_value(request.uri().path_and_query().map_or("/", |url| url.as_str())));
     for (name, value) in captures.params.iter().filter(|(name, value)| name != "*" && !value.contains(char::is_control))
     {
-        headers.push((format!("x-fission-params-{}", name.to_ascii_lowercase()), value.clone()));
+        if let Ok(name) = format!("x-fission-params-{name}").try_into() {
+            add(name, to_value(value));
+        }
     }
     headers
+}
+
+fn to_value(text: impl AsRef<str>) -> Option<HeaderValue> {
+    HeaderValue::from_str(text.as_ref()).ok()
 }
 
 /// Adds the headers of a function's response to `headers`.
@@ -70,25 +81,26 @@ pub fn for_caller(
     request: &HttpRequest,
     function: &Callable,
     audience: Audience,
-    given: Vec<(String, String)>,
+    given: &engine::HeaderMap,
     headers: &mut HeaderMap,
 ) {
     let is_function_host = is_function_host(request);
     for (name, value) in given {
-        let Ok(name) = HeaderName::try_from(name) else { continue };
         let value = match name.as_str() {
             name if is_hop_by_hop(name) => None,
-            "set-cookie" => Cookies::of(request, &function.tenant, is_function_host).for_caller(&value),
+            "set-cookie" => Cookies::of(request, &function.tenant, is_function_host)
+                .for_caller(&String::from_utf8_lossy(value.as_bytes()))
+                .and_then(to_value),
             // It clears the cookies of the whole registrable domain, which has other tenants' host names too.
             "clear-site-data" => None,
             // These affect the whole origin.
             "service-worker-allowed" | "strict-transport-security" | "alt-svc" | "nel" | "report-to" => {
-                is_function_host.then_some(value)
+                is_function_host.then(|| value.clone())
             }
-            _ => Some(value),
+            _ => Some(value.clone()),
         };
-        if let Some(Ok(value)) = value.map(HeaderValue::try_from) {
-            headers.append(name, value);
+        if let Some(value) = value {
+            headers.append(name.clone(), value);
         }
     }
     if audience == Audience::Owner {

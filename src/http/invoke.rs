@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 
@@ -9,8 +10,8 @@ use super::error::ApiError;
 use super::{AppState, body, call_headers::Audience, relay};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
-use crate::engine::Response;
-use crate::error::{Code, Detail, Result};
+use crate::engine::{HeaderMap, Response, as_text};
+use crate::error::{Code, Result};
 use crate::model::{Captures, Method};
 use crate::records::CallSource;
 use crate::service::CallResult;
@@ -28,14 +29,14 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
     call.method = Method::POST.as_str().into();
 
     // `curl -d` calls everything a form, and fetch() calls it text.
-    let content_type = call.headers.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value);
-    let is_default_type = content_type.is_none_or(|value| {
-        value.starts_with("application/x-www-form-urlencoded") || value == "text/plain;charset=UTF-8"
+    let is_default_type = call.headers.get(header::CONTENT_TYPE).is_none_or(|value| {
+        value.as_bytes().starts_with(b"application/x-www-form-urlencoded") || value == "text/plain;charset=UTF-8"
     });
     if is_default_type && is_json(&call.body) {
-        call.headers.retain(|(name, _)| name != "content-type");
-        call.headers.push(("content-type".into(), "application/json".into()));
+        call.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
+    // That is about our answer. The function's goes into it as text.
+    call.headers.remove(header::ACCEPT_ENCODING);
     let budget = &AppState::of(request).buffer_budget;
     budget.admit(tenant)?;
     let (answer, mut reservation) =
@@ -52,15 +53,14 @@ pub fn wrap(called: CallResult) -> HttpResponse {
     let (response, error) = match response {
         Ok(response) => (response, None),
         Err(error) if error.code == Code::FunctionError => {
-            let trace = if let Some(Detail::Log(trace)) = &error.detail { trace.as_str() } else { "" };
-            let body = format!("{}\n\n{trace}", error.message).trim_end().to_owned().into();
-            (Response { status: error.code.status(), headers: Vec::new(), body }, Some(error.message))
+            let body = format!("{}\n\n{}", error.message, error.log()).trim_end().to_owned().into();
+            (Response { status: error.code.status(), headers: HeaderMap::new(), body }, Some(error.message))
         }
         Err(error) => return relay::with_request_id(ApiError(error).error_response(), id),
     };
-    let mut headers = BTreeMap::<_, String>::new();
-    for (name, value) in response.headers {
-        headers.entry(name.to_ascii_lowercase()).and_modify(|earlier| earlier.extend([", ", &value])).or_insert(value);
+    let mut headers = BTreeMap::<String, String>::new();
+    for (name, value) in as_text(&response.headers) {
+        headers.entry(name.into()).and_modify(|earlier| earlier.extend([", ", &value])).or_insert(value.into());
     }
     let invoked = Invoked {
         id,

@@ -8,6 +8,7 @@ use actix_web::http::header::{self, HeaderValue};
 use actix_web::middleware::Next;
 
 use super::error::ApiError;
+use super::uncancellable::Uncancellable;
 use super::{AppState, buffer_budget, caching, cors, private_server, route_table};
 use crate::metrics::METRICS;
 use crate::model::Method;
@@ -39,9 +40,7 @@ pub async fn request_middleware(
     } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {
         Box::pin(cors::answer_preflight(request, method, next)).await?
     } else {
-        // In a task of its own, so that a client that goes away cannot stop a change or a call halfway.
-        let response =
-            actix_web::rt::spawn(async move { next.call(request).await }).await.map_err(ApiError::from)??;
+        let response = Uncancellable::new(async move { next.call(request).await }).await.map_err(ApiError)??;
         let request = response.request().clone();
         buffer_budget::charge_response(&AppState::of(&request).buffer_budget, response)
     };

@@ -29,6 +29,7 @@ mod route_table;
 mod session_cookie;
 mod settings;
 mod state;
+mod uncancellable;
 mod v1;
 mod web_console;
 mod write_limiter;

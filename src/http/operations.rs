@@ -11,7 +11,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::State;
 use super::error::ApiResult;
-use crate::error::{Code, Error};
+use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Language;
 use crate::wire::Status;
@@ -41,7 +41,7 @@ async fn health() -> Json<Liveness> {
 #[get("/ready")]
 async fn ready(state: State) -> ApiResult<Json<Liveness>> {
     let alive = state.ready.load(Relaxed).then_some(Json(Liveness { status: "ok" }));
-    Ok(alive.ok_or_else(|| Error::new(Code::Draining, "the server is shutting down"))?)
+    Ok(alive.ok_or_else(Error::draining)?)
 }
 
 /// Which dependencies answer

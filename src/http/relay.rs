@@ -1,7 +1,9 @@
 //! Converts between HTTP messages and a function's calls.
 
+use actix_web::body::{BodySize, MessageBody};
 use actix_web::http::header::{self, HeaderName, HeaderValue};
-use actix_web::{HttpRequest, HttpResponse, http::ConnectionType, http::StatusCode};
+use actix_web::http::{ConnectionType, StatusCode, Version};
+use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use uuid::Uuid;
 
@@ -21,10 +23,7 @@ pub fn to_call(
     body: Bytes,
     audience: Audience,
 ) -> Call {
-    let mut headers = call_headers::for_function(request, function, &captures, audience);
-    if !body.is_empty() {
-        headers.push(("content-length".into(), body.len().to_string()));
-    }
+    let headers = call_headers::for_function(request, function, &captures, audience);
     let Captures { params, below: path } = captures;
     Call {
         method: request.method().as_str().into(),
@@ -45,10 +44,14 @@ pub async fn to_response(
 ) -> Result<HttpResponse> {
     let status = StatusCode::from_u16(output.status).unwrap_or(StatusCode::BAD_GATEWAY);
     let mut response = HttpResponse::with_body(status, call_body::respond(request, status, output.body).await?);
-    call_headers::for_caller(request, function, audience, output.headers, response.headers_mut());
+    call_headers::for_caller(request, function, audience, &output.headers, response.headers_mut());
     if status == StatusCode::SWITCHING_PROTOCOLS {
         response.head_mut().set_connection_type(ConnectionType::Upgrade);
         response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    } else if request.version() < Version::HTTP_11 && response.body().size() == BodySize::Stream {
+        // HTTP/1.0 has no chunks, and nginx speaks it by default.
+        response.head_mut().no_chunking(true);
+        response.head_mut().set_connection_type(ConnectionType::Close);
     }
     Ok(response)
 }

@@ -16,7 +16,7 @@ use super::route_cache::{Callable, Freshness, RouteCache};
 use super::running::{CallOrigin, Outcome, RunningCalls};
 use crate::auth::Tenant;
 use crate::engine::{Call, Invoker, LateOutput, Target};
-use crate::error::{Code, Detail, Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::records::{self, Invocation, Page, Records};
 use crate::translate::FunctionView;
 
@@ -55,10 +55,10 @@ impl Calls {
     pub async fn open(&self, function: &Arc<Callable>, mut call: Call, origin: CallOrigin) -> Result<Answer> {
         let token = self.delay_shutdown();
         if self.is_draining() {
-            return Err(Error::new(Code::Draining, "the server is shutting down").with(Detail::RetryAfter(1)));
+            return Err(Error::draining());
         }
         (call.id, call.max_response_bytes) = (Uuid::now_v7(), self.limits.max_body);
-        let mut function = match self.rebuilds.runnable(function).await? {
+        let mut function = match self.rebuilds.runnable(function, || self.is_draining()).await? {
             Ok(function) => function,
             Err(failure) => {
                 let running = self.running.add(call.id, function.clone(), origin, call.progress, token);

@@ -15,7 +15,7 @@ use super::limits::ServiceLimits;
 use super::retries::{check_interruptions, is_transient, retry_delay};
 use super::route_cache::{Callable, Freshness, RouteCache};
 use crate::auth::Tenant;
-use crate::engine::{Call, Response};
+use crate::engine::{Call, HeaderMap, HeaderValue, Response, as_text};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
 use crate::records::{CallSource, Job, JobPayload, Page, Phase, Records, Task};
@@ -170,11 +170,10 @@ impl Jobs {
     }
 
     async fn call_for_job(&self, function: &Arc<Callable>, task: &Task<JobPayload>, job: &Job) -> Result<CallResult> {
-        let headers = vec![
-            ("content-type".into(), "application/json".into()),
-            ("x-job-id".into(), job.id.to_string()),
-            ("x-job-attempt".into(), job.attempts.to_string()),
-        ];
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        headers.insert("x-job-id", job.id.to_string().try_into().map_err(Error::internal)?);
+        headers.insert("x-job-attempt", job.attempts.into());
         let call = Call {
             method: "POST".into(),
             path: "/".into(),
@@ -205,9 +204,8 @@ fn is_platform_delay(error: &Error) -> bool {
 }
 
 /// JSON is kept as its text, since parsing would round long numbers. Any other body becomes a string.
-fn result_of(headers: &[(String, String)], body: &[u8]) -> Result<Box<RawValue>> {
-    let says_json =
-        headers.iter().any(|(name, value)| name.eq_ignore_ascii_case("content-type") && value.contains("json"));
+fn result_of(headers: &HeaderMap, body: &[u8]) -> Result<Box<RawValue>> {
+    let says_json = as_text(headers).any(|(name, value)| name == "content-type" && value.contains("json"));
     let json = (says_json && depth(body) <= MAX_RESULT_DEPTH).then(|| serde_json::from_slice(body).ok()).flatten();
     json.map_or_else(|| to_raw_value(&String::from_utf8_lossy(body)).map_err(Error::internal), Ok)
 }

@@ -116,12 +116,16 @@ impl Rebuilds {
 
     /// The function once it can run; at once, and from memory, unless it is outdated. The inner `Err` is a rebuild that
     /// failed, which is the call's outcome. The outer one refuses the call.
-    pub(super) async fn runnable(&self, function: &Arc<Callable>) -> Result<Result<Arc<Callable>>> {
+    pub(super) async fn runnable(
+        &self,
+        function: &Arc<Callable>,
+        is_draining: impl Fn() -> bool,
+    ) -> Result<Result<Arc<Callable>>> {
         if !self.blocks(function) {
             return Ok(Ok(function.clone()));
         }
         // Boxed, to keep a warm call's future small.
-        match Box::pin(self.rebuilt_function(function)).await {
+        match Box::pin(self.rebuilt_function(function, is_draining)).await {
             Err(refusal) if refusal.code != Code::FunctionError => Err(refusal),
             outcome => Ok(outcome),
         }
@@ -132,7 +136,7 @@ impl Rebuilds {
             && self.is_outdated(function.target.as_ref().and_then(|target| target.language), function.build_format)
     }
 
-    async fn rebuilt_function(&self, function: &Callable) -> Result<Arc<Callable>> {
+    async fn rebuilt_function(&self, function: &Callable, is_draining: impl Fn() -> bool) -> Result<Arc<Callable>> {
         let Callable { tenant, id, name, .. } = function;
         let since = self.started_at.max(Utc::now() - FAILURE_TTL);
         let turn = self.turns.lock().entry(*id).or_default().clone();
@@ -146,6 +150,10 @@ impl Rebuilds {
                 let current = self.route_cache.function_by_id(tenant, *id, Freshness::Cached).await?;
                 let current = current.ok_or_else(|| Error::not_found("function", name))?;
                 let Some(number) = current.version.filter(|_| self.blocks(&current)) else { return Ok(current) };
+                // No rebuild starts during a shutdown, which waits for this call.
+                if is_draining() {
+                    return Err(Error::draining());
+                }
                 self.hurry(tenant, *id, number, since, Code::FunctionError).await?;
             }
         };

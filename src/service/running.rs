@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::answer::{Ended, error_status};
 use super::route_cache::Callable;
 use crate::auth::Tenant;
-use crate::error::{Detail, Error};
+use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::records::{CallRecord, CallSource, Invocation, Records};
 use crate::supervisor::Progress;
@@ -103,8 +103,8 @@ impl RunningCalls {
         let status = outcome.status.or(outcome.error.map(|error| error.code.status())).unwrap_or_default();
         let (error, label) = match outcome.error {
             Some(error) => {
-                if let Some(Detail::Log(trace)) = &error.detail {
-                    logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, trace]);
+                if !error.log().is_empty() {
+                    logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, error.log()]);
                 }
                 (Some(error.message.clone()), error.code.as_str())
             }

@@ -13,8 +13,8 @@ use super::catalog_writer::CatalogWriter;
 use super::route_cache::RouteCache;
 use super::running::CallOrigin;
 use crate::auth::Tenant;
-use crate::engine::{Background, Call};
-use crate::error::Result;
+use crate::engine::{Background, Call, HeaderMap, HeaderName};
+use crate::error::{Error, Result};
 use crate::model::{ObjectName, Subpath};
 use crate::records::{CallSource, LastRun, Records};
 use crate::translate::{Kind, RouteChanges, RouteView, TimerChanges, TimerView, Translator, Write};
@@ -73,11 +73,12 @@ impl Triggers {
     pub async fn run_timer(&self, tenant: &Tenant, timer: &TimerView) -> Result<CallResult> {
         let subpath = timer.subpath.parse::<Subpath>().unwrap_or_default().rooted();
         let (path, query) = subpath.split_once('?').unwrap_or((&subpath, ""));
+        let name = timer.name.as_str().try_into().map_err(Error::internal)?;
         let call = Call {
             method: timer.method.clone(),
             path: percent_encoding::utf8_percent_encode(path, percent_encoding::CONTROLS).to_string(),
             query: query.into(),
-            headers: vec![("x-fission-timer-name".into(), timer.name.clone())],
+            headers: HeaderMap::from_iter([(HeaderName::from_static("x-fission-timer-name"), name)]),
             ..Call::default()
         };
         let function = self.route_cache.function(tenant, &timer.function).await?;

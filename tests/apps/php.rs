@@ -100,6 +100,24 @@ async fn a_session_follows_its_visitor_to_another_process() {
 }
 
 #[test]
+async fn a_session_outlives_a_change_to_its_function() {
+    let site = Site::script(COUNTER).await;
+    let visitor = cookie(&site.get("x").await.expect(200));
+    site.user.put_code("site", &format!("{COUNTER} ")).await.expect(200);
+    assert_eq!(site.get("x").header("cookie", &visitor).await.text(), "2");
+    site.set_variables(json!({"A": "1"})).await;
+    assert_eq!(site.get("x").header("cookie", &visitor).await.text(), "3");
+}
+
+#[test]
+async fn a_call_that_crashes_a_warm_worker_runs_once() {
+    let site = Site::script("<?php error_log('ran'); if (isset($_GET['crash'])) posix_kill(getmypid(), 9);").await;
+    site.get("x").await.expect(200);
+    let reply = site.get("x?crash=1").await.expect_error(500, "signal 9");
+    assert_eq!(site.user.log_of("site", &reply).await, "ran\n");
+}
+
+#[test]
 async fn a_script_has_headers_input_and_credentials() {
     let site = Site::script(
         "<?php echo json_encode([file_get_contents('php://input'), $_SERVER['PHP_AUTH_USER'], $_SERVER['PHP_AUTH_PW'],

@@ -22,8 +22,9 @@ async def app(scope, receive, send):
         return
     if scope["type"] != "http":
         return
+    echoed = [(b"x-" + name, value) for name, value in scope["headers"] if name in (b"name", b"accept-encoding")]
     async def start(status=200):
-        await send({"type": "http.response.start", "status": status, "headers": []})
+        await send({"type": "http.response.start", "status": status, "headers": echoed})
     async def write(body, more=True):
         await send({"type": "http.response.body", "body": body, "more_body": more})
 
@@ -233,4 +234,60 @@ async fn slow_readers_are_refused_before_their_handler_runs_or_not_at_all() {
         (head[9..12].to_owned(), tokio::io::copy(socket, &mut tokio::io::sink()).await.unwrap())
     };
     assert_eq!(join_all(readers.iter_mut().map(read)).await, vec![("200".into(), 5_000_000); 40]);
+}
+
+#[test]
+async fn a_header_that_is_not_utf8_passes_both_ways_unchanged() {
+    let (user, path) = application(json!({})).await;
+    let latin_1 = b"Jos\xe9";
+    let reply = user.get(&path).into_builder().header("name", &latin_1[..]).send().await.unwrap();
+    assert_eq!(reply.headers()["x-name"].as_bytes(), latin_1);
+}
+
+#[test]
+async fn invoke_does_not_ask_the_function_to_compress() {
+    let (user, path) = application(json!({})).await;
+    assert_eq!(user.get(&path).header("accept-encoding", "gzip").await.header("x-accept-encoding"), Some("gzip"));
+    let invoked = user.post("functions/app/invoke").header("accept-encoding", "gzip").header("name", "a").await;
+    assert_eq!(invoked.expect(200).json()["headers"], json!({"x-name": "a"}));
+}
+
+#[test]
+async fn a_stream_has_no_chunks_in_http_1_0() {
+    let (_, path) = application(json!({"public": true})).await;
+    let mut socket = tokio::net::TcpStream::connect(shared().await.url().trim_start_matches("http://")).await.unwrap();
+    socket.write_all(format!("GET {path}/wait HTTP/1.0\r\nconnection: keep-alive\r\n\r\n").as_bytes()).await.unwrap();
+    let (head, mut body) = (read_head(&mut socket).await, [0; 7]);
+    assert!(head.starts_with("HTTP/1.0 200") && !head.contains("chunked") && !head.contains("keep-alive"), "{head}");
+    socket.read_exact(&mut body).await.unwrap();
+    assert_eq!(&body, b"waiting");
+}
+
+#[test]
+async fn invoked_streams_hold_only_what_they_have_sent_of_the_budget() {
+    needs!(LocalEngine);
+    let user = shared().await.user();
+    let code = "import asyncio
+may_end = asyncio.Event()
+async def stream():
+    yield b'x' * 40_000
+    await asyncio.sleep(0.5)
+    print('sent')
+    await may_end.wait()
+async def main(event, context):
+    if event == 'stream': return stream()
+    may_end.set()
+    return 'ended'";
+    user.create_with("f", Python, code, json!({"concurrency": 10})).await;
+    let streams = join_all((0..5).map(|_| user.invoke("f", json!("stream"))));
+    let large_call = async {
+        let have_sent = async || {
+            let calls = user.read("/v1/functions/f/logs").await;
+            (calls.as_array()?.iter().filter(|call| call["logs"] == "sent\n").count() == 5).then_some(())
+        };
+        eventually("all have sent their first part", have_sent).await;
+        assert_eq!(user.invoke("f", json!("x".repeat(100_000))).await["response_raw"], "ended");
+    };
+    let (streams, ()) = tokio::join!(streams, large_call);
+    assert!(streams.iter().all(|answer| answer["response_raw"].as_str().unwrap().len() == 40_000));
 }

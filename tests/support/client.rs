@@ -168,7 +168,7 @@ impl Request {
         Self { builder: self.builder.multipart(form), ..self }
     }
 
-    pub(super) fn into_builder(self) -> RequestBuilder {
+    pub fn into_builder(self) -> RequestBuilder {
         self.builder
     }
 

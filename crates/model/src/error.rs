@@ -123,6 +123,10 @@ impl Error {
         Self::new(Code::Conflict, "the function's configuration is missing; deploy its code again")
     }
 
+    pub fn draining() -> Self {
+        Self::new(Code::Draining, "the server is shutting down").with(Detail::RetryAfter(1))
+    }
+
     pub fn quota(resource: impl Display, limit: impl Display) -> Self {
         Self::new(Code::QuotaExceeded, format!("the quota {resource} is used up: its limit is {limit}"))
     }
@@ -136,6 +140,11 @@ impl Error {
         let log = log.into();
         let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
         Self::new(Code::BuildFailed, format!("the build failed: {}", tail.trim())).with(Detail::Log(log))
+    }
+
+    /// Its trace or build log. Empty if it has none.
+    pub fn log(&self) -> &str {
+        if let Some(Detail::Log(log)) = &self.detail { log } else { "" }
     }
 
     /// A dependency did not answer. The cause may hold addresses, so only the log gets it.

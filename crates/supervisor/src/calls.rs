@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use fission_console_model::error::{Detail, Error};
+use fission_console_model::error::Error;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rustix::io::Errno;
@@ -73,6 +73,8 @@ struct Entry {
     reusable: Option<Reusable>,
     is_held: bool,
     is_done: bool,
+    /// By its event, which shows that the worker is alive.
+    has_said_done: bool,
     is_cut: bool,
     _permit: Permit,
 }
@@ -148,6 +150,7 @@ impl Calls {
             reusable: None,
             is_held: true,
             is_done: false,
+            has_said_done: false,
             is_cut: false,
             _permit: permit,
         };
@@ -203,11 +206,15 @@ impl Calls {
                 }
             }
             Kind::Loaded => self.end_load(table, Ok(())),
-            Kind::Done => self.change(table, call.unwrap_or_default(), effects, |entry| entry.is_done = true),
+            Kind::Done => self.change(table, call.unwrap_or_default(), effects, |entry| {
+                (entry.is_done, entry.has_said_done) = (true, true)
+            }),
             Kind::Retire => effects.retires = true,
             Kind::Session => {
-                table.session_line.extend_from_slice(text);
-                self.settings.sessions.iter().for_each(|sessions| sessions.apply(&mut table.session_line));
+                if let Some(sessions) = &self.settings.sessions {
+                    table.session_line.extend_from_slice(text);
+                    sessions.apply(&mut table.session_line);
+                }
             }
         }
     }
@@ -327,7 +334,7 @@ impl Table {
                 return;
             }
         }
-        let trace = if let Some(Detail::Log(trace)) = &error.detail { trace.trim_end() } else { "" };
+        let trace = error.log().trim_end();
         self.log(call, format!("{}\n", if trace.is_empty() { &error.message } else { trace }).as_bytes(), effects);
         if let Some((_, _, late_error)) = effects.late.last_mut().filter(|(id, ..)| call.is_some() && *id == call) {
             late_error.get_or_insert(error.message);
@@ -378,11 +385,24 @@ impl CallGuard {
         self.answered();
         self.calls.drain_output();
         let reported = || self.progress.lock().error.clone();
-        if reported().is_none() {
-            self.calls.process.wait_briefly().await;
-            self.calls.drain_output();
-        }
+        let is_done = || self.calls.table.lock().running.get(&self.id).is_some_and(|entry| entry.has_said_done);
+        self.calls.process.wait_briefly_unless(|| reported().is_some() || is_done()).await;
+        self.calls.drain_output();
         reported().unwrap_or_else(|| self.progress.fail(self.calls.process.exit_error(self.calls.settings.memory_mb)))
+    }
+
+    /// For a response whose head says that the function failed. Its cause has come as an event.
+    pub fn failed(&self) -> Error {
+        self.calls.drain_output();
+        self.progress.fail(failure("the function failed, and did not say why", ""))
+    }
+
+    /// Nothing says when a worker that sends such an answer is done with the call, so it takes no more.
+    pub fn malformed(&self, why: &str) -> Error {
+        self.calls.drain_output();
+        self.calls.retire();
+        self.done();
+        self.progress.fail(failure(why, ""))
     }
 
     fn change(&self, change: impl FnOnce(&mut Entry)) {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use fission_console_model::error::{Error, Result};
+use fission_console_model::error::Result;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
@@ -13,7 +13,6 @@ use crate::calls::CallGuard;
 use crate::connection::{Connection, Connections, Reusable};
 use crate::http1::{self, Decoder, Head};
 use crate::message::{Body, Call, Response, Upload, UploadKind};
-use crate::progress::failure;
 
 /// A body up to this size shares a write with the head.
 const SMALL_BODY: usize = 8 * 1024;
@@ -107,7 +106,7 @@ impl Exchange {
                 Err(error) if error.kind() == ErrorKind::ConnectionReset => return Ok(None),
                 Ok(false) | Err(_) => return Err(Box::pin(self.guard.broken()).await),
             }
-            if let Some(head) = Head::parse(&mut self.input, may_upgrade).map_err(|why| self.malformed(&why))? {
+            if let Some(head) = Head::parse(&mut self.input, may_upgrade).map_err(|why| self.guard.malformed(&why))? {
                 return Ok(Some(head));
             }
         }
@@ -121,8 +120,7 @@ impl Exchange {
         }
         let (arrived, guard) = (self.decode()?, self.guard.clone());
         if head.has_failed {
-            guard.calls.drain_output();
-            return Err(guard.progress.fail(failure("the function failed, and did not say why", "")));
+            return Err(guard.failed());
         }
         let rest = self.connection.is_some().then(|| {
             let next = async |mut exchange: Self| Some((exchange.next_chunk().await.transpose()?, exchange));
@@ -155,7 +153,7 @@ impl Exchange {
     }
 
     fn decode(&mut self) -> Result<Bytes> {
-        let chunk = self.decoder.decode(&mut self.input).map_err(|why| self.malformed(&why))?;
+        let chunk = self.decoder.decode(&mut self.input).map_err(|why| self.guard.malformed(&why))?;
         if self.decoder.has_ended() {
             self.finish();
         } else if self.input.is_empty() {
@@ -179,14 +177,6 @@ impl Exchange {
     fn close(&mut self) {
         // Others hold its descriptor too.
         self.connection.take().inspect(|connection| connection.socket().close());
-    }
-
-    /// Nothing says when such a worker is done with the call, so it takes no more.
-    fn malformed(&self, why: &str) -> Error {
-        self.guard.calls.drain_output();
-        self.guard.calls.retire();
-        self.guard.done();
-        self.guard.progress.fail(failure(why, ""))
     }
 }
 

@@ -7,16 +7,16 @@ use std::mem::MaybeUninit;
 
 use bytes::{Buf, Bytes, BytesMut};
 use fission_console_model::is_hop_by_hop;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use url::form_urlencoded::Serializer;
 use uuid::Uuid;
 
-use crate::message::{Call, HEADERS_LIMIT, UploadKind, check_head, headers_too_large, is_header};
+use crate::message::{Call, HEADERS_LIMIT, MALFORMED, UploadKind, check_head, headers_too_large};
 
 const MAX_HEADERS: usize = 512;
 const MAX_HEAD: usize = HEADERS_LIMIT + 4 * MAX_HEADERS + 1024;
 /// For a chunk's size with its extensions, or a trailer.
 const MAX_LINE: usize = 8 * 1024;
-const MALFORMED: &str = "the function's process sent an answer that cannot be read";
 
 /// Appends all of a request but its body.
 pub fn put_request_head(buffer: &mut Vec<u8>, call: &Call) {
@@ -26,18 +26,20 @@ pub fn put_request_head(buffer: &mut Vec<u8>, call: &Call) {
     if !call.params.is_empty() {
         put(&["x-console-params: ", &Serializer::new(String::new()).extend_pairs(&call.params).finish(), "\r\n"]);
     }
-    if !call.headers.iter().any(|(name, _)| name == "host") {
+    if !call.headers.contains_key(header::HOST) {
         put(&["host: localhost\r\n"]);
     }
-    for (name, value) in call.headers.iter().filter(|(name, value)| !is_hop_by_hop(name) && is_header(name, value)) {
-        put(&[name, ": ", value, "\r\n"]);
+    for (name, value) in call.headers.iter().filter(|(name, _)| !is_hop_by_hop(name.as_str())) {
+        for part in [name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"] {
+            buffer.extend_from_slice(part);
+        }
     }
     let whole = Some(call.body.len() as u64).filter(|size| *size > 0 || !matches!(&*call.method, "GET" | "HEAD"));
     match call.upload.as_ref().map(|upload| upload.kind).or(whole.map(UploadKind::Sized)) {
         None => {}
         Some(UploadKind::Sized(size)) => write!(buffer, "content-length: {size}\r\n").expect("a Vec takes any text"),
-        Some(UploadKind::Chunked) => put(&["transfer-encoding: chunked\r\n"]),
-        Some(UploadKind::WebSocket) => put(&["connection: upgrade\r\nupgrade: websocket\r\n"]),
+        Some(UploadKind::Chunked) => buffer.extend_from_slice(b"transfer-encoding: chunked\r\n"),
+        Some(UploadKind::WebSocket) => buffer.extend_from_slice(b"connection: upgrade\r\nupgrade: websocket\r\n"),
     }
     buffer.extend_from_slice(b"\r\n");
 }
@@ -46,7 +48,7 @@ pub fn put_request_head(buffer: &mut Vec<u8>, call: &Call) {
 pub struct Head {
     pub status: u16,
     /// Without those of the connection, and the supervisor's own.
-    pub headers: Vec<(String, String)>,
+    pub headers: HeaderMap,
     pub size: Option<u64>,
     pub is_done: bool,
     pub has_failed: bool,
@@ -84,10 +86,11 @@ impl Head {
         let mut head =
             Self { status: response.code.unwrap_or_default(), closes: response.version != Some(1), ..Self::default() };
         for header in response.headers.iter() {
-            let (name, value) = (header.name.to_ascii_lowercase(), String::from_utf8_lossy(header.value));
-            let lists = |word| value.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(word));
-            match &*name {
-                "content-length" => match value.parse() {
+            let name = HeaderName::from_bytes(header.name.as_bytes()).map_err(|_| MALFORMED)?;
+            let text = || str::from_utf8(header.value).unwrap_or_default();
+            let lists = |word| text().split(',').any(|listed| listed.trim().eq_ignore_ascii_case(word));
+            match name.as_str() {
+                "content-length" => match text().parse() {
                     Ok(size) if head.size.is_none_or(|earlier| earlier == size) => head.size = Some(size),
                     _ => return Err("the response's Content-Length is not one number".into()),
                 },
@@ -96,7 +99,7 @@ impl Head {
                 "x-console-done" => head.is_done = true,
                 "x-console-failed" => head.has_failed = true,
                 name if is_hop_by_hop(name) => {}
-                _ => head.headers.push((name, value.into_owned())),
+                _ => _ = head.headers.append(name, HeaderValue::from_bytes(header.value).map_err(|_| MALFORMED)?),
             }
         }
         head.size = head.size.filter(|_| !head.is_chunked);
@@ -189,20 +192,19 @@ mod tests {
 
     #[test]
     fn a_request_has_one_form_whatever_its_headers_claim() {
-        let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let call = Call {
             method: "POST".into(),
             path: "/a%20b".into(),
             query: "x=1".into(),
-            headers: vec![pair("a", "b"), pair("content-length", "9"), pair("c", "d\r\ne: f")],
-            params: vec![pair("*", "a/b")],
+            headers: HeaderMap::from_iter([(header::AGE, 1.into()), (header::CONTENT_LENGTH, 9.into())]),
+            params: vec![("*".into(), "a/b".into())],
             body: "ping".into(),
             ..Call::default()
         };
         let mut request = Vec::new();
         put_request_head(&mut request, &call);
         let expected = format!(
-            "POST /a%20b?x=1 HTTP/1.1\nx-console-call: {}\nx-console-params: *=a%2Fb\nhost: localhost\na: b\n\
+            "POST /a%20b?x=1 HTTP/1.1\nx-console-call: {}\nx-console-params: *=a%2Fb\nhost: localhost\nage: 1\n\
              content-length: 4\n\n",
             call.id
         );

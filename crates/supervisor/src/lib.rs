@@ -22,8 +22,9 @@ mod progress;
 mod worker;
 
 pub use fastcgi::Sessions;
+pub use http::header::{HeaderMap, HeaderName, HeaderValue};
 pub use log::Log;
-pub use message::{Body, Call, Response, Upload, UploadKind, check_head};
+pub use message::{Body, Call, MALFORMED, Response, Upload, UploadKind, as_text, check_head};
 pub use process::{Inherited, Process, Sockets};
 pub use progress::{Progress, Report, failure, timed_out};
 pub use worker::{LateOutput, LoadFailure, Observer, Permit, Settings, UnloadedWorker, Worker};

@@ -1,18 +1,21 @@
 //! A call and its response.
 
+use std::borrow::Cow;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use fission_console_model::error::{Result, quoted, size};
+use fission_console_model::error::{Result, size};
 use futures_util::{Stream, StreamExt, stream::BoxStream};
+use http::HeaderMap;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::calls::CallGuard;
 use crate::progress::Progress;
 
+pub const MALFORMED: &str = "the function's process sent an answer that cannot be read";
 pub(crate) const HEADERS_LIMIT: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
@@ -22,8 +25,7 @@ pub struct Call {
     /// What lies below the route, still percent-encoded; at least `/`.
     pub path: String,
     pub query: String,
-    /// With lower-case names.
-    pub headers: Vec<(String, String)>,
+    pub headers: HeaderMap,
     pub params: Vec<(String, String)>,
     pub body: Bytes,
     /// In place of `body`, for an `app`.
@@ -51,7 +53,7 @@ pub enum UploadKind {
 #[derive(Clone, Debug)]
 pub struct Response<B = Bytes> {
     pub status: u16,
-    pub headers: Vec<(String, String)>,
+    pub headers: HeaderMap,
     pub body: B,
 }
 
@@ -111,14 +113,11 @@ impl Stream for Body {
 }
 
 /// Says why HTTP cannot carry a response with this status and these headers.
-pub fn check_head(status: u64, headers: &[(String, String)]) -> Result<(), String> {
+pub fn check_head(status: u64, headers: &HeaderMap) -> Result<(), String> {
     if !(200..=599).contains(&status) {
         return Err(format!("the function answered with the status {status}; use one from 200 to 599"));
     }
-    if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header(name, value)) {
-        return Err(format!("the response header {} has a character that HTTP does not allow", quoted(name)));
-    }
-    if headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > HEADERS_LIMIT {
+    if headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > HEADERS_LIMIT {
         return Err(headers_too_large());
     }
     Ok(())
@@ -128,8 +127,7 @@ pub(crate) fn headers_too_large() -> String {
     format!("the response headers are over the limit of {}", size(HEADERS_LIMIT as u64))
 }
 
-pub(crate) fn is_header(name: &str, value: &str) -> bool {
-    !name.is_empty()
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-        && value.bytes().all(|byte| byte == b'\t' || !byte.is_ascii_control())
+/// For JSON, which cannot carry a value that is not UTF-8.
+pub fn as_text(headers: &HeaderMap) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+    headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
 }

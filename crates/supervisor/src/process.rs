@@ -29,11 +29,15 @@ pub trait Process: Send + Sync {
 impl dyn Process {
     /// Waits up to two seconds for the exit status: its sockets close a moment before it is seen to end.
     pub(crate) async fn wait_briefly(&self) -> Option<i32> {
+        self.wait_briefly_unless(|| false).await
+    }
+
+    pub(crate) async fn wait_briefly_unless(&self, is_needless: impl Fn() -> bool) -> Option<i32> {
         for pause in (0..11).map(|step| Duration::from_millis(1 << step)) {
-            match self.status() {
-                None => tokio::time::sleep(pause).await,
-                status => return status,
+            if self.status().is_some() || is_needless() {
+                break;
             }
+            tokio::time::sleep(pause).await;
         }
         self.status()
     }

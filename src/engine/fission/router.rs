@@ -20,6 +20,8 @@ use crate::outbound;
 const NAME: &str = "Fission's router";
 /// What Fission allows for finding and loading a pod, before the function's own time starts.
 pub const COLD_START: Duration = Duration::from_secs(135);
+/// Hashing a larger body would hold up the other calls on its thread.
+const HASHED_AT_ONCE: usize = 64 * 1024;
 /// What Go would escape in a path before it checks the signature.
 const ESCAPED_BY_GO: &AsciiSet = &CONTROLS.add(b'|').add(b'^').add(b'\\');
 
@@ -97,7 +99,11 @@ impl Router {
 
     async fn send(&self, mut request: Request, body: Bytes, deadline: Duration) -> Result<reqwest::Response> {
         if let Some(signer) = &self.signer {
-            signer.sign(&mut request, &Sha256::digest(&body));
+            let digest = match body.clone() {
+                small if small.len() <= HASHED_AT_ONCE => Sha256::digest(small),
+                large => tokio::task::spawn_blocking(|| Sha256::digest(large)).await?,
+            };
+            signer.sign(&mut request, &digest);
         }
         *request.body_mut() = Some(body.into());
         *request.timeout_mut() = Some(deadline);
@@ -120,8 +126,8 @@ fn plain_request(mut url: Url, function_path: &str, call: &Call) -> Result<Reque
     url.set_query(Some(call.query.as_str()).filter(|query| !query.is_empty()));
     let method = call.method.parse().map_err(|_| Error::invalid(format!("bad method {}", quoted(&call.method))))?;
     let mut request = Request::new(method, url);
-    for (name, value) in call.headers.iter().filter(|(name, _)| name != "host" && !is_hop_by_hop(name)) {
-        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+    for (name, value) in call.headers.iter().filter(|(name, _)| *name != "host" && !is_hop_by_hop(name.as_str())) {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name.as_str()), HeaderValue::try_from(value.as_bytes())) {
             request.headers_mut().append(name, value);
         }
     }
@@ -161,7 +167,7 @@ fn classify(status: u16, headers: &HeaderMap, body: Bytes) -> Reply {
             let headers = headers
                 .iter()
                 .filter(|(name, _)| !is_hop_by_hop(name.as_str()))
-                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+                .filter_map(|(name, value)| name.as_str().try_into().ok().zip(value.as_bytes().try_into().ok()));
             let no_route = status == 404 && body.trim_ascii() == b"404 page not found";
             let response = Response { status, headers: headers.collect(), body };
             if no_route { Reply::NoRoute(response) } else { Reply::Plain(response) }

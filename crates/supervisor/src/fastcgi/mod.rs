@@ -11,8 +11,9 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use fission_console_model::error::{Error, Result};
+use fission_console_model::error::Result;
 use futures_util::{FutureExt, StreamExt, stream};
+use http::header::{self, HeaderMap, HeaderValue};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,8 +23,8 @@ pub(crate) use self::variables::Plan;
 use crate::calls::CallGuard;
 use crate::connection::{Connection, Connections, Reusable};
 use crate::http1::{Decoder, Head};
-use crate::message::{Body, Call, Response, UploadKind};
-use crate::progress::{failure, timed_out};
+use crate::message::{Body, Call, MALFORMED, Response, check_head};
+use crate::progress::failure;
 
 /// A body up to this size shares a write with the variables.
 const SMALL_BODY: usize = 8 * 1024;
@@ -31,7 +32,6 @@ const SMALL_BODY: usize = 8 * 1024;
 const MAX_PLAN: usize = 1 << 20;
 /// With this before it, CGI's head reads as HTTP's. Its status is one of the headers.
 const STATUS_LINE: &[u8] = b"HTTP/1.1 200 OK\r\n";
-const MALFORMED: &str = "the function's process sent an answer that cannot be read";
 
 /// Runs the load check, after which the event `loaded` or `error` is in the pipe. `None` if it did not pass.
 pub(crate) async fn load(connections: &Arc<Connections>, programs: &str, line: &str) -> Option<Plan> {
@@ -58,22 +58,17 @@ pub(crate) async fn load(connections: &Arc<Connections>, programs: &str, line: &
     None
 }
 
-/// `None` if the worker had gone, and read nothing of the call.
+/// `None` if the worker had gone, and ran nothing of the call. Its body must be whole, since PHP needs the length.
 pub(crate) async fn call(
     connections: &Arc<Connections>,
     plan: &Plan,
     guard: &Arc<CallGuard>,
-    call: &mut Call,
+    call: &Call,
 ) -> Result<Option<Response<Body>>> {
-    if call.upload.is_some() {
-        let timeout = guard.calls.settings.timeout;
-        let collected = tokio::time::timeout(timeout, collect_upload(call)).await;
-        collected.unwrap_or_else(|_| Err(timed_out(timeout))).inspect_err(|_| guard.done())?;
-    }
     let mut request = Request::new();
     if let Err(TooLong) = variables::put_call(&mut request, plan, guard.calls.settings.sessions.as_ref(), call) {
         guard.done();
-        let headers = vec![("content-type".into(), "text/plain".into())];
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"))]);
         let body = Bytes::from_static(b"PHP takes no header and no address of over 64 KB\n").into();
         return Ok(Some(Response { status: 431, headers, body }));
     }
@@ -106,19 +101,6 @@ pub(crate) async fn call(
         decoder: None,
     };
     exchange.respond(call.method == "HEAD").await
-}
-
-/// PHP must know a body's length, and would run the script on one that broke off.
-async fn collect_upload(call: &mut Call) -> Result<()> {
-    let Some(mut upload) = call.upload.take().filter(|upload| upload.kind != UploadKind::WebSocket) else {
-        return Ok(());
-    };
-    let mut body = BytesMut::new();
-    while let Some(chunk) = upload.chunks.recv().await {
-        body.extend_from_slice(&chunk?);
-    }
-    call.body = body.freeze();
-    Ok(())
 }
 
 /// Sends what one write did not, and says whether all went out. PHP may answer before it has read the body.
@@ -154,13 +136,14 @@ impl Exchange {
         let mut head = loop {
             match self.read().await {
                 Ok(true) => self.take_records()?,
-                // The kernel says this of a socket that was closed with our request unread in it.
-                Err(error) if error.kind() == ErrorKind::ConnectionReset && self.is_untouched() => return Ok(None),
+                Err(error) if error.kind() == ErrorKind::ConnectionReset && self.has_not_run().await => {
+                    return Ok(None);
+                }
                 Ok(false) | Err(_) => return Err(Box::pin(self.guard.broken()).await),
             }
-            match Head::parse(&mut self.output, false).map_err(|why| self.malformed(&why))? {
+            match Head::parse(&mut self.output, false).map_err(|why| self.guard.malformed(&why))? {
                 Some(head) => break head,
-                None if self.connection.is_none() => return Err(self.malformed(MALFORMED)),
+                None if self.connection.is_none() => return Err(self.guard.malformed(MALFORMED)),
                 None => {}
             }
         };
@@ -173,9 +156,9 @@ impl Exchange {
             self.guard.calls.drain_output();
         }
         if head.has_failed {
-            return Err(self.guard.progress.fail(failure("the function failed, and did not say why", "")));
+            return Err(self.guard.failed());
         }
-        crate::check_head(status.into(), &[]).map_err(|why| self.guard.progress.fail(failure(&why, "")))?;
+        check_head(status.into(), &head.headers).map_err(|why| self.guard.progress.fail(failure(&why, "")))?;
 
         let (mut arrived, guard) = (self.decode(), self.guard.clone());
         // Nothing polls a body that has no bytes, and dropping it would cut the script short.
@@ -193,9 +176,10 @@ impl Exchange {
         Ok(Some(Response { status, headers: head.headers, body }))
     }
 
-    /// Whether nothing of the call has run.
-    fn is_untouched(&self) -> bool {
-        self.sender.is_none() && self.output.len() == STATUS_LINE.len() && self.guard.progress.lock().error.is_none()
+    /// A reset says only that some of the request was unread, and PHP starts a script before it has read all. So only a
+    /// clean exit, which `php-cgi` makes between requests, shows that nothing ran.
+    async fn has_not_run(&self) -> bool {
+        self.output.len() == STATUS_LINE.len() && self.guard.calls.process.wait_briefly().await == Some(0)
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
@@ -218,7 +202,7 @@ impl Exchange {
 
     fn take_records(&mut self) -> Result<()> {
         while self.connection.is_some() {
-            match records::take(&mut self.input).map_err(|_| self.malformed(MALFORMED))? {
+            match records::take(&mut self.input).map_err(|_| self.guard.malformed(MALFORMED))? {
                 Some(Record::Output(bytes)) => self.output.unsplit(bytes),
                 Some(Record::End) => self.finish(),
                 None => break,
@@ -255,14 +239,6 @@ impl Exchange {
         }
         self.guard.done();
     }
-
-    /// Nothing says when such a worker is done with the call, so it takes no more.
-    fn malformed(&self, why: &str) -> Error {
-        self.guard.calls.drain_output();
-        self.guard.calls.retire();
-        self.guard.done();
-        self.guard.progress.fail(failure(why, ""))
-    }
 }
 
 impl Drop for Exchange {
@@ -284,11 +260,9 @@ impl Drop for Exchange {
 }
 
 /// Removes CGI's `Status: 404 Not Found`. One that has no number is an ordinary header.
-fn take_status(headers: &mut Vec<(String, String)>) -> u16 {
-    let number = |(name, value): &(String, String)| value.split(' ').next().filter(|_| name == "status")?.parse().ok();
-    let found = headers.iter().enumerate().find_map(|(index, header)| Some((index, number(header)?)));
-    found.map_or(200, |(index, status)| {
-        headers.remove(index);
-        status
-    })
+fn take_status(headers: &mut HeaderMap) -> u16 {
+    let number =
+        |value: &HeaderValue| str::from_utf8(value.as_bytes().split(|byte| *byte == b' ').next()?).ok()?.parse().ok();
+    let status = headers.get_all("status").iter().find_map(number);
+    status.inspect(|_| _ = headers.remove("status")).unwrap_or(200)
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fission_console_model::is_hop_by_hop;
+use http::header::{self, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use uuid::Uuid;
 
 use super::records::{Request, TooLong};
 use super::sessions::Sessions;
-use crate::message::{Call, is_header};
+use crate::message::{Call, as_text};
 
 /// The size of each part of a long value.
 const PART: usize = 60_000;
@@ -70,7 +71,7 @@ struct Details<'a> {
     #[serde(flatten)]
     origin: Origin<'a>,
     path: &'a str,
-    headers: Vec<&'a (String, String)>,
+    headers: Vec<(&'a str, Cow<'a, str>)>,
     params: &'a [(String, String)],
 }
 
@@ -82,17 +83,16 @@ pub fn put_load(request: &mut Request, programs: &str, length: usize) -> Result<
 }
 
 pub fn put_call(request: &mut Request, plan: &Plan, sessions: Option<&Sessions>, call: &Call) -> Result<(), TooLong> {
-    let all = |name: &'static str| call.headers.iter().filter(move |header| header.0 == name).map(|header| &*header.1);
-    let header = |name| all(name).next();
+    let header = |name| str::from_utf8(call.headers.get(name)?.as_bytes()).ok();
     request.put("SCRIPT_FILENAME", &[plan.program.as_bytes()])?;
     request.put("REQUEST_METHOD", &[call.method.as_bytes()])?;
     request.put("QUERY_STRING", &[call.query.as_bytes()])?;
     if !call.body.is_empty() || !matches!(&*call.method, "GET" | "HEAD") {
         request.put("CONTENT_LENGTH", &[call.body.len().to_string().as_bytes()])?;
     }
-    let content_type = header("content-type");
+    let content_type = call.headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
     if let Some(content_type) = content_type {
-        request.put("CONTENT_TYPE", &[content_type.as_bytes()])?;
+        request.put("CONTENT_TYPE", &[content_type])?;
     }
     put_paths(request, plan, call, header("x-forwarded-prefix").unwrap_or(""))?;
     put_headers(request, plan, call)?;
@@ -115,14 +115,15 @@ pub fn put_call(request: &mut Request, plan: &Plan, sessions: Option<&Sessions>,
 
     request.put("CONSOLE_CALL", &[call.id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()])?;
     put_long(request, "CONSOLE_PLAN", &plan.whole)?;
-    let sessions = sessions.map(|sessions| sessions.named_by(all("cookie"))).unwrap_or_default();
+    let cookies = call.headers.get_all(header::COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+    let sessions = sessions.map(|sessions| sessions.named_by(cookies)).unwrap_or_default();
     put_long(request, "CONSOLE_SESSIONS", sessions.as_bytes())?;
     if plan.context {
-        let headers = call.headers.iter().filter(|(name, value)| is_header(name, value)).collect();
+        let headers = as_text(&call.headers).collect();
         let details = Details { origin, path: &call.path, headers, params: &call.params };
         put_long(request, "CONSOLE_REQUEST", &serde_json::to_vec(&details).expect("it holds only text and numbers"))?;
         let is_multipart =
-            content_type.is_some_and(|name| name.to_ascii_lowercase().starts_with("multipart/form-data"));
+            content_type.is_some_and(|name| name.to_ascii_lowercase().starts_with(b"multipart/form-data"));
         if is_multipart && call.body.len() <= MAX_COPIED_BODY {
             put_long(request, "CONSOLE_BODY", BASE64_STANDARD.encode(&call.body).as_bytes())?;
         }
@@ -164,24 +165,19 @@ fn decode(path: &str) -> Cow<'_, [u8]> {
 }
 
 fn put_headers(request: &mut Request, plan: &Plan, call: &Call) -> Result<(), TooLong> {
-    let mut headers: Vec<_> = call.headers.iter().filter(|(name, value)| is_passed(plan, name, value)).collect();
-    headers.sort_by_key(|(name, _)| name);
     let mut variable = String::new();
-    for repeats in headers.chunk_by(|one, other| one.0 == other.0) {
-        let name = &repeats[0].0;
+    for name in call.headers.keys().filter(|name| is_passed(plan, name.as_str())) {
         variable.replace_range(.., "HTTP_");
-        variable.extend(name.chars().map(|letter| if letter == '-' { '_' } else { letter.to_ascii_uppercase() }));
-        if let [(_, value)] = repeats {
-            plan.put(request, &variable, &[value.as_bytes()])?;
-        } else {
-            let values: Vec<_> = repeats.iter().map(|(_, value)| &**value).collect();
-            plan.put(request, &variable, &[values.join(if name == "cookie" { "; " } else { ", " }).as_bytes()])?;
-        }
+        variable
+            .extend(name.as_str().chars().map(|letter| if letter == '-' { '_' } else { letter.to_ascii_uppercase() }));
+        let separator: &[u8] = if name == header::COOKIE { b"; " } else { b", " };
+        let parts: Vec<_> = call.headers.get_all(name).iter().flat_map(|value| [separator, value.as_bytes()]).collect();
+        plan.put(request, &variable, &parts[1..])?;
     }
     Ok(())
 }
 
-fn is_passed(plan: &Plan, name: &str, value: &str) -> bool {
+fn is_passed(plan: &Plan, name: &str) -> bool {
     match name {
         // HTTP_PROXY would tell HTTP clients where to send the function's own requests.
         "proxy" | "host" => false,
@@ -190,7 +186,7 @@ fn is_passed(plan: &Plan, name: &str, value: &str) -> bool {
         // `x_forwarded_for` would pass for the header that can be trusted. Route parameters are named by the owner.
         _ => {
             let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-            (is_plain || name.starts_with("x-fission-params-")) && !is_hop_by_hop(name) && is_header(name, value)
+            (is_plain || name.starts_with("x-fission-params-")) && !is_hop_by_hop(name)
         }
     }
 }

@@ -10,8 +10,9 @@ set -- "$@" -d "console.mark='$CONSOLE_MARK'" -d fastcgi.logging=0 -d error_log=
 set -- "$@" -d max_execution_time=0 -d max_input_time=-1 -d post_max_size=1024M -d upload_max_filesize=1024M \
     -d file_uploads=1 -d max_file_uploads=1000 -d max_input_vars=10000
 set -- "$@" -d variables_order=GPCS -d request_order=GP -d register_argc_argv=0 -d user_ini.filename= -d opcache.enable=1
-# Output.php holds the output, and so defines its own flush(). What php.ini disables stays disabled.
-set -- "$@" -d output_buffering=0 -d "disable_functions=\"flush,\${disable_functions}\""
+# Output.php holds the output, and so defines its own flush(). What pcntl_exec() starts could exit with 0 during a call,
+# which the supervisor would then send again. What php.ini disables stays disabled.
+set -- "$@" -d output_buffering=0 -d "disable_functions=\"flush,pcntl_exec,\${disable_functions}\""
 # The folder is this process's own, also where there is no sandbox.
 set -- "$@" -d "session.save_path='${TMPDIR:-/tmp}/sessions-$CONSOLE_MARK'" -d session.gc_probability=1
 

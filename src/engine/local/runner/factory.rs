@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
+use uuid::Uuid;
 
 use super::context::RunnerContext;
 use super::prewarmed::PrewarmedWorkers;
@@ -77,8 +78,8 @@ pub struct WorkerFactory {
     pub context: Arc<RunnerContext>,
     pub prewarmed: Arc<PrewarmedWorkers>,
     pub source: Arc<dyn CodeSource>,
-    /// By namespace and revision.
-    sessions: Cache<(String, Option<String>), Sessions>,
+    /// By namespace and function, so that they outlive a deploy.
+    sessions: Cache<(String, Uuid), Sessions>,
 }
 
 impl WorkerFactory {
@@ -132,7 +133,7 @@ impl WorkerFactory {
             Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
         };
         let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
-        let key = (function.tenant.namespace().to_owned(), function.target.revision.clone());
+        let key = (function.tenant.namespace().to_owned(), function.target.id);
         let sessions = (language == Language::Php).then(|| self.sessions.get_with(key, Sessions::default));
         Ok(Some(Prepared { config, style, files, sessions }))
     }

@@ -209,9 +209,8 @@ fn load_failed(LoadFailure { error, log }: LoadFailure) -> Error {
     if !matches!(error.code, Code::FunctionError | Code::Timeout) {
         return error;
     }
-    let trace = if let Some(Detail::Log(trace)) = &error.detail { trace.as_str() } else { "" };
     Error::new(Code::LoadFailed, format!("the new code does not load: {}", error.message))
-        .with(Detail::Log(log.text() + trace))
+        .with(Detail::Log(log.text() + error.log()))
 }
 
 /// The worker that passed a load check.
