@@ -58,7 +58,7 @@ pub fn for_function(
     let above = request.path().strip_suffix(&captures.below).unwrap_or(request.path());
     let prefix = [forwarded.base_path, above.trim_end_matches('/')].concat();
     add(header::X_FORWARDED_FOR, to_value(forwarded.address.to_string()));
-    add(header::X_FORWARDED_PROTO, to_value(forwarded.scheme));
+    add(header::X_FORWARDED_PROTO, Some(HeaderValue::from_static(forwarded.scheme)));
     add(header::X_FORWARDED_HOST, host);
     add(FORWARDED_PREFIX, to_value(prefix).filter(|prefix| !prefix.is_empty()));
     // Where handlers written for Fission look for these.
@@ -131,7 +131,8 @@ fn may_send(name: &str, is_trusted: bool) -> bool {
 fn sender(name: &str) -> Sender {
     match name {
         "host" | "x-forwarded-for" | "x-forwarded-proto" | "x-forwarded-host" | "x-forwarded-prefix" => Sender::Nobody,
-        caller::TOKEN_HEADER | "expect" | "x-job-id" | "x-job-attempt" => Sender::Nobody,
+        _ if caller::TOKEN_HEADER.as_str() == name => Sender::Nobody,
+        "expect" | "x-job-id" | "x-job-attempt" => Sender::Nobody,
         // CGI would make it the variable HTTP_PROXY.
         "proxy" => Sender::Nobody,
         // Frameworks and libraries take the caller's address from these,

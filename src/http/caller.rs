@@ -1,6 +1,6 @@
 //! Authenticates requests. A handler gets its [`Tenant`] by taking it as a parameter.
 
-use actix_web::http::header::{self, HeaderMap};
+use actix_web::http::header::{self, HeaderMap, HeaderName};
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 
@@ -9,14 +9,11 @@ use super::{AppState, body};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 
-pub const TOKEN_HEADER: &str = "x-auth-token";
+pub const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-auth-token");
 
 pub fn token(headers: &HeaderMap) -> Option<&str> {
-    let text = |name: &str| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok());
-    text(TOKEN_HEADER)
-        .map(str::trim)
-        .filter(|token| !token.is_empty())
-        .or_else(|| bearer(text(header::AUTHORIZATION.as_str())?))
+    let text = |name: HeaderName| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok());
+    text(TOKEN_HEADER).map(str::trim).filter(|token| !token.is_empty()).or_else(|| bearer(text(header::AUTHORIZATION)?))
 }
 
 /// The token in an `Authorization` header.

@@ -12,7 +12,7 @@ pub struct Forwarded<'a> {
     /// Whether the connection is from one of `--trusted-proxies`.
     pub is_trusted: bool,
     pub address: IpAddr,
-    pub scheme: &'a str,
+    pub scheme: &'static str,
     pub host: Cow<'a, str>,
     /// The part of the path that the proxy strips, with no final `/`.
     pub base_path: &'a str,

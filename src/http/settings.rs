@@ -88,8 +88,8 @@ impl HttpSettings {
         Some(format!("{}://{label}.{domain}{port}", base.scheme()))
     }
 
-    pub(super) fn scheme(&self) -> &str {
-        self.public_url.as_ref().map_or("http", Url::scheme)
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.public_url.as_ref().is_some_and(|url| url.scheme() == "https") { "https" } else { "http" }
     }
 
     /// The path of `--public-url`, without a final `/`.

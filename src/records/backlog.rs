@@ -1,6 +1,7 @@
 //! Calls that wait in memory to be written to the history.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use uuid::Uuid;
@@ -14,14 +15,15 @@ const RECORD_OVERHEAD: usize = 512;
 const TOTAL_LIMIT: usize = 32 << 20;
 /// So that one busy tenant cannot fill the backlog.
 const TENANT_LIMIT: usize = TOTAL_LIMIT / 4;
+/// How long a busy function's records may wait.
+const MAX_DELAY: Duration = Duration::from_secs(3);
 
 pub struct Backlog {
     calls_kept: usize,
     failures_kept: usize,
     tenants: HashMap<Tenant, Batch>,
     bytes: usize,
-    /// Whether a write has failed, or some function is called so often that its new records evict unwritten ones.
-    pub is_congested: bool,
+    pub write_has_failed: bool,
 }
 
 /// One tenant's records.
@@ -30,6 +32,8 @@ pub struct Batch {
     pub functions: HashMap<Uuid, FunctionCalls>,
     /// Each trigger's latest call, without its text.
     pub last_runs: HashMap<Uuid, CallRecord>,
+    /// When its first record came.
+    since: Option<Instant>,
     bytes: usize,
 }
 
@@ -54,11 +58,12 @@ impl FunctionCalls {
 impl Backlog {
     pub fn new(calls_kept: u32, failures_kept: u32) -> Self {
         let (calls_kept, failures_kept) = (calls_kept as usize, failures_kept as usize);
-        Self { calls_kept, failures_kept, tenants: HashMap::default(), bytes: 0, is_congested: false }
+        Self { calls_kept, failures_kept, tenants: HashMap::default(), bytes: 0, write_has_failed: false }
     }
 
     pub fn push(&mut self, record: CallRecord) {
         let batch = self.tenants.entry(record.tenant.clone()).or_default();
+        batch.since.get_or_insert_with(Instant::now);
         let others = self.bytes - batch.bytes;
         if let Some(trigger) = record.trigger {
             let last_run = CallRecord { tenant: record.tenant.clone(), error: None, logs: String::new(), ..record };
@@ -72,7 +77,6 @@ impl Backlog {
         if calls.recent.len() > self.calls_kept
             && let Some(old) = calls.recent.pop_front()
         {
-            self.is_congested = true;
             let superseded = if old.failed() {
                 calls.older_failures.push_back(old);
                 let surplus = calls.older_failures.len() > self.failures_kept;
@@ -96,6 +100,19 @@ impl Backlog {
         self.tenants.keys().cloned().collect()
     }
 
+    /// Writing a record costs more than its call did. So a tenant is left out for a while if one of its functions is
+    /// called so often that most of its records will be evicted meanwhile, and there is room to wait.
+    pub fn due_tenants(&self, now: Instant) -> Vec<Tenant> {
+        let may_wait = |batch: &Batch| {
+            let waited =
+                batch.since.map_or(1.0, |since| now.saturating_duration_since(since).div_duration_f64(MAX_DELAY));
+            let busy = (2.0 * waited).min(1.0) * self.calls_kept as f64;
+            let has_room = batch.bytes < TENANT_LIMIT / 4 && self.bytes < TOTAL_LIMIT / 4;
+            waited < 1.0 && has_room && batch.functions.values().any(|calls| calls.recent.len() as f64 >= busy)
+        };
+        self.tenants.iter().filter(|(_, batch)| !may_wait(batch)).map(|(tenant, _)| tenant.clone()).collect()
+    }
+
     pub fn take(&mut self, tenant: &Tenant) -> Option<Batch> {
         self.tenants.remove(tenant).inspect(|batch| self.bytes -= batch.bytes)
     }
@@ -104,7 +121,7 @@ impl Backlog {
     pub fn put_back(&mut self, tenant: &Tenant, batch: Batch) {
         let newer = self.take(tenant);
         self.bytes += batch.bytes;
-        self.is_congested = true;
+        self.write_has_failed = true;
         self.tenants.insert(tenant.clone(), batch);
         for calls in newer.into_iter().flat_map(|newer| newer.functions.into_values()) {
             calls.older_failures.into_iter().chain(calls.recent).for_each(|record| self.push(record));
@@ -136,6 +153,22 @@ mod tests {
         // Other tests count too.
         assert!(METRICS.history_dropped.get() - dropped_before >= 13);
         assert_eq!(backlog.bytes, RECORD_OVERHEAD);
+    }
+
+    #[test]
+    fn only_a_busy_tenant_with_room_waits_and_not_for_long() {
+        let [busy, loud, quiet] = ["busy-one", "loud-one", "quiet-one"].map(Tenant::demo);
+        let (mut backlog, function) = (Backlog::new(1000, 100), Uuid::new_v4());
+        for _ in 0..1000 {
+            backlog.push(call(&busy, function, 200));
+            backlog.push(CallRecord { logs: "x".repeat(2048), ..call(&loud, function, 200) });
+        }
+        backlog.push(call(&quiet, function, 200));
+        let since = backlog.tenants[&quiet].since.unwrap();
+        backlog.tenants.values_mut().for_each(|batch| batch.since = Some(since));
+        let due = backlog.due_tenants(since + MAX_DELAY / 15);
+        assert_eq!([busy, loud, quiet].map(|tenant| due.contains(&tenant)), [false, true, true]);
+        assert_eq!(backlog.due_tenants(since + MAX_DELAY).len(), 3);
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! Writes history in the background, so that no call waits for the database, and trims it to its limits.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use chrono::{DateTime, SubsecRound, Utc};
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::backlog::{Batch, FunctionCalls};
+use super::backlog::{Backlog, Batch, FunctionCalls};
 use super::call_record::{CallRecord, CallSource, LastRun};
 use super::late_backlog::{Gathered, LateOutput};
 use super::late_writer::{evict_worker_output, write_late_output};
@@ -17,9 +20,9 @@ use crate::metrics::METRICS;
 use crate::sql::{Transaction, args, to_json};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
-/// While new records evict unwritten ones, or writes fail, flushing less often saves work.
-const CONGESTED_FLUSH_INTERVAL: Duration = Duration::from_secs(3);
-pub(super) const ROWS_PER_STATEMENT: usize = 50;
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// SQLite's time to bind a statement's values grows with the square of their number.
+pub(super) const ROWS_PER_STATEMENT: usize = 20;
 
 impl Records {
     /// Never blocks and never fails: a record that does not fit in the backlog is counted and dropped.
@@ -36,14 +39,14 @@ impl Records {
     /// Writes all that is in memory, output that is still gathering included, and stops at the first outage.
     pub async fn flush(&self) {
         self.0.late_backlog.lock().is_closing = true;
-        self.flush_due().await;
+        self.flush_tenants(Backlog::tenants).await;
         self.0.late_backlog.lock().is_closing = false;
     }
 
-    async fn flush_due(&self) {
+    async fn flush_tenants(&self, chosen: impl FnOnce(&Backlog) -> Vec<Tenant>) {
         // A batch that is being written is no longer in the backlog, and a shutdown must wait for it too.
         let _lock = self.0.flush_lock.lock().await;
-        let mut tenants = HashSet::<Tenant>::from_iter(self.0.backlog.lock().tenants());
+        let mut tenants = HashSet::<Tenant>::from_iter(chosen(&self.0.backlog.lock()));
         tenants.extend(self.0.late_backlog.lock().tenants());
         for tenant in tenants {
             if self.flush_tenant(&tenant).await.is_err() {
@@ -55,11 +58,11 @@ impl Records {
     pub(super) async fn write_history(&self) {
         loop {
             tokio::time::sleep(FLUSH_INTERVAL).await;
-            if std::mem::take(&mut self.0.backlog.lock().is_congested) {
-                tokio::time::sleep(CONGESTED_FLUSH_INTERVAL).await;
-                self.0.backlog.lock().is_congested = false;
+            if std::mem::take(&mut self.0.backlog.lock().write_has_failed) {
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                self.0.backlog.lock().write_has_failed = false;
             }
-            self.flush_due().await;
+            self.flush_tenants(|backlog| backlog.due_tenants(Instant::now())).await;
         }
     }
 

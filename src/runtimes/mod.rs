@@ -84,6 +84,12 @@ pub fn adapter_entry(language: Language) -> &'static str {
     }
 }
 
+/// Whether a local worker needs a path of a Package. An old version may have a file of the user's beside the adapter.
+pub fn is_for_worker(language: Language, path: &str) -> bool {
+    let name = path.strip_prefix(RESERVED_PREFIX).and_then(|rest| rest.strip_prefix('/'));
+    name.is_none_or(|name| adapter_names(language).split_whitespace().all(|ours| ours != name))
+}
+
 /// Whether a path in a Package is ours rather than the user's.
 pub fn is_adapter_file(path: &str) -> bool {
     path.strip_prefix(RESERVED_PREFIX).is_some_and(|rest| rest.starts_with('/'))

@@ -1,6 +1,6 @@
 //! Putting code into a Package's archives, and getting the user's files back out.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use fission_crds::{Archive, Package};
@@ -101,5 +101,8 @@ fn deployment(language: Language, files: Bundle, built: Option<Bundle>) -> Resul
         Some(built) => files.merged(&built)?,
         None => files,
     };
-    Bundle::from_files(runtimes::adapter_files(language))?.merged(&files)
+    // Packed once, and not for every deploy.
+    static ADAPTERS: LazyLock<[Result<Bundle>; Language::ALL.len()]> =
+        LazyLock::new(|| Language::ALL.map(|language| Bundle::from_files(runtimes::adapter_files(language))));
+    ADAPTERS[language as usize].clone()?.merged(&files)
 }

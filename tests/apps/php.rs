@@ -118,6 +118,12 @@ async fn a_call_that_crashes_a_warm_worker_runs_once() {
 }
 
 #[test]
+async fn a_script_sees_only_its_own_files_and_gets_no_request_object_that_it_does_not_use() {
+    let site = Site::script("<?php echo json_encode([glob('*'), preg_grep('/Psr/', get_included_files())]);").await;
+    assert_eq!(site.get("x").await.expect(200).json(), json!([["main.php"], []]));
+}
+
+#[test]
 async fn a_script_has_headers_input_and_credentials() {
     let site = Site::script(
         "<?php echo json_encode([file_get_contents('php://input'), $_SERVER['PHP_AUTH_USER'], $_SERVER['PHP_AUTH_PW'],

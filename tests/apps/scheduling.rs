@@ -160,3 +160,15 @@ async fn sigterm_to_the_whole_tree_lets_running_calls_finish() {
         tokio::join!(join_all(handlers.iter().map(|(language, _)| user.output(language.name()))), signal);
     assert_eq!(answers, vec!["done"; handlers.len()]);
 }
+
+#[test]
+async fn calls_that_keep_waiting_get_advice() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().flag("--function-concurrency", "1").start().await;
+    let user = server.user();
+    user.create("f", Python, BARRIER).await;
+    join_all((0..25).map(|_| user.invoke("f", json!({"sleep": 0.1})))).await;
+    assert!(user.read("functions/f").await["advice"].as_str().unwrap().contains("concurrency"));
+    user.patch("functions/f").json(json!({"concurrency": 25})).await.expect(200);
+    assert_eq!(user.read("functions/f").await["advice"], Value::Null);
+}

@@ -127,3 +127,17 @@ async fn a_function_whose_records_are_gone_is_rebuilt_from_its_package() {
     let server = server_on(&folder, &index).start().await;
     assert_eq!(server.login("dev-user-1").output("greet").await, "two hello 1.0.0");
 }
+
+#[test]
+async fn a_call_that_waits_for_a_rebuild_does_not_hold_up_a_shutdown() {
+    let (folder, index) = (release_folder().await, Index::start());
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://{}", silent.local_addr().unwrap());
+    let mut server = server_on(&folder, &index).env("GOPROXY", proxy).start().await;
+    let call = server.anonymous().get(&server.login("dev-user-1").fn_path("greet")).into_future();
+    let stop = async {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        server.terminate();
+    };
+    tokio::join!(call, stop).0.expect_error(503, "shutting down");
+}

@@ -15,8 +15,8 @@ use crate::supervisor::UnloadedWorker;
 /// Only the most recently used specs have workers started ahead.
 const MAX_SPECS: usize = 8;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
-/// Lets the call that took a worker finish before its replacement competes for the processor.
-const REFILL_DELAY: Duration = Duration::from_millis(10);
+/// Lets the deploy that took a worker and its first call finish before the replacement competes for the processor.
+const REFILL_DELAY: Duration = Duration::from_millis(50);
 
 /// With the empty folder that it sees as the function's.
 type Prewarmed = (UnloadedWorker, Arc<Folder>);
