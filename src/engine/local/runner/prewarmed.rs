@@ -16,7 +16,7 @@ use crate::supervisor::UnloadedWorker;
 const MAX_SPECS: usize = 8;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// Lets the deploy that took a worker and its first call finish before the replacement competes for the processor.
-const REFILL_DELAY: Duration = Duration::from_millis(50);
+const REFILL_DELAY: Duration = Duration::from_millis(10);
 
 /// With the empty folder that it sees as the function's.
 type Prewarmed = (UnloadedWorker, Arc<Folder>);
