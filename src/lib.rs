@@ -8,7 +8,6 @@ mod http;
 mod metrics;
 mod outbound;
 mod records;
-mod runtimes;
 mod server;
 mod service;
 mod settings;
@@ -18,6 +17,7 @@ mod translate;
 mod wire;
 mod zones;
 
+use fission_console_agent as agent;
 use fission_console_code as code;
 use fission_console_lint as lint;
 use fission_console_model::{self as model, error};
@@ -29,10 +29,9 @@ pub use cli::main;
 /// What this project's own tests and benchmarks reach past HTTP for. It may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::agent::{envelope, record};
     pub use crate::code::{ArchiveLimits, Bundle, CodePage, entrypoint};
-    pub use crate::engine::frame::{self, Outcome};
     pub use crate::http::openapi_document;
     pub use crate::model::{Language, Route, Schedule, Subpath, Ttl};
-    pub use crate::runtimes::{GoTarget, adapter_files, go_files};
     pub use crate::settings::Settings;
 }

@@ -74,7 +74,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
-    let (data_dir, pod_settings, private) =
+    let (data_dir, mut pod_settings, private) =
         (settings.data_dir()?, settings.pod_settings()?, settings.http.is_private());
     settings.http.check()?;
     let quotas = settings.limits.quotas.clone();
@@ -85,10 +85,15 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let engine = match settings.engine {
         EngineKind::Local => {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
-            let workers_per_function = pod_settings.concurrency();
+            let workers_per_function = pod_settings.max_pods(pod_settings.default_memory_mb);
             local::start(&settings.runner, Host { data_dir, policy, quotas, queue, workers_per_function }).await?
         }
-        EngineKind::Fission => fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress).await?,
+        EngineKind::Fission => {
+            if pod_settings.trigger_host.is_none() {
+                pod_settings.trigger_host = Some(records.trigger_host().await);
+            }
+            fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress).await?
+        }
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.tenants.clone())?;
     Ok(Service::new(auth, engine, records, pod_settings, settings.limits.clone()))

@@ -82,6 +82,7 @@ impl Settings {
             u64::from(memory_mb) << 20 <= quotas.limit(Resource::LimitsMemory),
             "--default-memory-mb is more than QUOTA_LIM_MEMORY"
         );
+        (pod_settings.quotas, pod_settings.max_timeout) = (Some(quotas.clone()), self.limits.max_timeout);
         if self.engine == EngineKind::Local {
             // Workers are cheap, but a busy function must leave some for its neighbours.
             let max = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);

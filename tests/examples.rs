@@ -93,7 +93,7 @@ async fn text_stats_counts_words() {
 
 #[test]
 async fn notes_are_kept_at_the_address_that_the_application_gives() {
-    needs!(LocalEngine, Node);
+    needs!(Node);
     let user = deploy(Node, "notes-api", &[("handler_style", "app")]).await;
     let add = |text| user.post(&user.fn_path("notes-api/notes")).json(json!({"text": text}));
     add("").await.expect(422);
@@ -106,7 +106,7 @@ async fn notes_are_kept_at_the_address_that_the_application_gives() {
 
 #[test]
 async fn the_chat_passes_a_message_to_everyone() {
-    needs!(LocalEngine, Node);
+    needs!(Node);
     let user = deploy(Node, "chat", &[("handler_style", "app")]).await;
     assert!(user.call("chat").await.expect(200).text().contains("new WebSocket"));
     let join = async |name| user.websocket(&user.fn_path(&format!("chat?name={name}"))).await.unwrap();
@@ -129,7 +129,7 @@ async fn an_identicon_depends_on_the_name_alone() {
 
 #[test]
 async fn the_countdown_sends_events() {
-    needs!(Go, LocalEngine);
+    needs!(Go);
     let user = deploy(Go, "countdown", &[("entrypoint", "App"), ("handler_style", "app")]).await;
     assert!(user.call("countdown/").await.expect(200).text().contains("EventSource"));
     assert_eq!(user.call("countdown/events?from=1").await.expect(200).text(), "data: 1\n\ndata: 0\n\n");
@@ -147,7 +147,7 @@ async fn the_contact_form_names_bad_fields() {
 
 #[test]
 async fn the_login_form_keeps_its_visitor() {
-    needs!(Php, LocalEngine);
+    needs!(Php);
     let user = deploy(Php, "login", &[]).await;
     user.patch("functions/login").json(json!({"env_vars": {"PASSWORD": "s3cret"}})).await.expect(200);
     let cookie = |reply: &Reply| reply.header("set-cookie").unwrap().split(';').next().unwrap().to_owned();
@@ -179,7 +179,7 @@ async fn a_badge_shows_its_text_as_text() {
 
 #[test]
 async fn the_units_application_links_to_itself() {
-    needs!(Ruby, LocalEngine, Tool("puma"));
+    needs!(Ruby, Tool("puma"));
     let user = deploy(Ruby, "units", &[]).await;
     let index = user.call("units").await.expect(200).json();
     let reply = user.get(index["example"].as_str().unwrap()).await.expect(200);

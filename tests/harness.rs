@@ -133,7 +133,7 @@ mod tests {
 
     use crate::support::*;
 
-    const NEEDS_RUBY: &str = "adapters::rubys_answer_is_the_handlers_and_has_a_length";
+    const NEEDS_RUBY: &str = "console::create::ruby_from_code_and_zip";
     const NEEDS_FISSION: &str = "cluster::chart::values_that_cannot_work_are_refused_with_the_reason";
     const NEEDS_NOTHING: &str = "examples::every_example_is_listed_and_tested";
 

@@ -8,7 +8,6 @@ mod harness;
 mod support;
 
 mod a_minute_long;
-mod adapters;
 mod apps;
 mod architecture;
 mod archives;

@@ -51,13 +51,13 @@ async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
 
 #[test]
 async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
-    needs!(Builds, Node, Tool("npm"));
+    needs!(Node, Tool("npm"));
     run_in_chromium("two-tabs.mjs").await;
 }
 
 #[test]
 async fn streams_the_load_check_and_applications_work_in_chromium() {
-    needs!(Builds, Node);
+    needs!(Node);
     run_in_chromium("applications.mjs").await;
 }
 

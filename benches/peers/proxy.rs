@@ -3,8 +3,9 @@
 use std::{net::TcpListener, time::Duration};
 
 use actix_web::{App, HttpResponse, HttpServer, web};
-use bytes::Bytes;
-use fission_console::internals::frame;
+use bytes::BytesMut;
+use fission_console::internals::envelope::{AGENT, Headers};
+use fission_console::internals::record::{Head, Record};
 
 use crate::figures::{heading, row, verdict};
 use crate::peers::{self, GREETING, Peer};
@@ -14,11 +15,9 @@ use crate::timing::{column, interleaved};
 pub async fn run() {
     let cluster = fission::cluster().await;
     let router = bare_handler();
-    // The handler has no pods to run out of, so none of the 32 connections should have to queue.
-    let builder = cluster.server().flag("--function-concurrency", "32").flag("--quota-pods", "32");
-    let mut server = builder.start().await;
+    let mut server = cluster.server().start().await;
     let user = server.user();
-    user.create("hello", Python, &says_in(Python, GREETING)).await;
+    user.create_with("hello", Python, &says_in(Python, GREETING), json!({"concurrency": 32})).await;
     server.restart_with(|builder| builder.flag("--router-url", format!("http://{router}"))).await;
     let (ours, nginx) = (peers::route(&server, &user, "hello"), Peer::nginx(&router).await);
 
@@ -41,19 +40,21 @@ pub async fn run() {
     nginx.stop().await;
 }
 
-/// Answers a GET with the greeting, and a POST with the same in a frame. Returns its address.
+/// Answers a GET with the greeting, and a POST with the same as an agent would. Returns its address.
 fn bare_handler() -> String {
-    let mut answer = Vec::new();
-    frame::put_head(&mut answer, &json!({"status": 200, "headers": [["content-type", "text/plain"]]}), GREETING.len());
-    let answer = Bytes::from([&answer, GREETING.as_bytes()].concat());
+    let headers: Headers = serde_json::from_value(json!([["content-type", "text/plain"]])).unwrap();
+    let head = Head { status: 200, headers, size: Some(GREETING.len() as u64), is_ready: true };
+    let mut answer = BytesMut::new();
+    [Record::Head(head), Record::Data(GREETING.into()), Record::End]
+        .iter()
+        .for_each(|record| record.encode(&mut answer));
+    let answer = answer.freeze();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let app = move || {
         let answer = answer.clone();
-        let framed = move |_: Bytes| {
-            std::future::ready(HttpResponse::Ok().content_type(frame::CONTENT_TYPE).body(answer.clone()))
-        };
-        App::new().route("/", web::get().to(async || GREETING)).default_service(web::to(framed))
+        let agent = move || std::future::ready(HttpResponse::Ok().insert_header((AGENT, "pod")).body(answer.clone()));
+        App::new().route("/", web::get().to(async || GREETING)).default_service(web::to(agent))
     };
     std::thread::spawn(|| {
         actix_web::rt::System::new()

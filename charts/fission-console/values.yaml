@@ -6,13 +6,21 @@ image:
   # Default: the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
+  # Such as [{name: registry}]. Functions' pods get the agent from this image, so each tenant's namespace gets a copy:
+  # use credentials that can only pull.
   pullSecrets: []
 
 # More than one needs both `database` and `objectStore`.
 replicas: 1
 
-# The base of the URLs that the server hands out. Default: made from `ingress.host`.
+# The base of the URLs that the server hands out. Default: made from `ingress.host` or `httpRoute.host`.
 publicUrl: ""
+# Gives each function a host name under this domain, which may not share a registrable domain with the API's host.
+functionDomain: ""
+# The addresses of the ingress controller's or gateway's pods, such as 10.42.0.0/16. Their X-Forwarded-* are believed.
+trustedProxies: []
+# Serve a host without TLS, although whoever is on the network between can then read tokens.
+allowPlainHttp: false
 
 # At least one way to log in is required.
 auth:
@@ -41,6 +49,10 @@ fission:
   signingSecret: ""
   # Work with no such Secret, although tenants can then read and delete each other's code in Fission's storage.
   allowUnsigned: false
+  # Work with Fission's archive pruner on, although it deletes the code of namespaces that it did not know at its start.
+  allowArchivePruner: false
+  # Do not report a router outside the cluster as a fault, although it checks no token.
+  allowPublicRouter: false
   # Default: the Services in Fission's namespace.
   routerUrl: ""
   storageUrl: ""
@@ -68,6 +80,10 @@ database:
   # A Secret that holds postgres://USER:PASSWORD@HOST/DATABASE.
   secret: ""
   key: url
+  # Certificate authorities, in PEM, that may have signed its certificate, beside the usual ones.
+  ca: ""
+  # Do not verify it, although whoever is on the network between can then read and change all records.
+  allowUnverified: false
 
 # S3 in place of a folder.
 objectStore:
@@ -97,19 +113,36 @@ ingress:
   # Setting a host makes the Ingress.
   host: ""
   className: ""
+  # The certificates for `host`, and for *.functionDomain.
   tlsSecret: ""
+  functionTlsSecret: ""
   # For ingress-nginx; give another controller the same limits.
   annotations:
     # A call's body of 32 MB, or an upload of 32 MB with its form.
     nginx.ingress.kubernetes.io/proxy-body-size: 33m
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-buffering: "off"
     # The longest call (15 minutes) or build (10, and 10 for its builder to start), plus a margin.
     nginx.ingress.kubernetes.io/proxy-read-timeout: "1260"
     nginx.ingress.kubernetes.io/proxy-send-timeout: "1260"
 
+# For the Gateway API, v1.2 or later. Certificates belong to the Gateway's listeners.
+httpRoute:
+  # Setting a host makes the HTTPRoute.
+  host: ""
+  # The HTTPS listeners for `host` and *.functionDomain: [{name: public, namespace: gateways, sectionName: https}].
+  parentRefs: []
+  annotations: {}
+
 # Each `…From` is a list of NetworkPolicy peers.
 networkPolicy:
   enabled: true
+  # Install although the network plugin enforces no NetworkPolicy, so that tenants can call each other's pods.
+  allowUnenforced: false
+  # Functions reach port 53 only in this namespace and at these addresses.
+  dnsNamespace: kube-system
+  # Default: the name servers of the server's own pod.
+  dnsAddresses: []
   # Who may reach the API. Empty: anyone.
   apiFrom: []
   # Who may read our metrics and Fission's. Empty: any pod outside tenants' namespaces.

@@ -31,6 +31,20 @@ pub struct FunctionSpec {
     pub concurrency: Option<u32>,
     #[serde(rename = "requestsPerPod", skip_serializing_if = "Option::is_none")]
     pub requests_per_pod: Option<u32>,
+    /// From v1.27. With it, the router holds a pod's slot until the answer has ended, and ignores `functionTimeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub streaming: Option<Streaming>,
+    #[serde(flatten)]
+    pub extra: Extra,
+}
+
+/// The router's limits for a function that streams.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Streaming {
+    /// It also bounds the wait for a pod.
+    #[serde(rename = "idleTimeoutSeconds", skip_serializing_if = "Option::is_none")]
+    pub idle_timeout_seconds: Option<u32>,
     #[serde(flatten)]
     pub extra: Extra,
 }

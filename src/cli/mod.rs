@@ -6,6 +6,7 @@ mod entrypoints;
 mod export_format;
 mod files;
 mod output;
+mod preflight;
 mod project;
 mod project_id;
 mod serve;
@@ -39,6 +40,9 @@ enum Command {
     /// List or delete tenants; takes the settings of the server that they belong to
     #[command(subcommand)]
     Tenants(tenants::Command),
+    /// The checks that the chart's hooks run
+    #[command(subcommand, hide = true)]
+    Preflight(preflight::Command),
     #[command(hide = true)]
     LintChild,
 }
@@ -63,6 +67,7 @@ pub fn main() -> ExitCode {
             Ok(())
         }
         Command::Tenants(command) => block_on(tenants::run(command)),
+        Command::Preflight(command) => block_on(preflight::run(command)),
     };
     result.map_or_else(
         |error| {

@@ -9,6 +9,13 @@ use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
 use crate::translate::FunctionView;
 
+/// A function whose calls wait this long is stuck in slow ones. A shorter wait is a busy machine.
+pub const LONG_WAIT: Duration = Duration::from_millis(100);
+/// After this many long waits, the owner is told what would help.
+pub const WAITS_FOR_ADVICE: u32 = 10;
+/// For a Function that names no limit.
+const FISSIONS_MAX_PODS: u32 = 500;
+
 /// What a call needs to know of a Function object.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -18,16 +25,30 @@ pub struct Target {
     pub language: Option<Language>,
     pub package: String,
     /// The name of its configuration Secret, which is new after every change that a running process must not outlive.
-    /// `None` for a function that someone else made: it has no adapter.
+    /// `None` for a function that someone else made.
     pub revision: Option<String>,
+    /// `None` where Fission's own server runs it.
+    pub agent: Option<AgentTarget>,
+    /// Of its spec.
+    pub generation: i64,
+    pub max_pods: u32,
     pub concurrency: u32,
     pub timeout: Duration,
     pub memory_mb: u32,
 }
 
+/// How Fission reaches a function's agent.
+#[derive(Clone, Debug)]
+pub struct AgentTarget {
+    pub environment: String,
+    /// False where the cluster has dropped `spec.streaming`.
+    pub is_streaming: bool,
+}
+
 impl Target {
     /// `None` until the function has code.
     pub fn of(function: &FunctionView) -> Option<Self> {
+        let spec = &function.object.spec;
         Some(Self {
             id: function.id,
             name: function.name.clone(),
@@ -35,10 +56,21 @@ impl Target {
             language: function.language,
             package: function.package.clone()?,
             revision: function.revision.clone(),
+            agent: (!function.has_stock_server()).then(|| AgentTarget {
+                environment: spec.environment.name.clone(),
+                is_streaming: spec.streaming.is_some(),
+            }),
+            generation: function.object.metadata.generation.unwrap_or_default(),
+            max_pods: spec.concurrency.filter(|pods| *pods > 0).unwrap_or(FISSIONS_MAX_PODS),
             concurrency: function.settings.concurrency,
             timeout: Duration::from_secs(function.settings.timeout.into()),
             memory_mb: function.settings.memory_mb,
         })
+    }
+
+    /// Whether Fission counts a call until its answer has ended, and leaves its timeout to the agent.
+    pub fn is_streaming(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.is_streaming)
     }
 }
 

@@ -5,9 +5,10 @@
 
 mod call;
 pub mod fission;
-pub mod frame;
+mod golang;
 pub mod local;
 mod relay;
+mod ticks;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -18,6 +19,7 @@ use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use call::{LONG_WAIT, WAITS_FOR_ADVICE};
 pub use call::{QueueLimits, ScheduledRun, Target};
 
 pub use crate::supervisor::{
@@ -27,9 +29,9 @@ pub use crate::supervisor::{
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};
 use crate::error::{Error, Result};
-use crate::model::{HandlerStyle, Language, Resource};
+use crate::model::{Language, Resource};
 use crate::status::Check;
-use crate::translate::{Kind, Object, Stored, WorkerConfig, Write};
+use crate::translate::{FunctionView, Kind, Object, Stored, WorkerConfig, Write};
 
 /// Made by [`local::start`] or [`fission::connect`].
 #[derive(Clone)]
@@ -60,6 +62,9 @@ pub trait ObjectStore: Send + Sync {
 
     /// The tenants that have a function whose TTL has ended.
     async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>>;
+
+    /// The tenants that may have outdated functions, and have not been returned before.
+    async fn tenants_to_upgrade(&self) -> Result<Vec<Tenant>>;
 }
 
 impl dyn ObjectStore + '_ {
@@ -100,8 +105,10 @@ pub trait Builder: Send + Sync {
     /// The version of the language that functions get, such as `3.11.7`; else `LanguageUnavailable`, saying what to install.
     fn runtime_version(&self, language: Language) -> Result<String>;
 
-    /// The format of what it builds. What was built in a lower one does not run, and must be built again.
-    fn build_format(&self, language: Language) -> u32;
+    /// What dependencies are installed for. An install is reused only while this stays the same.
+    fn install_target(&self, language: Language) -> Result<String> {
+        self.runtime_version(language)
+    }
 
     /// Compiles Go, or installs another language's dependencies. Fails with `BuildFailed` and the log.
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built>;
@@ -119,27 +126,24 @@ pub trait Invoker: Send + Sync {
     /// Waits for the work that has outlived its call. No call may be running.
     async fn drain(&self) {}
 
-    /// Fails with `InvalidInput` and the reason, if this engine cannot run the style.
-    fn check_style(&self, _style: HandlerStyle) -> Result<()> {
-        Ok(())
-    }
+    /// Whether a call may have an upload in place of its body. Any may be a WebSocket.
+    fn takes_uploads(&self) -> bool;
+
+    /// Whether Go of an earlier build format answers until it has been rebuilt.
+    fn runs_old_programs(&self) -> bool;
 
     /// Whether the function's recent calls have kept waiting for a process.
-    fn keeps_waiting(&self, _tenant: &Tenant, _function: &str) -> bool {
-        false
-    }
+    fn keeps_waiting(&self, tenant: &Tenant, function: &str) -> bool;
 
-    /// Loads code that takes no calls yet. `target` and `config` are what the function would become, but for the names
-    /// of its revision and its Package. Fails with `LoadFailed` and the trace; `None` if this engine does not check.
+    /// Loads code that takes no calls yet. `function` and `config` are what the function would become, but for the names
+    /// of its revision and its Package. Fails with `LoadFailed` and the trace; `None` if the process is not kept.
     async fn load(
         &self,
-        _tenant: &Tenant,
-        _target: &Target,
-        _archive: &Archive,
-        _config: &WorkerConfig,
-    ) -> Result<Option<Box<dyn Loaded>>> {
-        Ok(None)
-    }
+        tenant: &Tenant,
+        function: &FunctionView,
+        archive: &Archive,
+        config: &WorkerConfig,
+    ) -> Result<Option<Box<dyn Loaded>>>;
 }
 
 /// A process that passed [`Invoker::load`]. Dropping this stops it, unless it was told to serve.
@@ -188,8 +192,8 @@ pub trait Listener: Send + Sync {
     /// A time trigger's call was not made, or its outcome is unknown.
     async fn missed(&self, tenant: &Tenant, trigger: &str, cause: Error) -> Result<()>;
 
-    /// A function's tenant and revision, for a caller that has proved nothing yet, so it seldom reads the store.
-    async fn revision(&self, namespace: &str, function: &str) -> Result<Option<(Tenant, String)>>;
+    /// A function that has code, for a caller that has proved nothing yet, so it seldom reads the store.
+    async fn target(&self, namespace: &str, function: &str) -> Result<Option<(Tenant, Target)>>;
 
     /// The engine itself called this function for a time trigger: record it. `NotFound` if there is no such function.
     async fn ran(&self, tenant: &Tenant, function: &str, run: ScheduledRun) -> Result<()>;

@@ -27,7 +27,8 @@ pub fn asks_for_websocket(request: &HttpRequest) -> bool {
 
 /// A handler takes its body whole, so a slow upload holds no worker. An application reads a large one as it arrives.
 pub async fn read(request: &HttpRequest, payload: Payload, function: &Callable) -> Result<(Bytes, Option<Upload>)> {
-    let (limit, declared) = (AppState::of(request).service.limits.max_body, body::declared_length(request));
+    let service = &AppState::of(request).service;
+    let (limit, declared) = (service.limits.max_body, body::declared_length(request));
     let kind = match declared {
         _ if asks_for_websocket(request) && !function.takes_streams() => return Ok((Bytes::new(), None)),
         _ if asks_for_websocket(request) => {
@@ -36,7 +37,7 @@ pub async fn read(request: &HttpRequest, payload: Payload, function: &Callable) 
                 .take_while(|chunk| std::future::ready(chunk.is_ok()));
             return Ok((Bytes::new(), Some(forward(UploadKind::WebSocket, chunks))));
         }
-        _ if !function.takes_streams() => None,
+        _ if !function.takes_streams() || !service.calls.takes_uploads() => None,
         Some(length) => (SMALL_BODY as u64..=limit).contains(&length).then_some(UploadKind::Sized(length)),
         None => request.headers().contains_key(header::TRANSFER_ENCODING).then_some(UploadKind::Chunked),
     };

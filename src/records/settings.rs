@@ -1,10 +1,11 @@
 //! Where records are kept, and how many.
 
-use std::{convert::Infallible, fmt, str::FromStr};
+use std::{convert::Infallible, fmt, path::PathBuf, str::FromStr};
 
 use clap::value_parser;
 
 use crate::model::parse_size;
+use crate::sql::Trust;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Versions, history and jobs")]
@@ -12,6 +13,12 @@ pub struct RecordsSettings {
     /// postgres://user:password@host/database, which replicas can share [default: SQLite, in the data folder]
     #[arg(long, env = "CONSOLE_DATABASE_URL", hide_env_values = true)]
     pub(super) database_url: Option<Redacted>,
+    /// A PEM file of certificate authorities that may have signed PostgreSQL's certificate, beside the system's
+    #[arg(long, env = "CONSOLE_DATABASE_CA_FILE")]
+    database_ca_file: Option<PathBuf>,
+    /// Do not verify a PostgreSQL on another machine, although whoever is on the network between can then read and change all records
+    #[arg(long, env = "CONSOLE_ALLOW_UNVERIFIED_DATABASE")]
+    allow_unverified_database: bool,
     /// The most connections that this replica opens to PostgreSQL
     #[arg(long, env = "CONSOLE_DATABASE_CONNECTIONS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) database_connections: u32,
@@ -51,6 +58,18 @@ pub struct RecordsSettings {
 }
 
 impl RecordsSettings {
+    /// `None` for SQLite.
+    pub(super) fn postgres(&self) -> anyhow::Result<Option<(&str, Trust<'_>)>> {
+        let Some(url) = self.database_url.as_ref().map(|url| url.0.trim()) else { return Ok(None) };
+        anyhow::ensure!(
+            url.starts_with("postgres://") || url.starts_with("postgresql://"),
+            "--database-url must look like postgres://user:password@host/database"
+        );
+        let trust =
+            Trust { ca_file: self.database_ca_file.as_deref(), allow_unverified: self.allow_unverified_database };
+        Ok(Some((url, trust)))
+    }
+
     /// History has a share of its own, so that calls cannot make a deploy fail, nor versions crowd out calls.
     pub(super) fn history_bytes(&self) -> u64 {
         self.quota_stored_bytes / 10

@@ -53,12 +53,9 @@ impl Records {
     /// Succeeds while PostgreSQL or S3 is down.
     pub async fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
         let bucket = Bucket::open(settings, data_dir)?;
-        let database = match settings.database_url.as_ref().map(|url| url.0.trim()) {
+        let database = match settings.postgres()? {
             None => Database::sqlite(&data_dir.join("records.db"), MIGRATIONS).await?,
-            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
-                Database::postgres(url, settings.database_connections, MIGRATIONS).await?
-            }
-            Some(_) => anyhow::bail!("--database-url must look like postgres://user:password@host/database"),
+            Some((url, trust)) => Database::postgres(url, trust, settings.database_connections, MIGRATIONS).await?,
         };
         let backlog = Mutex::new(Backlog::new(settings.calls_kept, settings.failures_kept));
         let (flush_lock, files_discarded, tasks_changed, task_cancelled, leases, signing_key) = Default::default();
@@ -78,6 +75,12 @@ impl Records {
         })))
     }
 
+    /// Fails for a database that `open` would refuse to connect to. It writes nothing.
+    pub async fn check(settings: &RecordsSettings) -> anyhow::Result<()> {
+        let Some((url, trust)) = settings.postgres()? else { return Ok(()) };
+        Database::check_postgres(url, trust).await
+    }
+
     /// Work that began before this time and is unfinished belongs to a server that died. A database that is not shared
     /// has one server, so there it includes all work from before this server started.
     pub fn stale_before(&self) -> DateTime<Utc> {
@@ -87,15 +90,23 @@ impl Records {
 
     /// The key that signs tickets and cookies: made once, and the same on every replica.
     pub async fn signing_key(&self) -> Result<&hmac::Key> {
-        let database = &self.0.database;
-        let read = async || {
-            let sql = "INSERT INTO signing_keys VALUES ('overview', $1) ON CONFLICT DO NOTHING";
-            database.execute(sql, args![hex::encode(rand::random::<[u8; 32]>())]).await?;
-            let row = database.first("SELECT secret FROM signing_keys WHERE purpose = 'overview'", args![]).await?;
-            let (secret,): (String,) = row.ok_or_else(|| Error::internal("the signing key was not stored"))?;
-            Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
-        };
+        let read = async || Ok(hmac::Key::new(hmac::HMAC_SHA256, self.secret("overview").await?.as_bytes()));
         self.0.signing_key.get_or_try_init(read).await
+    }
+
+    /// The Host that our HTTPTriggers answer to: made once, and the same on every replica. Any host that nobody can
+    /// guess protects them, so a server that starts while the database is down uses one of its own.
+    pub async fn trigger_host(&self) -> String {
+        let secret = self.secret("trigger host").await.unwrap_or_else(|_| new_secret());
+        format!("{}.invalid", &secret[..32])
+    }
+
+    async fn secret(&self, purpose: &str) -> Result<String> {
+        let database = &self.0.database;
+        let sql = "INSERT INTO signing_keys VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        database.execute(sql, args![purpose, new_secret()]).await?;
+        let row = database.first("SELECT secret FROM signing_keys WHERE purpose = $1", args![purpose]).await?;
+        row.map(|(secret,): (String,)| secret).ok_or_else(|| Error::internal("a secret was not stored"))
     }
 
     pub async fn status(&self) -> Vec<Check> {
@@ -105,4 +116,8 @@ impl Records {
         let kind = if database.is_shared() { "PostgreSQL" } else { "SQLite" };
         vec![Check::new("database", rows.map(|_| kind)), Check::new("object store", files.map(|()| bucket.kind()))]
     }
+}
+
+fn new_secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
 }

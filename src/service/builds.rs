@@ -18,7 +18,7 @@ use crate::code::Bundle;
 use crate::engine::{Build, Builder, Built};
 use crate::error::Result;
 use crate::metrics::{self, METRICS};
-use crate::model::Language;
+use crate::model::{BUILD_FORMAT, Language};
 use crate::records::{BuiltFor, Hold, Records, Version};
 use crate::translate::{FunctionView, PackagedVersion};
 
@@ -59,7 +59,7 @@ impl Builds {
     ) -> Result<(Hold, PackagedVersion)> {
         let (built, built_for) = (self.build(tenant, code).await?, self.built_for(code.language));
         let output = built.as_ref().map(|built| built.output.clone());
-        let packaged = self.packages.package(tenant, code, output, built_for.format).await?;
+        let packaged = self.packages.package(tenant, code, output).await?;
         let new = code.to_version(built.as_ref(), built_for, active);
         let bytes = [&new.source].into_iter().chain(&new.built).map(|files| files.blob().size()).sum();
         self.versions.evict_to_fit(tenant, bytes).await?;
@@ -100,14 +100,14 @@ impl Builds {
         let (files, built) = self.records.files_of(&version).await?;
         let code =
             LocatedCode::of_version(self.languages.of_function(tenant, function).await?, &version, files).await?;
-        let packaged = self.packages.package(tenant, &code, built, version.built_for.format).await?;
+        let packaged = self.packages.package(tenant, &code, built).await?;
         Ok(PackagedVersion { version: number, ..packaged })
     }
 
     /// What to record with a version that has just been built.
     pub fn built_for(&self, language: Language) -> BuiltFor {
         let runtime_version = self.builder.runtime_version(language).unwrap_or_default();
-        BuiltFor { format: self.builder.build_format(language), runtime_version }
+        BuiltFor { format: BUILD_FORMAT, runtime_version }
     }
 
     /// Compiles stored code again, with the modules of its `old` output.
@@ -122,7 +122,7 @@ impl Builds {
             let _permit = self.locks.build_permit(tenant)?;
             return self.run_build(tenant, code, files, None).await.map(Some);
         }
-        let runtime = self.builder.runtime_version(language)?;
+        let runtime = self.builder.install_target(language)?;
         let Some(install) = spawn_blocking(move || dependencies::plan_install(language, &runtime, &files)).await??
         else {
             return Ok(None);

@@ -90,7 +90,12 @@ impl Calls {
         }
     }
 
-    /// The same, with all of the answer.
+    /// Whether a call may start before its body is whole.
+    pub fn takes_uploads(&self) -> bool {
+        self.invoker.takes_uploads()
+    }
+
+    /// As [`Self::open`], with all of the answer.
     pub(super) async fn call(&self, function: &Arc<Callable>, call: Call, origin: CallOrigin) -> Result<CallResult> {
         Ok(self.open(function, call, origin).await?.collect(async |_| ()).await)
     }

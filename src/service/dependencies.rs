@@ -17,7 +17,8 @@ pub struct Install {
 /// A larger manifest is not read, and the installer gets all the files.
 const MANIFEST_LIMIT: u64 = 1 << 20;
 
-pub fn plan_install(language: Language, runtime_version: &str, files: &Bundle) -> Result<Option<Install>> {
+/// `target` names what the packages are installed for.
+pub fn plan_install(language: Language, target: &str, files: &Bundle) -> Result<Option<Install>> {
     // What the installer reads beside the manifest, and what it writes: code that ships that needs no install.
     let (other_inputs, installed): (&[&str], _) = match language {
         Language::Python => (&[], None),
@@ -39,7 +40,7 @@ pub fn plan_install(language: Language, runtime_version: &str, files: &Bundle) -
         Needs::Manifests => files.filtered(|name| name == manifest || other_inputs.contains(&name))?,
         Needs::AllFiles => files.clone(),
     };
-    let key = hex::encode(Sha256::digest(format!("{language} {runtime_version} {}", input.blob().sha256()?)));
+    let key = hex::encode(Sha256::digest(format!("{language} {target} {}", input.blob().sha256()?)));
     Ok(Some(Install { input, key }))
 }
 

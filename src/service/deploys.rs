@@ -12,8 +12,7 @@ use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
-use super::load_check::LoadCheck;
-use super::submitted_code::{Calling, Open, SubmittedCode};
+use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use super::update::{Intent, Updater};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
@@ -27,25 +26,22 @@ pub struct Deploys {
     functions: Arc<Functions>,
     languages: Arc<Languages>,
     builds: Arc<Builds>,
-    load_check: Arc<LoadCheck>,
     updater: Arc<Updater>,
     records: Records,
     limits: Arc<ServiceLimits>,
 }
 
 impl Deploys {
-    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub(super) fn new(
         writer: Arc<CatalogWriter>,
         functions: Arc<Functions>,
         languages: Arc<Languages>,
         builds: Arc<Builds>,
-        load_check: Arc<LoadCheck>,
         updater: Arc<Updater>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { writer, functions, languages, builds, load_check, updater, records, limits })
+        Arc::new(Self { writer, functions, languages, builds, updater, records, limits })
     }
 
     pub async fn create(
@@ -55,10 +51,14 @@ impl Deploys {
         language: Language,
         edit: Edit,
     ) -> Result<FunctionState> {
-        let Edit { mut changes, route, source, .. } = edit;
+        let Edit { mut changes, route, source, environment, .. } = edit;
+        if let Some(name) = environment
+            && self.languages.is_foreign_environment(tenant, &name).await?
+        {
+            changes.environment = Some(name);
+        }
         self.limits.check_changes(&changes)?;
         changes.check_concurrency(Some(language))?;
-        self.load_check.check_style(changes.handler_style)?;
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
         changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
@@ -66,9 +66,7 @@ impl Deploys {
         let style = changes.handler_style.or(changes.default_style).unwrap_or_default();
         let open = if changes.handler_style.is_none() { Open::Style } else { Open::Nothing };
         let code = match source {
-            Some(source) => {
-                Some(self.load_check.locate(Calling::new(language, entrypoint, style, open), source).await?)
-            }
+            Some(source) => Some(LocatedCode::new(Calling::new(language, entrypoint, style, open), source).await?),
             None => None,
         };
         let style = code.as_ref().and_then(|code| code.handler_style).unwrap_or(style);
@@ -144,6 +142,6 @@ impl Deploys {
         precondition.check(&catalog, function)?;
         self.limits.check_changes(&edit.changes)?;
         let calling = self.updater.calling(tenant, function, edit).await?;
-        self.builds.queue(tenant, function, &self.load_check.locate(calling, source).await?).await
+        self.builds.queue(tenant, function, &LocatedCode::new(calling, source).await?).await
     }
 }

@@ -30,8 +30,7 @@ impl Edit {
         }
         let changes = &mut self.changes;
         if self.environment.as_ref().is_some_and(|name| {
-            *name != function.object.spec.environment.name
-                && changes.language.is_none_or(|language| language.environment() != *name)
+            *name != function.environment() && changes.language.is_none_or(|language| language.environment() != *name)
         }) {
             return Err(Error::invalid("a function's environment cannot be changed; it follows the language"));
         }
@@ -52,7 +51,9 @@ impl Edit {
         changes.handler_style.take_if(|style| *style == function.settings.handler_style);
         changes.concurrency.take_if(|calls| changes.handler_style.is_none() && *calls == function.settings.concurrency);
         let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
-        if function.is_foreign() && (sets_variables || changes.handler_style.is_some() || changes.concurrency.is_some())
+        if function.is_foreign()
+            && !function.has_own_environment()
+            && (sets_variables || changes.handler_style.is_some() || changes.concurrency.is_some())
         {
             return Err(Error::invalid(
                 "this function was deployed by another tool; update its code here first, then set env_vars, handler_style or concurrency",

@@ -45,6 +45,15 @@ impl Languages {
         }
     }
 
+    /// Whether someone else made an Environment of this name, and it does not stand for one of ours.
+    pub(super) async fn is_foreign_environment(&self, tenant: &Tenant, name: &str) -> Result<bool> {
+        if Language::ALL.into_iter().any(|language| language.environment() == name) {
+            return Ok(false);
+        }
+        let found = self.objects.read::<fission_crds::Environment>(tenant, name).await?;
+        Ok(found.is_some_and(|found| !crate::translate::annotations::is_managed(&found.metadata)))
+    }
+
     pub async fn of_environment(&self, tenant: &Tenant, name: &str) -> Result<Language> {
         if let Some(language) = Language::ALL.into_iter().find(|language| language.environment() == name) {
             return Ok(language);

@@ -82,12 +82,12 @@ impl Listener for EngineListener {
         Ok(())
     }
 
-    async fn revision(&self, namespace: &str, name: &str) -> Result<Option<(Tenant, String)>> {
+    async fn target(&self, namespace: &str, name: &str) -> Result<Option<(Tenant, Target)>> {
         let Some(prefix) = auth::prefix_of(namespace) else { return Ok(None) };
         let tenant = self.tenants.by_prefix(prefix).await?.filter(|tenant| tenant.namespace() == namespace);
         let Some(tenant) = tenant else { return Ok(None) };
         let function = self.route_cache.function_by_name(&tenant, name, Freshness::Recent).await?;
-        Ok(function.and_then(|function| function.target.as_ref()?.revision.clone()).map(|revision| (tenant, revision)))
+        Ok(function.and_then(|function| function.target.clone()).map(|target| (tenant, target)))
     }
 
     async fn ran(&self, tenant: &Tenant, name: &str, scheduled: ScheduledRun) -> Result<()> {

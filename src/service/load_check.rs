@@ -1,11 +1,10 @@
-//! Whether the engine can run new code: its style, and whether it loads.
+//! Whether new code loads.
 
 use std::sync::Arc;
 
-use super::submitted_code::{Calling, LocatedCode, SubmittedCode};
-use crate::engine::{Invoker, Loaded, Target};
+use crate::engine::{Invoker, Loaded};
 use crate::error::{Error, Result};
-use crate::model::{FunctionChanges, HandlerStyle};
+use crate::model::FunctionChanges;
 use crate::translate::{FunctionView, Object, PackagedVersion, Translator, WorkerConfig, Write};
 
 pub(super) struct LoadCheck {
@@ -24,16 +23,6 @@ impl LoadCheck {
         Arc::new(Self { invoker })
     }
 
-    pub fn check_style(&self, style: Option<HandlerStyle>) -> Result<()> {
-        style.map_or(Ok(()), |style| self.invoker.check_style(style))
-    }
-
-    /// Finds the code's entrypoint and style, and refuses a style that the engine lacks.
-    pub async fn locate(&self, calling: Calling, code: SubmittedCode) -> Result<LocatedCode> {
-        let code = LocatedCode::new(calling, code).await?;
-        self.check_style(code.handler_style).map(|()| code)
-    }
-
     /// Loads the version as the function would run it after `changes`. `config` is what its Secret holds now.
     pub async fn load(
         &self,
@@ -46,18 +35,18 @@ impl LoadCheck {
         // Access is no matter to a process, and would need the routes.
         let changes = FunctionChanges { public: None, public_route: None, ..changes.clone() };
         let writes = translator.update_function(function, &[], config, &changes, Some(packaged.clone()))?;
-        let (target, config) =
+        let (function, config) =
             to_run(translator, &writes).ok_or_else(|| Error::internal("a version has no revision"))?;
-        let loaded = self.invoker.load(translator.tenant, &target, &packaged.deployment, &config).await?;
-        Ok(loaded.map(|loaded| Passed { loaded, config, memory_mb: target.memory_mb }))
+        let loaded = self.invoker.load(translator.tenant, &function, &packaged.deployment, &config).await?;
+        Ok(loaded.map(|loaded| Passed { loaded, config, memory_mb: function.settings.memory_mb }))
     }
 }
 
 impl Passed {
     /// Lets the process serve what `writes` commit, unless another change has altered the function's settings meanwhile.
     pub fn serve(&self, translator: &Translator, writes: &[Write]) {
-        if let Some((target, config)) = to_run(translator, writes)
-            && target.memory_mb == self.memory_mb
+        if let Some((function, config)) = to_run(translator, writes)
+            && function.settings.memory_mb == self.memory_mb
             && config == (WorkerConfig { revision: config.revision.clone(), ..self.config.clone() })
         {
             self.loaded.serve_as(&config.revision);
@@ -66,11 +55,11 @@ impl Passed {
 }
 
 /// What a process runs after the writes that activate a version.
-fn to_run(translator: &Translator, writes: &[Write]) -> Option<(Target, WorkerConfig)> {
+fn to_run(translator: &Translator, writes: &[Write]) -> Option<(FunctionView, WorkerConfig)> {
     let function = writes.iter().find_map(|write| match write {
         Write::Update(Object::Function(function)) => Some((**function).clone()),
         _ => None,
     })?;
     let function = FunctionView::read(translator.tenant, translator.pod_settings, function);
-    Target::of(&function).zip(WorkerConfig::written_by(writes))
+    Some((function, WorkerConfig::written_by(writes)?))
 }

@@ -133,8 +133,8 @@ impl Service {
         );
         let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
         let rebuilds = Rebuilds::new(
-            engine.builder.clone(),
-            engine.tenants.clone(),
+            engine.invoker.clone(),
+            engine.objects.clone(),
             reader.clone(),
             route_cache.clone(),
             records.clone(),
@@ -150,14 +150,13 @@ impl Service {
             records.clone(),
             limits.clone(),
         );
-        let load_check = LoadCheck::new(engine.invoker.clone());
         let updater = Updater::new(
             writer.clone(),
             functions.clone(),
             versions.clone(),
             languages.clone(),
             builds.clone(),
-            load_check.clone(),
+            LoadCheck::new(engine.invoker.clone()),
             records.clone(),
             limits.clone(),
         );
@@ -166,15 +165,13 @@ impl Service {
             functions.clone(),
             languages.clone(),
             builds.clone(),
-            load_check,
             updater.clone(),
             records.clone(),
             limits.clone(),
         );
         let upload_builder =
             UploadBuilder::new(functions.clone(), versions.clone(), builds.clone(), updater.clone(), records.clone());
-        let rebuilder =
-            Rebuilder::new(writer.clone(), functions.clone(), packages, builds, rebuilds.clone(), records.clone());
+        let rebuilder = Rebuilder::new(writer.clone(), functions.clone(), packages, builds, records.clone());
 
         let calls =
             Calls::new(engine.invoker.clone(), route_cache.clone(), rebuilds.clone(), records.clone(), limits.clone());

@@ -1,6 +1,6 @@
 //! Putting code into a Package's archives, and getting the user's files back out.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use fission_crds::{Archive, Package};
@@ -8,11 +8,11 @@ use tokio::task::spawn_blocking;
 
 use super::submitted_code::LocatedCode;
 use crate::auth::Tenant;
+use crate::code::entrypoint::RESERVED_PREFIX;
 use crate::code::{self, Blob, Bundle};
 use crate::engine::{ArchiveStore, ObjectStore};
 use crate::error::{Error, Result};
 use crate::model::{Language, SourceType};
-use crate::runtimes;
 use crate::translate::{FunctionView, PackagedVersion};
 
 pub(super) struct Packages {
@@ -26,13 +26,7 @@ impl Packages {
     }
 
     /// The caller fills in the version's number, its earlier versions and its later uploads.
-    pub async fn package(
-        &self,
-        tenant: &Tenant,
-        code: &LocatedCode,
-        built: Option<Bundle>,
-        build_format: u32,
-    ) -> Result<PackagedVersion> {
+    pub async fn package(&self, tenant: &Tenant, code: &LocatedCode, built: Option<Bundle>) -> Result<PackagedVersion> {
         let LocatedCode { language, entrypoint, handler_style, entry, files, source_type, filename } = code.clone();
         let source = match built {
             Some(_) => Some(self.archives.archive(tenant, files.blob()).await?),
@@ -49,7 +43,6 @@ impl Packages {
             source_type,
             archive_filename: filename,
             deployment,
-            build_format,
             source,
             earlier_versions: Vec::new(),
             later_uploads: Vec::new(),
@@ -69,7 +62,7 @@ impl Packages {
                 let name = language.map_or("main".into(), Language::main_file);
                 return Ok((Bundle::from_files([(name, blob.to_bytes()?)])?, SourceType::Code));
             }
-            let files = Bundle::open(blob)?.filtered(|name| !runtimes::is_adapter_file(name))?;
+            let files = without_adapter(blob)?;
             Ok((files, source_type.unwrap_or(SourceType::Archive)))
         })
         .await?
@@ -79,7 +72,7 @@ impl Packages {
     pub async fn deployment(&self, tenant: &Tenant, function: &FunctionView) -> Result<Bundle> {
         let name = function.package.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
         let blob = self.download(tenant, self.read(tenant, name).await?.spec.deployment.unwrap_or_default()).await?;
-        spawn_blocking(|| Bundle::open(blob)).await?
+        spawn_blocking(|| without_adapter(blob)).await?
     }
 
     async fn read(&self, tenant: &Tenant, name: &str) -> Result<Package> {
@@ -94,15 +87,17 @@ impl Packages {
     }
 }
 
-/// What runs: for Go the build's output alone; else the adapter, the user's files and their dependencies.
+/// What runs: for Go the build's output alone; else the user's files and their dependencies.
 fn deployment(language: Language, files: Bundle, built: Option<Bundle>) -> Result<Bundle> {
-    let files = match built {
-        Some(built) if language == Language::Go => return Ok(built),
-        Some(built) => files.merged(&built)?,
-        None => files,
-    };
-    // Packed once, and not for every deploy.
-    static ADAPTERS: LazyLock<[Result<Bundle>; Language::ALL.len()]> =
-        LazyLock::new(|| Language::ALL.map(|language| Bundle::from_files(runtimes::adapter_files(language))));
-    ADAPTERS[language as usize].clone()?.merged(&files)
+    match built {
+        Some(built) if language == Language::Go => Ok(built),
+        Some(built) => files.merged(&built),
+        None => Ok(files),
+    }
+}
+
+/// The first format had an adapter beside the user's files.
+fn without_adapter(files: Blob) -> Result<Bundle> {
+    let is_adapter = |path: &str| path.strip_prefix(RESERVED_PREFIX).is_some_and(|rest| rest.starts_with('/'));
+    Bundle::open(files)?.filtered(|name| !is_adapter(name))
 }

@@ -1,4 +1,4 @@
-//! Building an outdated version again in the background, and giving the result to the function that runs it.
+//! Building or packing an outdated version again in the background, and giving the result to the function that runs it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use super::catalog::Catalog;
 use super::catalog_writer::CatalogWriter;
 use super::functions::Functions;
 use super::packages::Packages;
-use super::rebuilds::Rebuilds;
+use super::rebuilds::needs_rebuild;
 use super::retries::doubling_delay;
 use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use crate::auth::Tenant;
@@ -26,7 +26,6 @@ pub(super) struct Rebuilder {
     functions: Arc<Functions>,
     packages: Arc<Packages>,
     builds: Arc<Builds>,
-    rebuilds: Arc<Rebuilds>,
     records: Records,
 }
 
@@ -36,10 +35,9 @@ impl Rebuilder {
         functions: Arc<Functions>,
         packages: Arc<Packages>,
         builds: Arc<Builds>,
-        rebuilds: Arc<Rebuilds>,
         records: Records,
     ) -> Self {
-        Self { writer, functions, packages, builds, rebuilds, records }
+        Self { writer, functions, packages, builds, records }
     }
 
     /// One attempt at the task. It goes on from where an earlier one stopped.
@@ -61,13 +59,13 @@ impl Rebuilder {
     async fn rebuild(&self, tenant: &Tenant, task: &Task<RebuildPayload>, function: &FunctionView) -> Result<()> {
         let (number, Some(language)) = (task.payload.version, function.language) else { return Ok(()) };
         let version = self.records.version(tenant, function.id, number).await?;
-        if let Some(version) = version.as_ref().filter(|version| self.rebuilds.needs_rebuild(function, version)) {
+        if let Some(version) = version.as_ref().filter(|version| needs_rebuild(function, version)) {
             let (files, old) = self.records.files_of(version).await?;
             let code = LocatedCode::of_version(language, version, files).await?;
             let built = self.builds.rebuild(tenant, &code, old).await?;
             self.records.replace_build(tenant, task, &built, self.builds.built_for(language)).await?;
         }
-        if !self.runs_old_output(function, number) {
+        if !runs_old_output(function, number) {
             return Ok(());
         }
         let packaged = match version {
@@ -77,15 +75,11 @@ impl Rebuilder {
         let packaged = &PackagedVersion { version: number, ..packaged };
         let plan = |catalog: Catalog| async move {
             let now = catalog.function(&function.id.to_string()).ok();
-            let Some(now) = now.filter(|now| self.runs_old_output(now, number)) else { return Ok((Vec::new(), ())) };
+            let Some(now) = now.filter(|now| runs_old_output(now, number)) else { return Ok((Vec::new(), ())) };
             let config = self.functions.config(tenant, now).await?.ok_or_else(Error::no_config)?;
             Ok((self.writer.translator(tenant).replace_build(now, &catalog.routes, config, packaged.clone())?, ()))
         };
         self.writer.change(tenant, None, plan).await
-    }
-
-    fn runs_old_output(&self, function: &FunctionView, number: u32) -> bool {
-        function.version == Some(number) && self.rebuilds.is_outdated(function.language, function.build_format)
     }
 
     /// For a function that is older than the records, as after a move to another database.
@@ -100,7 +94,14 @@ impl Rebuilder {
         let (entrypoint, style) = (function.settings.entrypoint.clone(), function.settings.handler_style);
         let code = LocatedCode::new(Calling { language, entrypoint, style, open: Open::Nothing }, source).await?;
         let old = self.packages.deployment(tenant, function).await?;
-        let built = self.builds.rebuild(tenant, &code, Some(old)).await?;
-        self.packages.package(tenant, &code, Some(built), self.builds.built_for(language).format).await
+        let built = match language {
+            Language::Go => self.builds.rebuild(tenant, &code, Some(old)).await?,
+            _ => old.filtered(|name| !code.files.contains(name))?,
+        };
+        self.packages.package(tenant, &code, Some(built).filter(|built| !built.names().is_empty())).await
     }
+}
+
+fn runs_old_output(function: &FunctionView, number: u32) -> bool {
+    function.version == Some(number) && function.is_outdated
 }

@@ -14,21 +14,22 @@ use super::limits::ServiceLimits;
 use super::retries::UNTIL_DONE;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::version_history::no_such_version;
-use crate::auth::{Tenant, TenantStore};
-use crate::engine::Builder;
+use crate::auth::Tenant;
+use crate::engine::{Invoker, ObjectStore};
 use crate::error::{Code, Detail, Error, Result};
-use crate::model::{FIRST_BUILD_FORMAT, Language};
+use crate::model::{BUILD_FORMAT, Language};
 use crate::records::{RebuildPayload, Records, Urgency, Version, VersionStatus};
 use crate::status::Check;
 use crate::translate::FunctionView;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const UPGRADE_INTERVAL: Duration = Duration::from_secs(1);
 /// For this long after a failure, calls get its cause and start no new attempt.
 const FAILURE_TTL: TimeDelta = TimeDelta::minutes(1);
 
 pub struct Rebuilds {
-    builder: Arc<dyn Builder>,
-    tenant_store: Arc<dyn TenantStore>,
+    invoker: Arc<dyn Invoker>,
+    objects: Arc<dyn ObjectStore>,
     reader: Arc<CatalogReader>,
     route_cache: Arc<RouteCache>,
     records: Records,
@@ -41,15 +42,15 @@ pub struct Rebuilds {
 
 impl Rebuilds {
     pub(super) fn new(
-        builder: Arc<dyn Builder>,
-        tenant_store: Arc<dyn TenantStore>,
+        invoker: Arc<dyn Invoker>,
+        objects: Arc<dyn ObjectStore>,
         reader: Arc<CatalogReader>,
         route_cache: Arc<RouteCache>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
         let (started_at, turns) = (Utc::now(), Default::default());
-        Arc::new(Self { builder, tenant_store, reader, route_cache, records, limits, started_at, turns })
+        Arc::new(Self { invoker, objects, reader, route_cache, records, limits, started_at, turns })
     }
 
     /// The tenant's that have not succeeded yet, by function name and version.
@@ -72,46 +73,41 @@ impl Rebuilds {
         Some(Check::new("rebuilds", found))
     }
 
-    /// Queues every outdated version, the active ones first. A failure has been logged where it arose.
+    /// Queues every outdated version, the active ones first, until this future is dropped. A failure has been logged
+    /// where it arose.
     pub(super) async fn queue_outdated(&self) {
-        if !Language::ALL.into_iter().any(|language| self.is_outdated(Some(language), FIRST_BUILD_FORMAT)) {
-            return;
+        loop {
+            let tenants = (|| self.objects.tenants_to_upgrade()).retry(UNTIL_DONE).await.unwrap_or_default();
+            (|| self.queue_outdated_of(&tenants)).retry(UNTIL_DONE).await.ok();
+            sleep(UPGRADE_INTERVAL).await;
         }
-        let queue = || async {
-            let mut outdated = Vec::new();
-            for record in self.tenant_store.list().await? {
-                for function in self.reader.catalog(record.tenant()).await?.functions {
-                    let numbers = self.outdated_versions(record.tenant(), &function).await?.into_iter();
-                    outdated.extend(numbers.map(|(urgency, number)| (urgency, record.clone(), function.id, number)));
-                }
+    }
+
+    async fn queue_outdated_of(&self, tenants: &[Tenant]) -> Result<()> {
+        let mut outdated = Vec::new();
+        for tenant in tenants {
+            for function in self.reader.catalog(tenant).await?.functions {
+                let numbers = self.outdated_versions(tenant, &function).await?.into_iter();
+                outdated.extend(numbers.map(|(urgency, number)| (urgency, tenant, function.id, number)));
             }
-            outdated.sort_by_key(|(urgency, ..)| *urgency);
-            for (urgency, record, function, number) in outdated {
-                self.records.queue_rebuild(record.tenant(), function, number, urgency).await?;
-            }
-            Ok::<_, Error>(())
-        };
-        queue.retry(UNTIL_DONE).await.ok();
+        }
+        outdated.sort_by_key(|(urgency, ..)| *urgency);
+        for (urgency, tenant, function, number) in outdated {
+            self.records.queue_rebuild(tenant, function, number, urgency).await?;
+        }
+        Ok(())
     }
 
     async fn outdated_versions(&self, tenant: &Tenant, function: &FunctionView) -> Result<Vec<(Urgency, u32)>> {
-        if !self.is_outdated(function.language, FIRST_BUILD_FORMAT) {
-            return Ok(Vec::new());
-        }
-        let active = function.version.filter(|_| self.is_outdated(function.language, function.build_format));
-        let stored = self.records.stored_versions(tenant, Some(function.id)).await?;
+        let active = function.version.filter(|_| function.is_outdated);
+        let stored = match function.language {
+            Some(Language::Go) => self.records.stored_versions(tenant, Some(function.id)).await?,
+            _ => Vec::new(),
+        };
         let versions = stored.iter().map(|stored| &stored.version);
-        let others = versions.filter(|version| self.needs_rebuild(function, version) && Some(version.number) != active);
+        let others = versions.filter(|version| needs_rebuild(function, version) && Some(version.number) != active);
         let others = others.map(|version| (Urgency::Inactive, version.number));
         Ok(active.map(|number| (Urgency::Active, number)).into_iter().chain(others).collect())
-    }
-
-    pub(super) fn is_outdated(&self, language: Option<Language>, build_format: u32) -> bool {
-        language.is_some_and(|language| build_format < self.builder.build_format(language))
-    }
-
-    pub(super) fn needs_rebuild(&self, function: &FunctionView, version: &Version) -> bool {
-        version.status == VersionStatus::Ready && self.is_outdated(function.language, version.built_for.format)
     }
 
     /// The function once it can run; at once, and from memory, unless it is outdated. The inner `Err` is a rebuild that
@@ -132,8 +128,9 @@ impl Rebuilds {
     }
 
     fn blocks(&self, function: &Callable) -> bool {
-        function.version.is_some()
-            && self.is_outdated(function.target.as_ref().and_then(|target| target.language), function.build_format)
+        function.is_outdated
+            && function.target.as_ref().is_some_and(|target| target.language == Some(Language::Go))
+            && !self.invoker.runs_old_programs()
     }
 
     async fn rebuilt_function(&self, function: &Callable, is_draining: impl Fn() -> bool) -> Result<Arc<Callable>> {
@@ -171,7 +168,7 @@ impl Rebuilds {
         loop {
             let version = self.records.version(tenant, function.id, number).await?;
             let version = version.ok_or_else(|| no_such_version(number))?;
-            if !self.needs_rebuild(function, &version) {
+            if !needs_rebuild(function, &version) {
                 return Ok(version);
             }
             if (Utc::now() - since).to_std().is_ok_and(|waited| waited > self.limits.max_queue_wait) {
@@ -191,6 +188,13 @@ impl Rebuilds {
         sleep(POLL_INTERVAL).await;
         Ok(())
     }
+}
+
+/// What was installed for another language still fits, and is only packed again.
+pub(super) fn needs_rebuild(function: &FunctionView, version: &Version) -> bool {
+    function.language == Some(Language::Go)
+        && version.status == VersionStatus::Ready
+        && version.built_for.format < BUILD_FORMAT
 }
 
 fn still_rebuilding() -> Error {

@@ -61,7 +61,7 @@ pub struct Callable {
     /// What its routes take, with or without a token.
     route_access: PublicAccess,
     pub(super) version: Option<u32>,
-    pub(super) build_format: u32,
+    pub(super) is_outdated: bool,
     pub(super) target: Option<Target>,
     expires_at: Option<DateTime<Utc>>,
 }
@@ -265,7 +265,7 @@ impl RouteCache {
                 access: PublicAccess::of(function, &catalog.routes),
                 route_access: PublicAccess::of_routes(function, &catalog.routes),
                 version: function.version,
-                build_format: function.build_format,
+                is_outdated: function.is_outdated,
                 target: Target::of(function),
                 expires_at: function.settings.expires_at,
             })

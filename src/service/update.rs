@@ -15,7 +15,7 @@ use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
 use super::load_check::{LoadCheck, Passed};
-use super::submitted_code::{Calling, Open, SubmittedCode};
+use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use super::version_history::{VersionHistory, no_such_version};
 use super::versions::Versions;
 use crate::auth::Tenant;
@@ -156,7 +156,7 @@ impl Update<'_> {
         let prepared = match &decision {
             Decision::Superseded | Decision::KeepCode => None,
             Decision::Build { calling, from } => {
-                let mut code = updater.load_check.locate(calling.clone(), self.source(function, &edit).await?).await?;
+                let mut code = LocatedCode::new(calling.clone(), self.source(function, &edit).await?).await?;
                 if let Some(number) = from.filter(|_| code.entrypoint == function.settings.entrypoint)
                     && let Some(version) = updater.records.version(tenant, function.id, number).await?
                 {
@@ -170,7 +170,7 @@ impl Update<'_> {
                 Some(Prepared { hold, packaged: Some(packaged) })
             }
             Decision::Queue(calling) => {
-                let code = updater.load_check.locate(calling.clone(), self.source(function, &edit).await?).await?;
+                let code = LocatedCode::new(calling.clone(), self.source(function, &edit).await?).await?;
                 let hold = updater
                     .builds
                     .queue_to_activate(tenant, function, &code, edit.changes.check == Some(false))
@@ -216,7 +216,11 @@ impl Update<'_> {
             }
             _ => false,
         };
-        if function.package.is_none() || has_served || edit.changes.check == Some(false) {
+        if function.package.is_none()
+            || function.has_own_environment()
+            || has_served
+            || edit.changes.check == Some(false)
+        {
             return Ok(None);
         }
         let config = updater.functions.config(tenant, function).await?;
@@ -246,7 +250,6 @@ impl Update<'_> {
         };
         edit.normalize(function, language)?;
         updater.limits.check_changes(&edit.changes)?;
-        updater.load_check.check_style(edit.changes.handler_style)?;
 
         // An entrypoint and a style belong to a version: Go compiles the first in, and a rollback brings both back.
         let differs_from = |entrypoint: &str, style: HandlerStyle| {

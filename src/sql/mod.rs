@@ -3,6 +3,7 @@
 mod failure;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod values;
 
 use std::fs::OpenOptions;
@@ -13,9 +14,10 @@ use std::time::Duration;
 use anyhow::Context;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
-use sqlx::{Any, AnyConnection, AnyPool, ConnectOptions, Executor, FromRow, SqlSafeStr};
+use sqlx::{Any, AnyConnection, AnyPool, ConnectOptions, Connection, Executor, FromRow, SqlSafeStr};
 use tokio::sync::OnceCell;
 
+pub(crate) use tls::Trust;
 pub(crate) use values::{Arg, args, from_json, time, to_json};
 
 use crate::error::{Code, Error, Result};
@@ -76,15 +78,24 @@ impl Database {
     }
 
     /// A server that is down is no error yet: it is migrated when it first answers.
-    pub async fn postgres(url: &str, connections: u32, migrations: Migrations) -> anyhow::Result<Self> {
-        let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
-        let pool = pool.connect_lazy_with(options(url)?);
+    pub async fn postgres(
+        url: &str,
+        trust: Trust<'_>,
+        connections: u32,
+        migrations: Migrations,
+    ) -> anyhow::Result<Self> {
+        let pool = verified_pool(url, trust, connections).await?;
         let database =
             Self { readers: pool.clone(), writers: pool, shared: true, migrations, migrated: OnceCell::new() };
         match database.ensure_migrated().await {
             Err(error) if error.code != Code::Unreachable => Err(error).context("cannot use --database-url"),
             _ => Ok(database),
         }
+    }
+
+    /// Fails if the server answers and cannot be verified. It migrates nothing, so an older release can go on using it.
+    pub async fn check_postgres(url: &str, trust: Trust<'_>) -> anyhow::Result<()> {
+        verified_pool(url, trust, 1).await.map(drop)
     }
 
     /// Whether other servers may be using it too.
@@ -195,6 +206,17 @@ impl Transaction {
     async fn script(&mut self, sql: &'static str) -> Result<()> {
         with_timeout(DISK_TIMEOUT, self.inner.execute(sql)).await.map(drop)
     }
+}
+
+async fn verified_pool(url: &str, trust: Trust<'_>, connections: u32) -> anyhow::Result<AnyPool> {
+    let options = options(&trust.apply(url)?)?;
+    // Not through the pool, which would wait for a server that is down.
+    match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
+        Ok(Ok(connection)) => connection.close().await.unwrap_or_default(),
+        Ok(Err(error)) => tls::check(&error)?,
+        Err(_) => (),
+    }
+    Ok(AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options))
 }
 
 fn options(url: &str) -> anyhow::Result<AnyConnectOptions> {

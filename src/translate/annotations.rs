@@ -28,6 +28,8 @@ pub const UPDATED_AT: Annotation = Annotation("fission-console/updated-at");
 // On a Function.
 pub const LANGUAGE: Annotation = Annotation("fission-console/language");
 pub const RUNTIME: Annotation = Annotation("fission-console/runtime");
+/// The Environment that it was created in, if that is not one of ours.
+pub const ENVIRONMENT: Annotation = Annotation("fission-console/environment");
 pub const DESCRIPTION: Annotation = Annotation("fission-console/description");
 pub const PROJECT: Annotation = Annotation("fission-console/project");
 pub const ENTRYPOINT: Annotation = Annotation("fission-console/entrypoint");
@@ -39,7 +41,7 @@ pub const CONCURRENCY: Annotation = Annotation("fission-console/concurrency");
 pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");
 pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-filename");
 pub const VERSION: Annotation = Annotation("fission-console/version");
-/// The format of what was built for the active version. Absent for the first.
+/// The format of its Package. Absent for the first.
 pub const BUILD_FORMAT: Annotation = Annotation("fission-console/build-format");
 /// The versions that served before the active one and were not rolled back from, oldest first.
 pub const EARLIER_VERSIONS: Annotation = Annotation("fission-console/earlier-versions");
@@ -64,8 +66,10 @@ pub const SUBPATH: Annotation = Annotation("fission-console/subpath");
 pub const PREFIX: &str = "fission-console/prefix";
 /// Label on a tenant's Namespace that is being removed: when it was closed, in seconds since 1970.
 pub const CLOSED_AT: &str = "fission-console/closed-at";
-/// Label on an object that only the engine uses: `archive` or `build`.
+/// Label on an object that only the engine uses: `archive`, `build`, `check` or `ticks`.
 pub const ROLE: &str = "fission-console/role";
+/// The [`ROLE`] of a load check's objects.
+pub const CHECK: &str = "check";
 pub const OWNER_KIND: Annotation = Annotation("fission-console/owner-kind");
 pub const OWNER_HASH: Annotation = Annotation("fission-console/owner-hash");
 pub const STAND: Annotation = Annotation("fission-console/stand");
@@ -74,6 +78,12 @@ pub const LAST_SEEN: Annotation = Annotation("fission-console/last-seen");
 pub const PROVISIONED: Annotation = Annotation("fission-console/furnished");
 /// On a Function whose create has not been committed.
 pub const UNFINISHED: Annotation = Annotation("fission-console/unfinished");
+/// On an Environment that has given up its spare pods: how many it had.
+pub const PARKED: Annotation = Annotation("fission-console/parked");
+/// On the ConfigMap of a time trigger: each tick up to this time has been fired, or reported as missed.
+pub const HANDLED_UNTIL: Annotation = Annotation("fission-console/handled-until");
+/// Likewise, while a call runs: the time by which its end must be known.
+pub const RUNNING_UNTIL: Annotation = Annotation("fission-console/running-until");
 pub const RETIRED_AT: Annotation = Annotation("fission-console/retired-at");
 pub const ARCHIVE_URL: Annotation = Annotation("fission-console/archive-url");
 pub const ARCHIVE_SHA256: Annotation = Annotation("fission-console/archive-sha256");
@@ -137,6 +147,10 @@ pub fn ours(meta: &ObjectMeta) -> impl Iterator<Item = (&String, &String)> {
 
 pub fn is_managed(meta: &ObjectMeta) -> bool {
     label(meta, MANAGED_BY) == Some(MANAGER)
+}
+
+pub fn is_check(meta: &ObjectMeta) -> bool {
+    label(meta, ROLE) == Some(CHECK)
 }
 
 pub fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {

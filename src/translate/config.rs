@@ -1,9 +1,10 @@
-//! The configuration that a worker or an adapter loads (`docs/worker-protocol.md`, `docs/adapters.md`), and the Secret that holds it.
+//! The configuration that a worker and the agent load (`docs/worker-protocol.md`, `docs/agent.md`), and the Secret that holds it.
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde::{Deserialize, Serialize};
 
-use super::{Object, Write, annotations, fission::ReportTo};
+use super::{Object, Write, annotations};
+use crate::agent::report::ReportTo;
 use crate::model::{EnvVars, HandlerStyle};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ impl WorkerConfig {
     }
 
     /// Immutable, so that a pod never pairs one revision's code with another's settings.
-    pub(super) fn to_secret(&self, namespace: &str) -> Secret {
+    pub fn to_secret(&self, namespace: &str) -> Secret {
         let json = serde_json::to_vec(self).expect("the configuration is plain data");
         Secret {
             metadata: annotations::managed(namespace, &self.revision, Some(&self.function_name)),

@@ -1,15 +1,16 @@
 //! A function's Environment, Secret, Package and Function.
 
 use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
+use kube::core::ObjectMeta;
 
 use super::config::WorkerConfig;
-use super::{FunctionView, Kind, Object, RouteView, Translator, Write, annotations, fission, function_settings};
+use super::{FunctionView, Kind, Object, RouteView, Translator, Write, annotations, function_settings};
 use crate::code::entrypoint::Entry;
-use crate::error::Result;
+use crate::error::{Error, Result, quoted};
 use crate::model::{
-    DEFAULT_TIMEOUT, FIRST_BUILD_FORMAT, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName, SourceType,
+    BUILD_FORMAT, DEFAULT_TIMEOUT, EnvChanges, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName,
+    SourceType,
 };
-use crate::runtimes;
 
 /// A version that is ready to run.
 #[derive(Clone, Debug)]
@@ -23,7 +24,6 @@ pub struct PackagedVersion {
     pub source_type: SourceType,
     pub archive_filename: String,
     pub deployment: Archive,
-    pub build_format: u32,
     /// The user's files, where a build made the deployment differ from them.
     pub source: Option<Archive>,
     /// What a rollback may return to once it is active, oldest first.
@@ -47,7 +47,7 @@ impl Translator<'_> {
         let mut metadata = annotations::managed(self.tenant.namespace(), name.as_str(), None);
         annotations::ID.set(&mut metadata, Some(self.function_id()));
         annotations::MADE_AT.set(&mut metadata, Some(self.now.timestamp_micros()));
-        let spec = FunctionSpec { function_timeout: Some(DEFAULT_TIMEOUT), ..fission::new_function_spec() };
+        let spec = FunctionSpec { function_timeout: Some(DEFAULT_TIMEOUT), ..FunctionSpec::default() };
         let initial = FunctionView::read(self.tenant, self.pod_settings, Function { metadata, spec, status: None });
         let changes =
             FunctionChanges { memory_mb: changes.memory_mb.or(Some(initial.settings.memory_mb)), ..changes.clone() };
@@ -124,14 +124,9 @@ impl Translator<'_> {
         let (mut before, mut after) = (Vec::new(), Vec::new());
         annotations::PUBLIC_ROUTE.set_flag(&mut function.metadata, public_route);
 
-        if let Some(language) = packaged.as_ref().map(|packaged| packaged.language).or(changes.language) {
-            before.push(Write::Ensure(self.pod_settings.environment(namespace, language).into()));
-            annotations::LANGUAGE.set(&mut function.metadata, Some(language));
-            let replaced =
-                std::mem::replace(&mut function.spec.environment, Reference::new(namespace, &language.environment()));
-            if !replaced.name.is_empty() && replaced != function.spec.environment {
-                after.push(Write::DeleteIfUnused(replaced.name));
-            }
+        let language = packaged.as_ref().map(|packaged| packaged.language).or(changes.language);
+        if language.is_some() {
+            annotations::LANGUAGE.set(&mut function.metadata, language);
         }
 
         let version_style = packaged.as_ref().map(|packaged| old.style_of_version(packaged.handler_style));
@@ -142,12 +137,30 @@ impl Translator<'_> {
         }
         self.set_fields(&mut function, changes);
 
+        let own_environment = changes.environment.as_deref().or(annotations::ENVIRONMENT.get(&old.object.metadata));
+        if let Some(name) = own_environment {
+            check_for_own_environment(name, changes, language)?;
+            annotations::ENVIRONMENT.set(&mut function.metadata, Some(name));
+            function.spec.environment = Reference::new(namespace, name);
+        }
+        let runs_agent = own_environment.is_none() && (packaged.is_some() || !old.has_stock_server());
+        match language.or(old.language).filter(|_| runs_agent) {
+            Some(language) => {
+                before.push(Write::Ensure(self.pod_settings.place_on_agent(namespace, &mut function, language).into()));
+                let replaced = &old.object.spec.environment;
+                if !replaced.name.is_empty() && *replaced != function.spec.environment {
+                    after.push(Write::DeleteIfUnused(replaced.name.clone()));
+                }
+            }
+            None => changes.memory_mb.into_iter().for_each(|mb| self.pod_settings.resize(&mut function.spec, mb)),
+        }
+
         if old.is_foreign() && packaged.is_none() {
             if let Some(entrypoint) = &changes.entrypoint {
                 function.spec.package.function_name = entrypoint.clone();
                 annotations::ENTRYPOINT.set(&mut function.metadata, None::<&str>);
             }
-        } else {
+        } else if own_environment.is_none() {
             let mut new =
                 self.worker_config(&function, config.clone().unwrap_or_default(), changes, packaged.as_ref())?;
             let resized = changes.memory_mb.is_some_and(|memory_mb| memory_mb != old.settings.memory_mb);
@@ -175,9 +188,6 @@ impl Translator<'_> {
         annotations::FORMAT.set(meta, Some(annotations::FORMAT_VERSION));
         annotations::UPDATED_AT.set_time(meta, Some(self.now));
         function_settings::write(function, changes, self.now);
-        if let Some(memory_mb) = changes.memory_mb {
-            self.pod_settings.set_executor(&mut function.spec, memory_mb);
-        }
     }
 
     fn worker_config(
@@ -207,24 +217,46 @@ impl Translator<'_> {
     fn attach_package(&self, function: &mut Function, name: &str, packaged: PackagedVersion) -> Package {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
         annotations::VERSION.set(meta, Some(packaged.version));
-        annotations::BUILD_FORMAT.set(meta, Some(packaged.build_format).filter(|format| *format > FIRST_BUILD_FORMAT));
+        annotations::BUILD_FORMAT.set(meta, Some(BUILD_FORMAT));
         annotations::EARLIER_VERSIONS.set_numbers(meta, &packaged.earlier_versions);
         annotations::UPLOADS.set_numbers(meta, &packaged.later_uploads);
-        annotations::ENTRYPOINT.set(meta, Some(packaged.entrypoint));
+        annotations::ENTRYPOINT.set(meta, Some(&packaged.entrypoint));
         annotations::SOURCE_TYPE.set(meta, Some(packaged.source_type));
         annotations::ARCHIVE_FILENAME.set(meta, Some(packaged.archive_filename).filter(|name| !name.is_empty()));
-        function.spec.package.function_name = runtimes::adapter_entry(packaged.language).into();
-        function.spec.package.packageref =
-            Some(PackageRef { namespace: namespace.into(), name: name.into(), ..PackageRef::default() });
-        Package {
-            metadata: annotations::managed(namespace, name, meta.name.as_deref()),
-            spec: PackageSpec {
-                environment: function.spec.environment.clone(),
-                source: packaged.source,
-                deployment: Some(packaged.deployment),
-                ..PackageSpec::default()
-            },
-            status: Some(PackageStatus { buildstatus: "none".into(), ..PackageStatus::default() }),
-        }
+        function.spec.package.function_name = packaged.entrypoint;
+        let metadata = annotations::managed(namespace, name, meta.name.as_deref());
+        package(metadata, &mut function.spec, packaged.deployment, packaged.source)
+    }
+}
+
+/// Such an Environment's own server runs the code, and has only Fission's conventions.
+fn check_for_own_environment(name: &str, changes: &FunctionChanges, language: Option<Language>) -> Result<()> {
+    let unmet = [
+        (language == Some(Language::Go), "Go, whose plugin only its own builder can make"),
+        (changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any), "env_vars"),
+        (changes.handler_style.is_some_and(|style| style != HandlerStyle::default()), "a handler_style but fission"),
+        (changes.concurrency.is_some_and(|calls| calls > 1), "concurrency"),
+    ];
+    let Some((_, what)) = unmet.into_iter().find(|(is_asked, _)| *is_asked) else { return Ok(()) };
+    Err(Error::invalid(format!(
+        "the environment {} cannot have {what}; create a function with a language",
+        quoted(name)
+    )))
+}
+
+/// A Package that needs no build. The function is pointed at it.
+pub(super) fn package(
+    metadata: ObjectMeta,
+    function: &mut FunctionSpec,
+    deployment: Archive,
+    source: Option<Archive>,
+) -> Package {
+    let [namespace, name] = [&metadata.namespace, &metadata.name].map(|text| text.clone().unwrap_or_default());
+    function.package.packageref = Some(PackageRef { namespace, name, ..PackageRef::default() });
+    let environment = function.environment.clone();
+    Package {
+        metadata,
+        spec: PackageSpec { environment, source, deployment: Some(deployment), ..PackageSpec::default() },
+        status: Some(PackageStatus { buildstatus: "none".into(), ..PackageStatus::default() }),
     }
 }

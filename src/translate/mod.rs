@@ -1,7 +1,7 @@
 //! Requests to Fission's objects, and back. Pure: no I/O, no clock, no randomness.
 //!
 //! ```text
-//! HTTPTrigger --+                 +--> Environment  one for each language in use
+//! HTTPTrigger --+                 +--> Environment  one for each language and size in use
 //!               +--> Function ----+--> Package      the code; a new one for each version
 //! TimeTrigger --+                 +--> Secret       the worker's configuration; a new one for each change
 //! ```
@@ -14,7 +14,10 @@ mod config;
 mod fission;
 mod function;
 mod function_settings;
+mod load_check;
 mod object;
+mod pod_settings;
+mod pod_size;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -26,11 +29,14 @@ use uuid::Uuid;
 
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
-pub use fission::PodSettings;
+pub use fission::{COLD_START_SECONDS, PULL_SECRET};
 pub use function::PackagedVersion;
+pub use load_check::LoadCheckObjects;
 pub use object::{Kind, Object, Stored, Write};
+pub use pod_settings::PodSettings;
+pub use pod_size::{Amounts, PodSize, SIDECAR};
 pub use trigger::{RouteChanges, TimerChanges};
-pub use view::{FunctionView, RouteView, TimerView};
+pub use view::{FunctionView, RouteView, TimerView, is_outdated};
 
 use crate::auth::Tenant;
 

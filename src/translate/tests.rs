@@ -6,17 +6,20 @@ use serde_json::json;
 
 use super::*;
 use crate::code::entrypoint::Entry;
-use crate::model::{FunctionChanges, HandlerStyle, Language, SourceType};
+use crate::model::{FunctionChanges, HandlerStyle, Language, Quotas, SourceType};
 
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
     pod_settings: PodSettings,
+    #[command(flatten)]
+    quotas: Quotas,
 }
 
 fn translate<T>(seed: u8, work: impl FnOnce(&Translator) -> T) -> T {
-    let pod_settings =
-        Flags::parse_from(["", "--report-url=http://console:9091", "--runtime-class=gvisor"]).pod_settings;
+    let flags = ["", "--report-url=http://console:9091", "--runtime-class=gvisor", "--agent-image=console:1"];
+    let Flags { pod_settings, quotas } = Flags::parse_from(flags);
+    let pod_settings = PodSettings { quotas: Some(quotas), max_timeout: 900, ..pod_settings };
     let (tenant, now) = (Tenant::demo("myuser@example.com"), "2026-01-02T03:04:05Z".parse().unwrap());
     work(&Translator { pod_settings: &pod_settings, tenant: &tenant, now, seed: [seed; 32] })
 }
@@ -31,7 +34,6 @@ fn packaged(version: u32) -> Option<PackagedVersion> {
         source_type: SourceType::Code,
         archive_filename: String::new(),
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
-        build_format: 1,
         source: None,
         earlier_versions: (1..version).collect(),
         later_uploads: Vec::new(),

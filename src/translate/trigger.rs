@@ -6,6 +6,9 @@ use kube::core::ObjectMeta;
 use super::{FunctionView, TimerView, Translator, annotations};
 use crate::model::{HandlerStyle, Method, ObjectName, Route, Schedule, Subpath};
 
+/// The Host of a trigger where there is no Fission to answer to it.
+const LOCAL_HOST: &str = "fission-console.invalid";
+
 /// `None` leaves a setting as it is, or at its default.
 #[derive(Clone, Debug, Default)]
 pub struct RouteChanges {
@@ -127,7 +130,7 @@ impl Translator<'_> {
 
     fn http_trigger(&self, name: &ObjectName, function: &str, relativeurl: String, methods: &[&str]) -> HTTPTrigger {
         let spec = HTTPTriggerSpec {
-            host: self.pod_settings.trigger_host.clone(),
+            host: self.pod_settings.trigger_host.clone().unwrap_or_else(|| LOCAL_HOST.into()),
             relativeurl,
             methods: methods.iter().map(ToString::to_string).collect(),
             functionref: FunctionRef::named(function),

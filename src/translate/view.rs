@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
-use crate::model::{FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Route, SourceType};
+use crate::model::{BUILD_FORMAT, FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Route, SourceType};
 
 #[derive(Clone, Debug)]
 pub struct FunctionView {
@@ -24,7 +24,8 @@ pub struct FunctionView {
     /// `None` until it has code.
     pub package: Option<String>,
     pub version: Option<u32>,
-    pub build_format: u32,
+    /// Whether its Package is ours, and of an earlier format.
+    pub is_outdated: bool,
     /// `None` if its code was last activated in format 1, which did not record them.
     pub earlier_versions: Option<Vec<u32>>,
     pub uploads: Vec<u32>,
@@ -61,7 +62,7 @@ impl FunctionView {
                 .map(|package| package.name.clone())
                 .filter(|name| !name.is_empty()),
             version: annotations::VERSION.parse(meta),
-            build_format: annotations::BUILD_FORMAT.parse(meta).unwrap_or(FIRST_BUILD_FORMAT),
+            is_outdated: is_outdated(meta),
             earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
             uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
             revision: annotations::REVISION.get(meta).map(Into::into),
@@ -71,9 +72,35 @@ impl FunctionView {
         }
     }
 
-    /// Whether it runs code that someone else deployed, which has no adapter of ours.
+    /// Whether it was created in an Environment that someone else made, and stays there.
+    pub fn has_own_environment(&self) -> bool {
+        annotations::ENVIRONMENT.get(&self.object.metadata).is_some()
+    }
+
+    /// Whether it runs code that someone else deployed, or runs as if it did.
     pub fn is_foreign(&self) -> bool {
         self.package.is_some() && self.revision.is_none()
+    }
+
+    /// Whether its pods run Fission's own server, and not the agent.
+    pub fn has_stock_server(&self) -> bool {
+        self.is_foreign() || self.is_outdated
+    }
+
+    /// The name that the API gives its Environment.
+    pub fn environment(&self) -> String {
+        let own = self.language.filter(|_| !self.is_foreign());
+        own.map_or_else(|| self.object.spec.environment.name.clone(), Language::environment)
+    }
+
+    /// The object as the API shows it.
+    pub fn shown(&self) -> Function {
+        let mut object = self.object.clone();
+        object.spec.environment.name = self.environment();
+        if self.is_outdated {
+            object.spec.package.function_name = self.settings.entrypoint.clone();
+        }
+        object
     }
 
     /// Whether its first code decides its style, since none was named.
@@ -179,6 +206,12 @@ impl TimerView {
             object,
         }
     }
+}
+
+/// Whether a Function's Package is ours, and of an earlier format.
+pub fn is_outdated(meta: &ObjectMeta) -> bool {
+    annotations::VERSION.get(meta).is_some()
+        && annotations::BUILD_FORMAT.parse(meta).unwrap_or(FIRST_BUILD_FORMAT) < BUILD_FORMAT
 }
 
 fn name_of(meta: &ObjectMeta) -> String {

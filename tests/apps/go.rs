@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use crate::support::*;
 
 async fn deploy(mut fields: Value) -> Client {
-    needs!(Go, LocalEngine);
+    needs!(Go);
     let user = shared().await.user();
     (fields["entrypoint"], fields["handler_style"]) = ("App".into(), "app".into());
     user.create_with("app", Go, include_str!("application.go"), fields).await;
@@ -113,7 +113,7 @@ async fn a_panic_in_a_goroutine_ends_the_process() {
 
 #[test]
 async fn a_handler_streams_and_imported_packages_see_its_variables() {
-    needs!(Go, LocalEngine);
+    needs!(Go);
     const CODE: &str = r#"package main
 import ("fmt"; "net/http"; "function/settings")
 func Handler(w http.ResponseWriter, r *http.Request) {
@@ -133,7 +133,7 @@ func Handler(w http.ResponseWriter, r *http.Request) {
 
 #[test]
 async fn what_cannot_load_says_why() {
-    needs!(Go, LocalEngine);
+    needs!(Go);
     let user = shared().await.user();
     for (name, code, cause) in [
         ("event", "func Handler(map[string]any) (any, error) { return nil, nil }", "set handler_style to event"),

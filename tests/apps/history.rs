@@ -36,7 +36,6 @@ fn id_of(reply: Reply) -> String {
 
 #[test]
 async fn a_running_stream_is_in_history_with_its_log_so_far() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create_with("held", Python, HELD_STREAM, json!({"concurrency": 5})).await;
     let path = user.fn_path("held");
@@ -104,7 +103,7 @@ async fn late_output_joins_its_call(user: &Client) {
 
 #[test]
 async fn late_output_and_a_late_error_join_their_call() {
-    needs!(LocalEngine, Node);
+    needs!(Node);
     late_output_joins_its_call(&shared().await.user()).await;
 }
 
@@ -143,7 +142,6 @@ async fn a_workers_lines_are_gathered(user: &Client) {
 
 #[test]
 async fn a_workers_own_lines_can_be_read() {
-    needs!(LocalEngine);
     a_workers_lines_are_gathered(&shared().await.user()).await;
 }
 
@@ -168,7 +166,6 @@ async fn late_output_is_kept_and_evicted_in_postgresql_too() {
 
 #[test]
 async fn a_long_log_loses_its_middle_and_not_its_end() {
-    needs!(LocalEngine);
     let code = r#"
 import contextvars, threading
 answered = threading.Event()

@@ -14,7 +14,6 @@ fn assert_load_failed(reply: Reply, cause: &str) {
 
 #[test]
 async fn code_that_does_not_load_changes_nothing() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create("f", Python, &says("old")).await;
     let before = user.read("functions/f").await;
@@ -35,7 +34,6 @@ async fn code_that_does_not_load_changes_nothing() {
 
 #[test]
 async fn every_language_is_checked() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     for language in languages() {
         let name = language.name();
@@ -54,7 +52,6 @@ async fn every_language_is_checked() {
 
 #[test]
 async fn the_process_that_passed_has_the_new_variables_and_serves_the_first_call() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create("f", Python, &says("old")).await;
     let code =
@@ -68,7 +65,6 @@ async fn the_process_that_passed_has_the_new_variables_and_serves_the_first_call
 
 #[test]
 async fn first_code_and_a_rollback_are_not_checked() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create("f", Python, BROKEN).await;
     user.put_code("f", &says("new")).await.expect(200);
@@ -77,7 +73,6 @@ async fn first_code_and_a_rollback_are_not_checked() {
 
 #[test]
 async fn an_upload_that_does_not_load_is_a_failed_version() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     deploy(&user, "f", &named(Python, "handle", "old")).await;
     upload(&user, "f", &[("handler.py", BROKEN)]).await;
@@ -98,7 +93,6 @@ async fn an_upload_that_does_not_load_is_a_failed_version() {
 
 #[test]
 async fn a_stored_version_is_checked_when_it_is_first_activated() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     deploy(&user, "f", &named(Python, "handle", "old")).await;
     user.post("/v1/functions/f/versions").form(form(&[], "code", zip(&[("handler.py", BROKEN)]))).await.expect(201);

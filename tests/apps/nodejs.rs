@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// A tenant with the function `f`, which takes every path below its route.
 async fn function(code: &str, mut fields: Value) -> Client {
-    needs!(LocalEngine, Node);
+    needs!(Node);
     let user = shared().await.user();
     (fields["route"], fields["methods"]) = ("/f/*".into(), json!(["GET", "POST"]));
     user.create_with("f", Node, code, fields).await;
@@ -319,7 +319,7 @@ async fn a_failure_in_mid_stream_cuts_the_answer() {
 
 #[test]
 async fn variables_that_node_reads_as_it_starts_are_in_force() {
-    needs!(LocalEngine, Node, Tool("openssl"));
+    needs!(Node, Tool("openssl"));
     let folder = scratch("authority");
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem \
                    -subj /CN=own -addext subjectAltName=DNS:own.test";

@@ -13,7 +13,7 @@ struct Site {
 
 impl Site {
     async fn new(entrypoint: &str, style: &str, files: &[(&str, &str)]) -> Self {
-        needs!(Php, LocalEngine);
+        needs!(Php);
         let user = shared().await.user();
         let mut fields = vec![("entrypoint", entrypoint), ("handler_style", style)];
         if style != "app" {

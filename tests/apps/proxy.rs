@@ -71,7 +71,6 @@ async def app(scope, receive, send):
 
 /// The client, and the path of the application's route.
 async fn application(fields: Value) -> (Client, String) {
-    needs!(LocalEngine);
     let user = shared().await.user();
     let mut all = json!({"handler_style": "app", "entrypoint": "main.app"});
     all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -128,7 +127,7 @@ async fn an_answer_may_come_before_the_upload_ends() {
 
 #[test]
 async fn a_large_upload_arrives_whole_and_a_larger_one_is_refused() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder().flag("--max-body", "1Mi").start().await;
     let user = server.user();
     let code =
@@ -221,7 +220,7 @@ async fn a_status_with_no_body_leaves_the_connection_clean() {
 
 #[test]
 async fn slow_readers_are_refused_before_their_handler_runs_or_not_at_all() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder().flag("--function-concurrency", "4").start().await;
     let user = server.user();
     user.create("big", Python, "def main(event, context):\n    return b'x' * 5_000_000").await;
@@ -265,7 +264,6 @@ async fn a_stream_has_no_chunks_in_http_1_0() {
 
 #[test]
 async fn invoked_streams_hold_only_what_they_have_sent_of_the_budget() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     let code = "import asyncio
 may_end = asyncio.Event()

@@ -9,7 +9,6 @@ const SERVERS: [(&str, u32); 4] = [("", 1), ("", 20), ("async ", 1), ("async ", 
 
 /// A function `f`, which takes every path below its route.
 async fn deploy(code: &str, mut fields: Value) -> Client {
-    needs!(LocalEngine);
     let user = shared().await.user();
     (fields["route"], fields["methods"]) = ("/f/*".into(), json!(["GET", "POST"]));
     user.create_with("f", Python, code, fields).await;
@@ -21,7 +20,6 @@ async fn handler(code: &str, (keyword, concurrency): (&str, u32)) -> Client {
 }
 
 async fn application(code: &str, mut fields: Value) -> Client {
-    needs!(LocalEngine);
     let user = shared().await.user();
     fields["handler_style"] = "app".into();
     fields.as_object_mut().unwrap().entry("entrypoint").or_insert("main.app".into());
@@ -359,7 +357,6 @@ async fn the_wrong_style_is_named() {
 
 /// A function `f` from files alone, with no style and no entrypoint.
 async fn project(files: &[(&str, &str)]) -> Client {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.upload("f", Python, &zip(files), &[]).await.expect(201);
     user

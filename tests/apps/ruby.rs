@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// A function `f`, which takes every path below its route.
 async fn handler(code: &str, mut fields: Value) -> Client {
-    needs!(Ruby, LocalEngine);
+    needs!(Ruby);
     let user = shared().await.user();
     (fields["route"], fields["methods"]) = ("/f/*".into(), json!(["GET", "POST"]));
     user.create_with("f", Ruby, code, fields).await;
@@ -15,7 +15,7 @@ async fn handler(code: &str, mut fields: Value) -> Client {
 }
 
 async fn application(entrypoint: &str, files: &[(&str, &str)]) -> Client {
-    needs!(Ruby, LocalEngine, Tool("puma"));
+    needs!(Ruby, Tool("puma"));
     let user = shared().await.user();
     user.upload("f", Ruby, &zip(files), &[("handler_style", "app"), ("entrypoint", entrypoint)]).await.expect(201);
     user

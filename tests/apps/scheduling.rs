@@ -17,7 +17,6 @@ async def main(event, context):
 
 #[test]
 async fn a_burst_larger_than_the_queue_shares_one_process() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create_with("f", Python, BARRIER, json!({"concurrency": 300})).await;
     let answers = join_all((0..300).map(|_| user.invoke("f", json!({"n": 300})))).await;
@@ -28,7 +27,6 @@ async fn a_burst_larger_than_the_queue_shares_one_process() {
 
 #[test]
 async fn a_handler_that_ignores_its_timeout_costs_its_worker_but_not_its_neighbours_call() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     let code = "import time, uuid\nNAME = uuid.uuid4().hex\ndef main(event, context):\n    time.sleep(event.get('sleep', 0))\n    return NAME";
     user.create_with("f", Python, code, json!({"concurrency": 4, "timeout": 6})).await;
@@ -45,7 +43,7 @@ async fn a_handler_that_ignores_its_timeout_costs_its_worker_but_not_its_neighbo
 
 #[test]
 async fn the_queues_limits_hold_when_memory_is_what_runs_out() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder()
         .flag("--quota-lim-memory", "2Gi")
         .flag("--max-queue", "2")
@@ -68,7 +66,7 @@ async fn the_queues_limits_hold_when_memory_is_what_runs_out() {
 
 #[test]
 async fn a_large_function_that_waits_for_memory_does_not_stop_a_small_one() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder().flag("--quota-lim-memory", "3Gi").start().await;
     let user = server.user();
     user.create_with("holder", Python, BARRIER, json!({"memory_mb": 2048, "concurrency": 2})).await;
@@ -94,7 +92,7 @@ async fn a_large_function_that_waits_for_memory_does_not_stop_a_small_one() {
 
 #[test]
 async fn the_wait_for_a_worker_is_not_a_calls_duration() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder().flag("--quota-pods", "1").start().await;
     let user = server.user();
     user.create("f", Python, BARRIER).await;
@@ -108,7 +106,6 @@ async fn the_wait_for_a_worker_is_not_a_calls_duration() {
 
 #[test]
 async fn a_load_that_failed_is_tried_again() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     // The clock stands for a service that is down for a while.
     let code =
@@ -163,7 +160,7 @@ async fn sigterm_to_the_whole_tree_lets_running_calls_finish() {
 
 #[test]
 async fn calls_that_keep_waiting_get_advice() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     let server = Server::builder().flag("--function-concurrency", "1").start().await;
     let user = server.user();
     user.create("f", Python, BARRIER).await;

@@ -41,7 +41,6 @@ async fn concurrency_is_from_1_to_1000_and_1_in_php() {
 
 #[test]
 async fn a_create_that_names_no_style_finds_an_application() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     for language in languages() {
         let (file, code, entrypoint) = match language {
@@ -80,7 +79,6 @@ async fn a_named_style_and_a_usual_handler_each_prevent_the_search() {
 
 #[test]
 async fn the_first_upload_finds_an_application_unless_a_style_was_named() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     declare(&user, "found").await;
     for fields in [json!({"name": "careful", "concurrency": 1}), json!({"name": "named", "handler_style": "event"})] {
@@ -100,7 +98,6 @@ async fn the_first_upload_finds_an_application_unless_a_style_was_named() {
 
 #[test]
 async fn an_application_takes_every_method_and_path_unless_methods_are_named() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     let url = user.create("web", Python, FLASK).await["url"].as_str().unwrap().to_owned();
     assert!(url.ends_with("/web"), "{url}");
@@ -117,7 +114,6 @@ async fn an_application_takes_every_method_and_path_unless_methods_are_named() {
 
 #[test]
 async fn a_rollback_brings_back_the_style_and_what_follows_it() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create_with("f", Python, &says("handler"), json!({"handler_style": "event"})).await;
     let handler = json!({"handler_style": "event", "entrypoint": "main.main", "concurrency": 1, "methods": ["GET"]});
@@ -141,7 +137,6 @@ async fn a_rollback_brings_back_the_style_and_what_follows_it() {
 
 #[test]
 async fn a_change_of_style_alone_makes_a_version_and_finds_its_entrypoint() {
-    needs!(LocalEngine);
     let user = shared().await.user();
     user.create("f", Python, &format!("{FLASK}{}", says("handler"))).await;
     let app = patch(&user, "f", json!({"handler_style": "app"})).await;

@@ -74,7 +74,7 @@ async fn of_changes_that_share_an_etag_one_is_made() {
 
 #[test]
 async fn an_upload_that_is_building_is_shown_and_a_later_deploy_supersedes_it() {
-    needs!(Node, Builds);
+    needs!(Node);
     let user = shared().await.user();
     user.create("app", Node, &says_in(Node, "one")).await;
     let slow = with_install_script(&says_in(Node, "two"), "sleep 8");
@@ -93,7 +93,7 @@ async fn an_upload_that_is_building_is_shown_and_a_later_deploy_supersedes_it() 
 
 #[test]
 async fn an_upload_that_is_building_keeps_its_entrypoint_and_can_be_rolled_back() {
-    needs!(Node, Builds);
+    needs!(Node);
     let user = shared().await.user();
     user.create_with("app", Node, &says_in(Node, "one"), json!({"entrypoint": "main.js"})).await;
     user.put_code("app", &says_in(Node, "two")).await.expect(200);

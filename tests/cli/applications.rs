@@ -21,7 +21,7 @@ fn write_projects(shell: &Shell) -> [&'static str; 2] {
 
 #[test]
 async fn each_template_deploys_with_the_command_that_init_prints() {
-    needs!(LocalEngine, Node);
+    needs!(Node);
     let (shell, user) = Shell::new().await;
     let init_and_deploy = async |arguments: &str| {
         let printed = shell.ok(&format!("init {arguments}")).await;
@@ -40,7 +40,6 @@ async fn each_template_deploys_with_the_command_that_init_prints() {
 
 #[test]
 async fn an_existing_project_deploys_as_it_is() {
-    needs!(LocalEngine);
     let (shell, user) = Shell::new().await;
     for name in write_projects(&shell) {
         assert!(shell.ok(&format!("lint {name}")).await.contains("shop/main.py defines the application app"));
@@ -57,7 +56,6 @@ async fn an_existing_project_deploys_as_it_is() {
 
 #[test]
 async fn a_deploy_follows_the_code_from_a_handler_to_an_application_and_back() {
-    needs!(LocalEngine);
     let (shell, user) = Shell::new().await;
     shell.write("large/data.txt", noise(200_000));
     for name in ["text", "large"] {
@@ -76,7 +74,6 @@ async fn a_deploy_follows_the_code_from_a_handler_to_an_application_and_back() {
 
 #[test]
 async fn a_handler_beside_an_application_runs_until_the_style_is_named() {
-    needs!(LocalEngine);
     let (shell, user) = Shell::new().await;
     shell.write("both.py", format!("{FLASK}{}", says("handler")));
     assert!(shell.run("deploy both.py", 0).await.err.contains("both:app, give --handler-style app"));
@@ -88,7 +85,6 @@ async fn a_handler_beside_an_application_runs_until_the_style_is_named() {
 
 #[test]
 async fn defaults_still_follow_the_style_after_an_import() {
-    needs!(LocalEngine);
     let (shell, _) = Shell::new().await;
     for name in write_projects(&shell) {
         shell.ok(&format!("deploy {name}")).await;
@@ -108,7 +104,6 @@ async fn defaults_still_follow_the_style_after_an_import() {
 
 #[test]
 async fn code_that_does_not_load_is_deployed_only_with_no_check() {
-    needs!(LocalEngine);
     let (shell, user) = Shell::new().await;
     shell.write("large/data.txt", noise(200_000));
     for name in ["text", "large"] {

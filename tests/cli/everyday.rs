@@ -65,7 +65,6 @@ async fn following_shows_each_call_once_and_in_order() {
 
 #[test]
 async fn logs_show_running_calls_and_worker_output_and_following_misses_no_call() {
-    needs!(LocalEngine);
     let code = r#"
 import asyncio, os
 released = []

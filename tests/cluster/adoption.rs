@@ -94,3 +94,32 @@ async fn a_change_by_kubectl_reaches_calls() {
         namespace.wait_for_names(resource, &[]).await;
     }
 }
+
+#[test]
+async fn a_create_that_names_another_environment_runs_there() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = made_by_others(shared().await, cluster().await).await;
+    let fields = |more: Value| json!({"name": "mine", "environment": "py", "code": ECHO, "env_vars": more});
+    user.post("functions").json(fields(json!({"A": "1"}))).await.expect_error(400, "cannot have env_vars");
+    assert_eq!(user.post("functions").json(fields(json!({}))).await.expect(201).json()["environment"], "py");
+    assert_eq!(user.call("mine").await.expect(418).text(), "GET /? None ");
+
+    user.put_code("mine", &says("second")).await.expect(200);
+    assert_eq!(user.output("mine").await, "second");
+    user.post("functions/mine/rollback").await.expect(200);
+    user.call("mine").await.expect(418);
+    assert_eq!((namespace.names("environments").await, namespace.names("secrets").await.len()), (vec!["py".into()], 0));
+}
+
+#[test]
+async fn a_stock_pod_that_timed_out_is_deleted() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = made_by_others(shared().await, cluster().await).await;
+    let code = "import time\ndef main(): time.sleep(300)";
+    user.post("functions")
+        .json(json!({"name": "slow", "environment": "py", "code": code, "timeout": 5}))
+        .await
+        .expect(201);
+    assert_eq!(user.call("slow").await.expect(502).json()["code"], "function_timeout");
+    assert_eq!(namespace.names("pods").await, [""; 0]);
+}

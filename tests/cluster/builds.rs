@@ -24,7 +24,7 @@ async fn a_build_uses_a_builder_of_its_own_which_goes_when_idle() {
     assert_eq!(cluster.fission.archives_of(&namespace.name), [""; 0]);
 
     server.restart_with(|server| server.flag("--sweep-interval", "300ms").flag("--builder-idle", "1s")).await;
-    namespace.wait_for_names("environments", &["nodejs-env"]).await;
+    namespace.wait_for_names("environments", &["nodejs-agent-256"]).await;
     namespace.wait_for_names("configmaps", &[]).await;
 }
 

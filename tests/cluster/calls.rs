@@ -1,7 +1,7 @@
-//! Calls, and the pods that they need or break.
+//! Calls on their way through Fission, and the report port.
 
 use super::*;
-use crate::support::fission::{SlowPool, sign};
+use crate::support::fission::SlowPool;
 
 #[test]
 async fn a_warm_call_makes_no_kubernetes_request() {
@@ -27,21 +27,6 @@ async fn a_warm_call_makes_no_kubernetes_request() {
 }
 
 #[test]
-async fn a_pod_that_timed_out_or_crashed_is_deleted() {
-    needs!(FissionEngine, OwnServer);
-    let (user, namespace) = tenant().await;
-    user.create_with("spin", Python, "def main():\n    while True: pass\n", json!({"timeout": 1})).await;
-    user.create("exit", Python, "import os\ndef main():\n    os._exit(3)\n").await;
-    assert_eq!(user.call("spin").await.expect(502).json()["code"], "function_timeout");
-    assert_eq!(namespace.names("pods").await, [""; 0]);
-    let is_deleted = async || {
-        user.call("exit").await.expect_error(500, "exited");
-        namespace.names("pods").await.is_empty().then_some(())
-    };
-    eventually("the crashed pod is deleted", is_deleted).await;
-}
-
-#[test]
 async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
     needs!(FissionEngine, OwnServer);
     let (pools, (user, namespace)) = (&cluster().await.fission.slow_pools, tenant().await);
@@ -50,25 +35,6 @@ async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
     assert_eq!(user.output("hello").await, "hello");
     let lost = pools.lock()[&namespace.name].pods_lost;
     assert!((1..SlowPool::MAX_PODS_LOST).contains(&lost), "its tries cost {lost} pods");
-}
-
-#[test]
-async fn a_full_pod_quota_is_named_and_a_deleted_function_frees_it() {
-    needs!(FissionEngine, OwnServer);
-    let cluster = cluster().await;
-    let server = cluster.server().env("QUOTA_PODS", "1").start().await;
-    let (user, namespace) = tenant_of(&server, cluster).await;
-    user.create("hello", Python, &says("hello")).await;
-    user.create("other", Python, &says("other")).await;
-    assert_eq!(user.output("other").await, "other");
-
-    user.call("hello").await.expect_error(403, "the quota pods is used up: its limit is 1");
-    let pods_counted = async || number(&user.read("quota").await["pods"]["used"]);
-    assert_eq!(pods_counted().await, 1);
-    user.delete("functions/other").await.expect(200);
-    assert_eq!(namespace.names("pods").await, [""; 0]);
-    eventually("Kubernetes has counted again", async || (pods_counted().await == 0).then_some(())).await;
-    assert_eq!(user.output("hello").await, "hello");
 }
 
 #[test]
@@ -110,35 +76,28 @@ async fn one_source_gets_few_connections_to_the_report_port() {
 }
 
 #[test]
-async fn a_call_by_fissions_timer_reaches_history_through_the_report_port() {
+async fn a_report_needs_its_functions_key_and_has_limits() {
     needs!(FissionEngine, OwnServer);
-    let cluster = cluster().await;
-    let (user, namespace) = tenant().await;
-    user.create("job", Python, "def main():\n    print('at work')\n    return 'none', 404\n").await;
-    user.call("job").await.expect(404);
-
-    let (client, target) =
-        (reqwest::Client::builder().no_proxy().build().unwrap(), format!("/fission-function/{}/job/", namespace.name));
-    let mut tick = client.post(format!("http://{}{target}", cluster.address)).header("X-Fission-Timer-Name", "tick");
-    for (name, value) in sign("router-internal", "POST", &target, b"") {
-        tick = tick.header(name, value);
-    }
-    assert_eq!(tick.send().await.unwrap().status(), 200, "the timer would retry a 404");
-    let scheduled = async || {
-        let logs = user.read("functions/job/logs").await.to_string();
-        (logs.contains("\"cron\"") && logs.matches("at work").count() == 2).then_some(())
-    };
-    eventually("history has the scheduled call", scheduled).await;
-
+    let ((user, namespace), client) = (tenant().await, reqwest::Client::builder().no_proxy().build().unwrap());
+    user.create("job", Python, &says("hello")).await;
     let secret = namespace.api.list(&namespace.path("secrets")).await.remove(0);
     let config =
         base64::Engine::decode(&base64::prelude::BASE64_STANDARD, secret["data"]["config.json"].as_str().unwrap());
     let report = serde_json::from_slice::<Value>(&config.unwrap()).unwrap()["report"].take();
     let (url, key) = (report["url"].as_str().unwrap(), report["key"].as_str().unwrap());
-    for (key, body, status) in
-        [(key, "{}", 204), ("wrong", "{}", 401), (key, "{", 400), (key, &" ".repeat(512 * 1024 + 1), 413)]
-    {
-        let reply = client.post(url).header("X-Console-Report-Key", key).body(body.to_owned()).send().await.unwrap();
+    let (too_long, too_many) = (" ".repeat(640 * 1024 + 1), json!(vec![json!({"logs": ""}); 65]).to_string());
+    for (path, key, body, status) in [
+        ("", key, "{}", 204),
+        ("", "wrong", "{}", 401),
+        ("", key, "{", 400),
+        ("", key, &too_long, 413),
+        ("/tick", key, r#"{"trigger": "../secrets"}"#, 200),
+        ("/tick", "wrong", r#"{"trigger": "tick"}"#, 401),
+        ("/output", key, r#"[{"logs": "late"}]"#, 204),
+        ("/output", key, &too_many, 400),
+    ] {
+        let request = client.post(format!("{url}{path}")).header("X-Console-Report-Key", key);
+        let reply = request.body(body.to_owned()).send().await.unwrap();
         assert_eq!(reply.status(), status);
     }
 }

@@ -25,10 +25,13 @@ fn largest() -> Value {
             "routerUrl": url, "storageUrl": url},
         "functions": {"images": images, "builderImages": images, "runtimeClassName": "gvisor",
             "egress": ["10.0.0.0/24", "10.1.2.3:5432", "[fd00::1]:443"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
-        "database": {"secret": "db"},
+        "database": {"secret": "db", "ca": PEM},
+        "image": {"pullSecrets": [{"name": "registry"}]},
+        "functionDomain": "functions.example.net",
+        "trustedProxies": ["10.42.0.0/16"],
         "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3"},
         "settings": {"QUOTA_STORED_BYTES": 10_000_000, "CONSOLE_RATE_LIMIT": 0},
-        "ingress": {"host": "fn.example.com", "className": "nginx", "tlsSecret": "tls"},
+        "ingress": {"host": "fn.example.com", "className": "nginx", "tlsSecret": "tls", "functionTlsSecret": "wildcard"},
         "networkPolicy": {"apiFrom": peers, "metricsFrom": peers, "routerFrom": peers},
     })
 }
@@ -90,6 +93,14 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("replicas=2", "set both database.secret and objectStore.url"),
         ("replicas=2,database.secret=db", "set both database.secret and objectStore.url"),
         ("objectStore.url=s3://bucket", "also needs objectStore.endpoint and objectStore.secret"),
+        ("ingress.host=fn.example.com", "set ingress.tlsSecret"),
+        (
+            "ingress.host=fn.example.com,ingress.tlsSecret=tls,functionDomain=example.net",
+            "a certificate for *.example.net",
+        ),
+        ("publicUrl=http://fn.example.com", "allowPlainHttp"),
+        ("httpRoute.host=fn.example.com", "also needs httpRoute.parentRefs"),
+        ("httpRoute.host=fn.example.com,httpRoute.parentRefs[0].name=public", "name an HTTPS listener"),
         ("fission.tenacy=external", "tenacy"),
         ("functions.images.cobol=x", "cobol"),
     ] {

@@ -6,8 +6,11 @@ mod calls;
 mod changes;
 mod chart;
 mod outages;
+mod pods;
 mod sweep;
 mod tenants;
+mod ticks;
+mod upgrade;
 
 use crate::support::fission::{Cluster, Namespace, cluster, exclusive};
 use crate::support::kubernetes::path;

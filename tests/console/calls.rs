@@ -159,7 +159,6 @@ async fn a_compressed_body_reaches_a_handler_decoded() {
 
 #[test]
 async fn an_app_gets_a_compressed_body_as_it_was_sent() {
-    needs!(LocalEngine);
     let code = r#"
 def app(environ, start_response):
     start_response("200 OK", [("X-Seen", environ["HTTP_CONTENT_ENCODING"])])

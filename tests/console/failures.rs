@@ -55,7 +55,6 @@ async fn code_that_cannot_load_says_why_to_its_owner_alone() {
 
 #[test]
 async fn an_endless_loop_is_502_and_the_next_call_works() {
-    needs!(RealLimits);
     let user = user_with_failing_function(json!({"timeout": 1})).await;
     for path in ["functions/trouble/invoke", &user.fn_path("trouble")] {
         let reply = user.post(path).json(json!({"do": "spin"})).await.expect_error(502, "time");
@@ -68,7 +67,6 @@ async fn an_endless_loop_is_502_and_the_next_call_works() {
 
 #[test]
 async fn an_exit_fails_that_call_alone() {
-    needs!(RealLimits);
     let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "exit"})).await, &["exit"]);
     assert_eq!(user.output("trouble").await, "fine");
@@ -76,7 +74,6 @@ async fn an_exit_fails_that_call_alone() {
 
 #[test]
 async fn the_memory_limit_is_the_one_that_was_asked_for() {
-    needs!(RealLimits);
     let user = user_with_failing_function(json!({"memory_mb": 128})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "allocate"})).await, &["memory"]);
     assert_eq!(user.output("trouble").await, "fine");

@@ -83,7 +83,6 @@ async fn runs_in(user: &Client, year: i32, cron: &str) -> Vec<String> {
     runs.iter().filter(|run| run.year() == year).map(|run| run.format("%-d %R").to_string()).collect()
 }
 
-/// Fission's own timer goes by the wall clock, and `next_runs` says so.
 #[test]
 async fn a_time_of_day_fires_once_when_the_clocks_change() {
     let (user, year) = (user_with_hello().await, Utc::now().year() + 1);
@@ -91,12 +90,7 @@ async fn a_time_of_day_fires_once_when_the_clocks_change() {
     let (forward, back) = (sunday(3, 2), sunday(11, 1));
     let skipped = runs_in(&user, year, &format!("CRON_TZ=America/New_York 30 2 {forward} 3 *")).await;
     let repeated = runs_in(&user, year, &format!("CRON_TZ=America/New_York 30 1 {back} 11 *")).await;
-    let expected = if on_fission() {
-        (vec![], vec![format!("{back} 05:30"), format!("{back} 06:30")])
-    } else {
-        (vec![format!("{forward} 07:00")], vec![format!("{back} 05:30")])
-    };
-    assert_eq!((skipped, repeated), expected);
+    assert_eq!((skipped, repeated), (vec![format!("{forward} 07:00")], vec![format!("{back} 05:30")]));
 }
 
 /// A zone that is at UTC until `change`, and `hours` ahead of it from then on, in the format of RFC 8536.
@@ -269,7 +263,7 @@ async fn a_scheduled_call_that_a_crash_cut_off_is_in_history() {
 
 #[test]
 async fn a_tick_for_a_function_without_code_is_in_history() {
-    needs!(FiringTimer, LocalEngine);
+    needs!(LocalEngine);
     let user = shared().await.user();
     declare(&user, "hello").await;
     user.post("timetriggers").json(trigger(json!({"cron": "@every 1s"}))).await.expect(201);

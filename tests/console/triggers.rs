@@ -99,7 +99,6 @@ async fn a_subpath_cannot_name_another_function() {
 
 #[test]
 async fn a_trigger_fires_with_its_method_and_subpath() {
-    needs!(FiringTimer);
     let user = shared().await.user();
     user.create("hello", Python, "def main(event, context): print(context.request.method, context.request.path)").await;
     schedule(&user, json!({"cron": EVERY_SECOND, "method": "PUT", "subpath": "daily"})).await;
@@ -122,7 +121,6 @@ async fn a_trigger_can_be_run_now() {
 
 #[test]
 async fn a_paused_or_deleted_trigger_does_not_fire() {
-    needs!(FiringTimer);
     let user = user_with_hello().await;
     user.create("clock", Python, &says("tick")).await;
     schedule(&user, json!({"name": "clock", "functionName": "clock", "cron": EVERY_SECOND})).await;
@@ -147,7 +145,6 @@ async fn a_paused_or_deleted_trigger_does_not_fire() {
 
 #[test]
 async fn one_triggers_calls_never_overlap() {
-    needs!(FiringTimer);
     let user = shared().await.user();
     user.create("hello", Python, "import time\ndef main(): time.sleep(3)").await;
     schedule(&user, json!({"cron": EVERY_SECOND})).await;

@@ -131,7 +131,7 @@ async fn gemfile() {
 
 #[test]
 async fn vendored_go_modules_need_no_network() {
-    needs!(Builds, Go);
+    needs!(Go);
     let archive = zip(&[
         ("go.mod", "module function\ngo 1.21\nrequire example.test/greeting v1.0.0\n"),
         ("vendor/modules.txt", "# example.test/greeting v1.0.0\n## explicit\nexample.test/greeting\n"),
@@ -155,7 +155,7 @@ fn installing(script: &str) -> Vec<u8> {
 
 #[test]
 async fn a_ttl_starts_after_the_build() {
-    needs!(Builds, Node, Tool("npm"));
+    needs!(Node, Tool("npm"));
     let (user, asked_at) = (shared().await.user(), chrono::Utc::now());
     let created = user.upload("slow", Node, &installing("sleep 4"), &[("ttl", "1h")]).await.expect(201).json();
     // The stored time has no fraction of a second.

@@ -3,7 +3,9 @@
 
 use chrono::DateTime;
 use fission_console::internals::{
-    self, ArchiveLimits, Bundle, Outcome, Route, Schedule, Subpath, Ttl, entrypoint, frame,
+    self, ArchiveLimits, Bundle, Route, Schedule, Subpath, Ttl, entrypoint,
+    envelope::Headers,
+    record::{Head, Record},
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
@@ -141,21 +143,19 @@ fn archives_and_their_paths() {
 }
 
 #[test]
-fn worker_frames() {
-    let heads = [
-        json!({"status": 200, "headers": [["a", "b"]], "logs": "x"}),
-        json!({"error": {"message": "m"}, "fatal": true}),
-    ];
-    let frames = heads.map(|head| {
-        let mut frame = Vec::new();
-        frame::put_head(&mut frame, &head, 4);
-        [&frame, &b"body"[..]].concat()
+fn agent_records() {
+    let head = Head { status: 200, headers: Headers::default(), size: Some(4), is_ready: true };
+    let records =
+        [Record::Head(head), Record::Log("x".into()), Record::Data("body".into()), Record::Error(Default::default())];
+    let encoded = records.map(|record| {
+        let mut bytes = bytes::BytesMut::new();
+        record.encode(&mut bytes);
+        bytes.to_vec()
     });
-    fuzz(&frames, |input| {
-        let Ok(answer) = frame::Answer::decode(input.to_vec().into(), 16) else { return false };
-        if let Outcome::Answered(response) = answer.into_outcome() {
-            assert!((200..600).contains(&response.status) && response.body.len() <= 16);
-        }
+    fuzz(&encoded, |input| {
+        let mut rest = bytes::BytesMut::from(input);
+        let Ok(Some(_)) = Record::decode(&mut rest) else { return false };
+        assert_eq!(input.len() - rest.len(), 5 + u32::from_be_bytes(input[1..5].try_into().unwrap()) as usize);
         true
     });
 }

@@ -93,7 +93,6 @@ async fn flask_may_be_imported_inside_the_handler() {
 
 #[test]
 async fn provided_libraries_load_only_when_imported() {
-    needs!(LocalEngine);
     let code = "import sys\ndef main():\n    before = 'flask' in sys.modules or 'requests' in sys.modules\n    \
                 import requests\n    return [before, requests.codes.ok]";
     assert_eq!(Function::new(Python, code).await.text("1").await, "[false,200]");
@@ -179,7 +178,6 @@ async fn a_body_is_read_in_its_charset_or_refused() {
 
 #[test]
 async fn flasks_request_has_the_address_that_was_called_and_the_callers() {
-    needs!(LocalEngine);
     let code = "from flask import request\ndef main(): return [request.url, request.path, request.remote_addr]";
     let function = Function::new(Python, code).await;
     let seen = function.get("7?page=2").await.expect(200).json();
@@ -190,7 +188,6 @@ async fn flasks_request_has_the_address_that_was_called_and_the_callers() {
 
 #[test]
 async fn multiprocessing_works_with_every_start_method() {
-    needs!(LocalEngine);
     let code = r#"
 import multiprocessing
 def double(n): return 2 * n
@@ -209,7 +206,6 @@ def main(event, context):
 
 #[test]
 async fn pythonpath_is_in_force() {
-    needs!(LocalEngine);
     let files = [("main.py", "import word\ndef main(): return word.WORD"), ("lib/word.py", "WORD = 'found'")];
     let function = Function::from_files(Python, "main.main", &files).await;
     function.user.patch("functions/subject").json(json!({"env_vars": {"PYTHONPATH": "lib"}})).await.expect(200);

@@ -38,7 +38,7 @@ async fn the_body_and_timeout_limits_are_settings() {
 
 #[test]
 async fn calls_wait_in_a_bounded_queue_for_a_bounded_time() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     for (flag, limit, cause) in [("--max-queue", "1", "the queue holds 1"), ("--max-queue-wait", "1s", "in 1s")] {
         let server = Server::builder().flag("--function-concurrency", "1").flag(flag, limit).start().await;
         let (user, neighbour) = (server.user(), server.user());

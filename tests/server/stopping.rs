@@ -28,7 +28,7 @@ async fn what_was_acknowledged_survives_kill_9() {
 
 #[test]
 async fn sigterm_lets_a_running_call_finish() {
-    needs!(OwnServer, LocalEngine);
+    needs!(OwnServer);
     // The function holds its call open for as long as the test holds this connection.
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();

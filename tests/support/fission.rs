@@ -1,20 +1,22 @@
 //! The cluster that servers use under `CONSOLE_TEST_ENGINE=fission`: real Kubernetes, and a double of Fission.
 //!
 //! The double follows Fission v1.27.0's source, and what that release did on a real node. Its pods are Pod objects,
-//! so the real quota admits them, each with a process that runs the Package under a stand-in for the stock server.
+//! so the real quota admits them, each with a process: the real agent, or a stand-in for a stock server.
 
 mod builder;
-mod caller;
 mod controllers;
 mod namespace;
 mod pods;
 mod pool;
 mod proxy;
 mod router;
+mod runtime;
 mod signature;
 mod storage;
+mod timer;
 
 use std::{
+    cell::RefCell,
     collections::{HashMap, HashSet},
     net::{SocketAddr, TcpListener},
     ops::Deref,
@@ -32,18 +34,35 @@ pub use namespace::Namespace;
 pub use pool::SlowPool;
 pub use proxy::TcpProxy;
 pub use signature::sign;
+pub use timer::send_tick;
 
 use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};
-use super::{Language, Need, Server, free_port, scratch, server::Builder};
+use super::{Server, free_port, scratch, server::Builder};
 
 /// The environment variables that put a server on the run's shared cluster.
 pub async fn settings() -> Vec<(String, String)> {
     cluster().await.settings()
 }
 
-/// Whether the test cluster offers `Runs`, `RealLimits`, `FiringTimer` or `Builds`.
-pub fn offers(need: Need) -> bool {
-    matches!(need, Need::Runs(Language::Python | Language::Node) | Need::RealLimits)
+/// The namespaces of tests that have ended. Their schedules and pods would load the machine for the rest of the run.
+static FINISHED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+
+struct Tenants(Vec<String>);
+
+impl Drop for Tenants {
+    fn drop(&mut self) {
+        FINISHED.lock().extend(self.0.drain(..));
+    }
+}
+
+/// Has the double stop the namespace's timers and pods when this thread's test ends.
+pub fn end_with_test(namespace: String) {
+    thread_local!(static TENANTS: RefCell<Tenants> = const { RefCell::new(Tenants(Vec::new())) });
+    TENANTS.with_borrow_mut(|tenants| tenants.0.push(namespace));
+}
+
+fn has_finished(namespace: &str) -> bool {
+    FINISHED.lock().contains(namespace)
 }
 
 /// The cluster of the shared server. Tests are isolated by tenant, and no server sweeps it.
@@ -91,9 +110,9 @@ pub struct Cluster {
 impl Cluster {
     async fn start() -> Self {
         let kubernetes = Kubernetes::start().await;
-        let fission = Arc::new(Fission::new(kubernetes.api()));
         let [new, old] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let (address, old_address) = (new.local_addr().unwrap(), old.local_addr().unwrap());
+        let fission = Arc::new(Fission::new(kubernetes.api(), address));
         let double = fission.clone();
         // A thread of its own, since each test's runtime ends with the test.
         std::thread::spawn(move || {
@@ -141,6 +160,7 @@ fn common_settings(fission: SocketAddr, credentials: &std::path::Path) -> Vec<(S
     [
         ("KUBECONFIG", credentials.display().to_string()),
         ("CONSOLE_ENGINE", "fission".into()),
+        ("CONSOLE_AGENT_IMAGE", "registry.test/fission-console:1".into()),
         ("CONSOLE_ROUTER_URL", format!("http://{fission}")),
         ("CONSOLE_STORAGE_URL", format!("http://{fission}")),
         ("CONSOLE_REPORT_URL", format!("http://{reports}")),
@@ -149,6 +169,8 @@ fn common_settings(fission: SocketAddr, credentials: &std::path::Path) -> Vec<(S
         ("CONSOLE_LEASE_DURATION", "5s".into()),
         // A sweep would give every tenant the quotas of whichever test's server leads.
         ("CONSOLE_SWEEP_INTERVAL", "1d".into()),
+        // Likewise, its timer would put other servers' ticks in its own history.
+        ("CONSOLE_TICK_GRACE", "1d".into()),
     ]
     .map(|(name, value)| (name.to_owned(), value))
     .into()
@@ -163,9 +185,14 @@ enum Release {
 /// What the double knows, and what tests can make it do.
 pub struct Fission {
     api: Api,
+    /// The router's.
+    address: SocketAddr,
     /// As the router's watch has them, by namespace and name.
     functions: Mutex<HashMap<(String, String), Value>>,
     pods: pods::Pods,
+    timers: Mutex<HashMap<(String, String), timer::Timer>>,
+    /// Namespaces whose ticks are lost.
+    pub stopped_timers: Mutex<HashSet<String>>,
     /// By id.
     pub archives: Mutex<HashMap<String, Vec<u8>>>,
     /// Namespaces that are neither registered nor routed to.
@@ -177,9 +204,9 @@ pub struct Fission {
 }
 
 impl Fission {
-    fn new(api: Api) -> Self {
-        let (functions, pods, archives, ignored, stalled, slow_pools) = Default::default();
-        Self { api, functions, pods, archives, ignored, stalled, slow_pools }
+    fn new(api: Api, address: SocketAddr) -> Self {
+        let (functions, pods, timers, stopped_timers, archives, ignored, stalled, slow_pools) = Default::default();
+        Self { api, address, functions, pods, timers, stopped_timers, archives, ignored, stalled, slow_pools }
     }
 
     /// The ids of the archives that were stored with this namespace's key.
@@ -199,15 +226,7 @@ async fn serve(fission: Arc<Fission>, listener: TcpListener, release: Release) {
     };
     // Go's server, unlike this one by default, waits for a slow or idle client.
     let server = HttpServer::new(app).keep_alive(KeepAlive::Os).client_request_timeout(Duration::ZERO);
-    server
-        .on_connect(caller::record_connection)
-        .workers(1)
-        .disable_signals()
-        .listen(listener)
-        .unwrap()
-        .run()
-        .await
-        .unwrap();
+    server.h1_allow_half_closed(false).workers(1).disable_signals().listen(listener).unwrap().run().await.unwrap();
 }
 
 /// An object's namespace and name.

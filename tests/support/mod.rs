@@ -23,8 +23,7 @@ pub use code::{large, named, noise, random_bytes, says, says_in, with_install_sc
 pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
 pub use needs::{
-    Language, Language::*, LeftOut, Need, Need::*, languages, offered, on_fission, provided, require, take_unmet_needs,
-    tool,
+    Language, Language::*, LeftOut, Need::*, languages, offered, on_fission, provided, require, take_unmet_needs, tool,
 };
 pub use port::free_port;
 pub use postgres::Postgres;

@@ -2,8 +2,6 @@
 
 use std::{cell::RefCell, env, fmt, fs::File, panic, path::PathBuf};
 
-use super::fission;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Python,
@@ -45,12 +43,6 @@ pub enum Need {
     OwnServer,
     LocalEngine,
     FissionEngine,
-    /// Memory limits are enforced, and a process that hangs or dies is replaced.
-    RealLimits,
-    /// Time triggers fire.
-    FiringTimer,
-    /// Dependencies are installed at deploy.
-    Builds,
     /// A program that `tool` finds.
     Tool(&'static str),
     /// `/dev/net/tun` can be opened.
@@ -166,9 +158,7 @@ fn check(need: Need) -> Option<UnmetNeed> {
         Need::FissionEngine => unless(on_fission(), "this run is on the local engine"),
         Need::Runs(language) if !chosen(language) => unless(false, "it is not in CONSOLE_TEST_LANGUAGES"),
         _ if outside => None,
-        _ if on_fission() && !fission::offers(need) => unless(false, "the test cluster does not have it"),
         Need::Runs(language) => unless_installed(language.program()),
-        Need::RealLimits | Need::FiringTimer | Need::Builds => None,
     }
 }
 

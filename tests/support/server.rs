@@ -155,7 +155,9 @@ impl Server {
 
     /// A tenant that the server has never seen.
     pub fn user(&self) -> Client {
-        self.login(&unique("user"))
+        let user = self.login(&unique("user"));
+        fission::end_with_test(user.namespace());
+        user
     }
 
     pub fn login(&self, token: &str) -> Client {

@@ -10,7 +10,7 @@ use crate::v1::{column, settled};
 /// They depend on the machine or on its port.
 const UNSTORED: [&str; 2] = ["url", "runtime_version"];
 
-fn unpack(name: &str) -> PathBuf {
+pub fn unpack(name: &str) -> PathBuf {
     let (folder, archives) = (scratch(name), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade"));
     let packed = fs::File::open(archives.join(format!("{name}.tar.gz"))).unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(packed)).unpack(&folder).unwrap();

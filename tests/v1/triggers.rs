@@ -48,7 +48,6 @@ async fn a_console_route_is_listed_and_does_not_open_the_function() {
 
 #[test]
 async fn a_cron_trigger_fires_and_shows_its_last_run() {
-    needs!(FiringTimer);
     let user = shared().await.user();
     deploy(&user, "tick", "def handle(event): print('tock')").await;
     let fields = json!({"name": "often", "type": "cron", "function": "tick", "schedule": "* * * * * *"});

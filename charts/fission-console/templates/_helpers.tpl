@@ -34,7 +34,51 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{ .Values.publicUrl }}
 {{- else if .Values.ingress.host -}}
 http{{ if .Values.ingress.tlsSecret }}s{{ end }}://{{ .Values.ingress.host }}
+{{- else if (.Values.httpRoute).host -}}
+http{{ if not .Values.allowPlainHttp }}s{{ end }}://{{ .Values.httpRoute.host }}
 {{- end -}}
+{{- end }}
+
+{{- define "console.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* What the server's pod and the checks' pods have in common. */}}
+{{- define "console.pod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "console.container" -}}
+image: {{ include "console.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "console.databaseVariable" -}}
+{{- with .Values.database.secret -}}
+- name: CONSOLE_DATABASE_URL
+  valueFrom:
+    secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.database.key }}}
+{{- end }}
 {{- end }}
 
 {{/* A value as a variable's text. Helm reads numbers as floats, and would print a million as 1e+06. */}}

@@ -27,6 +27,40 @@
 {{- if and $store.url (not (and $store.endpoint $store.secret)) }}
 {{- fail "objectStore.url also needs objectStore.endpoint and objectStore.secret" }}
 {{- end }}
+{{- $ingress := .Values.ingress }}
+{{- $route := .Values.httpRoute | default dict }}
+{{- if and $route.host (not $route.parentRefs) }}
+{{- fail "httpRoute.host also needs httpRoute.parentRefs" }}
+{{- end }}
+{{- if not .Values.allowPlainHttp }}
+{{- $inTheClear := "tokens would travel in the clear: %s, or waive that with allowPlainHttp" }}
+{{- if and $ingress.host (not $ingress.tlsSecret) }}
+{{- fail (printf $inTheClear "set ingress.tlsSecret") }}
+{{- end }}
+{{- if and $ingress.host .Values.functionDomain (not $ingress.functionTlsSecret) }}
+{{- fail (printf $inTheClear (printf "set ingress.functionTlsSecret to a certificate for *.%s" .Values.functionDomain)) }}
+{{- end }}
+{{- $url := $settings.CONSOLE_PUBLIC_URL | default .Values.publicUrl }}
+{{- if and (hasPrefix "http://" $url) (not (regexMatch "^http://(localhost|127\\.0\\.0\\.1)(:[0-9]+)?(/|$)" $url)) }}
+{{- fail (printf $inTheClear "use https:// in publicUrl") }}
+{{- end }}
+{{- range $parent := ternary $route.parentRefs list (not (empty $route.host)) }}
+{{- if not $parent.sectionName }}
+{{- fail (printf $inTheClear "name an HTTPS listener as the sectionName of each of httpRoute.parentRefs") }}
+{{- end }}
+{{- if $.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/Gateway" }}
+{{- $gateway := lookup "gateway.networking.k8s.io/v1" "Gateway" ($parent.namespace | default $.Release.Namespace) $parent.name }}
+{{- range dig "spec" "listeners" list $gateway }}
+{{- if and (eq .name $parent.sectionName) (eq .protocol "HTTP") }}
+{{- fail (printf $inTheClear (printf "in httpRoute.parentRefs, name an HTTPS listener in place of %s" .name)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and (include "console.prunerIsOn" .) (not .Values.fission.allowArchivePruner) }}
+{{- fail "Fission's archive pruner would delete code that is in use: upgrade Fission with storagesvc.archivePruner.enabled=false, or waive that with fission.allowArchivePruner" }}
+{{- end }}
 {{- if .Release.IsInstall }}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
 {{- $labels := .metadata.labels | default dict }}

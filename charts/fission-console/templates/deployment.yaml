@@ -31,19 +31,11 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
-        fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "console.pod" . | nindent 6 }}
       containers:
         - name: console
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "console.container" . | nindent 10 }}
           args: [serve]
           envFrom:
             - secretRef: {name: {{ $name }}}
@@ -54,11 +46,7 @@ spec:
             - name: CONSOLE_TRIGGER_HOST
               valueFrom:
                 secretKeyRef: {name: {{ $name }}-trigger-host, key: host}
-            {{- with .Values.database.secret }}
-            - name: CONSOLE_DATABASE_URL
-              valueFrom:
-                secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.database.key }}}
-            {{- end }}
+            {{- include "console.databaseVariable" . | nindent 12 }}
             {{- with .Values.objectStore.secret }}
             - name: CONSOLE_S3_ACCESS_KEY_ID
               valueFrom:
@@ -84,10 +72,6 @@ spec:
             httpGet: {path: /ready, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
@@ -95,6 +79,9 @@ spec:
             - {name: files, mountPath: /etc/console, readOnly: true}
             {{- if $signingSecret }}
             - {name: signing-secret, mountPath: /etc/fission, readOnly: true}
+            {{- end }}
+            {{- range $index, $_ := .Values.image.pullSecrets }}
+            - {name: pull-secret-{{ $index }}, mountPath: /etc/pull-secrets/{{ $index }}, readOnly: true}
             {{- end }}
       volumes:
         - name: data
@@ -113,15 +100,11 @@ spec:
             secretName: {{ quote . }}
             items: [{key: secret, path: secret}]
         {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- range $index, $secret := .Values.image.pullSecrets }}
+        # Optional, as it is to the kubelet.
+        - name: pull-secret-{{ $index }}
+          secret: {secretName: {{ quote $secret.name }}, optional: true}
+        {{- end }}
       {{- with .Values.affinity }}
       affinity: {{- toYaml . | nindent 8 }}
       {{- end }}

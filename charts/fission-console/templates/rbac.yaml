@@ -29,7 +29,7 @@ rules:
       - {{ $name }}-sidecars
       {{- end }}
   - apiGroups: [fission.io]
-    resources: [environments, functions, httptriggers]
+    resources: [environments, functions, httptriggers, timetriggers]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [resourcequotas]
@@ -38,6 +38,11 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
+    verbs: [get]
+  # Whether Fission's Functions can stream, and whether the network plugin is Cilium.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [functions.fission.io, ciliumnetworkpolicies.cilium.io]
     verbs: [get]
   {{- if not $external }}
   - apiGroups: [fission.io]
@@ -73,9 +78,15 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, create, patch]
+  - apiGroups: [cilium.io]
+    resources: [ciliumnetworkpolicies]
+    verbs: [get, create, patch]
   - apiGroups: [""]
-    resources: [secrets, configmaps]
+    resources: [secrets]
     verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, delete]
@@ -124,5 +135,32 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "console.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
+---
+# In Fission's namespace: how it was installed, for /status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-installation
+  namespace: {{ .Values.fission.namespace }}
+  labels: {{- include "console.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [executor, storagesvc]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [router]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-installation
+  namespace: {{ .Values.fission.namespace }}
+  labels: {{- include "console.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-installation}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}

@@ -9,7 +9,13 @@ spec:
   type: {{ .Values.service.type }}
   selector: {{- include "console.selector" . | nindent 4 }}
   ports:
-    - {name: http, port: {{ .Values.service.port }}, targetPort: http}
+    - name: http
+      port: {{ .Values.service.port }}
+      targetPort: http
+      {{- if (.Values.httpRoute).host }}
+      # HTTP/1.1 that may be upgraded: some gateways pass WebSockets only to such a port.
+      appProtocol: kubernetes.io/ws
+      {{- end }}
 ---
 # Apart from the API's Service, so that these ports stay inside the cluster whatever its type.
 apiVersion: v1

@@ -1,51 +1,4 @@
 {{- $name := include "console.name" . }}
-{{- $v := .Values }}
-{{- $settings := dict
-  "CONSOLE_ENGINE" "fission"
-  "CONSOLE_DATA_DIR" "/data"
-  "CONSOLE_LISTEN" "0.0.0.0:9090"
-  "CONSOLE_METRICS_LISTEN" "0.0.0.0:9091"
-  "CONSOLE_REPORT_LISTEN" "0.0.0.0:9092"
-  "CONSOLE_REPORT_URL" (printf "http://%s-internal.%s:9092" $name .Release.Namespace)
-  "CONSOLE_PUBLIC_URL" (include "console.publicUrl" .)
-  "CONSOLE_DRAIN_DELAY" (and (include "console.stateless" .) "5s")
-  "CONSOLE_NAMESPACE" .Release.Namespace
-  "CONSOLE_SERVICE_ACCOUNT" $name
-  "CONSOLE_TENANT_ROLE" (printf "%s-tenant" $name)
-  "CONSOLE_SIDECAR_ROLE" (printf "%s-sidecars" $name)
-  "CONSOLE_DEMO_LOGINS" $v.auth.demoLogins
-  "CONSOLE_JWKS_URL" $v.auth.jwksUrl
-  "CONSOLE_JWT_PUBLIC_KEY" (and $v.auth.jwtPublicKey "/etc/console/jwt-public-key.pem")
-  "CONSOLE_JWT_ISSUER" $v.auth.jwtIssuer
-  "CONSOLE_JWT_AUDIENCE" $v.auth.jwtAudience
-  "CONSOLE_ALLOW_ANY_ISSUER" ($v.auth.allowAnyIssuer | default "")
-  "CONSOLE_ALLOW_ANY_AUDIENCE" ($v.auth.allowAnyAudience | default "")
-  "CONSOLE_ALLOW_HTTP_CHECKERS" ($v.auth.allowHttpCheckers | default "")
-  "CONSOLE_ALLOW_LOWER_STANDS" ($v.auth.allowLowerStands | default "")
-  "CONSOLE_FISSION_NAMESPACE" $v.fission.namespace
-  "CONSOLE_TENANCY" $v.fission.tenancy
-  "CONSOLE_FISSION_SECRET_FILE" (and (include "console.signingSecret" .) "/etc/fission/secret")
-  "CONSOLE_ALLOW_UNSIGNED_FISSION" ($v.fission.allowUnsigned | default "")
-  "CONSOLE_ROUTER_URL" $v.fission.routerUrl
-  "CONSOLE_STORAGE_URL" $v.fission.storageUrl
-  "CONSOLE_RUNTIME_CLASS" $v.functions.runtimeClassName
-  "CONSOLE_FUNCTION_EGRESS" (join "," $v.functions.egress)
-  "CONSOLE_BUILDER_IMAGES" (include "console.pairs" (list $v.functions.builderImages ","))
-  "CONSOLE_BUILDER_ENV" (include "console.pairs" (list $v.functions.builderEnv " "))
-  "CONSOLE_BUILDER_CA_FILE" (and $v.functions.builderCa "/etc/console/builder-ca.pem")
-  "CONSOLE_OBJECT_STORE_URL" $v.objectStore.url
-  "CONSOLE_S3_ENDPOINT" $v.objectStore.endpoint
-  "CONSOLE_S3_REGION" $v.objectStore.region
-}}
-{{- range $stand, $url := $v.auth.deckUrls }}
-{{- $_ := set $settings (printf "CONSOLE_DECK_URL_%s" (upper $stand)) $url }}
-{{- end }}
-{{- range $language, $image := $v.functions.images }}
-{{- $_ := set $settings (printf "CONSOLE_IMAGE_%s" (upper $language)) $image }}
-{{- end }}
-{{- range $variable, $value := $v.settings }}
-{{- $_ := set $settings $variable $value }}
-{{- end }}
 # A Secret, since a checker's or a mirror's URL may hold a key.
 apiVersion: v1
 kind: Secret
@@ -53,12 +6,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "console.labels" . | nindent 4 }}
-data:
-  {{- range $variable, $value := $settings }}
-  {{- with include "console.text" $value }}
-  {{ $variable }}: {{ b64enc . | quote }}
-  {{- end }}
-  {{- end }}
+data: {{- include "console.settings" . | trim | nindent 2 }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -66,6 +14,4 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "console.labels" . | nindent 4 }}
-data:
-  jwt-public-key.pem: {{ $v.auth.jwtPublicKey | quote }}
-  builder-ca.pem: {{ $v.functions.builderCa | quote }}
+data: {{- include "console.files" . | nindent 2 }}

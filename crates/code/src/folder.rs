@@ -42,21 +42,12 @@ impl Bundle {
 
     /// Writes the files under `root`, which is made if need be. Everyone may read them, whatever the umask.
     pub fn unpack(&self, root: &Path) -> Result<()> {
-        self.unpack_only(root, |_| true)
-    }
-
-    /// The same for the files whose names `keep` accepts.
-    pub fn unpack_only(&self, root: &Path, keep: impl Fn(&str) -> bool) -> Result<()> {
-        let kept = self.names().iter().filter(|name| keep(name));
-        for folder in kept.flat_map(|name| names::parents(name)).chain([""]).collect::<BTreeSet<_>>() {
+        for folder in self.names().iter().flat_map(|name| names::parents(name)).chain([""]).collect::<BTreeSet<_>>() {
             let folder = root.join(folder);
             fs::create_dir_all(&folder)?;
             fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         }
         self.for_each(|name, member, contents| {
-            if !keep(name) {
-                return Ok(());
-            }
             let mut options = File::options();
             options.write(true).create(true).truncate(true).custom_flags(libc::O_NOFOLLOW);
             let mut file = options.open(root.join(name))?;

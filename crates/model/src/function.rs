@@ -46,6 +46,8 @@ impl HandlerStyle {
 
 /// The format of a stored build that names none.
 pub const FIRST_BUILD_FORMAT: u32 = 1;
+/// The one that runs under the supervisor: a Package has no adapter, and Go is a program that speaks HTTP.
+pub const BUILD_FORMAT: u32 = 2;
 
 /// How the code arrived.
 #[derive(

@@ -47,6 +47,9 @@ pub struct FunctionChanges {
     pub language: Option<Language>,
     #[serde(skip)]
     pub runtime: Option<String>,
+    /// For a create: an Environment that someone else made, whose own server is to run the code.
+    #[serde(skip)]
+    pub environment: Option<String>,
     /// The style of code that names none and is no application, if not `fission`.
     #[serde(skip)]
     pub default_style: Option<HandlerStyle>,

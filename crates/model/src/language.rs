@@ -77,7 +77,7 @@ impl Language {
         }
     }
 
-    /// The name of the Environment that runs it.
+    /// The name that the API gives its Environment.
     pub fn environment(self) -> String {
         format!("{self}-env")
     }

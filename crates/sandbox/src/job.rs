@@ -68,6 +68,11 @@ impl Job {
         self
     }
 
+    pub fn envs(&mut self, variables: impl IntoIterator<Item = (String, String)>) -> &mut Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
     pub fn allow(&mut self, entries: impl IntoIterator<Item = Egress>) -> &mut Self {
         self.allowed.extend(entries);
         self

@@ -18,11 +18,12 @@ use uuid::Uuid;
 
 use crate::connection::{Reusable, Socket};
 use crate::events::{Event, Kind, Parser};
+use crate::load_failure::LoadFailure;
 use crate::log::Log;
 use crate::message::Call;
 use crate::process::Process;
 use crate::progress::{Progress, TRACE_LIMIT, failure, timed_out};
-use crate::worker::{LateOutput, LoadFailure, Observer, Permit, Settings};
+use crate::worker::{LateOutput, Observer, Permit, Settings};
 
 const READ_SIZE: usize = 64 * 1024;
 /// A process can enlarge its pipe to a megabyte.

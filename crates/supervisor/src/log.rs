@@ -45,6 +45,17 @@ impl Log {
         self.start.is_empty()
     }
 
+    /// For another process: one byte that says whether it was cut, and what it keeps.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [self.is_cut.into()].iter().chain(&self.start).chain(&self.end).copied().collect()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let mut log = Self { is_cut: bytes.first() == Some(&1), ..Self::default() };
+        log.push(bytes.get(1..).unwrap_or_default());
+        log
+    }
+
     /// At most [`Self::LIMIT`] bytes, and a line where the middle was.
     pub fn text(&self) -> String {
         if self.is_empty() {

@@ -74,6 +74,16 @@ pub struct Body {
 }
 
 impl Body {
+    /// One that another process relays. `rest` is what has not arrived yet.
+    pub fn relayed(
+        size: Option<u64>,
+        is_ready: bool,
+        arrived: Bytes,
+        rest: Option<BoxStream<'static, Result<Bytes>>>,
+    ) -> Self {
+        Self { size, is_ready, arrived, rest, _guard: None }
+    }
+
     /// As the head declared it. The answer to HEAD has a size, and no bytes.
     pub fn size(&self) -> Option<u64> {
         self.size

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::calls::Calls;
 use crate::connection::Connections;
-use crate::log::Log;
+use crate::load_failure::LoadFailure;
 use crate::message::{Body, Call, Response};
 use crate::process::{Process, Sockets};
 use crate::{exchange, fastcgi, monitor};
@@ -49,18 +49,6 @@ pub struct LateOutput {
     pub call: Option<Uuid>,
     pub logs: String,
     pub error: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct LoadFailure {
-    pub error: Error,
-    pub log: Log,
-}
-
-impl<E: Into<Error>> From<E> for LoadFailure {
-    fn from(error: E) -> Self {
-        Self { error: error.into(), log: Log::default() }
-    }
 }
 
 /// A process that has no function yet.

@@ -45,7 +45,11 @@ impl Cluster {
     }
 
     pub fn of<K: kube::Resource<DynamicType = ()>>(&self, namespace: &str) -> Objects {
-        Objects(Api::namespaced_with(self.client(), namespace, &ApiResource::erase::<K>(&())))
+        self.of_resource(&ApiResource::erase::<K>(&()), namespace)
+    }
+
+    pub fn of_resource(&self, resource: &ApiResource, namespace: &str) -> Objects {
+        Objects(Api::namespaced_with(self.client(), namespace, resource))
     }
 
     pub fn of_kind(&self, kind: Kind, namespace: &str) -> Objects {

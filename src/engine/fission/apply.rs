@@ -20,8 +20,8 @@ use super::{
     pods::{self, Pods},
 };
 use crate::error::{Error, Result};
-use crate::translate::annotations::{self, UNFINISHED};
-use crate::translate::{Kind, Object, Write};
+use crate::translate::annotations::{self, REVISION, UNFINISHED};
+use crate::translate::{self, Kind, Object, Write};
 
 pub struct Change<'a> {
     cluster: &'a Cluster,
@@ -51,6 +51,14 @@ fn touch_spec(function: &mut Function) {
     {
         package.resourceversion = function.metadata.resource_version.clone().unwrap_or_default();
     }
+}
+
+fn runs_agent(function: &ObjectMeta) -> bool {
+    REVISION.get(function).is_some() && !translate::is_outdated(function)
+}
+
+fn has_package(function: &DynamicObject) -> bool {
+    function.data.pointer("/spec/package/packageref/name").is_some_and(|name| name != "")
 }
 
 pub fn creates_function(write: &Write) -> bool {
@@ -182,6 +190,10 @@ impl<'a> Change<'a> {
         }
         match store.replace(&object).await {
             Ok(after) => {
+                // Fission's own server cannot tell that it is stale, and would take even an envelope for a call.
+                if kind == Kind::Function && !runs_agent(&before.metadata) && has_package(&before) {
+                    tokio::time::sleep(pods::ROUTER_LAG).await;
+                }
                 before.metadata.resource_version = after.resource_version;
                 self.undo.push(Undo::Replace(kind, Box::new(before)));
                 Ok(())

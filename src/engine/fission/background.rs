@@ -1,25 +1,30 @@
 //! The Fission engine's background work, and its lines of `/status`.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use fission_crds::{Function, TimeTrigger};
+use futures_util::future::OptionFuture;
 
 use super::api::{self, Cluster};
+use super::{installation::Installation, ticks, timer::Timer};
 use super::{lease::Election, quota::Quota, registration::Registrations, reports::ReportServer};
 use super::{router::Router, storage::Storage, sweep::Sweeper, watch::Watches};
 use crate::auth::Tenant;
 use crate::engine::{Background, Listener};
 use crate::error::{Code, Error, Result};
-use crate::model::Schedule;
 use crate::status::Check;
-use crate::translate::annotations;
 
 pub struct Tasks {
     pub watches: Watches,
     pub sweeper: Sweeper,
     pub reports: ReportServer,
+    /// `None` where agents cannot claim ticks, so that all would seem missed.
+    pub timer: Option<Arc<Timer>>,
+    pub installation: Installation,
+    /// For the output of calls that are in history.
+    pub listener: Arc<OnceLock<Weak<dyn Listener>>>,
     pub election: Arc<Election>,
     pub quota: Arc<Quota>,
     pub cluster: Cluster,
@@ -31,7 +36,10 @@ pub struct Tasks {
 #[async_trait]
 impl Background for Tasks {
     async fn run(&self, listener: Arc<dyn Listener>) {
+        self.listener.get_or_init(|| Arc::downgrade(&listener));
         tokio::join!(
+            self.installation.log(),
+            OptionFuture::from(self.timer.as_ref().map(|timer| timer.run(&listener))),
             self.watches.run(&*listener),
             self.election.run(),
             self.sweeper.run(),
@@ -45,20 +53,18 @@ impl Background for Tasks {
     }
 
     async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
-        let Ok(schedule) = trigger.spec.cron.parse::<Schedule>().map(Schedule::by_wall_clock) else {
-            return Ok(Vec::new());
-        };
-        // Fission's timer starts an `@every` afresh at each change of the spec.
-        let start = annotations::UPDATED_AT
-            .parse(&trigger.metadata)
-            .unwrap_or_else(|| annotations::created_at(&trigger.metadata));
-        Ok(schedule.ticks(start, Utc::now()).take(count).collect())
+        Ok(ticks::ticks_after(&trigger.spec.cron, ticks::started_at(&trigger.metadata), Utc::now(), count))
     }
 
     /// Anyone may read these, so they name no tenant and no address.
     async fn status(&self) -> Vec<Check> {
-        let (cluster, router, storage, tenancy) =
-            tokio::join!(self.check_cluster(), self.router.probe(), self.storage.probe(), self.registrations.check());
+        let (cluster, router, storage, tenancy, installation) = tokio::join!(
+            self.check_cluster(),
+            self.router.probe(),
+            self.storage.probe(),
+            self.registrations.check(),
+            self.installation.checks()
+        );
         let reports = match self.reports.is_listening() {
             true => Ok(()),
             false => {
@@ -74,6 +80,7 @@ impl Background for Tasks {
         ]
         .into_iter()
         .map(|(name, result, detail)| Check::new(name, result.map(|()| detail)))
+        .chain(installation)
         .collect()
     }
 }

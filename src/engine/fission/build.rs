@@ -16,19 +16,21 @@ use tokio::task::spawn_blocking;
 
 use super::api::{self, Cluster};
 use super::pods::{self, Pods};
-use super::quota::{Amounts, PodSize, Quota, SIDECAR};
+use super::pools::{Pools, Room};
+use super::quota::Quota;
 use super::settings::{FissionSettings, RELAY_PORTS};
 use super::{archives::Archives, cache::WatchCache, create::Creator, environments::Environments};
 use super::{registration::Registrations, retry, storage::Storage};
 use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
+use crate::engine::golang::{BUILD_SCRIPT, GO_SETTINGS, go_overlay};
 use crate::engine::relay::{Relay, Variables};
 use crate::engine::{ArchiveStore, Build, Builder, Built};
 use crate::error::{Code, Error, Result};
-use crate::model::{FIRST_BUILD_FORMAT, Language};
-use crate::runtimes::{self, GoTarget};
+use crate::model::Language;
+use crate::supervisor::programs::GO_PROGRAM;
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
-use crate::translate::{Object, PodSettings};
+use crate::translate::{Amounts, Object, PodSettings, PodSize, SIDECAR};
 
 /// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
 pub const BUILD: &str = "build";
@@ -51,6 +53,7 @@ pub struct Builds {
     pub pod_settings: Arc<PodSettings>,
     pub cache: Arc<WatchCache>,
     pub quota: Arc<Quota>,
+    pub pools: Arc<Pools>,
     pub creator: Arc<Creator>,
     pub environments: Environments,
     pub registrations: Arc<Registrations>,
@@ -70,8 +73,9 @@ impl Builder for Builds {
         Ok(self.settings.image_version(language).into())
     }
 
-    fn build_format(&self, _: Language) -> u32 {
-        FIRST_BUILD_FORMAT
+    fn install_target(&self, language: Language) -> Result<String> {
+        let images = [self.pod_settings.image(language), &self.settings.builder_image(language)].join(" ");
+        Ok(format!("{} {images}", self.runtime_version(language)?))
     }
 
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
@@ -116,7 +120,7 @@ impl Builds {
     }
 
     fn builder_environment(&self, namespace: &str, language: Language) -> Environment {
-        let mut spec = self.pod_settings.environment(namespace, language).spec;
+        let mut spec = self.pod_settings.stock_environment(language);
         let size = self.builder_size();
         let container = json!({
             "name": "builder",
@@ -153,6 +157,10 @@ impl Builds {
         let mut variables: Variables = self.settings.builder_env.iter().cloned().collect();
         let (authorities, address) = (self.builder_ca.clone(), self.settings.relay_address);
         let (input, go_symbol) = (build.input.clone(), (build.language == Language::Go).then(|| build.symbol.clone()));
+        let replaced = build.replaces.clone();
+        if go_symbol.is_some() {
+            variables.extend(GO_SETTINGS.map(|(name, value)| (name.into(), value.into())));
+        }
         let pack = move || {
             let relay = Relay::open(&mut variables, &authorities, || relay_port(address))?;
             let env: String = variables.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
@@ -162,8 +170,11 @@ impl Builds {
                 (".fission-console/ca.pem".to_owned(), authorities),
             ];
             if let Some(symbol) = go_symbol {
-                let overlay = runtimes::go_overlay(&input, &symbol, GoTarget::Plugin)?;
-                files.extend(overlay.into_iter().map(|(name, text)| (name, text.into())));
+                files.push((".fission-console/go.sh".into(), BUILD_SCRIPT.into()));
+                files.extend(go_overlay(&input, &symbol)?.into_iter().map(|(name, text)| (name, text.into())));
+            }
+            if let Some((old, program)) = replaced.as_ref().and_then(|old| Some((old, old.names().first()?))) {
+                files.push((".fission-console/old-program".into(), old.read(program)?));
             }
             Ok((Bundle::from_files(files)?.merged(&relay.rewrite_lock_files(&input)?)?.blob().clone(), relay))
         };
@@ -180,7 +191,10 @@ impl Builds {
         loop {
             let Some(pod) = pods.builder(name).await? else {
                 match self.quota.exceeded_by(namespace, self.builder_size()) {
-                    Some(_) if pods.free_quota().await? && retry::wait(&mut until_ready).await => {
+                    Some(_)
+                        if self.pools.make_room(namespace, name).await? != Room::None
+                            && retry::wait(&mut until_ready).await =>
+                    {
                         (until_created, until_recounted) = backoffs();
                     }
                     Some(_) if retry::wait(&mut until_recounted).await => {}
@@ -191,7 +205,7 @@ impl Builds {
                 continue;
             };
             let containers = pods::containers(&pod);
-            if !containers.is_empty() && containers.iter().all(|container| container.ready) {
+            if pods::is_ready(&pod) {
                 return Ok(pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()));
             }
             let mut waits =
@@ -254,10 +268,6 @@ fn no_builder(cause: &str) -> Error {
 
 /// Of what the builder stored, the part that the build made.
 fn build_output(build: &Build, stored: &Bundle) -> Result<Bundle> {
-    if build.language != Language::Go {
-        return stored.filtered(|name| !build.input.contains(name));
-    }
-    // The plugin has a random name.
-    let plugin = stored.names().first().ok_or_else(|| Error::build_failed("the builder made no plugin"))?;
-    Bundle::from_files([("function.so", stored.read(plugin)?)])
+    stored
+        .filtered(|name| if build.language == Language::Go { name == GO_PROGRAM } else { !build.input.contains(name) })
 }

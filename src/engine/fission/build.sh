@@ -21,17 +21,18 @@ while IFS= read -r setting; do
     export "${setting?}"
 done <"$own/env"
 
+[ ! -f "$own/old-program" ] || export OLD_PROGRAM="$own/old-program"
+
 # The builder reads standard error only after standard output has ended, so a long log would block: it goes to a file.
-# Ruby's `build` does nothing without a lock file. Go's needs a complete go.sum, and downloads even vendored modules.
+# Go's `build` makes a plugin, and Ruby's does nothing without a lock file.
 # shellcheck disable=SC2016 # the inner shell expands it
-timeout "$1" sh -c 'if [ -f Gemfile ] && [ ! -f Gemfile.lock ] && command -v bundle >/dev/null; then
+timeout "$1" sh -c 'if [ -f "$0/go.sh" ]; then
+    TOOLCHAIN=go OUT=$DEPLOY_PKG PROGRAM=worker exec bash "$0/go.sh"
+fi
+if [ -f Gemfile ] && [ ! -f Gemfile.lock ] && command -v bundle >/dev/null; then
     bundle lock || exit
 fi
-if [ -f go.mod ] && [ -n "$GOLANG_VERSION" ]; then
-    [ ! -f vendor/modules.txt ] || exec go build -buildmode=plugin -mod=vendor -o "$DEPLOY_PKG" .
-    go mod tidy || exit
-fi
-exec build' >"$own/log" 2>&1
+exec build' "$own" >"$own/log" 2>&1
 status=$?
 
 grep -v '^++* ' "$own/log" | tail -c 60000

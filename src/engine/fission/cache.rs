@@ -11,7 +11,15 @@ use crate::model::Resource;
 pub type Usage = BTreeMap<Resource, u64>;
 
 /// By namespace and name.
-pub type Table<V> = Mutex<HashMap<(Box<str>, Box<str>), V>>;
+pub type Key = (Box<str>, Box<str>);
+pub type Table<V> = Mutex<HashMap<Key, V>>;
+
+#[derive(Clone, PartialEq)]
+pub struct TimerSummary {
+    pub function: String,
+    pub cron: String,
+    pub started_at: DateTime<Utc>,
+}
 
 #[derive(Default)]
 pub struct WatchCache {
@@ -20,10 +28,14 @@ pub struct WatchCache {
     /// With the end of its TTL.
     pub functions: Table<(u64, Option<DateTime<Utc>>)>,
     pub routes: Table<u64>,
-    pub environments: Table<u64>,
+    pub timers: Table<TimerSummary>,
+    /// With whether it is parked.
+    pub environments: Table<(u64, bool)>,
     pub quotas: Table<Usage>,
     /// Where something has happened since the sweep last looked.
     pub to_sweep: NamespaceQueue,
+    /// Where a function has an outdated Package.
+    pub to_upgrade: NamespaceQueue,
     /// Where pods have come or gone.
     pub quota_changed: NamespaceQueue,
 }
@@ -41,9 +53,13 @@ impl WatchCache {
         self.tenants.lock().values().map(|(tenant, digest)| (tenant.namespace().into(), digest.clone())).collect()
     }
 
-    /// False from the moment that its namespace is being deleted.
-    pub fn has_tenant(&self, namespace: &str) -> bool {
-        self.tenants.lock().contains_key(&key("", namespace))
+    /// `None` from the moment that its namespace is being deleted.
+    pub fn tenant(&self, namespace: &str) -> Option<Tenant> {
+        self.tenants.lock().get(&key("", namespace)).map(|(tenant, _)| tenant.clone())
+    }
+
+    pub fn is_parked(&self, namespace: &str, environment: &str) -> bool {
+        self.environments.lock().get(&key(namespace, environment)).is_some_and(|(_, is_parked)| *is_parked)
     }
 
     pub fn quota_usage(&self, namespace: &str, name: &str) -> Option<Usage> {
@@ -65,6 +81,6 @@ impl NamespaceQueue {
     }
 }
 
-pub fn key(namespace: &str, name: &str) -> (Box<str>, Box<str>) {
+pub fn key(namespace: &str, name: &str) -> Key {
     (namespace.into(), name.into())
 }

@@ -9,8 +9,9 @@ use super::api::{self, Cluster, Objects};
 use super::quota::{self, Quota};
 use super::{lifecycle, retry, settings::FissionSettings};
 use crate::error::{Code, Error, Result, quoted};
+use crate::model::Resource;
 use crate::translate::Object;
-use crate::translate::annotations::{RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{RETIRED_AT, UNFINISHED, is_check};
 
 /// How long a quota gets to catch up by itself.
 const RECOUNT_AFTER: Duration = Duration::from_secs(2);
@@ -37,6 +38,21 @@ pub struct Creator {
 
 impl Creator {
     pub async fn create(&self, namespace: &str, object: &Object) -> Result<ObjectMeta> {
+        let mut raised = None;
+        let created = self.create_in_quota(namespace, object, &mut raised).await;
+        if let Some(resource) = raised {
+            self.quota.set_limit(namespace, resource, self.quota.limits.limit(resource)).await?;
+        }
+        created
+    }
+
+    /// A load check's objects are not the tenant's, so a full quota is `raised` for them.
+    async fn create_in_quota(
+        &self,
+        namespace: &str,
+        object: &Object,
+        raised: &mut Option<Resource>,
+    ) -> Result<ObjectMeta> {
         let store = self.cluster.of_kind(object.kind(), namespace);
         let (mut backoff, mut recount_at) =
             (retry::backoff(self.settings.cluster_timeout), Instant::now() + RECOUNT_AFTER);
@@ -62,6 +78,14 @@ impl Creator {
                     retry::poll(&mut backoff, || deletion_finished(&store, object.name())).await?;
                 }
                 refusal
+            } else if let Some(resource) =
+                object.kind().quota().filter(|_| is_own_quota(&status) && is_check(object.meta()))
+            {
+                let used = store.metas("").await?.len() as u64;
+                self.quota
+                    .set_limit(namespace, *raised.insert(resource), self.quota.limits.limit(resource).max(used + 1))
+                    .await?;
+                Refusal::StaleQuota(self.quota.limits.exceeded(resource))
             } else if status.is_forbidden() && status.message.contains("exceeded quota") {
                 self.quota_full(&store, object, &status).await?
             } else if status.is_conflict() || status.message.contains("status unknown for quota") {
@@ -120,13 +144,15 @@ impl Creator {
         if found.iter().any(|meta| api::name(meta) == object.name() && lifecycle::is_visible(meta)) {
             return self.name_taken(store, object).await;
         }
-        let live = found.iter().filter(|meta| lifecycle::is_live(meta) && !self.is_interrupted_create(meta)).count();
+        let counts =
+            |meta: &&ObjectMeta| lifecycle::is_live(meta) && !is_check(meta) && !self.is_interrupted_create(meta);
+        let live = found.iter().filter(counts).count();
         if live as u64 >= self.quota.limits.limit(resource) {
             return Ok(Refusal::Permanent(self.quota.limits.exceeded(resource)));
         }
         // Our own quota may only be slow to take a raised setting.
         let bound = resource.parse(limit).unwrap_or_default();
-        if live as u64 >= bound && !status.message.contains(&format!("exceeded quota: {},", quota::NAME)) {
+        if live as u64 >= bound && !is_own_quota(status) {
             return Ok(Refusal::Permanent(Error::quota(name, limit)));
         }
         // With fewer objects than that, it is only the count that lags behind a delete.
@@ -139,6 +165,10 @@ impl Creator {
         }
         Ok(Refusal::StaleQuota(Error::quota(name, limit)))
     }
+}
+
+fn is_own_quota(status: &Status) -> bool {
+    status.message.contains(&format!("exceeded quota: {},", quota::NAME))
 }
 
 /// `None` while an object of this name is being deleted.

@@ -3,9 +3,9 @@
 //! A file imports only from its own row and those below, with no circle.
 //!
 //! ```text
-//! background work   background, watch, sweep, reports
-//! the other jobs    tenants, objects and apply, archives, build, call
-//! shared parts      create, environments, provision, registration, quota, pods, lease, lifecycle, cache
+//! background work   background, watch, sweep, reports, timer, installation
+//! the other jobs    tenants, objects and apply, archives, build, calls
+//! shared parts      create, environments, provision, registration, pools, quota, pods, ticks, lease, lifecycle, cache
 //! clients           api (Kubernetes), router and storage (Fission), signer, retry, settings
 //! ```
 
@@ -15,15 +15,16 @@ mod archives;
 mod background;
 mod build;
 mod cache;
-mod call;
+mod calls;
 mod create;
 mod environments;
+mod installation;
 mod lease;
 mod lifecycle;
 mod objects;
 mod pods;
+mod pools;
 mod provision;
-mod queue;
 mod quota;
 mod registration;
 mod reports;
@@ -34,16 +35,19 @@ mod signer;
 mod storage;
 mod sweep;
 mod tenants;
+mod ticks;
+mod timer;
 mod watch;
 
-use std::{path::Path, sync::Arc};
+use std::sync::{Arc, OnceLock};
+use std::{path::Path, time::Instant};
 
 use anyhow::{Context, ensure};
 
 pub use settings::FissionSettings;
 
 use super::{Engine, QueueLimits};
-use crate::model::{Egress, Quotas, Resource};
+use crate::model::{Egress, Quotas};
 use crate::translate::PodSettings;
 
 /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
@@ -51,7 +55,7 @@ pub async fn connect(
     settings: &FissionSettings,
     pod_settings: &PodSettings,
     quotas: &Quotas,
-    queue: QueueLimits,
+    limits: QueueLimits,
     egress: Vec<Egress>,
 ) -> anyhow::Result<Engine> {
     let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
@@ -61,6 +65,7 @@ pub async fn connect(
         "a Fission that checks no signatures lets tenants read and delete each other's code in its storage: set \
              --fission-secret-file (Fission v1.23 or later), or waive that with --allow-unsigned-fission"
     );
+    ensure!(pod_settings.agent_image.is_some(), "--engine fission needs --agent-image: this server's own image");
     let builder_ca = read_setting("--builder-ca-file", settings.builder_ca_file.as_deref())?.unwrap_or_default();
     let (settings, pod_settings) = (Arc::new(settings.clone()), Arc::new(pod_settings.clone()));
 
@@ -80,7 +85,18 @@ pub async fn connect(
         settings: settings.clone(),
         quotas: quotas.clone(),
         egress,
+        pull_secret_files: pod_settings.pull_secret_files.clone(),
     });
+    let queue = Arc::new(calls::CallQueue::new(limits));
+    let pools = Arc::new(pools::Pools {
+        cluster: cluster.clone(),
+        pod_settings: pod_settings.clone(),
+        cache: cache.clone(),
+        quota: quota.clone(),
+        calls: queue.clone(),
+    });
+    let ticks = Arc::new(ticks::Ticks { cluster: cluster.clone(), settings: settings.clone() });
+    let listener = Arc::new(OnceLock::new());
 
     Ok(Engine {
         tenants: Arc::new(tenants::NamespaceTenants {
@@ -97,6 +113,7 @@ pub async fn connect(
             creator: creator.clone(),
             environments: environments.clone(),
             registrations: registrations.clone(),
+            upgrade_from: Instant::now() + settings.retire_delay,
         }),
         archives: archives.clone(),
         builder: Arc::new(build::Builds {
@@ -105,25 +122,32 @@ pub async fn connect(
             pod_settings: pod_settings.clone(),
             cache: cache.clone(),
             quota: quota.clone(),
-            creator,
+            pools: pools.clone(),
+            creator: creator.clone(),
             environments: environments.clone(),
             registrations: registrations.clone(),
             archives: archives.clone(),
             storage: storage.clone(),
             builder_ca,
         }),
-        invoker: Arc::new(call::Calls {
-            cluster: cluster.clone(),
-            settings: settings.clone(),
-            pod_settings: pod_settings.clone(),
-            quota: quota.clone(),
-            registrations: registrations.clone(),
-            router: router.clone(),
-            queue: queue::CallQueue::new(
+        invoker: Arc::new(calls::Calls {
+            path: Arc::new(calls::CallPath {
+                cluster: cluster.clone(),
+                settings: settings.clone(),
+                limits,
+                registrations: registrations.clone(),
+                router: router.clone(),
+                pools,
                 queue,
-                pod_settings.concurrency() as usize,
-                quotas.limit(Resource::Pods).max(1) as usize,
-            ),
+                listener: listener.clone(),
+            }),
+            checks: calls::CheckObjects {
+                cluster: cluster.clone(),
+                pod_settings: pod_settings.clone(),
+                cache: cache.clone(),
+                creator,
+                environments: environments.clone(),
+            },
         }),
         background: Arc::new(background::Tasks {
             watches: watch::Watches {
@@ -131,7 +155,10 @@ pub async fn connect(
                 cache: cache.clone(),
                 registrations: registrations.clone(),
             },
-            reports: reports::ReportServer::new(settings.report_listen, cluster.clone()),
+            reports: reports::ReportServer::new(settings.report_listen, cluster.clone(), ticks.clone()),
+            timer: pod_settings.report_url.as_ref().map(|_| timer::Timer::new(cache.clone(), election.clone(), ticks)),
+            installation: installation::Installation::new(cluster.clone(), settings.clone()),
+            listener,
             sweeper: sweep::Sweeper {
                 cluster: cluster.clone(),
                 settings,

@@ -1,6 +1,6 @@
 //! A tenant's objects, in the Kubernetes API.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -22,6 +22,8 @@ pub struct Store {
     pub creator: Arc<Creator>,
     pub environments: Environments,
     pub registrations: Arc<Registrations>,
+    /// Replicas of the release that this one replaces cannot call the agent, and are gone by then.
+    pub upgrade_from: Instant,
 }
 
 #[async_trait]
@@ -66,6 +68,13 @@ impl ObjectStore for Store {
 
     async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
         Ok(self.cache.tenants_to_reap(now))
+    }
+
+    async fn tenants_to_upgrade(&self) -> Result<Vec<Tenant>> {
+        if Instant::now() < self.upgrade_from {
+            return Ok(Vec::new());
+        }
+        Ok(self.cache.to_upgrade.take().iter().filter_map(|namespace| self.cache.tenant(namespace)).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-//! A tenant's pods. Fission neither stops a handler at its timeout nor notices a crash, so we delete such pods.
+//! A tenant's pods. Fission notices no crash, and its own servers stop no handler at its timeout, so we delete such pods.
 
 use std::time::Duration;
 
@@ -9,13 +9,16 @@ use tokio::time::sleep;
 
 use super::api::{self, Cluster, Objects};
 use super::retry;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::supervisor::failure;
 use crate::translate::annotations::label;
 
 /// Not 0, which would drop the object before the node has stopped the pod.
 const MIN_GRACE_SECONDS: Option<u32> = Some(1);
-/// How long the router may take to stop using a deleted pod.
-const ROUTER_LAG: Duration = Duration::from_millis(300);
+/// How long a node may take to report that a container has ended.
+pub const NODE_LAG: Duration = Duration::from_secs(4);
+/// How long the router may take to learn of a change.
+pub const ROUTER_LAG: Duration = Duration::from_millis(300);
 
 pub struct Pods(Objects);
 
@@ -25,12 +28,9 @@ impl Pods {
     }
 
     /// Stops the pod that a call has left unusable. When it is not known which of several that is, all are drained.
-    pub async fn discard(&self, function: &str, pod: Option<&str>) {
+    pub async fn discard(&self, function: &str) {
         let discard = async {
-            let mut pods = self.of_function(function).await?;
-            if pods.iter().any(|found| found.metadata.name.as_deref() == pod) {
-                pods.retain(|found| found.metadata.name.as_deref() == pod);
-            }
+            let pods = self.of_function(function).await?;
             for found in &pods {
                 self.0.delete_with_grace(&found.metadata, MIN_GRACE_SECONDS.filter(|_| pods.len() == 1)).await?;
             }
@@ -79,27 +79,15 @@ impl Pods {
         retry::poll(retry::backoff(wait), || self.discard_crashed(function)).await.ok()?
     }
 
-    /// Whether the function has a pod, or its pool has one to give.
-    pub async fn can_serve(&self, function: &Function) -> Result<bool> {
-        let serves = |pod: &Pod| match label(&pod.metadata, "functionName") {
-            Some(name) => name == api::name(&function.metadata),
-            None => {
-                is_pooled(function) && label(&pod.metadata, "environmentName") == Some(&function.spec.environment.name)
-            }
+    /// The names of the function's pods, and whether its pool has one to give.
+    pub async fn available_to(&self, function: &Function) -> Result<(Vec<String>, bool)> {
+        let pods: Vec<_> = self.live("").await?.into_iter().map(|pod| pod.metadata).collect();
+        let own = pods.iter().filter(|pod| label(pod, "functionName") == function.metadata.name.as_deref());
+        let is_spare = |pod: &ObjectMeta| {
+            label(pod, "functionName").is_none()
+                && label(pod, "environmentName") == Some(&function.spec.environment.name)
         };
-        Ok(self.live("").await?.iter().any(serves))
-    }
-
-    /// Kills the oldest pod that is draining, since it holds quota. False if there is none.
-    pub async fn free_quota(&self) -> Result<bool> {
-        let pods = self.0.metas("").await?;
-        // Past its deadline a pod no longer counts, even if its node is gone.
-        let now = chrono::Utc::now().timestamp();
-        let deadline = |pod: &ObjectMeta| Some(pod.deletion_timestamp.as_ref()?.0.as_second());
-        let draining = pods.iter().filter(|pod| deadline(pod).is_some_and(|deadline| deadline + 3 >= now));
-        let Some(oldest) = draining.min_by_key(|pod| deadline(pod)) else { return Ok(false) };
-        self.0.delete_with_grace(oldest, MIN_GRACE_SECONDS).await?;
-        Ok(true)
+        Ok((own.map(|pod| api::name(pod).into()).collect(), is_pooled(function) && pods.iter().any(is_spare)))
     }
 
     pub async fn builder(&self, environment: &str) -> Result<Option<Pod>> {
@@ -123,6 +111,22 @@ pub fn is_pooled(function: &Function) -> bool {
 
 pub fn containers(pod: &Pod) -> &[ContainerStatus] {
     pod.status.as_ref().and_then(|status| status.container_statuses.as_deref()).unwrap_or_default()
+}
+
+pub fn is_ready(pod: &Pod) -> bool {
+    !containers(pod).is_empty() && containers(pod).iter().all(|container| container.ready)
+}
+
+/// For a call whose pod went silent.
+pub fn cause_of_end(termination: Option<ContainerStateTerminated>, memory_mb: u32) -> Error {
+    let message = match termination {
+        Some(termination) if termination.reason.as_deref() == Some("OOMKilled") => {
+            format!("the function ran out of memory: its limit is {memory_mb} MB")
+        }
+        Some(termination) => format!("the function's process exited with status {}", termination.exit_code),
+        None => "the function's process exited, or its pod was stopped, before it answered".into(),
+    };
+    failure(&message, "")
 }
 
 /// How the pod's main container ended, if it ever did.

@@ -1,21 +1,25 @@
 //! What a tenant's namespace holds before any function: rights, limits and a network policy.
 
-use std::sync::Arc;
+use std::{net::IpAddr, path::PathBuf, sync::Arc};
 
 use backon::Retryable;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures_util::future::try_join_all;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, ResourceQuota, ServiceAccount};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, ResourceQuota, Secret, ServiceAccount};
 use k8s_openapi::api::{discovery::v1::EndpointSlice, networking::v1::NetworkPolicy, rbac::v1::RoleBinding};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::api::{self, Cluster};
-use super::quota::{NAME, PodSize, SIDECAR};
+use super::quota::NAME;
 use super::retry;
 use super::settings::{FissionSettings, RELAY_PORTS, Tenancy};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Egress, PRIVATE_V4, PRIVATE_V6, Quotas, Resource};
 use crate::translate::annotations::{self, PROVISIONED};
+use crate::translate::{PULL_SECRET, PodSize, SIDECAR};
 
 const SIDECAR_ACCOUNTS: [&str; 2] = ["fission-fetcher", "fission-builder"];
 
@@ -26,6 +30,12 @@ pub struct Policies {
     quota: Value,
     limits: Value,
     network: Value,
+    /// Whether the network plugin is Cilium.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_cilium: bool,
+    /// The data of the Secret with which pods pull their images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pull_secret: Option<String>,
 }
 
 /// Changes when a setting does. An object is annotated with the digest of what it was made with.
@@ -38,6 +48,7 @@ pub struct Provisioner {
     pub settings: Arc<FissionSettings>,
     pub quotas: Quotas,
     pub egress: Vec<Egress>,
+    pub pull_secret_files: Vec<PathBuf>,
 }
 
 impl Provisioner {
@@ -50,12 +61,27 @@ impl Provisioner {
         let PodSize { requests, limits } = SIDECAR;
         let defaults = json!({"type": "Container", "default": limits.to_json(), "defaultRequest": requests.to_json()});
         let api_server = self.cluster.of::<EndpointSlice>("default").get("kubernetes").await?;
+        let cilium = self.cluster.all::<CustomResourceDefinition>().meta("ciliumnetworkpolicies.cilium.io").await?;
         Ok(Policies {
             pod_security: self.settings.pod_security.clone(),
             quota: json!({"hard": hard}),
             limits: json!({"limits": [defaults]}),
             network: self.network_policy(api_server),
+            has_cilium: cilium.is_some(),
+            pull_secret: self.pull_secret()?,
         })
+    }
+
+    /// Read each time, since the kubelet rewrites the files when a credential is rotated. One may be absent, as for it.
+    fn pull_secret(&self) -> Result<Option<String>> {
+        let mut registries = Map::new();
+        for path in self.pull_secret_files.iter().filter(|path| path.exists()) {
+            let mut file: Value = serde_json::from_slice(&std::fs::read(path)?).unwrap_or_default();
+            let unreadable = || Error::internal(format!("{} is no .dockerconfigjson", path.display()));
+            registries.append(file.get_mut("auths").and_then(Value::as_object_mut).ok_or_else(unreadable)?);
+        }
+        let merged = BASE64_STANDARD.encode(json!({"auths": registries}).to_string());
+        Ok(Some(merged).filter(|_| !self.pull_secret_files.is_empty()))
     }
 
     pub async fn provision_namespace(&self, namespace: &str, policies: &Policies) -> Result<()> {
@@ -66,6 +92,13 @@ impl Provisioner {
             self.manifest::<LimitRange>(namespace, NAME, spec(&policies.limits)),
             self.manifest::<NetworkPolicy>(namespace, NAME, spec(&policies.network)),
         ];
+        if let Some(data) = &policies.pull_secret {
+            let secret = json!({"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": data}});
+            writes.push(self.manifest::<Secret>(namespace, PULL_SECRET, secret));
+        }
+        if policies.has_cilium {
+            writes.push(self.cilium_policy(namespace));
+        }
         if self.settings.tenancy == Tenancy::External {
             let binding = binding(&self.settings.sidecar_role, namespace, &SIDECAR_ACCOUNTS);
             writes.push(self.manifest::<RoleBinding>(namespace, &self.settings.sidecar_role, binding));
@@ -111,7 +144,39 @@ impl Provisioner {
         (self.cluster.of::<K>(namespace), body)
     }
 
-    /// In: Fission's components. Out: DNS, the API server (for the fetcher), Fission's storage, our report and relay
+    /// In Cilium no `ipBlock` matches the API server or a node, whose DNS cache a pod may use.
+    fn cilium_policy(&self, namespace: &str) -> (api::Objects, Value) {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("cilium.io", "v2", "CiliumNetworkPolicy"));
+        let to = |entity: &str, ports: &[&str], protocol: &str| {
+            let ports: Vec<_> = ports.iter().map(|port| json!({"port": port, "protocol": protocol})).collect();
+            json!({"toEntities": [entity], "toPorts": [{"ports": ports}]})
+        };
+        let egress = [to("kube-apiserver", &["443", "6443", "8443"], "TCP"), to("host", &["53"], "ANY")];
+        let policy = json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": annotations::managed(namespace, NAME, None),
+            "spec": {"endpointSelector": {}, "egress": egress},
+        });
+        (self.cluster.of_resource(&resource, namespace), policy)
+    }
+
+    fn dns_rule(&self) -> Value {
+        let mut ranges: Vec<_> = self.settings.dns_addresses.iter().map(|entry| entry.range).collect();
+        if ranges.is_empty() {
+            let resolver = std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+            let servers =
+                resolver.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse::<IpAddr>().ok());
+            ranges.extend(servers.filter(|server| !server.is_loopback()).map(ipnet::IpNet::from));
+        }
+        let pods =
+            json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.settings.dns_namespace}}});
+        let addresses = ranges.iter().map(|range| json!({"ipBlock": {"cidr": range.to_string()}}));
+        let to: Vec<_> = [pods].into_iter().chain(addresses).collect();
+        json!({"to": to, "ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]})
+    }
+
+    /// In: Fission's components. Out: the cluster's DNS, the API server (for the fetcher), Fission's storage, our report and relay
     /// ports, public addresses, and the operator's exceptions.
     fn network_policy(&self, api_server: Option<EndpointSlice>) -> Value {
         let settings = &self.settings;
@@ -126,7 +191,7 @@ impl Provisioner {
             json!({"ipBlock": {"cidr": "::/0", "except": PRIVATE_V6}}),
         ];
         let mut egress = vec![
-            json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]}),
+            self.dns_rule(),
             json!({"to": pods(&settings.fission_namespace, "svc", &["storagesvc"]), "ports": [{"port": 8000}]}),
             json!({
                 "to": pods(&settings.console_namespace, "app.kubernetes.io/name", &[annotations::MANAGER]),

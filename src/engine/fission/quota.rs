@@ -1,13 +1,12 @@
 //! What a tenant uses of its ResourceQuota, and whether another pod fits.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use chrono::Utc;
 use futures_util::future::try_join_all;
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::{ResourceQuota, ResourceRequirements};
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::ResourceQuota;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::api::{self, Cluster};
@@ -15,49 +14,11 @@ use super::cache::{Usage, WatchCache};
 use super::{lease::Election, lifecycle};
 use crate::error::Result;
 use crate::model::{Quotas, Resource};
-use crate::translate::Kind;
 use crate::translate::annotations::{self, UPDATED_AT};
+use crate::translate::{Kind, PodSize};
 
 /// The name of the ResourceQuota in each tenant's namespace.
 pub const NAME: &str = annotations::MANAGER;
-
-/// What a container that names no size gets, as Fission's fetcher does.
-pub const SIDECAR: PodSize =
-    PodSize { requests: Amounts { cpu: 10, memory: 32 << 20 }, limits: Amounts { cpu: 200, memory: 128 << 20 } };
-
-/// Thousandths of a core, and bytes.
-#[derive(Clone, Copy)]
-pub struct Amounts {
-    pub cpu: u64,
-    pub memory: u64,
-}
-
-impl Amounts {
-    fn read(quantities: &Option<BTreeMap<String, Quantity>>) -> Self {
-        let amount = |name: &str, unit: Resource| unit.parse(&quantities.as_ref()?.get(name)?.0).ok();
-        Self {
-            cpu: amount("cpu", Resource::LimitsCpu).unwrap_or_default(),
-            memory: amount("memory", Resource::LimitsMemory).unwrap_or_default(),
-        }
-    }
-
-    pub fn to_json(self) -> Value {
-        json!({"cpu": Resource::LimitsCpu.quantity(self.cpu), "memory": Resource::LimitsMemory.quantity(self.memory)})
-    }
-}
-
-/// The size of a pod's main container.
-#[derive(Clone, Copy)]
-pub struct PodSize {
-    pub requests: Amounts,
-    pub limits: Amounts,
-}
-
-impl From<ResourceRequirements> for PodSize {
-    fn from(resources: ResourceRequirements) -> Self {
-        Self { requests: Amounts::read(&resources.requests), limits: Amounts::read(&resources.limits) }
-    }
-}
 
 /// What the pods use.
 pub fn used(quota: &ResourceQuota) -> Usage {
@@ -95,12 +56,18 @@ impl Quota {
         Ok(())
     }
 
+    pub async fn set_limit(&self, namespace: &str, resource: Resource, limit: u64) -> Result<()> {
+        let patch = json!({"spec": {"hard": {resource.as_str(): resource.quantity(limit)}}});
+        self.cluster.of::<ResourceQuota>(namespace).merge(NAME, patch).await?;
+        Ok(())
+    }
+
     /// Kubernetes retries a refused pod ever more rarely, even once it fits. A write to its ReplicaSet forces a retry.
     pub async fn retry_refused_pods(&self, election: &Election) {
         loop {
             sleep(Duration::from_millis(500)).await;
             for namespace in self.cache.quota_changed.take().iter().filter(|_| election.is_leader()) {
-                if self.cache.has_tenant(namespace)
+                if self.cache.tenant(namespace).is_some()
                     && let Err(error) = self.touch_failed_replica_sets(namespace).await
                 {
                     tracing::warn!(namespace, %error, "cannot retry the pods that the quota refused");
@@ -125,14 +92,8 @@ impl Quota {
     /// The resource whose limit one more pod of this size would exceed. Answered from memory.
     pub fn exceeded_by(&self, namespace: &str, size: PodSize) -> Option<Resource> {
         let usage = self.cache.quota_usage(namespace, NAME)?;
-        let needs = [
-            (Resource::Pods, 1),
-            (Resource::LimitsMemory, size.limits.memory + SIDECAR.limits.memory),
-            (Resource::LimitsCpu, size.limits.cpu + SIDECAR.limits.cpu),
-            (Resource::RequestsMemory, size.requests.memory + SIDECAR.requests.memory),
-            (Resource::RequestsCpu, size.requests.cpu + SIDECAR.requests.cpu),
-        ];
-        let exceeded = needs.into_iter().find(|(resource, need)| usage[resource] + need > self.limits.limit(*resource));
+        let exceeded =
+            size.needs().into_iter().find(|(resource, need)| usage[resource] + need > self.limits.limit(*resource));
         exceeded.map(|(resource, _)| resource)
     }
 }

@@ -121,7 +121,7 @@ impl Registrations {
             unserved
                 .extend(registrations.into_iter().filter(is_overdue).map(|registration| registration.spec.namespace));
         }
-        unserved.retain(|namespace| self.cache.has_tenant(namespace));
+        unserved.retain(|namespace| self.cache.tenant(namespace).is_some());
         match unserved.len() {
             0 => Ok(()),
             count => Err(Error::new(

@@ -1,4 +1,4 @@
-//! The port where adapters report calls that Fission's timer made. Tenants' code can reach it, and nothing else of ours.
+//! The port where agents ask about ticks, and send the output that no answer carries. Tenants' code can reach it, and nothing else of ours.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -16,14 +16,16 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::api::Cluster;
+use super::ticks::{Claimant, Ticks};
+use crate::agent::report::{BODY_LIMIT, KEY_HEADER, Output, Run, Tick};
 use crate::auth::Tenant;
-use crate::engine::{Listener, ScheduledRun, frame::Failure};
+use crate::engine::{LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::{Log, failure};
 use crate::translate::WorkerConfig;
 
-/// Enough for a full log with every byte escaped, and a trace.
-const BODY_LIMIT: usize = 512 * 1024;
+/// Of one request. An agent sends at most 33.
+const MAX_OUTPUTS: usize = 64;
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
 const CONNECTIONS: usize = 256;
 /// A pod sends one report at a time, and must not be able to use up the others' connections.
@@ -34,12 +36,13 @@ const REBIND_DELAY: Duration = Duration::from_secs(5);
 pub struct ReportServer {
     address: SocketAddr,
     cluster: Cluster,
+    ticks: Arc<Ticks>,
     is_listening: AtomicBool,
 }
 
 impl ReportServer {
-    pub fn new(address: SocketAddr, cluster: Cluster) -> Self {
-        Self { address, cluster, is_listening: AtomicBool::new(false) }
+    pub fn new(address: SocketAddr, cluster: Cluster, ticks: Arc<Ticks>) -> Self {
+        Self { address, cluster, ticks, is_listening: AtomicBool::new(false) }
     }
 
     pub fn is_listening(&self) -> bool {
@@ -49,7 +52,7 @@ impl ReportServer {
     /// Serves until dropped. A port that is taken is tried again.
     pub async fn run(&self, listener: Arc<dyn Listener>) {
         let address = self.address;
-        let handler = web::Data::new(Handler { cluster: self.cluster.clone(), listener });
+        let handler = web::Data::new(Handler { cluster: self.cluster.clone(), ticks: self.ticks.clone(), listener });
         loop {
             match bind(address, handler.clone()) {
                 Ok(server) => {
@@ -67,8 +70,11 @@ impl ReportServer {
 }
 
 fn bind(address: SocketAddr, handler: web::Data<Handler>) -> std::io::Result<Server> {
-    let app =
-        move || App::new().app_data(handler.clone()).route("/report/{namespace}/{function}", web::post().to(receive));
+    let app = move || {
+        App::new()
+            .app_data(handler.clone())
+            .route("/report/{namespace}/{function}{kind:|/tick|/output}", web::post().to(receive))
+    };
     let server = HttpServer::new(app).workers(1).max_connections(CONNECTIONS).keep_alive(KeepAlive::Disabled);
     let open = Mutex::default();
     let admit = move |connection: &dyn Any, data: &mut Extensions| {
@@ -91,8 +97,8 @@ fn connection_permit(open: &Mutex<HashMap<IpAddr, Arc<()>>>, address: IpAddr) ->
 }
 
 async fn receive(request: HttpRequest, body: web::Payload, handler: web::Data<Handler>) -> HttpResponse {
-    match handler.record(&request, body).await {
-        Ok(()) => HttpResponse::NoContent().finish(),
+    match handler.handle(&request, body).await {
+        Ok(response) => response,
         Err(error) => HttpResponse::build(StatusCode::from_u16(error.code.status()).unwrap_or(StatusCode::BAD_REQUEST))
             .json(serde_json::json!({"error": error.message, "code": error.code.as_str()})),
     }
@@ -100,72 +106,86 @@ async fn receive(request: HttpRequest, body: web::Payload, handler: web::Data<Ha
 
 struct Handler {
     cluster: Cluster,
+    ticks: Arc<Ticks>,
     listener: Arc<dyn Listener>,
 }
 
 impl Handler {
-    async fn record(&self, request: &HttpRequest, body: web::Payload) -> Result<()> {
-        let key = request.headers().get("x-console-report-key").and_then(|key| key.to_str().ok());
+    async fn handle(&self, request: &HttpRequest, body: web::Payload) -> Result<HttpResponse> {
+        let key = request.headers().get(KEY_HEADER).and_then(|key| key.to_str().ok());
         let key = key.ok_or_else(|| Error::unauthorized("no report key"))?;
-        let report = Report::read(body).await?;
-        let (namespace, function) = (&request.match_info()["namespace"], &request.match_info()["function"]);
-        let wrong_key = || Error::unauthorized("the report key is wrong");
-        let tenant = self.authenticate(namespace, function, key).await?.ok_or_else(wrong_key)?;
-        match self.listener.ran(&tenant, function, report.into()).await {
-            Err(error) if error.code == Code::NotFound => Err(wrong_key()),
-            recorded => recorded,
+        let (body, path) = (read(body).await?, request.match_info());
+        let sender = self.authenticate(&path["namespace"], &path["function"], key).await?;
+        let (tenant, target) = &sender.ok_or_else(|| Error::unauthorized("the report key is wrong"))?;
+        match &path["kind"] {
+            "/tick" => return Ok(HttpResponse::Ok().json(self.may_run(tenant, target, parse(&body)?).await?)),
+            "/output" => self.printed(tenant, target, parse(&body)?)?,
+            _ => self.ran(tenant, target, parse(&body)?).await?,
         }
+        Ok(HttpResponse::NoContent().finish())
     }
 
-    /// The tenant, if `key` is its function's. Any pod can reach this port, so the check reads one Secret at most.
-    async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<Tenant>> {
-        let Some((tenant, revision)) = self.listener.revision(namespace, function).await? else { return Ok(None) };
-        let secret = self.cluster.of::<Secret>(namespace).get::<Secret>(&revision).await?;
+    /// The function, if `key` is its own. Any pod can reach this port, so the check reads one Secret at most.
+    async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<(Tenant, Target)>> {
+        let found = self.listener.target(namespace, function).await?;
+        let Some(revision) = found.as_ref().and_then(|(_, target)| target.revision.as_ref()) else { return Ok(None) };
+        let secret = self.cluster.of::<Secret>(namespace).get::<Secret>(revision).await?;
         let report = secret.and_then(|secret| WorkerConfig::read(&secret)?.report);
         let is_valid =
             report.is_some_and(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
-        Ok(is_valid.then_some(tenant))
+        Ok(found.filter(|_| is_valid))
     }
-}
 
-/// What an adapter sends. Tenants' code can forge it, but only for its own history.
-#[derive(Default, serde::Deserialize)]
-#[serde(default)]
-struct Report {
-    id: String,
-    trigger: String,
-    started_at_ms: f64,
-    duration_ms: f64,
-    status: Option<u16>,
-    cold: bool,
-    error: Option<Failure>,
-    logs: String,
-}
-
-impl Report {
-    async fn read(body: web::Payload) -> Result<Self> {
-        let body = timeout(BODY_DEADLINE, body.to_bytes_limited(BODY_LIMIT))
-            .await
-            .map_err(|_| Error::new(Code::RequestTimeout, "the report did not arrive in time"))?
-            .map_err(|_| Error::too_large("the report", BODY_LIMIT as u64))?
-            .map_err(|_| Error::invalid("the report was cut short"))?;
-        serde_json::from_slice(&body).map_err(|error| Error::invalid(format!("bad report: {error}")))
+    async fn may_run(&self, tenant: &Tenant, target: &Target, tick: Tick) -> Result<bool> {
+        let Some(trigger) = self.ticks.trigger(tenant, &tick.trigger, &target.name).await? else { return Ok(false) };
+        let claimant = tick.started_at_ms.map_or(Claimant::Agent, |began| Claimant::LateAgent(past_time(began)));
+        Ok(self.ticks.claim(&*self.listener, tenant, &trigger, claimant, target.timeout).await?.granted.is_some())
     }
-}
 
-impl From<Report> for ScheduledRun {
-    fn from(report: Report) -> Self {
-        let started_at = DateTime::from_timestamp_millis(report.started_at_ms as i64).unwrap_or_default();
-        Self {
-            id: report.id.parse().unwrap_or_else(|_| uuid::Uuid::now_v7()),
-            trigger: report.trigger,
-            started_at: started_at.min(Utc::now()),
-            duration: Duration::try_from_secs_f64(report.duration_ms / 1000.0).unwrap_or_default().min(LONGEST_CALL),
-            status: report.error.map_or(Ok(report.status.unwrap_or(200)), |why| Err(failure(&why.message, &why.trace))),
-            logs: Log::from(&*report.logs).text(),
-            cold: report.cold,
+    async fn ran(&self, tenant: &Tenant, target: &Target, run: Run) -> Result<()> {
+        // First, since the agent sends a report again after a failure.
+        let trigger = self.ticks.trigger(tenant, &run.trigger, &target.name).await?;
+        if let Some(trigger) = trigger.filter(|_| target.agent.is_some()) {
+            self.ticks.release(tenant, &trigger, None).await?;
         }
+        let run = ScheduledRun {
+            id: run.id.parse().unwrap_or_else(|_| uuid::Uuid::now_v7()),
+            trigger: run.trigger,
+            started_at: past_time(run.started_at_ms),
+            duration: Duration::try_from_secs_f64(run.duration_ms / 1000.0).unwrap_or_default().min(LONGEST_CALL),
+            status: run.error.map_or(Ok(run.status.unwrap_or(200)), |failure| Err(failure.into())),
+            logs: Log::from(&*run.logs).text(),
+            cold: run.cold,
+        };
+        self.listener.ran(tenant, &target.name, run).await
     }
+
+    fn printed(&self, tenant: &Tenant, target: &Target, outputs: Vec<Output>) -> Result<()> {
+        if outputs.len() > MAX_OUTPUTS {
+            return Err(Error::invalid(format!("a report holds the output of {MAX_OUTPUTS} calls at most")));
+        }
+        for Output { call, logs, error } in outputs {
+            let (logs, error) = (Log::from(&*logs).text(), error.map(|error| failure(&error, "").message));
+            self.listener.printed(tenant, target, LateOutput { call, logs, error });
+        }
+        Ok(())
+    }
+}
+
+async fn read(body: web::Payload) -> Result<web::Bytes> {
+    timeout(BODY_DEADLINE, body.to_bytes_limited(BODY_LIMIT))
+        .await
+        .map_err(|_| Error::new(Code::RequestTimeout, "the report did not arrive in time"))?
+        .map_err(|_| Error::too_large("the report", BODY_LIMIT as u64))?
+        .map_err(|_| Error::invalid("the report was cut short"))
+}
+
+fn parse<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|error| Error::invalid(format!("bad report: {error}")))
+}
+
+fn past_time(milliseconds: f64) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(milliseconds.max(0.0) as i64).unwrap_or_default().min(Utc::now())
 }
 
 struct StopOnDrop(ServerHandle);

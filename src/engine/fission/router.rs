@@ -3,34 +3,52 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::stream;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request, StatusCode};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, StatusCode, Upgraded};
 use sha2::{Digest, Sha256};
 use thread_local::ThreadLocal;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use url::Url;
 
 use super::signer::{self, Signer};
-use crate::engine::frame::{self, Answer, BadFrame};
-use crate::engine::{Call, Response, Target};
-use crate::error::{Error, Result, quoted};
+use crate::agent::envelope::{AGENT, Acknowledge, CallHead, ENVELOPE, Envelope, STALE};
+use crate::engine::{Call, Response, Target, Upload};
+use crate::error::{Error, Result, quoted, size};
 use crate::model::is_hop_by_hop;
 use crate::outbound;
+use crate::supervisor::failure;
+use crate::translate::COLD_START_SECONDS;
 
 const NAME: &str = "Fission's router";
-/// What Fission allows for finding and loading a pod, before the function's own time starts.
-pub const COLD_START: Duration = Duration::from_secs(135);
+pub const COLD_START: Duration = Duration::from_secs(COLD_START_SECONDS as u64);
+/// Of an answer to an envelope that is not an agent's.
+const ERROR_LIMIT: u64 = 64 * 1024;
 /// Hashing a larger body would hold up the other calls on its thread.
 const HASHED_AT_ONCE: usize = 64 * 1024;
 /// What Go would escape in a path before it checks the signature.
 const ESCAPED_BY_GO: &AsciiSet = &CONTROLS.add(b'|').add(b'^').add(b'\\');
 
+/// From sending a request to the end of its answer. A load may take as long as the call.
+pub fn longest_answer(target: &Target) -> Duration {
+    COLD_START + 2 * target.timeout
+}
+
+#[derive(Clone, Copy)]
+pub enum Request<'a> {
+    Call(&'a Call),
+    /// Has an agent load the code, and call nothing.
+    Load(Acknowledge),
+}
+
 pub enum Reply {
-    /// From an adapter.
-    Answer(Answer),
-    /// From a pod, and not a frame.
+    Agent(AgentConnection),
+    /// Nothing ran: this pod has another revision, or has lost its function.
+    Stale(String),
+    /// From Fission's own server in a pod.
     Plain(Response),
-    Unreadable(BadFrame),
     /// The router knows no such function. A Go handler's `http.NotFound` looks the same.
     NoRoute(Response),
     TimedOut,
@@ -41,6 +59,51 @@ pub enum Reply {
     NoPod,
     /// Nothing ran: all the pods that the function may have are busy.
     Busy,
+}
+
+/// Where an agent's records arrive.
+pub struct AgentConnection {
+    pub pod: String,
+    source: Source,
+}
+
+enum Source {
+    /// With how much of it is still to come, if that was declared.
+    Body(reqwest::Response, Option<u64>),
+    Tunnel(ReadHalf<Upgraded>, Option<WriteHalf<Upgraded>>),
+}
+
+impl AgentConnection {
+    /// `None` once it has ended, or was cut.
+    pub async fn read(&mut self) -> Option<Bytes> {
+        match &mut self.source {
+            Source::Body(response, remaining) => {
+                let chunk = response.chunk().await.ok().flatten();
+                *remaining = chunk.as_ref().map_or(Some(0), |chunk| remaining.map(|size| size - chunk.len() as u64));
+                chunk
+            }
+            Source::Tunnel(reader, _) => {
+                let mut chunk = BytesMut::with_capacity(4096);
+                reader.read_buf(&mut chunk).await.ok().filter(|size| *size > 0).map(|_| chunk.freeze())
+            }
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.source, Source::Body(_, Some(0)))
+    }
+
+    /// Sends a WebSocket's bytes, and completes only when their caller has left.
+    pub fn upload(&mut self, upload: Option<Upload>) -> BoxFuture<'static, ()> {
+        let writer = if let Source::Tunnel(_, writer) = &mut self.source { writer.take() } else { None };
+        let Some((mut writer, mut upload)) = writer.zip(upload) else { return std::future::pending().boxed() };
+        Box::pin(async move {
+            while let Some(Ok(chunk)) = upload.chunks.recv().await {
+                // The reader finds out why.
+                writer.write_all(&chunk).await.ok();
+            }
+        })
+    }
 }
 
 pub struct Router {
@@ -59,29 +122,48 @@ impl Router {
         }
     }
 
-    pub async fn call(&self, namespace: &str, target: &Target, call: &Call) -> Result<Reply> {
-        let mut url = self.url.clone();
-        let path = ["/fission-function", namespace, &target.name].join("/");
-        let (request, body, limit) = if target.revision.is_some() {
-            url.set_path(&path);
-            let mut request = Request::new(Method::POST, url);
-            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(frame::CONTENT_TYPE));
-            (request, frame::encode_call(target, call).into(), frame::answer_limit(call))
-        } else {
-            (plain_request(url, &path, call)?, call.body.clone(), call.max_response_bytes)
+    pub async fn send(&self, namespace: &str, target: &Target, request: Request<'_>) -> Result<Reply> {
+        let (mut url, path) = (self.url.clone(), ["/fission-function", namespace, &target.name].join("/"));
+        let call = if let Request::Call(call) = request { Some(call) } else { None };
+        let (mut sent, limit) = match call.filter(|_| target.agent.is_none()) {
+            Some(call) => (plain_request(url, &path, call)?, call.max_response_bytes),
+            None => {
+                url.set_path(&path);
+                (enveloped_request(url, target, request), ERROR_LIMIT)
+            }
         };
-        let mut response = self.send(request, body, target.timeout + COLD_START).await?;
+        let body = call.map(|call| call.body.clone()).unwrap_or_default();
+        *sent.body_mut() = Some(match body.clone() {
+            // Go's router cuts off an answer that begins before it has seen the end of a sized body.
+            body if target.agent.is_some() && !body.is_empty() => {
+                reqwest::Body::wrap_stream(stream::iter([Ok::<_, Error>(body)]))
+            }
+            body => body.into(),
+        });
+        let mut response = self.execute(sent, body, longest_answer(target)).await?;
+        if let Some(pod) = response.headers().get(AGENT).filter(|_| target.agent.is_some()) {
+            let pod = String::from_utf8_lossy(&pod.as_bytes()[..pod.len().min(253)]).into_owned();
+            match response.status().as_u16() {
+                STALE => return Ok(Reply::Stale(pod)),
+                200 => {
+                    let size = response.content_length();
+                    return Ok(Reply::Agent(AgentConnection { pod, source: Source::Body(response, size) }));
+                }
+                101 => {
+                    let Ok(tunnel) = response.upgrade().await else { return Ok(Reply::Broken) };
+                    let (reader, writer) = tokio::io::split(tunnel);
+                    return Ok(Reply::Agent(AgentConnection { pod, source: Source::Tunnel(reader, Some(writer)) }));
+                }
+                _ => {}
+            }
+        }
         let body = match read(&mut response, limit).await {
             Ok(Some(body)) => body,
-            Ok(None) => return Ok(Reply::Unreadable(BadFrame::TooLarge { limit: call.max_response_bytes })),
+            Ok(None) => return Err(failure(&format!("the response is over the limit of {}", size(limit)), "")),
             Err(_) => return Ok(Reply::Broken),
         };
         if response.status() == StatusCode::UNAUTHORIZED && body.is_empty() {
             self.probe().await?;
-        }
-        let is_frame = |kind: &HeaderValue| kind.as_bytes().starts_with(frame::CONTENT_TYPE.as_bytes());
-        if target.revision.is_some() && response.headers().get(CONTENT_TYPE).is_some_and(is_frame) {
-            return Ok(Answer::decode(body, call.max_response_bytes).map_or_else(Reply::Unreadable, Reply::Answer));
         }
         Ok(classify(response.status().as_u16(), response.headers(), body))
     }
@@ -90,22 +172,28 @@ impl Router {
     pub async fn probe(&self) -> Result<()> {
         let mut url = self.url.clone();
         url.set_path("/fission-function/fission-console/probe");
-        match self.send(Request::new(Method::GET, url), Bytes::new(), Duration::from_secs(3)).await?.status() {
+        let request = reqwest::Request::new(Method::GET, url);
+        match self.execute(request, Bytes::new(), Duration::from_secs(3)).await?.status() {
             StatusCode::UNAUTHORIZED => Err(signer::refused(NAME)),
             status if status.is_server_error() => Err(Error::unreachable(NAME, status)),
             _ => Ok(()),
         }
     }
 
-    async fn send(&self, mut request: Request, body: Bytes, deadline: Duration) -> Result<reqwest::Response> {
+    /// `body` is what the request holds.
+    async fn execute(
+        &self,
+        mut request: reqwest::Request,
+        body: Bytes,
+        deadline: Duration,
+    ) -> Result<reqwest::Response> {
         if let Some(signer) = &self.signer {
-            let digest = match body.clone() {
+            let digest = match body {
                 small if small.len() <= HASHED_AT_ONCE => Sha256::digest(small),
                 large => tokio::task::spawn_blocking(|| Sha256::digest(large)).await?,
             };
             signer.sign(&mut request, &digest);
         }
-        *request.body_mut() = Some(body.into());
         *request.timeout_mut() = Some(deadline);
         let client = self.clients.get_or_try(|| outbound::cluster_client(&self.url)).map_err(Error::internal)?;
         let sent = client.execute(request).await;
@@ -113,8 +201,27 @@ impl Router {
     }
 }
 
-/// The call as it came, for a function that has no adapter.
-fn plain_request(mut url: Url, function_path: &str, call: &Call) -> Result<Request> {
+fn enveloped_request(url: Url, target: &Target, request: Request) -> reqwest::Request {
+    let (call, acknowledge) = match request {
+        Request::Call(call) if target.is_streaming() => (Some(call), Acknowledge::Soon),
+        Request::Call(call) => (Some(call), Acknowledge::Never),
+        Request::Load(acknowledge) => (None, acknowledge),
+    };
+    let envelope =
+        Envelope { revision: target.revision.clone().unwrap_or_default(), call: call.map(CallHead::of), acknowledge };
+    let is_websocket = call.is_some_and(|call| call.upload.is_some());
+    let mut request = reqwest::Request::new(if is_websocket { Method::GET } else { Method::POST }, url);
+    let headers = request.headers_mut();
+    headers.insert(ENVELOPE, envelope.encode().try_into().expect("Base64 is a header value"));
+    if is_websocket {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    request
+}
+
+/// The call as it came, for Fission's own server.
+fn plain_request(mut url: Url, function_path: &str, call: &Call) -> Result<reqwest::Request> {
     let decoded = percent_decode_str(&call.path).decode_utf8_lossy();
     let segments: Vec<_> = decoded.split(['/', '\\']).filter(|segment| !matches!(*segment, "" | ".")).collect();
     // These would reach another function, or load other code into this one's pod.
@@ -125,7 +232,7 @@ fn plain_request(mut url: Url, function_path: &str, call: &Call) -> Result<Reque
     url.set_path(&if below.is_empty() { function_path.into() } else { format!("{function_path}/{below}") });
     url.set_query(Some(call.query.as_str()).filter(|query| !query.is_empty()));
     let method = call.method.parse().map_err(|_| Error::invalid(format!("bad method {}", quoted(&call.method))))?;
-    let mut request = Request::new(method, url);
+    let mut request = reqwest::Request::new(method, url);
     for (name, value) in call.headers.iter().filter(|(name, _)| *name != "host" && !is_hop_by_hop(name.as_str())) {
         if let (Ok(name), Ok(value)) = (HeaderName::try_from(name.as_str()), HeaderValue::try_from(value.as_bytes())) {
             request.headers_mut().append(name, value);

@@ -6,7 +6,7 @@ use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 use humantime::parse_duration;
 use url::Url;
 
-use crate::model::{Language, is_identifier, parse_cpu, parse_size};
+use crate::model::{Egress, Language, is_identifier, parse_cpu, parse_size};
 
 /// Where builders reach the relay to package mirrors. The chart's NetworkPolicy has the same range.
 pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
@@ -40,6 +40,12 @@ pub struct FissionSettings {
     /// Work without --fission-secret-file, although tenants can then read and delete each other's code in Fission's storage
     #[arg(long, env = "CONSOLE_ALLOW_UNSIGNED_FISSION")]
     pub allow_unsigned_fission: bool,
+    /// Do not report Fission's archive pruner as a fault, although it deletes code that is in use
+    #[arg(long, env = "CONSOLE_ALLOW_ARCHIVE_PRUNER")]
+    pub allow_archive_pruner: bool,
+    /// Do not report a router outside the cluster as a fault, although it checks no token
+    #[arg(long, env = "CONSOLE_ALLOW_PUBLIC_ROUTER")]
+    pub allow_public_router: bool,
     /// The namespace that Fission is installed in
     #[arg(long, env = "CONSOLE_FISSION_NAMESPACE", default_value = "fission")]
     pub fission_namespace: String,
@@ -59,7 +65,13 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_POD_SECURITY", default_value = "baseline")]
     #[arg(value_parser = ["privileged", "baseline", "restricted"])]
     pub pod_security: String,
-    /// Where functions report the calls that Fission's timer made
+    /// The namespace of the cluster's DNS
+    #[arg(long, env = "CONSOLE_DNS_NAMESPACE", default_value = "kube-system")]
+    pub dns_namespace: String,
+    /// Further addresses of the cluster's DNS, such as a node's cache (comma-separated) [default: this pod's name servers]
+    #[arg(long, env = "CONSOLE_DNS_ADDRESSES", value_name = "RANGE", value_delimiter = ',')]
+    pub dns_addresses: Vec<Egress>,
+    /// Where agents ask about ticks, and send the output that no answer carries
     #[arg(long, env = "CONSOLE_REPORT_LISTEN", default_value = "127.0.0.1:9092", value_parser = fixed_address)]
     pub report_listen: SocketAddr,
     /// The language versions in the runtime images (LANGUAGE=VERSION, comma-separated)
@@ -96,7 +108,10 @@ pub struct FissionSettings {
     #[arg(long = "cluster-patience", env = "CONSOLE_CLUSTER_PATIENCE", value_name = "CLUSTER_PATIENCE")]
     #[arg(default_value = "15s", value_parser = period)]
     pub cluster_timeout: Duration,
-    /// How long a replaced Package stays, for pods that are still fetching it
+    /// How long Fission's timer has to deliver a tick, before the leader fires it
+    #[arg(long, env = "CONSOLE_TICK_GRACE", default_value = "10s", value_parser = period)]
+    pub tick_grace: Duration,
+    /// How long a replaced Package stays, for pods that are still fetching it; an upgrade waits as long for old replicas
     #[arg(long, env = "CONSOLE_RETIRE_DELAY", default_value = "2m", value_parser = period)]
     pub retire_delay: Duration,
     /// The age from which an object that nothing uses is a leftover, and not part of a change in progress
@@ -131,8 +146,14 @@ impl FissionSettings {
     }
 
     pub fn builder_image(&self, language: Language) -> String {
-        let stock = if language == Language::Nodejs { "node" } else { language.as_str() };
-        chosen(&self.builder_images, language).map_or_else(|| format!("ghcr.io/fission/{stock}-builder"), Into::into)
+        let stock = match language {
+            Language::Nodejs => "node-builder:1.35",
+            Language::Python => "python-builder:1.35.0",
+            Language::Go => "go-builder:1.34.0",
+            Language::Php => "php-builder:1.32.0",
+            Language::Ruby => "ruby-builder:1.32.0",
+        };
+        chosen(&self.builder_images, language).map_or_else(|| format!("ghcr.io/fission/{stock}"), Into::into)
     }
 
     pub fn image_version(&self, language: Language) -> &str {

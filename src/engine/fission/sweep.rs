@@ -16,8 +16,7 @@ use super::provision::{self, Provisioner};
 use super::{archives::Archives, cache::WatchCache, environments::Environments, lease::Election, lifecycle};
 use super::{settings::FissionSettings, storage::Storage};
 use crate::error::Result;
-use crate::model::Language;
-use crate::translate::annotations::{self, LANGUAGE, RETIRED_AT, ROLE, UPDATED_AT};
+use crate::translate::annotations::{self, RETIRED_AT, ROLE, UPDATED_AT};
 use crate::translate::{Kind, PodSettings};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
@@ -39,6 +38,7 @@ struct Sweep<'a> {
     sweeper: &'a Sweeper,
     namespace: &'a str,
     functions: Vec<Function>,
+    is_full: bool,
     /// Whether something will be due later.
     is_waiting: bool,
 }
@@ -76,7 +76,7 @@ impl Sweeper {
                 if digest.is_empty() || is_full && *digest != provision::digest(&policies) {
                     self.provisioner.provision_namespace(namespace, &policies).await?;
                 }
-                Sweep { sweeper: self, namespace, functions: Vec::new(), is_waiting: false }.run().await
+                Sweep { sweeper: self, namespace, functions: Vec::new(), is_full, is_waiting: false }.run().await
             };
             if swept.await.inspect_err(|error| tracing::warn!(namespace, %error, "cannot sweep")).unwrap_or(true) {
                 self.cache.to_sweep.add(namespace);
@@ -115,17 +115,19 @@ impl Sweep<'_> {
         for environment in environments.iter().filter(|meta| annotations::is_managed(meta)) {
             self.environment(environment, is_building).await?;
         }
-        self.restore_environments(&environments).await?;
+        self.ensure_environments(&environments).await?;
         Ok(sweeper.archives.sweep(self.namespace, sweeper.settings.orphan_age).await? || self.is_waiting)
     }
 
-    /// Reads those that are live, and deletes those whose create was interrupted.
+    /// Reads those that are live, and deletes those whose create or load check was interrupted.
     async fn read_functions(&mut self) -> Result<()> {
-        let store = self.store(Kind::Function);
+        let (store, orphan_age) = (self.store(Kind::Function), self.sweeper.settings.orphan_age);
         for function in store.list::<Function>("").await? {
             if !lifecycle::is_live(&function.metadata) {
                 self.is_waiting = true;
-            } else if lifecycle::is_interrupted_create(&function.metadata, self.sweeper.settings.orphan_age) {
+            } else if lifecycle::is_interrupted_create(&function.metadata, orphan_age)
+                || is_left_by_check(&function, orphan_age)
+            {
                 self.delete(Kind::Function, &function.metadata).await?;
             } else {
                 self.is_waiting |= !lifecycle::is_visible(&function.metadata);
@@ -197,17 +199,17 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    async fn restore_environments(&self, existing: &[ObjectMeta]) -> Result<()> {
-        for language in Language::ALL {
-            let name = language.environment();
-            let uses = |function: &Function| {
-                LANGUAGE.get(&function.metadata).is_some() && lifecycle::uses(function, Kind::Environment, &name)
-            };
-            if self.functions.iter().any(uses) && !existing.iter().any(|meta| api::name(meta) == name) {
-                let environment = self.sweeper.pod_settings.environment(self.namespace, language);
-                self.sweeper.environments.ensure(self.namespace, &environment).await?;
+    /// Those of the agent come back if they were deleted, and follow the settings, so a new release's agent is used.
+    async fn ensure_environments(&self, existing: &[ObjectMeta]) -> Result<()> {
+        let (Sweeper { pod_settings, environments, .. }, mut seen) = (self.sweeper, HashSet::new());
+        for function in self.functions.iter().filter(|function| seen.insert(&function.spec.environment.name)) {
+            let Some(wanted) = pod_settings.environment_of(self.namespace, function) else { continue };
+            let name = api::name(&wanted.metadata);
+            let is_missing = !existing.iter().any(|meta| api::name(meta) == name);
+            // Only in a full round, as for the namespace.
+            if (is_missing || self.is_full) && environments.ensure(self.namespace, &wanted).await? {
                 // Its last function may have gone since we listed them.
-                self.sweeper.environments.delete_if_unused(self.namespace, &name).await?;
+                environments.delete_if_unused(self.namespace, name).await?;
             }
         }
         Ok(())
@@ -232,6 +234,11 @@ impl Sweep<'_> {
     fn store(&self, kind: Kind) -> api::Objects {
         self.sweeper.cluster.of_kind(kind, self.namespace)
     }
+}
+
+fn is_left_by_check(function: &Function, orphan_age: Duration) -> bool {
+    let longest = Duration::from_secs(function.spec.function_timeout.unwrap_or_default().into());
+    annotations::is_check(&function.metadata) && api::age(&function.metadata) > longest + orphan_age
 }
 
 fn is_for_builds(meta: &ObjectMeta) -> bool {

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use backon::ExponentialBuilder;
-use fission_crds::{Environment, Function, HTTPTrigger};
+use fission_crds::{Environment, Function, HTTPTrigger, TimeTrigger};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{Namespace, ResourceQuota};
 use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
@@ -15,10 +15,11 @@ use kube::runtime::watcher::{self, Event, ExponentialBackoff, watcher};
 use serde::de::DeserializeOwned;
 
 use super::api::{self, Cluster};
-use super::cache::{Table, WatchCache, key};
-use super::{lifecycle, quota, registration::Registrations, tenants};
+use super::cache::{Key, Table, TimerSummary, WatchCache, key};
+use super::{lifecycle, quota, registration::Registrations, tenants, ticks};
 use crate::engine::Listener;
-use crate::translate::annotations::{EXPIRES_AT, PREFIX, PROVISIONED};
+use crate::translate;
+use crate::translate::annotations::{EXPIRES_AT, PARKED, PREFIX, PROVISIONED};
 
 /// `None` for an object that counts as absent. A status write changes none of these.
 fn fingerprint(meta: &ObjectMeta) -> Option<u64> {
@@ -31,6 +32,7 @@ enum WatchEvent<'a> {
     Changed {
         namespace: &'a str,
         name: &'a str,
+        is_new: bool,
         is_gone: bool,
     },
     /// It started over, so it may have missed an object's whole life.
@@ -59,7 +61,7 @@ impl Watches {
             }
         };
         let on_quota = |event: WatchEvent| {
-            if let WatchEvent::Changed { namespace, .. } = event {
+            if let WatchEvent::Changed { namespace, is_new: false, .. } = event {
                 cache.quota_changed.add(namespace);
             }
         };
@@ -76,8 +78,19 @@ impl Watches {
             listener.tenant_changed(record.clone());
             Some((record.tenant().clone(), PROVISIONED.get(meta).unwrap_or_default().into()))
         };
-        let function = |meta: &ObjectMeta| Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)));
-        let environment = |meta: &ObjectMeta| Some(fingerprint(meta).unwrap_or_default());
+        let function = |meta: &ObjectMeta| {
+            if translate::is_outdated(meta) {
+                cache.to_upgrade.add(meta.namespace.as_deref().unwrap_or_default());
+            }
+            Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)))
+        };
+        let timer = |found: &DynamicObject| {
+            let text = |pointer| Some(found.data.pointer(pointer)?.as_str()?.to_owned());
+            let (function, cron) = (text("/spec/functionref/name")?, text("/spec/cron")?);
+            Some(TimerSummary { function, cron, started_at: ticks::started_at(&found.metadata) })
+        };
+        let timers = Api::all_with(self.cluster.client(), &ApiResource::erase::<TimeTrigger>(&()));
+        let environment = |meta: &ObjectMeta| Some((fingerprint(meta).unwrap_or_default(), PARKED.get(meta).is_some()));
         let (quotas, ours) = (Api::<ResourceQuota>::all(self.cluster.client()), api::ours());
         tokio::join!(
             reflect(self.metadata::<Namespace>(), PREFIX, &cache.tenants, |found| tenant(&found.metadata), on_tenant),
@@ -90,6 +103,7 @@ impl Watches {
                 |found| environment(&found.metadata),
                 on_environment
             ),
+            reflect(timers, "", &cache.timers, timer, |_| ()),
             reflect(quotas, &ours, &cache.quotas, |found| Some(quota::used(found)), on_quota),
         );
     }
@@ -110,17 +124,17 @@ async fn reflect<K, V: PartialEq>(
     K: kube::Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let key_of = |meta: &ObjectMeta| key(meta.namespace.as_deref().unwrap_or_default(), api::name(meta));
-    let set = |key: (Box<str>, Box<str>), value: Option<V>| {
+    let set = |key: Key, value: Option<V>| {
         let (mut table, is_gone) = (table.lock(), value.is_none());
         if table.get(&key) == value.as_ref() {
             return;
         }
-        match value {
+        let before = match value {
             Some(value) => table.insert(key.clone(), value),
             None => table.remove(&key),
         };
         drop(table);
-        notify(WatchEvent::Changed { namespace: &key.0, name: &key.1, is_gone });
+        notify(WatchEvent::Changed { namespace: &key.0, name: &key.1, is_new: before.is_none(), is_gone });
     };
     let resource = api.resource_url().to_owned();
     // From 0.5 to 1.5 s with the jitter. kube's default grows to a minute, which would outlast a short outage.

@@ -10,8 +10,8 @@ use super::store::ObjectTable;
 use crate::auth::Tenant;
 use crate::engine::{Body, Build, Builder, Built, Call, Invoker, Loaded, Response, Target};
 use crate::error::{Error, Result};
-use crate::model::{FIRST_BUILD_FORMAT, Language};
-use crate::translate::WorkerConfig;
+use crate::model::Language;
+use crate::translate::{FunctionView, WorkerConfig};
 
 pub struct Execution {
     pub runner: Option<Arc<Runner>>,
@@ -28,11 +28,6 @@ impl Execution {
 impl Builder for Execution {
     fn runtime_version(&self, language: Language) -> Result<String> {
         self.runner()?.runtime_version(language)
-    }
-
-    fn build_format(&self, language: Language) -> u32 {
-        // Format 1 of a Go program has a worker that speaks frames.
-        if language == Language::Go { 2 } else { FIRST_BUILD_FORMAT }
     }
 
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
@@ -52,6 +47,14 @@ impl Invoker for Execution {
         }
     }
 
+    fn takes_uploads(&self) -> bool {
+        true
+    }
+
+    fn runs_old_programs(&self) -> bool {
+        false
+    }
+
     fn keeps_waiting(&self, tenant: &Tenant, function: &str) -> bool {
         self.runner.as_ref().is_some_and(|runner| runner.keeps_waiting(tenant, function))
     }
@@ -59,11 +62,12 @@ impl Invoker for Execution {
     async fn load(
         &self,
         tenant: &Tenant,
-        target: &Target,
+        function: &FunctionView,
         archive: &Archive,
         config: &WorkerConfig,
     ) -> Result<Option<Box<dyn Loaded>>> {
+        let target = Target::of(function).ok_or_else(|| Error::no_code(&function.name))?;
         let code = FunctionCode { bundle: self.objects.open(tenant, archive).await?, config: config.clone() };
-        self.runner()?.load(tenant, target, code).await.map(Some)
+        self.runner()?.load(tenant, &target, code).await.map(Some)
     }
 }

@@ -53,8 +53,13 @@ pub async fn open_for_operator(data_dir: &Path, quotas: Quotas) -> anyhow::Resul
 fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
     let timer = Arc::new(Timer::new(store.tenants.clone(), store.timers));
     let tenants = Arc::new(LocalTenants::new(store.tenants.clone(), timer.clone(), runner.clone()));
-    let objects =
-        Objects { table: store.objects.clone(), tenants: store.tenants, timer: timer.clone(), runner: runner.clone() };
+    let objects = Objects {
+        table: store.objects.clone(),
+        tenants: store.tenants,
+        timer: timer.clone(),
+        runner: runner.clone(),
+        has_listed_for_upgrade: false.into(),
+    };
     let execution = Arc::new(Execution { runner: runner.clone(), objects: store.objects.clone() });
     Engine {
         tenants: tenants.clone(),

@@ -1,5 +1,6 @@
 //! The local engine's objects: their table, and the timer and workers that must follow a change.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
@@ -18,6 +19,8 @@ pub struct Objects {
     pub tenants: Arc<TenantTable>,
     pub timer: Arc<Timer>,
     pub runner: Option<Arc<Runner>>,
+    /// Only this server writes here, so nothing becomes outdated while it runs.
+    pub has_listed_for_upgrade: AtomicBool,
 }
 
 #[async_trait]
@@ -68,5 +71,14 @@ impl ObjectStore for Objects {
 
     async fn tenants_to_reap(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
         self.tenants.with_expired_functions(now).await
+    }
+
+    async fn tenants_to_upgrade(&self) -> Result<Vec<Tenant>> {
+        if self.has_listed_for_upgrade.load(Relaxed) {
+            return Ok(Vec::new());
+        }
+        let records = self.tenants.list().await?;
+        self.has_listed_for_upgrade.store(true, Relaxed);
+        Ok(records.iter().map(|record| record.tenant().clone()).collect())
     }
 }

@@ -175,7 +175,7 @@ impl Listener for Events {
         Ok(())
     }
 
-    async fn revision(&self, _: &str, _: &str) -> Result<Option<(Tenant, String)>> {
+    async fn target(&self, _: &str, _: &str) -> Result<Option<(Tenant, crate::engine::Target)>> {
         unreachable!("only Fission's pods report")
     }
 

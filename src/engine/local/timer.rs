@@ -5,21 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
 use backon::{ConstantBuilder, Retryable};
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::store::{TenantTable, TimerState, TimerTable};
 use crate::auth::Tenant;
-use crate::engine::Listener;
-use crate::error::{Code, Error, Result};
+use crate::engine::{Listener, ticks};
+use crate::error::Result;
 
 /// Sleeps follow a clock that stops with the machine, so the wall clock and the zone data are read again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// A tick that is later than this is reported, and not fired.
-const MAX_DELAY: TimeDelta = TimeDelta::hours(1);
 
 pub struct Timer {
     tenants: Arc<TenantTable>,
@@ -132,23 +130,14 @@ impl Trigger {
     async fn handle(&self, state: &mut TimerState) -> Result<()> {
         let now = Utc::now();
         if state.running {
-            let cause = Error::new(Code::MissedTick, "the server stopped during this call, which is not repeated");
-            self.listener.missed(&self.tenant, &self.name, cause).await?;
+            self.listener.missed(&self.tenant, &self.name, ticks::interrupted("the server")).await?;
             let until = state.handled_until;
             self.save(state, until, false).await;
         }
         if state.is_ahead_of_clock() {
             self.save(state, now, false).await;
         }
-        let limit = now - MAX_DELAY;
-        let too_late: Vec<_> = state.ticks(2).into_iter().filter(|tick| *tick <= limit).collect();
-        if let [first, more @ ..] = &too_late[..] {
-            let [first, until] = [*first, limit].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
-            let which = match more {
-                [] => format!("the tick at {first} was"),
-                _ => format!("the ticks from {first} until {until} were"),
-            };
-            let cause = Error::new(Code::MissedTick, format!("{which} missed by over an hour: the server was down"));
+        if let Some((cause, limit)) = ticks::too_late(state.ticks(2), now) {
             self.listener.missed(&self.tenant, &self.name, cause).await?;
             self.save(state, limit, false).await;
         }

@@ -13,11 +13,12 @@ impl FunctionCreated {
         let url = url(state, request, &details);
         let host_url = state.host_url(request, tenant, &details.function.name);
         let FunctionState { function, route, .. } = details;
+        let environment = function.environment();
         let (httptrigger, route) = route.map(|route| (route.name, route.route)).unwrap_or_default();
         Self {
             name: function.name,
             namespace: tenant.namespace().into(),
-            environment: function.object.spec.environment.name,
+            environment,
             package: function.package.unwrap_or_default(),
             httptrigger,
             route,
@@ -40,6 +41,7 @@ impl FunctionDetail {
         let host_url = state.host_url(request, tenant, &details.function.name);
         let FunctionState { function, route, env_vars, public, uploads, advice, .. } = details;
         let (code, source_type) = state.service.functions.code(tenant, &function).await?;
+        let (environment, raw) = (function.environment(), function.shown());
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
             id: function.id,
@@ -47,7 +49,7 @@ impl FunctionDetail {
             namespace: tenant.namespace().into(),
             settings: function.settings,
             language: function.language,
-            environment: function.object.spec.environment.name.clone(),
+            environment,
             package: function.package.unwrap_or_default(),
             version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
@@ -63,7 +65,7 @@ impl FunctionDetail {
             host_url,
             public,
             advice: advice.map(Into::into),
-            raw: function.object,
+            raw,
         })
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 #[get("/functions")]
 async fn list_functions(state: State, tenant: Tenant) -> ApiResult<Json<Vec<Function>>> {
     Ok(Json(
-        state.service.functions.catalog(&tenant).await?.functions.into_iter().map(|function| function.object).collect(),
+        state.service.functions.catalog(&tenant).await?.functions.iter().map(|function| function.shown()).collect(),
     ))
 }
 

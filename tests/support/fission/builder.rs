@@ -1,8 +1,9 @@
 //! Fission's builder manager and builder (`pkg/buildermgr`, `pkg/builder`). It runs a Package's `buildcmd` here.
 
 use std::{
+    path::PathBuf,
     process::Command,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -11,10 +12,12 @@ use fission_console::internals::{ArchiveLimits, Bundle};
 use serde_json::{Value, json};
 
 use super::{Fission, key, storage::unpack, text};
-use crate::support::{kubernetes::path, scratch};
+use crate::support::{go_cache, kubernetes::path, scratch};
 
 /// Has what stands in for a builder image's `build`.
 const IMAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/fission/image");
+
+static GO_CACHE: LazyLock<PathBuf> = LazyLock::new(go_cache);
 
 pub(super) fn on_environment(fission: &Arc<Fission>, environment: Value, is_deleted: bool) {
     let (fission, (namespace, name)) = (fission.clone(), key(&environment));
@@ -74,8 +77,8 @@ fn build(source: &[u8], command: &str, is_go: bool) -> (Option<Vec<u8>>, String)
     process.env("PATH", format!("{IMAGE}:{}", std::env::var("PATH").unwrap()));
     if is_go {
         // No module comes from outside, unless a test names its own mirror.
-        process.envs([("GOLANG_VERSION", "1"), ("GOPROXY", "off"), ("GOSUMDB", "off"), ("GOTOOLCHAIN", "local")]);
-        process.env("GOPATH", folder.join("go")).env("GOCACHE", folder.join("cache"));
+        process.envs([("GOPROXY", "off"), ("GOSUMDB", "off")]);
+        process.env("GOPATH", folder.join("go")).env("GOCACHE", &*GO_CACHE);
     }
     // A command that fails is run again in the same folder, and only the last log is kept.
     let mut runs = std::iter::repeat_with(|| process.output().unwrap()).enumerate();

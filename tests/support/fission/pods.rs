@@ -6,24 +6,23 @@ use std::{
     collections::HashMap,
     fs,
     ops::Deref,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     sync::{Arc, LazyLock, OnceLock},
     time::{Duration, Instant},
 };
 
 use base64::prelude::*;
 use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Fission, caller::Caller, key, storage::unpack, text};
+use super::{Fission, has_finished, key, runtime, storage::unpack, text};
 use crate::support::kubernetes::path;
-use crate::support::{Process, proc, provided, run, scratch, tool, unique};
+use crate::support::{Process, scratch, unique};
 
 /// Sooner than Fission's two minutes, to keep a run's processes few.
-const IDLE: Duration = Duration::from_secs(20);
+const IDLE: Duration = Duration::from_secs(30);
 
 /// By name.
 pub type Pods = Mutex<HashMap<String, Arc<Pod>>>;
@@ -31,11 +30,10 @@ pub type Pods = Mutex<HashMap<String, Arc<Pod>>>;
 pub struct Pod {
     name: String,
     function: Value,
-    is_busy: AtomicBool,
+    calls: AtomicU64,
     last_used: Mutex<Instant>,
     /// The process, and its port.
     server: OnceLock<(Mutex<Process>, u16)>,
-    is_over_memory: AtomicBool,
     has_ended: AtomicBool,
 }
 
@@ -44,13 +42,13 @@ pub enum NoPod {
     NotLoaded,
 }
 
-/// A pod that one call has to itself.
+/// One of a pod's slots.
 pub struct Taken(Arc<Pod>);
 
 impl Deref for Taken {
-    type Target = Pod;
+    type Target = Arc<Pod>;
 
-    fn deref(&self) -> &Pod {
+    fn deref(&self) -> &Arc<Pod> {
         &self.0
     }
 }
@@ -58,7 +56,7 @@ impl Deref for Taken {
 impl Drop for Taken {
     fn drop(&mut self) {
         *self.last_used.lock() = Instant::now();
-        self.is_busy.store(false, SeqCst);
+        self.calls.fetch_sub(1, SeqCst);
     }
 }
 
@@ -71,19 +69,6 @@ impl Pod {
         CLIENT.request(method.parse().unwrap(), format!("http://127.0.0.1:{}{target}", self.server.get().unwrap().1))
     }
 
-    /// What a memory cgroup would have done during the call.
-    pub fn kill_if_over_memory(&self) -> bool {
-        let mut process = self.server.get().unwrap().0.lock();
-        let limit =
-            text(&self.function["spec"]["resources"]["limits"]["memory"]).trim_end_matches("Mi").parse().unwrap_or(256);
-        let is_over = proc::memory_mb(process.id(), "VmHWM").is_some_and(|peak| peak > limit);
-        if is_over {
-            self.is_over_memory.store(true, SeqCst);
-            process.kill();
-        }
-        is_over
-    }
-
     fn path(&self, below: &str) -> String {
         path(&format!("pods/{}{below}", self.name), &key(&self.function).0)
     }
@@ -91,15 +76,22 @@ impl Pod {
     fn runs(&self, function: &Value) -> bool {
         ["uid", "generation"].iter().all(|field| self.function["metadata"][field] == function["metadata"][field])
     }
+
+    fn is_running(&self) -> bool {
+        self.server.get().is_some_and(|(process, _)| process.lock().exited().is_none())
+    }
 }
 
 impl Fission {
-    pub(super) async fn take_pod(&self, function: &Value, timeout: Duration, caller: &Caller) -> Result<Taken, NoPod> {
+    /// As in Fission, each call that finds no free slot in a loaded pod starts another.
+    pub(super) async fn take_pod(&self, function: &Value, is_wanted: impl Fn() -> bool) -> Result<Taken, NoPod> {
         let pod = {
             let mut pods = self.pods.lock();
             let own: Vec<_> = pods.values().filter(|pod| pod.runs(function)).collect();
-            if let Some(idle) = own.iter().find(|pod| !pod.is_busy.swap(true, SeqCst)) {
-                return Ok(Taken(Arc::clone(idle)));
+            let slots = function["spec"]["requestsPerPod"].as_u64().unwrap_or(1);
+            if let Some(free) = own.iter().find(|pod| pod.server.get().is_some() && pod.calls.load(SeqCst) < slots) {
+                free.calls.fetch_add(1, SeqCst);
+                return Ok(Taken(Arc::clone(free)));
             }
             if own.len() as u64 >= function["spec"]["concurrency"].as_u64().unwrap_or(500) {
                 return Err(NoPod::AllBusy);
@@ -107,17 +99,15 @@ impl Fission {
             let pod = Arc::new(Pod {
                 name: unique("poolmgr"),
                 function: function.clone(),
-                is_busy: true.into(),
+                calls: 1.into(),
                 last_used: Mutex::new(Instant::now()),
                 server: OnceLock::new(),
-                is_over_memory: false.into(),
                 has_ended: false.into(),
             });
             pods.insert(pod.name.clone(), pod.clone());
             pod
         };
-        let deadline = Instant::now() + timeout;
-        if self.load(&pod, || Instant::now() < deadline && caller.is_waiting()).await.is_none() {
+        if self.load(&pod, is_wanted).await.is_none() {
             self.delete_pod(&pod).await;
             return Err(NoPod::NotLoaded);
         }
@@ -129,14 +119,20 @@ impl Fission {
         let read = async |kind: &str, name: &Value| {
             self.api.send("GET", &path(&format!("{kind}/{}", name.as_str()?), &namespace), None).await.ok()
         };
-        let environment = read("environments", &spec["environment"]["name"]).await?;
+        let mut environment = read("environments", &spec["environment"]["name"]).await?;
+        while environment["spec"]["poolsize"] == 0 {
+            sleep(Duration::from_millis(200)).await;
+            environment = read("environments", &spec["environment"]["name"]).await.filter(|_| is_wanted())?;
+        }
         let mut labels = json!({"executorType": "poolmgr", "managed": "false", "environmentName": key(&environment).1,
             "functionName": name, "functionUid": pod.function["metadata"]["uid"]});
         labels.as_object_mut()?.extend(environment["metadata"]["labels"].as_object().cloned().unwrap_or_default());
         let resources = if spec["resources"]["limits"].is_object() { spec } else { &environment["spec"] };
-        let image = text(&environment["spec"]["runtime"]["image"]);
-        let containers = json!([{"name": "runtime", "image": image, "resources": resources["resources"]}, {"name": "fetcher", "image": "fetcher"}]);
-        let object = json!({"metadata": {"name": pod.name, "labels": labels}, "spec": {"containers": containers}});
+        let runtime = &environment["spec"]["runtime"];
+        let main = json!({"name": "runtime", "image": runtime["image"], "resources": resources["resources"]});
+        let containers = json!([main, {"name": "fetcher", "image": "fetcher"}]);
+        let object = json!({"metadata": {"name": pod.name, "labels": labels},
+            "spec": {"containers": containers, "volumes": runtime["podspec"]["volumes"]}});
         self.admit_pod(&namespace, object, is_wanted).await?;
 
         let folder = scratch("pod");
@@ -151,17 +147,8 @@ impl Fission {
                 fs::write(files.join(name), BASE64_STANDARD.decode(text(value)).ok()?).ok()?;
             }
         }
-        let mut command = fake_server(image);
-        command.arg(folder.join("deployarchive")).arg(text(&spec["package"]["functionName"])).current_dir(&folder);
-        let mut process =
-            Process::spawn(command.env("HOSTNAME", &pod.name).env("CONSOLE_SECRETS_DIR", folder.join("secrets")));
-        while process.exited().is_none() {
-            if let Ok(Ok(port)) = fs::read_to_string(folder.join("port")).map(|port| port.parse()) {
-                return pod.server.set((Mutex::new(process), port)).ok();
-            }
-            sleep(Duration::from_millis(20)).await;
-        }
-        None
+        let (process, port) = runtime::start(runtime, &pod.function, &pod.name, &folder).await?;
+        pod.server.set((Mutex::new(process), port)).ok()
     }
 
     /// Tries until the quota lets it in, or nobody waits for it any more.
@@ -173,10 +160,29 @@ impl Fission {
         Some(())
     }
 
-    /// A call that is under way keeps the process until it ends.
     async fn delete_pod(&self, pod: &Pod) {
-        self.pods.lock().remove(&pod.name);
+        self.stop_pod(&pod.name);
         self.api.send("DELETE", &pod.path(""), None).await.ok();
+    }
+
+    /// What the node does with a deleted pod. Its Pod object goes at once, since it is on no node.
+    pub(super) fn stop_pod(&self, name: &str) {
+        let Some(pod) = self.pods.lock().remove(name) else { return };
+        actix_web::rt::spawn(async move {
+            // For the pause before SIGTERM.
+            sleep(Duration::from_millis(300)).await;
+            pod.server.get().inspect(|(process, _)| process.lock().signal(Signal::TERM));
+            while pod.is_running() && !has_finished(&key(&pod.function).0) {
+                sleep(Duration::from_millis(200)).await;
+            }
+        });
+    }
+
+    /// Kills the main process of each of the namespace's pods, as the kernel does at the memory limit.
+    pub fn kill_pods(&self, namespace: &str) {
+        for pod in self.pods.lock().values().filter(|pod| key(&pod.function).0 == namespace) {
+            pod.server.get().inspect(|(process, _)| process.lock().kill());
+        }
     }
 
     /// What the executor does after a change of a Function's spec.
@@ -198,34 +204,16 @@ impl Fission {
         for pod in pods {
             let ended = pod.server.get().and_then(|(process, _)| process.lock().exited());
             if let Some(status) = ended.filter(|_| !pod.has_ended.swap(true, SeqCst)) {
-                let reason = if pod.is_over_memory.load(SeqCst) { "OOMKilled" } else { "Error" };
+                let reason = if status.code().is_none() { "OOMKilled" } else { "Error" };
                 let state = json!({"terminated": {"exitCode": status.code().unwrap_or(137), "reason": reason}});
                 let container = json!({"name": "runtime", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
                 let status = json!({"status": {"containerStatuses": [container]}});
                 self.api.send("PATCH", &pod.path("/status"), Some(status)).await.ok();
             }
-            if pod.last_used.lock().elapsed() > IDLE && !pod.is_busy.swap(true, SeqCst) {
+            let is_idle = pod.last_used.lock().elapsed() > IDLE || has_finished(&key(&pod.function).0);
+            if is_idle && pod.calls.load(SeqCst) == 0 {
                 self.delete_pod(&pod).await;
             }
         }
     }
-}
-
-/// The program that stands in for a stock image's server, given the code's path and the `functionName`.
-fn fake_server(image: &str) -> Command {
-    /// Past any version manager's shim, and with the libraries that `fission-console setup` installed.
-    static PYTHON: LazyLock<(String, PathBuf)> = LazyLock::new(|| {
-        let script = "import sys, platform; print(sys.executable, platform.python_version(), sep='\\n', end='-')";
-        let found = run(Command::new("python3").args(["-c", script]));
-        let (program, version) = found.split_once('\n').unwrap();
-        (program.into(), provided(&format!("python-{version}")).unwrap_or_default())
-    });
-    let (program, script) = match image.contains("python") {
-        true => (PYTHON.0.clone().into(), "server.py"),
-        false => (tool("node").unwrap(), "server.cjs"),
-    };
-    let mut command = Command::new(program);
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/support/fission").join(script));
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("PYTHONPATH", &PYTHON.1);
-    command
 }

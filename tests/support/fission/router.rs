@@ -1,22 +1,36 @@
 //! The internal port of Fission's router (`pkg/router`).
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use actix_web::{HttpRequest, HttpResponse, http::StatusCode, web};
-use fission_console::internals::frame;
+use actix_web::http::{Method, StatusCode};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, body::SizedStream, rt::spawn, web};
+use futures_util::StreamExt;
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::io::ReaderStream;
 
-use super::{Fission, Release, caller::Caller, pods::NoPod, signature::is_signed};
+use super::{Fission, Release, pods::NoPod, signature::is_signed};
+
+/// Fission's executor allows a pod this long.
+const SPECIALISATION: Duration = Duration::from_secs(130);
 
 pub(super) async fn route(
     request: HttpRequest,
-    body: web::Bytes,
+    payload: web::Payload,
     fission: web::Data<Fission>,
     release: web::Data<Release>,
 ) -> HttpResponse {
     let release = **release;
+    let (body, tunnel) = match request.head().upgrade() {
+        true => (web::Bytes::new(), Some(payload)),
+        false => (payload.to_bytes().await.unwrap_or_default(), None),
+    };
     if release == Release::Current && !is_signed(&request, &body, "router-internal") {
         return HttpResponse::Unauthorized().finish();
+    }
+    if request.method() == Method::OPTIONS && request.headers().contains_key("access-control-request-method") {
+        return HttpResponse::Forbidden().finish();
     }
     let mut parts = request.uri().path().strip_prefix("/fission-function/").unwrap_or_default().splitn(3, '/');
     let [namespace, name, below] = [(); 3].map(|()| parts.next().unwrap_or_default().to_owned());
@@ -24,46 +38,81 @@ pub(super) async fn route(
     let Some(function) = fission.functions.lock().get(&(namespace.clone(), name)).filter(|_| is_served).cloned() else {
         return HttpResponse::NotFound().body("404 page not found\n");
     };
-    let timeout = Duration::from_secs(function["spec"]["functionTimeout"].as_u64().unwrap_or(60));
-    if fission.times_out_waiting(&namespace, timeout).await {
+    let seconds = |limit: &serde_json::Value| Duration::from_secs(limit.as_u64().unwrap_or(60));
+    let is_streaming = function["spec"]["streaming"].is_object();
+    let limit = match is_streaming {
+        true => seconds(&function["spec"]["streaming"]["idleTimeoutSeconds"]),
+        false => seconds(&function["spec"]["functionTimeout"]),
+    };
+    if fission.times_out_waiting(&namespace, seconds(&function["spec"]["functionTimeout"])).await {
         return failure(release, 500, "executor", "specialization_failed");
     }
     // In a task of its own: a pod goes on loading when the router stops waiting for it.
-    let caller = Caller::of(&request);
-    let finding = actix_web::rt::spawn(async move { fission.take_pod(&function, timeout, &caller).await });
-    let pod = match tokio::time::timeout(timeout, finding).await {
-        Ok(Ok(Ok(pod))) => pod,
+    let (caller, deadline) = (Arc::new(()), Instant::now() + limit.min(SPECIALISATION));
+    let waiting = Arc::downgrade(&caller);
+    let finding = spawn(async move { fission.take_pod(&function, || waiting.strong_count() > 0).await });
+    let slot = match timeout_at(deadline, finding).await {
+        Ok(Ok(Ok(slot))) => slot,
         Ok(Ok(Err(NoPod::AllBusy))) => return failure(release, 429, "executor", "capacity_exceeded"),
         _ => return failure(release, 500, "executor", "specialization_failed"),
     };
 
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
-    let mut forward = pod.request(request.method().as_str(), &format!("/{below}{query}")).timeout(timeout).body(body);
-    for (name, value) in request.headers().iter().filter(|(name, _)| *name != "content-length") {
+    let mut forward = slot.request(request.method().as_str(), &format!("/{below}{query}")).body(body);
+    // A stream's limit is on its silences, which no test makes that long.
+    if !is_streaming {
+        forward = forward.timeout(limit);
+    }
+    for (name, value) in request.headers().iter().filter(|(name, _)| !is_framing(name.as_str())) {
         forward = forward.header(name.as_str(), value.as_bytes());
     }
-    let answer = async {
-        let response = forward.send().await?;
-        let is_frame = response.headers().get("content-type").is_some_and(|kind| kind == frame::CONTENT_TYPE);
-        if is_frame && response.content_length().is_none() {
-            // The real one cuts off such an answer only now and then.
-            return Ok(failure(release, 500, "function", "function_error"));
-        }
-        let mut answer = HttpResponse::build(StatusCode::from_u16(response.status().as_u16()).unwrap());
-        for (name, value) in
-            response.headers().iter().filter(|(name, _)| !["connection", "transfer-encoding"].contains(&name.as_str()))
-        {
-            answer.append_header((name.as_str(), value.as_bytes()));
-        }
-        reqwest::Result::Ok(answer.body(response.bytes().await?))
-    };
-    match answer.await {
-        Ok(answer) if !pod.kill_if_over_memory() => answer,
+    let response = match forward.send().await {
+        Ok(response) => response,
         // v1.27.0 means to answer so too, but takes its own deadline for a fault of the function.
-        Err(error) if error.is_timeout() && release == Release::Old => failure(release, 504, "", ""),
-        Err(error) if error.is_connect() => failure(release, 500, "function", "connection_refused"),
-        _ => failure(release, 500, "function", "function_error"),
+        Err(error) if error.is_timeout() && release == Release::Old => return failure(release, 504, "", ""),
+        Err(error) if error.is_connect() => return failure(release, 500, "function", "connection_refused"),
+        Err(_) => return failure(release, 500, "function", "function_error"),
+    };
+    // Without streaming, the slot is free from the answer's head on.
+    let held = (Arc::clone(&slot), is_streaming.then_some(slot));
+    let hold = move |_: &_| _ = &held;
+    let mut answer = head_of(&response);
+    match (tunnel.filter(|_| response.status() == 101), response.content_length()) {
+        (Some(mut payload), _) => {
+            let (reader, mut writer) = tokio::io::split(response.upgrade().await.unwrap());
+            spawn(async move {
+                while let Some(Ok(chunk)) = payload.next().await {
+                    writer.write_all(&chunk).await.ok();
+                }
+                writer.shutdown().await
+            });
+            answer.upgrade("websocket").streaming(ReaderStream::new(reader).map(Result::ok).inspect(hold).map(or_cut))
+        }
+        (None, size) => {
+            let chunks = response.bytes_stream().map(Result::ok).inspect(hold).map(or_cut);
+            match size {
+                Some(size) => answer.body(SizedStream::new(size, chunks)),
+                None => answer.streaming(chunks),
+            }
+        }
     }
+}
+
+fn or_cut(chunk: Option<web::Bytes>) -> std::io::Result<web::Bytes> {
+    chunk.ok_or(std::io::ErrorKind::UnexpectedEof.into())
+}
+
+fn is_framing(header: &str) -> bool {
+    matches!(header, "content-length" | "transfer-encoding")
+}
+
+fn head_of(response: &reqwest::Response) -> HttpResponseBuilder {
+    let mut answer = HttpResponse::build(StatusCode::from_u16(response.status().as_u16()).unwrap());
+    let is_dropped = |name: &str| is_framing(name) || name == "connection" || name.starts_with("access-control-");
+    for (name, value) in response.headers().iter().filter(|(name, _)| !is_dropped(name.as_str())) {
+        answer.append_header((name.as_str(), value.as_bytes()));
+    }
+    answer
 }
 
 fn failure(release: Release, status: u16, component: &str, reason: &str) -> HttpResponse {

@@ -16,4 +16,4 @@ const handler = require(files.find(fs.existsSync));
 const server = http.createServer((request, response) => {
   handler({ request, response }, (status, body) => response.writeHead(status).end(body));
 });
-server.listen(0, "127.0.0.1", () => fs.writeFileSync("port", String(server.address().port)));
+server.listen(0, "127.0.0.1", () => console.log(`listening on 127.0.0.1:${server.address().port}`));

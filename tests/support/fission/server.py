@@ -26,6 +26,5 @@ app.add_url_rule("/", "root", handler, methods=methods)
 app.add_url_rule("/<path:path>", "below", lambda path: handler(), methods=methods)
 
 server = make_server("127.0.0.1", 0, app)
-with open("port", "w") as file:
-    file.write(str(server.port))
+print(f"listening on 127.0.0.1:{server.port}", flush=True)
 server.serve_forever()

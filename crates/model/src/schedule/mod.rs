@@ -70,14 +70,6 @@ impl Schedule {
         std::iter::successors(first, |tick| self.next_after(*tick))
     }
 
-    /// As Fission's timer reads it: a time that the clocks skip does not fire, and one that they repeat fires twice.
-    pub fn by_wall_clock(mut self) -> Self {
-        if let Rule::Calendar(calendar) = &mut self.rule {
-            (calendar.fires_for_skipped, calendar.fires_for_repeated) = (false, true);
-        }
-        self
-    }
-
     fn parse(text: &str) -> Result<Self, String> {
         if text.len() > MAX_LENGTH {
             return Err(format!("it is longer than {MAX_LENGTH} bytes"));

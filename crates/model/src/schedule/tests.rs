@@ -189,7 +189,6 @@ proptest! {
         };
         let minutes = || (1..).map(|count| after + step * count);
         let ours = schedule(&format!("CRON_TZ={zone} {minute} {hour} * * 2-7"));
-        prop_assert_eq!(ours.clone().by_wall_clock().next_after(after), minutes().find(|at| matches(shown(*at))));
 
         // A tick is when the clocks first reach or pass a time that matches.
         let mut reached = (0..120).map(|count| shown(after - step * count)).max().unwrap();

@@ -1,4 +1,4 @@
-//go:build go1.21 && !adapter
+//go:build go1.21
 
 // One call, from the supervisor's request to its end.
 
@@ -100,15 +100,15 @@ func shimCallerAddress(request *http.Request) net.Addr {
 
 func shimReadParams(request *http.Request) {
 	encoded := request.Header.Get("X-Console-Params")
-	if encoded == "" {
+	// Go 1.21 has no path values.
+	setter, hasPathValues := any(request).(interface{ SetPathValue(name, value string) })
+	if encoded == "" || !hasPathValues {
 		return
 	}
-	values, _ := url.ParseQuery(encoded) // The supervisor encoded it.
-	params := map[string]string{}
-	for name := range values {
-		params[name] = values.Get(name)
+	params, _ := url.ParseQuery(encoded) // The supervisor encoded it.
+	for name := range params {
+		setter.SetPathValue(name, params.Get(name))
 	}
-	shimSetParams(request, params)
 }
 
 func shimAwaitClose(connection *shimConnection, deadline time.Time) {

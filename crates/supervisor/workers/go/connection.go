@@ -1,4 +1,4 @@
-//go:build go1.21 && !adapter
+//go:build go1.21
 
 // A connection from the supervisor, watched for what net/http does not report.
 

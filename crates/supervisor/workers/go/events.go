@@ -1,4 +1,4 @@
-//go:build go1.21 && !adapter
+//go:build go1.21
 
 // The worker's events. The function's own output goes to the same pipe as plain bytes, because Go
 // cannot tell which goroutine printed.
@@ -45,8 +45,8 @@ func shimSend(kind, call, text string) (rest string) {
 }
 
 func shimSendFailure(call string, failure *shimFailure) {
-	for trace := failure.Trace; trace != ""; {
+	for trace := failure.trace; trace != ""; {
 		trace = shimSend("trace", call, trace)
 	}
-	shimSend("error", call, failure.Message)
+	shimSend("error", call, failure.message)
 }

@@ -24,8 +24,7 @@ const shimMaxMessage = 1000
 type shimReturned struct{ err error }
 
 type shimFailure struct {
-	Message string `json:"message"`
-	Trace   string `json:"trace"`
+	message, trace string
 }
 
 func shimHandler() (http.Handler, error) {
@@ -123,15 +122,6 @@ func shimInvoke(w http.ResponseWriter, r *http.Request) (failure *shimFailure) {
 	}()
 	handler.ServeHTTP(w, r)
 	return nil
-}
-
-func shimSetParams(request *http.Request, params map[string]string) {
-	// Go 1.21 has no path values.
-	if values, ok := any(request).(interface{ SetPathValue(name, value string) }); ok {
-		for name, value := range params {
-			values.SetPathValue(name, value)
-		}
-	}
 }
 
 func shimCheckStatus(status int) error {

@@ -1,4 +1,4 @@
-//go:build go1.21 && !adapter
+//go:build go1.21
 
 // The handler's http.ResponseWriter. It holds a short answer until the handler returns, so that the
 // answer can end the call and a panic can still replace it. A flush or a long answer starts a stream.

@@ -8,18 +8,46 @@
 // files use none of those built-in functions.
 package main
 
-type shimConfig struct {
-	Revision     string            `json:"revision"`
-	HandlerStyle string            `json:"handler_style"`
-	TimeoutMs    int64             `json:"timeout_ms"`
-	Env          map[string]string `json:"env"`
-	Report       *struct {
-		URL string `json:"url"`
-		Key string `json:"key"`
-	} `json:"report"`
-}
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+const (
+	shimListenerDescriptor = 3
+	shimControlDescriptor  = 4
+)
+
+var shimControl = os.NewFile(shimControlDescriptor, "control")
 
 var shimSettings = shimStart()
+
+type shimConfig struct {
+	HandlerStyle string `json:"handler_style"`
+	TimeoutMs    int64  `json:"timeout_ms"`
+}
+
+// shimStart has no variables to set and no folder to enter: the process was started with both.
+func shimStart() shimConfig {
+	syscall.CloseOnExec(shimListenerDescriptor)
+	syscall.CloseOnExec(shimControlDescriptor)
+	// Go's runtime stops ignoring it. It is caught here, since children would inherit its being ignored.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	os.Unsetenv("CONSOLE_LIBRARIES")
+	os.Unsetenv("CONSOLE_IMAGE")
+	var load struct {
+		Config shimConfig `json:"config"`
+	}
+	err := json.NewDecoder(shimControl).Decode(&load)
+	if err == io.EOF {
+		os.Exit(0)
+	}
+	shimMust(err)
+	return load.Config
+}
 
 func shimIsApp() bool { return shimSettings.HandlerStyle == "app" }
 

@@ -1,46 +1,18 @@
-//go:build go1.21 && !adapter
+//go:build go1.21
 
-// The worker's process: its start, its server and its end. See docs/worker-protocol.md.
+// The worker's process: its load check, its server and its end. See docs/worker-protocol.md.
 
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
 	"reflect"
 	"runtime/debug"
-	"syscall"
 )
-
-const (
-	shimListenerDescriptor = 3
-	shimControlDescriptor  = 4
-)
-
-var shimControl = os.NewFile(shimControlDescriptor, "control")
-
-// shimStart has no variables to set and no folder to enter: the process was started with both.
-func shimStart() shimConfig {
-	syscall.CloseOnExec(shimListenerDescriptor)
-	syscall.CloseOnExec(shimControlDescriptor)
-	// Go's runtime stops ignoring it. It is caught here, since children would inherit its being ignored.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
-	os.Unsetenv("CONSOLE_LIBRARIES")
-	var load struct {
-		Config shimConfig `json:"config"`
-	}
-	err := json.NewDecoder(shimControl).Decode(&load)
-	if err == io.EOF {
-		os.Exit(0)
-	}
-	shimMust(err)
-	return load.Config
-}
 
 // shimCheckLoad also refuses an application that could only answer 404. Other routers do not show that.
 func shimCheckLoad() error {

@@ -135,7 +135,8 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms).unref());
  */
 async function serveApp(root, config, untilIdle) {
   // Otherwise Express shows callers its stack traces. Development dependencies are not installed.
-  process.env.NODE_ENV ??= "production";
+  // Fission's image has this variable, empty.
+  if (config.env?.NODE_ENV === undefined) process.env.NODE_ENV ||= "production";
   // The warm-up left a handler's.
   inherit(IncomingMessage.prototype, ServerResponse.prototype);
   /** @type {Server | undefined} */

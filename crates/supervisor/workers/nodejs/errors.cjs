@@ -34,11 +34,10 @@ function describeError(error, root) {
   } else {
     message = `the handler threw ${inspect(error).slice(0, MAX_MESSAGE)}`;
   }
-  // Through a Buffer, since half a surrogate pair is not valid in JSON.
-  const [line, lines] = [message.replace(/\s+/g, " "), trace.slice(0, MAX_TRACE)].map((text) =>
-    Buffer.from(relative(text)).toString(),
-  );
-  return { message: line, trace: lines };
+  return {
+    message: relative(message.replace(/\s+/g, " ")),
+    trace: relative(trace.slice(0, MAX_TRACE)),
+  };
 }
 
 /** @type {(trace: string, root: string) => string} */

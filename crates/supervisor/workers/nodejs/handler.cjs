@@ -2,8 +2,8 @@
 "use strict";
 
 const { TAKEN, expressRequest, requestPrototype } = require("./express.cjs");
-const { invoke } = require("./invoke.cjs");
 const { parseEvent } = require("./parsing.cjs");
+const { describedResponse, isFetchResponse } = require("./results.cjs");
 const { responsePrototype, send } = require("./send.cjs");
 const { inherit, onRequest } = require("./server.cjs");
 
@@ -14,6 +14,7 @@ const { inherit, onRequest } = require("./server.cjs");
 
 const NO_BODY = Buffer.alloc(0);
 
+/** One call of a handler, which ends in `returned` or `threw`. */
 class Invocation {
   startedAt = Date.now();
 
@@ -51,7 +52,7 @@ class Invocation {
     }
   }
 
-  /** @param {Described} [response] */
+  /** @param {Described} [response] absent if the callback is to answer */
   returned(response) {
     this.call.running--;
     if (response) this.send(response.status, response.body, response.headers);
@@ -117,6 +118,50 @@ class Context {
   getRemainingTimeInMillis() {
     return Math.max(0, this.#invocation.startedAt + this.#timeoutMs - Date.now());
   }
+}
+
+/**
+ * The calling rules: what a handler is given in each style, and which of its results count.
+ * @type {(handler: Function, invocation: Invocation, context: Context, eventStyle: boolean) => void}
+ */
+function invoke(handler, invocation, context, eventStyle) {
+  const usesCallback = !eventStyle && handler.length >= 2;
+  try {
+    let result;
+    if (eventStyle) result = handler(invocation.event, context);
+    else if (usesCallback) result = handler(context, invocation.send.bind(invocation));
+    else result = handler(context);
+
+    if (typeof result?.then !== "function") {
+      const counts = !usesCallback || (isData(result) && describedResponse(result, true));
+      settle(invocation, counts, result, eventStyle);
+      return;
+    }
+    result.then(
+      // An async handler that ignores its callback and returns data would otherwise hang.
+      (/** @type {unknown} */ value) =>
+        settle(invocation, !usesCallback || isData(value), value, eventStyle),
+      (/** @type {unknown} */ error) => invocation.threw(error),
+    );
+  } catch (error) {
+    invocation.threw(error);
+  }
+}
+
+/** @type {(value: any) => boolean} */
+const isData = (value) =>
+  typeof value === "string" || value?.constructor === Object || isFetchResponse(value);
+
+/** @type {(invocation: Invocation, counts: unknown, result: unknown, eventStyle: boolean) => void} */
+function settle(invocation, counts, result, eventStyle) {
+  let response;
+  try {
+    if (counts) response = describedResponse(result, eventStyle) ?? { body: result };
+  } catch (error) {
+    invocation.threw(error);
+    return;
+  }
+  invocation.returned(response);
 }
 
 /**

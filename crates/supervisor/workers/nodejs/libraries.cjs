@@ -11,7 +11,7 @@ function requireLibrary(name, user) {
     file = require.resolve(name, { paths: [loaded.root] });
   } catch {
     throw new HandlerError(
-      `${user} needs ${name}: run \`fission-console setup\` on the server, or list it in package.json`,
+      `${user} needs ${name}: list it in package.json, or with the local engine run \`fission-console setup\``,
     );
   }
   return require(file);

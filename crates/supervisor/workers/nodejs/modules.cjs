@@ -18,8 +18,6 @@ const { HandlerError } = require("./errors.cjs");
  * @property {number} [concurrency]
  * @property {number} timeout_ms
  * @property {Record<string, string>} [env]
- * @property {string} [revision]
- * @property {{url: string, key: string}} [report]
  */
 
 // The names that the APIs' default entrypoints and most others end in.

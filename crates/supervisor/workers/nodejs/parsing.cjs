@@ -84,4 +84,4 @@ function parseBody(body, contentType) {
   return type === "application/octet-stream" ? body : undefined;
 }
 
-module.exports = { mediaType, parseBody, parseEvent, parseQuery };
+module.exports = { parseBody, parseEvent, parseQuery };

@@ -126,6 +126,8 @@ function onUncaught(config, error, origin) {
 }
 
 async function main() {
+  delete process.env.CONSOLE_IMAGE;
+  delete process.env.CONSOLE_LIBRARIES;
   capture("stdout", 1);
   capture("stderr", 2);
   ignoreSigterm();

@@ -6,11 +6,11 @@ namespace FissionConsole;
 
 use Psr\Http\Message\ServerRequestInterface;
 
-/** What handlers have without asking: PSR-7 and PSR-3 from the machine's packages, and the standard streams. */
+/** What handlers have without asking: the provided PSR-7 and PSR-3, and the standard streams. */
 final class Libraries
 {
-    public const ADVICE = "PSR-7 is not installed on this server: add nyholm/psr7 to the function's composer.json, "
-        . "or install the server's package php-nyholm-psr7";
+    public const ADVICE = "PSR-7 is not installed: add nyholm/psr7 to the function's composer.json, "
+        . "or with the local engine install the package php-nyholm-psr7";
 
     /** The function's own libraries come first, since Composer puts its loader at the front. */
     public static function provide(): void
@@ -51,9 +51,12 @@ final class Libraries
         }
     }
 
-    /** The folder where the machine's packages put libraries. */
+    /** The folder that `CONSOLE_LIBRARIES` named, or else where the machine's packages put libraries. */
     public static function folder(): string
     {
+        if ($named = get_cfg_var('console.libraries')) {
+            return $named;
+        }
         $folders = array_filter(explode(PATH_SEPARATOR, get_include_path()), fn (string $path): bool => $path !== '.');
         return current(array_filter($folders, fn (string $path): bool => is_dir("$path/Psr"))) ?: '/usr/share/php';
     }

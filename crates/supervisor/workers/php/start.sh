@@ -15,8 +15,10 @@ set -- "$@" -d variables_order=GPCS -d request_order=GP -d register_argc_argv=0 
 set -- "$@" -d output_buffering=0 -d "disable_functions=\"flush,pcntl_exec,\${disable_functions}\""
 # The folder is this process's own, also where there is no sandbox.
 set -- "$@" -d "session.save_path='${TMPDIR:-/tmp}/sessions-$CONSOLE_MARK'" -d session.gc_probability=1
+# For Libraries.php.
+set -- "$@" -d "console.libraries='${CONSOLE_LIBRARIES:-}'"
 
 # php-cgi would fork for the first of these, and could take the second for a reason to ignore its arguments.
-unset PHP_FCGI_CHILDREN QUERY_STRING CONSOLE_MARK CONSOLE_LIBRARIES
+unset PHP_FCGI_CHILDREN QUERY_STRING CONSOLE_MARK CONSOLE_LIBRARIES CONSOLE_IMAGE
 export PHP_FCGI_MAX_REQUESTS=0
 exec "$@" 0<&3 3<&- 4<&-

@@ -20,7 +20,6 @@ from .wire import (
     LISTENER,
     StreamedResponse,
     call_and_length,
-    decode,
     whole_response,
 )
 
@@ -100,7 +99,7 @@ class _Connection(asyncio.Protocol):
             self._parts, self._missing = [data], missing
             return
         function = self._function
-        context = Context(function.name, function.timeout_ms, decode, request, data[end + 4 :])
+        context = Context(function.name, function.timeout_ms, request, data[end + 4 :])
         self._task = self._loop.create_task(self._serve_call(call, request, context))
         self._timeouts.add(self._task)
 

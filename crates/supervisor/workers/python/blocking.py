@@ -15,7 +15,6 @@ from .wire import (
     LISTENER,
     StreamedResponse,
     call_and_length,
-    decode,
     whole_response,
 )
 
@@ -65,7 +64,7 @@ class Server:
 
         CALL.set(call)
         function = self._function
-        context = Context(function.name, function.timeout_ms, decode, request, body)
+        context = Context(function.name, function.timeout_ms, request, body)
         is_done = False
         try:
             head, content = function.call(context)

@@ -8,10 +8,11 @@ from functools import cached_property
 from time import monotonic
 
 from .errors import RequestError
+from .wire import decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
     from typing import Any
 
 # Read as UTF-8, with U+FFFD for other bytes: the handler may want only `request.body`.
@@ -70,29 +71,19 @@ class Request:
 
 
 class Context:
-    """`decode` turns `encoded_head` into the id, method, path, query, headers and params."""
-
     _work: list[Any] | None = None
     _is_over = False
     _flask_context: Any = None
 
-    def __init__(
-        self,
-        function_name: str,
-        timeout_ms: int,
-        decode: Callable[[bytes], dict[str, Any]],
-        encoded_head: bytes,
-        body: bytes,
-    ) -> None:
+    def __init__(self, function_name: str, timeout_ms: int, head: bytes, body: bytes) -> None:
         self.function_name = function_name
         self._deadline = monotonic() + timeout_ms / 1000
-        self._decode = decode
-        self._encoded_head = encoded_head
+        self._head = head
         self._body = body
 
     @cached_property
     def request(self) -> Request:
-        return Request(self._decode(self._encoded_head), self._body)
+        return Request(decode(self._head), self._body)
 
     @property
     def request_id(self) -> str:
@@ -117,7 +108,7 @@ def parse_event(context: Context) -> object:
     body = context._body
     if not body:
         return {}
-    if b"charset=" in context._encoded_head.lower():
+    if b"charset=" in context._head.lower():
         text = _decode(body, context.request.headers.get("content-type", ""))
     else:
         text = body.decode(errors="replace")

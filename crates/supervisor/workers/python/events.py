@@ -34,7 +34,6 @@ unfinished: dict[tuple[int, bytes | None], bytes] = {}
 
 _mark = os.environ.pop("CONSOLE_MARK").encode()
 _pipe = os.dup(1)  # The function may redirect descriptor 1.
-_has_libraries = "CONSOLE_LIBRARIES" in os.environ
 _streams: list[object] = []
 
 
@@ -72,8 +71,10 @@ def report(error: BaseException, call: bytes | None = None) -> None:
     message, trace = explain(error, root)
     if isinstance(error, MemoryError):
         message = f"the function ran out of memory: its limit is {memory_mb} MB"
-    elif isinstance(error, ModuleNotFoundError) and error.name in PROVIDED and not _has_libraries:
-        message += ": run `fission-console setup` on the server, or add it to requirements.txt"
+    elif isinstance(error, ModuleNotFoundError) and error.name in PROVIDED:
+        message += (
+            ": add it to requirements.txt, or with the local engine run `fission-console setup`"
+        )
     if call and is_fatal(error):
         send(b"retire")
     if trace:

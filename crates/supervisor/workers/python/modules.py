@@ -99,7 +99,7 @@ def _module_names(folder: str) -> list[str]:
 
 
 def _forget(names: set[str]) -> None:
-    """Drops libraries that Fission's server has imported and the user has another copy of."""
+    """Drops libraries that `site` has imported and the user has another copy of."""
     for loaded in list(sys.modules):
         if loaded.partition(".")[0] in names:
             del sys.modules[loaded]
@@ -135,7 +135,6 @@ def _redirect_imports(root: str, names: set[str]) -> None:
             and importer["__file__"] not in installed
             # A `calendar.py` that says `import calendar` means the standard one.
             and importer.get("__name__") != f"{ALIAS}.{name}"
-            and importer.get("__package__") != __package__
         ):
             module = standard_import(f"{ALIAS}.{name}", globals, locals, fromlist or ())
             return module if fromlist else sys.modules[f"{ALIAS}.{top}"]

@@ -26,11 +26,7 @@ def main() -> None:
     os.set_inheritable(LISTENER, False)
     os.set_inheritable(CONTROL, False)
     _survive_sigterm()
-    if libraries := os.environ.pop("CONSOLE_LIBRARIES", None):
-        sys.path.append(libraries)
-        site.setquit()
-    else:
-        site.main()  # Left out by `-S`: the interpreter's own packages.
+    _add_libraries()
     events.capture_output()
 
     with open(CONTROL, "rb", closefd=False) as control:
@@ -49,6 +45,16 @@ def main() -> None:
         events.send(b"loaded")
         serve()
     os._exit(0)  # At once: a thread that the function left must not keep us alive.
+
+
+def _add_libraries() -> None:
+    libraries = os.environ.pop("CONSOLE_LIBRARIES", None)
+    if os.environ.pop("CONSOLE_IMAGE", None) or not libraries:
+        site.main()  # Left out by `-S`: the interpreter's own packages.
+    else:
+        site.setquit()
+    if libraries:
+        sys.path.append(libraries)
 
 
 def _load(config: dict[str, Any], root: str, memory_mb: int) -> Callable[[], None]:

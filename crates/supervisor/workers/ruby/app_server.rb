@@ -63,7 +63,7 @@ module FissionConsole
     rescue LoadError => e
       raise unless e.path == "puma"
 
-      raise HandlerError, "an app needs Puma: add it to the Gemfile, or install it on the server (apt install puma)"
+      raise HandlerError, "an app needs Puma: add it to the Gemfile, or with the local engine run `apt install puma`"
     end
   end
 end

@@ -4,7 +4,7 @@ require "stringio"
 require_relative "background"
 require_relative "fission_request"
 
-# Fission's image has these loaded; here only a function that names them pays for them.
+# Fission's own server has these loaded; here only a function that names them pays for them.
 autoload :Rack, "rack"
 autoload :Logger, "logger"
 
@@ -23,7 +23,7 @@ module FissionConsole
     # @return [Logger]
     def self.logger = @logger ||= Logger.new($stderr)
 
-    # @param call [#verb, #path, #query, #headers, #params, #body]
+    # @param call [Request]
     def initialize(call)
       @call = call
       @background = Background.new

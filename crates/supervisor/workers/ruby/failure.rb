@@ -13,8 +13,8 @@ module FissionConsole
 
     # @param error [Exception]
     # @param root [String] the folder with the user's files
-    # @param memory_mb [Integer, nil]
-    def initialize(error, root, memory_mb = nil)
+    # @param memory_mb [Integer]
+    def initialize(error, root, memory_mb)
       @error = error
       @root = "#{root}/"
       @memory_mb = memory_mb
@@ -27,7 +27,7 @@ module FissionConsole
     def message
       case @error
       when HandlerError then text.gsub(@root, "")
-      when NoMemoryError then "the function ran out of memory#{": its limit is #{@memory_mb} MB" if @memory_mb}"
+      when NoMemoryError then "the function ran out of memory: its limit is #{@memory_mb} MB"
       else "#{@error.class}: #{cause[0, MAX_MESSAGE]}#{place}".gsub(@root, "")
       end
     end

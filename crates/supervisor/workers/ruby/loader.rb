@@ -6,6 +6,8 @@ module FissionConsole
   # Loads a function's files. Fission loads them all, so its handlers need no `require`; here a script is left alone.
   class Loader
     MAX_LISTED = 10
+    # A Package that an earlier release stored has code of ours in `0-console/`, which must not run.
+    NOT_THE_USERS = %r{\A(vendor|0-console)/}
     STYLE_ADVICE = "set handler_style to app"
 
     # @param root [String] the working folder
@@ -17,7 +19,7 @@ module FissionConsole
       @root = root
       @entry = entry
       @symbol = symbol
-      @files = Dir.glob("**/*.rb").grep_v(%r{\A(vendor|0-console)/}).select { |file| File.file?(file) } | [entry]
+      @files = Dir.glob("**/*.rb").grep_v(NOT_THE_USERS).select { |file| File.file?(file) } | [entry]
       @skipped = @files.one? ? [] : unwanted
     end
 

@@ -45,17 +45,6 @@ module FissionConsole
       [*@headers, ["content-type", "text/#{start.match?(/\A\s*<[!a-z]/i) ? 'html' : 'plain'}; charset=utf-8"]]
     end
 
-    # @param limit [Integer, nil]
-    # @return [String] the whole body
-    def collect(limit)
-      bytes = String.new
-      (body.is_a?(Stream) ? body : Stream.new([body])).drain do |part|
-        bytes << part
-        raise HandlerError, "the response is over the limit of #{limit} bytes" if limit && bytes.bytesize > limit
-      end
-      bytes
-    end
-
     private
 
     # @return [String, Stream]

@@ -2,8 +2,11 @@
 
 # The worker, as docs/worker-protocol.md describes it.
 
-libraries = ENV.delete("CONSOLE_LIBRARIES")
-$LOAD_PATH.unshift(*Dir.glob(File.join(libraries, "gems/*/lib"))) if libraries
+ENV.delete("CONSOLE_IMAGE")
+if (libraries = ENV.delete("CONSOLE_LIBRARIES"))
+  folders = Dir.glob(["gems/*/lib", "extensions/*/*/*"], base: libraries)
+  $LOAD_PATH.unshift(*folders.map { |folder| File.join(libraries, folder) })
+end
 
 require_relative "assignment"
 require_relative "handler_server"

@@ -14,9 +14,6 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::folders::{Folder, Folders, SocketFolder};
 use crate::supervisor::programs;
 
-/// The one file that a Go build makes.
-pub const GO_PROGRAM: &str = "worker";
-
 pub struct RunnerContext {
     pub settings: RunnerSettings,
     pub sandbox: Sandbox,

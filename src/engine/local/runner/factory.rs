@@ -16,7 +16,6 @@ use crate::code::Bundle;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{EnvVars, HandlerStyle, Language};
-use crate::runtimes::is_for_worker;
 use crate::sandbox::folders::Folder;
 use crate::supervisor::{self, LoadFailure, Sessions, Worker, programs};
 use crate::translate::WorkerConfig;
@@ -97,7 +96,7 @@ impl WorkerFactory {
         let worker = match &prepared.files {
             Files::Copied(bundle) => {
                 let (worker, folder) = self.prewarmed.take(function.spec).await?;
-                unpack(bundle, function.spec.language, &folder).await?;
+                unpack(bundle, &folder).await?;
                 worker
             }
             Files::Shared(folder, variables) => {
@@ -121,17 +120,14 @@ impl WorkerFactory {
         };
         let Some(FunctionCode { bundle, config }) = code else { return Ok(None) };
         let language = function.spec.language;
-        // A Go worker is the user's own program, so none is started ahead.
-        let reads_variables_at_start = language == Language::Go
-            || config.env.as_map().keys().any(|name| programs::is_read_at_start(language, name));
-        let names = || bundle.names().iter().filter(|name| is_for_worker(language, name));
-        let is_small = names().count() <= MAX_COPIED_FILES
-            && names().filter_map(|name| bundle.size_of(name)).sum::<u64>() <= MAX_COPIED_BYTES;
+        let reads_variables_at_start = programs::needs_variables_at_start(language, &config.env);
+        let is_small = bundle.names().len() <= MAX_COPIED_FILES
+            && bundle.names().iter().filter_map(|name| bundle.size_of(name)).sum::<u64>() <= MAX_COPIED_BYTES;
         let files = if is_small && !reads_variables_at_start {
             Files::Copied(bundle)
         } else {
             let folder = self.context.folders.make()?;
-            unpack(&bundle, language, &folder).await?;
+            unpack(&bundle, &folder).await?;
             Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
         };
         let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
@@ -141,7 +137,7 @@ impl WorkerFactory {
     }
 }
 
-async fn unpack(bundle: &Bundle, language: Language, into: &Arc<Folder>) -> Result<()> {
+async fn unpack(bundle: &Bundle, into: &Arc<Folder>) -> Result<()> {
     let (bundle, into) = (bundle.clone(), into.clone());
-    spawn_blocking(move || bundle.unpack_only(into.path(), |name| is_for_worker(language, name))).await?
+    spawn_blocking(move || bundle.unpack(into.path())).await?
 }

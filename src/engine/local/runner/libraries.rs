@@ -10,13 +10,10 @@ use sha2::{Digest, Sha256};
 
 use super::RunnerSettings;
 use super::toolchain::Toolchain;
+use crate::engine::golang::GO_SETTINGS;
 use crate::model::Language;
-use crate::runtimes::provided_libraries;
 use crate::sandbox::folders;
-
-/// Go finds the shared cache's entries only under the settings that made them.
-pub const GO_SETTINGS: [(&str, &str); 4] =
-    [("CGO_ENABLED", "0"), ("GOENV", "off"), ("GOFLAGS", "-trimpath"), ("GOTOOLCHAIN", "local")];
+use crate::supervisor::libraries;
 
 pub struct Libraries(Option<PathBuf>);
 
@@ -28,7 +25,7 @@ impl Libraries {
 
     /// Whether the language has anything to install.
     pub fn exist_for(language: Language) -> bool {
-        language == Language::Go || !provided_libraries(language).is_empty()
+        language == Language::Go || !libraries::provided(language).is_empty()
     }
 
     pub fn installed(&self, language: Language, toolchain: &Toolchain) -> Option<PathBuf> {
@@ -62,25 +59,15 @@ impl Libraries {
 }
 
 fn name(language: Language, toolchain: &Toolchain) -> String {
-    let pins = Sha256::digest(provided_libraries(language).join("\n"));
+    let pins = Sha256::digest(libraries::provided(language).join("\n"));
     format!("{language}-{}-{}", toolchain.version, hex::encode(&pins[..4]))
 }
 
 fn installer(language: Language, toolchain: &Toolchain, into: &Path) -> Command {
-    // Through `env`, a missing npm is a failed install, and no fault of the folder.
-    let program = if language == Language::Nodejs { Path::new("env") } else { toolchain.program.as_path() };
-    let mut command = Command::new(program);
-    match language {
-        Language::Nodejs => command
-            .args(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error", "--prefix"])
-            .arg(into),
-        Language::Go => command.args(["build", "std"]).env_clear().envs(GO_SETTINGS).env("GOCACHE", into),
-        Language::Ruby => command
-            .args(["-rrubygems/gem_runner", "-e", "Gem::GemRunner.new.run(ARGV)", "--"])
-            .args(["install", "--no-document", "--install-dir"])
-            .arg(into),
-        _ => command.args(["-m", "pip", "install", "--quiet", "--target"]).arg(into),
-    };
-    command.args(provided_libraries(language)).current_dir(into);
+    if language != Language::Go {
+        return libraries::installer(language, &toolchain.program, &libraries::provided(language), into);
+    }
+    let mut command = Command::new(&toolchain.program);
+    command.args(["build", "std"]).env_clear().envs(GO_SETTINGS).env("GOCACHE", into).current_dir(into);
     command
 }

@@ -35,10 +35,9 @@ pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
 use crate::engine::{Body, Build, Built, Call, Listener, Loaded, QueueLimits, Response, Target};
-use crate::error::{Code, Detail, Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::{Language, Quotas, Resource};
 use crate::status::Check;
-use crate::supervisor::LoadFailure;
 use build::SandboxedBuilder;
 use context::RunnerContext;
 use factory::{Function, WorkerFactory};
@@ -103,10 +102,9 @@ impl Runner {
                     }
                     call.progress.lock().started = None;
                 }
-                Grant::LoadFailed(LoadFailure { error, log }) => {
-                    let mut report = call.progress.lock();
-                    (report.started, report.cold, report.log) = (Some(arrived), true, log);
-                    return Err(error);
+                Grant::LoadFailed(failure) => {
+                    start(call, arrived);
+                    return Err(failure.report_to(&call.progress));
                 }
                 Grant::Refused(error) => return Err(error),
                 Grant::Stale => return Ok(None),
@@ -121,7 +119,7 @@ impl Runner {
         let loaded = LoadedPool { scheduler: self.scheduler.clone(), pool, serves: false.into() };
         match grant {
             Grant::Permit(permit) => permit.return_unused(),
-            Grant::LoadFailed(failure) => return Err(load_failed(failure)),
+            Grant::LoadFailed(failure) => return Err(failure.into_refusal()),
             Grant::Refused(error) => return Err(error),
             Grant::Stale => return Err(Error::new(Code::NotReady, "the check of the new code was cut off; try again")),
         }
@@ -202,15 +200,6 @@ impl Runner {
             self.builder.expire();
         }
     }
-}
-
-/// A failure of the code, with what it printed. Our own failures stay as they are.
-fn load_failed(LoadFailure { error, log }: LoadFailure) -> Error {
-    if !matches!(error.code, Code::FunctionError | Code::Timeout) {
-        return error;
-    }
-    Error::new(Code::LoadFailed, format!("the new code does not load: {}", error.message))
-        .with(Detail::Log(log.text() + error.log()))
 }
 
 /// The worker that passed a load check.

@@ -1,24 +1,19 @@
-//! A worker's process in the sandbox: its command line, its variables and its limits.
+//! A worker's process in the sandbox: what it sees, and its limits.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::context::{GO_PROGRAM, RunnerContext};
+use super::context::RunnerContext;
 use super::mirrors;
 use crate::error::Result;
 use crate::metrics::METRICS;
 use crate::model::{EnvVars, Language};
 use crate::sandbox::folders::Folder;
-use crate::sandbox::{self, Job, ProcessLimits, Role};
-use crate::supervisor::{self, Inherited, Sockets, UnloadedWorker, programs};
-
-/// Sets the function's variables last: set earlier, `LD_PRELOAD` would run code in the programs that build the sandbox.
-/// They travel in the environment under other names, since anyone on the machine can read a command line.
-const WITH_VARIABLES: &str = r#"cd "$0" || exit; CONSOLE_N=0
-while eval "[ -n \"\${CONSOLE_SET_$CONSOLE_N}\" ]"; do
-    eval "export \"\$CONSOLE_SET_$CONSOLE_N\"; unset CONSOLE_SET_$CONSOLE_N"; CONSOLE_N=$((CONSOLE_N + 1))
-done; unset OLDPWD; exec "$@""#;
+use crate::sandbox::{self, ProcessLimits, Role};
+use crate::supervisor::programs::{self, Launch};
+use crate::supervisor::{self, Inherited, Sockets, UnloadedWorker};
 
 /// What is fixed when a worker's process starts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,32 +46,18 @@ fn spawn(
     variables: Option<&EnvVars>,
 ) -> Result<UnloadedWorker> {
     let WorkerSpec { language, memory_mb } = spec;
-    let headroom = if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 };
-    let limits = ProcessLimits { memory: spec.memory(), headroom, processes: context.settings.worker_processes };
+    let (headroom, processes) = (programs::headroom(language), context.settings.worker_processes);
+    let limits = ProcessLimits { memory: spec.memory(), headroom, processes };
     let (sockets, Inherited { listener, control, mark }) = Sockets::new(&context.sockets.short_path())?;
     let mut job = context.sandbox.job(Role::Worker([listener, control]), limits);
     let root = job.mount_folder(files, "/function");
-    let mut folder = String::new();
+    let (mut folder, mut interpreter) = (String::new(), PathBuf::new());
     mirrors::add_ca_certificates(&mut job);
-    job.env("CONSOLE_MARK", mark);
-    // Left alone, these size themselves by the whole machine.
-    job.env("MALLOC_ARENA_MAX", "2").env("OPENBLAS_NUM_THREADS", "1");
-    if let Some(variables) = variables {
-        set_variables(&mut job, &root, variables);
-    }
-
-    if language == Language::Go {
-        job.args([format!("{root}/{GO_PROGRAM}")]);
-        job.env("GOMAXPROCS", "2").env("GOMEMLIMIT", format!("{}MiB", memory_mb * 3 / 4));
-    } else {
+    if language != Language::Go {
         let toolchain = context.toolchains.get(language)?;
-        job.expose(toolchain.paths.clone()).args([toolchain.worker_program()]);
-        if language == Language::Nodejs {
-            let young = (memory_mb / 32).clamp(1, 16);
-            job.args([format!("--max-old-space-size={memory_mb}"), format!("--max-semi-space-size={young}")]);
-        }
+        job.expose(toolchain.paths.clone());
+        interpreter = toolchain.php_cgi.as_ref().unwrap_or(&toolchain.program).clone();
         folder = job.mount_folder(&context.programs[language as usize], "/runtime");
-        job.args(programs::arguments(language, &folder)).args(&toolchain.php_cgi);
         match context.libraries.installed(language, &toolchain) {
             // `import` looks only in the folders above the code.
             Some(libraries) if language == Language::Nodejs => {
@@ -93,22 +74,12 @@ fn spawn(
             None => {}
         }
     }
+    let launch =
+        Launch { language, memory_mb, interpreter: &interpreter, programs: &folder, root: &root, variables, mark };
+    job.args(launch.arguments()).envs(launch.environment());
 
     let (process, output) = context.sandbox.spawn(job)?;
     Ok(UnloadedWorker { process: Box::new(Sandboxed(process)), output, sockets, root, programs: folder })
-}
-
-fn set_variables(job: &mut Job, root: &str, variables: &EnvVars) {
-    // The worker reads its own variables first, and then sets the rest.
-    let variables = variables.as_map().iter().filter(|(name, _)| !is_ours(name));
-    for (index, (name, value)) in variables.enumerate() {
-        job.env(&format!("CONSOLE_SET_{index}"), format!("{name}={value}"));
-    }
-    job.args(["/bin/sh", "-c", WITH_VARIABLES, root]);
-}
-
-fn is_ours(name: &str) -> bool {
-    matches!(name, "CONSOLE_MARK" | "CONSOLE_LIBRARIES" | "CONSOLE_N") || name.starts_with("CONSOLE_SET_")
 }
 
 struct Sandboxed(sandbox::Process);

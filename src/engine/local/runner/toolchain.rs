@@ -21,13 +21,6 @@ pub struct Toolchain {
     pub php_cgi: Option<PathBuf>,
 }
 
-impl Toolchain {
-    /// PHP's worker is a shell script, which is given `php_cgi`.
-    pub fn worker_program(&self) -> &Path {
-        if self.php_cgi.is_some() { Path::new("/bin/sh") } else { &self.program }
-    }
-}
-
 /// Each language is looked for once, when it is first needed.
 pub struct Toolchains {
     settings: RunnerSettings,

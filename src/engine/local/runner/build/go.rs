@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::{fs, path::Path};
 
 use crate::engine::Build;
-use crate::engine::local::runner::context::{GO_PROGRAM, RunnerContext};
-use crate::engine::local::runner::libraries::GO_SETTINGS;
+use crate::engine::golang::{GO_SETTINGS, go_overlay};
+use crate::engine::local::runner::context::RunnerContext;
 use crate::engine::local::runner::toolchain::Toolchain;
 use crate::error::Result;
 use crate::model::Language;
-use crate::runtimes::{self, GoTarget};
 use crate::sandbox::Job;
 use crate::sandbox::folders::Folder;
+use crate::supervisor::programs::GO_PROGRAM;
 
 /// Makes the user's package a program that serves their handler.
 pub fn add_worker(build: &Build, source: &Path) -> Result<()> {
-    for (name, text) in runtimes::go_overlay(&build.input, &build.symbol, GoTarget::Worker)? {
+    for (name, text) in go_overlay(&build.input, &build.symbol)? {
         fs::write(source.join(name), text)?;
     }
     Ok(())

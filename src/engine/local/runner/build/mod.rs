@@ -196,7 +196,7 @@ fn script(language: Language) -> &'static str {
     match language {
         Language::Python => include_str!("python.sh"),
         Language::Nodejs => include_str!("nodejs.sh"),
-        Language::Go => include_str!("go.sh"),
+        Language::Go => crate::engine::golang::BUILD_SCRIPT,
         Language::Php => include_str!("php.sh"),
         Language::Ruby => include_str!("ruby.sh"),
     }

@@ -238,7 +238,7 @@ impl Update<'_> {
         if let Some(index) = pool.free_worker(home) {
             return Ok(Grant::Permit(self.permit(id, index, now, home)));
         }
-        if let Some(failure) = pool.recent_failure(now).filter(|_| pool.serving() + pool.starting == 0) {
+        if let Some(failure) = pool.loads.recent_failure(now).filter(|_| pool.serving() + pool.starting == 0) {
             return Ok(Grant::LoadFailed(failure.clone()));
         }
         let (grant, granted) = oneshot::channel();
@@ -310,7 +310,7 @@ impl Update<'_> {
         if pool.serving() + pool.starting == 0 {
             self.grants.extend(pool.waiting.drain(..).map(|waiter| (waiter.grant, Grant::LoadFailed(failure.clone()))));
         }
-        pool.note_failure(failure, self.now);
+        pool.loads.note_failure(failure, self.now);
         self.state.release(id);
     }
 

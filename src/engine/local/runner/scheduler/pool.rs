@@ -9,13 +9,12 @@ use tokio::sync::oneshot;
 
 use super::Grant;
 use crate::engine::local::runner::{factory::Function, process::WorkerCount};
+use crate::engine::{LONG_WAIT, WAITS_FOR_ADVICE};
 use crate::metrics::METRICS;
-use crate::supervisor::{LoadFailure, Worker};
+use crate::supervisor::{LoadBackoff, Worker};
 
 /// A call that has waited this long is worth a new worker, if more workers can help.
 pub const SCALE_UP_DELAY: Duration = Duration::from_millis(20);
-/// A function whose calls wait this long is stuck in slow ones. A shorter wait is a busy machine.
-const LONG_WAIT: Duration = Duration::from_millis(100);
 /// Calls that take longer are mostly waiting, so more workers help however many cores there are.
 const SLOW_CALL: Duration = Duration::from_millis(5);
 /// Calls that take less wait for nothing.
@@ -24,10 +23,6 @@ const QUICK_CALL: Duration = Duration::from_millis(1);
 const SLOW_STREAK: usize = 8;
 /// For this long, the first in the queue may be passed by a call on the thread that has just freed a worker.
 const MAX_OVERTAKING: Duration = Duration::from_millis(5);
-const MIN_LOAD_BACKOFF: Duration = Duration::from_millis(100);
-const MAX_LOAD_BACKOFF: Duration = Duration::from_secs(10);
-/// After this many long waits, the owner is told what would help.
-const WAITS_FOR_ADVICE: u32 = 10;
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct Pool {
@@ -45,7 +40,7 @@ pub struct Pool {
     /// When a call last ended, or its first worker was ready.
     last_progress: Instant,
     long_waits: u32,
-    failed_load: Option<FailedLoad>,
+    pub loads: LoadBackoff,
 }
 
 pub struct PooledWorker {
@@ -65,12 +60,6 @@ pub struct Waiter {
     pub since: Instant,
     pub home: runtime::Id,
     _queued: Queued,
-}
-
-struct FailedLoad {
-    failure: LoadFailure,
-    backoff: Duration,
-    until: Instant,
 }
 
 impl PooledWorker {
@@ -114,7 +103,7 @@ impl Pool {
             slow_streak: 0,
             last_progress: Instant::now(),
             long_waits: 0,
-            failed_load: None,
+            loads: LoadBackoff::default(),
         }
     }
 
@@ -128,7 +117,7 @@ impl Pool {
     }
 
     pub fn add_worker(&mut self, worker: Arc<Worker>, started_at: Instant) {
-        self.failed_load = None;
+        self.loads = LoadBackoff::default();
         if self.workers.is_empty() {
             self.last_progress = Instant::now();
         }
@@ -204,15 +193,5 @@ impl Pool {
             || self.slow_streak >= SLOW_STREAK * serving
             || (is_stuck && waited >= SCALE_UP_DELAY)
             || (self.typical_call >= SLOW_CALL && waited >= LONG_WAIT)
-    }
-
-    /// The last load's failure, until another may be tried.
-    pub fn recent_failure(&self, now: Instant) -> Option<&LoadFailure> {
-        self.failed_load.as_ref().filter(|failed| now < failed.until).map(|failed| &failed.failure)
-    }
-
-    pub fn note_failure(&mut self, failure: LoadFailure, now: Instant) {
-        let backoff = self.failed_load.as_ref().map_or(MIN_LOAD_BACKOFF, |last| MAX_LOAD_BACKOFF.min(last.backoff * 2));
-        self.failed_load = Some(FailedLoad { failure, backoff, until: now + backoff });
     }
 }

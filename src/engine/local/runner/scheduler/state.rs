@@ -98,7 +98,7 @@ impl State {
     /// Counts one more worker as starting, if room can be made. Those that had to go are added to `evicted`.
     pub fn reserve(&mut self, id: PoolId, now: Instant, evicted: &mut Vec<PooledWorker>) -> bool {
         let pool = &self.pools[&id];
-        if pool.workers.len() + pool.starting >= self.limits.function || pool.recent_failure(now).is_some() {
+        if pool.workers.len() + pool.starting >= self.limits.function || pool.loads.recent_failure(now).is_some() {
             return false;
         }
         self.forget_satisfied();

@@ -63,6 +63,9 @@ impl Rig {
     /// `None` if the revision is gone.
     async fn send(&self, login: &str, name: &str, event: Value) -> Result<Option<Run>> {
         let target = Target {
+            agent: None,
+            generation: 0,
+            max_pods: 1,
             name: name.into(),
             language: Some(Language::Python),
             id: uuid::Uuid::nil(),

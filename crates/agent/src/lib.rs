@@ -1,0 +1,53 @@
+//! The main process of a function's pod. `docs/agent.md` says what it exchanges with Fission and the server.
+//!
+//! ```text
+//! server -> relay  (the server's calls) --+
+//!     |---> plain  (anyone else's) -------+--> function -> launcher -> supervisor
+//!     `---> tick   (Fission's timer) -----'        `-----> reporter -> the server's report port
+//! ```
+//!
+//! The server imports [`envelope`], [`record`] and [`report`]. The agent knows nothing of Kubernetes, SQL or tenants.
+
+pub mod envelope;
+mod function;
+mod init;
+mod install;
+mod launcher;
+mod plain;
+pub mod record;
+mod relay;
+pub mod report;
+mod reporter;
+mod request;
+mod server;
+mod tick;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use fission_console_model::Language;
+
+/// Runs a function of fission-console in one of Fission's pods
+#[derive(Parser)]
+#[command(name = "fission-console-agent", version)]
+enum Command {
+    /// Serves one function, once Fission has said which
+    Run(server::Settings),
+    /// Copies this program and a language's libraries into a folder
+    Install { language: Language, folder: PathBuf },
+    /// Installs in a folder the provided libraries that Fission's image of a language lacks
+    Libraries { language: Language, folder: PathBuf },
+}
+
+pub fn main() -> anyhow::Result<ExitCode> {
+    // A pod has a fraction of a core, and the worker needs most of it.
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match Command::parse() {
+        Command::Run(_) if std::process::id() == 1 => return runtime()?.block_on(init::run()),
+        Command::Run(settings) => runtime()?.block_on(server::run(settings))?,
+        Command::Install { language, folder } => install::copy(language, &folder)?,
+        Command::Libraries { language, folder } => install::libraries(language, &folder)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,73 @@
+//! What the agent's handlers share: reading a request's body, and the type of their answers.
+
+use std::io::{self, SeekFrom};
+
+use bytes::{Bytes, BytesMut};
+use fission_console_model::Language;
+use fission_console_model::error::{Error, Result};
+use fission_console_supervisor::{Call, Upload, UploadKind};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::body::{Frame, Incoming};
+use hyper::{StatusCode, header};
+use tokio::io::{AsyncRead, AsyncSeekExt, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio_util::io::ReaderStream;
+
+/// A larger body waits in a file: the pod has little memory beyond the function's.
+const IN_MEMORY: usize = 64 * 1024;
+
+pub type Request = hyper::Request<Incoming>;
+pub type Answer = hyper::Response<UnsyncBoxBody<Bytes, Error>>;
+
+pub fn whole(body: impl Into<Bytes>) -> Answer {
+    Answer::new(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync())
+}
+
+pub fn streamed(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Answer {
+    Answer::new(StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync())
+}
+
+pub fn text(status: u16, text: impl Into<String>) -> Answer {
+    let mut answer = whole(text.into());
+    *answer.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    answer.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; charset=utf-8"));
+    answer
+}
+
+/// Reads all of it before the call starts, since Fission's router may cut an answer that begins earlier.
+pub async fn read_body(body: Incoming, call: &mut Call, language: Language) -> io::Result<()> {
+    let (mut chunks, mut start) = (body.into_data_stream().map_err(io::Error::other), BytesMut::new());
+    // The supervisor takes no upload for PHP.
+    while start.len() <= IN_MEMORY || language == Language::Php {
+        let Some(chunk) = chunks.try_next().await? else {
+            call.body = start.freeze();
+            return Ok(());
+        };
+        start.extend_from_slice(&chunk);
+    }
+    let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
+    file.write_all(&start).await?;
+    while let Some(chunk) = chunks.try_next().await? {
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    let size = file.stream_position().await?;
+    file.seek(SeekFrom::Start(0)).await?;
+    let (upload, sending) = upload(UploadKind::Sized(size), file);
+    tokio::spawn(sending);
+    call.upload = Some(upload);
+    Ok(())
+}
+
+/// The future reads as fast as the worker does, and ends with the source. What the worker leaves is discarded.
+pub fn upload(kind: UploadKind, source: impl AsyncRead + Unpin) -> (Upload, impl Future<Output = ()>) {
+    let (sender, chunks) = mpsc::channel(1);
+    let mut source = ReaderStream::with_capacity(source, if kind == UploadKind::WebSocket { 4096 } else { IN_MEMORY });
+    let sending = async move {
+        while let Some(chunk) = source.next().await {
+            sender.send(chunk.map_err(|_| Error::invalid("the request's body broke off"))).await.ok();
+        }
+    };
+    (Upload { kind, chunks }, sending)
+}

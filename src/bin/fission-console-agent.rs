@@ -1,0 +1,3 @@
+fn main() -> anyhow::Result<std::process::ExitCode> {
+    fission_console_agent::main()
+}

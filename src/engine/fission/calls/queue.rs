@@ -1,0 +1,300 @@
+//! Calls wait here, and not in Fission, which would start a pod for each.
+//!
+//! A function gets as many calls as its known pods have slots. Pods are known by their agents' answers, so each replica
+//! counts alone, and Fission's own limit decides between replicas. While calls wait, one pod at a time is started.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
+
+use crate::engine::fission::pools::PodUse;
+use crate::engine::{LONG_WAIT, QueueLimits, Target, WAITS_FOR_ADVICE};
+use crate::error::{Error, Result};
+use crate::metrics::METRICS;
+
+/// A call that has waited this long is worth another pod.
+const SCALE_UP_DELAY: Duration = Duration::from_millis(50);
+/// The same while the first call may still be waiting for its pod, and after a start that brought no new one.
+const SLOW_SCALE_UP_DELAY: Duration = Duration::from_secs(1);
+/// Fission deletes a pod after two idle minutes.
+const POD_IDLE: Duration = Duration::from_secs(110);
+/// How long Fission may go on counting a slot after its answer.
+const RELEASE_LAG: Duration = Duration::from_millis(10);
+
+/// Gives the name of the pod that answered, or `None` if the function has changed.
+pub type PodStart = BoxFuture<'static, Result<Option<String>>>;
+
+pub struct CallQueue {
+    limits: QueueLimits,
+    /// By namespace.
+    tenants: Mutex<HashMap<String, TenantQueue>>,
+}
+
+struct TenantQueue {
+    places: Arc<Semaphore>,
+    /// By id and generation: Fission replaces a function's pods at each change of its spec.
+    functions: HashMap<(Uuid, i64), Arc<FunctionQueue>>,
+}
+
+struct FunctionQueue {
+    target: Target,
+    places: Arc<Semaphore>,
+    state: Mutex<State>,
+    /// Held by the call that is first in line.
+    first: tokio::sync::Mutex<()>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    pods: Vec<Pod>,
+    running: usize,
+    waiting: usize,
+    is_starting: bool,
+    /// When a start last brought no new pod, and what that means for the calls that were waiting.
+    failed_start: Option<(Instant, Option<Unserved>)>,
+    long_waits: u32,
+}
+
+struct Pod {
+    name: String,
+    calls: usize,
+    last_used: Instant,
+}
+
+#[derive(Clone)]
+enum Unserved {
+    Stale,
+    Failed(Error),
+}
+
+/// The right to send one call. It is held until the call's background work has ended.
+pub struct Slot {
+    queue: Arc<FunctionQueue>,
+    pod: Option<String>,
+}
+
+impl CallQueue {
+    pub fn new(limits: QueueLimits) -> Self {
+        Self { limits, tenants: Mutex::default() }
+    }
+
+    /// `None` if the function has changed. `start_pod` is told whether none is known, and may decline.
+    pub async fn admit(
+        &self,
+        namespace: &str,
+        target: &Target,
+        start_pod: impl Fn(bool) -> Option<PodStart>,
+    ) -> Result<Option<Slot>> {
+        let queue = self.of(namespace, target);
+        let awaits_start = {
+            let mut state = queue.state.lock();
+            if state.waiting == 0 && state.take_slot(target) {
+                return Ok(Some(Slot { queue: queue.clone(), pod: None }));
+            }
+            state.waiting += 1;
+            state.pods.is_empty() && state.running + state.waiting <= target.concurrency as usize
+        };
+        let mut waiter = Waiter { queue: &queue, place: None };
+        // The calls that the first pod will take wait for a start, not in the queue.
+        if awaits_start {
+            return queue.wait(start_pod).await;
+        }
+        waiter.place = Some(queue.places.clone().try_acquire_owned().map_err(|_| self.limits.full())?);
+        METRICS.queued_calls.inc();
+        timeout(self.limits.wait, queue.wait(start_pod)).await.map_err(|_| self.limits.timed_out())?
+    }
+
+    pub fn keeps_waiting(&self, namespace: &str, function: &str) -> bool {
+        self.named(namespace, function).iter().any(|queue| queue.state.lock().long_waits >= WAITS_FOR_ADVICE)
+    }
+
+    /// Whether an agent in that pod has answered.
+    pub fn knows(&self, namespace: &str, function: &str, pod: &str) -> bool {
+        self.named(namespace, function).iter().any(|queue| queue.state.lock().pod(pod).is_some())
+    }
+
+    fn named(&self, namespace: &str, function: &str) -> Vec<Arc<FunctionQueue>> {
+        let tenants = self.tenants.lock();
+        let all = tenants.get(namespace).into_iter().flat_map(|tenant| tenant.functions.values());
+        all.filter(|queue| queue.target.name == function).cloned().collect()
+    }
+
+    fn of(&self, namespace: &str, target: &Target) -> Arc<FunctionQueue> {
+        let (mut tenants, key) = (self.tenants.lock(), (target.id, target.generation));
+        if let Some(queue) = tenants.get(namespace).and_then(|tenant| tenant.functions.get(&key)) {
+            return queue.clone();
+        }
+        tenants.retain(|_, tenant| {
+            let has_pods = |queue: &FunctionQueue| queue.state.lock().pods.iter().any(Pod::is_alive);
+            tenant.functions.retain(|_, queue| Arc::strong_count(queue) > 1 || has_pods(queue));
+            !tenant.functions.is_empty()
+        });
+        let tenant = tenants.entry(namespace.into()).or_insert_with(|| TenantQueue {
+            places: Arc::new(Semaphore::new(self.limits.length.min(Semaphore::MAX_PERMITS))),
+            functions: HashMap::default(),
+        });
+        let (state, first, changed) = Default::default();
+        let queue = FunctionQueue { target: target.clone(), places: tenant.places.clone(), state, first, changed };
+        tenant.functions.entry(key).or_insert(Arc::new(queue)).clone()
+    }
+}
+
+impl PodUse for CallQueue {
+    fn is_busy(&self, namespace: &str, function: &str, pod: &str) -> bool {
+        self.named(namespace, function).iter().any(|queue| {
+            let mut state = queue.state.lock();
+            let is_wanted = state.is_starting || state.running > 0;
+            state.pod(pod).map_or(is_wanted, |pod| pod.calls > 0)
+        })
+    }
+
+    fn forget(&self, namespace: &str, function: &str, pod: &str) {
+        for queue in self.named(namespace, function) {
+            queue.state.lock().pods.retain(|known| known.name != pod);
+        }
+    }
+}
+
+impl FunctionQueue {
+    async fn wait(self: &Arc<Self>, start_pod: impl Fn(bool) -> Option<PodStart>) -> Result<Option<Slot>> {
+        let since = Instant::now();
+        let _first = self.first.lock().await;
+        loop {
+            {
+                let mut state = self.state.lock();
+                if state.take_slot(&self.target) {
+                    state.long_waits += u32::from(since.elapsed() >= LONG_WAIT && !state.pods.is_empty());
+                    return Ok(Some(Slot { queue: self.clone(), pod: None }));
+                }
+                match state.failed_start.clone().filter(|(at, _)| *at >= since) {
+                    Some((_, Some(Unserved::Stale))) => return Ok(None),
+                    Some((_, Some(Unserved::Failed(error)))) => return Err(error),
+                    _ => {}
+                }
+                if state.needs_pod(&self.target, since.elapsed())
+                    && let Some(start) = start_pod(state.pods.is_empty() && state.running == 0)
+                {
+                    state.is_starting = true;
+                    tokio::spawn(self.clone().add_pod(start));
+                }
+            }
+            timeout(SCALE_UP_DELAY, self.changed.notified()).await.ok();
+        }
+    }
+
+    async fn add_pod(self: Arc<Self>, start: PodStart) {
+        let started = start.await;
+        if self.target.concurrency == 1 {
+            sleep(RELEASE_LAG).await;
+        }
+        let mut state = self.state.lock();
+        let unserved = match started {
+            Ok(Some(pod)) if state.pod(&pod).is_none() => {
+                state.add(pod, &self.target);
+                None
+            }
+            Ok(Some(_)) => Some(None),
+            Ok(None) => Some(Some(Unserved::Stale)),
+            Err(error) => Some((state.pods.is_empty() && state.running == 0).then_some(Unserved::Failed(error))),
+        };
+        (state.is_starting, state.failed_start) = (false, unserved.map(|unserved| (Instant::now(), unserved)));
+        self.changed.notify_one();
+    }
+}
+
+impl State {
+    fn take_slot(&mut self, target: &Target) -> bool {
+        self.pods.retain(Pod::is_alive);
+        let slots = match target.concurrency as usize {
+            _ if target.agent.is_none() => target.max_pods as usize,
+            // It starts the first pod itself: Fission might still count the slot of a start.
+            1 => self.pods.len().max(1),
+            each => each * self.pods.len(),
+        };
+        let is_free = self.running < slots;
+        self.running += usize::from(is_free);
+        is_free
+    }
+
+    fn needs_pod(&self, target: &Target, waited: Duration) -> bool {
+        let may_grow = self.pods.len().max(1) < target.max_pods as usize
+            && self.failed_start.as_ref().is_none_or(|(at, _)| at.elapsed() >= SLOW_SCALE_UP_DELAY);
+        let is_due = match self.pods.is_empty() {
+            true if self.running == 0 => true,
+            true => waited >= SLOW_SCALE_UP_DELAY && (may_grow || target.concurrency > 1),
+            false => waited >= SCALE_UP_DELAY && may_grow,
+        };
+        is_due && target.agent.is_some() && !self.is_starting
+    }
+
+    fn pod(&mut self, name: &str) -> Option<&mut Pod> {
+        self.pods.iter_mut().find(|pod| pod.name == name)
+    }
+
+    /// Beyond the limit, one of those that we knew must have gone.
+    fn add(&mut self, name: String, target: &Target) -> &mut Pod {
+        self.pods.sort_by_key(|pod| std::cmp::Reverse((pod.calls, pod.last_used)));
+        self.pods.truncate(target.max_pods as usize - 1);
+        self.pods.push_mut(Pod { name, calls: 0, last_used: Instant::now() })
+    }
+}
+
+impl Pod {
+    fn is_alive(&self) -> bool {
+        self.calls > 0 || self.last_used.elapsed() < POD_IDLE
+    }
+}
+
+impl Slot {
+    /// The agent in this pod has the call.
+    pub fn set_pod(&mut self, name: String) {
+        let mut state = self.queue.state.lock();
+        match state.pod(&name) {
+            Some(pod) => pod.calls += 1,
+            None => {
+                state.add(name.clone(), &self.queue.target).calls = 1;
+                self.queue.changed.notify_one();
+            }
+        }
+        self.pod = Some(name);
+    }
+
+    pub fn pod(&self) -> &str {
+        self.pod.as_deref().unwrap_or_default()
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut state = self.queue.state.lock();
+        state.running -= 1;
+        if let Some(pod) = self.pod.as_ref().and_then(|name| state.pod(name)) {
+            (pod.calls, pod.last_used) = (pod.calls.saturating_sub(1), Instant::now());
+        }
+        if state.waiting > 0 {
+            self.queue.changed.notify_one();
+        }
+    }
+}
+
+/// Counts one waiting call until it is dropped.
+struct Waiter<'a> {
+    queue: &'a FunctionQueue,
+    place: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.queue.state.lock().waiting -= 1;
+        if self.place.is_some() {
+            METRICS.queued_calls.dec();
+        }
+    }
+}

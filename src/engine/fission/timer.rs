@@ -1,0 +1,105 @@
+//! The leader's timer. It fires only the ticks that no agent has claimed: Fission's timer loses those of its downtime
+//! and of a skipped hour, and cannot call a function that has no code.
+
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::cache::{Key, TimerSummary, WatchCache};
+use super::lease::Election;
+use super::router::COLD_START;
+use super::ticks::{self, Claimant, Ticks};
+use crate::auth::Tenant;
+use crate::engine::Listener;
+use crate::error::Result;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// Many schedules are due in the same second.
+const PARALLEL_CLAIMS: usize = 8;
+
+pub struct Timer {
+    cache: Arc<WatchCache>,
+    election: Arc<Election>,
+    ticks: Arc<Ticks>,
+    claims: Semaphore,
+}
+
+/// When to look at a trigger again, unless it changes; never, if `None`.
+type NextCheck = Option<DateTime<Utc>>;
+
+impl Timer {
+    pub fn new(cache: Arc<WatchCache>, election: Arc<Election>, ticks: Arc<Ticks>) -> Arc<Self> {
+        Arc::new(Self { cache, election, ticks, claims: Semaphore::new(PARALLEL_CLAIMS) })
+    }
+
+    pub async fn run(self: &Arc<Self>, listener: &Arc<dyn Listener>) {
+        let mut checked: HashMap<Key, (TimerSummary, NextCheck)> = HashMap::new();
+        let (mut running, mut tasks, started) = (HashSet::new(), JoinSet::new(), Instant::now());
+        loop {
+            sleep(INTERVAL).await;
+            while let Some(Ok((key, summary, next))) = tasks.try_join_next() {
+                running.remove(&key);
+                checked.insert(key, (summary, next));
+            }
+            // Agents must first have had time to report what they ran while no server answered.
+            if !self.election.is_leader() || started.elapsed() < self.ticks.settings.tick_grace {
+                checked.clear();
+                continue;
+            }
+            let (timers, now) = (self.cache.timers.lock(), Utc::now());
+            checked.retain(|key, (summary, next)| timers.get(key) == Some(summary) && next.is_none_or(|at| at > now));
+            for (key, summary) in timers.iter().filter(|(key, _)| !checked.contains_key(*key)) {
+                if let Some(tenant) = self.cache.tenant(&key.0)
+                    && running.insert(key.clone())
+                {
+                    let (timer, listener, key, summary) =
+                        (self.clone(), listener.clone(), key.clone(), summary.clone());
+                    tasks.spawn(async move {
+                        let next = timer.check(&*listener, &tenant, &key.1, &summary).await;
+                        (key, summary, next.unwrap_or_else(|_| Some(Utc::now() + RETRY_AFTER)))
+                    });
+                }
+            }
+        }
+    }
+
+    async fn check(
+        &self,
+        listener: &dyn Listener,
+        tenant: &Tenant,
+        name: &str,
+        summary: &TimerSummary,
+    ) -> Result<NextCheck> {
+        let (TimerSummary { function, cron, started_at }, grace) = (summary, self.ticks.settings.tick_grace);
+        let check_after = |time| ticks::ticks_after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
+        let turn = self.claims.acquire().await;
+        let target = listener.target(tenant.namespace(), function).await?.map(|(_, target)| target);
+        // Fission's own server claims nothing, so its ticks would all seem missed.
+        if target.as_ref().is_some_and(|target| target.agent.is_none()) {
+            return Ok(check_after(Utc::now()));
+        }
+        // What is due during a shutdown is left for the next leader.
+        let Some(_running) = listener.delay_shutdown() else { return Ok(None) };
+        let Some(trigger) = self.ticks.trigger(tenant, name, function).await? else {
+            return Ok(check_after(Utc::now()));
+        };
+        let timeout = target.map_or(Duration::ZERO, |target| target.timeout + COLD_START / 2);
+        let claim = self.ticks.claim(listener, tenant, &trigger, Claimant::Leader, timeout).await?;
+        drop(turn);
+        let next = check_after(claim.state.handled_until);
+        if let Some(before) = claim.granted {
+            let fired = listener.fire(tenant, name).await;
+            self.ticks.release(tenant, &trigger, fired.is_err().then_some(before)).await?;
+            return fired.map(|()| next);
+        }
+        Ok(match claim.state.running_until {
+            None => next,
+            Some(until) => Some(next.map_or(until, |next| next.min(until)).max(Utc::now() + grace)),
+        })
+    }
+}
