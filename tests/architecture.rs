@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module may import only those after it, so there can be no circle.
-const LAYERS: &str = "cli server settings http wire service engine records translate sql auth runtimes \
+const LAYERS: &str = "cli server settings http wire service engine records translate sql auth \
     heap metrics outbound status zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
-const CRATES: [&str; 6] = ["code", "error", "lint", "model", "sandbox", "supervisor"];
+const CRATES: [&str; 7] = ["agent", "code", "error", "lint", "model", "sandbox", "supervisor"];
 
 fn source_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -68,7 +68,7 @@ fn modules_import_only_those_below_them() {
 #[test]
 fn http_takes_only_data_types_from_below_the_service() {
     let mut below = imports("http");
-    below.retain(|(_, names)| ["engine", "records", "translate", "sql", "runtimes"].contains(&names[0].as_str()));
+    below.retain(|(_, names)| ["engine", "records", "translate", "sql"].contains(&names[0].as_str()));
     assert!(!below.is_empty(), "the imports of http were not found");
     for (file, names) in below {
         let is_data_type = |name: &String| {

@@ -20,7 +20,7 @@ use std::{
 use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Conclusion, Failed, Trial};
 
-use crate::support::{LeftOut, take_unmet_needs};
+use crate::support::{LeftOut, delete_functions, take_unmet_needs};
 
 /// What `#[test]` registers.
 pub struct Test {
@@ -77,7 +77,10 @@ pub fn main() -> ExitCode {
 
 /// Boxed, so that the runtime is compiled once for all tests.
 pub fn block_on(test: Pin<Box<dyn Future<Output = ()>>>) {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| runtime.block_on(test)));
+    runtime.block_on(delete_functions());
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
 }
 
 /// Each test has a thread of its own, with the test's name.

@@ -8,6 +8,7 @@ pub mod fission;
 mod golang;
 pub mod local;
 mod relay;
+mod sessions;
 mod ticks;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -22,9 +23,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use call::{LONG_WAIT, WAITS_FOR_ADVICE};
 pub use call::{QueueLimits, ScheduledRun, Target};
 
-pub use crate::supervisor::{
-    Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind, as_text,
-};
+pub use crate::supervisor::{Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind};
 
 use crate::auth::{Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};

@@ -6,9 +6,9 @@ use actix_web::HttpRequest;
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use super::{AppState, caching, caller, cookies::Cookies, forwarded::Forwarded};
-use crate::engine;
 use crate::model::{Captures, is_hop_by_hop};
 use crate::service::Callable;
+use crate::supervisor;
 
 const FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 const FULL_URL: HeaderName = HeaderName::from_static("x-fission-full-url");
@@ -33,11 +33,11 @@ pub fn for_function(
     function: &Callable,
     captures: &Captures,
     audience: Audience,
-) -> engine::HeaderMap {
+) -> supervisor::HeaderMap {
     let (sent, is_function_host) = (request.headers(), is_function_host(request));
     let forwarded = Forwarded::of(request, is_function_host);
     let connection = sent.get(header::CONNECTION).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let (mut headers, host) = (engine::HeaderMap::with_capacity(sent.len() + 6), to_value(&forwarded.host));
+    let (mut headers, host) = (supervisor::HeaderMap::with_capacity(sent.len() + 6), to_value(&forwarded.host));
     let mut add = |name, value: Option<HeaderValue>| _ = value.map(|value| headers.append(name, value));
     add(header::HOST, host.clone());
     for (name, value) in sent {
@@ -81,7 +81,7 @@ pub fn for_caller(
     request: &HttpRequest,
     function: &Callable,
     audience: Audience,
-    given: &engine::HeaderMap,
+    given: &supervisor::HeaderMap,
     headers: &mut HeaderMap,
 ) {
     let is_function_host = is_function_host(request);

@@ -10,11 +10,12 @@ use super::error::ApiError;
 use super::{AppState, body, call_headers::Audience, relay};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
-use crate::engine::{HeaderMap, Response, as_text};
+use crate::engine::{HeaderMap, Response};
 use crate::error::{Code, Result};
 use crate::model::{Captures, Method};
 use crate::records::CallSource;
 use crate::service::CallResult;
+use crate::supervisor::as_text;
 use crate::wire::Invoked;
 
 /// Sends the request's body to the function as a POST, whatever its route allows.

@@ -15,10 +15,11 @@ use super::limits::ServiceLimits;
 use super::retries::{check_interruptions, is_transient, retry_delay};
 use super::route_cache::{Callable, Freshness, RouteCache};
 use crate::auth::Tenant;
-use crate::engine::{Call, HeaderMap, HeaderValue, Response, as_text};
+use crate::engine::{Call, HeaderMap, HeaderValue, Response};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
 use crate::records::{CallSource, Job, JobPayload, Page, Phase, Records, Task};
+use crate::supervisor::as_text;
 
 const MAX_RETRIES: u32 = 10;
 /// Parsers commonly stop at 128 levels, and a list of jobs adds two.

@@ -17,7 +17,7 @@ const MIN_MEMORY_MB: u32 = 32;
 #[group(id = "service-limits")]
 #[command(next_help_heading = "Limits")]
 pub struct ServiceLimits {
-    /// The largest body of a request, and of an answer that is collected: for invoke, jobs, schedules and on Fission
+    /// The largest body of a request, and of an answer that is collected: for invoke, jobs and schedules
     #[arg(long, env = "CONSOLE_MAX_BODY", default_value = "32Mi", value_parser = parse_size)]
     pub max_body: u64,
     /// The largest zip that the console API takes

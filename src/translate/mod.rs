@@ -35,7 +35,7 @@ pub use load_check::LoadCheckObjects;
 pub use object::{Kind, Object, Stored, Write};
 pub use pod_settings::PodSettings;
 pub use pod_size::{Amounts, PodSize, SIDECAR};
-pub use trigger::{RouteChanges, TimerChanges};
+pub use trigger::{PUBLISHED_HOST, RouteChanges, TimerChanges};
 pub use view::{FunctionView, RouteView, TimerView, is_outdated};
 
 use crate::auth::Tenant;

@@ -80,7 +80,7 @@ fn new_code_and_another_size() {
 #[test]
 fn a_change_that_workers_cannot_see_keeps_the_revision() {
     let writes = updated(&created("hello"), FunctionChanges { public: Some(true), ..FunctionChanges::default() }, None);
-    assert!(matches!(writes[..], [Write::Update(Object::Function(_))]));
+    assert!(matches!(writes[..], [Write::Ensure(_), Write::Update(Object::Function(_))]));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use kube::core::ObjectMeta;
 use super::{FunctionView, TimerView, Translator, annotations};
 use crate::model::{HandlerStyle, Method, ObjectName, Route, Schedule, Subpath};
 
-/// The Host of a trigger where there is no Fission to answer to it.
-const LOCAL_HOST: &str = "fission-console.invalid";
+/// The Host of a trigger where there is no Fission to answer to it. Release 0.1.0 had it as its default on Fission too.
+pub const PUBLISHED_HOST: &str = "fission-console.invalid";
 
 /// `None` leaves a setting as it is, or at its default.
 #[derive(Clone, Debug, Default)]
@@ -130,7 +130,7 @@ impl Translator<'_> {
 
     fn http_trigger(&self, name: &ObjectName, function: &str, relativeurl: String, methods: &[&str]) -> HTTPTrigger {
         let spec = HTTPTriggerSpec {
-            host: self.pod_settings.trigger_host.clone().unwrap_or_else(|| LOCAL_HOST.into()),
+            host: self.pod_settings.trigger_host.clone().unwrap_or_else(|| PUBLISHED_HOST.into()),
             relativeurl,
             methods: methods.iter().map(ToString::to_string).collect(),
             functionref: FunctionRef::named(function),

@@ -60,7 +60,8 @@ async fn the_process_that_passed_has_the_new_variables_and_serves_the_first_call
     user.patch("functions/f").json(json!({"code": code, "env_vars": {"WORD": "new"}})).await.expect(200);
     let answered = chrono::Utc::now().timestamp_micros() as f64 / 1e6;
     let answer = user.call("f").await.expect(200).json();
-    assert!(answer[0] == "new" && answer[1].as_f64().unwrap() < answered, "{answer}");
+    // Fission cannot hand a pod from one Function to another.
+    assert!(answer[0] == "new" && (on_fission() || answer[1].as_f64().unwrap() < answered), "{answer}");
 }
 
 #[test]

@@ -111,6 +111,8 @@ async fn a_timeout_cuts_its_stream_alone() {
 
 #[test]
 async fn an_answer_may_come_before_the_upload_ends() {
+    // A pod gets a body only once it is whole.
+    needs!(LocalEngine);
     let (user, path) = application(json!({})).await;
     let mut socket = user.send_head("POST", &format!("{path}/refuse"), "content-length: 10000000\r\n").await;
     socket.write_all(b"only the start").await.unwrap();
@@ -143,6 +145,8 @@ async fn a_large_upload_arrives_whole_and_a_larger_one_is_refused() {
 
 #[test]
 async fn an_upload_that_breaks_off_never_looks_complete() {
+    // A pod gets a body only once it is whole.
+    needs!(LocalEngine);
     let (user, path) = application(json!({})).await;
     let mut socket = user.send_head("POST", &format!("{path}/count"), "transfer-encoding: chunked\r\n").await;
     socket.write_all(b"5\r\nfirst\r\n").await.unwrap();

@@ -289,6 +289,8 @@ run ->(env) { raise "it broke" }"##;
 
 #[test]
 async fn a_call_that_never_reaches_the_application_ends() {
+    // A pod gets a body only once it is whole.
+    needs!(LocalEngine);
     let user = application("config.ru", &[("config.ru", "run ->(env) { [200, {}, [Process.pid.to_s]] }")]).await;
     user.patch("functions/f").json(json!({"concurrency": 1, "timeout": 600})).await.expect(200);
     user.call(&format!("f/?{}", "x".repeat(20_000))).await.expect(400);

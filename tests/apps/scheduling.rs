@@ -45,7 +45,7 @@ async fn a_handler_that_ignores_its_timeout_costs_its_worker_but_not_its_neighbo
 async fn the_queues_limits_hold_when_memory_is_what_runs_out() {
     needs!(OwnServer);
     let server = Server::builder()
-        .flag("--quota-lim-memory", "2Gi")
+        .flag("--quota-lim-memory", "3Gi")
         .flag("--max-queue", "2")
         .flag("--max-queue-wait", "1s")
         .start()

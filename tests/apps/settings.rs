@@ -192,15 +192,3 @@ async fn lint_takes_the_entrypoints_of_applications() {
         assert!(report["ok"] == ok && result["output"].as_str().unwrap().contains(output), "{entrypoint}: {report:#}");
     }
 }
-
-#[test]
-async fn the_fission_engine_refuses_an_application() {
-    needs!(FissionEngine);
-    let user = shared().await.user();
-    user.post_code("found", FLASK).await.expect_error(400, "Fission engine");
-    let named = json!({"name": "named", "runtime": "python", "handler_style": "app"});
-    user.post("/v1/functions").json(named).await.expect_error(400, "Fission engine");
-    user.create("f", Python, &says("a")).await;
-    user.patch("functions/f").json(json!({"handler_style": "app"})).await.expect_error(400, "Fission engine");
-    assert_eq!(user.names("functions").await, ["f"]);
-}

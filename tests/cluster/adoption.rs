@@ -104,7 +104,7 @@ async fn a_create_that_names_another_environment_runs_there() {
     assert_eq!(user.post("functions").json(fields(json!({}))).await.expect(201).json()["environment"], "py");
     assert_eq!(user.call("mine").await.expect(418).text(), "GET /? None ");
 
-    user.put_code("mine", &says("second")).await.expect(200);
+    user.put_code("mine", "def main(): return 'second'").await.expect(200);
     assert_eq!(user.output("mine").await, "second");
     user.post("functions/mine/rollback").await.expect(200);
     user.call("mine").await.expect(418);

@@ -20,24 +20,25 @@ async fn a_function_is_stored_as_fission_reads_it_and_owns_the_rest() {
     let limits = |memory: &str| json!({"limits": {"cpu": "500m", "memory": memory}});
     for (object, spec) in [
         (
-            "environments/python-env",
-            json!({"version": 3, "poolsize": 1, "terminationGracePeriod": 10,
-            "runtime": {"image": "ghcr.io/fission/python-env"}, "resources": limits("256Mi")}),
+            "environments/python-agent-256",
+            json!({"version": 3, "poolsize": 1, "terminationGracePeriod": 2,
+            "runtime": {"image": "ghcr.io/fission/python-env:1.35.0",
+                "container": {"command": ["/agent/agent", "run", "python", "256"]},
+                "podspec": {"initContainers": [{"image": "registry.test/fission-console:1"}]}},
+            "resources": limits("288Mi")}),
         ),
-        ("packages/hello-pkg", json!({"environment": named("python-env"), "deployment": {"type": "literal"}})),
+        ("packages/hello-pkg", json!({"environment": named("python-agent-256"), "deployment": {"type": "literal"}})),
         ("packages/big-pkg", json!({"deployment": {"type": "url", "checksum": {"type": "sha256"}}})),
         (
             "functions/hello",
-            json!({"environment": named("python-env"), "functionTimeout": 9, "concurrency": 4, "requestsPerPod": 1,
-            "package": {"packageref": named("hello-pkg"), "functionName": "0-console.adapter.handle"},
+            json!({"environment": named("python-agent-256"), "functionTimeout": 9, "concurrency": 9, "requestsPerPod": 1,
+            "streaming": {"idleTimeoutSeconds": 144},
+            "package": {"packageref": named("hello-pkg"), "functionName": "main.main"},
             "InvokeStrategy": {"StrategyType": "execution", "ExecutionStrategy": {"ExecutorType": "poolmgr", "SpecializationTimeout": 120}}}),
         ),
-        (
-            "functions/big",
-            json!({"resources": limits("512Mi"),
-            "InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "newdeploy", "MinScale": 0, "MaxScale": 4}}}),
-        ),
-        ("httptriggers/hello-route", json!({"host": "fission-console.invalid", "methods": ["PUT"], "functionref": to})),
+        ("functions/big", json!({"environment": named("python-agent-512"), "concurrency": 6})),
+        ("environments/python-agent-512", json!({"poolsize": 1, "resources": limits("544Mi")})),
+        ("httptriggers/hello-route", json!({"methods": ["PUT"], "functionref": to})),
         ("timetriggers/nightly", json!({"cron": "0 1 * * *", "method": "POST", "subpath": "/x", "functionref": to})),
     ] {
         assert_has(&namespace.get(object).await["spec"], spec);
@@ -131,15 +132,15 @@ async fn a_change_whose_last_write_is_refused_leaves_the_function_as_it_was() {
 async fn a_new_image_reaches_an_environment_at_the_next_deploy() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
-    let environment = async || namespace.get("environments/python-env").await;
+    let environment = async || namespace.get("environments/python-agent-256").await;
     user.create("first", Python, &says("hello")).await;
     let before = environment().await;
     user.create("second", Python, &says("hello")).await;
     assert_eq!(environment().await, before);
 
-    let upgraded = cluster().await.server().flag("--image-python", "example/python-env").start().await;
+    let upgraded = cluster().await.server().flag("--image-python", "example/python").start().await;
     upgraded.login(user.token()).create("third", Python, &says("hello")).await;
-    assert_eq!(environment().await["spec"]["runtime"]["image"], "example/python-env");
+    assert_eq!(environment().await["spec"]["runtime"]["image"], "example/python");
 }
 
 #[test]
@@ -212,7 +213,7 @@ async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica
             let (old, new, code) = (format!("functions/f{}", round - 1), format!("f{round}"), says("hello"));
             let (deleted, _) = tokio::join!(here.delete(&old).into_future(), there.create(&new, Python, &code));
             deleted.expect(200);
-            assert_eq!(namespace.names("environments").await, ["python-env"]);
+            assert_eq!(namespace.names("environments").await, ["python-agent-256"]);
         }
     };
     join_all((0..3).map(race)).await;

@@ -5,6 +5,7 @@ mod builds;
 mod calls;
 mod changes;
 mod chart;
+mod installation;
 mod outages;
 mod pods;
 mod sweep;

@@ -42,7 +42,7 @@ async fn the_sweep_deletes_what_is_ours_unused_and_old_and_nothing_else() {
     namespace.create("Secret", json!({"metadata": ours("stray", "gone")})).await;
     namespace.create("Secret", json!({"metadata": ours("never-used", "kept")})).await;
     namespace.api.delete(&namespace.path("functions/node")).await;
-    namespace.api.delete(&namespace.path("environments/python-env")).await;
+    namespace.api.delete(&namespace.path("environments/python-agent-256")).await;
     namespace.create("Secret", json!({"metadata": {"name": "their-secret"}})).await;
     cluster.fission.store(Some(&namespace.name), b"their archive".into());
     user.get("functions/cut-short").await.expect(404);
@@ -50,7 +50,7 @@ async fn the_sweep_deletes_what_is_ours_unused_and_old_and_nothing_else() {
     user.post_code("cut-short", &says("again")).await.expect_error(409, "being created");
 
     server.restart_with(|server| server.sweeping("1h")).await;
-    namespace.wait_for_names("environments", &["nodejs-env", "py", "python-env"]).await;
+    namespace.wait_for_names("environments", &["nodejs-agent-256", "py", "python-agent-256"]).await;
     for object in ["functions/cut-short", "secrets/stray", "secrets/never-used", "packages/kept-pkg"] {
         namespace.get(object).await;
     }
@@ -62,7 +62,7 @@ async fn the_sweep_deletes_what_is_ours_unused_and_old_and_nothing_else() {
     namespace.wait_for_names("packages", &["code", package.as_str().unwrap()]).await;
     namespace.wait_for_names("secrets", &[secret.as_str().unwrap(), "their-secret"]).await;
     namespace.wait_for_names("httptriggers", &["kept-route", "their-route"]).await;
-    namespace.wait_for_names("environments", &["py", "python-env"]).await;
+    namespace.wait_for_names("environments", &["py", "python-agent-256"]).await;
     eventually("one archive of ours is left", async || (namespace.names("configmaps").await.len() == 1).then_some(()))
         .await;
     assert_eq!(archives(), 2);

@@ -27,7 +27,7 @@ async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
     let fission_tenant = namespace.api.get(&path(&format!("fissiontenants/{}", namespace.name), "")).await.unwrap();
     assert_eq!(fission_tenant["spec"]["namespace"], namespace.name);
     assert_eq!(namespace.names("functions").await.len(), 8);
-    assert_eq!(namespace.names("environments").await, ["python-env"]);
+    assert_eq!(namespace.names("environments").await, ["python-agent-256"]);
 }
 
 #[test]
@@ -37,7 +37,12 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
     let api_server = json!({"metadata": {"name": "kubernetes"}, "addressType": "IPv4",
         "endpoints": [{"addresses": ["10.9.8.7"]}], "ports": [{"name": "https", "port": 6443}]});
     cluster.kubernetes.api().create(&path("endpointslices", "default"), api_server).await;
-    let server = cluster.server().flag("--function-egress", "10.1.2.0/24,10.3.0.4:5432").start().await;
+    let server = cluster
+        .server()
+        .flag("--function-egress", "10.1.2.0/24,10.3.0.4:5432")
+        .flag("--dns-addresses", "169.254.20.10")
+        .start()
+        .await;
     let (_, namespace) = tenant_of(&server, cluster).await;
 
     let policy = namespace.get("networkpolicies/fission-console").await["spec"].take();
@@ -49,6 +54,8 @@ async fn the_network_policy_names_who_may_come_in_and_where_pods_may_go() {
         panic!("{policy:#}")
     };
     assert_eq!([&dns["ports"][0]["port"], &storage["ports"][0]["port"]], [53, 8000]);
+    let system = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}});
+    assert_eq!(dns["to"], json!([system, {"ipBlock": {"cidr": "169.254.20.10/32"}}]));
     assert_eq!(reports["to"][0]["podSelector"]["matchExpressions"][0]["values"], json!(["fission-console"]));
     assert!(outside["to"][0]["ipBlock"]["except"].as_array().unwrap().contains(&json!("169.254.0.0/16")));
     assert_eq!(*range, json!({"to": [{"ipBlock": {"cidr": "10.1.2.0/24"}}]}));

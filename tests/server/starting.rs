@@ -70,3 +70,18 @@ async fn a_public_url_is_the_base_of_the_urls_handed_out() {
     let created = user.post_code("hello", &says("hello")).header("Host", "other.example").await.expect(201).json();
     assert_eq!(created["url"], format!("https://fn.example.com{}", user.fn_path("hello")));
 }
+
+#[test]
+async fn a_database_is_verified_against_the_systems_authorities_or_a_given_one() {
+    needs!(OwnServer, LocalEngine, Tool("postgres"), Tool("openssl"));
+    let mut postgres = Postgres::new().await;
+    let authority = postgres.with_tls();
+    postgres.start().await;
+    // On loopback that must be asked for.
+    let server = || Server::builder().env("CONSOLE_DATABASE_URL", format!("{}?sslmode=verify-full", postgres.url()));
+    let refusal = server().refusal().await;
+    assert!(refusal.contains("--database-ca-file") && !refusal.contains(Postgres::PASSWORD), "{refusal}");
+    for trusting in [server().flag("--database-ca-file", &authority), server().env("SSL_CERT_FILE", &authority)] {
+        trusting.start().await.check("database", true).await;
+    }
+}

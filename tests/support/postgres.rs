@@ -33,7 +33,16 @@ impl Postgres {
         [("CONSOLE_DATABASE_URL", self.url())]
     }
 
-    fn url(&self) -> String {
+    /// Has it offer TLS, from its next start. Returns the certificate, which is its own authority.
+    pub fn with_tls(&self) -> PathBuf {
+        let script = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=database -keyout server.key -out server.crt \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+            && chown --reference=. server.key && echo 'ssl = on' >>postgresql.conf";
+        run(Command::new("sh").args(["-c", script]).current_dir(self.folder.join("data")));
+        self.folder.join("data/server.crt")
+    }
+
+    pub fn url(&self) -> String {
         format!("postgres://console:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
     }
 

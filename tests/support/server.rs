@@ -1,6 +1,7 @@
 //! The server under test: one shared by the contract tests, or one of a test's own.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
@@ -34,6 +35,20 @@ pub async fn shared() -> &'static Server {
         }
     };
     SHARED.get_or_init(start).await
+}
+
+thread_local! {
+    /// Of the test that runs on this thread.
+    static OUTSIDE_USERS: RefCell<Vec<Client>> = const { RefCell::new(Vec::new()) };
+}
+
+/// On an outside server, whose node has room for only so many pods.
+pub async fn delete_functions() {
+    for user in OUTSIDE_USERS.take() {
+        for name in user.names("functions").await {
+            user.delete(&format!("functions/{name}")).await;
+        }
+    }
 }
 
 /// Our binary, with none of the settings that the developer's shell may hold.
@@ -157,6 +172,9 @@ impl Server {
     pub fn user(&self) -> Client {
         let user = self.login(&unique("user"));
         fission::end_with_test(user.namespace());
+        if self.own.is_none() {
+            OUTSIDE_USERS.with_borrow_mut(|users| users.push(self.login(user.token())));
+        }
         user
     }
 

@@ -38,6 +38,8 @@ pub struct CallHead {
     query: String,
     headers: Headers,
     params: Vec<(String, String)>,
+    /// How much of the body, at its start, is PHP's sessions. They are too large for a header.
+    pub sessions_size: usize,
 }
 
 /// In JSON, each byte of a value is one character.
@@ -58,11 +60,11 @@ impl CallHead {
     pub fn of(call: &Call) -> Self {
         let Call { id, method, path, query, headers, params, .. } = call;
         let (method, path, query, params) = (method.clone(), path.clone(), query.clone(), params.clone());
-        Self { id: *id, method, path, query, headers: Headers::of(headers), params }
+        Self { id: *id, method, path, query, headers: Headers::of(headers), params, sessions_size: call.sessions.len() }
     }
 
     pub fn into_call(self) -> Option<Call> {
-        let Self { id, method, path, query, headers, params } = self;
+        let Self { id, method, path, query, headers, params, .. } = self;
         Some(Call { id, method, path, query, headers: headers.to_map()?, params, ..Call::default() })
     }
 }

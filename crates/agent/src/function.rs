@@ -8,7 +8,7 @@ use anyhow::Context;
 use fission_console_model::error::Result;
 use fission_console_model::{EnvVars, Language};
 use fission_console_supervisor::{Body, Call, LateOutput, LoadBackoff, LoadFailure, Observer, Progress, Response};
-use fission_console_supervisor::{Sessions, Settings, Worker, failure};
+use fission_console_supervisor::{Settings, Worker, failure};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -54,14 +54,13 @@ impl Function {
         launcher.link_libraries(root.as_ref()).context("cannot link the provided libraries")?;
         let Launcher { language, memory_mb, .. } = *launcher;
         let (concurrency, timeout) = (concurrency.unwrap_or(1), Duration::from_millis(timeout_ms));
-        let sessions = (language == Language::Php).then(Sessions::default);
         Ok(Arc::new(Self {
             revision,
             reporter: report.map(Reporter::start),
             root,
             config,
             variables: env,
-            settings: Settings { language, concurrency, timeout, memory_mb, sessions },
+            settings: Settings { language, concurrency, timeout, memory_mb, sessions: None },
             launcher,
             slots: Arc::new(Semaphore::new(concurrency as usize)),
             worker: Mutex::default(),

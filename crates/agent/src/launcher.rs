@@ -24,7 +24,8 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(language: Language, memory_mb: u32, libraries: PathBuf) -> io::Result<Self> {
-        let folders = Folders::open(&std::env::temp_dir().join("fission-console-agent"))?;
+        // Short, since a function may put a Unix socket below it.
+        let folders = Folders::open(&std::env::temp_dir().join("agent"))?;
         let launcher = Self {
             language,
             memory_mb,

@@ -24,6 +24,8 @@ pub enum Record {
     Log(Log),
     /// Its first failure, which may follow a complete response.
     Error(Failure),
+    /// A part of its changes to PHP's sessions.
+    Sessions(Bytes),
     Head(Head),
     Data(Bytes),
     /// The response is complete. More of the log may follow.
@@ -75,6 +77,7 @@ impl Record {
             Self::Cold => (b'C', Bytes::new()),
             Self::Log(log) => (b'L', log.to_bytes().into()),
             Self::Error(failure) => (b'F', json(failure)),
+            Self::Sessions(changes) => (b'S', changes.clone()),
             Self::Head(head) => (b'H', json(head)),
             Self::Data(data) => (b'D', data.clone()),
             Self::End => (b'E', Bytes::new()),
@@ -103,6 +106,7 @@ impl Record {
             b'C' => Self::Cold,
             b'L' => Self::Log(Log::from_bytes(&payload)),
             b'F' => Self::Error(serde_json::from_slice(&payload).map_err(|_| malformed())?),
+            b'S' => Self::Sessions(payload),
             b'H' => Self::Head(serde_json::from_slice(&payload).map_err(|_| malformed())?),
             b'D' => Self::Data(payload),
             b'E' => Self::End,

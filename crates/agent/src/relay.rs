@@ -35,6 +35,7 @@ struct Batch {
 
 pub async fn serve(function: Arc<Function>, envelope: Envelope, mut request: Request, tasks: &TaskTracker) -> Answer {
     let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
+    let sessions_size = envelope.call.as_ref().map_or(0, |head| head.sessions_size);
     let mut call = match envelope.call.map(|head| head.into_call()) {
         Some(None) => return request::text(400, "the envelope's headers cannot be read"),
         call => call.flatten(),
@@ -43,6 +44,9 @@ pub async fn serve(function: Arc<Function>, envelope: Envelope, mut request: Req
         && let Err(error) = request::read_body(request.into_body(), call, function.language()).await
     {
         return request::text(400, format!("the request's body cannot be read: {error}"));
+    }
+    if let Some(call) = &mut call {
+        call.sessions = call.body.split_to(sessions_size.min(call.body.len()));
     }
     if envelope.revision != function.revision {
         return request::text(STALE, "this pod runs another revision");
@@ -208,5 +212,8 @@ impl Relay {
         let error = report.error.as_ref().filter(|_| !std::mem::replace(&mut self.sent.error, true));
         let records = [cold, log, error.map(|error| Record::Error(error.into()))];
         records.into_iter().flatten().for_each(|record| record.encode(&mut self.records));
+        for part in std::mem::take(&mut report.session_changes).chunks(MAX_DATA) {
+            Record::Sessions(Bytes::copy_from_slice(part)).encode(&mut self.records);
+        }
     }
 }

@@ -68,7 +68,7 @@ struct Agent {
 }
 
 pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: Settings) -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let socket = if listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
@@ -85,6 +85,7 @@ pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: S
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) => drop(agent.tasks.spawn(agent.clone().serve_connection(stream, peer))),
                 Err(error) => {

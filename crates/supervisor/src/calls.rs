@@ -215,6 +215,12 @@ impl Calls {
                 if let Some(sessions) = &self.settings.sessions {
                     table.session_line.extend_from_slice(text);
                     sessions.apply(&mut table.session_line);
+                } else if let Some(entry) = table.running.values().next() {
+                    // PHP takes one call at a time.
+                    let changes = &mut entry.progress.lock().session_changes;
+                    if changes.len() as u64 <= crate::fastcgi::SESSIONS_CAPACITY {
+                        changes.extend_from_slice(text);
+                    }
                 }
             }
         }

@@ -30,6 +30,8 @@ pub struct Call {
     pub body: Bytes,
     /// In place of `body`, for an `app`.
     pub upload: Option<Upload>,
+    /// From [`crate::Sessions::for_call`], for a PHP worker that has no store of its own.
+    pub sessions: Bytes,
     /// For an answer that must be held whole.
     pub max_response_bytes: u64,
     pub progress: Arc<Progress>,

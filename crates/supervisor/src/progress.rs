@@ -22,6 +22,8 @@ pub struct Report {
     pub log: Log,
     /// The first failure, which may follow a complete answer.
     pub error: Option<Error>,
+    /// For [`crate::Sessions::apply`], from a PHP worker that has no store of its own.
+    pub session_changes: Vec<u8>,
     /// Set once the call is in history. What it prints from then on is [`crate::LateOutput`].
     pub is_recorded: bool,
 }

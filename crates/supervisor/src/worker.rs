@@ -31,7 +31,7 @@ pub struct Settings {
     pub concurrency: u32,
     pub timeout: Duration,
     pub memory_mb: u32,
-    /// For PHP: the same for all of a function's workers.
+    /// For PHP: the same for all of a function's workers. Without it, sessions travel with each call.
     pub sessions: Option<fastcgi::Sessions>,
 }
 

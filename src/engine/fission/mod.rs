@@ -139,6 +139,7 @@ pub async fn connect(
                 router: router.clone(),
                 pools,
                 queue,
+                sessions: Default::default(),
                 listener: listener.clone(),
             }),
             checks: calls::CheckObjects {

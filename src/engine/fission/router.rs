@@ -132,7 +132,11 @@ impl Router {
                 (enveloped_request(url, target, request), ERROR_LIMIT)
             }
         };
-        let body = call.map(|call| call.body.clone()).unwrap_or_default();
+        let body = match call {
+            Some(call) if call.sessions.is_empty() => call.body.clone(),
+            Some(call) => [&call.sessions[..], &call.body].concat().into(),
+            None => Bytes::new(),
+        };
         *sent.body_mut() = Some(match body.clone() {
             // Go's router cuts off an answer that begins before it has seen the end of a sized body.
             body if target.agent.is_some() && !body.is_empty() => {

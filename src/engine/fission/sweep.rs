@@ -5,9 +5,10 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use fission_crds::{Function, Package};
+use fission_crds::{Function, HTTPTrigger, Package};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::core::ObjectMeta;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::api::{self, Cluster};
@@ -17,7 +18,7 @@ use super::{archives::Archives, cache::WatchCache, environments::Environments, l
 use super::{settings::FissionSettings, storage::Storage};
 use crate::error::Result;
 use crate::translate::annotations::{self, RETIRED_AT, ROLE, UPDATED_AT};
-use crate::translate::{Kind, PodSettings};
+use crate::translate::{Kind, PUBLISHED_HOST, PodSettings};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
 
@@ -116,6 +117,9 @@ impl Sweep<'_> {
             self.environment(environment, is_building).await?;
         }
         self.ensure_environments(&environments).await?;
+        if self.is_full {
+            self.hide_routes().await?;
+        }
         Ok(sweeper.archives.sweep(self.namespace, sweeper.settings.orphan_age).await? || self.is_waiting)
     }
 
@@ -211,6 +215,18 @@ impl Sweep<'_> {
                 // Its last function may have gone since we listed them.
                 environments.delete_if_unused(self.namespace, name).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// Anyone who reaches Fission's public port could call a route whose Host is no secret.
+    async fn hide_routes(&self) -> Result<()> {
+        let (store, patch) =
+            (self.store(Kind::HTTPTrigger), json!({"spec": {"host": self.sweeper.pod_settings.trigger_host}}));
+        for route in
+            store.list::<HTTPTrigger>(&api::ours()).await?.iter().filter(|route| route.spec.host == PUBLISHED_HOST)
+        {
+            store.merge(api::name(&route.metadata), patch.clone()).await?;
         }
         Ok(())
     }

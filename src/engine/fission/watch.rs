@@ -141,7 +141,11 @@ async fn reflect<K, V: PartialEq>(
     let delays =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_delay(Duration::from_millis(750));
     let backoff = ExponentialBackoff::from(delays.with_jitter().without_max_times());
-    let mut events = watcher(api, watcher::Config::default().labels(selector).timeout(120)).backoff(backoff).boxed();
+    let config = watcher::Config::default().labels(selector).timeout(120);
+    // From the API server's cache: reading all of Fission's objects from etcd takes it seconds. Such a list may be old,
+    // which is harmless since they are read again before anything is done. A tenant's record is used as it comes.
+    let config = if resource.starts_with("/apis/fission.io") { config.any_semantic() } else { config };
+    let mut events = watcher(api, config).backoff(backoff).boxed();
     let (mut unlisted, mut is_failing) = (HashSet::new(), false);
     while let Some(event) = events.next().await {
         let was_failing = std::mem::replace(&mut is_failing, event.is_err());

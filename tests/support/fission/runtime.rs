@@ -1,7 +1,7 @@
 //! A pod's main process: the real agent, or a stand-in for a stock image's server. This machine is the image.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, process::Command, sync::LazyLock, time::Duration};
+use std::{env, process::Command, sync::LazyLock, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -45,9 +45,8 @@ pub async fn start(runtime: &Value, function: &Value, pod: &str, folder: &Path) 
 }
 
 fn agent_command(words: &[Value], folder: &Path) -> Command {
-    let (mut command, temporary) = (Command::new(env!("CARGO_BIN_EXE_fission-console-agent")), folder.join("tmp"));
-    fs::create_dir(&temporary).unwrap();
-    command.args(words[1..].iter().map(text)).env_clear().env("TMPDIR", temporary);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fission-console-agent"));
+    command.args(words[1..].iter().map(text)).env_clear().env("TMPDIR", folder);
     command.env("CONSOLE_AGENT_LISTEN", "127.0.0.1:0").env("CONSOLE_AGENT_SECRETS", folder.join("secrets"));
     command.env("CONSOLE_AGENT_LIBRARIES", libraries(text(&words[2])));
     command

@@ -18,6 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::records::{Record, Request, TooLong};
+pub(crate) use self::sessions::CAPACITY as SESSIONS_CAPACITY;
 pub use self::sessions::Sessions;
 pub(crate) use self::variables::Plan;
 use crate::calls::CallGuard;

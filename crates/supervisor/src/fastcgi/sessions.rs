@@ -4,11 +4,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use http::header::COOKIE;
 use moka::{ops::compute::Op, policy::EvictionPolicy, sync::Cache};
 
+use crate::message::Call;
+
 /// For one function, in base64. Past it, those that have gone unused the longest are dropped.
-const CAPACITY: u64 = 4 << 20;
+pub(crate) const CAPACITY: u64 = 4 << 20;
 /// What an entry costs beside its text.
 const OVERHEAD: usize = 256;
 /// A line with the largest session that PHP sends, 256 KB.
@@ -27,8 +30,13 @@ struct Session {
 }
 
 impl Sessions {
-    /// A line of the id and the data for each session that one of these cookies names. PHP may have any name for it.
-    pub(super) fn named_by<'a>(&self, cookie_headers: impl Iterator<Item = &'a str>) -> String {
+    /// A line of the id and the data for each session that one of its cookies names. PHP may have any name for that.
+    pub fn for_call(&self, call: &Call) -> Bytes {
+        let cookies = call.headers.get_all(COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+        self.named_by(cookies).into()
+    }
+
+    fn named_by<'a>(&self, cookie_headers: impl Iterator<Item = &'a str>) -> String {
         let Some(cache) = self.0.get() else { return String::new() };
         let values = cookie_headers.flat_map(|header| header.split(';')).filter_map(|cookie| cookie.split_once('='));
         // The comma is the only character of an id that PHP escapes.
@@ -38,7 +46,7 @@ impl Sessions {
     }
 
     /// Takes the whole lines from the texts of a worker's `session` events.
-    pub(crate) fn apply(&self, stream: &mut BytesMut) {
+    pub fn apply(&self, stream: &mut BytesMut) {
         while let Some(end) = memchr::memchr(b'\n', stream) {
             let line = stream.split_to(end + 1);
             str::from_utf8(&line[..end]).ok().and_then(|line| self.apply_line(line));

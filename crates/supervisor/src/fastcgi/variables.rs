@@ -115,9 +115,8 @@ pub fn put_call(request: &mut Request, plan: &Plan, sessions: Option<&Sessions>,
 
     request.put("CONSOLE_CALL", &[call.id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()])?;
     put_long(request, "CONSOLE_PLAN", &plan.whole)?;
-    let cookies = call.headers.get_all(header::COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
-    let sessions = sessions.map(|sessions| sessions.named_by(cookies)).unwrap_or_default();
-    put_long(request, "CONSOLE_SESSIONS", sessions.as_bytes())?;
+    let sessions = sessions.map_or_else(|| call.sessions.clone(), |sessions| sessions.for_call(call));
+    put_long(request, "CONSOLE_SESSIONS", &sessions)?;
     if plan.context {
         let headers = as_text(&call.headers).collect();
         let details = Details { origin, path: &call.path, headers, params: &call.params };

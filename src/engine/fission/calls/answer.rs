@@ -28,6 +28,8 @@ pub struct Answer {
     connection: AgentConnection,
     /// What has arrived, and is no whole record yet.
     input: BytesMut,
+    /// Likewise, of a change to PHP's sessions.
+    session_changes: BytesMut,
     id: Uuid,
     progress: Arc<Progress>,
     since: Instant,
@@ -64,6 +66,7 @@ impl Answer {
             slot,
             connection,
             input: BytesMut::new(),
+            session_changes: BytesMut::new(),
             id: call.id,
             progress: call.progress.clone(),
             since: Instant::now(),
@@ -202,6 +205,12 @@ impl Answer {
                     self.note(&Log::default(), Some(error));
                 }
                 Record::Error(_) => {}
+                Record::Sessions(changes) => {
+                    if let Some(sessions) = self.path.sessions.of(&self.tenant, &self.target) {
+                        self.session_changes.extend_from_slice(&changes);
+                        sessions.apply(&mut self.session_changes);
+                    }
+                }
                 Record::Head(head) => return Ok(Some(Event::Head(head))),
                 Record::Data(data) => {
                     if let Some(remaining) = &mut self.remaining {

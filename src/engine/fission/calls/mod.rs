@@ -24,6 +24,7 @@ use super::router::{Request, Router};
 use super::{api::Cluster, pools::Pools, registration::Registrations, settings::FissionSettings};
 use crate::agent::envelope::Acknowledge;
 use crate::auth::Tenant;
+use crate::engine::sessions::SessionStores;
 use crate::engine::{Body, Call, Invoker, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::LoadFailure;
@@ -41,6 +42,7 @@ pub struct CallPath {
     pub router: Arc<Router>,
     pub pools: Arc<Pools>,
     pub queue: Arc<CallQueue>,
+    pub sessions: SessionStores,
     /// Set once the background work runs.
     pub listener: Arc<OnceLock<Weak<dyn Listener>>>,
 }
@@ -98,6 +100,8 @@ impl CallPath {
         let namespace = tenant.namespace();
         let start_pod = |is_first| self.start_pod(namespace, target, is_first);
         let Some(slot) = self.queue.admit(namespace, target, start_pod).await? else { return Ok(None) };
+        let sessions = self.sessions.of(tenant, target).filter(|_| target.agent.is_some());
+        call.sessions = sessions.map(|sessions| sessions.for_call(call)).unwrap_or_default();
         match Attempts::new(self, namespace, target).send(Request::Call(call)).await? {
             Reached::Stale => Ok(None),
             Reached::StockServer(response) => Ok(Some(response.map(Body::from))),

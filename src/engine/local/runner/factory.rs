@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
-use uuid::Uuid;
 
 use super::context::RunnerContext;
 use super::prewarmed::PrewarmedWorkers;
 use super::process::{self, WorkerSpec};
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::engine::Target;
+use crate::engine::{Target, sessions::SessionStores};
 use crate::error::{Error, Result};
 use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::sandbox::folders::Folder;
@@ -23,8 +21,6 @@ use crate::translate::WorkerConfig;
 /// Beyond these, writing the files for each worker takes longer than prewarming saves.
 const MAX_COPIED_FILES: usize = 64;
 const MAX_COPIED_BYTES: u64 = 1 << 20;
-/// How many PHP functions keep their sessions while they have no worker.
-const KEPT_SESSION_STORES: u64 = 64;
 
 #[async_trait]
 pub trait CodeSource: Send + Sync {
@@ -78,14 +74,12 @@ pub struct WorkerFactory {
     pub context: Arc<RunnerContext>,
     pub prewarmed: Arc<PrewarmedWorkers>,
     pub source: Arc<dyn CodeSource>,
-    /// By namespace and function, so that they outlive a deploy.
-    sessions: Cache<(String, Uuid), Sessions>,
+    sessions: SessionStores,
 }
 
 impl WorkerFactory {
     pub fn new(context: Arc<RunnerContext>, prewarmed: Arc<PrewarmedWorkers>, source: Arc<dyn CodeSource>) -> Self {
-        let sessions = Cache::builder().max_capacity(KEPT_SESSION_STORES).eviction_policy(EvictionPolicy::lru());
-        Self { context, prewarmed, source, sessions: sessions.build() }
+        Self { context, prewarmed, source, sessions: SessionStores::default() }
     }
 
     /// `None` if the revision is gone.
@@ -131,8 +125,7 @@ impl WorkerFactory {
             Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
         };
         let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
-        let key = (function.tenant.namespace().to_owned(), function.target.id);
-        let sessions = (language == Language::Php).then(|| self.sessions.get_with(key, Sessions::default));
+        let sessions = self.sessions.of(&function.tenant, &function.target);
         Ok(Some(Prepared { config, style, files, sessions }))
     }
 }
