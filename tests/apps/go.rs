@@ -97,11 +97,11 @@ async fn a_websocket_outlives_its_handler() {
 #[test]
 async fn a_request_that_net_http_refuses_ends_its_call() {
     let user = deploy(json!({"concurrency": 1, "timeout": 300})).await;
-    for _ in 0..5 {
+    for _ in 0..8 {
         user.call("app/%zz").await.expect(400);
     }
-    // Fission may still count a call as the next arrives.
-    assert!(number(&user.read("quota").await["pods"]["used"]) <= if on_fission() { 3 } else { 1 });
+    // Fission may still count a call as the next arrives, and has a builder and a spare pod.
+    assert!(number(&user.read("quota").await["pods"]["used"]) <= if on_fission() { 4 } else { 1 });
 }
 
 #[test]

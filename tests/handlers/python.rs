@@ -233,3 +233,16 @@ def main(event, context):
     })
     .await;
 }
+
+/// From Python 3.13, a server looks the name up as it starts, and fails on any other error.
+#[test]
+async fn the_name_of_the_workers_socket_is_absent_however_many_files_are_open() {
+    let user = shared().await.user();
+    let code = "import os, socket
+files = [open('/dev/null') for _ in range(200)]
+def main():
+    try: os.stat(socket.socket(fileno=os.dup(3)).getsockname())
+    except OSError as error: return type(error).__name__";
+    user.create("f", Python, code).await;
+    assert_eq!(user.output("f").await, "FileNotFoundError");
+}

@@ -126,14 +126,17 @@ pub fn disk_usage(root: &Path) -> io::Result<u64> {
 /// A folder for Unix sockets, which only this user may enter.
 pub struct SocketFolder {
     folder: Arc<Folder>,
-    handle: fs::File,
+    handle: std::os::fd::OwnedFd,
 }
 
 impl SocketFolder {
     pub fn new(folders: &Folders) -> io::Result<Self> {
         let folder = folders.make()?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
-        Ok(Self { handle: fs::File::open(folder.path())?, folder })
+        // A worker sees the path too, among its own descriptors. Python 3.13 looks it up, and accepts only that it is absent.
+        let unused_by_workers = if cfg!(target_os = "linux") { 1000 } else { 0 };
+        let handle = rustix::io::fcntl_dupfd_cloexec(fs::File::open(folder.path())?, unused_by_workers)?;
+        Ok(Self { handle, folder })
     }
 
     /// A socket's path holds only about 100 bytes, which the folder's real one may exceed.
