@@ -35,6 +35,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         .workers(threads)
         .max_connections((settings.http.max_connections as usize).div_ceil(threads))
         .on_connect(move |connection, _| drop_when_stalled(connection, stall_timeout))
+        // The default of 5 s also counts the time in which a busy server has not looked at the connection.
+        .client_request_timeout(stall_timeout)
         .keep_alive(KEEP_ALIVE)
         .tcp_nodelay(true)
         // Or a caller that has left would keep its stream running until the next write fails.

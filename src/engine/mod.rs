@@ -128,7 +128,7 @@ pub trait Invoker: Send + Sync {
     /// Whether a call may have an upload in place of its body. Any may be a WebSocket.
     fn takes_uploads(&self) -> bool;
 
-    /// Whether Go of an earlier build format answers until it has been rebuilt.
+    /// Whether a Package of an earlier build format runs as it did, in Fission's own server, until it has been rebuilt.
     fn runs_old_programs(&self) -> bool;
 
     /// Whether the function's recent calls have kept waiting for a process.

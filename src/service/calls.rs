@@ -58,7 +58,7 @@ impl Calls {
             return Err(Error::draining());
         }
         (call.id, call.max_response_bytes) = (Uuid::now_v7(), self.limits.max_body);
-        let mut function = match self.rebuilds.runnable(function, || self.is_draining()).await? {
+        let mut function = match self.rebuilds.runnable(function, &call, || self.is_draining()).await? {
             Ok(function) => function,
             Err(failure) => {
                 let running = self.running.add(call.id, function.clone(), origin, call.progress, token);

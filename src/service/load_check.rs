@@ -40,6 +40,21 @@ impl LoadCheck {
         let loaded = self.invoker.load(translator.tenant, &function, &packaged.deployment, &config).await?;
         Ok(loaded.map(|loaded| Passed { loaded, config, memory_mb: function.settings.memory_mb }))
     }
+
+    /// For a new build of the active version, which nobody asked for: a function whose old one still runs must not break.
+    pub async fn load_replacement(
+        &self,
+        translator: &Translator<'_>,
+        function: &FunctionView,
+        config: Option<WorkerConfig>,
+        packaged: &PackagedVersion,
+    ) -> Result<()> {
+        if self.invoker.runs_old_programs() {
+            let packaged = PackagedVersion { handler_style: Some(function.settings.handler_style), ..packaged.clone() };
+            self.load(translator, function, config, &FunctionChanges::default(), &packaged).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Passed {

@@ -150,13 +150,14 @@ impl Service {
             records.clone(),
             limits.clone(),
         );
+        let load_check = LoadCheck::new(engine.invoker.clone());
         let updater = Updater::new(
             writer.clone(),
             functions.clone(),
             versions.clone(),
             languages.clone(),
             builds.clone(),
-            LoadCheck::new(engine.invoker.clone()),
+            load_check.clone(),
             records.clone(),
             limits.clone(),
         );
@@ -171,7 +172,8 @@ impl Service {
         );
         let upload_builder =
             UploadBuilder::new(functions.clone(), versions.clone(), builds.clone(), updater.clone(), records.clone());
-        let rebuilder = Rebuilder::new(writer.clone(), functions.clone(), packages, builds, records.clone());
+        let rebuilder =
+            Rebuilder::new(writer.clone(), functions.clone(), packages, builds, load_check, records.clone());
 
         let calls =
             Calls::new(engine.invoker.clone(), route_cache.clone(), rebuilds.clone(), records.clone(), limits.clone());

@@ -8,6 +8,7 @@ use super::builds::Builds;
 use super::catalog::Catalog;
 use super::catalog_writer::CatalogWriter;
 use super::functions::Functions;
+use super::load_check::LoadCheck;
 use super::packages::Packages;
 use super::rebuilds::needs_rebuild;
 use super::retries::doubling_delay;
@@ -26,6 +27,7 @@ pub(super) struct Rebuilder {
     functions: Arc<Functions>,
     packages: Arc<Packages>,
     builds: Arc<Builds>,
+    load_check: Arc<LoadCheck>,
     records: Records,
 }
 
@@ -35,9 +37,10 @@ impl Rebuilder {
         functions: Arc<Functions>,
         packages: Arc<Packages>,
         builds: Arc<Builds>,
+        load_check: Arc<LoadCheck>,
         records: Records,
     ) -> Self {
-        Self { writer, functions, packages, builds, records }
+        Self { writer, functions, packages, builds, load_check, records }
     }
 
     /// One attempt at the task. It goes on from where an earlier one stopped.
@@ -73,6 +76,8 @@ impl Rebuilder {
             None => self.rebuild_package(tenant, function, language).await?,
         };
         let packaged = &PackagedVersion { version: number, ..packaged };
+        let config = self.functions.config(tenant, function).await?;
+        self.load_check.load_replacement(&self.writer.translator(tenant), function, config, packaged).await?;
         let plan = |catalog: Catalog| async move {
             let now = catalog.function(&function.id.to_string()).ok();
             let Some(now) = now.filter(|now| runs_old_output(now, number)) else { return Ok((Vec::new(), ())) };

@@ -15,7 +15,7 @@ use super::retries::UNTIL_DONE;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::version_history::no_such_version;
 use crate::auth::Tenant;
-use crate::engine::{Invoker, ObjectStore};
+use crate::engine::{Call, Invoker, ObjectStore};
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::{BUILD_FORMAT, Language};
 use crate::records::{RebuildPayload, Records, Urgency, Version, VersionStatus};
@@ -115,9 +115,10 @@ impl Rebuilds {
     pub(super) async fn runnable(
         &self,
         function: &Arc<Callable>,
+        call: &Call,
         is_draining: impl Fn() -> bool,
     ) -> Result<Result<Arc<Callable>>> {
-        if !self.blocks(function) {
+        if !self.blocks(function, call) {
             return Ok(Ok(function.clone()));
         }
         // Boxed, to keep a warm call's future small.
@@ -127,10 +128,10 @@ impl Rebuilds {
         }
     }
 
-    fn blocks(&self, function: &Callable) -> bool {
-        function.is_outdated
-            && function.target.as_ref().is_some_and(|target| target.language == Some(Language::Go))
-            && !self.invoker.runs_old_programs()
+    fn blocks(&self, function: &Callable, call: &Call) -> bool {
+        let is_go = || function.target.as_ref().is_some_and(|target| target.language == Some(Language::Go));
+        // An adapter takes no route parameters from a plain request.
+        function.is_outdated && if self.invoker.runs_old_programs() { !call.params.is_empty() } else { is_go() }
     }
 
     async fn rebuilt_function(&self, function: &Callable, is_draining: impl Fn() -> bool) -> Result<Arc<Callable>> {
@@ -146,7 +147,7 @@ impl Rebuilds {
             loop {
                 let current = self.route_cache.function_by_id(tenant, *id, Freshness::Cached).await?;
                 let current = current.ok_or_else(|| Error::not_found("function", name))?;
-                let Some(number) = current.version.filter(|_| self.blocks(&current)) else { return Ok(current) };
+                let Some(number) = current.version.filter(|_| current.is_outdated) else { return Ok(current) };
                 // No rebuild starts during a shutdown, which waits for this call.
                 if is_draining() {
                     return Err(Error::draining());

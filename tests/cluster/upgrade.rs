@@ -45,6 +45,7 @@ async fn the_releases_functions_answer_before_while_and_after_they_move() {
     eventually("the routes are known", async || (user.call("shop/7").await.status != 404).then_some(())).await;
     answers().await;
     assert_eq!(environment("py").await, "python-env");
+    assert_eq!(environment("node").await, "nodejs-agent-256", "its adapter would not have had the route's parameter");
     let shown = user.read("functions/py").await;
     assert_has(
         &shown,

@@ -9,6 +9,8 @@ use crate::v1::{column, settled};
 
 /// They depend on the machine or on its port.
 const UNSTORED: [&str; 2] = ["url", "runtime_version"];
+/// They name the Package and the Secret, which are made again without the adapter, or count the Function's writes.
+const REPACKED: [&str; 5] = ["package", "secrets", "fission-console/revision", "generation", "resourceVersion"];
 
 pub fn unpack(name: &str) -> PathBuf {
     let (folder, archives) = (scratch(name), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade"));
@@ -27,7 +29,7 @@ async fn open_format_1() -> (Server, String) {
 fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
     match (then, now) {
         (Value::Object(then), Value::Object(_)) => (then.iter())
-            .filter(|(name, _)| !UNSTORED.contains(&name.as_str()))
+            .filter(|(name, _)| !UNSTORED.contains(&name.as_str()) && !REPACKED.contains(&name.as_str()))
             .flat_map(|(name, part)| losses(&format!("{place} {name}"), part, &now[name]))
             .collect(),
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {

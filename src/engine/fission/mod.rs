@@ -157,7 +157,10 @@ pub async fn connect(
                 registrations: registrations.clone(),
             },
             reports: reports::ReportServer::new(settings.report_listen, cluster.clone(), ticks.clone()),
-            timer: pod_settings.report_url.as_ref().map(|_| timer::Timer::new(cache.clone(), election.clone(), ticks)),
+            timer: pod_settings
+                .report_url
+                .clone()
+                .map(|url| timer::Timer::new(cache.clone(), election.clone(), ticks, url)),
             installation: installation::Installation::new(cluster.clone(), settings.clone()),
             listener,
             sweeper: sweep::Sweeper {

@@ -144,9 +144,10 @@ impl Handler {
 
     async fn ran(&self, tenant: &Tenant, target: &Target, run: Run) -> Result<()> {
         // First, since the agent sends a report again after a failure.
-        let trigger = self.ticks.trigger(tenant, &run.trigger, &target.name).await?;
-        if let Some(trigger) = trigger.filter(|_| target.agent.is_some()) {
-            self.ticks.release(tenant, &trigger, None).await?;
+        match self.ticks.trigger(tenant, &run.trigger, &target.name).await? {
+            Some(trigger) if target.agent.is_some() => self.ticks.release(tenant, &trigger, None).await?,
+            Some(trigger) => self.ticks.skip_past(tenant, &trigger).await?,
+            None => {}
         }
         let run = ScheduledRun {
             id: run.id.parse().unwrap_or_else(|_| uuid::Uuid::now_v7()),

@@ -128,6 +128,11 @@ impl Ticks {
         self.change(tenant, trigger, Utc::now(), release).await.map(drop)
     }
 
+    /// For ticks that ran, or will, where nothing claims them.
+    pub async fn skip_past(&self, tenant: &Tenant, trigger: &TimeTrigger) -> Result<()> {
+        self.change(tenant, trigger, Utc::now(), |state| state.handled_until = Utc::now()).await.map(drop)
+    }
+
     /// A trigger that has no state may have run without the agent, so only the ticks just before `seen_at` are open.
     async fn change<T>(
         &self,

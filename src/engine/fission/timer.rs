@@ -5,20 +5,24 @@ use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
+use fission_crds::Function;
+use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
+use url::Url;
 
+use super::api;
 use super::cache::{Key, TimerSummary, WatchCache};
 use super::lease::Election;
 use super::router::COLD_START;
 use super::ticks::{self, Claimant, Ticks};
 use crate::auth::Tenant;
-use crate::engine::Listener;
-use crate::error::Result;
+use crate::engine::{Listener, Target};
+use crate::error::{Error, Result};
+use crate::translate::{WorkerConfig, annotations};
 
 const INTERVAL: Duration = Duration::from_millis(500);
-const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// Many schedules are due in the same second.
 const PARALLEL_CLAIMS: usize = 8;
 
@@ -26,6 +30,7 @@ pub struct Timer {
     cache: Arc<WatchCache>,
     election: Arc<Election>,
     ticks: Arc<Ticks>,
+    report_url: Url,
     claims: Semaphore,
 }
 
@@ -33,21 +38,24 @@ pub struct Timer {
 type NextCheck = Option<DateTime<Utc>>;
 
 impl Timer {
-    pub fn new(cache: Arc<WatchCache>, election: Arc<Election>, ticks: Arc<Ticks>) -> Arc<Self> {
-        Arc::new(Self { cache, election, ticks, claims: Semaphore::new(PARALLEL_CLAIMS) })
+    pub fn new(cache: Arc<WatchCache>, election: Arc<Election>, ticks: Arc<Ticks>, report_url: Url) -> Arc<Self> {
+        Arc::new(Self { cache, election, ticks, report_url, claims: Semaphore::new(PARALLEL_CLAIMS) })
     }
 
     pub async fn run(self: &Arc<Self>, listener: &Arc<dyn Listener>) {
         let mut checked: HashMap<Key, (TimerSummary, NextCheck)> = HashMap::new();
-        let (mut running, mut tasks, started) = (HashSet::new(), JoinSet::new(), Instant::now());
+        let (mut running, mut tasks, mut led_since) = (HashSet::new(), JoinSet::new(), Instant::now());
         loop {
             sleep(INTERVAL).await;
             while let Some(Ok((key, summary, next))) = tasks.try_join_next() {
                 running.remove(&key);
                 checked.insert(key, (summary, next));
             }
-            // Agents must first have had time to report what they ran while no server answered.
-            if !self.election.is_leader() || started.elapsed() < self.ticks.settings.tick_grace {
+            if !self.election.is_leader() {
+                led_since = Instant::now();
+            }
+            // Agents must first have had time to report what they ran while the server or the cluster was down.
+            if !self.election.is_leader() || led_since.elapsed() < self.ticks.settings.tick_grace {
                 checked.clear();
                 continue;
             }
@@ -61,7 +69,7 @@ impl Timer {
                         (self.clone(), listener.clone(), key.clone(), summary.clone());
                     tasks.spawn(async move {
                         let next = timer.check(&*listener, &tenant, &key.1, &summary).await;
-                        (key, summary, next.unwrap_or_else(|_| Some(Utc::now() + RETRY_AFTER)))
+                        (key, summary, next.unwrap_or_else(|_| Some(Utc::now() + timer.ticks.settings.tick_grace)))
                     });
                 }
             }
@@ -79,8 +87,7 @@ impl Timer {
         let check_after = |time| ticks::ticks_after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
         let turn = self.claims.acquire().await;
         let target = listener.target(tenant.namespace(), function).await?.map(|(_, target)| target);
-        // Fission's own server claims nothing, so its ticks would all seem missed.
-        if target.as_ref().is_some_and(|target| target.agent.is_none()) {
+        if !self.is_ours(tenant, function, target.as_ref()).await? {
             return Ok(check_after(Utc::now()));
         }
         // What is due during a shutdown is left for the next leader.
@@ -88,6 +95,12 @@ impl Timer {
         let Some(trigger) = self.ticks.trigger(tenant, name, function).await? else {
             return Ok(check_after(Utc::now()));
         };
+        if let Some(target) = &target
+            && !self.claims_ticks(tenant, target).await?
+        {
+            self.ticks.skip_past(tenant, &trigger).await?;
+            return Ok(check_after(Utc::now()));
+        }
         let timeout = target.map_or(Duration::ZERO, |target| target.timeout + COLD_START / 2);
         let claim = self.ticks.claim(listener, tenant, &trigger, Claimant::Leader, timeout).await?;
         drop(turn);
@@ -101,5 +114,22 @@ impl Timer {
             None => next,
             Some(until) => Some(next.map_or(until, |next| next.min(until)).max(Utc::now() + grace)),
         })
+    }
+
+    /// One with no target has no code yet, or is another tool's container.
+    async fn is_ours(&self, tenant: &Tenant, function: &str, target: Option<&Target>) -> Result<bool> {
+        if target.is_some() || !api::is_valid_name(function) {
+            return Ok(target.is_some_and(|target| target.revision.is_some()));
+        }
+        let found = self.ticks.cluster.of::<Function>(tenant.namespace()).meta(function).await?;
+        Ok(found.is_some_and(|found| annotations::is_managed(&found)))
+    }
+
+    /// Only an agent does, and only if it was deployed with the report port's present address.
+    async fn claims_ticks(&self, tenant: &Tenant, target: &Target) -> Result<bool> {
+        let Some(revision) = target.revision.as_ref().filter(|_| target.agent.is_some()) else { return Ok(false) };
+        let secret = self.ticks.cluster.of::<Secret>(tenant.namespace()).get::<Secret>(revision).await?;
+        let config = secret.and_then(|secret| WorkerConfig::read(&secret)).ok_or_else(Error::no_config)?;
+        Ok(config.report.is_some_and(|report| report.url.starts_with(self.report_url.as_str())))
     }
 }

@@ -84,11 +84,10 @@ impl Answer {
             Ok(Err(error)) => return Err(self.abandon(error)),
             Err(_) => return Err(timed_out(self.target.timeout)),
         };
-        let mut arrived = Bytes::new();
+        let mut arrived = BytesMut::new();
         let ended = loop {
             match self.next_arrived() {
-                Ok(Some(Event::Data(data))) if arrived.is_empty() => arrived = data,
-                Ok(Some(Event::Data(data))) => arrived = [arrived, data].concat().into(),
+                Ok(Some(Event::Data(data))) => arrived.extend_from_slice(&data),
                 Ok(Some(Event::End)) => break Some(Ok(())),
                 Ok(Some(Event::Head(_))) => break Some(Err(malformed())),
                 Ok(None) => break None,
@@ -107,7 +106,7 @@ impl Answer {
                 Some(stream::poll_fn(move |context| chunks.poll_recv(context)).boxed())
             }
         };
-        Ok(response.map(|()| Body::relayed(size, is_ready, arrived, rest)))
+        Ok(response.map(|()| Body::relayed(size, is_ready, arrived.freeze(), rest)))
     }
 
     async fn read_head(&mut self) -> Result<(Option<u64>, bool, Response<()>)> {

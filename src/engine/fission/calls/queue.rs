@@ -13,7 +13,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::engine::fission::pools::PodUse;
+use crate::engine::fission::{pods::ROUTER_LAG, pools::PodUse};
 use crate::engine::{LONG_WAIT, QueueLimits, Target, WAITS_FOR_ADVICE};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
@@ -44,6 +44,8 @@ struct TenantQueue {
 
 struct FunctionQueue {
     target: Target,
+    /// Just after a move to the agent. Until the router knows, Fission's own server would take an envelope for a call.
+    opens_at: Option<Instant>,
     places: Arc<Semaphore>,
     state: Mutex<State>,
     /// Held by the call that is first in line.
@@ -60,6 +62,7 @@ struct State {
     /// When a start last brought no new pod, and what that means for the calls that were waiting.
     failed_start: Option<(Instant, Option<Unserved>)>,
     long_waits: u32,
+    last_used: Option<Instant>,
 }
 
 struct Pod {
@@ -93,6 +96,9 @@ impl CallQueue {
         start_pod: impl Fn(bool) -> Option<PodStart>,
     ) -> Result<Option<Slot>> {
         let queue = self.of(namespace, target);
+        if let Some(time) = queue.opens_at.filter(|time| *time > Instant::now()) {
+            tokio::time::sleep_until(time).await;
+        }
         let awaits_start = {
             let mut state = queue.state.lock();
             if state.waiting == 0 && state.take_slot(target) {
@@ -132,16 +138,20 @@ impl CallQueue {
             return queue.clone();
         }
         tenants.retain(|_, tenant| {
-            let has_pods = |queue: &FunctionQueue| queue.state.lock().pods.iter().any(Pod::is_alive);
-            tenant.functions.retain(|_, queue| Arc::strong_count(queue) > 1 || has_pods(queue));
+            let is_recent =
+                |queue: &FunctionQueue| queue.state.lock().last_used.is_some_and(|at| at.elapsed() < POD_IDLE);
+            tenant.functions.retain(|_, queue| Arc::strong_count(queue) > 1 || is_recent(queue));
             !tenant.functions.is_empty()
         });
         let tenant = tenants.entry(namespace.into()).or_insert_with(|| TenantQueue {
             places: Arc::new(Semaphore::new(self.limits.length.min(Semaphore::MAX_PERMITS))),
             functions: HashMap::default(),
         });
+        let was_stock = tenant.functions.values().any(|old| old.target.id == target.id && old.target.agent.is_none());
+        let opens_at = (was_stock && target.agent.is_some()).then(|| Instant::now() + ROUTER_LAG);
         let (state, first, changed) = Default::default();
-        let queue = FunctionQueue { target: target.clone(), places: tenant.places.clone(), state, first, changed };
+        let queue =
+            FunctionQueue { target: target.clone(), opens_at, places: tenant.places.clone(), state, first, changed };
         tenant.functions.entry(key).or_insert(Arc::new(queue)).clone()
     }
 }
@@ -274,7 +284,7 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
-        state.running -= 1;
+        (state.running, state.last_used) = (state.running - 1, Some(Instant::now()));
         if let Some(pod) = self.pod.as_ref().and_then(|name| state.pod(name)) {
             (pod.calls, pod.last_used) = (pod.calls.saturating_sub(1), Instant::now());
         }
