@@ -38,7 +38,7 @@ pub async fn made_by_others(server: &Server, cluster: &Cluster) -> (Client, Name
 #[test]
 async fn functions_that_others_made_are_listed_read_called_updated_and_deleted() {
     needs!(FissionEngine, OwnServer);
-    let (user, namespace) = made_by_others(shared().await, cluster().await).await;
+    let (user, namespace) = made_by_others(replica().await, cluster().await).await;
     assert_eq!(user.names("functions").await, ["theirs", "twin"]);
     let labels = namespace.api.get(&namespace.own_path()).await.unwrap()["metadata"]["labels"].take();
     assert_has(&labels, json!({"team": "blue", "fission-console/prefix": user.prefix()}));
@@ -67,7 +67,7 @@ async fn functions_that_others_made_are_listed_read_called_updated_and_deleted()
 #[test]
 async fn a_namespace_of_another_owner_is_left_alone() {
     needs!(FissionEngine, OwnServer);
-    let user = shared().await.user();
+    let user = replica().await.user();
     let namespace = Namespace::of(&user, cluster().await);
     let hash = format!("{:0<64}", namespace.name.strip_prefix("fission-").unwrap());
     let owner = json!({"fission-console/owner-kind": "jwt", "fission-console/owner-hash": hash});
@@ -98,7 +98,7 @@ async fn a_change_by_kubectl_reaches_calls() {
 #[test]
 async fn a_create_that_names_another_environment_runs_there() {
     needs!(FissionEngine, OwnServer);
-    let (user, namespace) = made_by_others(shared().await, cluster().await).await;
+    let (user, namespace) = made_by_others(replica().await, cluster().await).await;
     let fields = |more: Value| json!({"name": "mine", "environment": "py", "code": ECHO, "env_vars": more});
     user.post("functions").json(fields(json!({"A": "1"}))).await.expect_error(400, "cannot have env_vars");
     assert_eq!(user.post("functions").json(fields(json!({}))).await.expect(201).json()["environment"], "py");
@@ -114,7 +114,7 @@ async fn a_create_that_names_another_environment_runs_there() {
 #[test]
 async fn a_stock_pod_that_timed_out_is_deleted() {
     needs!(FissionEngine, OwnServer);
-    let (user, namespace) = made_by_others(shared().await, cluster().await).await;
+    let (user, namespace) = made_by_others(replica().await, cluster().await).await;
     let code = "import time\ndef main(): time.sleep(300)";
     user.post("functions")
         .json(json!({"name": "slow", "environment": "py", "code": code, "timeout": 5}))

@@ -17,8 +17,8 @@ async fn a_warm_call_makes_no_kubernetes_request() {
         let before = kubernetes.requests_about(&namespace.name).len();
         for _ in 0..5 {
             user.call("hello").await.expect(200);
-            shared().await.anonymous().get(&user.fn_path("hello")).await.expect(200);
-            shared().await.anonymous().get("/").header("Host", &host).await.expect(200);
+            replica().await.anonymous().get(&user.fn_path("hello")).await.expect(200);
+            replica().await.anonymous().get("/").header("Host", &host).await.expect(200);
         }
         user.invoke("hello", json!({"sleep": 2.5})).await;
         (kubernetes.requests_about(&namespace.name).len() == before).then_some(())

@@ -24,7 +24,7 @@ async fn a_function_is_stored_as_fission_reads_it_and_owns_the_rest() {
             json!({"version": 3, "poolsize": 1, "terminationGracePeriod": 2,
             "runtime": {"image": "ghcr.io/fission/python-env:1.35.0",
                 "container": {"command": ["/agent/agent", "run", "python", "256"]},
-                "podspec": {"initContainers": [{"image": "registry.test/fission-console:1"}]}},
+                "podspec": {"securityContext": {"runAsUser": 10001}, "terminationGracePeriodSeconds": 932}},
             "resources": limits("288Mi")}),
         ),
         ("packages/hello-pkg", json!({"environment": named("python-agent-256"), "deployment": {"type": "literal"}})),

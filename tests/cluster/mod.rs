@@ -13,13 +13,13 @@ mod tenants;
 mod ticks;
 mod upgrade;
 
-use crate::support::fission::{Cluster, Namespace, cluster, exclusive};
+use crate::support::fission::{Cluster, Namespace, cluster, exclusive, replica};
 use crate::support::kubernetes::path;
 use crate::support::*;
 
 /// A new tenant of the shared server.
 async fn tenant() -> (Client, Namespace) {
-    tenant_of(shared().await, cluster().await).await
+    tenant_of(replica().await, cluster().await).await
 }
 
 async fn tenant_of(server: &Server, cluster: &Cluster) -> (Client, Namespace) {

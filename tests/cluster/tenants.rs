@@ -10,7 +10,7 @@ async fn parallel_first_requests_to_two_replicas_make_one_whole_namespace() {
     needs!(FissionEngine, OwnServer);
     let (cluster, login) = (cluster().await, unique("user"));
     let second = cluster.server().start().await;
-    let users = [shared().await.login(&login), second.login(&login)];
+    let users = [replica().await.login(&login), second.login(&login)];
     let create = async |n: usize| users[n % 2].create(&format!("f{n}"), Python, &says("hello")).await;
     join_all((0..8).map(create)).await;
 

@@ -39,7 +39,7 @@ pub use timer::send_tick;
 use super::kubernetes::{Api, DYNAMIC, EXTERNAL, Kubernetes};
 use super::{Server, free_port, scratch, server::Builder};
 
-/// The environment variables that put a server on the run's shared cluster.
+/// The environment variables that put a server on [`cluster`].
 pub async fn settings() -> Vec<(String, String)> {
     cluster().await.settings()
 }
@@ -65,13 +65,25 @@ fn has_finished(namespace: &str) -> bool {
     FINISHED.lock().contains(namespace)
 }
 
-/// The cluster of the shared server. Tests are isolated by tenant, and no server sweeps it.
+/// The cluster of tests' own servers. Tests are isolated by tenant, and no server sweeps it.
 pub async fn cluster() -> &'static Cluster {
     static SHARED: OnceCell<Cluster> = OnceCell::const_new();
     SHARED.get_or_init(Cluster::start).await
 }
 
-/// A second cluster, for one test at a time: for what touches every tenant, such as the sweep or an outage.
+/// For the server that most tests share. Any other server there would begin by listing all of their objects.
+pub async fn contract_cluster() -> &'static Cluster {
+    static CONTRACT: OnceCell<Cluster> = OnceCell::const_new();
+    CONTRACT.get_or_init(Cluster::start).await
+}
+
+/// A shared server on [`cluster`], for tests that look at the cluster too, or start a second replica.
+pub async fn replica() -> &'static Server {
+    static REPLICA: OnceCell<Server> = OnceCell::const_new();
+    REPLICA.get_or_init(async || cluster().await.server().start().await).await
+}
+
+/// Another cluster, for one test at a time: for what touches every tenant, such as the sweep or an outage.
 pub async fn exclusive() -> Exclusive {
     static SECOND: OnceCell<Cluster> = OnceCell::const_new();
     static LOCK: LazyLock<tokio::sync::Mutex<()>> = LazyLock::new(Default::default);

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::LazyLock,
+    sync::atomic::{AtomicU32, Ordering},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -32,7 +33,9 @@ static CLEANUP: LazyLock<Cleanup> = LazyLock::new(|| {
 
 /// A new, empty folder.
 pub fn scratch(label: &str) -> PathBuf {
-    let folder = CLEANUP.folder.join(unique(label));
+    // Short, since a Unix socket may lie deep below it.
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    let folder = CLEANUP.folder.join(format!("{label}-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
     fs::create_dir(&folder).unwrap();
     folder
 }

@@ -30,7 +30,8 @@ pub async fn shared() -> &'static Server {
     let start = async || match outside_url() {
         Some(url) => Server { address: Arc::new(RwLock::new(Address { url, log: None })), own: None },
         None => {
-            let builder = Server::builder().env("CONSOLE_CORS_ORIGINS", ALLOWED_ORIGIN);
+            let builder = if on_fission() { fission::contract_cluster().await.server() } else { Server::builder() };
+            let builder = builder.env("CONSOLE_CORS_ORIGINS", ALLOWED_ORIGIN);
             builder.env("CONSOLE_FN_CORS_ORIGINS", ALLOWED_ORIGIN).start().await
         }
     };

@@ -97,7 +97,7 @@ async fn another_users_token_is_removed_beside_the_owners_own() {
 async fn a_replica_knows_the_tenants_that_another_made() {
     needs!(OwnServer, FissionEngine);
     let replica = Server::builder().start().await;
-    let (hook, user) = (Webhook::on(&replica).await, shared().await.user());
+    let (hook, user) = (Webhook::on(&replica).await, fission::replica().await.user());
     assert!(hook.gets(user.token()).await);
     user.read("functions").await;
     eventually("its token is removed", async || (!hook.gets(user.token()).await).then_some(())).await;

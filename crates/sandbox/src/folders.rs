@@ -28,7 +28,8 @@ impl Folders {
     }
 
     pub fn make(&self) -> io::Result<Arc<Folder>> {
-        let folder = Folder(self.0.join(uuid::Uuid::new_v4().simple().to_string()));
+        // Short, since a worker may put a Unix socket below it.
+        let folder = Folder(self.0.join(&uuid::Uuid::new_v4().simple().to_string()[..16]));
         fs::create_dir(folder.path())?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
         Ok(Arc::new(folder))
