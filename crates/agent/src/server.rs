@@ -16,6 +16,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::{sync::Notify, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::envelope::{AGENT, ENVELOPE, Envelope, STALE};
@@ -25,6 +26,9 @@ use crate::request::{self, Answer, Request};
 use crate::{plain, relay, tick};
 
 const BACKLOG: u32 = 4096;
+/// After SIGTERM it listens until no request has come for this long.
+const QUIET: Duration = Duration::from_secs(1);
+const MAX_LINGER: Duration = Duration::from_secs(10);
 /// Kubernetes allows an object this much in annotations.
 const MAX_SPECIALISATION: usize = 512 * 1024;
 
@@ -64,6 +68,7 @@ struct Agent {
     launcher: Arc<Launcher>,
     function: OnceLock<Arc<Function>>,
     tasks: TaskTracker,
+    requested: Notify,
     stopping: CancellationToken,
 }
 
@@ -79,13 +84,19 @@ pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: S
         launcher: Arc::new(Launcher::new(language, memory_mb, libraries).context("cannot write to TMPDIR")?),
         function: OnceLock::new(),
         tasks: TaskTracker::new(),
+        requested: Notify::new(),
         stopping: CancellationToken::new(),
     });
     println!("listening on {}", listener.local_addr()?);
+    let mut stop = pin!(async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        // Closing now would cut a request that is on its way, and its caller could not know that nothing ran.
+        let is_quiet = async { while timeout(QUIET, agent.requested.notified()).await.is_ok() {} };
+        timeout(MAX_LINGER, is_quiet).await.ok();
+    });
     loop {
         tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
+            () = &mut stop => break,
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) => drop(agent.tasks.spawn(agent.clone().serve_connection(stream, peer))),
                 Err(error) => {
@@ -122,6 +133,7 @@ impl Agent {
     }
 
     async fn answer(&self, request: Request, peer: SocketAddr) -> Answer {
+        self.requested.notify_waiters();
         if let Some(envelope) = request.headers().get(ENVELOPE).map(|header| Envelope::decode(header.as_bytes())) {
             let mut answer = match (self.function.get().cloned(), envelope) {
                 (_, None) => request::text(400, "the envelope cannot be read"),

@@ -18,7 +18,7 @@ use crate::translate::PodSettings;
 use crate::translate::annotations::{self, PARKED, label};
 
 /// A pod with no call goes within this many seconds, beyond its pause before SIGTERM.
-const QUICK_STOP_SECONDS: i64 = 3;
+const QUICK_STOP_SECONDS: i64 = 4;
 
 /// What this replica's calls do with pods.
 pub trait PodUse: Send + Sync {

@@ -169,8 +169,11 @@ impl Fission {
     pub(super) fn stop_pod(&self, name: &str) {
         let Some(pod) = self.pods.lock().remove(name) else { return };
         actix_web::rt::spawn(async move {
-            // For the pause before SIGTERM.
-            sleep(Duration::from_millis(300)).await;
+            // Fission's pause before SIGTERM is far longer than a load, and than a call's way to its pod.
+            while pod.server.get().is_none() && Arc::strong_count(&pod) > 1 {
+                sleep(Duration::from_millis(50)).await;
+            }
+            sleep(Duration::from_secs(2)).await;
             pod.server.get().inspect(|(process, _)| process.lock().signal(Signal::TERM));
             while pod.is_running() && !has_finished(&key(&pod.function).0) {
                 sleep(Duration::from_millis(200)).await;
