@@ -88,7 +88,12 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
         EngineKind::Local => {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
             let workers_per_function = pod_settings.max_pods(pod_settings.default_memory_mb);
-            local::start(&settings.runner, Host { data_dir, policy, quotas, queue, workers_per_function }).await?
+            let unpacked_quota = records.unpacked_quota();
+            local::start(
+                &settings.runner,
+                Host { data_dir, policy, quotas, queue, workers_per_function, unpacked_quota },
+            )
+            .await?
         }
         EngineKind::Fission => {
             if pod_settings.trigger_host.is_none() {

@@ -84,9 +84,8 @@ impl Settings {
         );
         (pod_settings.quotas, pod_settings.max_timeout) = (Some(quotas.clone()), self.limits.max_timeout);
         if self.engine == EngineKind::Local {
-            // Workers are cheap, but a busy function must leave some for its neighbours.
-            let max = u32::try_from(quotas.limit(Resource::Pods) * 2 / 3).unwrap_or(u32::MAX).max(1);
-            pod_settings.function_concurrency.get_or_insert(max);
+            // Workers are cheap, so only their number counts.
+            pod_settings.function_concurrency.get_or_insert(PodSettings::share_of(quotas.limit(Resource::Pods)));
         }
         Ok(pod_settings)
     }

@@ -128,7 +128,7 @@ async fn a_bad_entry_is_refused_by_name() {
         (beside_main(entry("../x.py", "")), 400, "../x.py"),
         (beside_main(entry(r"..\x.py", "")), 400, r"..\x.py"),
         (beside_main(entry("/x.py", "")), 400, "/x.py"),
-        (beside_main(RawEntry { mode: SYMLINK, ..entry("link.py", "main.py") }), 400, "link.py"),
+        (beside_main(RawEntry { mode: SYMLINK, ..entry("link.py", "../main.py") }), 400, "link.py"),
         (beside_main(entry("main.py", "")), 400, "main.py"),
         (beside_main(entry("main.py/x.py", "")), 400, "main.py"),
     ])

@@ -21,6 +21,7 @@ mod faults;
 mod generated;
 mod handlers;
 mod lint;
+mod projects;
 #[path = "../crates/code/src/raw_zip.rs"]
 mod raw_zip;
 mod replicas;

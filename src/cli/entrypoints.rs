@@ -25,8 +25,13 @@ pub fn candidates(
             && (deployed.is_none() || language != Language::Php)
             && entrypoint::names_application(language, entrypoint, files)
     };
+    let by_name = |entrypoint: &str, otherwise| {
+        let is_new = style.is_none() && deployed.is_none() && HandlerStyle::Lambda.check_language(language).is_ok();
+        let is_lambdas = entrypoint.rsplit(['.', ':']).next() == Some(entrypoint::LAMBDA_HANDLER);
+        if is_new && is_lambdas { HandlerStyle::Lambda } else { otherwise }
+    };
     let as_current = |entrypoint: &str| {
-        let style = if has_become_app(entrypoint) { HandlerStyle::App } else { current };
+        let style = if has_become_app(entrypoint) { HandlerStyle::App } else { by_name(entrypoint, current) };
         Candidate { entrypoint: entrypoint.into(), style }
     };
     if let Some(entrypoint) = named {
@@ -46,7 +51,7 @@ pub fn candidates(
         } else {
             entrypoint::guess(language, files)
         };
-        Candidate { entrypoint, style }
+        Candidate { style: by_name(&entrypoint, style), entrypoint }
     };
     let guessed = match style.is_none().then(|| entrypoint::find_application(language, "", files)).flatten() {
         Some(found) => app(found),

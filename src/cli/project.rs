@@ -10,7 +10,7 @@ use super::client::publish::{Contents, Deployable};
 use super::entrypoints::{Candidate, candidates};
 use super::files::{self, Excluded};
 use super::output;
-use crate::code::{Bundle, CodePage, entrypoint};
+use crate::code::{self, Bundle, CodePage, entrypoint};
 use crate::lint::{LintReport, Linter};
 use crate::model::{FunctionName, HandlerStyle, Language};
 use crate::service::MAX_CODE;
@@ -76,8 +76,8 @@ impl ProjectArgs {
     }
 
     fn pack(&self) -> Result<(Bundle, Excluded)> {
-        let listing = files::list(&self.path)?;
-        let files = files::pack(listing.files)?;
+        let mut listing = files::list(&self.path)?;
+        let files = listing.pack()?;
         if files.names().is_empty() {
             listing.excluded.report(false);
             bail!("{} has no files to deploy; `fission-console init` writes a first function", self.path.display());
@@ -183,9 +183,9 @@ fn language_of(files: &Bundle, deployed: Option<Language>) -> Result<Language> {
         return Ok(language);
     }
     let top = Language::ALL.into_iter().filter_map(depth).min();
-    let top = top.context("it has no .py, .js, .go, .php or .rb file; check the path, or give --language")?;
+    let top = top.context("it has no .py, .js, .ts, .go, .php or .rb file; check the path, or give --language")?;
     let nearest: BTreeSet<_> = Language::ALL.into_iter().filter(|language| depth(*language) == Some(top)).collect();
-    let declared = nearest.iter().filter(|language| files.contains(entrypoint::manifest(**language))).collect();
+    let declared = nearest.iter().filter(|language| code::project::has_manifest(**language, files, "")).collect();
     for candidates in [nearest.iter().collect::<Vec<_>>(), declared] {
         if let [only] = candidates[..] {
             return Ok(*only);

@@ -3,9 +3,9 @@
 //! An [`Engine`] is a set of handles, one for each job. It knows nothing of the API's shapes, and nothing above it asks
 //! which engine it is.
 
+mod build;
 mod call;
 pub mod fission;
-mod golang;
 pub mod local;
 mod relay;
 mod sessions;
@@ -20,6 +20,7 @@ use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+pub use build::{Build, BuildLog, LogTail};
 use call::{LONG_WAIT, WAITS_FOR_ADVICE};
 pub use call::{QueueLimits, ScheduledRun, Target};
 
@@ -38,6 +39,8 @@ pub struct Engine {
     pub tenants: Arc<dyn TenantStore>,
     pub objects: Arc<dyn ObjectStore>,
     pub archives: Arc<dyn ArchiveStore>,
+    /// `None` where a function's code and dependencies must be one archive.
+    pub layers: Option<Arc<dyn LayerStore>>,
     pub builder: Arc<dyn Builder>,
     pub invoker: Arc<dyn Invoker>,
     pub background: Arc<dyn Background>,
@@ -98,6 +101,15 @@ pub trait ArchiveStore: Send + Sync {
     }
 }
 
+/// Stores dependencies apart from code, by their digest. One that no revision names is deleted after a while.
+#[async_trait]
+pub trait LayerStore: Send + Sync {
+    /// Whether it has that one, which it then keeps for long enough to be named.
+    async fn keep(&self, tenant: &Tenant, digest: &str) -> Result<bool>;
+
+    async fn add(&self, tenant: &Tenant, digest: &str, layer: &Blob) -> Result<()>;
+}
+
 /// Compiles code and installs dependencies.
 #[async_trait]
 pub trait Builder: Send + Sync {
@@ -106,11 +118,11 @@ pub trait Builder: Send + Sync {
 
     /// What dependencies are installed for. An install is reused only while this stays the same.
     fn install_target(&self, language: Language) -> Result<String> {
-        self.runtime_version(language)
+        Ok(language.abi(&self.runtime_version(language)?).into())
     }
 
-    /// Compiles Go, or installs another language's dependencies. Fails with `BuildFailed` and the log.
-    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built>;
+    /// Runs the language's script, and returns the project as that left it. Fails with `BuildFailed` and the log.
+    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle>;
 }
 
 /// Runs functions.
@@ -196,20 +208,4 @@ pub trait Listener: Send + Sync {
 
     /// The engine itself called this function for a time trigger: record it. `NotFound` if there is no such function.
     async fn ran(&self, tenant: &Tenant, function: &str, run: ScheduledRun) -> Result<()>;
-}
-
-pub struct Build {
-    pub language: Language,
-    /// All the source for Go; else the manifests and whatever they name.
-    pub input: Bundle,
-    /// The Go handler's name.
-    pub symbol: String,
-    /// For a rebuild, the old output. The new one gets the same versions of its Go modules.
-    pub replaces: Option<Bundle>,
-}
-
-pub struct Built {
-    /// For Go, all that runs; else only the installed files, at their paths beside the user's.
-    pub output: Bundle,
-    pub log: String,
 }

@@ -3,9 +3,15 @@
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 
 use crate::error::{Code, Error};
+use crate::model::Schedule;
 
 /// A tick that is later than this is reported, and not fired.
 const MAX_DELAY: TimeDelta = TimeDelta::hours(1);
+
+/// The first `count` ticks after `time`, of a schedule that began at `start`. A cron that cannot be read has none.
+pub fn after(cron: &str, start: DateTime<Utc>, time: DateTime<Utc>, count: usize) -> Vec<DateTime<Utc>> {
+    cron.parse::<Schedule>().map(|schedule| schedule.ticks(start, time).take(count).collect()).unwrap_or_default()
+}
 
 /// If some of the unhandled `ticks` are too late: what history is told, and the time up to which that handles them.
 pub fn too_late(ticks: impl IntoIterator<Item = DateTime<Utc>>, now: DateTime<Utc>) -> Option<(Error, DateTime<Utc>)> {

@@ -27,7 +27,7 @@ pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, fu
     let body = if text.len() < body.len() && is_json(text) { body.slice_ref(text) } else { body };
     let captures = Captures { params: Vec::new(), below: "/".into() };
     let mut call = relay::to_call(request, &function, captures, body, Audience::Owner);
-    call.method = Method::POST.as_str().into();
+    (call.method, call.is_direct) = (Method::POST.as_str().into(), true);
 
     // `curl -d` calls everything a form, and fetch() calls it text.
     let is_default_type = call.headers.get(header::CONTENT_TYPE).is_none_or(|value| {

@@ -27,6 +27,7 @@ impl Records {
 
     pub(super) async fn clean_up(&self) -> Result<()> {
         self.delete_discarded(self.stale_before() + STALE_AFTER).await?;
+        self.delete_stale_build_logs().await?;
         let sql = "DELETE FROM functions WHERE deleted_at < $1";
         self.0.database.execute(sql, args![Utc::now() - TOMBSTONE_TTL]).await.map(drop)
     }

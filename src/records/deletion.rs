@@ -25,7 +25,7 @@ impl Records {
         for (id,) in transaction.all::<(String,)>(sql, args![tenant]).await? {
             delete_rows(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;
         }
-        transaction.execute("DELETE FROM installs WHERE namespace = $1", args![tenant]).await?;
+        transaction.execute("DELETE FROM build_logs WHERE namespace = $1", args![tenant]).await?;
         transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
         transaction.commit().await?;
         self.delete_discarded(Utc::now()).await

@@ -12,6 +12,7 @@ use crate::sql::{Transaction, args};
 pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
                                 WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
 
+#[derive(Clone)]
 pub struct File {
     pub path: String,
     pub blob: Blob,

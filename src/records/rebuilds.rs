@@ -1,15 +1,15 @@
-//! Tasks that build a version again, because its output has a format that no longer runs.
+//! Tasks that build a version again, because its output has an old format or is for another interpreter.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::files::{self, File};
+use super::built::{self, Built};
+use super::files;
 use super::store::Records;
 use super::tasks::{self, Task, TaskPayload};
-use super::versions::{self, BuiltFor, Version, built_file};
+use super::versions::{self, Version};
 use crate::auth::Tenant;
-use crate::code::Bundle;
 use crate::error::{Code, Error, Result};
 use crate::sql::{args, from_json, to_json};
 
@@ -84,32 +84,27 @@ impl Records {
     }
 
     /// Puts `built` in the place of the version's output. A full quota does not refuse it, since the old output goes.
-    pub async fn replace_build(
-        &self,
-        tenant: &Tenant,
-        task: &Task<RebuildPayload>,
-        built: &Bundle,
-        built_for: BuiltFor,
-    ) -> Result<()> {
-        let written = [File { charged: false, ..built_file(tenant, built) }];
-        self.write_files(tenant, &written).await?;
+    pub async fn replace_build(&self, tenant: &Tenant, task: &Task<RebuildPayload>, built: &Built) -> Result<()> {
+        let mut written = built.files(tenant);
+        written.files.iter_mut().for_each(|file| file.charged = false);
+        self.write_files(tenant, &written.files).await?;
         let replace = async {
             let cancelled = || Error::new(Code::Conflict, "the rebuild was cancelled");
             let mut transaction = self.begin_as_holder(tenant, task).await?.ok_or_else(cancelled)?;
             let old = versions::read(&mut transaction, tenant, task.function, task.payload.version).await?;
             let old = old.ok_or_else(cancelled)?;
-            files::claim(&mut transaction, &written).await?;
-            files::charge(&mut transaction, &written[0]).await?;
-            if let Some(replaced) = &old.built_key {
-                files::discard(&mut transaction, replaced).await?;
+            let mut new = Version { built_for: built.built_for.clone(), ..old.clone() };
+            written.give_to(&mut transaction, &mut new).await?;
+            for file in &written.files {
+                files::charge(&mut transaction, file).await?;
             }
-            let new = Version { built_key: Some(written[0].path.clone()), built_for, ..old };
             versions::save(&mut transaction, tenant, task.function, &new).await?;
+            built::release(&mut transaction, tenant, &old).await?;
             Ok(transaction)
         };
         match replace.await {
             Ok(transaction) => self.commit_discards(transaction).await,
-            Err(error) => self.discard_files(tenant, &written).await.and(Err(error)),
+            Err(error) => self.discard_files(tenant, &written.files).await.and(Err(error)),
         }
     }
 

@@ -102,22 +102,14 @@ impl Records {
     }
 
     /// Deletes the oldest of the `evictable` versions, but only if that frees enough.
-    pub async fn evict_versions(
-        &self,
-        tenant: &Tenant,
-        mut bytes: u64,
-        mut evictable: Vec<&StoredVersion>,
-    ) -> Result<()> {
+    pub async fn evict_versions(&self, tenant: &Tenant, bytes: u64, mut evictable: Vec<&StoredVersion>) -> Result<()> {
         // A key ends in the time at which it was written.
         evictable.sort_by_key(|stored| stored.version.source_key.rsplit('/').next());
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        let before = transaction.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
         for stored in evictable {
-            let sql = "SELECT charged_bytes FROM files WHERE path = $1";
-            let built = transaction.number(sql, args![stored.version.built_key.as_deref().unwrap_or_default()]).await?;
-            if remove_unless_held(&mut transaction, tenant, stored).await? {
-                bytes = bytes.saturating_sub(stored.version.size + built);
-            }
-            if bytes == 0 {
+            remove_unless_held(&mut transaction, tenant, stored).await?;
+            if before.saturating_sub(transaction.number(STORED_BYTES, args![tenant, Utc::now()]).await?) >= bytes {
                 return self.commit_discards(transaction).await;
             }
         }

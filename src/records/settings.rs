@@ -49,6 +49,10 @@ pub struct RecordsSettings {
     /// The size of a tenant's versions and history; a tenth is for history, whose oldest calls make room
     #[arg(long, env = "QUOTA_STORED_BYTES", default_value = "2Gi", value_parser = parse_size)]
     pub(super) quota_stored_bytes: u64,
+    /// The size of a function's code and dependencies once they are unpacked, and on one machine of all that a tenant's
+    /// workers use [default: four times --quota-stored-bytes, and at least 64Mi]
+    #[arg(long, env = "QUOTA_UNPACKED_BYTES", value_parser = parse_size)]
+    quota_unpacked_bytes: Option<u64>,
     /// A tenant's jobs, besides the failed ones that are kept; the oldest finished ones make room for new ones
     #[arg(long, env = "QUOTA_JOBS", default_value_t = 200)]
     pub(super) quota_jobs: u64,
@@ -73,6 +77,11 @@ impl RecordsSettings {
     /// History has a share of its own, so that calls cannot make a deploy fail, nor versions crowd out calls.
     pub(super) fn history_bytes(&self) -> u64 {
         self.quota_stored_bytes / 10
+    }
+
+    /// The least is room for a few Go programs.
+    pub(super) fn unpacked_bytes(&self) -> u64 {
+        self.quota_unpacked_bytes.unwrap_or(self.quota_stored_bytes.saturating_mul(4).max(64 << 20))
     }
 
     pub(super) fn version_bytes(&self) -> u64 {

@@ -18,6 +18,7 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("job_results.sql"),
     include_str!("version_use.sql"),
     include_str!("worker_output.sql"),
+    include_str!("layers.sql"),
 ];
 /// How long an unfinished write, such as an unclaimed file or a hold, may belong to a server that is still running.
 pub(super) const STALE_AFTER: TimeDelta = TimeDelta::minutes(15);

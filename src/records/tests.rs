@@ -44,9 +44,7 @@ fn code(text: &str) -> NewVersion {
         source_type: SourceType::Code,
         archive_filename: String::new(),
         source: bundle(text),
-        built: Some(bundle("built")),
-        built_for: Default::default(),
-        build_log: "log\0".into(),
+        built: Built { generated: Some(bundle("built")), log: "log\0".into(), ..Built::default() },
         active_version: 0,
     }
 }
@@ -94,9 +92,10 @@ async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
     assert_eq!(versions.iter().map(|version| version.number).collect::<Vec<_>>(), [4, 3, 1]);
     assert_eq!(files_under(folder.path().join("objects")), 6);
     assert!(versions[2].source_key.starts_with(&format!("contexts/sless-{}/hello/", tenant.digits())));
-    let (source, built) = records.files_of(&versions[2]).await.unwrap();
+    let (source, built) =
+        (records.source_of(&versions[2]).await.unwrap(), records.built_of(&versions[2]).await.unwrap());
     assert_eq!(source.read("main.py").unwrap(), b"one");
-    assert_eq!(built.unwrap().read("main.py").unwrap(), b"built");
+    assert_eq!(built.generated.unwrap().read("main.py").unwrap(), b"built");
     assert_eq!(records.version(&Tenant::demo("another"), id, 1).await.unwrap(), None);
 
     let refused = records.add_version(&tenant, id, "hello", code("five")).await.unwrap();
@@ -109,7 +108,7 @@ async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
 #[tokio::test]
 async fn the_byte_quota_holds_under_parallel_uploads_and_is_freed_by_a_delete() {
     let sample = code("x");
-    let size = sample.source.to_tar_gz().unwrap().size() + sample.built.unwrap().blob().size();
+    let size = sample.source.to_tar_gz().unwrap().size() + sample.built.new_bytes();
     let (records, tenant, id, _folder) = open(&format!("--quota-stored-bytes {}", size * 5 / 2)).await;
     let uploads = (0..6).map(|_| records.add_version(&tenant, id, "hello", code("x")));
     let refusals: Vec<_> = futures_util::future::join_all(uploads).await.into_iter().filter_map(Result::err).collect();
@@ -235,14 +234,26 @@ async fn a_deleted_function_takes_no_new_records() {
 }
 
 #[tokio::test]
-async fn installs_are_private_bounded_and_go_with_their_tenant() {
-    let (records, tenant, _, folder) = open("").await;
-    for key in 0..22 {
-        records.cache_install(&tenant, &key.to_string(), &bundle("library")).await.unwrap();
-        assert!(records.cached_install(&tenant, "0").await.unwrap().is_some());
+async fn a_layer_is_stored_once_for_its_tenant_and_goes_with_its_last_version() {
+    let (records, tenant, id, folder) = open("").await;
+    let with_layer = async |tenant| {
+        let dependencies = Some(records.dependencies(tenant, bundle("library")).await.unwrap());
+        NewVersion { built: Built { dependencies, ..Built::default() }, ..code("x") }
+    };
+    let (other_id, layers) = (Uuid::new_v4(), || files_under(folder.path().join("objects/layers")));
+    for id in [id, id, other_id] {
+        records.add_version(&tenant, id, "hello", with_layer(&tenant).await).await.unwrap();
     }
-    assert!(records.cached_install(&tenant, "1").await.unwrap().is_none());
-    assert!(records.cached_install(&Tenant::demo("another"), "0").await.unwrap().is_none());
+    let neighbour = Tenant::demo("another");
+    assert!(with_layer(&neighbour).await.built.new_bytes() > 0);
+    records.delete_function(&tenant, id).await.unwrap();
+    records.clean_up().await.unwrap();
+    assert_eq!(layers(), 1);
+
+    let too_late = with_layer(&tenant).await;
+    records.delete_function(&tenant, other_id).await.unwrap();
+    let refusal = records.add_version(&tenant, Uuid::new_v4(), "hello", too_late).await.err().unwrap();
+    assert_eq!(refusal.code, Code::Conflict);
     records.delete_tenant(&tenant).await.unwrap();
     assert_eq!(files_under(folder.path().join("objects")), 0);
 }

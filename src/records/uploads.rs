@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::built::{self, Built};
 use super::tasks::{self, Task, TaskPayload};
-use super::versions::{self, NewVersion, Version, VersionStatus, built_file};
-use super::{files, holds::Hold, store::Records};
+use super::versions::{self, NewVersion, Version, VersionStatus};
+use super::{holds::Hold, store::Records};
 use crate::auth::{self, Tenant};
-use crate::code::Bundle;
 use crate::error::{Code, Detail, Error, Result};
-use crate::model::Language;
+use crate::model::{FunctionChanges, Language};
 use crate::sql::{Transaction, args, from_json};
 use crate::translate::FunctionView;
 
@@ -27,9 +27,20 @@ pub struct BuildPayload {
     /// Activate it without loading it first.
     #[serde(default)]
     pub skip_check: bool,
+    /// Use no earlier version's dependencies.
+    #[serde(default)]
+    pub reinstall: bool,
     /// How often the platform, not the code, made it fail.
     #[serde(rename = "setbacks")]
     pub transient_failures: u32,
+}
+
+impl BuildPayload {
+    /// For a version that has no number yet.
+    pub fn new(language: Language, changes: &FunctionChanges) -> Self {
+        let (skip_check, reinstall) = (changes.check == Some(false), changes.reinstall == Some(true));
+        Self { version: 0, language, activate: false, skip_check, reinstall, transient_failures: 0 }
+    }
 }
 
 impl TaskPayload for BuildPayload {
@@ -43,17 +54,11 @@ impl Records {
         tenant: &Tenant,
         function: &FunctionView,
         new: NewVersion,
-        language: Language,
+        payload: BuildPayload,
         max_waiting: u32,
     ) -> Result<Version> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let payload = BuildPayload {
-            version: version.number,
-            language,
-            activate: false,
-            skip_check: false,
-            transient_failures: 0,
-        };
+        let payload = BuildPayload { version: version.number, ..payload };
         tasks::add(&mut transaction, tenant, Uuid::now_v7(), function.id, &payload).await?;
         self.commit_tasks(transaction).await?;
         Ok(version)
@@ -65,15 +70,11 @@ impl Records {
         tenant: &Tenant,
         function: &FunctionView,
         new: NewVersion,
-        language: Language,
-        skip_check: bool,
+        payload: BuildPayload,
         max_waiting: u32,
     ) -> Result<Hold> {
         let (version, mut transaction) = self.insert_upload(tenant, function, new, max_waiting).await?;
-        let (task, payload) = (
-            Uuid::now_v7(),
-            BuildPayload { version: version.number, language, activate: true, skip_check, transient_failures: 0 },
-        );
+        let (task, payload) = (Uuid::now_v7(), BuildPayload { version: version.number, activate: true, ..payload });
         tasks::add(&mut transaction, tenant, task, function.id, &payload).await?;
         let hold = self.hold(&mut transaction, tenant, function.id, version.number).await?;
         transaction.commit().await?;
@@ -100,23 +101,21 @@ impl Records {
         tenant: &Tenant,
         task: &Task<BuildPayload>,
         version: &mut Version,
-        built: Option<&Bundle>,
+        built: &Built,
     ) -> Result<()> {
-        let written = Vec::from_iter(built.map(|built| built_file(tenant, built)));
-        if !written.is_empty() {
-            self.write_files(tenant, &written).await?;
+        let written = built.files(tenant);
+        if !written.files.is_empty() {
+            self.write_files(tenant, &written.files).await?;
         }
         let Some(mut transaction) = self.begin_as_holder(tenant, task).await? else {
-            self.discard_files(tenant, &written).await?;
+            self.discard_files(tenant, &written.files).await?;
             return Err(Error::new(Code::Conflict, "the build was cancelled"));
         };
-        files::claim(&mut transaction, &written).await?;
-        if let Some(replaced) = &version.built_key {
-            files::discard(&mut transaction, replaced).await?;
-        }
-        let built_key = written.first().map(|file| file.path.clone());
-        let ready = Version { status: VersionStatus::Ready, built_key, ..version.clone() };
+        let (built_for, build_log) = (built.built_for.clone(), built.log.clone());
+        let mut ready = Version { status: VersionStatus::Ready, built_for, build_log, ..version.clone() };
+        written.give_to(&mut transaction, &mut ready).await?;
         versions::save(&mut transaction, tenant, task.function, &ready).await?;
+        built::release(&mut transaction, tenant, version).await?;
         transaction.commit().await?;
         *version = ready;
         Ok(())

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
+use super::built::{self, Built, BuiltFor, Layer};
 use super::files::{self, File};
 use super::{functions::register_function, holds::Hold, page::Page, store::Records};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
-use crate::model::{FIRST_BUILD_FORMAT, HandlerStyle, SourceType};
+use crate::model::{HandlerStyle, SourceType};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 const SELECT_VERSION: &str = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
@@ -45,20 +46,8 @@ pub struct Version {
     #[serde(default)]
     pub built_for: BuiltFor,
     pub(super) built_key: Option<String>,
-}
-
-/// What a ready version's output needs in order to run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuiltFor {
-    pub format: u32,
-    /// The interpreter's or the compiler's, such as `3.11.7`. Empty if it is not known.
-    pub runtime_version: String,
-}
-
-impl Default for BuiltFor {
-    fn default() -> Self {
-        Self { format: FIRST_BUILD_FORMAT, runtime_version: String::new() }
-    }
+    #[serde(default)]
+    pub layer: Option<Layer>,
 }
 
 pub struct NewVersion {
@@ -68,9 +57,7 @@ pub struct NewVersion {
     pub source_type: SourceType,
     pub archive_filename: String,
     pub source: Bundle,
-    pub built: Option<Bundle>,
-    pub built_for: BuiltFor,
-    pub build_log: String,
+    pub built: Built,
     /// The function's active version, or 0. The new number is higher, even if the records began after the function did.
     pub active_version: u32,
 }
@@ -101,8 +88,6 @@ impl Records {
             archive_filename,
             source,
             built,
-            built_for,
-            build_log,
             active_version,
         } = new;
         let (sha256, blob) = spawn_blocking(move || -> Result<_> {
@@ -112,10 +97,8 @@ impl Records {
         .await??;
         let (now, size) = (Utc::now(), blob.size());
         let source_key = format!("contexts/{}/{name}/{}.tar.gz", tenant.v1_namespace(), now.format("%Y%m%d%H%M%S%9f"));
-        let built = built.map(|built| built_file(tenant, &built));
-        let built_key = built.as_ref().map(|file| file.path.clone());
-        let written: Vec<_> =
-            [File { path: source_key.clone(), blob, charged: true }].into_iter().chain(built).collect();
+        let (source_file, built_files) = (File { path: source_key.clone(), blob, charged: true }, built.files(tenant));
+        let written = [std::slice::from_ref(&source_file), &built_files.files].concat();
         self.write_files(tenant, &written).await?;
 
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
@@ -124,10 +107,10 @@ impl Records {
             self.discard_files(tenant, &written).await?;
             return Err(Error::not_found("function", name));
         }
-        files::claim(&mut transaction, &written).await?;
+        files::claim(&mut transaction, &[source_file]).await?;
         let sql = "UPDATE functions SET last_version = 1 + CASE WHEN last_version > $3 THEN last_version ELSE $3 END
                    WHERE namespace = $1 AND id = $2 RETURNING last_version";
-        let version = Version {
+        let mut version = Version {
             number: transaction.number(sql, args![tenant, id, active_version]).await? as u32,
             status,
             entrypoint,
@@ -137,14 +120,20 @@ impl Records {
             archive_filename,
             sha256,
             size,
-            build_log,
+            build_log: built.log,
             source_key,
             created_at: now.trunc_subsecs(0),
-            built_for,
-            built_key,
+            built_for: built.built_for,
+            built_key: None,
+            layer: None,
         };
-        let values = args![tenant, id, version.number, to_json(&version)?];
-        let sql = "INSERT INTO versions (namespace, function_id, number, data) VALUES ($1, $2, $3, $4)";
+        if let Err(error) = built_files.give_to(&mut transaction, &mut version).await {
+            drop(transaction);
+            self.discard_files(tenant, &written).await?;
+            return Err(error);
+        }
+        let values = args![tenant, id, version.number, to_json(&version)?, version.layer_path()];
+        let sql = "INSERT INTO versions (namespace, function_id, number, data, layer) VALUES ($1, $2, $3, $4, $5)";
         transaction.execute(sql, values).await?;
         Ok((version, transaction))
     }
@@ -165,25 +154,21 @@ impl Records {
         let packed = self.0.bucket.get(&version.source_key).await?.ok_or_else(|| version.missing())?;
         spawn_blocking(move || Bundle::from_tar_gz(&packed)).await?
     }
-
-    /// The source, and what was built from it.
-    pub async fn files_of(&self, version: &Version) -> Result<(Bundle, Option<Bundle>)> {
-        let source = self.source_of(version).await?;
-        let Some(key) = &version.built_key else { return Ok((source, None)) };
-        let built = self.0.bucket.get(key).await?.ok_or_else(|| version.missing())?;
-        Ok((source, Some(spawn_blocking(|| Bundle::open(built)).await??)))
-    }
 }
 
 impl Version {
+    /// Whether a build made anything of it.
+    pub fn has_build(&self) -> bool {
+        self.built_key.is_some() || self.layer.is_some()
+    }
+
+    fn layer_path(&self) -> &str {
+        self.layer.as_ref().map_or("", |layer| &layer.path)
+    }
+
     pub(super) fn missing(&self) -> Error {
         Error::not_found("the code of version", &self.number.to_string())
     }
-}
-
-pub(super) fn built_file(tenant: &Tenant, built: &Bundle) -> File {
-    let path = format!("builds/{}/{}.zip", tenant.v1_namespace(), Uuid::now_v7());
-    File { path, blob: built.blob().clone(), charged: true }
 }
 
 pub(super) async fn read(
@@ -196,16 +181,14 @@ pub(super) async fn read(
 }
 
 pub(super) async fn save(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, version: &Version) -> Result<()> {
-    let sql = "UPDATE versions SET data = $4 WHERE namespace = $1 AND function_id = $2 AND number = $3";
-    transaction.execute(sql, args![tenant, id, version.number, to_json(version)?]).await.map(drop)
+    let sql = "UPDATE versions SET data = $4, layer = $5 WHERE namespace = $1 AND function_id = $2 AND number = $3";
+    transaction.execute(sql, args![tenant, id, version.number, to_json(version)?, version.layer_path()]).await.map(drop)
 }
 
 pub(super) async fn remove(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {
     let sql = "DELETE FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 RETURNING data";
     let Some(row) = transaction.first(sql, args![tenant, id, number]).await? else { return Ok(()) };
     let version: Version = from_json(row)?;
-    for path in [Some(version.source_key), version.built_key].into_iter().flatten() {
-        files::discard(transaction, &path).await?;
-    }
-    Ok(())
+    files::discard(transaction, &version.source_key).await?;
+    built::release(transaction, tenant, &version).await
 }

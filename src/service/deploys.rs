@@ -12,6 +12,8 @@ use super::edit::Edit;
 use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
+use super::packages::Server;
+use super::project_builder::Owner;
 use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use super::update::{Intent, Updater};
 use crate::auth::Tenant;
@@ -58,7 +60,7 @@ impl Deploys {
             changes.environment = Some(name);
         }
         self.limits.check_changes(&changes)?;
-        changes.check_concurrency(Some(language))?;
+        changes.check_for(Some(language))?;
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
         changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
@@ -90,9 +92,11 @@ impl Deploys {
         plan(&snapshot.catalog, None)?;
 
         let id = translator.function_id();
+        let owner = Owner { id, name: name.as_str(), active_version: None };
+        let server = if changes.environment.is_some() { Server::Stock } else { Server::Ours };
         let created = async {
             let (hold, packaged) = match &code {
-                Some(code) => Some(self.builds.build_and_store(tenant, id, name.as_str(), None, code).await?).unzip(),
+                Some(code) => Some(self.builds.build_and_store(tenant, owner, server, code, &changes).await?).unzip(),
                 None => (None, None),
             };
             let (plan, packaged) = (&plan, &packaged);
@@ -142,6 +146,6 @@ impl Deploys {
         precondition.check(&catalog, function)?;
         self.limits.check_changes(&edit.changes)?;
         let calling = self.updater.calling(tenant, function, edit).await?;
-        self.builds.queue(tenant, function, &LocatedCode::new(calling, source).await?).await
+        self.builds.queue(tenant, function, &LocatedCode::new(calling, source).await?, &edit.changes).await
     }
 }

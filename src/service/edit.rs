@@ -43,7 +43,7 @@ impl Edit {
             }
             changes.runtime.get_or_insert(language.to_string());
         }
-        changes.check_concurrency(changes.language.or(current_language))?;
+        changes.check_for(changes.language.or(current_language))?;
         if self.source.is_some() {
             return Ok(());
         }

@@ -180,6 +180,7 @@ impl Jobs {
             path: "/".into(),
             headers,
             body: task.payload.event.clone().into(),
+            is_direct: true,
             ..Call::default()
         };
         self.calls.call(function, call, CallSource::Job.into()).await

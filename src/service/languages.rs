@@ -37,6 +37,11 @@ impl Languages {
         self.linter.lint(files, entrypoint, style, language, self.runtime_version(Language::Python).ok()).await
     }
 
+    /// The project with JavaScript in its TypeScript files. Fails if the file `entry` does not compile.
+    pub(super) async fn compile_typescript(&self, project: Bundle, entry: &str) -> Result<Bundle> {
+        self.linter.compile_typescript(project, entry).await
+    }
+
     /// A function that another tool made may show its language only through its Environment's image.
     pub(super) async fn of_function(&self, tenant: &Tenant, function: &FunctionView) -> Result<Language> {
         match function.language {

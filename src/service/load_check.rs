@@ -49,7 +49,7 @@ impl LoadCheck {
         config: Option<WorkerConfig>,
         packaged: &PackagedVersion,
     ) -> Result<()> {
-        if self.invoker.runs_old_programs() {
+        if self.invoker.runs_old_programs() && function.is_outdated {
             let packaged = PackagedVersion { handler_style: Some(function.settings.handler_style), ..packaged.clone() };
             self.load(translator, function, config, &FunctionChanges::default(), &packaged).await?;
         }

@@ -18,7 +18,7 @@ pub(super) struct TenantLocks {
 #[derive(Clone, Copy)]
 pub(super) enum LockKind {
     Change,
-    Install,
+    Build,
     Upload,
 }
 

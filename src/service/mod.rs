@@ -10,7 +10,6 @@ mod calls;
 mod catalog;
 mod catalog_reader;
 mod catalog_writer;
-mod dependencies;
 mod deploys;
 mod details;
 mod edit;
@@ -19,11 +18,13 @@ mod health;
 mod host_label;
 mod jobs;
 mod languages;
+mod layers;
 mod limits;
 mod listener;
 mod load_check;
 mod locks;
 mod packages;
+mod project_builder;
 mod reaper;
 mod rebuilder;
 mod rebuilds;
@@ -58,9 +59,9 @@ pub use uploads::{FunctionStatus, Uploads};
 use self::{
     builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
     functions::Functions, health::Health, jobs::Jobs, languages::Languages, listener::EngineListener,
-    load_check::LoadCheck, locks::TenantLocks, packages::Packages, reaper::Reaper, rebuilder::Rebuilder,
-    rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants, triggers::Triggers,
-    update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
+    load_check::LoadCheck, locks::TenantLocks, packages::Packages, project_builder::ProjectBuilder, reaper::Reaper,
+    rebuilder::Rebuilder, rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants,
+    triggers::Triggers, update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
 use crate::engine::{Background, Engine};
@@ -72,6 +73,7 @@ pub struct Service {
     pub functions: Arc<Functions>,
     pub versions: Arc<Versions>,
     pub deploys: Arc<Deploys>,
+    pub builder: Arc<ProjectBuilder>,
     pub rebuilds: Arc<Rebuilds>,
     pub route_cache: Arc<RouteCache>,
     pub calls: Arc<Calls>,
@@ -122,7 +124,8 @@ impl Service {
         );
 
         let languages = Languages::new(engine.objects.clone(), engine.builder.clone());
-        let packages = Packages::new(engine.objects.clone(), engine.archives.clone());
+        let packages = Packages::new(&engine, languages.clone(), records.clone());
+        let builder = ProjectBuilder::new(engine.builder.clone(), locks.clone(), records.clone());
         let functions = Functions::new(
             reader.clone(),
             writer.clone(),
@@ -133,6 +136,7 @@ impl Service {
         );
         let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
         let rebuilds = Rebuilds::new(
+            builder.clone(),
             engine.invoker.clone(),
             engine.objects.clone(),
             reader.clone(),
@@ -141,12 +145,11 @@ impl Service {
             limits.clone(),
         );
         let builds = Builds::new(
-            engine.builder.clone(),
+            builder.clone(),
             languages.clone(),
             packages.clone(),
             versions.clone(),
             rebuilds.clone(),
-            locks.clone(),
             records.clone(),
             limits.clone(),
         );
@@ -172,8 +175,15 @@ impl Service {
         );
         let upload_builder =
             UploadBuilder::new(functions.clone(), versions.clone(), builds.clone(), updater.clone(), records.clone());
-        let rebuilder =
-            Rebuilder::new(writer.clone(), functions.clone(), packages, builds, load_check, records.clone());
+        let rebuilder = Rebuilder::new(
+            writer.clone(),
+            functions.clone(),
+            packages,
+            builder.clone(),
+            builds,
+            load_check,
+            records.clone(),
+        );
 
         let calls =
             Calls::new(engine.invoker.clone(), route_cache.clone(), rebuilds.clone(), records.clone(), limits.clone());
@@ -221,6 +231,7 @@ impl Service {
             functions,
             versions,
             deploys,
+            builder,
             rebuilds,
             route_cache,
             calls,

@@ -6,34 +6,82 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 use fission_crds::{Archive, Package};
 use tokio::task::spawn_blocking;
 
+use super::languages::Languages;
+use super::layers;
 use super::submitted_code::LocatedCode;
 use crate::auth::Tenant;
-use crate::code::entrypoint::RESERVED_PREFIX;
+use crate::code::entrypoint::{self, RESERVED_PREFIX};
 use crate::code::{self, Blob, Bundle};
-use crate::engine::{ArchiveStore, ObjectStore};
+use crate::engine::{ArchiveStore, Engine, LayerStore, ObjectStore};
 use crate::error::{Error, Result};
 use crate::model::{Language, SourceType};
+use crate::records::{Built, Records};
 use crate::translate::{FunctionView, PackagedVersion};
 
 pub(super) struct Packages {
     objects: Arc<dyn ObjectStore>,
     archives: Arc<dyn ArchiveStore>,
+    layers: Option<Arc<dyn LayerStore>>,
+    languages: Arc<Languages>,
+    records: Records,
+}
+
+/// What is to load a Package.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Server {
+    Ours,
+    /// That of an Environment which someone else made.
+    Stock,
+}
+
+impl Server {
+    pub fn of(function: &FunctionView) -> Self {
+        if function.has_own_environment() { Self::Stock } else { Self::Ours }
+    }
 }
 
 impl Packages {
-    pub fn new(objects: Arc<dyn ObjectStore>, archives: Arc<dyn ArchiveStore>) -> Arc<Self> {
-        Arc::new(Self { objects, archives })
+    pub fn new(engine: &Engine, languages: Arc<Languages>, records: Records) -> Arc<Self> {
+        let Engine { objects, archives, layers, .. } = engine.clone();
+        Arc::new(Self { objects, archives, layers, languages, records })
     }
 
     /// The caller fills in the version's number, its earlier versions and its later uploads.
-    pub async fn package(&self, tenant: &Tenant, code: &LocatedCode, built: Option<Bundle>) -> Result<PackagedVersion> {
+    pub async fn package(
+        &self,
+        tenant: &Tenant,
+        server: Server,
+        code: &LocatedCode,
+        built: &Built,
+    ) -> Result<PackagedVersion> {
         let LocatedCode { language, entrypoint, handler_style, entry, files, source_type, filename } = code.clone();
-        let source = match built {
-            Some(_) => Some(self.archives.archive(tenant, files.blob()).await?),
-            None => None,
-        };
-        let deployment = spawn_blocking(move || deployment(language, files, built)).await??;
-        let deployment = self.archives.archive(tenant, deployment.blob()).await?;
+        let (source, generated, has_layer) = (files.clone(), built.generated.clone(), built.dependencies.is_some());
+        let mut project =
+            spawn_blocking(move || layers::code(language, &source, generated.as_ref(), has_layer)).await??;
+        let entry = entrypoint::locate_built(language, &entrypoint, &entry, &project)?;
+        let is_compiled = Language::is_typescript(&entry.file);
+        if is_compiled {
+            project = self.languages.compile_typescript(project, &entry.file).await?;
+        }
+
+        let (mut layer, mut dependencies) = (None, None);
+        match (&built.dependencies, &self.layers) {
+            (None, _) => {}
+            (Some(stored), None) => dependencies = Some(self.records.files_of(stored).await?),
+            (Some(stored), Some(layers)) => {
+                let digest = layer.insert(stored.layer.digest.clone());
+                if !layers.keep(tenant, digest).await? {
+                    layers.add(tenant, digest, self.records.files_of(stored).await?.blob()).await?;
+                }
+            }
+        }
+        let is_one_archive = self.layers.is_none();
+        let has_links = files.names().iter().any(|name| files.is_link(name));
+        let is_changed = has_layer || built.generated.is_some() || is_compiled || (is_one_archive && has_links);
+        let deployment =
+            spawn_blocking(
+                move || if is_one_archive { one_archive(server, project, dependencies) } else { Ok(project) },
+            );
         Ok(PackagedVersion {
             version: 0,
             language,
@@ -42,8 +90,10 @@ impl Packages {
             entry,
             source_type,
             archive_filename: filename,
-            deployment,
-            source,
+            deployment: self.archives.archive(tenant, deployment.await??.blob()).await?,
+            layer,
+            built_for: built.built_for.interpreter.clone(),
+            source: if is_changed { Some(self.archives.archive(tenant, files.blob()).await?) } else { None },
             earlier_versions: Vec::new(),
             later_uploads: Vec::new(),
         })
@@ -87,13 +137,14 @@ impl Packages {
     }
 }
 
-/// What runs: for Go the build's output alone; else the user's files and their dependencies.
-fn deployment(language: Language, files: Bundle, built: Option<Bundle>) -> Result<Bundle> {
-    match built {
-        Some(built) if language == Language::Go => Ok(built),
-        Some(built) => files.merged(&built),
-        None => Ok(files),
+/// All that a pod runs, in a zip that Fission unpacks.
+fn one_archive(server: Server, code: Bundle, dependencies: Option<Bundle>) -> Result<Bundle> {
+    match dependencies {
+        Some(dependencies) if server == Server::Stock => code.merged(&layers::for_stock_server(&dependencies)?)?,
+        Some(dependencies) => code.merged(&dependencies)?,
+        None => code,
     }
+    .with_links_listed()
 }
 
 /// The first format had an adapter beside the user's files.

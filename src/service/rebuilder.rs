@@ -9,14 +9,14 @@ use super::catalog::Catalog;
 use super::catalog_writer::CatalogWriter;
 use super::functions::Functions;
 use super::load_check::LoadCheck;
-use super::packages::Packages;
-use super::rebuilds::needs_rebuild;
+use super::packages::{Packages, Server};
+use super::project_builder::ProjectBuilder;
 use super::retries::doubling_delay;
 use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
-use crate::model::Language;
-use crate::records::{RebuildFailure, RebuildPayload, Records, Task};
+use crate::model::{BUILD_FORMAT, Language};
+use crate::records::{Built, RebuildFailure, RebuildPayload, Records, Task};
 use crate::translate::{FunctionView, PackagedVersion};
 
 /// Some code may never build again. A call or a rollback has it tried sooner.
@@ -26,6 +26,7 @@ pub(super) struct Rebuilder {
     writer: Arc<CatalogWriter>,
     functions: Arc<Functions>,
     packages: Arc<Packages>,
+    builder: Arc<ProjectBuilder>,
     builds: Arc<Builds>,
     load_check: Arc<LoadCheck>,
     records: Records,
@@ -36,11 +37,12 @@ impl Rebuilder {
         writer: Arc<CatalogWriter>,
         functions: Arc<Functions>,
         packages: Arc<Packages>,
+        builder: Arc<ProjectBuilder>,
         builds: Arc<Builds>,
         load_check: Arc<LoadCheck>,
         records: Records,
     ) -> Self {
-        Self { writer, functions, packages, builds, load_check, records }
+        Self { writer, functions, packages, builder, builds, load_check, records }
     }
 
     /// One attempt at the task. It goes on from where an earlier one stopped.
@@ -62,13 +64,16 @@ impl Rebuilder {
     async fn rebuild(&self, tenant: &Tenant, task: &Task<RebuildPayload>, function: &FunctionView) -> Result<()> {
         let (number, Some(language)) = (task.payload.version, function.language) else { return Ok(()) };
         let version = self.records.version(tenant, function.id, number).await?;
-        if let Some(version) = version.as_ref().filter(|version| needs_rebuild(function, version)) {
-            let (files, old) = self.records.files_of(version).await?;
-            let code = LocatedCode::of_version(language, version, files).await?;
-            let built = self.builds.rebuild(tenant, &code, old).await?;
-            self.records.replace_build(tenant, task, &built, self.builds.built_for(language)).await?;
+        if let Some(version) = version.as_ref().filter(|version| self.builder.needs_rebuild(function, version)) {
+            let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
+            let old =
+                self.records.built_of(version).await?.generated.filter(|_| version.built_for.format < BUILD_FORMAT);
+            let built = self.builder.rebuild(tenant, function.into(), &code, old).await?;
+            self.records.replace_build(tenant, task, &built).await?;
         }
-        if !runs_old_output(function, number) {
+        let runs_old_output =
+            |function: &FunctionView| function.version == Some(number) && self.builder.runs_old_build(function);
+        if !runs_old_output(function) {
             return Ok(());
         }
         let packaged = match version {
@@ -80,7 +85,7 @@ impl Rebuilder {
         self.load_check.load_replacement(&self.writer.translator(tenant), function, config, packaged).await?;
         let plan = |catalog: Catalog| async move {
             let now = catalog.function(&function.id.to_string()).ok();
-            let Some(now) = now.filter(|now| runs_old_output(now, number)) else { return Ok((Vec::new(), ())) };
+            let Some(now) = now.filter(|now| runs_old_output(now)) else { return Ok((Vec::new(), ())) };
             let config = self.functions.config(tenant, now).await?.ok_or_else(Error::no_config)?;
             Ok((self.writer.translator(tenant).replace_build(now, &catalog.routes, config, packaged.clone())?, ()))
         };
@@ -98,15 +103,16 @@ impl Rebuilder {
         let source = SubmittedCode::Files { bundle, source_type, filename: function.archive_filename.clone() };
         let (entrypoint, style) = (function.settings.entrypoint.clone(), function.settings.handler_style);
         let code = LocatedCode::new(Calling { language, entrypoint, style, open: Open::Nothing }, source).await?;
-        let old = self.packages.deployment(tenant, function).await?;
-        let built = match language {
-            Language::Go => self.builds.rebuild(tenant, &code, Some(old)).await?,
-            _ => old.filtered(|name| !code.files.contains(name))?,
+        let old = match function.is_outdated {
+            true => {
+                Some(self.packages.deployment(tenant, function).await?.filtered(|name| !code.files.contains(name))?)
+            }
+            false => None,
         };
-        self.packages.package(tenant, &code, Some(built).filter(|built| !built.names().is_empty())).await
+        let built = match old {
+            Some(installed) if installed.names().is_empty() => Built::default(),
+            old => self.builder.rebuild(tenant, function.into(), &code, old).await?,
+        };
+        self.packages.package(tenant, Server::of(function), &code, &built).await
     }
-}
-
-fn runs_old_output(function: &FunctionView, number: u32) -> bool {
-    function.version == Some(number) && function.is_outdated
 }

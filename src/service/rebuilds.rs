@@ -11,14 +11,15 @@ use uuid::Uuid;
 
 use super::catalog_reader::CatalogReader;
 use super::limits::ServiceLimits;
+use super::project_builder::ProjectBuilder;
 use super::retries::UNTIL_DONE;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::version_history::no_such_version;
 use crate::auth::Tenant;
 use crate::engine::{Call, Invoker, ObjectStore};
 use crate::error::{Code, Detail, Error, Result};
-use crate::model::{BUILD_FORMAT, Language};
-use crate::records::{RebuildPayload, Records, Urgency, Version, VersionStatus};
+use crate::model::Language;
+use crate::records::{RebuildPayload, Records, Urgency, Version};
 use crate::status::Check;
 use crate::translate::FunctionView;
 
@@ -28,6 +29,7 @@ const UPGRADE_INTERVAL: Duration = Duration::from_secs(1);
 const FAILURE_TTL: TimeDelta = TimeDelta::minutes(1);
 
 pub struct Rebuilds {
+    builder: Arc<ProjectBuilder>,
     invoker: Arc<dyn Invoker>,
     objects: Arc<dyn ObjectStore>,
     reader: Arc<CatalogReader>,
@@ -42,6 +44,7 @@ pub struct Rebuilds {
 
 impl Rebuilds {
     pub(super) fn new(
+        builder: Arc<ProjectBuilder>,
         invoker: Arc<dyn Invoker>,
         objects: Arc<dyn ObjectStore>,
         reader: Arc<CatalogReader>,
@@ -50,7 +53,7 @@ impl Rebuilds {
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
         let (started_at, turns) = (Utc::now(), Default::default());
-        Arc::new(Self { invoker, objects, reader, route_cache, records, limits, started_at, turns })
+        Arc::new(Self { builder, invoker, objects, reader, route_cache, records, limits, started_at, turns })
     }
 
     /// The tenant's that have not succeeded yet, by function name and version.
@@ -99,13 +102,11 @@ impl Rebuilds {
     }
 
     async fn outdated_versions(&self, tenant: &Tenant, function: &FunctionView) -> Result<Vec<(Urgency, u32)>> {
-        let active = function.version.filter(|_| function.is_outdated);
-        let stored = match function.language {
-            Some(Language::Go) => self.records.stored_versions(tenant, Some(function.id)).await?,
-            _ => Vec::new(),
-        };
+        let active = function.version.filter(|_| self.builder.runs_old_build(function));
+        let stored = self.records.stored_versions(tenant, Some(function.id)).await?;
         let versions = stored.iter().map(|stored| &stored.version);
-        let others = versions.filter(|version| needs_rebuild(function, version) && Some(version.number) != active);
+        let others =
+            versions.filter(|version| self.builder.needs_rebuild(function, version) && Some(version.number) != active);
         let others = others.map(|version| (Urgency::Inactive, version.number));
         Ok(active.map(|number| (Urgency::Active, number)).into_iter().chain(others).collect())
     }
@@ -131,7 +132,13 @@ impl Rebuilds {
     fn blocks(&self, function: &Callable, call: &Call) -> bool {
         let is_go = || function.target.as_ref().is_some_and(|target| target.language == Some(Language::Go));
         // An adapter takes no route parameters from a plain request.
-        function.is_outdated && if self.invoker.runs_old_programs() { !call.params.is_empty() } else { is_go() }
+        let cannot_run = || if self.invoker.runs_old_programs() { !call.params.is_empty() } else { is_go() };
+        (function.is_outdated && cannot_run()) || self.is_for_another_interpreter(function)
+    }
+
+    fn is_for_another_interpreter(&self, function: &Callable) -> bool {
+        let language = function.target.as_ref().and_then(|target| target.language);
+        language.is_some_and(|language| !self.builder.fits(language, function.built_for.as_deref()))
     }
 
     async fn rebuilt_function(&self, function: &Callable, is_draining: impl Fn() -> bool) -> Result<Arc<Callable>> {
@@ -147,7 +154,11 @@ impl Rebuilds {
             loop {
                 let current = self.route_cache.function_by_id(tenant, *id, Freshness::Cached).await?;
                 let current = current.ok_or_else(|| Error::not_found("function", name))?;
-                let Some(number) = current.version.filter(|_| current.is_outdated) else { return Ok(current) };
+                let Some(number) =
+                    current.version.filter(|_| current.is_outdated || self.is_for_another_interpreter(&current))
+                else {
+                    return Ok(current);
+                };
                 // No rebuild starts during a shutdown, which waits for this call.
                 if is_draining() {
                     return Err(Error::draining());
@@ -169,7 +180,7 @@ impl Rebuilds {
         loop {
             let version = self.records.version(tenant, function.id, number).await?;
             let version = version.ok_or_else(|| no_such_version(number))?;
-            if !needs_rebuild(function, &version) {
+            if !self.builder.needs_rebuild(function, &version) {
                 return Ok(version);
             }
             if (Utc::now() - since).to_std().is_ok_and(|waited| waited > self.limits.max_queue_wait) {
@@ -189,13 +200,6 @@ impl Rebuilds {
         sleep(POLL_INTERVAL).await;
         Ok(())
     }
-}
-
-/// What was installed for another language still fits, and is only packed again.
-pub(super) fn needs_rebuild(function: &FunctionView, version: &Version) -> bool {
-    function.language == Some(Language::Go)
-        && version.status == VersionStatus::Ready
-        && version.built_for.format < BUILD_FORMAT
 }
 
 fn still_rebuilding() -> Error {

@@ -62,6 +62,7 @@ pub struct Callable {
     route_access: PublicAccess,
     pub(super) version: Option<u32>,
     pub(super) is_outdated: bool,
+    pub(super) built_for: Option<String>,
     pub(super) target: Option<Target>,
     expires_at: Option<DateTime<Utc>>,
 }
@@ -266,6 +267,7 @@ impl RouteCache {
                 route_access: PublicAccess::of_routes(function, &catalog.routes),
                 version: function.version,
                 is_outdated: function.is_outdated,
+                built_for: function.built_for.clone(),
                 target: Target::of(function),
                 expires_at: function.settings.expires_at,
             })

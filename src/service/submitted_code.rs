@@ -5,10 +5,9 @@ use tokio::task::spawn_blocking;
 use super::limits;
 use crate::code::Bundle;
 use crate::code::entrypoint::{self, Entry};
-use crate::engine::Built;
 use crate::error::{Code, Error, Result};
 use crate::model::{HandlerStyle, Language, SourceType};
-use crate::records::{BuiltFor, NewVersion, Version};
+use crate::records::{Built, NewVersion, Version};
 
 /// Code as a user gives it.
 #[derive(Clone)]
@@ -88,6 +87,7 @@ impl LocatedCode {
             }
             let language = calling.language;
             let (style, entrypoint) = calling.settle(&code)?;
+            style.check_language(language)?;
             let ((files, entry), source_type, filename) = match code {
                 SubmittedCode::Text(text) => {
                     (entrypoint::single_file(language, style, &entrypoint, &text)?, SourceType::Code, String::new())
@@ -116,7 +116,7 @@ impl LocatedCode {
         .await?
     }
 
-    pub fn to_version(&self, built: Option<&Built>, built_for: BuiltFor, active: Option<u32>) -> NewVersion {
+    pub fn to_version(&self, built: Built, active: Option<u32>) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
             handler_style: self.handler_style,
@@ -124,9 +124,7 @@ impl LocatedCode {
             source_type: self.source_type,
             archive_filename: self.filename.clone(),
             source: self.files.clone(),
-            built: built.map(|built| built.output.clone()),
-            built_for,
-            build_log: built.map(|built| built.log.clone()).unwrap_or_default(),
+            built,
             active_version: active.unwrap_or_default(),
         }
     }

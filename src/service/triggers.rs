@@ -78,7 +78,7 @@ impl Triggers {
             method: timer.method.clone(),
             path: percent_encoding::utf8_percent_encode(path, percent_encoding::CONTROLS).to_string(),
             query: query.into(),
-            headers: HeaderMap::from_iter([(HeaderName::from_static("x-fission-timer-name"), name)]),
+            headers: HeaderMap::from_iter([(HeaderName::from_static(crate::supervisor::TIMER_NAME), name)]),
             ..Call::default()
         };
         let function = self.route_cache.function(tenant, &timer.function).await?;

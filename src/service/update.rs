@@ -15,6 +15,7 @@ use super::functions::Functions;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
 use super::load_check::{LoadCheck, Passed};
+use super::packages::Server;
 use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
 use super::version_history::{VersionHistory, no_such_version};
 use super::versions::Versions;
@@ -160,21 +161,17 @@ impl Update<'_> {
                 if let Some(number) = from.filter(|_| code.entrypoint == function.settings.entrypoint)
                     && let Some(version) = updater.records.version(tenant, function.id, number).await?
                 {
-                    // Only the style changes, so the entrypoint means what it meant.
+                    // The entrypoint stays, so it means what it meant.
                     code.entry.named_export = version.named_export;
                 }
-                let (hold, packaged) = updater
-                    .builds
-                    .build_and_store(tenant, function.id, &function.name, function.version, &code)
-                    .await?;
+                let stored =
+                    updater.builds.build_and_store(tenant, function.into(), Server::of(function), &code, &edit.changes);
+                let (hold, packaged) = stored.await?;
                 Some(Prepared { hold, packaged: Some(packaged) })
             }
             Decision::Queue(calling) => {
                 let code = LocatedCode::new(calling.clone(), self.source(function, &edit).await?).await?;
-                let hold = updater
-                    .builds
-                    .queue_to_activate(tenant, function, &code, edit.changes.check == Some(false))
-                    .await?;
+                let hold = updater.builds.queue_to_activate(tenant, function, &code, &edit.changes).await?;
                 Some(Prepared { hold, packaged: None })
             }
             Decision::Activate(number) => {
@@ -257,7 +254,9 @@ impl Update<'_> {
                 || edit.changes.handler_style.is_some_and(|new| new != style)
         };
         let uploads = updater.functions.uploads(tenant, function).await?;
-        let changes_calling = differs_from(&function.settings.entrypoint, function.settings.handler_style);
+        let reinstalls = edit.changes.reinstall == Some(true);
+        let changes_calling =
+            reinstalls || differs_from(&function.settings.entrypoint, function.settings.handler_style);
         let conflicts_with_upload = uploads.pending().is_some_and(|upload| {
             changes_calling || differs_from(&upload.entrypoint, function.style_of_version(upload.handler_style))
         });
@@ -266,11 +265,17 @@ impl Update<'_> {
                 Decision::Build { calling: updater.calling(tenant, function, &edit).await?, from: None }
             }
             Intent::Deploy | Intent::Amend if conflicts_with_upload => {
-                let message = "an upload is still building; change the entrypoint or handler_style after that";
+                let message =
+                    "an upload is still building; reinstall, or change the entrypoint or handler_style, after that";
                 return Err(Error::new(Code::NotReady, message));
             }
             Intent::Deploy | Intent::Amend if changes_calling && function.version.is_some() => {
                 Decision::Build { calling: updater.calling(tenant, function, &edit).await?, from: function.version }
+            }
+            Intent::Deploy | Intent::Amend if reinstalls => {
+                return Err(Error::invalid(
+                    "the function has no code that was deployed here, so there is nothing to reinstall",
+                ));
             }
             Intent::Deploy | Intent::Amend => Decision::KeepCode,
             Intent::Upload => Decision::Queue(updater.calling(tenant, function, &edit).await?),

@@ -65,7 +65,7 @@ impl UploadBuilder {
                     Some(Detail::Log(trace)) if error.code == Code::LoadFailed => {
                         version.build_log.push_str(&format!("{trace}\n{}", error.message));
                     }
-                    Some(Detail::Log(log)) => version.build_log = log,
+                    Some(Detail::Log(log)) => version.build_log.push_str(&log),
                     _ => version.build_log.push_str(&error.message),
                 }
                 version.status = VersionStatus::Failed;
@@ -89,17 +89,16 @@ impl UploadBuilder {
         version: &mut Version,
     ) -> Result<()> {
         check_interruptions(task)?;
-        let BuildPayload { language, activate, skip_check, .. } = task.payload;
+        let BuildPayload { language, activate, skip_check, reinstall, .. } = task.payload;
         // An earlier try may have got as far as building.
         if version.status == VersionStatus::Building {
             let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
-            let built = self.builds.build(tenant, &code).await?;
-            if let Some(built) = &built {
-                version.build_log.clone_from(&built.log);
-                self.versions.evict_to_fit(tenant, built.output.blob().size()).await?;
+            let function = self.functions.get(tenant, &task.function.to_string()).await?;
+            let built = self.builds.build(tenant, (&function).into(), &code, reinstall).await?;
+            if built.new_bytes() > 0 {
+                self.versions.evict_to_fit(tenant, 0, &built).await?;
             }
-            version.built_for = self.builds.built_for(language);
-            self.records.mark_built(tenant, task, version, built.as_ref().map(|built| &built.output)).await?;
+            self.records.mark_built(tenant, task, version, &built).await?;
         }
         if activate {
             let (id, intent) = (task.function.to_string(), Intent::FinishUpload(version.number, language));

@@ -76,9 +76,11 @@ impl<'a> VersionHistory<'a> {
 
     fn is_active_code(&self, version: &Version) -> bool {
         let style = |version: &Version| self.function.style_of_version(version.handler_style);
+        // A reinstall changes only the dependencies.
+        let digest = |version: &Version| version.layer.as_ref().map(|layer| layer.digest.clone());
         self.active().is_some_and(|active| {
-            (&active.sha256, &active.entrypoint, style(active))
-                == (&version.sha256, &version.entrypoint, style(version))
+            (&active.sha256, &active.entrypoint, style(active), digest(active))
+                == (&version.sha256, &version.entrypoint, style(version), digest(version))
         })
     }
 

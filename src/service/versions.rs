@@ -11,7 +11,7 @@ use super::version_history::{VersionHistory, no_such_version};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::Result;
-use crate::records::{Page, Records, StoredVersion, Version};
+use crate::records::{Built, Page, Records, StoredVersion, Version};
 use crate::translate::FunctionView;
 
 pub struct Versions {
@@ -55,8 +55,9 @@ impl Versions {
         self.records.delete_versions(tenant, &VersionHistory::of(&function, &stored).surplus(kept)).await
     }
 
-    /// Deletes old versions, if the tenant's quota needs that to take zips of this size.
-    pub(super) async fn evict_to_fit(&self, tenant: &Tenant, bytes: u64) -> Result<()> {
+    /// Deletes old versions, if the tenant's quota needs that to take source of this size, and what was built from it.
+    pub(super) async fn evict_to_fit(&self, tenant: &Tenant, source_bytes: u64, built: &Built) -> Result<()> {
+        let bytes = source_bytes + built.new_bytes();
         // Source is stored as tar.gz, which may be a little larger.
         let excess = self.records.bytes_over_quota(tenant, bytes + bytes / 100 + 1024).await?;
         if excess == 0 {
@@ -65,7 +66,17 @@ impl Versions {
         let stored = self.deletion_candidates(tenant, None).await?;
         let functions = self.functions.catalog(tenant).await?.functions;
         let evictable = functions.iter().flat_map(|function| VersionHistory::of(function, &stored).evictable());
-        self.records.evict_versions(tenant, excess, evictable.collect()).await
+        let mut evictable: Vec<_> = evictable.collect();
+        // A layer goes with its last version, so one that is to be shared needs a version that stays.
+        let shared = built.dependencies.as_ref().map(|dependencies| &dependencies.layer);
+        let has_it = |stored: &StoredVersion| shared.is_some() && stored.version.layer.as_ref() == shared;
+        if stored.iter().filter(|stored| has_it(stored)).count()
+            == evictable.iter().filter(|stored| has_it(stored)).count()
+            && let Some(last) = evictable.iter().rposition(|stored| has_it(stored))
+        {
+            evictable.remove(last);
+        }
+        self.records.evict_versions(tenant, excess, evictable).await
     }
 
     /// Must be read before their functions are, so that a version which becomes active meanwhile is not deleted.

@@ -43,6 +43,8 @@ pub const ARCHIVE_FILENAME: Annotation = Annotation("fission-console/archive-fil
 pub const VERSION: Annotation = Annotation("fission-console/version");
 /// The format of its Package. Absent for the first.
 pub const BUILD_FORMAT: Annotation = Annotation("fission-console/build-format");
+/// The interpreter's version, if its dependencies run on no other.
+pub const BUILT_FOR: Annotation = Annotation("fission-console/built-for");
 /// The versions that served before the active one and were not rolled back from, oldest first.
 pub const EARLIER_VERSIONS: Annotation = Annotation("fission-console/earlier-versions");
 /// The uploads that were accepted and have not become active, in their order.

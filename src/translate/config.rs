@@ -15,6 +15,9 @@ pub struct WorkerConfig {
     pub symbol: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub named_export: bool,
+    /// The digest of its dependencies, where they are not in its Package.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
     pub handler_style: HandlerStyle,
     /// Absent for 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,7 +42,7 @@ impl WorkerConfig {
     }
 
     /// Immutable, so that a pod never pairs one revision's code with another's settings.
-    pub fn to_secret(&self, namespace: &str) -> Secret {
+    pub(super) fn to_secret(&self, namespace: &str) -> Secret {
         let json = serde_json::to_vec(self).expect("the configuration is plain data");
         Secret {
             metadata: annotations::managed(namespace, &self.revision, Some(&self.function_name)),

@@ -24,6 +24,10 @@ pub struct PackagedVersion {
     pub source_type: SourceType,
     pub archive_filename: String,
     pub deployment: Archive,
+    /// The digest of its dependencies, where they are not in the deployment.
+    pub layer: Option<String>,
+    /// The interpreter's version, if they run on no other.
+    pub built_for: Option<String>,
     /// The user's files, where a build made the deployment differ from them.
     pub source: Option<Archive>,
     /// What a rollback may return to once it is active, oldest first.
@@ -204,9 +208,9 @@ impl Translator<'_> {
         if let Some(env_vars) = &changes.env_vars {
             config.env = env_vars.apply(config.env)?;
         }
-        if let Some(PackagedVersion { entry, .. }) = packaged {
+        if let Some(PackagedVersion { entry, layer, .. }) = packaged {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
-            config.named_export = entry.named_export;
+            (config.named_export, config.layer) = (entry.named_export, layer.clone());
         }
         let (namespace, derive) = (self.tenant.namespace(), |purpose: &str| self.derive(purpose));
         config.report = self.pod_settings.report_to(namespace, &config.function_name, config.report.take(), derive);
@@ -218,6 +222,7 @@ impl Translator<'_> {
         let (namespace, meta) = (self.tenant.namespace(), &mut function.metadata);
         annotations::VERSION.set(meta, Some(packaged.version));
         annotations::BUILD_FORMAT.set(meta, Some(BUILD_FORMAT));
+        annotations::BUILT_FOR.set(meta, packaged.built_for);
         annotations::EARLIER_VERSIONS.set_numbers(meta, &packaged.earlier_versions);
         annotations::UPLOADS.set_numbers(meta, &packaged.later_uploads);
         annotations::ENTRYPOINT.set(meta, Some(&packaged.entrypoint));

@@ -83,13 +83,18 @@ impl PodSettings {
         }
     }
 
-    /// The most pods of one function. A busy one must leave some for its neighbours.
+    /// The most pods of one function.
     pub fn max_pods(&self, memory_mb: u32) -> u32 {
         let fitting = |quotas: &Quotas| {
             self.agent_size(memory_mb).needs().map(|(resource, need)| quotas.limit(resource) / need).into_iter().min()
         };
-        let share = self.quotas.as_ref().and_then(fitting).unwrap_or_default() * 2 / 3;
-        self.function_concurrency.unwrap_or(share.clamp(1, 1000) as u32)
+        let fitting = self.quotas.as_ref().and_then(fitting).unwrap_or_default();
+        self.function_concurrency.unwrap_or(Self::share_of(fitting).min(1000))
+    }
+
+    /// How many of a tenant's pods or workers one function may have. A busy one must leave some for its neighbours.
+    pub fn share_of(all: u64) -> u32 {
+        u32::try_from(all.saturating_mul(2) / 3).unwrap_or(u32::MAX).max(1)
     }
 
     pub fn agent_size(&self, memory_mb: u32) -> PodSize {

@@ -35,6 +35,8 @@ fn packaged(version: u32) -> Option<PackagedVersion> {
         archive_filename: String::new(),
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
         source: None,
+        layer: None,
+        built_for: None,
         earlier_versions: (1..version).collect(),
         later_uploads: Vec::new(),
     })

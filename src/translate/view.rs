@@ -26,6 +26,8 @@ pub struct FunctionView {
     pub version: Option<u32>,
     /// Whether its Package is ours, and of an earlier format.
     pub is_outdated: bool,
+    /// The interpreter's version, if its dependencies run on no other.
+    pub built_for: Option<String>,
     /// `None` if its code was last activated in format 1, which did not record them.
     pub earlier_versions: Option<Vec<u32>>,
     pub uploads: Vec<u32>,
@@ -63,6 +65,7 @@ impl FunctionView {
                 .filter(|name| !name.is_empty()),
             version: annotations::VERSION.parse(meta),
             is_outdated: is_outdated(meta),
+            built_for: annotations::BUILT_FOR.get(meta).map(Into::into),
             earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
             uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
             revision: annotations::REVISION.get(meta).map(Into::into),

@@ -11,12 +11,13 @@ const here = fileURLToPath(new URL(".", import.meta.url));
 const outdir = resolve(process.argv[2] ?? join(here, "dist"));
 
 /**
- * Each file's text by its name. `app` is a template of its own, and the others are left by running one.
+ * Each file's text by its name. `app` and `typescript` are templates of their own, and the others are left by running one.
  * @param {string} folder
  */
 function filesIn(folder) {
   const names = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter(
-    (name) => !/(^|\/)(app\/|\.|__pycache__|node_modules)/.test(name) && statSync(join(folder, name)).isFile(),
+    (name) =>
+      !/(^|\/)(app\/|typescript\/|\.|__pycache__|node_modules)/.test(name) && statSync(join(folder, name)).isFile(),
   );
   return Object.fromEntries(names.sort().map((name) => [name, readFileSync(join(folder, name), "utf8")]));
 }
@@ -30,6 +31,7 @@ function templates() {
     Object.fromEntries(languages.sort().map((name) => [name, filesIn(join(root, name, folder))]));
   return {
     handler: each("."),
+    typescript: { nodejs: filesIn(join(root, "nodejs/typescript")) },
     app: each("app"),
     stream: { python: filesIn(join(examples, "python/token-stream")) },
     chat: { nodejs: filesIn(join(examples, "nodejs/chat")) },

@@ -22,3 +22,12 @@ pub struct VersionModel {
     pub build_log: String,
     pub created_at: DateTime<Utc>,
 }
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct RunningBuild {
+    pub running: bool,
+    /// The last 64 KB of what it has printed.
+    pub log: String,
+    /// How many bytes of UTF-8 came before those.
+    pub offset: u64,
+}

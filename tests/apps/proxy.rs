@@ -181,7 +181,9 @@ async fn a_slow_reader_slows_the_handler_and_then_gets_everything() {
         (before > 0 && before == sent().await).then_some(before)
     })
     .await;
-    assert!(stalled_at < 512, "{stalled_at} of 4,096 chunks were buffered");
+    // On Fission it crosses three TCP connections, in each of which the kernel may hold 36 MB.
+    let limit = if on_fission() { 2048 } else { 512 };
+    assert!(stalled_at < limit, "{stalled_at} of 4,096 chunks were buffered");
     assert!(tokio::io::copy(&mut socket, &mut tokio::io::sink()).await.unwrap() > 256 << 20);
     assert_eq!(sent().await, 4096);
 }

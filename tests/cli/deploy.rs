@@ -68,7 +68,7 @@ async fn ignored_hidden_and_outside_files_are_not_sent() {
     let said = "Left out (hidden): .env
 Left out (ignored): a.log, build/, notes.txt
 Left out (the server installs dependencies): venv/
-Left out (neither files nor links to files in this folder): outside
+Left out (neither files nor links that stay in this folder): outside
 To send one, add a line such as !/.env to .consoleignore in the deployed folder.
 ";
     assert_eq!(ran.err, said);

@@ -5,6 +5,7 @@ mod backup;
 mod concurrent;
 mod deploy;
 mod everyday;
+mod generators;
 mod projects;
 mod setup;
 mod sources;

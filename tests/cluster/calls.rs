@@ -38,6 +38,16 @@ async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
 }
 
 #[test]
+async fn a_pod_that_never_comes_is_not_the_functions_timeout() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    user.create("hello", Python, &says("hello")).await;
+    namespace.patch("environments/python-agent-256", json!({"spec": {"poolsize": 0}})).await;
+    namespace.patch("functions/hello", json!({"spec": {"streaming": {"idleTimeoutSeconds": 2}}})).await;
+    user.call("hello").await.expect_error(502, "could not start a pod");
+}
+
+#[test]
 async fn a_pool_that_the_quota_refused_is_retried_when_quota_is_freed() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;

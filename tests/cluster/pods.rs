@@ -142,6 +142,21 @@ async fn an_unused_pool_gives_up_its_pod_until_it_is_called() {
 }
 
 #[test]
+async fn a_pod_from_before_the_move_to_the_agent_gives_way() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let server = cluster.server().env("QUOTA_PODS", "1").start().await;
+    let (user, namespace) = tenant_of(&server, cluster).await;
+    create(&user, "f", json!({})).await;
+    // The double deletes it at the move. Fission looks for it in the new Environment.
+    let labels = json!({"app.kubernetes.io/managed-by": "fission-console", "environmentName": "python-env", "functionName": "f"});
+    let spec = json!({"containers": [{"name": "main", "image": "any"}]});
+    eventually("pods can be made", async || namespace.find("serviceaccounts/default").await).await;
+    namespace.create("Pod", json!({"metadata": {"name": "old", "labels": labels}, "spec": spec})).await;
+    assert_eq!([pod_after(&user, "f", 0).await], &namespace.names("pods").await[..]);
+}
+
+#[test]
 async fn a_fission_that_drops_streaming_still_serves() {
     needs!(FissionEngine, OwnServer);
     let (cluster, (user, namespace)) = (cluster().await, tenant().await);

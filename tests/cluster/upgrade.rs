@@ -1,6 +1,6 @@
 //! The objects that the release made keep answering, and move to the agent.
 
-use std::io::Cursor;
+use std::io::{Cursor, read_to_string};
 
 use base64::prelude::*;
 use sqlx::{Connection, SqliteConnection};
@@ -9,21 +9,25 @@ use super::*;
 use crate::v1::column;
 
 /// The release stored the same objects on both engines, so these come from its data folder.
-async fn copy_objects(data: &std::path::Path, namespace: &Namespace) {
+async fn copy_objects(data: &std::path::Path, namespace: &Namespace, is_wanted: impl Fn(&str) -> bool) {
     let mut store = SqliteConnection::connect(&format!("sqlite:{}/engine.db", data.display())).await.unwrap();
     let rows: Vec<(String, String)> =
         sqlx::query_as("SELECT kind, data FROM objects").fetch_all(&mut store).await.unwrap();
     for (kind, text) in rows {
+        let stored: Value = serde_json::from_str(&text).unwrap();
+        let text = text.replace(stored["metadata"]["namespace"].as_str().unwrap(), &namespace.name);
         let mut object: Value = serde_json::from_str(&text).unwrap();
         for field in ["uid", "resourceVersion", "creationTimestamp", "generation"] {
             object["metadata"].as_object_mut().unwrap().remove(field);
         }
-        if !["failed", "building"].contains(&object["metadata"]["name"].as_str().unwrap()) {
+        if is_wanted(object["metadata"]["name"].as_str().unwrap()) {
             namespace.create(&kind, object).await;
         }
     }
-    let is_loadable = async || namespace.get("packages/hook-pkg").await.get("status").cloned();
-    eventually("the last Package has its status", is_loadable).await;
+    let has_status = |package: &Value| package.get("status").is_some();
+    let are_loadable =
+        async || namespace.api.list(&namespace.path("packages")).await.iter().all(has_status).then_some(());
+    eventually("each Package has its status", are_loadable).await;
 }
 
 #[test]
@@ -34,7 +38,7 @@ async fn the_releases_functions_answer_before_while_and_after_they_move() {
     let user = server.login("dev-user-1");
     user.read("functions").await;
     let namespace = Namespace::of(&user, &cluster);
-    copy_objects(&data, &namespace).await;
+    copy_objects(&data, &namespace, |name| !["failed", "building"].contains(&name)).await;
     let environment =
         async |name: &str| namespace.get(&format!("functions/{name}")).await["spec"]["environment"]["name"].take();
 
@@ -76,4 +80,32 @@ async fn the_releases_functions_answer_before_while_and_after_they_move() {
     assert_eq!(namespace.find("environments/python-env").await, None);
     user.post("functions/py/rollback").await.expect(200);
     assert_eq!(user.output("py").await, "one тайна");
+}
+
+#[test]
+async fn leaving_the_releases_adapter_waits_for_its_running_call() {
+    needs!(FissionEngine, OwnServer);
+    let (cluster, data) = (exclusive().await, crate::upgrade::unpack("format-1").join("data"));
+    let server = cluster.server().flag("--retire-delay", "1d").start().await;
+    let (user, namespace) = tenant_of(&server, &cluster).await;
+    copy_objects(&data, &namespace, |name| name.starts_with("py") && name != "py-route").await;
+
+    let package = format!("packages/{}", user.read("functions/py").await["package"].as_str().unwrap());
+    let literal = namespace.get(&package).await["spec"]["deployment"]["literal"].take();
+    let mut old =
+        zip::ZipArchive::new(Cursor::new(BASE64_STANDARD.decode(literal.as_str().unwrap()).unwrap())).unwrap();
+    let adapter: Vec<_> =
+        old.file_names().map(|name| name.unwrap().to_string()).filter(|name| name != "main.py").collect();
+    let mut files: Vec<_> =
+        adapter.iter().map(|name| (name.as_str(), read_to_string(old.by_name(name).unwrap()).unwrap())).collect();
+    files.push(("main.py", "import time\ndef main(event, context): return time.sleep(12) or 'slow'".into()));
+    namespace.patch(&package, json!({"spec": {"deployment": {"literal": BASE64_STANDARD.encode(zip(&files))}}})).await;
+
+    // A deploy takes the same step as the move, at a time that the test chooses.
+    let deploy = async {
+        eventually("the call has a pod", async || namespace.names("pods").await.pop()).await;
+        user.put_code("py", &says("new")).await.expect(200);
+    };
+    assert_eq!(tokio::join!(user.output("py"), deploy).0, "slow");
+    assert_eq!(user.output("py").await, "new");
 }

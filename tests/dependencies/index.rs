@@ -9,6 +9,7 @@ use base64::prelude::*;
 use flate2::{Compression, write::GzEncoder};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -29,6 +30,7 @@ pub struct Index {
     /// With its password, if it has one.
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
+    files: Arc<Mutex<HashMap<String, Vec<u8>>>>,
 }
 
 impl Index {
@@ -40,17 +42,27 @@ impl Index {
     pub fn start_at(host: &str, password: Option<&'static str>) -> Self {
         let listener = TcpListener::bind(if host == "mirror.test" { "10.9.0.1:0" } else { "127.0.0.1:0" }).unwrap();
         let address = format!("{host}:{}", listener.local_addr().unwrap().port());
-        let index = Self { url: format!("http://{}{address}", userinfo(password)), requests: Arc::default() };
-        // Some mirrors repeat the password in their links, and most do not.
-        let files = [python(), node(&index.url), go(), ruby(), php(&format!("http://{address}"))].concat();
-        let (files, requests) = (Arc::new(HashMap::from_iter(files)), index.requests.clone());
+        let index = Self {
+            url: format!("http://{}{address}", userinfo(password)),
+            requests: Arc::default(),
+            files: Arc::default(),
+        };
+        index.publish(&VERSIONS);
+        index.files.lock().extend([go(), ruby(), php(&format!("http://{address}"))].concat());
+        let (files, requests) = (index.files.clone(), index.requests.clone());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (files, requests) = (files.clone(), requests.clone());
-                std::thread::spawn(move || answer(stream, &files, &requests, password));
+                std::thread::spawn(move || answer(stream, &{ files.lock().clone() }, &requests, password));
             }
         });
         index
+    }
+
+    /// Lists only these versions, for Python and Node.
+    pub fn publish(&self, versions: &[&str]) {
+        // Some mirrors repeat the password in their links, and most do not.
+        self.files.lock().extend([python(versions), node(&self.url, versions)].concat());
     }
 
     /// How often a package's archive has been fetched.
@@ -84,7 +96,7 @@ fn answer(
     }
     let kind = if path.ends_with('/') { "text/html" } else { "application/octet-stream" };
     let head = format!(
-        "HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
+        "HTTP/1.1 {status} \r\ncache-control: max-age=600\r\ncontent-type: {kind}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n",
         body.len()
     );
     stream.write_all(&[head.as_bytes(), body].concat()).ok()
@@ -92,24 +104,40 @@ fn answer(
 
 type Files = Vec<(String, Vec<u8>)>;
 
-fn python() -> Files {
-    let wheels = VERSIONS.map(|version| {
-        let info = format!("greeting-{version}.dist-info");
+fn python(versions: &[&str]) -> Files {
+    let mut beside = Files::new();
+    let wheels = Vec::from_iter(versions.iter().map(|version| {
+        let (info, path) =
+            (format!("greeting-{version}.dist-info"), format!("/pip/greeting-{version}-py3-none-any.whl"));
+        let metadata = format!("Metadata-Version: 2.1\nName: greeting\nVersion: {version}\n");
+        // PEP 658, so that a resolver need not fetch the wheel too.
+        beside.push((format!("{path}.metadata"), metadata.clone().into()));
         let wheel = zip(&[
             ("greeting.py", format!("TEXT = 'hello {version}'")),
-            (&format!("{info}/METADATA"), format!("Metadata-Version: 2.1\nName: greeting\nVersion: {version}\n")),
+            (&format!("{info}/METADATA"), metadata),
             (&format!("{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".into()),
             (&format!("{info}/RECORD"), String::new()),
         ]);
-        (format!("/pip/greeting-{version}-py3-none-any.whl"), wheel)
-    });
-    let page: String = wheels.iter().map(|(path, _)| format!("<a href='{path}'>wheel</a>")).collect();
-    wheels.into_iter().chain([("/pip/greeting/".into(), format!("<!DOCTYPE html>{page}").into())]).collect()
+        (path, wheel)
+    }));
+    let link = |(path, wheel): &(String, Vec<u8>)| {
+        format!(
+            "<a href='{path}#sha256={}' data-core-metadata='true'>{}</a>",
+            hex::encode(Sha256::digest(wheel)),
+            &path[5..]
+        )
+    };
+    let page: String = wheels.iter().map(link).collect();
+    wheels
+        .into_iter()
+        .chain(beside)
+        .chain([("/pip/greeting/".into(), format!("<!DOCTYPE html>{page}").into())])
+        .collect()
 }
 
-fn node(url: &str) -> Files {
+fn node(url: &str, versions: &[&str]) -> Files {
     let (mut files, mut listing) = (Vec::new(), json!({"name": "greeting"}));
-    for version in VERSIONS {
+    for &version in versions {
         let (path, mut manifest) =
             (format!("/npm/greeting-{version}.tgz"), json!({"name": "greeting", "version": version}));
         let code = format!("module.exports = 'hello {version}';");

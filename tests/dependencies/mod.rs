@@ -28,6 +28,17 @@ async fn server_using(index: &Index) -> Server {
         .await
 }
 
+/// A server on this run's engine whose builds are given these variables.
+pub async fn server_with(variables: &[(&str, String)]) -> Server {
+    builder_with(variables).start().await
+}
+
+pub fn builder_with(variables: &[(&str, String)]) -> Builder {
+    let pairs: Vec<_> = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let server = Server::builder();
+    if on_fission() { server.flag("--builder-env", pairs.join(" ")) } else { server.envs(variables.to_vec()) }
+}
+
 /// A function that answers with the text of this version of `greeting`, and then `suffix`.
 pub fn project(language: Language, version: &str, suffix: &str) -> Vec<u8> {
     zip(&match language {
@@ -171,7 +182,7 @@ async fn a_build_gets_the_operators_mirror_but_not_the_token_beside_it() {
         Server::builder().env("NPM_CONFIG_USERCONFIG", npmrc).env("NPM_TOKEN", "operators-token").start().await;
     let archive = installing("tr '\\0' '\\n' </proc/1/environ; cat ~/.npmrc; false");
     let log = server.user().upload("greet", Node, &archive, &[]).await.expect(400).text();
-    assert!(log.contains("REGISTRY=http://127.0.0.1:1/") && !log.contains("operators-token"), "{log}");
+    assert!(log.contains("@acme:registry=http://127.0.0.1:1/") && !log.contains("operators-token"), "{log}");
 }
 
 #[test]

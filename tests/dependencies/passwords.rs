@@ -11,26 +11,17 @@ const PASSWORD: &str = "open/ses@me-42";
 
 /// All that an install script can read of its own environment and files, and of its ancestors'. It leaves out the
 /// environment of the tests and the server, which only the double of Fission's builder could read.
-const DUMP_ENVIRONMENT: &str = r#"{ env; npm config list; p=$$
-    while grep -qsa -e ^SOURCE= -e ^SRC_PKG= -z /proc/$p/environ; do
+const DUMP_ENVIRONMENT: &str = r#"{ env; npm config list; echo; cat ~/.npmrc; p=$$
+    while grep -qsa -e ^TOOLCHAIN= -e ^SRC_PKG= -z /proc/$p/environ; do
         cat /proc/$p/environ /proc/$p/cmdline; p=$(sed -n 's/^PPid:\s*//p' /proc/$p/status)
     done
-    find . $SOURCE $OUT ${SOURCE:+$HOME} -type f -exec cat {} +; } >$seen 2>&1"#;
+    find . $HOME $SRC_PKG -type f -exec cat {} +; } >$seen 2>&1"#;
 
 fn assert_no_password(text: &str) {
     let encoded = basic(PASSWORD).replace("Basic ", "");
     let found: Vec<_> =
         text.split(['\n', '\0']).filter(|line| line.contains("me-42") || line.contains(&encoded)).collect();
     assert_eq!(found, [""; 0]);
-}
-
-/// A server on this run's engine whose builds are given these variables.
-async fn server_with(variables: &[(&str, String)]) -> Server {
-    let pairs: Vec<_> = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let server = Server::builder();
-    if on_fission() { server.flag("--builder-env", pairs.join(" ")) } else { server.envs(variables.to_vec()) }
-        .start()
-        .await
 }
 
 /// All that this script prints when it runs as an install script, beside a dependency from the mirror.
@@ -57,7 +48,7 @@ async fn an_install_script_finds_no_mirrors_password() {
     let seen = printed_by(&format!("{DUMP_ENVIRONMENT}\n{asks}"), &user).await;
     assert_no_password(&seen);
     for line in [
-        "NPM_CONFIG_REGISTRY=http://127.0.0.1:",
+        "registry=http://127.0.0.1:",
         "echo: GET /npm/echo",
         "../account: 401",
         "%2Faccount: 401",
@@ -71,7 +62,7 @@ async fn an_install_script_finds_no_mirrors_password() {
     let failure = user.upload("greet", Node, &project(Node, "1.9.9", ""), &[]).await.expect_error(400, "1.9.9");
     assert_no_password(&(failure.text() + &server.log()));
 
-    let relay = seen.split("NPM_CONFIG_REGISTRY=http://").nth(1).unwrap().split('/').next().unwrap();
+    let relay = seen.split("\nregistry=http://").nth(1).unwrap().split('/').next().unwrap();
     if on_fission() {
         // Other tests' builds may have that port by now, but their ports are all in the NetworkPolicy's range.
         let policy = fission::Namespace::of(&user, cluster().await).get("networkpolicies/fission-console").await;
@@ -186,8 +177,8 @@ async fn every_languages_mirror_works_with_its_password() {
     }
     // These manifests are code, or can name some.
     for (language, manifest, text) in [
-        (Ruby, "Gemfile", "gem 'greeting'\nraise ENV.to_h.inspect".to_owned()),
-        (Php, "composer.json", json!({"autoload": {"files": []}, "scripts": {"post-install-cmd": "env; cat ~/config.json; false", "post-update-cmd": "@post-install-cmd"}}).to_string()),
+        (Ruby, "Gemfile", "gem 'greeting'\nraise ENV.to_h.inspect + File.read(Dir.home + '/.bundle/config')".to_owned()),
+        (Php, "composer.json", json!({"autoload": {"files": []}, "scripts": {"post-install-cmd": "env; cat ~/.composer/config.json; false", "post-update-cmd": "@post-install-cmd"}}).to_string()),
     ] {
         let archive = zip(&[(manifest, text), (&format!("main.{}", language.extension()), says_in(language, "hi"))]);
         let log = server.user().upload("greet", language, &archive, &[]).await.expect(400).text();

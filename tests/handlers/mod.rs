@@ -7,6 +7,7 @@ mod php;
 mod python;
 mod ruby;
 mod shared_rules;
+mod vendors;
 
 use crate::support::*;
 

@@ -104,9 +104,9 @@ async fn a_function_of_many_files_runs_and_its_files_go_with_it() {
     user.upload("many", Python, &zip(&files), &[]).await.expect(201);
     assert_eq!(user.output("many").await, "200");
 
-    let is_unpacked = || {
-        fs::read_dir(server.data_dir().join("run")).unwrap().flatten().any(|entry| entry.path().join("many").exists())
-    };
+    let tenant =
+        server.data_dir().join("unpacked").join(user.read("functions/many").await["namespace"].as_str().unwrap());
+    let is_unpacked = || fs::read_dir(&tenant).unwrap().flatten().any(|entry| entry.path().join("many").exists());
     assert!(is_unpacked());
     user.delete("functions/many").await.expect(200);
     eventually("its files are removed", async || (!is_unpacked()).then_some(())).await;

@@ -1,6 +1,6 @@
 //! What a server refuses to start with, and which host names and URLs it uses.
 
-use std::{fs, net::TcpListener};
+use std::{fs, net::TcpListener, process::Command};
 
 use crate::support::*;
 
@@ -13,6 +13,17 @@ async fn a_second_server_on_the_same_data_folder_is_refused() {
     user.output("hello").await;
     let refusal = Server::builder().data_dir(first.data_dir()).refusal().await;
     assert!(refusal.contains(first.data_dir().to_str().unwrap()) && refusal.contains("another"), "{refusal}");
+    assert_eq!(user.output("hello").await, "hello");
+}
+
+#[test]
+async fn a_low_limit_on_open_files_is_enough() {
+    needs!(OwnServer, LocalEngine);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 256 && exec "$@""#, "sh"]);
+    let server = Server::builder().through(&limited).start().await;
+    let user = server.user();
+    user.create("hello", Python, "async def main(): return 'hello'").await;
     assert_eq!(user.output("hello").await, "hello");
 }
 

@@ -23,7 +23,8 @@ pub use code::{large, named, noise, random_bytes, says, says_in, with_install_sc
 pub use inspect::{assert_has, instant, number};
 pub(crate) use needs::needs;
 pub use needs::{
-    Language, Language::*, LeftOut, Need::*, languages, offered, on_fission, provided, require, take_unmet_needs, tool,
+    Language, Language::*, LeftOut, Need::*, languages, offered, on_fission, on_real_fission, path_with_tools,
+    provided, python, require, take_unmet_needs, tool,
 };
 pub use port::free_port;
 pub use postgres::Postgres;

@@ -1,6 +1,6 @@
 //! What a test needs, and whether this run offers it. `tests/harness.rs` counts a test with an unmet need as left out.
 
-use std::{cell::RefCell, env, fmt, fs::File, panic, path::PathBuf};
+use std::{cell::RefCell, env, fmt, fs::File, panic, path::PathBuf, process::Command, sync::LazyLock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -127,6 +127,26 @@ pub fn provided(start: &str) -> Option<PathBuf> {
     folders.filter(|entry| is_wanted(&entry.file_name().to_string_lossy())).last().map(|entry| entry.path())
 }
 
+/// `PATH`, with the package managers that `fission-console setup` brought.
+pub fn path_with_tools() -> String {
+    let tools = [("tools-python-", "bin"), ("tools-nodejs-", "node_modules/.bin")];
+    let folders = tools.into_iter().filter_map(|(start, programs)| Some(provided(start)?.join(programs)));
+    let python = python().0.parent().map(PathBuf::from);
+    folders.chain(python).map(|folder| format!("{}:", folder.display())).collect::<String>()
+        + &env::var("PATH").unwrap()
+}
+
+/// Past any version manager's shim: the program, and its version.
+pub fn python() -> &'static (PathBuf, String) {
+    static FOUND: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
+        let script = "import sys, platform; print(sys.executable, platform.python_version(), sep='\\n', end='')";
+        let found = super::run(Command::new("python3").args(["-c", script]));
+        let (program, version) = found.split_once('\n').unwrap();
+        (program.into(), version.into())
+    });
+    &FOUND
+}
+
 pub(super) fn outside_url() -> Option<String> {
     setting("CONSOLE_TEST_URL").map(|url| url.trim_end_matches('/').to_owned())
 }
@@ -137,6 +157,11 @@ pub fn on_fission() -> bool {
         Some("fission") => true,
         Some(other) => panic!("CONSOLE_TEST_ENGINE is {other:?}: use local or fission"),
     }
+}
+
+/// Unlike the double, it keeps a spare pod for each pool.
+pub fn on_real_fission() -> bool {
+    on_fission() && outside_url().is_some()
 }
 
 fn check(need: Need) -> Option<UnmetNeed> {

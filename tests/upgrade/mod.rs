@@ -1,5 +1,6 @@
 //! What a release stored opens whole. `make-data` made each archive here, with the release that its format names.
 
+mod dependencies;
 mod go;
 
 use std::{fs, path::Path, path::PathBuf};

@@ -38,6 +38,7 @@ pub struct CallHead {
     query: String,
     headers: Headers,
     params: Vec<(String, String)>,
+    is_direct: bool,
     /// How much of the body, at its start, is PHP's sessions. They are too large for a header.
     pub sessions_size: usize,
 }
@@ -58,14 +59,23 @@ impl Envelope {
 
 impl CallHead {
     pub fn of(call: &Call) -> Self {
-        let Call { id, method, path, query, headers, params, .. } = call;
+        let Call { id, method, path, query, headers, params, is_direct, .. } = call;
         let (method, path, query, params) = (method.clone(), path.clone(), query.clone(), params.clone());
-        Self { id: *id, method, path, query, headers: Headers::of(headers), params, sessions_size: call.sessions.len() }
+        Self {
+            id: *id,
+            method,
+            path,
+            query,
+            headers: Headers::of(headers),
+            params,
+            is_direct: *is_direct,
+            sessions_size: call.sessions.len(),
+        }
     }
 
     pub fn into_call(self) -> Option<Call> {
-        let Self { id, method, path, query, headers, params, .. } = self;
-        Some(Call { id, method, path, query, headers: headers.to_map()?, params, ..Call::default() })
+        let Self { id, method, path, query, headers, params, is_direct, .. } = self;
+        Some(Call { id, method, path, query, headers: headers.to_map()?, params, is_direct, ..Call::default() })
     }
 }
 

@@ -51,6 +51,7 @@ impl Function {
         let config = std::fs::read_to_string(config_file).with_context(cannot_read)?;
         let Config { revision, concurrency, timeout_ms, env, report } =
             serde_json::from_str(&config).with_context(cannot_read)?;
+        crate::launcher::restore_links(root.as_ref()).context("cannot make the function's links")?;
         launcher.link_libraries(root.as_ref()).context("cannot link the provided libraries")?;
         let Launcher { language, memory_mb, .. } = *launcher;
         let (concurrency, timeout) = (concurrency.unwrap_or(1), Duration::from_millis(timeout_ms));

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fission_console_model::{EnvVars, Language};
+use fission_console_model::{EnvVars, LINKS_FILE, Language};
 use fission_console_sandbox::folders::{Folder, Folders, SocketFolder};
 use fission_console_sandbox::{self as sandbox, ProcessLimits, Role, Sandbox};
 use fission_console_supervisor::programs::{self, Launch};
@@ -55,7 +55,8 @@ impl Launcher {
     /// A worker for the code in `root`.
     pub fn start(&self, root: &str, variables: &EnvVars) -> io::Result<UnloadedWorker> {
         let early = programs::needs_variables_at_start(self.language, variables).then_some(variables);
-        match self.prewarmed.lock().take().filter(|worker| early.is_none() && worker.process.status().is_none()) {
+        let takes_any = early.is_none() && !programs::has_bundle(self.language, root.as_ref());
+        match self.prewarmed.lock().take().filter(|worker| takes_any && worker.process.status().is_none()) {
             Some(worker) => Ok(UnloadedWorker { root: root.into(), ..worker }),
             None => self.spawn(root, early),
         }
@@ -78,11 +79,27 @@ impl Launcher {
             job.env("CONSOLE_LIBRARIES", libraries);
         }
         let (programs, interpreter) = (job.mount_folder(&self.programs, ""), programs::interpreter(language).as_ref());
-        let launch = Launch { language, memory_mb, interpreter, programs: &programs, root, variables, mark };
+        let has_bundle = !root.is_empty() && programs::has_bundle(language, root.as_ref());
+        let launch =
+            Launch { language, memory_mb, interpreter, programs: &programs, root, variables, has_bundle, mark };
         job.args(launch.arguments()).envs(launch.environment());
         let (process, output) = self.sandbox.spawn(job)?;
         Ok(UnloadedWorker { process: Box::new(Limited(process)), output, sockets, root: root.into(), programs })
     }
+}
+
+/// Makes the links that Fission would not unpack. The server has checked that they stay inside `root`.
+pub fn restore_links(root: &Path) -> io::Result<()> {
+    let list = match std::fs::read_to_string(root.join(LINKS_FILE)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        list => list?,
+    };
+    for (name, target) in list.lines().filter_map(|line| line.split_once('\t')) {
+        let link = root.join(name);
+        std::fs::create_dir_all(link.parent().unwrap_or(root))?;
+        std::os::unix::fs::symlink(target, link)?;
+    }
+    std::fs::remove_file(root.join(LINKS_FILE))
 }
 
 struct Limited(sandbox::Process);

@@ -153,7 +153,11 @@ impl Agent {
                 Err(error) => request::text(500, format!("{error:#}")),
             };
         };
-        let trigger = request.headers().get(tick::TIMER_NAME).and_then(|name| name.to_str().ok()).map(String::from);
+        let trigger = request
+            .headers()
+            .get(fission_console_supervisor::TIMER_NAME)
+            .and_then(|name| name.to_str().ok())
+            .map(String::from);
         match (plain::to_call(request, function.language()).await, trigger.zip(function.reporter.clone())) {
             (Err(refusal), _) => refusal,
             (Ok(call), None) => plain::serve(function, call, &self.tasks).await,

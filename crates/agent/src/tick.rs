@@ -12,8 +12,6 @@ use crate::report::Run;
 use crate::reporter::Reporter;
 use crate::request::{self, Answer};
 
-pub const TIMER_NAME: &str = "x-fission-timer-name";
-
 /// Always answers 200, since the timer would send the tick again after a 404.
 pub async fn serve(function: Arc<Function>, reporter: Arc<Reporter>, trigger: String, call: Call) -> Answer {
     let started_at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as f64;

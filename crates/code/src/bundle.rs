@@ -8,21 +8,26 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 use fission_console_model::Language;
 use fission_console_model::error::{Code, Error, Result, quoted};
+use sha2::{Digest, Sha256};
 
-use crate::blob::Blob;
+use crate::blob::{Blob, sha256};
 use crate::code_page::CodePage;
 use crate::error::{invalid_archive, invalid_entry};
 use crate::limits::ArchiveLimits;
-use crate::names;
 use crate::pack::Packer;
-use crate::unzip::{Links, Member, Zip};
+use crate::unzip::{Kind, Member, Zip};
+use crate::{links, names};
 
 /// The most that [`Bundle::read`] takes into memory.
 const READ_LIMIT: u64 = 256 << 20;
 /// Larger source files are stored without a look at their encoding.
 const DECODE_LIMIT: u64 = 4 << 20;
+/// How many links lead to a file that is read.
+const MAX_HOPS: usize = 8;
+/// What a file takes on a disk, at the least.
+const BLOCK: u64 = 4096;
 
-/// Files whose paths are safe to write, held as a zip. Immutable and cheap to clone; its methods block.
+/// Files and links whose paths are safe to write, held as a zip. Immutable and cheap to clone; its methods block.
 #[derive(Clone)]
 pub struct Bundle(Arc<Inner>);
 
@@ -39,7 +44,7 @@ impl Bundle {
     pub fn from_upload(upload: &Blob, limits: &ArchiveLimits, code_page: CodePage) -> Result<Self> {
         limits.check_packed(upload)?;
         let mut zip = Zip::open(upload)?;
-        let (names, members) = zip.list(Links::Refuse, limits.entries, code_page)?;
+        let (names, members) = zip.list(limits.entries, code_page)?;
         if names.is_empty() {
             return Err(invalid_archive("the zip is empty: it holds no files"));
         }
@@ -64,7 +69,7 @@ impl Bundle {
         names::check_tree(&names, ArchiveLimits::STORED.entries)?;
         let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for (name, contents) in names.iter().zip(&contents) {
-            packer.add(name, false, contents.as_ref().len() as u64, contents.as_ref())?;
+            packer.add(name, Kind::File, contents.as_ref().len() as u64, contents.as_ref())?;
         }
         Self::open(packer.finish()?)
     }
@@ -72,7 +77,7 @@ impl Bundle {
     /// Takes a stored zip without repacking it. Its contents are checked as they are read.
     pub fn open(blob: Blob) -> Result<Self> {
         let zip = Zip::open(&blob)?;
-        let (names, members) = zip.list(Links::Skip, ArchiveLimits::STORED.entries, CodePage::default())?;
+        let (names, members) = zip.list(ArchiveLimits::STORED.entries, CodePage::default())?;
         if members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.size)) > ArchiveLimits::STORED.unpacked {
             return Err(ArchiveLimits::too_large_unpacked(ArchiveLimits::STORED.unpacked));
         }
@@ -93,13 +98,33 @@ impl Bundle {
         self.member(name).is_some()
     }
 
-    /// Unpacked.
+    pub fn is_link(&self, name: &str) -> bool {
+        self.member(name).is_some_and(|member| member.kind == Kind::Link)
+    }
+
+    /// Unpacked. This and [`Self::read`] follow a link to a file; of any other link they give the target.
     pub fn size_of(&self, name: &str) -> Option<u64> {
-        self.member(name).map(|member| member.size)
+        self.followed(name).map(|member| member.size)
+    }
+
+    /// The room that it takes on a disk once it is unpacked.
+    pub fn disk_size(&self) -> u64 {
+        let files: u64 = self.0.members.iter().map(|member| member.size.next_multiple_of(BLOCK).max(BLOCK)).sum();
+        files + names::folders(self.names()).len() as u64 * BLOCK
+    }
+
+    /// In hex. Unlike the zip's own hash, it does not depend on the times in a zip that someone else wrote.
+    pub fn digest(&self) -> Result<String> {
+        let (mut digest, mut zip) = (Sha256::new(), self.0.zip.clone());
+        for File { name, member, .. } in self.files() {
+            digest.update(format!("{name}\0{} {}\0", member.kind as u8, member.size));
+            digest.update(sha256(zip.raw(name, member)?)?);
+        }
+        Ok(hex::encode(digest.finalize()))
     }
 
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let member = self.member(name).ok_or_else(|| Error::not_found("file", name))?;
+        let member = self.followed(name).ok_or_else(|| Error::not_found("file", name))?;
         if member.size > READ_LIMIT {
             return Err(Error::too_large(&format!("the file {}", quoted(name)), READ_LIMIT));
         }
@@ -110,27 +135,41 @@ impl Bundle {
 
     /// No more of a file than its first `count` bytes.
     pub fn read_start(&self, name: &str, count: u64) -> Result<Vec<u8>> {
-        let member = self.member(name).ok_or_else(|| Error::not_found("file", name))?;
+        let member = self.followed(name).ok_or_else(|| Error::not_found("file", name))?;
         let mut start = Vec::new();
         self.0.zip.clone().contents(name, member)?.take(count).read_to_end(&mut start)?;
         Ok(start)
     }
 
-    /// The same names, contents and executable bits, however they are packed.
+    /// The same names, contents, executable bits and links, however they are packed.
     pub fn has_same_files(&self, other: &Self) -> Result<bool> {
         if self.names() != other.names() {
             return Ok(false);
         }
         for (own, theirs) in self.files().zip(other.files()) {
-            if own.member.executable != theirs.member.executable || self.read(own.name)? != other.read(own.name)? {
+            if own.member.kind != theirs.member.kind || self.read(own.name)? != other.read(own.name)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
+    /// Those of its files that `earlier` lacks, or has with other contents.
+    pub fn changed_from(&self, earlier: &Self) -> Result<Self> {
+        let state = |member: Member| (member.kind, member.size, member.crc32);
+        Self::assemble(self.files().filter(|file| earlier.member(file.name).map(state) != Some(state(file.member))))
+    }
+
+    /// With all its files in the folder `prefix`, which ends in `/`.
+    pub fn with_prefix(&self, prefix: &str) -> Result<Self> {
+        self.renamed(&self.names().iter().map(|name| (name.clone(), format!("{prefix}{name}"))).collect())
+    }
+
     /// The files whose names `keep` accepts.
     pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Result<Self> {
+        if self.names().iter().all(|name| keep(name)) {
+            return Ok(self.clone());
+        }
         Self::assemble(self.files().filter(|file| keep(file.name)))
     }
 
@@ -166,7 +205,8 @@ impl Bundle {
         first.match_indices('/').map(move |(end, _)| &first[..=end]).take_while(move |prefix| last.starts_with(prefix))
     }
 
-    pub(crate) fn without_prefix(&self, prefix: &str) -> Result<Self> {
+    /// The files in the folder `prefix`, which is empty or ends in `/`, by their paths in it.
+    pub fn without_prefix(&self, prefix: &str) -> Result<Self> {
         if prefix.is_empty() {
             return Ok(self.clone());
         }
@@ -177,6 +217,26 @@ impl Bundle {
     pub(crate) fn for_each(&self, mut visit: impl FnMut(&str, Member, &mut dyn Read) -> Result<()>) -> Result<()> {
         let mut zip = self.0.zip.clone();
         self.files().try_for_each(|File { name, member, .. }| visit(name, member, &mut zip.contents(name, member)?))
+    }
+
+    pub(crate) fn target_of(&self, link: &str) -> Result<String> {
+        let member = self.member(link).ok_or_else(|| Error::not_found("file", link))?;
+        read_target(&mut self.0.zip.clone(), link, member)
+    }
+
+    fn followed(&self, name: &str) -> Option<Member> {
+        let mut path = name.to_owned();
+        for _ in 0..MAX_HOPS {
+            match self.member(&path) {
+                Some(member) if member.kind != Kind::Link => return Some(member),
+                Some(_) => {
+                    path =
+                        self.target_of(&path).ok().and_then(|target| links::resolve(&path, &target)).unwrap_or_default()
+                }
+                None => break,
+            }
+        }
+        self.member(name)
     }
 
     fn member(&self, name: &str) -> Option<Member> {
@@ -193,7 +253,13 @@ impl Bundle {
         files.sort_unstable_by_key(|file| file.name);
         let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for File { name, zip, member } in files {
-            packer.copy(name, zip.clone().raw(name, member)?)?;
+            match member.kind {
+                // Checked again, since it may lie nearer the top now.
+                Kind::Link => {
+                    packer.add_link(name, &links::normalize(name, &read_target(&mut zip.clone(), name, member)?)?)?
+                }
+                _ => packer.copy(name, zip.clone().raw(name, member)?)?,
+            }
         }
         Self::open(packer.finish()?)
     }
@@ -201,9 +267,12 @@ impl Bundle {
 
 /// Converts UTF-16 source to UTF-8. PowerShell's `>` saves UTF-16, which no interpreter reads.
 fn repack(zip: &mut Zip, name: &str, member: Member, packer: &mut Packer) -> Result<()> {
+    if member.kind == Kind::Link {
+        return packer.add_link(name, &links::normalize(name, &read_target(zip, name, member)?)?);
+    }
     let mut contents = zip.contents(name, member)?;
     if Language::of_file(&Language::lower_case_extension(name)).is_none() || member.size > DECODE_LIMIT {
-        return packer.add(name, member.executable, member.size, contents);
+        return packer.add(name, member.kind, member.size, contents);
     }
     let mut bytes = Vec::new();
     contents.read_to_end(&mut bytes)?;
@@ -214,7 +283,13 @@ fn repack(zip: &mut Zip, name: &str, member: Member, packer: &mut Packer) -> Res
         (false, false) => text.as_bytes(),
         (false, true) => return Err(invalid_entry(name, "begins as UTF-16 text and is not: save it as UTF-8")),
     };
-    packer.add(name, member.executable, source.len() as u64, source)
+    packer.add(name, member.kind, source.len() as u64, source)
+}
+
+fn read_target(zip: &mut Zip, name: &str, link: Member) -> Result<String> {
+    let mut target = Vec::new();
+    zip.contents(name, link)?.read_to_end(&mut target)?;
+    String::from_utf8(target).map_err(|_| invalid_entry(name, "is a link whose target is not UTF-8"))
 }
 
 struct File<'a> {

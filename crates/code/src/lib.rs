@@ -1,7 +1,7 @@
 //! Users' code: archives, entrypoints and manifests.
 //!
-//! Every source (an upload, inline code, a build's folder) becomes a [`Bundle`], and [`entrypoint`] finds the
-//! function in it. Everything but [`Blob::collect`] blocks.
+//! Every source (an upload, inline code, a build's folder) becomes a [`Bundle`], [`entrypoint`] finds the
+//! function in it, and [`project`] the build that it needs. Everything but [`Blob::collect`] blocks.
 //!
 //! It knows nothing of HTTP or engines.
 
@@ -12,9 +12,11 @@ pub mod entrypoint;
 mod error;
 mod folder;
 mod limits;
+mod links;
 mod lzma;
 mod names;
 mod pack;
+pub mod project;
 mod tarball;
 pub mod text;
 mod unzip;
@@ -23,6 +25,7 @@ pub use blob::{Blob, BlobReader, BlobWriter, sha256};
 pub use bundle::Bundle;
 pub use code_page::CodePage;
 pub use limits::ArchiveLimits;
+pub use links::Packed;
 pub use unzip::is_zip;
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Writing the normalized zip: no folder entries, no dates, two modes. The output is reproducible.
+//! Writing the normalized zip: no folder entries, no dates, two modes and links. The output is reproducible.
 
 use std::io::{self, Read};
 
@@ -10,15 +10,12 @@ use zip::{CompressionMethod, ZipWriter};
 
 use crate::blob::{Blob, BlobReader, BlobWriter};
 use crate::limits::ArchiveLimits;
+use crate::unzip::Kind;
 
 /// Below this size, setting up the compressor costs more than it saves.
 const COMPRESS_FROM: u64 = 1024;
 /// Nearly as small as the default level, in half the time.
 const LEVEL: i64 = 3;
-
-pub fn mode(executable: bool) -> u32 {
-    if executable { 0o755 } else { 0o644 }
-}
 
 pub struct Packer {
     zip: ZipWriter<BlobWriter>,
@@ -37,8 +34,8 @@ impl Packer {
         self.limit - self.unpacked
     }
 
-    pub fn add(&mut self, name: &str, executable: bool, expected_size: u64, contents: impl Read) -> Result<()> {
-        let options = SimpleFileOptions::DEFAULT.unix_permissions(mode(executable));
+    pub fn add(&mut self, name: &str, kind: Kind, expected_size: u64, contents: impl Read) -> Result<()> {
+        let options = SimpleFileOptions::DEFAULT.unix_permissions(kind.permissions());
         let options = match expected_size {
             ..COMPRESS_FROM => options.compression_method(CompressionMethod::Stored),
             _ => options.compression_method(CompressionMethod::Deflated).compression_level(Some(LEVEL)),
@@ -51,6 +48,10 @@ impl Packer {
         }
         self.unpacked += size;
         Ok(())
+    }
+
+    pub fn add_link(&mut self, name: &str, target: &str) -> Result<()> {
+        self.zip.add_symlink(name, target, SimpleFileOptions::DEFAULT).map_err(write_error)
     }
 
     /// Adds a file of another zip without recompressing it.

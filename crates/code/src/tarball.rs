@@ -9,18 +9,24 @@ use crate::blob::{Blob, BlobWriter};
 use crate::bundle::Bundle;
 use crate::limits::ArchiveLimits;
 use crate::names;
-use crate::pack::{Packer, mode};
+use crate::pack::Packer;
+use crate::unzip::Kind;
 
 impl Bundle {
     pub fn to_tar_gz(&self) -> Result<Blob> {
         let mut tar = tar::Builder::new(BufWriter::new(GzEncoder::new(BlobWriter::default(), Compression::new(3))));
         self.for_each(|name, member, contents| {
             let mut header = tar::Header::new_gnu();
-            header.set_entry_type(tar::EntryType::Regular);
-            header.set_size(member.size);
-            header.set_mode(mode(member.executable));
+            header.set_mode(member.kind.permissions());
             header.set_uid(0);
             header.set_gid(0);
+            if member.kind == Kind::Link {
+                header.set_entry_type(tar::EntryType::Symlink);
+                header.set_size(0);
+                return Ok(tar.append_link(&mut header, name, io::read_to_string(contents)?)?);
+            }
+            header.set_entry_type(tar::EntryType::Regular);
+            header.set_size(member.size);
             Ok(tar.append_data(&mut header, name, contents)?)
         })?;
         let gzip = tar.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
@@ -33,9 +39,15 @@ impl Bundle {
         let mut packer = Packer::new(ArchiveLimits::STORED.unpacked);
         for entry in tar.entries()? {
             let entry = entry?;
-            let name = names::normalize(&String::from_utf8_lossy(&entry.path_bytes()))?;
-            if let Some(name) = name.filter(|_| entry.header().entry_type().is_file()) {
-                packer.add(&name, entry.header().mode()? & 0o111 != 0, entry.size(), entry)?;
+            let Some(name) = names::normalize(&String::from_utf8_lossy(&entry.path_bytes()))? else { continue };
+            match entry.header().entry_type() {
+                tar::EntryType::Regular => {
+                    packer.add(&name, Kind::of_file(entry.header().mode()?), entry.size(), entry)?
+                }
+                tar::EntryType::Symlink => {
+                    packer.add_link(&name, &String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()))?;
+                }
+                _ => {}
             }
         }
         // The checksum comes last, after where tar stops reading.

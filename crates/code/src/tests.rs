@@ -76,7 +76,9 @@ fn a_bad_entry_is_refused_by_name() {
         (empty_files(&["a.py", "b.py", "c.py", "b.py"]), r#""b.py" appears twice"#),
         (empty_files(&["a/b.py", r"a\b.py"]), r#""a/b.py" appears twice"#),
         (empty_files(&["a", "a.py", "a/b/c.py"]), r#""a" is both a file and a folder"#),
-        (vec![RawEntry { mode: SYMLINK, ..entry("link", "main.py") }], r#""link" is a symbolic link"#),
+        (vec![RawEntry { mode: SYMLINK, ..entry("a/link", "../../x") }], r#""a/link" is a link that leads outside"#),
+        (vec![RawEntry { mode: SYMLINK, ..entry("link", "/etc/passwd") }], "leads outside"),
+        (vec![RawEntry { mode: SYMLINK, ..entry("a", ".") }, entry("a/b", "")], "both a file and a folder"),
         (vec![RawEntry { flags: ENCRYPTED, ..entry("a.py", "") }], "is encrypted"),
         (vec![RawEntry { method: PPMD, ..entry("a.py", "") }], "unsupported compression method"),
         (vec![RawEntry { claimed_size: Some(1), method: DEFLATE, ..entry("a.py", "abc") }], r#""a.py" is damaged"#),
@@ -123,13 +125,28 @@ fn sizes_are_measured_and_declared_ones_ignored() {
 }
 
 #[test]
-fn a_stored_zip_is_opened_as_it_is_without_its_links() {
+fn a_stored_zip_is_opened_as_it_is_and_keeps_its_links_in_every_form() {
     let link = RawEntry { mode: SYMLINK, ..entry("bin/tool", "../a.js") };
     let zip =
         raw_zip(&[entry("bin/", ""), link, RawEntry { flags: STREAMED, method: DEFLATE, ..entry("./a.js", "1") }]);
     let bundle = Bundle::open(zip.clone().into()).unwrap();
-    assert_eq!((bundle.names(), bytes(&bundle)), (&["a.js".to_owned()][..], zip));
-    assert_eq!(bundle.filtered(|_| true).unwrap().read("a.js").unwrap(), b"1");
+    assert_eq!(bytes(&bundle), zip);
+    let folder = tempfile::tempdir().unwrap();
+    bundle.unpack(folder.path()).unwrap();
+    let listed = bundle.with_links_listed().unwrap();
+    assert_eq!(listed.read("0-console-links").unwrap(), b"bin/tool\t../a.js\n");
+    let from_builder = Bundle::from_files([("0-console-links", "/p\n./bin/tool\t/p/a.js\nout\t/etc\n"), ("a.js", "1")]);
+    let from_builder = from_builder.unwrap().with_listed_links().unwrap();
+    assert_eq!(from_builder.dropped_links, ["out"]);
+    for copy in [
+        Bundle::from_tar_gz(&bundle.to_tar_gz().unwrap()).unwrap(),
+        Bundle::from_dir(folder.path(), "/p", &LIMITS).unwrap().files,
+        from_builder.files,
+    ] {
+        assert!(copy.is_link("bin/tool") && copy.has_same_files(&bundle).unwrap());
+        assert_eq!(copy.read("bin/tool").unwrap(), b"1");
+    }
+    assert_refused(bundle.without_prefix("bin/"), Code::InvalidArchive, "leads outside");
     assert_refused(Bundle::open(raw_zip(&[entry("../a", "")]).into()), Code::InvalidArchive, "leads outside");
 }
 
@@ -165,10 +182,10 @@ fn a_folder_is_unpacked_readable_and_packed_without_following_links() {
     symlink("../outside", root.join("file-link")).unwrap();
     symlink("..", root.join("folder-link")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(root.join("socket")).unwrap();
-    assert_eq!(bytes(&Bundle::from_dir(&root, &LIMITS).unwrap()), bytes(&bundle));
-    assert_refused(Bundle::from_dir(&root.join("folder-link"), &LIMITS), Code::InvalidArchive, "not a folder");
-    assert_refused(Bundle::from_dir(&root, &ArchiveLimits { unpacked: 2, ..LIMITS }), Code::TooLarge, "unpacked");
-    assert_refused(Bundle::from_dir(&root, &ArchiveLimits { entries: 1, ..LIMITS }), Code::TooLarge, "entries");
+    assert_eq!(bytes(&Bundle::from_dir(&root, "/p", &LIMITS).unwrap().files), bytes(&bundle));
+    assert_refused(Bundle::from_dir(&root.join("folder-link"), "/p", &LIMITS), Code::InvalidArchive, "not a folder");
+    assert_refused(Bundle::from_dir(&root, "/p", &ArchiveLimits { unpacked: 2, ..LIMITS }), Code::TooLarge, "unpacked");
+    assert_refused(Bundle::from_dir(&root, "/p", &ArchiveLimits { entries: 1, ..LIMITS }), Code::TooLarge, "entries");
 }
 
 #[test]
@@ -212,7 +229,7 @@ proptest! {
         files in prop::collection::btree_map("([a-bя]{1,60}/){0,3}[a-c]\\.py", (0..3000_usize, any::<bool>()), 1..4),
     ) {
         let entries = files.iter().map(|(name, (size, executable))| {
-            RawEntry { mode: pack::mode(*executable), ..entry(name, vec![7; *size]) }
+            RawEntry { mode: if *executable { 0o755 } else { 0o644 }, ..entry(name, vec![7; *size]) }
         });
         let bundle = upload(&entries.collect::<Vec<_>>()).unwrap();
         prop_assert_eq!(bytes(&Bundle::from_tar_gz(&bundle.to_tar_gz().unwrap()).unwrap()), bytes(&bundle));

@@ -10,7 +10,7 @@ use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 use crate::blob::{Blob, BlobReader};
 use crate::code_page::{self, CodePage};
 use crate::error::{invalid_archive, invalid_entry};
-use crate::{lzma, names};
+use crate::{links, lzma, names};
 
 /// Other archive formats: a signature, its offset, and the name for messages.
 const OTHER_FORMATS: [(&[u8], usize, &str); 7] = [
@@ -41,14 +41,26 @@ pub struct Member {
     index: usize,
     method: CompressionMethod,
     pub size: u64,
-    pub executable: bool,
+    pub crc32: u32,
+    pub kind: Kind,
 }
 
-/// What to do about a symbolic link. None is ever followed or made.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Links {
-    Refuse,
-    Skip,
+pub enum Kind {
+    File,
+    Executable,
+    /// Its contents are its target.
+    Link,
+}
+
+impl Kind {
+    pub fn of_file(mode: u32) -> Self {
+        if mode & 0o111 == 0 { Self::File } else { Self::Executable }
+    }
+
+    pub fn permissions(self) -> u32 {
+        if self == Self::File { 0o644 } else { 0o755 }
+    }
 }
 
 /// Cheap to clone; each clone reads on its own.
@@ -72,7 +84,7 @@ impl Zip {
     }
 
     /// The normalized names of its files, sorted, and the member for each.
-    pub fn list(&self, links: Links, limit: usize, code_page: CodePage) -> Result<(Vec<String>, Vec<Member>)> {
+    pub fn list(&self, limit: usize, code_page: CodePage) -> Result<(Vec<String>, Vec<Member>)> {
         if let Some(name) = self.duplicate_name()? {
             return Err(names::duplicate(&name));
         }
@@ -83,7 +95,7 @@ impl Zip {
             let entry = entry?;
             let (raw_name, mode) = (code_page::decode_name(&entry, code_page)?, entry.unix_mode().unwrap_or(0));
             let is_folder = raw_name.ends_with(['/', '\\']) || (mode & 0o170_000 == 0o040_000 && entry.size() == 0);
-            if is_folder || (entry.is_symlink() && links == Links::Skip) {
+            if is_folder {
                 continue;
             }
             let Some(name) = names::normalize(&raw_name)? else { continue };
@@ -93,9 +105,10 @@ impl Zip {
             if packed > self.0.central_directory_start() {
                 return Err(invalid_entry(&raw_name, "is damaged: it overlaps another"));
             }
+            let kind = if entry.is_symlink() { Kind::Link } else { Kind::of_file(mode) };
             files.push((
                 name,
-                Member { index, method: entry.compression(), size: entry.size(), executable: mode & 0o111 != 0 },
+                Member { index, method: entry.compression(), size: entry.size(), crc32: entry.crc32(), kind },
             ));
         }
         files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
@@ -161,8 +174,8 @@ impl Zip {
 fn check_readable(entry: &ZipFileEntry, name: &str) -> Result<()> {
     use CompressionMethod::{Bzip2, Deflate64, Deflated, Lzma, Stored};
     let method = entry.compression();
-    if entry.is_symlink() {
-        Err(invalid_entry(name, "is a symbolic link: put the file itself in the zip"))
+    if entry.is_symlink() && entry.size() > links::TARGET_LIMIT {
+        Err(invalid_entry(name, "is a link with too long a target"))
     } else if entry.encrypted() {
         Err(invalid_entry(name, "is encrypted: make the zip without a password"))
     } else if !matches!(method, Stored | Deflated | Deflate64 | Bzip2 | Lzma) {

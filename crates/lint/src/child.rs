@@ -11,12 +11,13 @@ use std::time::Duration;
 use fission_console_code::Bundle;
 use fission_console_model::error::{Result, size};
 use rustix::process::{Resource, Rlimit, setrlimit};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use crate::syntax::{self, CheckRequest, CheckResult, Diagnostic};
+use crate::syntax::{self, CheckRequest, CheckResult, CompileRequest, Diagnostic};
 
 /// What `ps` shows for the child.
 const PROGRAM_NAME: &str = "fission-console";
@@ -27,6 +28,12 @@ const STACK_SIZE: usize = 64 << 20;
 const MEMORY_LIMIT: u64 = 512 << 20;
 const FILE_TIMEOUT: Duration = Duration::from_secs(15);
 const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    Check(CheckRequest),
+    Compile(CompileRequest),
+}
 
 /// The body of the hidden `lint-child` subcommand.
 pub fn child_main() -> ExitCode {
@@ -45,10 +52,14 @@ fn serve_requests() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        let (request, size): (CheckRequest, usize) = serde_json::from_str(&line)?;
+        let (request, size): (Request, usize) = serde_json::from_str(&line)?;
         let mut source = vec![0; size];
         input.read_exact(&mut source)?;
-        writeln!(output, "{}", serde_json::to_string(&syntax::check(&request, &source))?)?;
+        let answer = match request {
+            Request::Check(request) => serde_json::to_string(&syntax::check(&request, &source)),
+            Request::Compile(request) => serde_json::to_string(&syntax::compile(request, &source)),
+        };
+        writeln!(output, "{}", answer?)?;
         line.clear();
     }
     Ok(())
@@ -69,17 +80,40 @@ impl Parser {
     /// A crash or a timeout of the parser is a diagnostic. `Err` is for failures of the server.
     pub async fn check(&mut self, bundle: &Bundle, file: &str, symbol: &str) -> Result<CheckResult> {
         let request = CheckRequest { file: file.into(), symbol: symbol.into(), python: self.python.clone() };
+        self.ask(bundle, file, Request::Check(request)).await
+    }
+
+    pub async fn compile(
+        &mut self,
+        bundle: &Bundle,
+        file: &str,
+        jsx_source: Option<&str>,
+    ) -> Result<Result<String, Diagnostic>> {
+        self.ask(
+            bundle,
+            file,
+            Request::Compile(CompileRequest { file: file.into(), jsx_source: jsx_source.map(Into::into) }),
+        )
+        .await
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &mut self,
+        bundle: &Bundle,
+        file: &str,
+        request: Request,
+    ) -> Result<Result<T, Diagnostic>> {
         let unchecked = |reason: &str| Ok(Err(Diagnostic::unchecked(reason)));
-        if bundle.size_of(&request.file) > Some(FILE_LIMIT) {
+        if bundle.size_of(file) > Some(FILE_LIMIT) {
             return unchecked(&format!("it is larger than {}", size(FILE_LIMIT)));
         }
         if Instant::now() >= self.deadline {
             return unchecked("the archive's other files used up the time allowed");
         }
-        let (bundle, file) = (bundle.clone(), request.file.clone());
+        let (bundle, file) = (bundle.clone(), file.to_owned());
         let source = spawn_blocking(move || bundle.read(&file)).await??;
         let mut process = self.process.take().map_or_else(Process::start, Ok)?;
-        match timeout_at(self.deadline.min(Instant::now() + FILE_TIMEOUT), process.check(&request, &source)).await {
+        match timeout_at(self.deadline.min(Instant::now() + FILE_TIMEOUT), process.ask(&request, &source)).await {
             Ok(Ok(answer)) => {
                 self.process = Some(process);
                 Ok(answer)
@@ -106,7 +140,7 @@ impl Process {
         Ok(Self { input, output: BufReader::new(output), _killed_on_drop: child })
     }
 
-    async fn check(&mut self, request: &CheckRequest, source: &[u8]) -> io::Result<CheckResult> {
+    async fn ask<T: DeserializeOwned>(&mut self, request: &Request, source: &[u8]) -> io::Result<T> {
         let head = serde_json::to_string(&(request, source.len()))? + "\n";
         self.input.write_all(head.as_bytes()).await?;
         self.input.write_all(source).await?;

@@ -37,7 +37,11 @@ pub async fn check_entrypoint(
         };
         match spawn_blocking(locate).await? {
             Ok((style, (root, entry))) => {
-                let verdict = if style.is_app() && language != Language::Go {
+                let verdict = if !root.contains(&entry.file) {
+                    Ok(format!("{} is left to the build", entry.file))
+                } else if Language::of_file(&entry.file).is_none() {
+                    Ok(format!("{} is run as it is", entry.file))
+                } else if style.is_app() && language != Language::Go {
                     check_application(parser, &root, language, entry).await?
                 } else {
                     check_entry(parser, &root, language, entry, entrypoint::is_word(text)).await?

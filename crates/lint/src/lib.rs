@@ -1,4 +1,4 @@
-//! Checks an archive's syntax and entrypoint without running any of it.
+//! Checks an archive's syntax and entrypoint without running any of it, and compiles its TypeScript.
 //!
 //! A few kilobytes of nested brackets overflow a parser's stack, which aborts the process. So the parsers run only in
 //! a child process: this program again, whose `lint-child` subcommand must call [`child_main`].

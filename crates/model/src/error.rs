@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+const BUILD_FAILED: &str = "the build failed: ";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -135,11 +137,16 @@ impl Error {
         Self::new(Code::TooLarge, format!("{what} is over the limit of {}", size(limit)))
     }
 
-    /// The message repeats the end of the log, where compilers and installers put the cause.
-    pub fn build_failed(log: impl Into<String>) -> Self {
-        let log = log.into();
-        let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(2000))..];
-        Self::new(Code::BuildFailed, format!("the build failed: {}", tail.trim())).with(Detail::Log(log))
+    /// The message is the log's last line too, so that a stored log still has it.
+    pub fn build_failed(cause: &str, log: &str) -> Self {
+        let message = format!("{BUILD_FAILED}{cause}");
+        let log = format!("{}\n{message}", log.trim_end()).trim_start().to_owned();
+        Self::new(Code::BuildFailed, message).with(Detail::Log(log))
+    }
+
+    /// A build that cannot begin.
+    pub fn build_refused(cause: impl AsRef<str>) -> Self {
+        Self::build_failed(cause.as_ref(), "")
     }
 
     /// Its trace or build log. Empty if it has none.
@@ -186,6 +193,15 @@ impl From<std::io::Error> for Error {
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::internal(error)
+    }
+}
+
+/// Why a version failed, from its stored log. Release 0.1.0 left the cause somewhere near the end.
+pub fn failure_in(build_log: &str) -> String {
+    let tail = build_log[build_log.ceil_char_boundary(build_log.len().saturating_sub(2000))..].trim();
+    match tail.lines().last().filter(|line| line.starts_with(BUILD_FAILED)) {
+        Some(line) => line.into(),
+        None => format!("{BUILD_FAILED}{tail}"),
     }
 }
 

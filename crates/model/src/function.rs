@@ -31,11 +31,22 @@ pub enum HandlerStyle {
     Event,
     /// An application, which its language's own server runs.
     App,
+    /// A handler for AWS Lambda, in Python or Node.
+    Lambda,
+    /// A handler for Yandex Cloud Functions, likewise.
+    Yandex,
 }
 
 impl HandlerStyle {
     pub fn is_app(self) -> bool {
         self == Self::App
+    }
+
+    pub fn check_language(self, language: Language) -> Result<(), Error> {
+        if matches!(self, Self::Lambda | Self::Yandex) && !matches!(language, Language::Python | Language::Nodejs) {
+            return Err(Error::invalid(format!("the handler_style {self} is for python and nodejs, not {language}")));
+        }
+        Ok(())
     }
 
     /// Handlers were promised one call at a time, and PHP can take no more.
@@ -46,8 +57,10 @@ impl HandlerStyle {
 
 /// The format of a stored build that names none.
 pub const FIRST_BUILD_FORMAT: u32 = 1;
-/// The one that runs under the supervisor: a Package has no adapter, and Go is a program that speaks HTTP.
+/// A Package has no adapter, dependencies are a layer of their own, and Go is a program that speaks HTTP.
 pub const BUILD_FORMAT: u32 = 2;
+/// In a zip that Fission unpacks, this stands for the links: a line for each, with its path, a tab and its target.
+pub const LINKS_FILE: &str = "0-console-links";
 
 /// How the code arrived.
 #[derive(
@@ -85,7 +98,7 @@ mod tests {
         assert_eq!("event".parse::<HandlerStyle>().unwrap(), HandlerStyle::Event);
         assert_eq!(
             "Event".parse::<HandlerStyle>().unwrap_err().message,
-            r#""Event" is neither fission nor event nor app"#
+            r#""Event" is neither fission nor event nor app nor lambda nor yandex"#
         );
     }
 }

@@ -87,6 +87,9 @@ pub struct FunctionChanges {
     /// `false` lets new code take traffic without being loaded first. It is not stored.
     #[serde(default, deserialize_with = "input::flag")]
     pub check: Option<bool>,
+    /// `true` makes a new version whose dependencies are resolved and installed afresh. It is not stored.
+    #[serde(default, deserialize_with = "input::flag")]
+    pub reinstall: Option<bool>,
 }
 
 impl FunctionSettings {
@@ -132,7 +135,11 @@ impl FunctionChanges {
         self.timeout.get_or_insert(timeout);
     }
 
-    pub fn check_concurrency(&self, language: Option<Language>) -> Result<(), Error> {
+    /// Refuses a style or a concurrency that the language cannot have.
+    pub fn check_for(&self, language: Option<Language>) -> Result<(), Error> {
+        if let Some((style, language)) = self.handler_style.zip(language) {
+            style.check_language(language)?;
+        }
         match self.concurrency {
             Some(calls) if !(1..=MAX_CONCURRENCY).contains(&calls) => {
                 Err(Error::invalid(format!("concurrency must be from 1 to {MAX_CONCURRENCY} calls, not {calls}")))

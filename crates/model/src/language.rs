@@ -47,7 +47,7 @@ impl Language {
     /// The extensions of its source files, the usual one first.
     pub fn extensions(self) -> &'static [&'static str] {
         match self {
-            Self::Nodejs => &["js", "mjs", "cjs"],
+            Self::Nodejs => &["js", "mjs", "cjs", "ts", "mts", "cts", "tsx"],
             Self::Python => &["py"],
             Self::Go => &["go"],
             Self::Php => &["php"],
@@ -65,8 +65,38 @@ impl Language {
         if path.rsplit('/').next() == Some("config.ru") {
             return Some(Self::Ruby);
         }
-        let (_, extension) = path.rsplit_once('.')?;
+        let (stem, extension) = path.rsplit_once('.')?;
+        // Declarations have no code.
+        if stem.ends_with(".d") && extension.ends_with("ts") {
+            return None;
+        }
         Self::ALL.into_iter().find(|language| language.extensions().contains(&extension))
+    }
+
+    pub fn is_typescript(path: &str) -> bool {
+        Self::of_file(path) == Some(Self::Nodejs) && !path.ends_with("js")
+    }
+
+    /// Where in a project its dependencies are installed. Go's are compiled into its program.
+    pub fn dependency_folder(self) -> Option<&'static str> {
+        match self {
+            Self::Nodejs => Some("node_modules"),
+            Self::Python => Some(".venv"),
+            Self::Php => Some("vendor"),
+            Self::Ruby => Some("vendor/bundle"),
+            Self::Go => None,
+        }
+    }
+
+    /// Whether a path lies in that folder.
+    pub fn is_dependency(self, path: &str) -> bool {
+        self.dependency_folder().and_then(|folder| path.strip_prefix(folder)).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    /// The start of an interpreter's version that native packages are built for: `3.11` of `3.11.7`, and `22` for Node.
+    pub fn abi(self, version: &str) -> &str {
+        let dots = usize::from(self != Self::Nodejs);
+        version.match_indices('.').nth(dots).map_or(version, |(end, _)| &version[..end])
     }
 
     /// `MAIN.PY` gives `MAIN.py`.

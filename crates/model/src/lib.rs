@@ -23,7 +23,7 @@ mod ttl;
 
 pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
-pub use function::{BUILD_FORMAT, FIRST_BUILD_FORMAT, HandlerStyle, SourceType};
+pub use function::{BUILD_FORMAT, FIRST_BUILD_FORMAT, HandlerStyle, LINKS_FILE, SourceType};
 pub use function_settings::{
     DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, MAX_CONCURRENCY, V1_DEFAULT_TIMEOUT, v1_default_entrypoint,
 };

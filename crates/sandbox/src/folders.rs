@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use rustix::process::{Resource, getrlimit};
+
 use crate::background::FOLDER_REMOVER;
 
 /// The parent of all temporary folders.
@@ -22,14 +24,14 @@ impl Folders {
         for entry in fs::read_dir(root)? {
             let path = entry?.path();
             // At once, since `link` may make it again.
-            if path.is_symlink() { fs::remove_file(path)? } else { drop(Folder(path)) }
+            if path.is_symlink() { fs::remove_file(path)? } else { drop(Folder::temporary(path)) }
         }
         Ok(Self(root.canonicalize()?))
     }
 
     pub fn make(&self) -> io::Result<Arc<Folder>> {
         // Short, since a worker may put a Unix socket below it.
-        let folder = Folder(self.0.join(&uuid::Uuid::new_v4().simple().to_string()[..16]));
+        let folder = Folder::temporary(self.0.join(&uuid::Uuid::new_v4().simple().to_string()[..16]));
         fs::create_dir(folder.path())?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
         Ok(Arc::new(folder))
@@ -54,18 +56,33 @@ impl Folders {
     }
 }
 
-/// Removed when dropped.
-pub struct Folder(PathBuf);
+/// Removed when dropped, unless it is [`Folder::lasting`].
+pub struct Folder {
+    path: PathBuf,
+    is_lasting: bool,
+}
 
 impl Folder {
+    fn temporary(path: PathBuf) -> Self {
+        Self { path, is_lasting: false }
+    }
+
+    /// One that exists and is to stay. Its handles only count its users.
+    pub fn lasting(path: PathBuf) -> Arc<Self> {
+        Arc::new(Self { path, is_lasting: true })
+    }
+
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        let path = std::mem::take(&mut self.0);
+        if self.is_lasting {
+            return;
+        }
+        let path = std::mem::take(&mut self.path);
         FOLDER_REMOVER.submit(move || {
             if let Err(error) = remove(&path) {
                 tracing::warn!(path = %path.display(), %error, "a folder cannot be removed");
@@ -114,6 +131,20 @@ pub fn make_world_readable(root: &Path) -> io::Result<()> {
     })
 }
 
+/// Gives `to`, which exists, the files of `from` as hard links.
+pub fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
+    walk(from, |path, metadata| {
+        let copy = to.join(path.strip_prefix(from).expect("the walk starts there"));
+        if metadata.is_dir() {
+            fs::create_dir_all(copy)
+        } else if metadata.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(path)?, copy)
+        } else {
+            fs::hard_link(path, copy)
+        }
+    })
+}
+
 /// In bytes. An empty file counts as a block, so that this bounds their number too.
 pub fn disk_usage(root: &Path) -> io::Result<u64> {
     let mut total = 0;
@@ -135,7 +166,8 @@ impl SocketFolder {
         let folder = folders.make()?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o700))?;
         // A worker sees the path too, among its own descriptors. Python 3.13 looks it up, and accepts only that it is absent.
-        let unused_by_workers = if cfg!(target_os = "linux") { 1000 } else { 0 };
+        // So the number is one that a worker hardly reaches: the last that it may have, or as high as a cheap table goes.
+        let unused_by_workers = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1024) as i32 - 1;
         let handle = rustix::io::fcntl_dupfd_cloexec(fs::File::open(folder.path())?, unused_by_workers)?;
         Ok(Self { handle, folder })
     }

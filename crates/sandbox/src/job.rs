@@ -97,15 +97,19 @@ impl Job {
         self.add(outside, inside, false)
     }
 
+    /// Has the folder last as long as the process.
+    pub fn keep(&mut self, folder: &Arc<Folder>) -> &mut Self {
+        self.folders.push(folder.clone());
+        self
+    }
+
     /// As [`Job::mount`], and the folder lasts as long as the process.
     pub fn mount_folder(&mut self, folder: &Arc<Folder>, inside: &str) -> String {
-        self.folders.push(folder.clone());
-        self.add(folder.path(), inside, false)
+        self.keep(folder).add(folder.path(), inside, false)
     }
 
     pub fn mount_folder_writable(&mut self, folder: &Arc<Folder>, inside: &str) -> String {
-        self.folders.push(folder.clone());
-        self.add(folder.path(), inside, true)
+        self.keep(folder).add(folder.path(), inside, true)
     }
 
     fn add(&mut self, outside: &Path, inside: &str, writable: bool) -> String {

@@ -21,13 +21,14 @@ mod monitor;
 mod process;
 pub mod programs;
 mod progress;
+mod vendor;
 mod worker;
 
 pub use fastcgi::Sessions;
 pub use http::header::{HeaderMap, HeaderName, HeaderValue};
 pub use load_failure::{LoadBackoff, LoadFailure};
 pub use log::Log;
-pub use message::{Body, Call, MALFORMED, Response, Upload, UploadKind, as_text, check_head};
+pub use message::{Body, Call, MALFORMED, Response, TIMER_NAME, Upload, UploadKind, as_text, check_head};
 pub use process::{Inherited, Process, Sockets};
 pub use progress::{Progress, Report, failure, timed_out};
 pub use worker::{LateOutput, Observer, Permit, Settings, UnloadedWorker, Worker};

@@ -16,6 +16,8 @@ use crate::calls::CallGuard;
 use crate::progress::Progress;
 
 pub const MALFORMED: &str = "the function's process sent an answer that cannot be read";
+/// The header with the time trigger's name, as Fission's timer sends it.
+pub const TIMER_NAME: &str = "x-fission-timer-name";
 pub(crate) const HEADERS_LIMIT: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
@@ -28,6 +30,8 @@ pub struct Call {
     pub headers: HeaderMap,
     pub params: Vec<(String, String)>,
     pub body: Bytes,
+    /// Whether its body is an event, from `invoke` or a job, and it stands for no HTTP request.
+    pub is_direct: bool,
     /// In place of `body`, for an `app`.
     pub upload: Option<Upload>,
     /// From [`crate::Sessions::for_call`], for a PHP worker that has no store of its own.

@@ -6,7 +6,7 @@ use std::path::Path;
 use fission_console_model::{EnvVars, Language};
 
 /// The one file that a Go build makes. Go's worker is compiled into it.
-pub const GO_PROGRAM: &str = "worker";
+pub const GO_PROGRAM: &str = "0-console-program";
 
 /// Sets the function's variables last: set earlier, `LD_PRELOAD` would run code in the programs that build the sandbox.
 /// They travel in the environment under other names, since anyone on the machine can read a command line.
@@ -44,6 +44,20 @@ pub fn interpreter(language: Language) -> &'static str {
     }
 }
 
+/// The usual name of the program that builds.
+pub fn toolchain(language: Language) -> &'static str {
+    match language {
+        Language::Php => "php",
+        Language::Go => "go",
+        _ => interpreter(language),
+    }
+}
+
+/// Whether a build has left gems in `root`, which a worker must activate as it starts.
+pub fn has_bundle(language: Language, root: &Path) -> bool {
+    language == Language::Ruby && root.join("vendor/bundle/0-console-setup").exists()
+}
+
 /// Bytes that a worker reserves beyond the function's memory, and never fills.
 pub fn headroom(language: Language) -> u64 {
     if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 }
@@ -59,6 +73,8 @@ pub struct Launch<'a> {
     pub root: &'a str,
     /// The function's, if [`needs_variables_at_start`].
     pub variables: Option<&'a EnvVars>,
+    /// As [`has_bundle`].
+    pub has_bundle: bool,
     pub mark: String,
 }
 
@@ -76,7 +92,9 @@ impl Launch<'_> {
                 let young = (memory_mb / 32).clamp(1, 16);
                 with(&format!("--max-old-space-size={memory_mb} --max-semi-space-size={young}"), "worker.cjs")
             }
-            Language::Ruby => with("-E UTF-8", "worker.rb"),
+            Language::Ruby => {
+                [with("-E UTF-8", "worker.rb"), Vec::from_iter(self.has_bundle.then(|| self.root.into()))].concat()
+            }
             Language::Php => vec!["/bin/sh".into(), file("start.sh"), interpreter],
             Language::Go => vec![format!("{}/{GO_PROGRAM}", self.root).into()],
         };

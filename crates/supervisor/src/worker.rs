@@ -4,8 +4,8 @@ use std::io::PipeReader;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fission_console_model::Language;
 use fission_console_model::error::{Code, Error, Result};
+use fission_console_model::{HandlerStyle, Language};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixStream, unix::pipe::Receiver};
@@ -17,7 +17,7 @@ use crate::connection::Connections;
 use crate::load_failure::LoadFailure;
 use crate::message::{Body, Call, Response};
 use crate::process::{Process, Sockets};
-use crate::{exchange, fastcgi, monitor};
+use crate::{exchange, fastcgi, monitor, vendor};
 
 /// Loading may take as long as a call, and at least this: imports can take longer than a short timeout.
 const MIN_LOAD_TIME: Duration = Duration::from_secs(20);
@@ -69,7 +69,14 @@ pub struct Worker {
     control: Mutex<Option<UnixStream>>,
     /// For PHP, whose every request carries it.
     fastcgi: Option<fastcgi::Plan>,
+    style: HandlerStyle,
     _monitor: AbortOnDropHandle<()>,
+}
+
+/// All that the supervisor itself reads of a configuration.
+#[derive(serde::Deserialize)]
+struct Styled {
+    handler_style: HandlerStyle,
 }
 
 impl UnloadedWorker {
@@ -86,6 +93,7 @@ impl UnloadedWorker {
             connections: Arc::new(Connections::new(address)),
             control: Mutex::default(),
             fastcgi: None,
+            style: serde_json::from_str::<Styled>(config).map_err(Error::internal)?.handler_style,
             _monitor: monitor::spawn(calls.clone()),
             calls,
         };
@@ -139,6 +147,8 @@ impl Worker {
 
     /// Returns with the response's head. `None` if the worker had ended since its last call, and nothing ran.
     pub async fn call(&self, call: &mut Call, permit: Permit) -> Result<Option<Response<Body>>> {
+        let mut with_event = vendor::with_event(self.style, call).map(Box::new);
+        let call = with_event.as_deref_mut().unwrap_or(call);
         let (guard, is_first) = self.calls.begin(call, permit);
         let response = match &self.fastcgi {
             Some(plan) => Box::pin(fastcgi::call(&self.connections, plan, &guard, call)).await?,

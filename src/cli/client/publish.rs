@@ -15,15 +15,17 @@ use serde_json::{Value, json};
 
 use super::error::{build_failure, has_code};
 use super::{Api, Changes, Snapshot, function_path, v1_function_path};
+use crate::cli::output;
 use crate::code::Bundle;
 use crate::error::Code;
 use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language};
 use crate::records::VersionStatus;
-use crate::wire::VersionModel;
+use crate::wire::{RunningBuild, VersionModel};
 
 /// The console API's limit on an archive, unless its operator has changed it.
 const SMALL_ARCHIVE: u64 = 100 << 10;
 const BUILD_POLL: Duration = Duration::from_millis(250);
+const LOG_POLL: Duration = Duration::from_millis(500);
 
 pub enum Contents {
     /// One file's text, which the web console can then edit.
@@ -61,8 +63,8 @@ impl Publisher<'_> {
         if matches!(&deployable.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
             // A PUT would replace all the variables. They go first, since the code may need them to load.
             let (mut settings, mut with_code) = (changes.clone(), Changes::default());
-            let FunctionChanges { handler_style, concurrency, check, .. } = &mut settings.function;
-            with_code.function.handler_style = handler_style.take();
+            let FunctionChanges { handler_style, concurrency, check, reinstall, .. } = &mut settings.function;
+            (with_code.function.handler_style, with_code.function.reinstall) = (handler_style.take(), reinstall.take());
             (with_code.function.concurrency, with_code.function.check) = (concurrency.take(), check.take());
             self.update_settings(deployed, &settings).await?;
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
@@ -81,6 +83,27 @@ impl Publisher<'_> {
             deployed.change::<IgnoredAny>(self.api, || self.patch().json(&changes.to_json())).await?;
         }
         Ok(())
+    }
+
+    /// Prints what the function's build prints, until `publish` has ended.
+    pub async fn showing_build_log(&self, publish: impl Future<Output = Result<()>>) -> Result<()> {
+        let follow = async {
+            let (path, mut shown) = (v1_function_path(self.name, "/build"), 0);
+            loop {
+                tokio::time::sleep(LOG_POLL).await;
+                // The deploy's own request reports whatever is wrong.
+                let Ok(RunningBuild { log, offset, .. }) = self.api.get(&path).await else { continue };
+                let unseen = log.get(u64::saturating_sub(shown, offset) as usize..).unwrap_or_default();
+                if !unseen.is_empty() {
+                    self.progress.suspend(|| output::note(unseen.trim_end()));
+                    shown = offset + log.len() as u64;
+                }
+            }
+        };
+        tokio::select! {
+            published = publish => published,
+            never = follow => never,
+        }
     }
 
     /// Creates the function with no code and no route, and deletes it if `fill` fails.
@@ -124,6 +147,7 @@ impl Publisher<'_> {
         let (mut settings, mut of_version) = (changes.clone(), Changes::default());
         of_version.function.entrypoint = Some(deployable.entrypoint.clone());
         of_version.function.handler_style = settings.function.handler_style.take();
+        of_version.function.reinstall = settings.function.reinstall.take();
         let form = || self.form(&of_version.to_json(), "code", files);
         let mut version: VersionModel =
             deployed.change(self.api, || self.api.request(Method::POST, &versions).multipart(form())).await?;

@@ -14,7 +14,7 @@ use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
 use crate::cli::project_id::ProjectId;
 use crate::code::entrypoint;
-use crate::model::{FunctionName, Method};
+use crate::model::{FunctionName, HandlerStyle, Method};
 use crate::wire::FunctionDetail;
 
 const WATCH_POLL: Duration = Duration::from_millis(100);
@@ -32,6 +32,9 @@ pub struct Deploy {
     /// Deploy even what lint refuses
     #[arg(long)]
     no_lint: bool,
+    /// Resolve and install the dependencies afresh, also if their manifests are unchanged
+    #[arg(long)]
+    reinstall: bool,
     #[command(flatten)]
     check: CheckFlag,
     #[command(flatten)]
@@ -83,6 +86,7 @@ impl Deploy {
         let (deployable, style) = project.into_deployable();
         let mut changes = self.settings.changes()?;
         (changes.function.project, changes.function.check) = (Some(id.to_string()), self.check.field());
+        changes.function.reinstall = self.reinstall.then_some(true);
         if deployed.is_none_or(|function| function.package.is_empty() || function.settings.handler_style != style) {
             changes.function.handler_style = Some(style);
         }
@@ -91,10 +95,13 @@ impl Deploy {
             changes.methods.get_or_insert_with(|| methods.iter().map(ToString::to_string).collect());
         }
         let publisher = Publisher { api, name, progress: &progress };
-        match &snapshot {
-            Some(snapshot) => publisher.update(snapshot, &deployable, &changes).await?,
-            None => publisher.create(&deployable, &changes).await?,
-        }
+        let publish = async {
+            match &snapshot {
+                Some(snapshot) => publisher.update(snapshot, &deployable, &changes).await,
+                None => publisher.create(&deployable, &changes).await,
+            }
+        };
+        publisher.showing_build_log(publish).await?;
         let function: FunctionDetail = api.get(&function_path(name, "")).await?;
         progress.finish_and_clear();
 
@@ -103,6 +110,11 @@ impl Deploy {
             _ if style.is_app() && !was_app => output::note(describe_application(&function)),
             _ if was_app && !style.is_app() => {
                 output::note(format!("{name} is a handler now, with handler_style {style}."));
+            }
+            _ if deployed.is_none() && self.settings.handler_style.is_none() && style == HandlerStyle::Lambda => {
+                output::note(
+                    "Found a handler for AWS Lambda, so it gets Lambda's events: its handler_style is lambda.",
+                );
             }
             Some(found) => output::note(format!(
                 "The code has a handler, which is what runs. For its application {found}, give --handler-style app."

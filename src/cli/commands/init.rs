@@ -19,19 +19,24 @@ pub struct Init {
     #[arg(default_value = ".")]
     folder: PathBuf,
     /// nodejs, python, go, php or ruby
-    #[arg(long, short, default_value = "python")]
+    #[arg(long, short, default_value = "python", default_value_if("typescript", "true", "nodejs"))]
     language: Language,
     /// Write a web application, with routes of its own, in place of a handler
     #[arg(long)]
     app: bool,
+    /// Write it in TypeScript, for Node
+    #[arg(long, conflicts_with = "app")]
+    typescript: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Init {
     pub fn run(self) -> Result<()> {
-        let Self { folder, language, app, format } = self;
-        let files: Vec<_> = template(language, app).iter().map(|(name, text)| (folder.join(name), text)).collect();
+        let Self { folder, language, app, typescript, format } = self;
+        ensure!(!typescript || language == Language::Nodejs, "--typescript is for nodejs, not {language}");
+        let files: Vec<_> =
+            template(language, app, typescript).iter().map(|(name, text)| (folder.join(name), text)).collect();
         for (file, _) in &files {
             ensure!(!file.exists(), "{} exists already; deploy it, or choose another folder", file.display());
         }
@@ -60,13 +65,14 @@ impl Init {
 }
 
 /// Each file's name and text, the main one first.
-fn template(language: Language, app: bool) -> &'static [(&'static str, &'static str)] {
+fn template(language: Language, app: bool, typescript: bool) -> &'static [(&'static str, &'static str)] {
     macro_rules! files {
         ($folder:literal: $($name:literal),+) => {
             &[$(($name, include_str!(concat!("../../templates/", $folder, "/", $name)))),+]
         };
     }
     match (language, app) {
+        (Language::Nodejs, false) if typescript => files!("nodejs/typescript": "main.ts"),
         (Language::Nodejs, false) => files!("nodejs": "main.js"),
         (Language::Nodejs, true) => files!("nodejs/app": "main.js"),
         (Language::Python, false) => files!("python": "main.py"),

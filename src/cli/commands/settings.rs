@@ -42,7 +42,7 @@ pub struct SettingFlags {
     /// A note on what it is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// app for an application; for a Node handler, fission for (context) or event for (event, context)
+    /// app for an application; for a Node handler, fission for (context) or event for (event, context); lambda or yandex for a handler of those clouds
     #[arg(long, value_name = "STYLE")]
     pub handler_style: Option<HandlerStyle>,
     /// How many calls one process takes at once [at first: 1; for an application, 256]

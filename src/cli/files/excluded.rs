@@ -14,6 +14,8 @@ pub enum Reason {
     Hidden,
     Ignored,
     PrivateKey,
+    Tokens,
+    UsersRegistry,
     Export,
     Installed,
     NotAFile,
@@ -25,14 +27,18 @@ impl Reason {
             Self::Hidden => "hidden",
             Self::Ignored => "ignored",
             Self::PrivateKey => "private keys",
+            Self::Tokens => "only the tokens and passwords",
+            Self::UsersRegistry => {
+                "its default registry; the server uses its own unless the project's .npmrc names one"
+            }
             Self::Export => "exports",
             Self::Installed => "the server installs dependencies",
-            Self::NotAFile => "neither files nor links to files in this folder",
+            Self::NotAFile => "neither files nor links that stay in this folder",
         }
     }
 
     fn can_be_sent(self) -> bool {
-        !matches!(self, Self::Installed | Self::NotAFile)
+        !matches!(self, Self::Installed | Self::NotAFile | Self::UsersRegistry)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod excluded;
 mod secrets;
+mod tool_settings;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -15,7 +16,7 @@ pub use excluded::Excluded;
 use excluded::{IGNORE_FILE, Reason};
 
 use super::export_format;
-use crate::code::{ArchiveLimits, Bundle, CodePage};
+use crate::code::{ArchiveLimits, Bundle, CodePage, Packed, text};
 
 /// No function needs these, so they are excluded silently.
 const UNREPORTED: [&str; 5] = [".git", ".gitignore", IGNORE_FILE, ".DS_Store", "__pycache__"];
@@ -26,6 +27,9 @@ pub const LIMITS: ArchiveLimits = ArchiveLimits { packed: 1 << 30, unpacked: 1 <
 pub struct Listing {
     /// Each one's name in the bundle, and where it is.
     pub files: Vec<(String, PathBuf)>,
+    /// Those that are sent with other contents than they have here.
+    pub rewritten: Vec<(String, String)>,
+    pub root: PathBuf,
     pub excluded: Excluded,
 }
 
@@ -44,15 +48,17 @@ pub fn list(path: &Path) -> Result<Listing> {
     );
     let paths = walk(&root)?;
     let walked: HashSet<&PathBuf> = paths.iter().collect();
-    let mut listing = Listing::default();
+    let mut listing = Listing { root: root.clone(), ..Listing::default() };
     for path in &paths {
         if path.is_symlink() || !path.is_dir() {
-            listing.add_file(&root, path)?;
+            listing.add_file(path, &walked)?;
             continue;
         }
         for entry in fs::read_dir(path)? {
             let path = entry?.path();
-            if !walked.contains(&path) && !UNREPORTED.iter().any(|name| path.ends_with(name)) {
+            let leads_to_walked = || path.is_dir() && walked.iter().any(|below| below.starts_with(&path));
+            let is_sent = walked.contains(&path) || (tool_settings::is_their_folder(&path) && leads_to_walked());
+            if !is_sent && !UNREPORTED.iter().any(|name| path.ends_with(name)) {
                 let slash = if path.is_dir() { "/" } else { "" };
                 listing
                     .excluded
@@ -64,23 +70,60 @@ pub fn list(path: &Path) -> Result<Listing> {
 }
 
 impl Listing {
-    fn add_file(&mut self, root: &Path, path: &Path) -> Result<()> {
-        let name = path.strip_prefix(root)?;
+    fn add_file(&mut self, path: &Path, walked: &HashSet<&PathBuf>) -> Result<()> {
+        let name = path.strip_prefix(&self.root)?;
         let name = name.to_str().with_context(|| format!("the name of {} is not UTF-8", name.display()))?.to_owned();
         let target = if path.is_symlink() { path.canonicalize().ok() } else { Some(path.to_owned()) };
-        match target.filter(|target| target.starts_with(root) && target.is_file()) {
+        match target.filter(|target| target.starts_with(&self.root) && (target.is_file() || walked.contains(target))) {
             None => self.excluded.add(Reason::NotAFile, name),
-            Some(target) if secrets::is_private_key(&target) && !is_explicitly_included(path) => {
+            Some(target)
+                if target.is_file() && tool_settings::may_have_tokens(&name) && !is_explicitly_included(path) =>
+            {
+                let text = text::decode(&fs::read(target)?).into_owned();
+                let public = tool_settings::without_tokens(&text);
+                if !public.lines().eq(text.lines()) {
+                    self.excluded.add(Reason::Tokens, name.clone());
+                }
+                self.rewritten.push((name, public));
+            }
+            Some(target) if target.is_file() && secrets::is_private_key(&target) && !is_explicitly_included(path) => {
                 self.excluded.add(Reason::PrivateKey, name);
+            }
+            // A link stays one if what it leads to is sent too.
+            Some(target) if walked.contains(&target) && (target.is_dir() || !secrets::is_private_key(&target)) => {
+                self.files.push((name, path.to_owned()))
             }
             Some(target) => self.files.push((name, target)),
         }
         Ok(())
     }
+
+    pub fn pack(&mut self) -> Result<Bundle> {
+        for (name, path) in &self.files {
+            File::open(path)
+                .with_context(|| format!("cannot read {name}; if it is not needed, list it in {IGNORE_FILE}"))?;
+        }
+        let Packed { files, dropped_links } =
+            Bundle::from_paths(self.files.clone(), &self.root.to_string_lossy(), &LIMITS)?;
+        dropped_links.into_iter().for_each(|name| self.excluded.add(Reason::NotAFile, name));
+        let manifests = self.files.iter().filter(|(_, path)| path.ends_with("package.json"));
+        let manifests: String =
+            manifests.filter_map(|(_, path)| Some(text::decode(&fs::read(path).ok()?).into_owned())).collect();
+        let registries = tool_settings::UsersRegistries::read();
+        registries.add_scopes(&manifests, &mut self.rewritten);
+        if manifests.contains("ependencies") && registries.has_other_default(&self.rewritten) {
+            self.excluded.add(Reason::UsersRegistry, "~/.npmrc".into());
+        }
+        Ok(if self.rewritten.is_empty() {
+            files
+        } else {
+            files.merged(&Bundle::from_files(self.rewritten.clone())?)?
+        })
+    }
 }
 
-/// `root` and the paths below it, less hidden and ignored ones, exports, and what is installed or cached there.
-/// It reads few files, so it is cheap enough to poll.
+/// `root` and the paths below it, less hidden and ignored ones but for package managers' settings, exports, and what is
+/// installed or cached there. It reads few files, so it is cheap enough to poll.
 pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
     // A .gitignore counts without a repository too, but then not those of the folders above.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
@@ -92,8 +135,12 @@ pub fn walk(root: &Path) -> Result<Vec<PathBuf>> {
             || !(is_generated(path) || (export_format::is_export(path) && !is_explicitly_included(path)))
     });
     let max = LIMITS.entries;
-    let paths = walk.build().take(max + 1).map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
+    let mut paths = walk.build().take(max + 1).map(|entry| Ok(entry?.into_path())).collect::<Result<Vec<_>>>()?;
     ensure!(paths.len() <= max, "{} has over {max} files; is it the right folder?", root.display());
+    let settings = tool_settings::find(root)
+        .into_iter()
+        .filter(|path| !paths.contains(path) && !is_explicitly_ignored(root, path));
+    paths.extend(settings.collect::<Vec<_>>());
     Ok(paths)
 }
 
@@ -116,6 +163,10 @@ fn is_generated(folder: &Path) -> bool {
         || folder.join("pyvenv.cfg").exists()
 }
 
+fn is_explicitly_ignored(root: &Path, file: &Path) -> bool {
+    Gitignore::new(root.join(IGNORE_FILE)).0.matched_path_or_any_parents(file, false).is_ignore()
+}
+
 /// Whether a `!` line names this very path. A wildcard such as `!*.pem` may have been meant for other files.
 fn is_explicitly_included(path: &Path) -> bool {
     let nearest = path.ancestors().skip(1).find_map(|folder| {
@@ -124,14 +175,6 @@ fn is_explicitly_included(path: &Path) -> bool {
         rule.inner().map(|rule| rule.is_whitelist() && !rule.original().contains(['*', '?']))
     });
     nearest.unwrap_or(false)
-}
-
-pub fn pack(files: Vec<(String, PathBuf)>) -> Result<Bundle> {
-    for (name, path) in &files {
-        File::open(path)
-            .with_context(|| format!("cannot read {name}; if it is not needed, list it in {IGNORE_FILE}"))?;
-    }
-    Ok(Bundle::from_paths(files, &LIMITS)?)
 }
 
 pub fn read_zip(path: &Path, code_page: CodePage) -> Result<Bundle> {

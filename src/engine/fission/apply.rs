@@ -32,6 +32,8 @@ pub struct Change<'a> {
     /// The Functions that this change has read or made. Each owns the objects that carry its label.
     functions: Vec<ObjectMeta>,
     unfinished: Vec<Function>,
+    /// Whether a Function now names an Environment that it did not name before.
+    has_new_environment: bool,
     /// The Function that this change deleted.
     deleted: Option<ObjectMeta>,
 }
@@ -81,8 +83,8 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
 
 impl<'a> Change<'a> {
     pub fn new(cluster: &'a Cluster, creator: &'a Creator, environments: &'a Environments, namespace: &'a str) -> Self {
-        let (undo, functions, unfinished, deleted) = Default::default();
-        Self { cluster, creator, environments, namespace, undo, functions, unfinished, deleted }
+        let (undo, functions, unfinished, has_new_environment, deleted) = Default::default();
+        Self { cluster, creator, environments, namespace, undo, functions, unfinished, has_new_environment, deleted }
     }
 
     pub async fn apply(mut self, writes: Vec<Write>) -> Result<()> {
@@ -101,8 +103,10 @@ impl<'a> Change<'a> {
             self.write(write).await?;
         }
         // Ensure the Environment again: a concurrent delete may have removed it as unused.
-        for write in ensured {
-            self.write(write).await?;
+        if self.has_new_environment {
+            for write in ensured {
+                self.write(write).await?;
+            }
         }
         for mut function in std::mem::take(&mut self.unfinished) {
             touch_spec(&mut function);
@@ -160,6 +164,7 @@ impl<'a> Change<'a> {
         }
         let created = self.creator.create(self.namespace, &object).await?;
         if let Object::Function(function) = object {
+            self.has_new_environment = true;
             self.functions.push(created.clone());
             self.unfinished.push(Function { metadata: created.clone(), ..*function });
         }
@@ -185,7 +190,11 @@ impl<'a> Change<'a> {
             .filter(|before| lifecycle::is_visible(&before.metadata))
             .ok_or_else(|| kind.conflict(object.name()))?;
         match &mut object {
-            Object::Function(function) => touch_spec(function),
+            Object::Function(function) => {
+                self.has_new_environment |=
+                    before.data["spec"]["environment"]["name"] != function.spec.environment.name;
+                touch_spec(function);
+            }
             other => self.set_owner(other.meta_mut()).await?,
         }
         match store.replace(&object).await {

@@ -12,7 +12,7 @@ use super::{installation::Installation, ticks, timer::Timer};
 use super::{lease::Election, quota::Quota, registration::Registrations, reports::ReportServer};
 use super::{router::Router, storage::Storage, sweep::Sweeper, watch::Watches};
 use crate::auth::Tenant;
-use crate::engine::{Background, Listener};
+use crate::engine::{self, Background, Listener};
 use crate::error::{Code, Error, Result};
 use crate::status::Check;
 
@@ -53,7 +53,7 @@ impl Background for Tasks {
     }
 
     async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
-        Ok(ticks::ticks_after(&trigger.spec.cron, ticks::started_at(&trigger.metadata), Utc::now(), count))
+        Ok(engine::ticks::after(&trigger.spec.cron, ticks::started_at(&trigger.metadata), Utc::now(), count))
     }
 
     /// Anyone may read these, so they name no tenant and no address.

@@ -2,6 +2,7 @@
 //!
 //! Both are in the tenant's namespace, so a builder, and whatever it caches, serves one tenant.
 
+use std::convert::Infallible;
 use std::net::{IpAddr, TcpListener};
 use std::{io, sync::Arc, time::Duration};
 
@@ -9,7 +10,8 @@ use async_trait::async_trait;
 use chrono::Utc;
 use fission_crds::{Environment, Extra};
 use fission_crds::{Package, PackageSpec, PackageStatus, Reference};
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{Api, LogParams};
 use kube::core::ObjectMeta;
 use serde_json::json;
 use tokio::task::spawn_blocking;
@@ -23,12 +25,12 @@ use super::{archives::Archives, cache::WatchCache, create::Creator, environments
 use super::{registration::Registrations, retry, storage::Storage};
 use crate::auth::Tenant;
 use crate::code::{Blob, Bundle};
-use crate::engine::golang::{BUILD_SCRIPT, GO_SETTINGS, go_overlay};
+use crate::engine::build::{Workspace, failure};
 use crate::engine::relay::{Relay, Variables};
-use crate::engine::{ArchiveStore, Build, Builder, Built};
+use crate::engine::{ArchiveStore, Build, BuildLog, Builder};
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
-use crate::supervisor::programs::GO_PROGRAM;
+use crate::supervisor::programs;
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
 use crate::translate::{Amounts, Object, PodSettings, PodSize, SIDECAR};
 
@@ -38,8 +40,11 @@ pub const BUILD: &str = "build";
 pub const TRANSFER_TIME: Duration = Duration::from_secs(60);
 /// How long the quota may go on counting a pod that has gone.
 const QUOTA_LAG: Duration = Duration::from_secs(3);
-/// All that `build.sh` leaves of a build that failed.
-const FAILED: &str = ".fission-console-failed";
+/// Beyond this a builder's download cache is emptied before the next build.
+const CACHE_LIMIT: u64 = 1 << 30;
+const LOG_POLL: Duration = Duration::from_secs(1);
+/// Far more than a poll's worth, since the pod's clock may differ from ours.
+const LOG_WINDOW_SECONDS: i64 = 30;
 
 fn build_meta(namespace: &str, name: &str) -> ObjectMeta {
     let mut meta = annotations::managed(namespace, name, None);
@@ -78,18 +83,25 @@ impl Builder for Builds {
         Ok(format!("{} {images}", self.runtime_version(language)?))
     }
 
-    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle> {
         let namespace = tenant.namespace();
         self.registrations.wait_until_served(namespace).await?;
         let builder = self.builder_environment(namespace, build.language);
         let builder_name = api::name(&builder.metadata);
         self.record_last_use(namespace, builder_name).await?;
-        let (source, relay) = self.pack_source(&build).await?;
-        let _relay = relay.serve(self.start_builder(namespace, &builder).await?)?;
+        let build = Arc::new(build);
+        let (source, relay) = self.pack_source(build.clone()).await?;
+        let address = tokio::select! {
+            started = self.start_builder(namespace, &builder) => started?,
+            never = self.keep_in_use(namespace, builder_name) => match never {},
+        };
+        let _relay = relay.serve(address)?;
 
-        let command = format!("sh .fission-console/build.sh {}", self.settings.builder_timeout.as_secs());
+        let name = format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
+        let time_limit = self.settings.builder_timeout.as_secs();
+        let command = format!("sh run.sh {time_limit} {name}");
         let package = Package {
-            metadata: build_meta(namespace, &format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12])),
+            metadata: build_meta(namespace, &name),
             spec: PackageSpec {
                 environment: Reference::new(namespace, builder_name),
                 source: Some(self.archives.archive(tenant, &source).await?),
@@ -100,16 +112,15 @@ impl Builder for Builds {
             status: None,
         };
         let created = self.creator.create(namespace, &Object::from(package)).await?;
-        let result = self.collect(namespace, api::name(&created), builder_name).await;
+        let result = tokio::select! {
+            result = self.collect(namespace, &name, builder_name) => result,
+            never = self.follow_log(namespace, builder_name, &name, &build.log) => match never {},
+        };
         self.cluster.of::<Package>(namespace).delete(&created).await?;
         self.record_last_use(namespace, builder_name).await?;
 
-        let (archive, log) = result?;
-        let stored = spawn_blocking(move || Bundle::open(archive)).await??;
-        if stored.contains(FAILED) {
-            return Err(Error::build_failed(log));
-        }
-        Ok(Built { output: spawn_blocking(move || build_output(&build, &stored)).await??, log })
+        let archive = result?;
+        spawn_blocking(move || outcome(&build, &Bundle::open(archive)?, time_limit)).await?
     }
 }
 
@@ -153,32 +164,56 @@ impl Builds {
         }
     }
 
-    async fn pack_source(&self, build: &Build) -> Result<(Blob, Relay)> {
+    /// Until it has a Package to build, the sweep would take a builder that is slow to start for idle.
+    async fn keep_in_use(&self, namespace: &str, builder: &str) -> Infallible {
+        loop {
+            tokio::time::sleep((self.settings.builder_idle / 3).max(LOG_POLL)).await;
+            self.record_last_use(namespace, builder).await.ok();
+        }
+    }
+
+    async fn pack_source(&self, build: Arc<Build>) -> Result<(Blob, Relay)> {
         let mut variables: Variables = self.settings.builder_env.iter().cloned().collect();
         let (authorities, address) = (self.builder_ca.clone(), self.settings.relay_address);
-        let (input, go_symbol) = (build.input.clone(), (build.language == Language::Go).then(|| build.symbol.clone()));
-        let replaced = build.replaces.clone();
-        if go_symbol.is_some() {
-            variables.extend(GO_SETTINGS.map(|(name, value)| (name.into(), value.into())));
-        }
         let pack = move || {
             let relay = Relay::open(&mut variables, &authorities, || relay_port(address))?;
-            let env: String = variables.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-            let mut files = vec![
-                (".fission-console/build.sh".to_owned(), include_bytes!("build.sh").to_vec()),
-                (".fission-console/env".to_owned(), env.into_bytes()),
-                (".fission-console/ca.pem".to_owned(), authorities),
+            let Workspace { project, home, variables } = build.workspace(variables, &relay)?;
+            let own = [
+                ("TOOLCHAIN", programs::toolchain(build.language).into()),
+                ("CACHE_LIMIT_KB", (CACHE_LIMIT >> 10).to_string()),
             ];
-            if let Some(symbol) = go_symbol {
-                files.push((".fission-console/go.sh".into(), BUILD_SCRIPT.into()));
-                files.extend(go_overlay(&input, &symbol)?.into_iter().map(|(name, text)| (name, text.into())));
-            }
-            if let Some((old, program)) = replaced.as_ref().and_then(|old| Some((old, old.names().first()?))) {
-                files.push((".fission-console/old-program".into(), old.read(program)?));
-            }
-            Ok((Bundle::from_files(files)?.merged(&relay.rewrite_lock_files(&input)?)?.blob().clone(), relay))
+            let variables = own.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(variables);
+            let env: String = variables.map(|(name, value)| format!("{name}={value}\n")).collect();
+            let files =
+                [("run.sh", &include_bytes!("build.sh")[..]), ("env", env.as_bytes()), ("ca.pem", &authorities)];
+            let folders = project.with_links_listed()?.with_prefix("project/")?.merged(&home.with_prefix("home/")?)?;
+            Ok((Bundle::from_files(files)?.merged(&folders)?.blob().clone(), relay))
         };
         spawn_blocking(pack).await?
+    }
+
+    /// Copies the build's lines from its builder's log, for as long as it is polled. The whole log comes with the result,
+    /// so a log that cannot be read is no failure.
+    async fn follow_log(&self, namespace: &str, builder: &str, mark: &str, log: &BuildLog) -> Infallible {
+        let pods = Api::<Pod>::namespaced(self.cluster.client(), namespace);
+        let recent = LogParams {
+            container: Some("builder".into()),
+            since_seconds: Some(LOG_WINDOW_SECONDS),
+            ..LogParams::default()
+        };
+        let mut last = 0;
+        loop {
+            tokio::time::sleep(LOG_POLL).await;
+            let Ok(Some(pod)) = Pods::of(&self.cluster, namespace).builder(builder).await else { continue };
+            for (number, line) in
+                marked_lines(&pods.logs(api::name(&pod.metadata), &recent).await.unwrap_or_default(), mark)
+            {
+                if number > last {
+                    log.push(format!("{line}\n").as_bytes());
+                    last = number;
+                }
+            }
+        }
     }
 
     /// Returns its pod's address. Fission would look for a ready builder only every five seconds, and for ever.
@@ -221,15 +256,15 @@ impl Builds {
         }
     }
 
-    /// Waits for the build, and returns its archive and its log.
-    async fn collect(&self, namespace: &str, package: &str, builder: &str) -> Result<(Blob, String)> {
+    /// Waits for the build, and returns its archive.
+    async fn collect(&self, namespace: &str, package: &str, builder: &str) -> Result<Blob> {
         let backoff = retry::backoff(self.settings.builder_timeout + TRANSFER_TIME);
         let finished = retry::poll(backoff, || self.try_collect(namespace, package, builder)).await?;
-        finished.ok_or_else(|| Error::build_failed("Fission's builder did not finish in time"))
+        finished.ok_or_else(|| Error::build_refused("Fission's builder did not finish in time"))
     }
 
     /// `None` while the build runs.
-    async fn try_collect(&self, namespace: &str, package: &str, builder: &str) -> Result<Option<(Blob, String)>> {
+    async fn try_collect(&self, namespace: &str, package: &str, builder: &str) -> Result<Option<Blob>> {
         let found = self.cluster.of::<Package>(namespace).get::<Package>(package).await?;
         let found = found.ok_or_else(|| Error::new(Code::Conflict, "someone deleted the build's package"))?;
         let PackageStatus { buildstatus, buildlog, .. } = found.status.unwrap_or_default();
@@ -240,7 +275,7 @@ impl Builds {
                 if self.storage.delete(namespace, &url).await.is_err() {
                     self.archives.record_archive(namespace, &url).await?;
                 }
-                Ok(Some((archive?, buildlog)))
+                archive.map(Some)
             }
             "failed" => Err(self.builder_failure(namespace, builder, &buildlog).await),
             _ => Ok(None),
@@ -251,7 +286,7 @@ impl Builds {
     async fn builder_failure(&self, namespace: &str, builder: &str, log: &str) -> Error {
         let pod = Pods::of(&self.cluster, namespace).builder(builder).await.ok().flatten();
         match pod.as_ref().and_then(pods::crash).and_then(|termination| termination.reason.as_deref()) {
-            Some("OOMKilled") => Error::build_failed("the build ran out of memory"),
+            Some("OOMKilled") => Error::build_refused("it ran out of memory"),
             _ => Error::unreachable("Fission's builder", log),
         }
     }
@@ -266,8 +301,33 @@ fn no_builder(cause: &str) -> Error {
     Error::new(Code::Unreachable, format!("Fission's builder did not start: {cause}"))
 }
 
-/// Of what the builder stored, the part that the build made.
-fn build_output(build: &Build, stored: &Bundle) -> Result<Bundle> {
-    stored
-        .filtered(|name| if build.language == Language::Go { name == GO_PROGRAM } else { !build.input.contains(name) })
+/// The lines that `build.sh` printed for one build, each with its number.
+fn marked_lines<'a>(pod_log: &'a str, mark: &str) -> impl Iterator<Item = (u32, &'a str)> {
+    pod_log.lines().filter_map(move |line| {
+        let (number, text) = line.strip_prefix(mark)?.trim_start().split_once(' ')?;
+        Some((number.parse().ok()?, text))
+    })
+}
+
+/// Reads what `build.sh` stored. Blocks.
+fn outcome(build: &Build, stored: &Bundle, time_limit: u64) -> Result<Bundle> {
+    build.log.replace(&stored.read_start("log", 1 << 20)?);
+    let stopped = |cause: &str| Err(Error::build_failed(cause, &build.log.text()));
+    match stored.read_start("status", 8)?.trim_ascii() {
+        b"0" => Ok(build.result(stored.without_prefix("project/")?.with_listed_links()?)),
+        b"124" | b"143" => stopped(&format!("it did not finish in {time_limit} seconds")),
+        b"137" => stopped("it ran out of memory"),
+        _ => Err(failure(&build.log.text())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_builds_lines_are_taken_from_its_builders_log() {
+        let log = "{\"level\":\"info\",\"args\":\"build-a\"}\nbuild-a 1   indented\nbuild-b 1 other\nbuild-a 2 \n";
+        assert_eq!(marked_lines(log, "build-a").collect::<Vec<_>>(), [(1, "  indented"), (2, "")]);
+    }
 }

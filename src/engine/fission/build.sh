@@ -1,50 +1,63 @@
 #!/bin/sh
-# Runs in Fission's builder, in the source folder, around the image's own `build`.
-# Usage: sh .fission-console/build.sh SECONDS
+# Runs a build script in Fission's builder. It starts in the source Package, which has the folders `home` and `project`.
+# Usage: sh run.sh SECONDS MARK
+#
+# It always succeeds, since Fission would run a command that fails four more times. `status` says how the build went.
 
-own=$(mktemp -d)
-cp .fission-console/* "$own"
-rm -r .fission-console
-
-# npm would link a local dependency, and Fission refuses links in a package.
-export npm_config_install_links=true npm_config_bin_links=false npm_config_omit=dev
-export npm_config_audit=false npm_config_fund=false npm_config_update_notifier=false
-export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore COMPOSER_NO_DEV=1
-
-if [ -s "$own/ca.pem" ]; then
-    cat /etc/ssl/certs/ca-certificates.crt >>"$own/ca.pem" 2>/dev/null
+work=$(mktemp -d)
+mkdir -p "$work/tmp" "$DEPLOY_PKG" project
+mv home project "$work"
+if [ -s ca.pem ]; then
+    cat ca.pem /etc/ssl/certs/ca-certificates.crt >"$work/ca.pem" 2>/dev/null
     for name in SSL_CERT_FILE PIP_CERT NODE_EXTRA_CA_CERTS COMPOSER_CAFILE GIT_SSL_CAINFO; do
-        export "$name=$own/ca.pem"
+        export "$name=$work/ca.pem"
     done
 fi
 while IFS= read -r setting; do
     export "${setting?}"
-done <"$own/env"
+done <./env
 
-[ ! -f "$own/old-program" ] || export OLD_PROGRAM="$own/old-program"
+# A builder serves one tenant, and its cache goes with its pod. Go keeps the image's own.
+export CACHE="${TMPDIR:-/tmp}/fission-console-cache" GOCACHE="${GOCACHE:-$HOME/.cache/go-build}"
+[ "$(du -sk "$CACHE" 2>/dev/null | cut -f 1)" -le "$CACHE_LIMIT_KB" ] 2>/dev/null || rm -rf "$CACHE"
+mkdir -p "$CACHE"
+export HOME="$work/home" TMPDIR="$work/tmp"
 
-# The builder reads standard error only after standard output has ended, so a long log would block: it goes to a file.
-# Go's `build` makes a plugin, and Ruby's does nothing without a lock file.
-# shellcheck disable=SC2016 # the inner shell expands it
-timeout "$1" sh -c 'if [ -f "$0/go.sh" ]; then
-    TOOLCHAIN=go OUT=$DEPLOY_PKG PROGRAM=worker exec bash "$0/go.sh"
+# Fission passes no link on, in either direction, so they travel as a list.
+cd "$work/project" || exit
+tab=$(printf '\t')
+if [ -f 0-console-links ]; then
+    while IFS=$tab read -r name target; do
+        mkdir -p "$(dirname "./$name")" && ln -s -- "$target" "./$name"
+    done <0-console-links
+    rm 0-console-links
 fi
-if [ -f Gemfile ] && [ ! -f Gemfile.lock ] && command -v bundle >/dev/null; then
-    bundle lock || exit
-fi
-exec build' "$own" >"$own/log" 2>&1
-status=$?
 
-grep -v '^++* ' "$own/log" | tail -c 60000
-case $status in
-    124 | 143) echo "the build did not finish in $1 seconds" ;;
-    137) echo "the build ran out of memory" ;;
-esac
-rm -r "$own"
+# Marked lines go to the pod's log, where the server reads them as the build runs. Fission keeps them in an object too.
+{
+    timeout "$1" sh "$HOME/build.sh" 2>&1
+    echo $? >"$DEPLOY_PKG/status"
+} | tee "$work/log" | {
+    count=0
+    while IFS= read -r line; do
+        count=$((count + 1))
+        [ $count -gt 2000 ] || printf '%s %s %.300s\n' "$2" $count "$line"
+    done
+} &
+# Not for the pipe's end, which a process that the build left running would put off.
+until [ -s "$DEPLOY_PKG/status" ]; do sleep 0.1; done
+for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 $! 2>/dev/null && sleep 0.1; done
+kill $! 2>/dev/null
+tail -c 65536 "$work/log" >"$DEPLOY_PKG/log"
 
-# Fission would run a command that fails four more times, and keep only the last log. So a failure is told by a file.
-if [ $status -ne 0 ]; then
-    rm -rf "$DEPLOY_PKG"
-    mkdir "$DEPLOY_PKG"
-    echo $status >"$DEPLOY_PKG/.fission-console-failed"
+if [ "$(cat "$DEPLOY_PKG/status")" = 0 ]; then
+    {
+        pwd
+        find . -type l | while IFS= read -r name; do printf '%s\t%s\n' "$name" "$(readlink "$name")"; done
+    } >"$work/links"
+    find . ! -type d ! -type f -exec rm -f {} +
+    mv "$work/links" 0-console-links
+    mv "$work/project" "$DEPLOY_PKG"
 fi
+cd / && rm -rf "$work"
+exit 0

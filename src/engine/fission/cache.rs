@@ -42,10 +42,10 @@ pub struct WatchCache {
 
 impl WatchCache {
     pub fn tenants_to_reap(&self, now: DateTime<Utc>) -> Vec<Tenant> {
-        let (functions, tenants) = (self.functions.lock(), self.tenants.lock());
+        let functions = self.functions.lock();
         let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
         let namespaces: HashSet<_> = expired.map(|((namespace, _), _)| namespace).collect();
-        namespaces.into_iter().filter_map(|namespace| Some(tenants.get(&key("", namespace))?.0.clone())).collect()
+        namespaces.into_iter().filter_map(|namespace| self.tenant(namespace)).collect()
     }
 
     /// Each tenant's namespace, and the digest of what it was provisioned with.

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use chrono::Utc;
 use fission_crds::Function;
+use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use serde_json::json;
 
-use super::api::{self, Objects};
+use super::api::{self, Cluster, Objects};
 use crate::error::Result;
-use crate::translate::Kind;
 use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::{Kind, WorkerConfig};
 
 /// Whether it is neither retired nor being deleted.
 pub fn is_live(meta: &ObjectMeta) -> bool {
@@ -32,6 +33,12 @@ pub fn uses(function: &Function, kind: Kind, name: &str) -> bool {
             Kind::Secret => spec.secrets.iter().any(|secret| secret.name == name),
             Kind::Function | Kind::HTTPTrigger | Kind::TimeTrigger => false,
         }
+}
+
+/// The configuration of a revision, also of a retired one.
+pub async fn config(cluster: &Cluster, namespace: &str, revision: &str) -> Result<Option<WorkerConfig>> {
+    let secret = cluster.of::<Secret>(namespace).get::<Secret>(revision).await?;
+    Ok(secret.and_then(|secret| WorkerConfig::read(&secret)))
 }
 
 /// Whether it is a Function whose create was interrupted.

@@ -86,6 +86,7 @@ pub async fn connect(
         quotas: quotas.clone(),
         egress,
         pull_secret_files: pod_settings.pull_secret_files.clone(),
+        last_read: Default::default(),
     });
     let queue = Arc::new(calls::CallQueue::new(limits));
     let pools = Arc::new(pools::Pools {
@@ -116,6 +117,7 @@ pub async fn connect(
             upgrade_from: Instant::now() + settings.retire_delay,
         }),
         archives: archives.clone(),
+        layers: None,
         builder: Arc::new(build::Builds {
             cluster: cluster.clone(),
             settings: settings.clone(),

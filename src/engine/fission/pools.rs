@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use chrono::Utc;
-use fission_crds::Environment;
+use fission_crds::{Environment, Function};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
 use super::api::{self, Cluster};
-use super::{cache::WatchCache, pods, quota::Quota};
+use super::{cache::WatchCache, lifecycle, pods, quota::Quota};
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::translate::PodSettings;
@@ -46,12 +46,7 @@ pub struct Pools {
 }
 
 impl Pools {
-    /// Whether one more of the agent's pods fits. From memory, as are the next two.
-    pub fn has_room(&self, namespace: &str, memory_mb: u32) -> bool {
-        self.quota.exceeded_by(namespace, self.pod_settings.agent_size(memory_mb)).is_none()
-    }
-
-    /// The error for one more pod of the function, if that does not fit.
+    /// The error for one more pod of the function, if that does not fit. From memory, as is the next.
     pub fn exceeded_by(&self, namespace: &str, target: &Target) -> Option<Error> {
         let size = if target.agent.is_some() { PodSettings::agent_size } else { PodSettings::size };
         let resource = self.quota.exceeded_by(namespace, size(&self.pod_settings, target.memory_mb))?;
@@ -70,6 +65,24 @@ impl Pools {
             environments.merge(environment, patch).await?;
         }
         Ok(())
+    }
+
+    /// Deletes the pods with Fission's own server whose function has moved to the agent. Returns whether there were any.
+    /// Fission sends them no calls, and keeps them for minutes.
+    pub async fn delete_left_behind(&self, namespace: &str) -> Result<bool> {
+        let (store, mut has_deleted) = (self.cluster.of::<Pod>(namespace), false);
+        for pod in store.list::<Pod>(&format!("{},functionName", api::ours())).await? {
+            let Some(name) = function_of(&pod).filter(|_| !runs_agent(&pod) && lifecycle::is_live(&pod.metadata))
+            else {
+                continue;
+            };
+            let function = self.cluster.of::<Function>(namespace).get::<Function>(name).await?;
+            if function.is_some_and(|function| function.spec.environment.name != environment_of(&pod)) {
+                store.delete(&pod.metadata).await?;
+                has_deleted = true;
+            }
+        }
+        Ok(has_deleted)
     }
 
     /// Takes one step towards room for a pod of the Environment `wanted`.

@@ -1,6 +1,6 @@
 //! What a tenant's namespace holds before any function: rights, limits and a network policy.
 
-use std::{net::IpAddr, path::PathBuf, sync::Arc};
+use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Instant};
 
 use backon::Retryable;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::{LimitRange, Namespace, ResourceQuota, Secret, S
 use k8s_openapi::api::{discovery::v1::EndpointSlice, networking::v1::NetworkPolicy, rbac::v1::RoleBinding};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, GroupVersionKind};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -49,10 +50,22 @@ pub struct Provisioner {
     pub quotas: Quotas,
     pub egress: Vec<Egress>,
     pub pull_secret_files: Vec<PathBuf>,
+    pub last_read: Mutex<Option<(Instant, Arc<Policies>)>>,
 }
 
 impl Provisioner {
-    pub async fn policies(&self) -> Result<Policies> {
+    /// Up to `--sweep-interval` old. The sweep corrects a namespace that got outdated ones.
+    pub async fn policies(&self) -> Result<Arc<Policies>> {
+        let last = self.last_read.lock().clone();
+        if let Some((_, policies)) = last.filter(|(at, _)| at.elapsed() < self.settings.sweep_interval) {
+            return Ok(policies);
+        }
+        let policies = Arc::new(self.read_policies().await?);
+        *self.last_read.lock() = Some((Instant::now(), policies.clone()));
+        Ok(policies)
+    }
+
+    async fn read_policies(&self) -> Result<Policies> {
         let hard: Map<_, _> = Resource::ALL
             .into_iter()
             .map(|resource| (resource.as_str().into(), resource.quantity(self.quotas.limit(resource)).into()))

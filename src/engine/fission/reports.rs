@@ -10,19 +10,17 @@ use actix_web::http::{KeepAlive, StatusCode};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use chrono::{DateTime, Utc};
-use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::api::Cluster;
 use super::ticks::{Claimant, Ticks};
+use super::{api::Cluster, lifecycle};
 use crate::agent::report::{BODY_LIMIT, KEY_HEADER, Output, Run, Tick};
 use crate::auth::Tenant;
 use crate::engine::{LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::{Log, failure};
-use crate::translate::WorkerConfig;
 
 /// Of one request. An agent sends at most 33.
 const MAX_OUTPUTS: usize = 64;
@@ -129,8 +127,7 @@ impl Handler {
     async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<(Tenant, Target)>> {
         let found = self.listener.target(namespace, function).await?;
         let Some(revision) = found.as_ref().and_then(|(_, target)| target.revision.as_ref()) else { return Ok(None) };
-        let secret = self.cluster.of::<Secret>(namespace).get::<Secret>(revision).await?;
-        let report = secret.and_then(|secret| WorkerConfig::read(&secret)?.report);
+        let report = lifecycle::config(&self.cluster, namespace, revision).await?.and_then(|config| config.report);
         let is_valid =
             report.is_some_and(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
         Ok(found.filter(|_| is_valid))

@@ -74,7 +74,7 @@ impl Sweeper {
         for (namespace, digest) in due.iter().take_while(|_| self.election.is_leader()) {
             let swept = async {
                 // Only in a full round: replicas with different settings would otherwise keep overwriting each other.
-                if digest.is_empty() || is_full && *digest != provision::digest(&policies) {
+                if digest.is_empty() || is_full && *digest != provision::digest(&*policies) {
                     self.provisioner.provision_namespace(namespace, &policies).await?;
                 }
                 Sweep { sweeper: self, namespace, functions: Vec::new(), is_full, is_waiting: false }.run().await

@@ -71,7 +71,7 @@ impl TenantStore for NamespaceTenants {
             .ok_or_else(|| Error::internal(format!("the namespace {} has a damaged owner", tenant.namespace())))?;
         if record.tenant() == tenant {
             self.registrations.forget_served(tenant.namespace());
-            self.provisioner.provision_namespace(tenant.namespace(), &self.provisioner.policies().await?).await?;
+            self.provisioner.provision_namespace(tenant.namespace(), &*self.provisioner.policies().await?).await?;
             if self.settings.tenancy == Tenancy::Dynamic {
                 self.registrations.register(&namespace).await?;
             }

@@ -16,7 +16,6 @@ use super::{lifecycle, retry, settings::FissionSettings};
 use crate::auth::Tenant;
 use crate::engine::{Listener, ticks};
 use crate::error::{Code, Error, Result};
-use crate::model::Schedule;
 use crate::translate::annotations::{self, HANDLED_UNTIL, ROLE, RUNNING_UNTIL, UPDATED_AT};
 
 /// By how much the clock of Fission's timer may be ahead of ours. A tick that comes earlier is fired by the leader.
@@ -27,11 +26,6 @@ const REPORT_TIME: Duration = Duration::from_secs(30);
 /// When it was given its schedule. An `@every` counts from here.
 pub fn started_at(trigger: &ObjectMeta) -> DateTime<Utc> {
     UPDATED_AT.parse(trigger).unwrap_or_else(|| annotations::created_at(trigger))
-}
-
-/// A cron that cannot be read has none.
-pub fn ticks_after(cron: &str, start: DateTime<Utc>, after: DateTime<Utc>, count: usize) -> Vec<DateTime<Utc>> {
-    cron.parse::<Schedule>().map(|schedule| schedule.ticks(start, after).take(count).collect()).unwrap_or_default()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,7 +87,7 @@ impl Ticks {
             if state.running_until.take_if(|until| *until < at).is_some() {
                 lost.push(ticks::interrupted("the function's pod, or the server,"));
             }
-            let unhandled = |state: &TickState| ticks_after(&trigger.spec.cron, start, state.handled_until, 2);
+            let unhandled = |state: &TickState| ticks::after(&trigger.spec.cron, start, state.handled_until, 2);
             if let Some((cause, limit)) = ticks::too_late(unhandled(state), at) {
                 lost.push(cause);
                 state.handled_until = limit;

@@ -6,21 +6,20 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use fission_crds::Function;
-use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::api;
 use super::cache::{Key, TimerSummary, WatchCache};
 use super::lease::Election;
 use super::router::COLD_START;
-use super::ticks::{self, Claimant, Ticks};
+use super::ticks::{Claimant, Ticks};
+use super::{api, lifecycle};
 use crate::auth::Tenant;
-use crate::engine::{Listener, Target};
+use crate::engine::{Listener, Target, ticks};
 use crate::error::{Error, Result};
-use crate::translate::{WorkerConfig, annotations};
+use crate::translate::annotations;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// Many schedules are due in the same second.
@@ -84,7 +83,7 @@ impl Timer {
         summary: &TimerSummary,
     ) -> Result<NextCheck> {
         let (TimerSummary { function, cron, started_at }, grace) = (summary, self.ticks.settings.tick_grace);
-        let check_after = |time| ticks::ticks_after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
+        let check_after = |time| ticks::after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
         let turn = self.claims.acquire().await;
         let target = listener.target(tenant.namespace(), function).await?.map(|(_, target)| target);
         if !self.is_ours(tenant, function, target.as_ref()).await? {
@@ -128,8 +127,8 @@ impl Timer {
     /// Only an agent does, and only if it was deployed with the report port's present address.
     async fn claims_ticks(&self, tenant: &Tenant, target: &Target) -> Result<bool> {
         let Some(revision) = target.revision.as_ref().filter(|_| target.agent.is_some()) else { return Ok(false) };
-        let secret = self.ticks.cluster.of::<Secret>(tenant.namespace()).get::<Secret>(revision).await?;
-        let config = secret.and_then(|secret| WorkerConfig::read(&secret)).ok_or_else(Error::no_config)?;
+        let config =
+            lifecycle::config(&self.ticks.cluster, tenant.namespace(), revision).await?.ok_or_else(Error::no_config)?;
         Ok(config.report.is_some_and(|report| report.url.starts_with(self.report_url.as_str())))
     }
 }

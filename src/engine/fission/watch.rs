@@ -79,7 +79,8 @@ impl Watches {
             Some((record.tenant().clone(), PROVISIONED.get(meta).unwrap_or_default().into()))
         };
         let function = |meta: &ObjectMeta| {
-            if translate::is_outdated(meta) {
+            // Dependencies may have been built for another image.
+            if translate::is_outdated(meta) || translate::annotations::BUILT_FOR.get(meta).is_some() {
                 cache.to_upgrade.add(meta.namespace.as_deref().unwrap_or_default());
             }
             Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)))

@@ -8,7 +8,8 @@ use fission_crds::Archive;
 use super::runner::{FunctionCode, Runner};
 use super::store::ObjectTable;
 use crate::auth::Tenant;
-use crate::engine::{Body, Build, Builder, Built, Call, Invoker, Loaded, Response, Target};
+use crate::code::Bundle;
+use crate::engine::{Body, Build, Builder, Call, Invoker, Loaded, Response, Target};
 use crate::error::{Error, Result};
 use crate::model::Language;
 use crate::translate::{FunctionView, WorkerConfig};
@@ -30,7 +31,7 @@ impl Builder for Execution {
         self.runner()?.runtime_version(language)
     }
 
-    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+    async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle> {
         self.runner()?.build(tenant, build).await
     }
 }

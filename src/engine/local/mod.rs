@@ -64,6 +64,7 @@ fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
     Engine {
         tenants: tenants.clone(),
         objects: Arc::new(objects),
+        layers: Some(store.archives.clone()),
         archives: store.archives,
         builder: execution.clone(),
         invoker: execution,

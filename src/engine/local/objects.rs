@@ -34,12 +34,13 @@ impl ObjectStore for Objects {
     }
 
     async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
-        let (mut old_revisions, mut changes_timers) = (Vec::new(), false);
+        let (mut old_revisions, mut deleted, mut changes_timers) = (Vec::new(), Vec::new(), false);
         for write in &writes {
             match write {
                 Write::Discard(Kind::Secret, name) | Write::Retire(Kind::Secret, name) => {
                     old_revisions.push(name.clone())
                 }
+                Write::Delete { kind: Kind::Function, name, .. } => deleted.push(name.clone()),
                 Write::Delete { kind, .. } => changes_timers |= *kind == Kind::TimeTrigger,
                 Write::Create(object) | Write::Ensure(object) | Write::Update(object) => {
                     changes_timers |= object.kind() == Kind::TimeTrigger;
@@ -53,6 +54,7 @@ impl ObjectStore for Objects {
         }
         if let Some(runner) = &self.runner {
             old_revisions.iter().for_each(|revision| runner.retire(tenant.namespace(), revision));
+            deleted.iter().for_each(|function| runner.remove_function(tenant.namespace(), function));
         }
         Ok(())
     }

@@ -22,7 +22,8 @@ use mirror::Mirror;
 use variables::SecretUrl;
 
 /// Files that name each package's URL, which installers prefer to the mirror that they are given.
-const LOCK_FILES: [&str; 3] = ["package-lock.json", "npm-shrinkwrap.json", "composer.lock"];
+const LOCK_FILES: [&str; 6] =
+    ["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "uv.lock", "composer.lock"];
 
 pub struct Relay(Vec<(TcpListener, Upstream)>);
 

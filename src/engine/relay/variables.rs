@@ -56,7 +56,7 @@ pub fn replace_secret_urls(
     if !value.contains('@') {
         return Ok(value.into());
     }
-    let refusal = |fault: &str| Error::build_failed(format!("the operator must change the server's {name}: {fault}"));
+    let refusal = |fault: &str| Error::build_refused(format!("the operator must change the server's {name}: {fault}"));
     let malformed = || refusal("a URL in it is not valid; a / in a password is written %2F");
     let (value, mut replaced, mut copied) = (with_scheme(name, value), String::new(), 0);
     for parts in URL.captures_iter(&value) {

@@ -120,10 +120,13 @@ async fn patch_function(
     let (mut fields, zip) = json_or_form(&state, &request, payload).await?;
     let intent = fields.activate.take().map_or(Intent::Amend, Intent::Activate);
     let mut edit = fields.into_edit(zip)?;
-    let has_code = edit.source.is_some() || edit.changes.entrypoint.is_some() || edit.changes.handler_style.is_some();
+    let has_code = edit.source.is_some()
+        || edit.changes.entrypoint.is_some()
+        || edit.changes.handler_style.is_some()
+        || edit.changes.reinstall == Some(true);
     if intent != Intent::Amend && has_code {
         return Err(Error::invalid(
-            "a version has its own code, entrypoint and handler_style; send none with activate",
+            "a version has its own code, dependencies, entrypoint and handler_style; send none with activate",
         )
         .into());
     }

@@ -3,7 +3,7 @@
 use actix_web::HttpRequest;
 
 use crate::auth::Tenant;
-use crate::error::Error;
+use crate::error::failure_in;
 use crate::http::AppState;
 use crate::service::{FunctionState, FunctionStatus};
 use crate::wire::FunctionModel;
@@ -29,8 +29,7 @@ impl FunctionModel {
             active_version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
             status,
-            message: failed
-                .map(|version| format!("version {}: {}", version.number, Error::build_failed(&version.build_log))),
+            message: failed.map(|version| format!("version {}: {}", version.number, failure_in(&version.build_log))),
             advice: details.advice.map(Into::into),
             created_at: function.created_at,
             updated_at: function.updated_at,

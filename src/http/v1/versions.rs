@@ -19,10 +19,15 @@ use crate::model::{FunctionChanges, HandlerStyle, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
 use crate::translate::FunctionView;
-use crate::wire::{FunctionModel, VersionModel};
+use crate::wire::{FunctionModel, RunningBuild, VersionModel};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
-    config.service(list_versions).service(get_version).service(activate_version).service(roll_back);
+    config
+        .service(list_versions)
+        .service(get_version)
+        .service(activate_version)
+        .service(roll_back)
+        .service(get_build_log);
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -34,6 +39,8 @@ struct UploadFields {
     handler_style: Option<HandlerStyle>,
     #[serde(default, deserialize_with = "input::flag")]
     check: Option<bool>,
+    #[serde(default, deserialize_with = "input::flag")]
+    reinstall: Option<bool>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -58,6 +65,8 @@ struct UploadForm {
     /// `false` lets an upload take traffic without being loaded first. A version that is only stored is loaded when it
     /// is activated.
     check: Option<bool>,
+    /// `true` resolves and installs its dependencies afresh, also if an earlier version has the same manifests.
+    reinstall: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -147,6 +156,17 @@ async fn get_version(state: State, tenant: Tenant, path: Path<ChildPath>) -> Api
     Ok(Json(describe(version, Some(&read_again(&state, &tenant, &function).await?))))
 }
 
+/// Read the log of the function's running build
+///
+/// It answers by name, also while the function is being created. A build is listed from half a second after its start.
+#[utoipa::path(tag = "versions", responses((status = 200, body = RunningBuild)))]
+#[get("/functions/{name}/build")]
+async fn get_build_log(state: State, tenant: Tenant, path: Path<NamePath>) -> ApiResult<Json<RunningBuild>> {
+    let found = state.service.builder.running_log(&tenant, &path.name).await?;
+    let (running, tail) = (found.is_some(), found.unwrap_or_default());
+    Ok(Json(RunningBuild { running, log: tail.text, offset: tail.offset }))
+}
+
 /// Make a version the one that runs
 ///
 /// Nothing is built, and the next call runs it.
@@ -194,9 +214,9 @@ async fn receive(
 ) -> Result<(SubmittedCode, Edit)> {
     // A misspelt name need not wait for the body.
     state.service.functions.get(tenant, key).await?;
-    let (UploadFields { entrypoint, handler_style, check }, zip) =
+    let (UploadFields { entrypoint, handler_style, check, reinstall }, zip) =
         body::form(request, payload, "code", state.service.limits.upload()).await?;
-    let changes = FunctionChanges { entrypoint, handler_style, check, ..FunctionChanges::default() };
+    let changes = FunctionChanges { entrypoint, handler_style, check, reinstall, ..FunctionChanges::default() };
     Ok((zip.into(), Edit { changes, ..Edit::default() }))
 }
 

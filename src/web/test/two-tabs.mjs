@@ -97,7 +97,9 @@ const MAIN = "def main(): return 'ok'\n";
 const SLOW = {
   "a.txt": "a",
   "main.js": "exports.main = async () => 'ok'",
-  "package.json": JSON.stringify({ scripts: { postinstall: "grep -q slow a.txt && sleep 10; true" } }),
+  "package.json": JSON.stringify({
+    scripts: { postinstall: "grep -q slow a.txt && echo installing | tr a-z A-Z && sleep 10; true" },
+  }),
   "data.bin": new Uint8Array(randomBytes(200_000)),
 };
 
@@ -179,6 +181,8 @@ await runSteps(session, {
     await second.see("slow", second.dialog);
     await second.press("Keep version 2");
     await second.see("Waiting for version 2 to build");
+    // The double of Fission has no pod's log.
+    if (process.env.CONSOLE_TEST_ENGINE !== "fission") await first.see("INSTALLING");
     await Promise.all(tabs.map((tab) => tab.deployed()));
     assert.deepEqual(await textsOf("building"), { "a.txt": "slow", "b.txt": "first", "c.txt": "second" });
   },

@@ -1,7 +1,8 @@
-//! Fission's builder manager and builder (`pkg/buildermgr`, `pkg/builder`). It runs a Package's `buildcmd` here.
+//! Fission's builder manager and builder (`pkg/buildermgr`, `pkg/builder`). It runs a Package's `buildcmd` here, on an
+//! image that has the package managers.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::{Arc, LazyLock},
     time::{Duration, Instant},
@@ -12,12 +13,11 @@ use fission_console::internals::{ArchiveLimits, Bundle};
 use serde_json::{Value, json};
 
 use super::{Fission, key, storage::unpack, text};
-use crate::support::{go_cache, kubernetes::path, scratch};
-
-/// Has what stands in for a builder image's `build`.
-const IMAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/fission/image");
+use crate::support::{go_cache, kubernetes::path, path_with_tools, scratch};
 
 static GO_CACHE: LazyLock<PathBuf> = LazyLock::new(go_cache);
+/// Has a folder for each namespace, as its builder's `/tmp`.
+static PODS: LazyLock<PathBuf> = LazyLock::new(|| scratch("builders"));
 
 pub(super) fn on_environment(fission: &Arc<Fission>, environment: Value, is_deleted: bool) {
     let (fission, (namespace, name)) = (fission.clone(), key(&environment));
@@ -56,7 +56,8 @@ pub(super) fn on_package(fission: &Arc<Fission>, package: Value, is_deleted: boo
         let (source, command) =
             (fission.fetch(&package["spec"]["source"])?, text(&package["spec"]["buildcmd"]).to_owned());
         let is_go = package["spec"]["environment"]["name"] == "go-builder";
-        let (output, log) = spawn_blocking(move || build(&source, &command, is_go)).await.unwrap();
+        let tmp = PODS.join(&namespace);
+        let (output, log) = spawn_blocking(move || build(&source, &command, is_go, &tmp)).await.unwrap();
         let buildstatus = if output.is_some() { "succeeded" } else { "failed" };
         if let Some(output) = output {
             let id = fission.store(Some(&namespace), output);
@@ -67,18 +68,19 @@ pub(super) fn on_package(fission: &Arc<Fission>, package: Value, is_deleted: boo
     });
 }
 
-fn build(source: &[u8], command: &str, is_go: bool) -> (Option<Vec<u8>>, String) {
+fn build(source: &[u8], command: &str, is_go: bool, tmp: &Path) -> (Option<Vec<u8>>, String) {
     let folder = scratch("build");
     let (source_folder, deployment) = (folder.join("source"), folder.join("deployment"));
     unpack(source, &source_folder).unwrap();
     let mut words = command.split_whitespace();
     let mut process = Command::new(words.next().unwrap());
     process.args(words).current_dir(&source_folder).env("SRC_PKG", &source_folder).env("DEPLOY_PKG", &deployment);
-    process.env("PATH", format!("{IMAGE}:{}", std::env::var("PATH").unwrap()));
+    std::fs::create_dir_all(tmp).unwrap();
+    process.env("PATH", path_with_tools()).env("TMPDIR", tmp);
     if is_go {
         // No module comes from outside, unless a test names its own mirror.
         process.envs([("GOPROXY", "off"), ("GOSUMDB", "off")]);
-        process.env("GOPATH", folder.join("go")).env("GOCACHE", &*GO_CACHE);
+        process.env("GOCACHE", &*GO_CACHE);
     }
     // A command that fails is run again in the same folder, and only the last log is kept.
     let mut runs = std::iter::repeat_with(|| process.output().unwrap()).enumerate();
@@ -90,5 +92,5 @@ fn build(source: &[u8], command: &str, is_go: bool) -> (Option<Vec<u8>>, String)
         return (None, log + own);
     }
     let limits = ArchiveLimits { packed: 1 << 30, unpacked: 1 << 30, entries: 100_000 };
-    (Some(Bundle::from_dir(&deployment, &limits).unwrap().blob().to_bytes().unwrap().into()), log)
+    (Some(Bundle::from_dir(&deployment, "/", &limits).unwrap().files.blob().to_bytes().unwrap().into()), log)
 }

@@ -54,6 +54,7 @@ pub(super) async fn route(
     let slot = match timeout_at(deadline, finding).await {
         Ok(Ok(Ok(slot))) => slot,
         Ok(Ok(Err(NoPod::AllBusy))) => return failure(release, 429, "executor", "capacity_exceeded"),
+        Err(_) if is_streaming && limit < SPECIALISATION => return failure(release, 504, "timeout", "stream_idle"),
         _ => return failure(release, 500, "executor", "specialization_failed"),
     };
 

@@ -7,15 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::text;
-use crate::support::{Process, provided, run, tool};
-
-/// Past any version manager's shim: the program, and its version.
-static PYTHON: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
-    let script = "import sys, platform; print(sys.executable, platform.python_version(), sep='\\n', end='')";
-    let found = run(Command::new("python3").args(["-c", script]));
-    let (program, version) = found.split_once('\n').unwrap();
-    (program.into(), version.into())
-});
+use crate::support::{Process, provided, python, tool};
 
 /// Returns it with its port. `folder` has the code and the Secrets, as the fetcher leaves them.
 pub async fn start(runtime: &Value, function: &Value, pod: &str, folder: &Path) -> Option<(Process, u16)> {
@@ -24,7 +16,7 @@ pub async fn start(runtime: &Value, function: &Value, pod: &str, folder: &Path) 
         Some(words) => agent_command(words, folder),
         None => stock_server(text(&runtime["image"]), &code, function, folder),
     };
-    let path = format!("{}:{}", PYTHON.0.parent()?.display(), env::var("PATH").ok()?);
+    let path = format!("{}:{}", python().0.parent()?.display(), env::var("PATH").ok()?);
     command.env("PATH", path).env("HOSTNAME", pod).current_dir(folder);
     let mut process = Process::spawn(&mut command);
     let port = loop {
@@ -54,7 +46,7 @@ fn agent_command(words: &[Value], folder: &Path) -> Command {
 
 fn stock_server(image: &str, code: &Path, function: &Value, folder: &Path) -> Command {
     let (program, script) = match image.contains("python") {
-        true => (PYTHON.0.clone(), "server.py"),
+        true => (python().0.clone(), "server.py"),
         false => (tool("node").unwrap(), "server.cjs"),
     };
     let mut command = Command::new(program);
@@ -68,7 +60,7 @@ fn stock_server(image: &str, code: &Path, function: &Value, folder: &Path) -> Co
 /// What `fission-console setup` installed.
 fn libraries(language: &str) -> PathBuf {
     let found = match language {
-        "python" => provided(&format!("python-{}-", PYTHON.1)),
+        "python" => provided(&format!("python-{}-", python().1)),
         "nodejs" | "ruby" => provided(&format!("{language}-")),
         _ => None,
     };

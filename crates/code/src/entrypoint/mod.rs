@@ -20,12 +20,13 @@ pub use application::{
 pub use entry::Entry;
 pub use extensions::with_lower_case_extensions;
 pub use parse::{check_entrypoint, default_entrypoint, is_default_entrypoint, is_word};
-pub use search::{USUAL_STEMS, declared_names, guess, in_go_package, sources};
+pub use search::{LAMBDA_HANDLER, USUAL_STEMS, declared_names, guess, in_go_package, sources};
 
 use fission_console_model::error::{Error, Result, quoted};
 use fission_console_model::{HandlerStyle, Language};
 
 use crate::bundle::Bundle;
+use crate::project;
 use parse::ParsedEntrypoint;
 
 /// How the path of every file that we put beside a user's starts. It sorts before theirs because
@@ -104,10 +105,32 @@ fn locate_parsed(
             Some((prefix, entry)) => {
                 Some(with_manifests_on_top(language, bundle.without_prefix(prefix)?, entry, files)?)
             }
-            None => None,
+            None => {
+                let root = innermost()?;
+                is_built(language, &root, "").then(|| (root, files[0].clone()))
+            }
         },
     };
     found.ok_or_else(|| missing(language, entrypoint, parsed, &bundle))
+}
+
+/// Whether the project in the folder `prefix` has a build that may make the entrypoint's file.
+fn is_built(language: Language, bundle: &Bundle, prefix: &str) -> bool {
+    language == Language::Nodejs && project::has_build_script(bundle, prefix)
+}
+
+/// The entry among the files that a build left, which may have made it under another of its names.
+pub fn locate_built(language: Language, entrypoint: &str, entry: &Entry, built: &Bundle) -> Result<Entry> {
+    if built.contains(&entry.file) {
+        return Ok(entry.clone());
+    }
+    let files = match ParsedEntrypoint::parse(language, entrypoint) {
+        Ok(ParsedEntrypoint::Files(files)) => files,
+        _ => Vec::new(),
+    };
+    let found = files.into_iter().find(|found| built.contains(&found.file));
+    let lacking = || Error::build_refused(format!("it left no {}, which the entrypoint names", quoted(&entry.file)));
+    Ok(Entry { named_export: entry.named_export, ..found.ok_or_else(lacking)? })
 }
 
 /// The first of `files` that exists, and the root folders that must go for it to be at that path.
@@ -117,7 +140,7 @@ fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(
         Some((prefixes.find(|prefix| bundle.contains(&format!("{prefix}{}", entry.file)))?, entry.clone()))
     });
     // The entrypoint may still name the project's own folder, after that was stripped.
-    let is_project = language != Language::Python && bundle.contains(manifest(language));
+    let is_project = language != Language::Python && project::has_manifest(language, bundle, "");
     let in_any_case = || {
         files.iter().find_map(|entry| {
             [""].into_iter().chain(bundle.root_prefixes()).find_map(|prefix| {
@@ -137,13 +160,14 @@ fn find<'a>(language: Language, bundle: &'a Bundle, files: &[Entry]) -> Option<(
 
 /// Dependencies are installed from the top, so a manifest may not stay hidden in a folder that the entrypoint names.
 fn with_manifests_on_top(language: Language, bundle: Bundle, entry: Entry, files: &[Entry]) -> Result<(Bundle, Entry)> {
-    let hidden = |prefix: &str| format!("{prefix}{}", manifest(language));
-    let Some(prefix) = bundle.root_prefixes().next().filter(|prefix| bundle.contains(&hidden(prefix))) else {
+    let Some(prefix) = bundle.root_prefixes().next().filter(|prefix| project::has_manifest(language, &bundle, prefix))
+    else {
         return Ok((bundle, entry));
     };
     if language == Language::Python {
-        // The folder is a package that the code imports by name: it stays, and the manifest is copied out.
-        let copy = bundle.filtered(|name| name == hidden(prefix))?.without_prefix(prefix)?;
+        // The folder is a package that the code imports by name: it stays, and the manifests are copied out.
+        let is_manifest = |name: &str| project::manifests(language).contains(&&name[prefix.len()..]);
+        let copy = bundle.filtered(is_manifest)?.without_prefix(prefix)?;
         return Ok((bundle.merged(&copy)?, entry));
     }
     let stripped = bundle.without_prefix(prefix)?;
@@ -151,17 +175,6 @@ fn with_manifests_on_top(language: Language, bundle: Bundle, entry: Entry, files
         Some(moved) if entry.file.strip_prefix(prefix) == Some(&moved.file) => (stripped, moved),
         _ => (bundle, entry),
     })
-}
-
-/// The file that lists a project's dependencies.
-pub fn manifest(language: Language) -> &'static str {
-    match language {
-        Language::Nodejs => "package.json",
-        Language::Python => "requirements.txt",
-        Language::Go => "go.mod",
-        Language::Php => "composer.json",
-        Language::Ruby => "Gemfile",
-    }
 }
 
 fn missing(language: Language, entrypoint: &str, parsed: &ParsedEntrypoint, bundle: &Bundle) -> Error {

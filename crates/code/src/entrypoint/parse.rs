@@ -109,6 +109,8 @@ impl ParsedEntrypoint {
             let module = module.ok_or_else(|| malformed(entrypoint, "lacks its module or its function"))?;
             files.extend(files_of(language, &module).into_iter().map(|file| Entry::new(file, symbol)));
         }
+        // JavaScript beside TypeScript was compiled from it, under any of these names.
+        files.sort_by_key(|entry| Language::is_typescript(&entry.file));
         Ok(Self::Files(files))
     }
 }
@@ -125,7 +127,9 @@ pub fn files_of(language: Language, module: &str) -> Vec<String> {
         Language::Nodejs => stems.push(format!("{nested}/index")),
         _ => {}
     }
-    stems.iter().flat_map(|stem| with_extensions(language, stem)).collect()
+    let named = stems.iter().flat_map(|stem| with_extensions(language, stem));
+    // Node runs a program with no extension too, such as Express's `bin/www`.
+    named.chain((language == Language::Nodejs && module.starts_with("bin/")).then(|| module.into())).collect()
 }
 
 pub fn with_extensions(language: Language, stem: &str) -> impl Iterator<Item = String> {

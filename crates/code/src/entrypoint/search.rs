@@ -11,10 +11,12 @@ use regex::bytes::Regex;
 use super::entry::Entry;
 use super::parse::{default_entrypoint, default_symbol, files_of, with_extensions};
 use crate::bundle::Bundle;
-use crate::text;
+use crate::{names, project, text};
 
 /// Larger files are generated ones, and not worth inflating for a guess.
 const SCAN_LIMIT: u64 = 4 << 20;
+/// The name that AWS gives a new function's handler.
+pub const LAMBDA_HANDLER: &str = "lambda_handler";
 pub const USUAL_STEMS: [&str; 5] = ["index", "main", "handler", "app", "function"];
 
 /// The user's own source files, those nearest the top first.
@@ -53,18 +55,34 @@ pub fn in_any_case<'a>(bundle: &'a Bundle, path: &str) -> Option<&'a str> {
 }
 
 pub fn word_entry(language: Language, bundle: &Bundle, word: &str) -> Option<Entry> {
-    word_entry_by(language, bundle, word, |file| bundle.contains(&file).then_some(file))
-        .or_else(|| word_entry_by(language, bundle, word, |file| in_any_case(bundle, &file).map(String::from)))
+    let among = |is_wanted: fn(&str) -> bool| {
+        let sources: Vec<_> = sources(language, bundle).into_iter().filter(|file| is_wanted(file)).collect();
+        let exact = |file: String| (bundle.contains(&file) && is_wanted(&file)).then_some(file);
+        let any_case = |file: String| in_any_case(bundle, &file).filter(|file| is_wanted(file)).map(String::from);
+        word_entry_by(language, bundle, &sources, word, exact)
+            .or_else(|| word_entry_by(language, bundle, &sources, word, any_case))
+    };
+    if language != Language::Nodejs {
+        return among(|_| true);
+    }
+    // JavaScript beside TypeScript was compiled from it, unless it configures a tool, or is a script that exports nothing.
+    let exports = |entry: &Entry| {
+        bundle.read_start(&entry.file, 1 << 20).is_ok_and(|start| text::decode(&start).contains("export"))
+    };
+    among(|file| !Language::is_typescript(file) && !file.contains(".config."))
+        .filter(exports)
+        .or_else(|| among(|file| !file.contains(".config.")))
+        .or_else(|| among(|_| true))
 }
 
 /// `find` gives the name that a path has in the bundle.
 fn word_entry_by(
     language: Language,
     bundle: &Bundle,
+    sources: &[&str],
     word: &str,
     find: impl Fn(String) -> Option<String>,
 ) -> Option<Entry> {
-    let sources = sources(language, bundle);
     let existing = |stem: &str| with_extensions(language, stem).find_map(&find);
     let declared = |file: &str, symbol: &str| declares(language, bundle, file, symbol);
     let entry = |file: &str, symbol: &str| Entry::new(file, symbol);
@@ -106,7 +124,8 @@ pub fn guess(language: Language, bundle: &Bundle) -> String {
     let default = default_entrypoint(language);
     let symbols: &[&str] = match language {
         Language::Go => &["Handler", "Handle"],
-        Language::Python => &["main", "handler", "handle", "lambda_handler"],
+        Language::Python => &["main", "handler", "handle", LAMBDA_HANDLER],
+        Language::Nodejs => &["handler", "handle", "main", LAMBDA_HANDLER],
         _ => &["handler", "handle", "main"],
     };
     let spell = |file: &str| {
@@ -121,10 +140,15 @@ pub fn guess(language: Language, bundle: &Bundle) -> String {
     let is_usual =
         |file: &str| file.rsplit(['.', '/']).nth(1).is_some_and(|stem| USUAL_STEMS.contains(&&*stem.to_lowercase()));
     files.sort_by_key(|file| (file.matches('/').count(), !is_usual(file)));
+    let declares_anywhere = |symbol| files.iter().any(|file| declares(language, bundle, file, symbol));
     let guessed = match (language, &files[..]) {
         // A script needs to declare nothing, so a helper's `handler` must not win over it.
         (Language::Nodejs, _) => {
-            word_entry(language, bundle, default).map(|entry| spell(&entry.file).unwrap_or(entry.file))
+            word_entry(language, bundle, default).map(|entry| match spell(&entry.file) {
+                // Only a bare word can mean either the default export or a usual name, in a file that is still to be made.
+                None if !bundle.contains(&entry.file) && declares_anywhere("handler") => "handler".into(),
+                spelt => spelt.unwrap_or(entry.file),
+            })
         }
         (Language::Python | Language::Ruby | Language::Php, [only]) => {
             Some(spell(only).unwrap_or_else(|| only.to_string()))
@@ -137,7 +161,15 @@ pub fn guess(language: Language, bundle: &Bundle) -> String {
 fn package_main(bundle: &Bundle) -> Option<String> {
     let package: serde_json::Value = serde_json::from_str(&read_text(bundle, "package.json")?).ok()?;
     let main = package["main"].as_str()?.trim_start_matches("./");
-    files_of(Language::Nodejs, main).into_iter().find(|file| bundle.contains(file))
+    let existing = files_of(Language::Nodejs, main).into_iter().find(|file| bundle.contains(file));
+    existing.or_else(|| to_be_built(bundle, "", main))
+}
+
+/// The file, if `package.json` names it in a folder, as it does a build's output. `npm init` names `index.js` unasked.
+pub fn to_be_built(bundle: &Bundle, prefix: &str, module: &str) -> Option<String> {
+    let file = names::normalize(module).ok()??;
+    let is_output = file.contains('/') && project::has_build_script(bundle, prefix);
+    files_of(Language::Nodejs, &file).into_iter().next().filter(|_| is_output)
 }
 
 pub fn read_text(bundle: &Bundle, file: &str) -> Option<String> {

@@ -139,7 +139,7 @@ proptest! {
         stems in prop::collection::btree_set("(app/|main/)?(main|app|index|__init__|MANIFEST)", 1..4),
     ) {
         let file = |stem: &String| match stem.strip_suffix("MANIFEST") {
-            Some(folder) => format!("{top}{folder}{}", manifest(language)),
+            Some(folder) => format!("{top}{folder}{}", crate::project::manifests(language)[0]),
             None => format!("{top}{stem}.{}", language.extensions()[0]),
         };
         let files = Bundle::from_files(stems.iter().map(|stem| (file(stem), ""))).unwrap();

@@ -1,5 +1,6 @@
-//! JavaScript, by Oxc.
+//! JavaScript and TypeScript, by Oxc.
 
+use fission_console_model::Language;
 use oxc_allocator::Allocator;
 use oxc_ast::AstKind;
 use oxc_ast::ast::{Argument, Expression, MemberExpression, ObjectPropertyKind};
@@ -12,6 +13,9 @@ use crate::syntax::diagnostic::{CheckResult, Diagnostic};
 pub fn check(file: &str, source: &[u8], symbol: &str) -> CheckResult {
     let source = &*String::from_utf8_lossy(source);
     let symbol = if symbol.is_empty() { "default" } else { symbol };
+    if Language::is_typescript(file) {
+        return check_as(super::typescript::source_type(file), source, symbol);
+    }
     if file.ends_with(".mjs") {
         return check_as(SourceType::mjs(), source, symbol);
     }
@@ -32,9 +36,7 @@ fn check_as(kind: SourceType, source: &str, symbol: &str) -> CheckResult {
     let parsed = Parser::new(&allocator, source, kind).with_options(options).parse();
     let analysed = SemanticBuilder::new().with_check_syntax_error(true).with_build_nodes(true).build(&parsed.program);
     if let Some(error) = parsed.diagnostics.first().or(analysed.diagnostics.first()) {
-        // Of two labels, the earlier is context: where a name was first declared, or a bracket opened.
-        let offset = error.labels.iter().map(|label| label.offset()).max().unwrap_or(0);
-        return Err(Diagnostic::at(source.as_bytes(), offset as usize, &error.message));
+        return Err(diagnostic(source, error.labels.iter().map(|label| label.offset()), &error.message));
     }
     let record = &parsed.module_record;
     let nodes: Vec<_> = analysed.semantic.nodes().iter().map(|node| node.kind()).collect();
@@ -42,6 +44,11 @@ fn check_as(kind: SourceType, source: &str, symbol: &str) -> CheckResult {
     Ok(record.exported_bindings.keys().any(|name| *name == symbol && symbol != "default")
         || (symbol != "default" && !record.star_export_entries.is_empty())
         || nodes.iter().any(|node| search.is_made_by(*node)))
+}
+
+/// Of two labels, the earlier is context: where a name was first declared, or a bracket opened.
+pub fn diagnostic(source: &str, labels: impl Iterator<Item = u32>, message: &str) -> Diagnostic {
+    Diagnostic::at(source.as_bytes(), labels.max().unwrap_or(0) as usize, message)
 }
 
 /// The search for one export. A value that only running the file would reveal is taken to provide it.
@@ -60,6 +67,7 @@ impl Export<'_, '_> {
                 Some(value) => self.is_provided_by(value, Self::MAX_DEPTH),
                 None => self.is_default(),
             },
+            AstKind::TSExportAssignment(export) => self.is_provided_by(&export.expression, Self::MAX_DEPTH),
             AstKind::ExportSpecifier(specifier) => specifier.exported.name() == self.name,
             AstKind::AssignmentExpression(assignment) => assignment.left.as_member_expression().is_some_and(|target| {
                 if target.is_specific_member_access("module", "exports") {
@@ -82,7 +90,7 @@ impl Export<'_, '_> {
 
     /// Whether exporting this value as the whole module provides the export.
     fn is_provided_by(&self, value: &Expression, depth: u8) -> bool {
-        match value.without_parentheses() {
+        match value.get_inner_expression() {
             Expression::ObjectExpression(object) => object.properties.iter().any(|property| match property {
                 ObjectPropertyKind::ObjectProperty(property) => {
                     property.key.static_name().is_none_or(|key| key == self.name)

@@ -6,6 +6,7 @@ mod javascript;
 mod php;
 mod python;
 mod ruby;
+mod typescript;
 
 use fission_console_code::text::without_bom;
 use fission_console_model::Language;
@@ -20,6 +21,18 @@ pub struct CheckRequest {
     pub symbol: String,
     /// The version of Python that will run it, such as `3.11.7`. With none, the newest.
     pub python: Option<String>,
+}
+
+/// Asks for a TypeScript file as JavaScript.
+#[derive(Serialize, Deserialize)]
+pub struct CompileRequest {
+    pub file: String,
+    /// The package that JSX is compiled for, if not React.
+    pub jsx_source: Option<String>,
+}
+
+pub fn compile(CompileRequest { file, jsx_source }: CompileRequest, source: &[u8]) -> Result<String, Diagnostic> {
+    typescript::compile(&file, without_bom(source), jsx_source)
 }
 
 pub fn check(CheckRequest { file, symbol, python }: &CheckRequest, source: &[u8]) -> CheckResult {

@@ -1,4 +1,4 @@
-// Serves calls with a handler, in the `fission` or the `event` style.
+// Serves calls with a handler, in any style but `app`.
 "use strict";
 
 const { TAKEN, expressRequest, requestPrototype } = require("./express.cjs");
@@ -6,6 +6,7 @@ const { parseEvent } = require("./parsing.cjs");
 const { describedResponse, isFetchResponse } = require("./results.cjs");
 const { responsePrototype, send } = require("./send.cjs");
 const { inherit, onRequest } = require("./server.cjs");
+const { invokeVendor } = require("./vendor.cjs");
 
 /** @import { IncomingMessage } from "node:http" */
 /** @import { OneCall as Call } from "./call.cjs" */
@@ -187,10 +188,16 @@ function collect(request, size, then) {
 /** @type {(handler: Function, config: Config) => void} */
 function serveHandler(handler, config) {
   const eventStyle = config.handler_style === "event";
+  const isVendors = ["lambda", "yandex"].includes(config.handler_style);
   /** @type {(call: Call, body: Buffer) => void} */
   const run = (call, body) => {
     const invocation = new Invocation(call, body);
-    invoke(handler, invocation, new Context(invocation, config), eventStyle);
+    const context = new Context(invocation, config);
+    if (!isVendors) return invoke(handler, invocation, context, eventStyle);
+    invokeVendor(handler, config, invocation, context).then(
+      (response) => invocation.returned(response),
+      (error) => invocation.threw(error),
+    );
   };
   inherit(requestPrototype, responsePrototype);
   onRequest((call) => {

@@ -7,9 +7,11 @@ const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 const { HandlerError } = require("./errors.cjs");
+const typescript = require("./typescript.cjs");
 
 /**
  * @typedef {object} Config
+ * @property {string} [revision]
  * @property {string} function_name
  * @property {string} file
  * @property {string} symbol
@@ -55,7 +57,7 @@ async function importFile(root, file, asMain) {
   if (!fs.existsSync(entry)) throw new HandlerError(`the entrypoint's file ${file} is missing`);
   if (asMain) process.argv[1] = entry;
   try {
-    const exported = await importEither(entry, asMain);
+    const exported = await importEither(root, entry, asMain);
     return [exported, exported?.default, exported?.default?.default];
   } catch (error) {
     throw withPlace(error);
@@ -116,11 +118,15 @@ function exportedFunctions(layers) {
   return new Map(entries.filter(([name, value]) => name !== "default" && isFunction(value)));
 }
 
-/** @type {(entry: string, asMain: boolean) => Promise<any>} */
-async function importEither(entry, asMain) {
+/** @type {(root: string, entry: string, asMain: boolean) => Promise<any>} */
+async function importEither(root, entry, asMain) {
+  const compiled = typescript.EXTENSIONS.includes(path.extname(entry))
+    ? typescript.prepare(root, entry)
+    : undefined;
   try {
     // Several times quicker than `import`.
-    if (!entry.endsWith(".mjs")) return asMain ? requireAsMain(entry) : require(entry);
+    if (!entry.endsWith(".mjs") && !compiled?.needsHooks)
+      return asMain ? requireAsMain(entry) : require(entry);
   } catch (error) {
     const { code, message } = Object(error);
     if (error instanceof SyntaxError && ESM_SYNTAX.test(message)) {
@@ -129,6 +135,7 @@ async function importEither(entry, asMain) {
       throw error;
     }
   }
+  compiled?.addHooks();
   return import(pathToFileURL(entry).href);
 }
 

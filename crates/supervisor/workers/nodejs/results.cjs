@@ -26,6 +26,10 @@ const isFetchResponse = (value) => value?.[Symbol.toStringTag] === "Response";
 /** @type {(result: object, fields: string[]) => boolean} */
 const hasOnly = (result, fields) => Object.keys(result).every((key) => fields.includes(key));
 
+/** @type {(result: any) => boolean} */
+const isLambdaResult = (result) =>
+  isMap(result) && hasOnly(result, LAMBDA_FIELDS) && /^\d+$/.test(result.statusCode);
+
 /**
  * The response that a result describes; `undefined` for data, which is the body of a 200.
  * @type {(result: any, eventStyle: boolean) => Described | undefined}
@@ -34,7 +38,7 @@ function describedResponse(result, eventStyle) {
   if (!isMap(result)) return undefined;
   if (isFetchResponse(result)) return fromFetch(result);
   if ("statusCode" in result && hasOnly(result, LAMBDA_FIELDS)) {
-    return /^\d+$/.test(result.statusCode) ? fromLambda(result) : undefined;
+    return isLambdaResult(result) ? fromLambda(result) : undefined;
   }
   if (typeof result.status !== "number") {
     const isBare = result.status === undefined && "body" in result && hasOnly(result, FIELDS);
@@ -98,4 +102,11 @@ function checkStatus(status) {
   throw new HandlerError(`the status ${status} is not 200 to 599`);
 }
 
-module.exports = { checkStatus, describedResponse, isFetchResponse };
+module.exports = {
+  checkStatus,
+  describedResponse,
+  fromLambda,
+  isFetchResponse,
+  isLambdaResult,
+  isMap,
+};

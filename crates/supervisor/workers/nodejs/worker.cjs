@@ -2,8 +2,9 @@
 "use strict";
 
 const { once } = require("node:events");
-const { realpathSync } = require("node:fs");
+const { existsSync, realpathSync } = require("node:fs");
 const { Socket } = require("node:net");
+const { dirname } = require("node:path");
 const { Duplex, Writable } = require("node:stream");
 const { currentCall } = require("./call.cjs");
 const { HandlerError } = require("./errors.cjs");
@@ -11,6 +12,7 @@ const { emit, emitError, loaded, writeLog } = require("./events.cjs");
 const { serveHandler } = require("./handler.cjs");
 const { importHandler } = require("./modules.cjs");
 const { latestCall, server } = require("./server.cjs");
+const { setVariables } = require("./vendor.cjs");
 
 /** @import { Config } from "./modules.cjs" */
 
@@ -88,7 +90,12 @@ function readLine(control) {
  * @type {(root: string, config: Config) => Promise<void>}
  */
 async function load(root, config) {
+  setVariables(config);
   Object.assign(process.env, config.env);
+  // As `npm start` does, so that a child process finds the packages' programs, and this Node.
+  const programs = `${root}/node_modules/.bin`;
+  if (existsSync(programs))
+    process.env.PATH = `${programs}:${dirname(process.execPath)}:${process.env.PATH}`;
   process.chdir(root);
   const app = config.handler_style === "app" && require("./app.cjs");
   /** @type {(error: unknown) => void} */

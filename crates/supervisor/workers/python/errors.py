@@ -58,6 +58,7 @@ def _trace(error: BaseException, root: str) -> tuple[str, str]:
         from .modules import installed_files
 
         installed = installed_files(root)
+        installed.update(file for file, _ in own_places if file.startswith(root + "/.venv/"))
         own_places = [place for place in own_places if place[0] not in installed] or own_places
     place = "".join(f" ({file}:{line})" for file, line in own_places[-1:])
     return message + place, "".join(report.format())

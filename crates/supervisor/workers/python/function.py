@@ -11,6 +11,7 @@ from .errors import RequestError
 from .lambda_result import as_tuple, is_lambda_result
 from .loading import is_async, load_handler, prepare
 from .modules import after_each_import, when_imported
+from .vendor import STYLES, Vendor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ CURRENT: ContextVar[Context | None] = ContextVar("context", default=None)
 class Function:
     """A call is `call` or `call_async`, then its stream and its later work if any, then `end`."""
 
-    def __init__(self, config: dict[str, Any], root: str) -> None:
+    def __init__(self, config: dict[str, Any], root: str, memory_mb: int) -> None:
         self.name: str = config["function_name"]
         self.timeout_ms: int = config["timeout_ms"]
         self.is_concurrent: bool = (config.get("concurrency") or 1) > 1
@@ -39,6 +40,9 @@ class Function:
         self._loop: AbstractEventLoop | None = None
         self._is_loading = True
 
+        style = config.get("handler_style")
+        # First, so that the function's own variables win.
+        self._vendor = Vendor(config, root, memory_mb) if style in STYLES else None
         prepare(config, root)
         when_imported("logging", _enable_info_logs)
         when_imported("flask", self._start_flask)
@@ -49,7 +53,7 @@ class Function:
             if self._flask:
                 self._flask.end_loading()
         self.is_async = is_async(self._handler)
-        self._arity = _arity(self._handler, config.get("handler_style") == "event")
+        self._arity = _arity(self._handler, style != "fission")
         self._bytes_head = BINARY if self._arity else TEXT
         if self.is_concurrent and not self._flask:
             # Several calls may be running when one of them first imports Flask.
@@ -58,7 +62,9 @@ class Function:
     def call(self, context: Context) -> Answer:
         try:
             result = self._call_handler(context)
-            return self._answer(self.wait(result) if type(result) is CoroutineType else result)
+            return self._answer(
+                context, self.wait(result) if type(result) is CoroutineType else result
+            )
         except Exception as error:
             if answer := self._answer_to_refusal(error):
                 return answer
@@ -67,7 +73,7 @@ class Function:
     async def call_async(self, context: Context) -> Answer:
         try:
             result = self._call_handler(context)
-            return self._answer(await result if type(result) is CoroutineType else result)
+            return self._answer(context, await result if type(result) is CoroutineType else result)
         except Exception as error:
             if answer := self._answer_to_refusal(error):
                 return answer
@@ -101,11 +107,15 @@ class Function:
         CURRENT.set(context)
         if self._flask:
             self._flask.enter(context)
+        if self._vendor:
+            self._vendor.complete(context)
         if self._arity == 2:
             return self._handler(parse_event(context), context)
         return self._handler(parse_event(context)) if self._arity else self._handler()
 
-    def _answer(self, result: object) -> Answer:
+    def _answer(self, context: Context, result: object) -> Answer:
+        if self._vendor:
+            result = self._vendor.response(context, result)
         if is_lambda_result(result):
             result = as_tuple(result)
         return plain_answer(result, self._bytes_head) or self._start_flask().answer(result)

@@ -7,7 +7,7 @@ import time
 from types import FunctionType
 
 from .errors import HandlerError
-from .modules import add_to_path, import_entry, when_imported
+from .modules import add_to_path, enter_environment, import_entry, when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def prepare(config: dict[str, Any], root: str, package_base: str | None = None) 
     os.chdir(root)
     if not os.path.isfile(config["file"]):
         raise HandlerError(f"the entrypoint's file {config['file']} is missing")
+    enter_environment(root)
     add_to_path(root, config["file"], package_base)
     when_imported("logging", _print_enabled_logs)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib
 import os
+import site
 import sys
 from importlib.machinery import PathFinder, all_suffixes
 
@@ -23,6 +24,38 @@ STANDARD_PATH = [
     for folder in sys.path
     if folder.startswith(os.path.dirname(os.__file__)) and "-packages" not in folder
 ]
+
+
+def enter_environment(root: str) -> None:
+    """Puts the packages in `.venv` before all other libraries, for child processes too."""
+    environment = f"{root}/.venv"
+    versions = os.listdir(f"{environment}/lib") if os.path.isdir(f"{environment}/lib") else []
+    if not versions or os.path.exists(f"{environment}/pyvenv.cfg"):  # That one is no build's.
+        return
+    packages = f"{environment}/lib/{versions[0]}/site-packages"
+    others = sys.path[:]
+    loaded = {name.partition(".")[0] for name in sys.modules}
+    _forget(
+        {name for name in loaded.intersection(_module_names(packages)) if not _is_standard(name)}
+    )
+    # What a `.pth` file imports is the project's too.
+    sys.path[:] = STANDARD_PATH
+    site.addsitedir(packages)
+    own = [folder for folder in sys.path if folder not in STANDARD_PATH]
+    given = [
+        os.path.abspath(folder) for folder in os.environ.get("PYTHONPATH", "").split(":") if folder
+    ]
+    sys.path[:] = dict.fromkeys(STANDARD_PATH + given + own + others)
+    sys.prefix = sys.exec_prefix = environment
+    # The user site has a virtual environment's layout, and needs no link to this interpreter.
+    os.environ.update(
+        VIRTUAL_ENV=environment,
+        PYTHONUSERBASE=environment,
+        CONSOLE_PYTHON=sys.executable,
+        PATH=f"{environment}/bin:{os.environ.get('PATH', os.defpath)}",
+    )
+    if os.path.exists(program := f"{environment}/bin/python"):
+        sys.executable = program
 
 
 def add_to_path(root: str, file: str, package_base: str | None = None) -> None:
@@ -106,7 +139,7 @@ def _forget(names: set[str]) -> None:
 
 
 def installed_files(root: str) -> set[str]:
-    """The files that pip put beside the user's own."""
+    """The files that the user had pip put beside their own."""
     files: set[str] = set()
     for name in os.listdir(root):
         if name.endswith(".dist-info") and os.path.isfile(path := f"{root}/{name}/RECORD"):
@@ -133,6 +166,7 @@ def _redirect_imports(root: str, names: set[str]) -> None:
             and top in names
             and str(importer.get("__file__")).startswith(root + "/")
             and importer["__file__"] not in installed
+            and not str(importer["__file__"]).startswith(root + "/.venv/")
             # A `calendar.py` that says `import calendar` means the standard one.
             and importer.get("__name__") != f"{ALIAS}.{name}"
         ):

@@ -65,7 +65,7 @@ def _load(config: dict[str, Any], root: str, memory_mb: int) -> Callable[[], Non
 
         return application.load(config, root, threads)
 
-    function = Function(config, root)
+    function = Function(config, root, memory_mb)
     if function.is_async:
         from . import asynchronous
 

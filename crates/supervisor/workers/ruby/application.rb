@@ -26,10 +26,10 @@ module FissionConsole
 
       private
 
-      # For an application that runs `require "bundler/setup"`, as Rails does.
+      # For an application that came with its gems, and runs `require "bundler/setup"`, as Rails does.
       # @return [void]
       def prepare_bundler
-        return unless File.directory?("vendor/bundle")
+        return if defined?(Bundle) || !File.directory?("vendor/bundle")
 
         ENV["BUNDLE_PATH"] ||= File.expand_path("vendor/bundle")
         ENV["BUNDLE_WITHOUT"] ||= "development:test"

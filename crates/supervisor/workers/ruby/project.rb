@@ -16,10 +16,15 @@ module FissionConsole
       Dir.chdir(root)
       raise HandlerError, "the entrypoint's file #{config['file']} is missing" unless File.file?(config["file"])
 
-      gems = Dir.glob("vendor/bundle/ruby/*/extensions/*/*/*") +
-             Dir.glob("vendor/bundle/ruby/*/gems/*").flat_map { |folder| require_paths(folder) }
-      $LOAD_PATH.unshift(*gems.map { |folder| File.join(root, folder) })
+      $LOAD_PATH.unshift(*vendored_gems.map { |folder| File.join(root, folder) }) unless defined?(Bundle)
       $LOAD_PATH.push(root, File.join(root, "lib"))
+    end
+
+    # Those that came installed, perhaps for another Ruby or with no Gemfile, so that Bundler would refuse them.
+    # @return [Array<String>]
+    def self.vendored_gems
+      Dir.glob("vendor/bundle/ruby/*/extensions/*/*/*") +
+        Dir.glob("vendor/bundle/ruby/*/gems/*").flat_map { |folder| require_paths(folder) }
     end
 
     # Reads the line that RubyGems keeps for this in an installed gemspec, which is quicker than running that.
@@ -30,7 +35,7 @@ module FissionConsole
       listed = File.read(gemspec, mode: "rb")[/^# stub: \S+ \S+ \S+ ([^\r\n]+)/, 1] if File.file?(gemspec)
       (listed || "lib").split("\0").map { |path| File.join(folder, path) }
     end
-    private_class_method :require_paths
+    private_class_method :vendored_gems, :require_paths
 
     # @param name [String] such as `Shop::App`
     # @return [Object, nil]

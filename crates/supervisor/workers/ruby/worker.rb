@@ -8,6 +8,11 @@ if (libraries = ENV.delete("CONSOLE_LIBRARIES"))
   $LOAD_PATH.unshift(*folders.map { |folder| File.join(libraries, folder) })
 end
 
+if (root = ARGV.shift)
+  require_relative "bundle"
+  FissionConsole::Bundle.setup(root)
+end
+
 require_relative "assignment"
 require_relative "handler_server"
 require_relative "output"

@@ -114,7 +114,15 @@ impl Import {
 
 fn read_files(folder: &Path) -> Result<Bundle> {
     ensure!(folder.is_dir(), "its code is missing from {}", folder.display());
-    Bundle::from_dir(folder, &files::LIMITS).with_context(|| format!("cannot read {}", folder.display()))
+    let packed = Bundle::from_dir(folder, &folder.to_string_lossy(), &files::LIMITS);
+    let packed = packed.with_context(|| format!("cannot read {}", folder.display()))?;
+    anyhow::ensure!(
+        packed.dropped_links.is_empty(),
+        "{} has links that lead out of it: {}",
+        folder.display(),
+        packed.dropped_links.join(", ")
+    );
+    Ok(packed.files)
 }
 
 async fn compare(

@@ -23,7 +23,6 @@ use crate::supervisor::{Log, MALFORMED, Progress, check_head, failure, timed_out
 pub struct Answer {
     path: Arc<CallPath>,
     tenant: Tenant,
-    target: Target,
     slot: Slot,
     connection: AgentConnection,
     /// What has arrived, and is no whole record yet.
@@ -53,7 +52,6 @@ impl Answer {
     pub fn new(
         path: &Arc<CallPath>,
         tenant: &Tenant,
-        target: &Target,
         mut slot: Slot,
         mut connection: AgentConnection,
         call: &mut Call,
@@ -62,7 +60,6 @@ impl Answer {
         Self {
             path: path.clone(),
             tenant: tenant.clone(),
-            target: target.clone(),
             slot,
             connection,
             input: BytesMut::new(),
@@ -82,7 +79,7 @@ impl Answer {
         let (size, is_ready, response) = match timeout(self.limit(), self.read_head()).await {
             Ok(Ok(head)) => head,
             Ok(Err(error)) => return Err(self.abandon(error)),
-            Err(_) => return Err(timed_out(self.target.timeout)),
+            Err(_) => return Err(timed_out(self.slot.target().timeout)),
         };
         let mut arrived = BytesMut::new();
         let ended = loop {
@@ -140,7 +137,7 @@ impl Answer {
             () = sender.closed() => return,
             () = uploading => return,
         };
-        match ended.unwrap_or_else(|_| Err(timed_out(self.target.timeout))) {
+        match ended.unwrap_or_else(|_| Err(timed_out(self.slot.target().timeout))) {
             Ok(()) => self.finish(),
             Err(error) => drop(sender.send(Err(self.abandon(error))).await),
         }
@@ -205,7 +202,7 @@ impl Answer {
                 }
                 Record::Error(_) => {}
                 Record::Sessions(changes) => {
-                    if let Some(sessions) = self.path.sessions.of(&self.tenant, &self.target) {
+                    if let Some(sessions) = self.path.sessions.of(&self.tenant, self.slot.target()) {
                         self.session_changes.extend_from_slice(&changes);
                         sessions.apply(&mut self.session_changes);
                     }
@@ -232,15 +229,15 @@ impl Answer {
             report.error = report.error.take().or(error);
         } else if let Some(listener) = self.path.listener.get().and_then(|listener| listener.upgrade()) {
             let output = LateOutput { call: Some(self.id), logs: log.text(), error: error.map(|error| error.message) };
-            listener.printed(&self.tenant, &self.target, output);
+            listener.printed(&self.tenant, self.slot.target(), output);
         }
     }
 
     async fn cause_of_cut(&mut self) -> Error {
-        let (namespace, Target { name, timeout, memory_mb, .. }) = (self.tenant.namespace(), &self.target);
+        let (namespace, Target { name, timeout, memory_mb, .. }) = (self.tenant.namespace(), self.slot.target());
         let started = self.progress.lock().started.map_or(self.since, Instant::from_std);
         // Without streaming, the router's timeout begins before the agent's.
-        if !self.target.is_streaming() && started.elapsed() >= *timeout {
+        if !self.slot.target().is_streaming() && started.elapsed() >= *timeout {
             return timed_out(*timeout);
         }
         self.path.queue.forget(namespace, name, self.slot.pod());
@@ -249,7 +246,7 @@ impl Answer {
 
     /// What is left of the time in which an agent ends any call.
     fn limit(&self) -> Duration {
-        router::longest_answer(&self.target).saturating_sub(self.since.elapsed())
+        router::longest_answer(self.slot.target()).saturating_sub(self.since.elapsed())
     }
 }
 

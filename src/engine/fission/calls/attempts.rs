@@ -6,6 +6,7 @@ use fission_crds::Function;
 use tokio::time::{Instant, sleep};
 
 use super::CallPath;
+use crate::agent::envelope::Acknowledge;
 use crate::engine::fission::pods::{self, Pods};
 use crate::engine::fission::pools::{PodUse, Room};
 use crate::engine::fission::router::{AgentConnection, COLD_START, Reply, Request};
@@ -21,6 +22,7 @@ const QUOTA_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const QUICK_START: Duration = Duration::from_secs(1);
 /// Each try at loading a function uses up a pod.
 const LOAD_TRIES: u32 = 3;
+const NO_POD: &str = "Fission could not start a pod for the function";
 
 pub enum Reached {
     Agent(AgentConnection),
@@ -49,6 +51,12 @@ impl<'a> Attempts<'a> {
     pub fn new(path: &'a CallPath, namespace: &'a str, target: &'a Target) -> Self {
         let started = Instant::now();
         Self { path, namespace, target, started, last_sent: started, failed_loads: 0, pod_timeouts: 0 }
+    }
+
+    /// Has an agent load the code. `None` if the function is no longer as the target says.
+    pub async fn load(self, acknowledge: Acknowledge) -> Result<Option<AgentConnection>> {
+        let Reached::Agent(connection) = self.send(Request::Load(acknowledge)).await? else { return Ok(None) };
+        Ok(Some(connection))
     }
 
     pub async fn send(mut self, request: Request<'_>) -> Result<Reached> {
@@ -92,6 +100,8 @@ impl<'a> Attempts<'a> {
                 self.pods().drain(name, &pod).await?;
                 Ok(Next::Retry(unavailable("Fission still runs an older version of the function")))
             }
+            // The router's limit is then on silence, and an agent answers well within it.
+            Reply::TimedOut if self.target.is_streaming() => Err(unavailable(NO_POD)),
             Reply::TimedOut => {
                 self.stop_stock_server().await;
                 Err(timed_out(*timeout))
@@ -146,7 +156,7 @@ impl<'a> Attempts<'a> {
         if self.current().await?.is_none() {
             return Ok(Next::Done(Reached::Stale));
         }
-        let error = unavailable("Fission could not start a pod for the function");
+        let error = unavailable(NO_POD);
         if self.pods().discard_crashed(&self.target.name).await?.is_some() {
             return Ok(Next::Retry(error));
         }
@@ -211,6 +221,9 @@ async fn blocked_by_quota(path: &CallPath, namespace: &str, target: &Target) -> 
 
 async fn make_room(path: &CallPath, namespace: &str, target: &Target) -> Result<Room> {
     let Some(function) = current(path, namespace, target).await? else { return Ok(Room::Coming) };
+    if path.pools.delete_left_behind(namespace).await? {
+        return Ok(Room::Coming);
+    }
     let (own, has_spare) = Pods::of(&path.cluster, namespace).available_to(&function).await?;
     // An agent that streams would have answered by now. Any other pod may be running the call.
     let may_have_it = |pod: &String| !target.is_streaming() || !path.queue.knows(namespace, &target.name, pod);

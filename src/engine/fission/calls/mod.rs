@@ -86,7 +86,10 @@ impl Invoker for Calls {
         config: &WorkerConfig,
     ) -> Result<Option<Box<dyn Loaded>>> {
         let load = async |target: Target| self.path.load(tenant, &target).await;
-        self.checks.with_function(tenant.namespace(), function, archive, config, load).await.map(|()| None)
+        self.checks.with_function(tenant.namespace(), function, archive, config, load).await?;
+        // The change that follows ends the function's pods, and Fission's own server then has only ten seconds.
+        self.path.queue.await_old_calls(tenant.namespace(), &function.name).await;
+        Ok(None)
     }
 }
 
@@ -105,25 +108,20 @@ impl CallPath {
         match Attempts::new(self, namespace, target).send(Request::Call(call)).await? {
             Reached::Stale => Ok(None),
             Reached::StockServer(response) => Ok(Some(response.map(Body::from))),
-            Reached::Agent(connection) => {
-                Answer::new(self, tenant, target, slot, connection, call).read().await.map(Some)
-            }
+            Reached::Agent(connection) => Answer::new(self, tenant, slot, connection, call).read().await.map(Some),
         }
     }
 
     /// Asks for a load and no call. While the function's pods are full, Fission gives that a new one.
     fn start_pod(self: &Arc<Self>, namespace: &str, target: &Target, is_first: bool) -> Option<PodStart> {
-        if !is_first && !self.pools.has_room(namespace, target.memory_mb) {
+        if !is_first && self.pools.exceeded_by(namespace, target).is_some() {
             return None;
         }
         // The first calls wait for the load themselves, and get its failure. Later ones have other pods meanwhile.
-        let request = Request::Load(if is_first { Acknowledge::AtOnce } else { Acknowledge::Never });
+        let acknowledge = if is_first { Acknowledge::AtOnce } else { Acknowledge::Never };
         let (path, namespace, target) = (self.clone(), namespace.to_owned(), target.clone());
         let start = async move {
-            Ok(match Attempts::new(&path, &namespace, &target).send(request).await? {
-                Reached::Agent(connection) => Some(connection.pod),
-                Reached::Stale | Reached::StockServer(_) => None,
-            })
+            Ok(Attempts::new(&path, &namespace, &target).load(acknowledge).await?.map(|connection| connection.pod))
         };
         Some(start.boxed())
     }
@@ -132,13 +130,11 @@ impl CallPath {
         let (namespace, mut call) = (tenant.namespace(), Call::default());
         let deleted = || Error::new(Code::Conflict, "someone deleted the objects of the load check; try again");
         let slot = self.queue.admit(namespace, target, |_| None).await?.ok_or_else(deleted)?;
-        let loaded = match Attempts::new(self, namespace, target).send(Request::Load(Acknowledge::Never)).await {
-            Ok(Reached::Agent(connection)) => {
-                Answer::new(self, tenant, target, slot, connection, &mut call).read().await.map(drop)
-            }
-            Ok(Reached::Stale | Reached::StockServer(_)) => Err(deleted()),
-            Err(error) => Err(error),
+        let loading = async {
+            let connection =
+                Attempts::new(self, namespace, target).load(Acknowledge::Never).await?.ok_or_else(deleted)?;
+            Answer::new(self, tenant, slot, connection, &mut call).read().await.map(drop)
         };
-        loaded.map_err(|error| LoadFailure { error, log: call.progress.lock().log.clone() }.into_refusal())
+        loading.await.map_err(|error| LoadFailure { error, log: call.progress.lock().log.clone() }.into_refusal())
     }
 }

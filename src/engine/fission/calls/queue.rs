@@ -13,7 +13,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use crate::engine::fission::{pods::ROUTER_LAG, pools::PodUse};
+use crate::engine::fission::{pods::ROUTER_LAG, pools::PodUse, retry};
 use crate::engine::{LONG_WAIT, QueueLimits, Target, WAITS_FOR_ADVICE};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
@@ -26,6 +26,8 @@ const SLOW_SCALE_UP_DELAY: Duration = Duration::from_secs(1);
 const POD_IDLE: Duration = Duration::from_secs(110);
 /// How long Fission may go on counting a slot after its answer.
 const RELEASE_LAG: Duration = Duration::from_millis(10);
+/// How long a pool may take to replace the pod that it gave.
+const POOL_REFILL: Duration = Duration::from_secs(10);
 
 /// Gives the name of the pod that answered, or `None` if the function has changed.
 pub type PodStart = BoxFuture<'static, Result<Option<String>>>;
@@ -34,6 +36,7 @@ pub struct CallQueue {
     limits: QueueLimits,
     /// By namespace.
     tenants: Mutex<HashMap<String, TenantQueue>>,
+    forgot_idle_at: Mutex<Instant>,
 }
 
 struct TenantQueue {
@@ -57,10 +60,14 @@ struct FunctionQueue {
 struct State {
     pods: Vec<Pod>,
     running: usize,
+    /// When slots were freed that Fission may still count. A call that it finds no slot for waits for a new pod.
+    releasing: Vec<Instant>,
+    /// When the pool last gave a pod, or the quota had no room for one.
+    pod_wanted_at: Option<Instant>,
     waiting: usize,
     is_starting: bool,
-    /// When a start last brought no new pod, and what that means for the calls that were waiting.
-    failed_start: Option<(Instant, Option<Unserved>)>,
+    /// When a start last brought no new pod.
+    failed_start: Option<(Instant, NoNewPod)>,
     long_waits: u32,
     last_used: Option<Instant>,
 }
@@ -71,8 +78,10 @@ struct Pod {
     last_used: Instant,
 }
 
+/// What that means for the calls that were waiting.
 #[derive(Clone)]
-enum Unserved {
+enum NoNewPod {
+    WaitForOthers,
     Stale,
     Failed(Error),
 }
@@ -85,7 +94,7 @@ pub struct Slot {
 
 impl CallQueue {
     pub fn new(limits: QueueLimits) -> Self {
-        Self { limits, tenants: Mutex::default() }
+        Self { limits, tenants: Mutex::default(), forgot_idle_at: Mutex::new(Instant::now()) }
     }
 
     /// `None` if the function has changed. `start_pod` is told whether none is known, and may decline.
@@ -121,6 +130,16 @@ impl CallQueue {
         self.named(namespace, function).iter().any(|queue| queue.state.lock().long_waits >= WAITS_FOR_ADVICE)
     }
 
+    /// Waits for a moment at which 0.1.0's adapter has no call of this replica's, for up to the function's timeout.
+    pub async fn await_old_calls(&self, namespace: &str, function: &str) {
+        for queue in self.named(namespace, function) {
+            if queue.target.agent.is_none() && queue.target.revision.is_some() {
+                let is_idle = || std::future::ready(Ok((queue.state.lock().running == 0).then_some(())));
+                retry::poll(retry::backoff(queue.target.timeout), is_idle).await.ok();
+            }
+        }
+    }
+
     /// Whether an agent in that pod has answered.
     pub fn knows(&self, namespace: &str, function: &str, pod: &str) -> bool {
         self.named(namespace, function).iter().any(|queue| queue.state.lock().pod(pod).is_some())
@@ -137,12 +156,7 @@ impl CallQueue {
         if let Some(queue) = tenants.get(namespace).and_then(|tenant| tenant.functions.get(&key)) {
             return queue.clone();
         }
-        tenants.retain(|_, tenant| {
-            let is_recent =
-                |queue: &FunctionQueue| queue.state.lock().last_used.is_some_and(|at| at.elapsed() < POD_IDLE);
-            tenant.functions.retain(|_, queue| Arc::strong_count(queue) > 1 || is_recent(queue));
-            !tenant.functions.is_empty()
-        });
+        self.forget_idle(&mut tenants);
         let tenant = tenants.entry(namespace.into()).or_insert_with(|| TenantQueue {
             places: Arc::new(Semaphore::new(self.limits.length.min(Semaphore::MAX_PERMITS))),
             functions: HashMap::default(),
@@ -153,6 +167,20 @@ impl CallQueue {
         let queue =
             FunctionQueue { target: target.clone(), opens_at, places: tenant.places.clone(), state, first, changed };
         tenant.functions.entry(key).or_insert(Arc::new(queue)).clone()
+    }
+
+    /// Only now and then, since it holds up every call.
+    fn forget_idle(&self, tenants: &mut HashMap<String, TenantQueue>) {
+        let mut last_time = self.forgot_idle_at.lock();
+        if last_time.elapsed() < POD_IDLE {
+            return;
+        }
+        *last_time = Instant::now();
+        let is_recent = |queue: &FunctionQueue| queue.state.lock().last_used.is_some_and(|at| at.elapsed() < POD_IDLE);
+        tenants.retain(|_, tenant| {
+            tenant.functions.retain(|_, queue| Arc::strong_count(queue) > 1 || is_recent(queue));
+            !tenant.functions.is_empty()
+        });
     }
 }
 
@@ -177,25 +205,27 @@ impl FunctionQueue {
         let since = Instant::now();
         let _first = self.first.lock().await;
         loop {
-            {
+            let pause = {
                 let mut state = self.state.lock();
                 if state.take_slot(&self.target) {
                     state.long_waits += u32::from(since.elapsed() >= LONG_WAIT && !state.pods.is_empty());
                     return Ok(Some(Slot { queue: self.clone(), pod: None }));
                 }
                 match state.failed_start.clone().filter(|(at, _)| *at >= since) {
-                    Some((_, Some(Unserved::Stale))) => return Ok(None),
-                    Some((_, Some(Unserved::Failed(error)))) => return Err(error),
-                    _ => {}
+                    Some((_, NoNewPod::Stale)) => return Ok(None),
+                    Some((_, NoNewPod::Failed(error))) => return Err(error),
+                    Some((_, NoNewPod::WaitForOthers)) | None => {}
                 }
-                if state.needs_pod(&self.target, since.elapsed())
-                    && let Some(start) = start_pod(state.pods.is_empty() && state.running == 0)
-                {
-                    state.is_starting = true;
-                    tokio::spawn(self.clone().add_pod(start));
+                if state.needs_pod(&self.target, since.elapsed()) {
+                    state.pod_wanted_at = Some(Instant::now());
+                    if let Some(start) = start_pod(state.is_cold()) {
+                        state.is_starting = true;
+                        tokio::spawn(self.clone().add_pod(start));
+                    }
                 }
-            }
-            timeout(SCALE_UP_DELAY, self.changed.notified()).await.ok();
+                state.releasing.first().map_or(SCALE_UP_DELAY, |at| RELEASE_LAG.saturating_sub(at.elapsed()))
+            };
+            timeout(pause, self.changed.notified()).await.ok();
         }
     }
 
@@ -205,16 +235,16 @@ impl FunctionQueue {
             sleep(RELEASE_LAG).await;
         }
         let mut state = self.state.lock();
-        let unserved = match started {
+        let failure = match started {
             Ok(Some(pod)) if state.pod(&pod).is_none() => {
                 state.add(pod, &self.target);
                 None
             }
-            Ok(Some(_)) => Some(None),
-            Ok(None) => Some(Some(Unserved::Stale)),
-            Err(error) => Some((state.pods.is_empty() && state.running == 0).then_some(Unserved::Failed(error))),
+            Ok(None) => Some(NoNewPod::Stale),
+            Err(error) if state.is_cold() => Some(NoNewPod::Failed(error)),
+            Ok(Some(_)) | Err(_) => Some(NoNewPod::WaitForOthers),
         };
-        (state.is_starting, state.failed_start) = (false, unserved.map(|unserved| (Instant::now(), unserved)));
+        (state.is_starting, state.failed_start) = (false, failure.map(|failure| (Instant::now(), failure)));
         self.changed.notify_one();
     }
 }
@@ -222,15 +252,30 @@ impl FunctionQueue {
 impl State {
     fn take_slot(&mut self, target: &Target) -> bool {
         self.pods.retain(Pod::is_alive);
+        self.releasing.retain(|at| at.elapsed() < RELEASE_LAG);
+        let is_free = self.has_free_slot(target);
+        self.running += usize::from(is_free);
+        is_free
+    }
+
+    /// The last free slot rests, if the new pod that an early call would get is slow to come.
+    fn free_slot(&mut self, target: &Target) {
+        let is_pool_empty = self.is_starting || self.pod_wanted_at.is_some_and(|at| at.elapsed() < POOL_REFILL);
+        // At its limit of pods, Fission refuses an early call at once.
+        if is_pool_empty && self.pods.len() < target.max_pods as usize && !self.has_free_slot(target) {
+            self.releasing.push(Instant::now());
+        }
+        (self.running, self.last_used) = (self.running - 1, Some(Instant::now()));
+    }
+
+    fn has_free_slot(&self, target: &Target) -> bool {
         let slots = match target.concurrency as usize {
             _ if target.agent.is_none() => target.max_pods as usize,
             // It starts the first pod itself: Fission might still count the slot of a start.
             1 => self.pods.len().max(1),
             each => each * self.pods.len(),
         };
-        let is_free = self.running < slots;
-        self.running += usize::from(is_free);
-        is_free
+        self.running + self.releasing.len() < slots
     }
 
     fn needs_pod(&self, target: &Target, waited: Duration) -> bool {
@@ -244,12 +289,17 @@ impl State {
         is_due && target.agent.is_some() && !self.is_starting
     }
 
+    fn is_cold(&self) -> bool {
+        self.pods.is_empty() && self.running == 0
+    }
+
     fn pod(&mut self, name: &str) -> Option<&mut Pod> {
         self.pods.iter_mut().find(|pod| pod.name == name)
     }
 
     /// Beyond the limit, one of those that we knew must have gone.
     fn add(&mut self, name: String, target: &Target) -> &mut Pod {
+        self.pod_wanted_at = Some(Instant::now());
         self.pods.sort_by_key(|pod| std::cmp::Reverse((pod.calls, pod.last_used)));
         self.pods.truncate(target.max_pods as usize - 1);
         self.pods.push_mut(Pod { name, calls: 0, last_used: Instant::now() })
@@ -276,6 +326,10 @@ impl Slot {
         self.pod = Some(name);
     }
 
+    pub fn target(&self) -> &Target {
+        &self.queue.target
+    }
+
     pub fn pod(&self) -> &str {
         self.pod.as_deref().unwrap_or_default()
     }
@@ -284,7 +338,7 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
-        (state.running, state.last_used) = (state.running - 1, Some(Instant::now()));
+        state.free_slot(&self.queue.target);
         if let Some(pod) = self.pod.as_ref().and_then(|name| state.pod(name)) {
             (pod.calls, pod.last_used) = (pod.calls.saturating_sub(1), Instant::now());
         }
@@ -306,5 +360,45 @@ impl Drop for Waiter<'_> {
         if self.place.is_some() {
             METRICS.queued_calls.dec();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::call::AgentTarget;
+
+    /// Whether one of a full pod's slots is free as soon as its call has ended.
+    fn is_free_at_once(max_pods: u32, pod_age: Duration) -> bool {
+        let target = Target {
+            id: Uuid::nil(),
+            name: "f".into(),
+            version: None,
+            language: None,
+            package: "f-pkg".into(),
+            revision: None,
+            agent: Some(AgentTarget { environment: "e".into(), is_streaming: true }),
+            generation: 1,
+            max_pods,
+            concurrency: 2,
+            timeout: Duration::from_secs(1),
+            memory_mb: 256,
+        };
+        let mut state = State::default();
+        state.add("pod".into(), &target);
+        state.pod_wanted_at = state.pod_wanted_at.map(|at| at - pod_age);
+        assert_eq!([(); 3].map(|()| state.take_slot(&target)), [true, true, false]);
+        state.free_slot(&target);
+        let is_free = state.has_free_slot(&target);
+        std::thread::sleep(RELEASE_LAG);
+        assert!(state.take_slot(&target));
+        is_free
+    }
+
+    #[test]
+    fn the_last_slot_rests_only_while_a_new_pod_would_be_slow() {
+        assert!(!is_free_at_once(2, Duration::ZERO));
+        assert!(is_free_at_once(2, POOL_REFILL));
+        assert!(is_free_at_once(1, Duration::ZERO));
     }
 }

@@ -9,12 +9,13 @@ use tokio::task::spawn_blocking;
 use super::context::RunnerContext;
 use super::prewarmed::PrewarmedWorkers;
 use super::process::{self, WorkerSpec};
+use super::unpacked::Unpacked;
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::engine::{Target, sessions::SessionStores};
 use crate::error::{Error, Result};
 use crate::model::{EnvVars, HandlerStyle, Language};
-use crate::sandbox::folders::Folder;
+use crate::sandbox::folders::{self, Folder};
 use crate::supervisor::{self, LoadFailure, Sessions, Worker, programs};
 use crate::translate::WorkerConfig;
 
@@ -26,6 +27,9 @@ const MAX_COPIED_BYTES: u64 = 1 << 20;
 pub trait CodeSource: Send + Sync {
     /// `None` if the function is no longer as the target says.
     async fn load(&self, tenant: &Tenant, target: &Target) -> Result<Option<FunctionCode>>;
+
+    /// The dependencies that a configuration names.
+    async fn layer(&self, tenant: &Tenant, digest: &str) -> Result<Bundle>;
 }
 
 #[derive(Clone)]
@@ -66,20 +70,26 @@ struct Prepared {
 enum Files {
     /// Written into each prewarmed worker's own folder.
     Copied(Bundle),
-    /// Unpacked once, and mounted in workers that are started for it, with the variables if they need them so early.
-    Shared(Arc<Folder>, Option<EnvVars>),
+    /// Mounted in workers that are started for it, with the variables if they need them so early.
+    Shared(process::Files, Option<EnvVars>),
 }
 
 pub struct WorkerFactory {
     pub context: Arc<RunnerContext>,
     pub prewarmed: Arc<PrewarmedWorkers>,
     pub source: Arc<dyn CodeSource>,
+    unpacked: Arc<Unpacked>,
     sessions: SessionStores,
 }
 
 impl WorkerFactory {
-    pub fn new(context: Arc<RunnerContext>, prewarmed: Arc<PrewarmedWorkers>, source: Arc<dyn CodeSource>) -> Self {
-        Self { context, prewarmed, source, sessions: SessionStores::default() }
+    pub fn new(
+        context: Arc<RunnerContext>,
+        prewarmed: Arc<PrewarmedWorkers>,
+        source: Arc<dyn CodeSource>,
+        unpacked: Arc<Unpacked>,
+    ) -> Self {
+        Self { context, prewarmed, source, unpacked, sessions: SessionStores::default() }
     }
 
     /// `None` if the revision is gone.
@@ -93,8 +103,8 @@ impl WorkerFactory {
                 unpack(bundle, &folder).await?;
                 worker
             }
-            Files::Shared(folder, variables) => {
-                process::start(&self.context, function.spec, folder.clone(), variables.clone()).await?
+            Files::Shared(files, variables) => {
+                process::start(&self.context, function.spec, files.clone(), variables.clone()).await?
             }
         };
         let Target { concurrency, timeout, memory_mb, .. } = function.target;
@@ -117,16 +127,45 @@ impl WorkerFactory {
         let reads_variables_at_start = programs::needs_variables_at_start(language, &config.env);
         let is_small = bundle.names().len() <= MAX_COPIED_FILES
             && bundle.names().iter().filter_map(|name| bundle.size_of(name)).sum::<u64>() <= MAX_COPIED_BYTES;
-        let files = if is_small && !reads_variables_at_start {
+        let files = if is_small && !reads_variables_at_start && config.layer.is_none() {
             Files::Copied(bundle)
         } else {
-            let folder = self.context.folders.make()?;
-            unpack(&bundle, &folder).await?;
-            Files::Shared(folder, reads_variables_at_start.then(|| config.env.clone()))
+            let files = self.shared_files(function, bundle, config.layer.as_deref()).await?;
+            Files::Shared(files, reads_variables_at_start.then(|| config.env.clone()))
         };
         let (style, config) = (config.handler_style, serde_json::to_string(&config).map_err(Error::internal)?);
         let sessions = self.sessions.of(&function.tenant, &function.target);
         Ok(Some(Prepared { config, style, files, sessions }))
+    }
+
+    async fn shared_files(&self, function: &Function, code: Bundle, layer: Option<&str>) -> Result<process::Files> {
+        let (tenant, name, hashed) = (&function.tenant, &*function.target.name, code.clone());
+        let digest = spawn_blocking(move || hashed.digest()).await??;
+        let code = self.unpacked.folder(tenant.namespace(), name, &digest, async { Ok(code) }).await?;
+        let layer = match layer {
+            Some(digest) => {
+                Some(self.unpacked.folder(tenant.namespace(), name, digest, self.source.layer(tenant, digest)).await?)
+            }
+            None => None,
+        };
+        let (context, language) = (self.context.clone(), function.spec.language);
+        spawn_blocking(move || {
+            if context.sandbox.is_jailed() {
+                if let Some(mount_point) = layer.as_ref().and(language.dependency_folder()) {
+                    let mount_point = code.path().join(mount_point);
+                    std::fs::create_dir_all(&mount_point)?;
+                    mount_point.ancestors().take_while(|path| *path != code.path()).try_for_each(|path| {
+                        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                    })?;
+                }
+                return Ok(process::Files { code, layer });
+            }
+            // Nothing can be mounted, and the function may write to its folder.
+            let own = context.folders.make()?;
+            layer.iter().chain([&code]).try_for_each(|part| folders::link_tree(part.path(), own.path()))?;
+            Ok(process::Files { code: own, layer: None })
+        })
+        .await?
     }
 }
 

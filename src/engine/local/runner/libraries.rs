@@ -1,5 +1,5 @@
-//! What all servers of one user share: the libraries that Fission's images provide, and Go's compiled standard
-//! library. No tenant's code takes part in making them, and sandboxes see them read-only.
+//! What all servers of one user share: the libraries that Fission's images provide, Go's compiled standard library
+//! and the package managers. No tenant's code takes part in making them, and sandboxes see them read-only.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,12 +10,45 @@ use sha2::{Digest, Sha256};
 
 use super::RunnerSettings;
 use super::toolchain::Toolchain;
-use crate::engine::golang::GO_SETTINGS;
+use crate::engine::build::{self, GO_SETTINGS};
 use crate::model::Language;
 use crate::sandbox::folders;
 use crate::supervisor::libraries;
 
 pub struct Libraries(Option<PathBuf>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kit {
+    /// For workers; for Go, the standard library.
+    Libraries,
+    /// For builds.
+    Tools,
+}
+
+impl Kit {
+    /// Those that the language has anything in.
+    pub fn of(language: Language) -> impl Iterator<Item = Self> {
+        let exists =
+            move |kit: &Self| (*kit, language) == (Self::Libraries, Language::Go) || !kit.pins(language).is_empty();
+        [Self::Libraries, Self::Tools].into_iter().filter(exists)
+    }
+
+    pub fn describe(self, language: Language) -> &'static str {
+        match (self, language) {
+            (Self::Libraries, Language::Go) => "the build cache",
+            (Self::Libraries, _) => "the provided libraries",
+            (Self::Tools, Language::Python) => "uv",
+            (Self::Tools, _) => "pnpm and Yarn",
+        }
+    }
+
+    fn pins(self, language: Language) -> Vec<String> {
+        match self {
+            Self::Libraries => libraries::provided(language).into_iter().map(String::from).collect(),
+            Self::Tools => build::tools(language),
+        }
+    }
+}
 
 impl Libraries {
     pub fn new(settings: &RunnerSettings) -> Self {
@@ -23,19 +56,14 @@ impl Libraries {
         Self(settings.libraries_dir.clone().or_else(default).and_then(|root| std::path::absolute(root).ok()))
     }
 
-    /// Whether the language has anything to install.
-    pub fn exist_for(language: Language) -> bool {
-        language == Language::Go || !libraries::provided(language).is_empty()
-    }
-
-    pub fn installed(&self, language: Language, toolchain: &Toolchain) -> Option<PathBuf> {
-        Some(self.0.as_ref()?.join(name(language, toolchain))).filter(|folder| folder.exists())
+    pub fn installed(&self, kit: Kit, language: Language, toolchain: &Toolchain) -> Option<PathBuf> {
+        Some(self.0.as_ref()?.join(name(kit, language, toolchain))).filter(|folder| folder.exists())
     }
 
     /// Blocks while this process or another installs them. The folder appears whole or not at all.
-    pub fn install(&self, language: Language, toolchain: &Toolchain) -> Result<PathBuf> {
+    pub fn install(&self, kit: Kit, language: Language, toolchain: &Toolchain) -> Result<PathBuf> {
         let root = self.0.as_ref().context("this user has no cache folder: name one with --libraries-dir")?;
-        let name = name(language, toolchain);
+        let name = name(kit, language, toolchain);
         let (folder, partial) = (root.join(&name), root.join(format!("{name}.partial")));
         if folder.exists() {
             return Ok(folder);
@@ -49,7 +77,7 @@ impl Libraries {
                 fs::remove_dir_all(&partial)?;
             }
             fs::create_dir_all(&partial)?;
-            let output = installer(language, toolchain, &partial).stdin(Stdio::null()).output()?;
+            let output = installer(kit, language, toolchain, &partial).stdin(Stdio::null()).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
             folders::make_world_readable(&partial)?;
             fs::rename(&partial, &folder)?;
@@ -58,14 +86,23 @@ impl Libraries {
     }
 }
 
-fn name(language: Language, toolchain: &Toolchain) -> String {
-    let pins = Sha256::digest(libraries::provided(language).join("\n"));
-    format!("{language}-{}-{}", toolchain.version, hex::encode(&pins[..4]))
+fn name(kit: Kit, language: Language, toolchain: &Toolchain) -> String {
+    let pins = hex::encode(&Sha256::digest(kit.pins(language).join("\n"))[..4]);
+    match kit {
+        Kit::Libraries => format!("{language}-{}-{pins}", toolchain.version),
+        Kit::Tools => format!("tools-{language}-{pins}"),
+    }
 }
 
-fn installer(language: Language, toolchain: &Toolchain, into: &Path) -> Command {
+fn installer(kit: Kit, language: Language, toolchain: &Toolchain, into: &Path) -> Command {
     if language != Language::Go {
-        return libraries::installer(language, &toolchain.program, &libraries::provided(language), into);
+        let pins = kit.pins(language);
+        return libraries::installer(
+            language,
+            &toolchain.program,
+            &Vec::from_iter(pins.iter().map(String::as_str)),
+            into,
+        );
     }
     let mut command = Command::new(&toolchain.program);
     command.args(["build", "std"]).env_clear().envs(GO_SETTINGS).env("GOCACHE", into).current_dir(into);

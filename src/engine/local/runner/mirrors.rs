@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::engine::build::COMPOSER_SETTINGS;
 use crate::engine::relay::{self, Relay, Variables};
 use crate::error::Result;
 use crate::model::{Egress, Language};
@@ -17,8 +18,6 @@ use crate::sandbox::Job;
 const CA_VARIABLES: [&str; 6] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
 const INSTALLER_CA_VARIABLES: [&str; 4] = ["PIP_CERT", "NPM_CONFIG_CAFILE", "BUNDLE_SSL_CA_CERT", "COMPOSER_CAFILE"];
-/// Ours, for the text of Composer's `config.json`.
-const COMPOSER_SETTINGS: &str = "COMPOSER_SETTINGS";
 const SOCKS_PORT: u16 = 1080;
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
@@ -65,13 +64,13 @@ fn tool(language: Language) -> Tool {
 pub fn add_ca_certificates(job: &mut Job) {
     for name in CA_VARIABLES {
         if let Ok(value) = std::env::var(name) {
-            pass(job, name, &value);
+            expose(job.env(name, &value), name, &value);
         }
     }
 }
 
-/// For a build: also where to download from, and on an isolated network access to those addresses. Blocks.
-pub fn add_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Result<Relay> {
+/// For a build: also access to where it downloads from. Returns the settings that say where that is. Blocks.
+pub fn add_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Result<(Variables, Relay)> {
     add_ca_certificates(job);
     let mut settings = settings(language);
     let authorities = authorities(&settings);
@@ -81,13 +80,10 @@ pub fn add_mirrors(job: &mut Job, language: Language, is_isolated: bool) -> Resu
         let look_up = |url: url::Url| url.socket_addrs(|| Some(SOCKS_PORT)).unwrap_or_default();
         job.allow(relay::urls(&settings).into_iter().flat_map(look_up).filter(SocketAddr::is_ipv4).map(Egress::from));
     }
-    if let Some(composer) = settings.remove(COMPOSER_SETTINGS) {
-        job.env(COMPOSER_SETTINGS, composer);
+    for (name, value) in settings.iter().filter(|(name, _)| *name != COMPOSER_SETTINGS) {
+        expose(job, name, value);
     }
-    for (name, value) in settings {
-        pass(job, &name, &value);
-    }
-    Ok(relay)
+    Ok((settings, relay))
 }
 
 /// The certificates that the build's tools are told to trust, in PEM.
@@ -118,9 +114,8 @@ fn settings(language: Language) -> Variables {
     settings
 }
 
-/// Sets the variable, and exposes the files that it names.
-fn pass(job: &mut Job, name: &str, value: &str) {
-    job.env(name, value);
+/// Exposes the files that a variable names.
+fn expose(job: &mut Job, name: &str, value: &str) {
     let paths = value.split([' ', ',']).map(|word| word.trim_start_matches("file://"));
     // The headers in npm's `nodedir` are part of the toolchain already.
     job.expose(paths.filter(|path| path.starts_with('/') && !name.ends_with("NODEDIR")).map(PathBuf::from));

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! call  -> scheduler -> factory -> prewarmed -> process -> sandbox
-//!   `------------------------`---> supervisor                ^
+//!   `------------------------`---> supervisor, unpacked      ^
 //! build -> build --------------------------------------------'
 //! ```
 
@@ -20,6 +20,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod toolchain;
+mod unpacked;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,7 +35,8 @@ pub use operator::{diagnose, setup};
 pub use settings::RunnerSettings;
 
 use crate::auth::Tenant;
-use crate::engine::{Body, Build, Built, Call, Listener, Loaded, QueueLimits, Response, Target};
+use crate::code::Bundle;
+use crate::engine::{Body, Build, Call, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
 use crate::model::{Language, Quotas, Resource};
 use crate::status::Check;
@@ -43,6 +45,7 @@ use context::RunnerContext;
 use factory::{Function, WorkerFactory};
 use prewarmed::PrewarmedWorkers;
 use scheduler::{Grant, PoolId, Scheduler, WorkerLimits};
+use unpacked::Unpacked;
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -54,6 +57,8 @@ pub struct Host {
     pub quotas: Quotas,
     pub queue: QueueLimits,
     pub workers_per_function: u32,
+    /// The most that one tenant's unpacked code may take.
+    pub unpacked_quota: u64,
 }
 
 pub struct Runner {
@@ -61,13 +66,16 @@ pub struct Runner {
     prewarmed: Arc<PrewarmedWorkers>,
     scheduler: Arc<Scheduler>,
     builder: SandboxedBuilder,
+    unpacked: Arc<Unpacked>,
     quotas: Quotas,
 }
 
 impl Runner {
     /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
-        let (Host { data_dir, policy, quotas, queue, workers_per_function }, settings) = (host, settings.clone());
+        let (Host { data_dir, policy, quotas, queue, workers_per_function, unpacked_quota }, settings) =
+            (host, settings.clone());
+        let unpacked = Unpacked::open(&data_dir.join("unpacked"), unpacked_quota, settings.unpacked_cache)?;
         let context = Arc::new(spawn_blocking(move || RunnerContext::open(&settings, &data_dir, &policy)).await??);
         if let Some(fault) = &context.sandbox_fault {
             tracing::warn!("only one login is served, because {fault}");
@@ -82,9 +90,9 @@ impl Runner {
             function: workers_per_function as usize,
         };
         let prewarmed = PrewarmedWorkers::new(context.clone());
-        let factory = WorkerFactory::new(context.clone(), prewarmed.clone(), source);
+        let factory = WorkerFactory::new(context.clone(), prewarmed.clone(), source, unpacked.clone());
         let scheduler = Scheduler::new(limits, queue, factory);
-        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, quotas })
+        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, unpacked, quotas })
     }
 
     /// As [`crate::engine::Invoker::call`].
@@ -143,7 +151,7 @@ impl Runner {
         self.scheduler.drain().await;
     }
 
-    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle> {
         self.builder.build(tenant, build).await
     }
 
@@ -151,14 +159,19 @@ impl Runner {
         Ok(self.context.toolchains.get(language)?.version.clone())
     }
 
-    /// Running calls finish, and waiting ones are told that they are stale; then its workers and files go.
+    /// Running calls finish, and waiting ones are told that they are stale; then its workers go.
     pub fn retire(&self, namespace: &str, revision: &str) {
         self.scheduler.retire(namespace, revision);
+    }
+
+    pub fn remove_function(&self, namespace: &str, function: &str) {
+        self.unpacked.remove_function(namespace, function);
     }
 
     pub fn remove_tenant(&self, namespace: &str) {
         self.scheduler.retire_tenant(namespace);
         self.builder.remove_tenant(namespace);
+        self.unpacked.remove_tenant(namespace);
     }
 
     /// A tenant's workers, and the sum of their memory limits in bytes.
@@ -198,6 +211,7 @@ impl Runner {
             self.scheduler.expire(self.context.settings.worker_idle);
             self.prewarmed.expire();
             self.builder.expire();
+            self.unpacked.expire();
         }
     }
 }

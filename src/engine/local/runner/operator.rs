@@ -2,7 +2,7 @@
 
 use super::RunnerSettings;
 use super::isolation::{self, Policy};
-use super::libraries::Libraries;
+use super::libraries::{Kit, Libraries};
 use super::settings::{FunctionNetwork, SandboxMode};
 use super::toolchain::Toolchains;
 use crate::model::Language;
@@ -24,9 +24,9 @@ pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
     let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
     checks.extend(Language::ALL.map(|language| {
         let found = toolchains.get(language).map(|toolchain| {
-            let lacks = Libraries::exist_for(language) && libraries.installed(language, &toolchain).is_none();
-            let advice =
-                if lacks { format!("; `fission-console setup` adds {}", extras(language)) } else { String::new() };
+            let lacking = Kit::of(language).filter(|kit| libraries.installed(*kit, language, &toolchain).is_none());
+            let lacking = lacking.map(|kit| kit.describe(language)).collect::<Vec<_>>().join(", and ");
+            let advice = if lacking.is_empty() { lacking } else { format!("; `fission-console setup` adds {lacking}") };
             format!("{} at {}{advice}", toolchain.version, toolchain.program.display())
         });
         Check::new(language.as_str(), found.map_err(|missing| format!("{} ({})", missing.advice, missing.cause)))
@@ -55,21 +55,22 @@ fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) 
 /// registry that cannot be reached is no failure; a folder that cannot be written is. Blocks.
 pub fn setup(settings: &RunnerSettings) -> anyhow::Result<()> {
     let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
-    for language in Language::ALL.into_iter().filter(|language| Libraries::exist_for(*language)) {
+    for (language, kit) in
+        Language::ALL.into_iter().flat_map(|language| Kit::of(language).map(move |kit| (language, kit)))
+    {
         let Ok(toolchain) = toolchains.get(language) else { continue };
-        if libraries.installed(language, &toolchain).is_some() {
+        if libraries.installed(kit, language, &toolchain).is_some() {
             continue;
         }
-        eprintln!("Preparing {} for {language} {}", extras(language), toolchain.version);
-        match libraries.install(language, &toolchain) {
+        eprintln!("Preparing {} for {language} {}", kit.describe(language), toolchain.version);
+        match libraries.install(kit, language, &toolchain) {
             Ok(_) => {}
             Err(fault) if fault.is::<std::io::Error>() => return Err(fault),
+            Err(fault) if kit == Kit::Tools => {
+                eprintln!("That failed, so each tenant's builds fetch their own: {fault:#}")
+            }
             Err(fault) => eprintln!("That failed, so {language} functions get this machine's own libraries: {fault:#}"),
         }
     }
     Ok(())
-}
-
-fn extras(language: Language) -> &'static str {
-    if language == Language::Go { "the build cache" } else { "the provided libraries" }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::context::RunnerContext;
-use super::process::{self, WorkerCount, WorkerSpec};
+use super::process::{self, Files, WorkerCount, WorkerSpec};
 use crate::error::Result;
 use crate::sandbox::folders::Folder;
 use crate::supervisor::UnloadedWorker;
@@ -63,7 +63,7 @@ impl PrewarmedWorkers {
 
     async fn start(&self, spec: WorkerSpec) -> Result<Prewarmed> {
         let folder = self.context.folders.make()?;
-        Ok((process::start(&self.context, spec, folder.clone(), None).await?, folder))
+        Ok((process::start(&self.context, spec, Files { code: folder.clone(), layer: None }, None).await?, folder))
     }
 
     fn with_queue<T>(&self, spec: WorkerSpec, act: impl FnOnce(&mut Queue) -> T) -> T {

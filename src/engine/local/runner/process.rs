@@ -6,6 +6,7 @@ use std::sync::Arc;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::context::RunnerContext;
+use super::libraries::Kit;
 use super::mirrors;
 use crate::error::Result;
 use crate::metrics::METRICS;
@@ -28,11 +29,19 @@ impl WorkerSpec {
     }
 }
 
+/// What a worker sees as its function's folder.
+#[derive(Clone)]
+pub struct Files {
+    pub code: Arc<Folder>,
+    /// It has only the language's folder of dependencies, which is mounted on an empty one in `code`.
+    pub layer: Option<Arc<Folder>>,
+}
+
 /// Starts a worker that sees `files`, with the function's `variables` if it needs them from its start.
 pub async fn start(
     context: &Arc<RunnerContext>,
     spec: WorkerSpec,
-    files: Arc<Folder>,
+    files: Files,
     variables: Option<EnvVars>,
 ) -> Result<UnloadedWorker> {
     let context = context.clone();
@@ -42,7 +51,7 @@ pub async fn start(
 fn spawn(
     context: &RunnerContext,
     spec: WorkerSpec,
-    files: &Arc<Folder>,
+    files: &Files,
     variables: Option<&EnvVars>,
 ) -> Result<UnloadedWorker> {
     let WorkerSpec { language, memory_mb } = spec;
@@ -50,7 +59,11 @@ fn spawn(
     let limits = ProcessLimits { memory: spec.memory(), headroom, processes };
     let (sockets, Inherited { listener, control, mark }) = Sockets::new(&context.sockets.short_path())?;
     let mut job = context.sandbox.job(Role::Worker([listener, control]), limits);
-    let root = job.mount_folder(files, "/function");
+    let root = job.mount_folder(&files.code, "/function");
+    if let Some((layer, folder)) = files.layer.as_ref().zip(language.dependency_folder()) {
+        job.keep(layer).mount(&layer.path().join(folder), &format!("/function/{folder}"));
+    }
+    let has_bundle = programs::has_bundle(language, files.layer.as_ref().unwrap_or(&files.code).path());
     let (mut folder, mut interpreter) = (String::new(), PathBuf::new());
     mirrors::add_ca_certificates(&mut job);
     if language != Language::Go {
@@ -58,7 +71,7 @@ fn spawn(
         job.expose(toolchain.paths.clone());
         interpreter = toolchain.php_cgi.as_ref().unwrap_or(&toolchain.program).clone();
         folder = job.mount_folder(&context.programs[language as usize], "/runtime");
-        match context.libraries.installed(language, &toolchain) {
+        match context.libraries.installed(Kit::Libraries, language, &toolchain) {
             // `import` looks only in the folders above the code.
             Some(libraries) if language == Language::Nodejs => {
                 let modules = libraries.join("node_modules");
@@ -74,8 +87,16 @@ fn spawn(
             None => {}
         }
     }
-    let launch =
-        Launch { language, memory_mb, interpreter: &interpreter, programs: &folder, root: &root, variables, mark };
+    let launch = Launch {
+        language,
+        memory_mb,
+        interpreter: &interpreter,
+        programs: &folder,
+        root: &root,
+        variables,
+        has_bundle,
+        mark,
+    };
     job.args(launch.arguments()).envs(launch.environment());
 
     let (process, output) = context.sandbox.spawn(job)?;

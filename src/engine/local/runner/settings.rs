@@ -80,6 +80,9 @@ pub struct RunnerSettings {
     /// The size of a worker's /tmp
     #[arg(long, env = "CONSOLE_WORKER_TMP", value_name = "SIZE", default_value = "64Mi", value_parser = size)]
     pub worker_tmp: u64,
+    /// The disk space for unpacked code and dependencies; beyond it, what no worker uses is removed
+    #[arg(long, env = "CONSOLE_UNPACKED_CACHE", value_name = "SIZE", default_value = "10Gi", value_parser = size)]
+    pub unpacked_cache: u64,
 
     /// Builds that run at once; a tenant's run one at a time
     #[arg(long, env = "CONSOLE_MAX_BUILDS", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
@@ -90,7 +93,7 @@ pub struct RunnerSettings {
     /// The memory of one build
     #[arg(long, env = "CONSOLE_BUILD_MEMORY", value_name = "SIZE", default_value = "2Gi", value_parser = size)]
     pub build_memory: u64,
-    /// The disk space of one build, with its downloads
+    /// The disk space of one build, with its tenant's download cache, which is emptied when it passes half of this
     #[arg(long, env = "CONSOLE_BUILD_DISK", value_name = "SIZE", default_value = "2Gi", value_parser = size)]
     pub build_disk: u64,
 }

@@ -1,11 +1,12 @@
-//! Archives that are too large for a Package, as files: `archives/<namespace>/<id>`.
+//! Archives that are too large for a Package, as files: `archives/<namespace>/<id>`. A layer of dependencies is one
+//! whose id is its digest.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use tokio::task::spawn_blocking;
@@ -13,27 +14,38 @@ use uuid::Uuid;
 
 use crate::auth::Tenant;
 use crate::code::Blob;
-use crate::engine::ArchiveStore;
+use crate::engine::{ArchiveStore, LayerStore};
 use crate::error::{Error, Result};
 
 const URL_PREFIX: &str = "local://archives/";
 
-pub struct Archives(PathBuf);
+pub struct Archives {
+    root: PathBuf,
+    /// Held from reading a file's age to removing it, and while a layer's age is reset.
+    ages: Arc<parking_lot::Mutex<()>>,
+}
 
 impl Archives {
     pub fn new(data_dir: &Path) -> Self {
-        Self(data_dir.join("archives"))
+        Self { root: data_dir.join("archives"), ages: Arc::default() }
     }
 
-    /// What this fails to remove, [`Archives::older_than`] finds later.
-    pub async fn remove(&self, namespace: &str, url: &str) {
-        if let Some(path) = self.path(namespace, url) {
-            tokio::fs::remove_file(path).await.ok();
-        }
+    pub fn url_of_layer(digest: &str) -> String {
+        format!("{URL_PREFIX}{digest}")
+    }
+
+    /// Unless it is younger than `age`. What this fails to remove, [`Archives::older_than`] finds later.
+    pub async fn remove(&self, namespace: &str, url: &str, age: Duration) {
+        let (Some(path), ages) = (self.path(namespace, url), self.ages.clone()) else { return };
+        let remove = move || {
+            let _lock = ages.lock();
+            is_older(&path, age).then(|| fs::remove_file(path))
+        };
+        spawn_blocking(remove).await.ok();
     }
 
     pub async fn remove_all(&self, namespace: &str) -> Result<()> {
-        match tokio::fs::remove_dir_all(self.0.join(namespace)).await {
+        match tokio::fs::remove_dir_all(self.root.join(namespace)).await {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),
         }
@@ -41,12 +53,9 @@ impl Archives {
 
     /// Each namespace, with the URLs of its archives that are at least this old.
     pub async fn older_than(&self, age: Duration) -> Result<Vec<(String, Vec<String>)>> {
-        let root = self.0.clone();
+        let root = self.root.clone();
         let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
-        let is_old = move |file: &fs::DirEntry| {
-            let modified = file.metadata().and_then(|metadata| metadata.modified());
-            modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age)
-        };
+        let is_old = move |file: &fs::DirEntry| is_older(&file.path(), age);
         let list = move |folder: fs::DirEntry| {
             let url = |file: fs::DirEntry| format!("{URL_PREFIX}{}", file.file_name().display());
             (folder.file_name().display().to_string(), entries(&folder.path()).filter(is_old).map(url).collect())
@@ -55,8 +64,8 @@ impl Archives {
     }
 
     fn path(&self, namespace: &str, url: &str) -> Option<PathBuf> {
-        let id: Uuid = url.strip_prefix(URL_PREFIX)?.parse().ok()?;
-        Some(self.0.join(namespace).join(id.to_string()))
+        let is_id = |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        Some(self.root.join(namespace).join(url.strip_prefix(URL_PREFIX).filter(is_id)?))
     }
 }
 
@@ -65,7 +74,7 @@ impl ArchiveStore for Archives {
     /// Returns once the file would survive a power cut.
     async fn put(&self, tenant: &Tenant, archive: &Blob) -> Result<String> {
         let id = Uuid::new_v4();
-        let (path, archive) = (self.0.join(tenant.namespace()).join(id.to_string()), archive.clone());
+        let (path, archive) = (self.root.join(tenant.namespace()).join(id.to_string()), archive.clone());
         spawn_blocking(move || write(&path, &archive).inspect_err(|_| drop(fs::remove_file(&path)))).await??;
         Ok(format!("{URL_PREFIX}{id}"))
     }
@@ -78,6 +87,33 @@ impl ArchiveStore for Archives {
         };
         Ok(Blob::Disk { len: file.metadata().await?.len(), file: Arc::new(file.into_std().await) })
     }
+}
+
+#[async_trait]
+impl LayerStore for Archives {
+    async fn keep(&self, tenant: &Tenant, digest: &str) -> Result<bool> {
+        let (path, ages) = (self.root.join(tenant.namespace()).join(digest), self.ages.clone());
+        let touch = move || {
+            let _lock = ages.lock();
+            File::open(path)?.set_modified(SystemTime::now())
+        };
+        match spawn_blocking(touch).await? {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            touched => Ok(touched.map(|()| true)?),
+        }
+    }
+
+    /// Under another name first, so that a crash leaves no part of it under its own.
+    async fn add(&self, tenant: &Tenant, digest: &str, layer: &Blob) -> Result<()> {
+        let written = self.path(tenant.namespace(), &self.put(tenant, layer).await?).expect("the URL is ours");
+        let (folder, path) = (self.root.join(tenant.namespace()), written.with_file_name(digest));
+        Ok(spawn_blocking(move || fs::rename(written, path).and_then(|()| File::open(folder)?.sync_all())).await??)
+    }
+}
+
+fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = path.metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().unwrap_or_default() >= age)
 }
 
 fn write(path: &Path, archive: &Blob) -> io::Result<()> {

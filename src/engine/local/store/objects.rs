@@ -51,23 +51,23 @@ impl ObjectTable {
         }
         let unlinked_urls = transaction.commit(&self.quotas).await?;
         // The change stands either way, and the sweep gets what this leaves.
-        self.remove_unreferenced(tenant.namespace(), unlinked_urls).await.ok();
+        self.remove_unreferenced(tenant.namespace(), unlinked_urls, Duration::ZERO).await.ok();
         Ok(())
     }
 
-    /// Removes the archives, of this age or more, that no Package names.
+    /// Removes the archives, of this age or more, that no Package or Secret names.
     pub async fn sweep_archives(&self, age: Duration) -> Result<()> {
         for (namespace, urls) in self.archives.older_than(age).await? {
-            self.remove_unreferenced(&namespace, urls).await?;
+            self.remove_unreferenced(&namespace, urls, age).await?;
         }
         Ok(())
     }
 
-    async fn remove_unreferenced(&self, namespace: &str, urls: Vec<String>) -> Result<()> {
+    async fn remove_unreferenced(&self, namespace: &str, urls: Vec<String>, age: Duration) -> Result<()> {
         for url in urls {
-            let sql = "SELECT name FROM objects WHERE namespace = $1 AND kind = 'Package' AND instr(archives, $2)";
+            let sql = "SELECT name FROM objects WHERE namespace = $1 AND kind IN ('Package', 'Secret') AND instr(archives, $2)";
             if self.database.first::<(String,)>(sql, args![namespace, &*url]).await?.is_none() {
-                self.archives.remove(namespace, &url).await;
+                self.archives.remove(namespace, &url, age).await;
             }
         }
         Ok(())
@@ -99,5 +99,9 @@ impl CodeSource for ObjectTable {
             Err(error) if error.code == Code::NotFound => Ok(None),
             bundle => Ok(Some(FunctionCode { bundle: bundle?, config })),
         }
+    }
+
+    async fn layer(&self, tenant: &Tenant, digest: &str) -> Result<Bundle> {
+        self.open(tenant, &Archive { url: Archives::url_of_layer(digest), ..Archive::default() }).await
     }
 }

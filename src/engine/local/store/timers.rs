@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::auth::Tenant;
+use crate::engine::ticks;
 use crate::error::Result;
-use crate::model::Schedule;
 use crate::sql::{Database, Transaction, args, time};
 
 /// A clock that is set back by more was wrong, and the times that it showed are not waited for.
@@ -28,10 +28,9 @@ impl TimerState {
         self.handled_until > Utc::now() + MAX_CLOCK_ROLLBACK
     }
 
-    /// The first ticks that have not been handled. A cron that cannot be read has none.
+    /// The first ticks that have not been handled.
     pub fn ticks(&self, count: usize) -> Vec<DateTime<Utc>> {
-        let Ok(schedule) = self.cron.parse::<Schedule>() else { return Vec::new() };
-        schedule.ticks(self.started_at, self.handled_until).take(count).collect()
+        ticks::after(&self.cron, self.started_at, self.handled_until, count)
     }
 
     /// The same without those that are due already.

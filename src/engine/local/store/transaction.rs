@@ -6,12 +6,12 @@ use chrono::{DateTime, Utc};
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use uuid::Uuid;
 
-use super::timers;
+use super::{archives::Archives, timers};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Transaction, args, to_json};
-use crate::translate::{Kind, Object, Write, annotations};
+use crate::translate::{Kind, Object, WorkerConfig, Write, annotations};
 
 pub const SELECT_ONE: &str = "SELECT data FROM objects WHERE namespace = $1 AND kind = $2 AND name = $3";
 pub const COUNT: &str = "SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2";
@@ -126,6 +126,9 @@ impl<'a> WriteTransaction<'a> {
                 for (key, text) in secret.string_data.take().into_iter().flatten() {
                     secret.data.get_or_insert_default().insert(key, ByteString(text.into()));
                 }
+                archives.extend(
+                    WorkerConfig::read(secret).and_then(|config| config.layer).as_deref().map(Archives::url_of_layer),
+                );
             }
             Object::TimeTrigger(trigger) => {
                 let name = trigger.metadata.name.as_deref().unwrap_or_default();
@@ -143,7 +146,8 @@ impl<'a> WriteTransaction<'a> {
         if let Some((urls,)) = self.transaction.first::<(String,)>(sql, args![self.tenant, kind.as_str(), name]).await?
         {
             *self.growth.entry(kind).or_default() -= 1;
-            self.unlinked_urls.extend(urls.split_whitespace().map(String::from));
+            // A Secret's layer is left to the sweep, since a deploy that is under way may be about to name it.
+            self.unlinked_urls.extend(urls.split_whitespace().filter(|_| kind == Kind::Package).map(String::from));
         }
         Ok(())
     }

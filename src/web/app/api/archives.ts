@@ -15,6 +15,8 @@ const CONSOLE_ARCHIVE_LIMIT = 100 * 1024;
 const LINT_BUDGET = 20 * CONSOLE_ARCHIVE_LIMIT;
 /** How the log of an upload ends if it was built, and failed the load check. */
 const LOAD_FAILED = "the new code does not load: ";
+/** How its last line begins if it was not built. */
+const BUILD_FAILED = "the build failed: ";
 
 export type Progress = (part: number) => void;
 
@@ -113,7 +115,7 @@ export async function uploadAndBuild(
 
 function failureIn(log: string): ApiError {
   const at = log.lastIndexOf(LOAD_FAILED);
-  return at < 0
-    ? new ApiError("", "build_failed", log)
-    : new ApiError(log.slice(at), "load_failed", log.slice(0, at).trim());
+  if (at >= 0) return new ApiError(log.slice(at), "load_failed", log.slice(0, at).trim());
+  const lastLine = log.trimEnd().split("\n").at(-1) ?? "";
+  return new ApiError(lastLine.startsWith(BUILD_FAILED) ? lastLine : "", "build_failed", log);
 }

@@ -16,14 +16,20 @@ const FUNCTIONS = "console/api/functions";
 
 export async function createFromTemplate(
   fields: { name: string; language: Language; ttl: string; public: boolean },
-  { files, isApp, concurrency, timeout }: Template,
+  { files, isApp, entrypoint, concurrency, timeout }: Template,
 ): Promise<void> {
   if (isApp) {
     const zip = pack(Object.entries(files).map(([name, text]) => [name, strToU8(text)]));
     const archive = new File([zip], `${fields.name}.zip`);
     await upload("POST", FUNCTIONS, { ...fields, public: `${fields.public}`, handler_style: "app", archive });
   } else {
-    await json("POST", FUNCTIONS, { ...fields, code: Object.values(files)[0], methods: HANDLER_METHODS, concurrency });
+    await json("POST", FUNCTIONS, {
+      ...fields,
+      code: Object.values(files)[0],
+      methods: HANDLER_METHODS,
+      entrypoint,
+      concurrency,
+    });
   }
   if (!timeout) return;
   // Apart, so that a server which allows less still makes the function, with its usual timeout.

@@ -54,6 +54,7 @@ export const api = {
   zip: async (name: string, version: string | null) => (await send("GET", sourcePath(name, version, "zip"))).blob(),
   versions: (name: string) => json<Version[]>("GET", `${functionPath(name)}/versions`),
   version: (name: string, version: string) => json<Version>("GET", `${functionPath(name)}/versions/${version}`),
+  runningBuild: (name: string) => json<{ log: string }>("GET", `${functionPath(name)}/build`),
   activate: ({ name, etag }: FunctionRef, version: string, check: boolean) =>
     send("POST", `${functionPath(name)}/versions/${version}/activate?check=${check}`, undefined, etag),
 

@@ -30,9 +30,9 @@ import { tags } from "@lezer/highlight";
 import type { Language } from "../api/types";
 import { languageOf } from "../lib/languages";
 
-const SYNTAX: Record<Language, () => Extension> = {
+const SYNTAX: Record<Language, (file: string) => Extension> = {
   python: () => [python(), indentUnit.of("    ")],
-  nodejs: javascript,
+  nodejs: (file) => javascript({ typescript: /\.[cm]?tsx?$/i.test(file), jsx: /x$/i.test(file) }),
   go: () => [go(), indentUnit.of("\t")],
   php: () => [php(), indentUnit.of("    ")],
   ruby: () => StreamLanguage.define(ruby),
@@ -116,7 +116,7 @@ const typingOverSelection = EditorView.domEventHandlers({
 export function extensionsFor(file: string): Extension {
   const language = languageOf(file) ?? (file.endsWith(".json") ? "nodejs" : undefined);
   return [
-    language ? SYNTAX[language]() : [],
+    language ? SYNTAX[language](file) : [],
     lineNumbers(),
     highlightActiveLine(),
     highlightActiveLineGutter(),

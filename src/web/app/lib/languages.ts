@@ -11,7 +11,7 @@ interface LanguageInfo {
 
 export const LANGUAGES: Record<Language, LanguageInfo> = {
   python: { title: "Python", extensions: ["py"], entrypoint: "main.main" },
-  nodejs: { title: "Node.js", extensions: ["js", "mjs", "cjs"], entrypoint: "main" },
+  nodejs: { title: "Node.js", extensions: ["js", "mjs", "cjs", "ts", "mts", "cts", "tsx"], entrypoint: "main" },
   go: { title: "Go", extensions: ["go"], entrypoint: "Handler" },
   php: { title: "PHP", extensions: ["php"], entrypoint: "handler" },
   ruby: { title: "Ruby", extensions: ["rb"], entrypoint: "handler" },
@@ -32,7 +32,7 @@ export const languageOf = (file: string): Language | undefined =>
 
 /** Source that its author wrote, unlike installed packages and what macOS adds to a zip. */
 export const isOwnSource = (file: string): boolean =>
-  languageOf(file) !== undefined && !/(^|\/)(node_modules\/|vendor\/|__MACOSX\/|\._)/.test(file);
+  languageOf(file) !== undefined && !/(^|\/)(node_modules\/|vendor\/|__MACOSX\/|\._)|\.d\.[cm]?ts$/.test(file);
 
 export function commonestLanguage(files: string[]): Language | undefined {
   const found = files.filter(isOwnSource).map(languageOf);

@@ -3,7 +3,7 @@
 import type { TestRequest } from "../api/request";
 import type { Language } from "../api/types";
 
-export const TEMPLATE_KINDS = ["handler", "app", "stream", "chat"] as const;
+export const TEMPLATE_KINDS = ["handler", "typescript", "app", "stream", "chat"] as const;
 export type TemplateKind = (typeof TEMPLATE_KINDS)[number];
 
 /** Each file's text by its name. Filled in by build.mjs, from src/templates and examples. */
@@ -19,6 +19,8 @@ export interface Template {
   name: string;
   files: Record<string, string>;
   isApp: boolean;
+  /** If it is not the language's default. */
+  entrypoint?: string;
   concurrency?: number;
   timeout?: number;
   /** What is sent as its page opens. */
@@ -34,6 +36,8 @@ export function template(kind: TemplateKind, language: Language): Template {
       const concurrency = language === "nodejs" ? ASYNC_CONCURRENCY : undefined;
       return { name: `hello-${language}`, files, isApp: false, concurrency, request: { body: '{"name": "Ada"}' } };
     }
+    case "typescript":
+      return { ...template("handler", language), name: "hello-typescript", files, entrypoint: "main.ts" };
     case "app":
       return { name: `app-${language}`, files, isApp: true, request: {} };
     case "stream": {

@@ -16,6 +16,7 @@ import { Failure, Notice } from "../ui/feedback";
 import { NameField, SelectField, TextField } from "../ui/fields";
 import { Icon } from "../ui/icon";
 import { Output } from "../ui/values";
+import { BuildLog } from "./build-log";
 import { confirmIfCodeChanged } from "./function/newer-code";
 
 interface Props {
@@ -114,6 +115,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
         ) : (
           <Progress label={t.upload.building} />
         ))}
+      <BuildLog name={fn?.name ?? name} deploying={sent === 1} />
     </FormDialog>
   );
 }

@@ -45,7 +45,7 @@ export function Failure({ error, onRetry, onSkipCheck }: FailureProps) {
   return (
     <Notice tone="bad" action={act && <Button onClick={act}>{verb}</Button>}>
       <strong>{titles[code] ?? t.errors.internal}</strong>
-      {(isLoad || !log) && <p class="sentence">{message}</p>}
+      <p class="sentence">{message}</p>
       {log && <Output text={log} />}
     </Notice>
   );

@@ -29,7 +29,10 @@ impl Rules for Nodejs {
 
     fn is_plain(&self, root: &Bundle, Entry { file, symbol, .. }: &Entry) -> bool {
         let source = Source::new(&read_text(root, file).unwrap_or_default());
-        if symbol.is_empty() {
+        if !root.contains(file) {
+            // The build makes it, so only the source can tell.
+            self.find(&Project::of(Language::Nodejs, root)).is_some_and(|found| found == *file)
+        } else if symbol.is_empty() {
             source.is_application() && !source.has_handler()
         } else {
             source.holds_application(symbol)
@@ -61,7 +64,9 @@ impl Rules for Nodejs {
         // The project's own start may only load the file that listens, after setting it up.
         let only_loads = |file: &String| !project.text(file).contains("export");
         let listens = Source::new(&project.text(&found)).listens();
-        Some(started.into_iter().next().filter(|file| listens && only_loads(file)).unwrap_or(found))
+        // Or the build makes it from the one that was found.
+        let is_its_start = |file: &String| !project.has(file) || (listens && only_loads(file));
+        Some(started.into_iter().next().filter(is_its_start).unwrap_or(found))
     }
 
     fn has_handler(&self, project: &Project) -> bool {
@@ -88,9 +93,15 @@ impl Rules for Nodejs {
 fn started_files(project: &Project) -> Vec<String> {
     let package: Value = serde_json::from_str(&project.text("package.json")).unwrap_or_default();
     let script = package["scripts"]["start"].as_str().unwrap_or_default();
-    let started = script.split_whitespace().skip_while(|word| !matches!(*word, "node" | "nodemon")).skip(1).last();
+    let started = script
+        .split_whitespace()
+        .skip_while(|word| !matches!(*word, "node" | "nodemon" | "tsx" | "ts-node"))
+        .skip(1)
+        .last();
     let existing = |module: &str| {
-        files_of(Language::Nodejs, module.trim_start_matches("./")).into_iter().find(|file| project.has(file))
+        let module = module.trim_start_matches("./");
+        let mut files = files_of(Language::Nodejs, module).into_iter();
+        files.find(|file| project.has(file)).or_else(|| search::to_be_built(project.bundle, project.prefix, module))
     };
     started.into_iter().chain(package["main"].as_str()).filter_map(existing).collect()
 }
@@ -109,7 +120,7 @@ impl Source {
     }
 
     fn imports(&self, file: &str) -> bool {
-        let paths = pattern!(r#"(?:\brequire\(|\bimport\(|\bfrom\s*)["']\.[^"']*?([^"'/.]+)(?:\.[cm]?js)?["']"#);
+        let paths = pattern!(r#"(?:\brequire\(|\bimport\(|\bfrom\s*)["']\.[^"']*?([^"'/.]+)(?:\.[cm]?[jt]s)?["']"#);
         paths.captures_iter(&self.0).any(|found| found[1] == *stem(file))
     }
 
@@ -132,7 +143,7 @@ impl Source {
     }
 
     fn holds_application(&self, variable: &str) -> bool {
-        let mut assignments = pattern!(r"(\w+)\s*=\s*").captures_iter(&self.0);
+        let mut assignments = pattern!(r"(\w+)\s*(?::\s*[[:word:].]+\s*)?=\s*").captures_iter(&self.0);
         let mut listeners = pattern!(r"(\w+)\.listen\(").captures_iter(&self.0);
         assignments.any(|found| found[1] == *variable && constructs(&self.0[found.get_match().end()..]))
             || listeners.any(|found| found[1] == *variable)

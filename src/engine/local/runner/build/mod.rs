@@ -1,12 +1,11 @@
-//! Compiles Go and installs dependencies, in the sandbox. Each language's steps are a script beside this file, which
-//! starts in the user's files and leaves its result in `$OUT`.
+//! Runs a language's build script in the sandbox, with the tenant's download cache.
 
-mod go;
 mod output;
 
 use std::collections::HashMap;
 use std::fs;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,11 +15,13 @@ use tokio::time::sleep;
 
 use self::output::Output;
 use super::context::RunnerContext;
+use super::libraries::Kit;
 use super::mirrors;
 use super::toolchain::Toolchain;
 use crate::auth::Tenant;
 use crate::code::{self, Bundle};
-use crate::engine::{Build, Built, relay::Relay};
+use crate::engine::build::{Workspace, failure};
+use crate::engine::{Build, relay::Relay};
 use crate::error::{Code, Error, Result, size};
 use crate::model::Language;
 use crate::sandbox::folders::{Folder, disk_usage};
@@ -31,6 +32,8 @@ const HEADROOM: u64 = 512 << 20;
 const RESULT_LIMITS: code::ArchiveLimits =
     code::ArchiveLimits { packed: 512 << 20, unpacked: 1 << 30, entries: 150_000 };
 const CACHE_IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
+/// Those of the tenants that built last are kept.
+const MAX_CACHES: usize = 16;
 
 pub struct SandboxedBuilder {
     context: Arc<RunnerContext>,
@@ -39,7 +42,7 @@ pub struct SandboxedBuilder {
     tenant_caches: parking_lot::Mutex<HashMap<String, Arc<Mutex<Option<Cache>>>>>,
 }
 
-/// A tenant's Go modules and compiled packages.
+/// A tenant's downloads, and Go's compiled packages.
 struct Cache {
     folder: Arc<Folder>,
     last_used: Instant,
@@ -50,48 +53,42 @@ impl SandboxedBuilder {
         Self { permits: Semaphore::new(context.settings.max_builds.into()), context, tenant_caches: Default::default() }
     }
 
-    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Built> {
+    pub async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle> {
         let lock = self.tenant_caches.lock().entry(tenant.namespace().into()).or_default().clone();
         let mut cache = lock.lock().await;
         let _permit = self.permits.acquire().await.map_err(Error::internal)?;
 
-        let work = self.context.folders.make()?;
-        let go_cache = match build.language {
-            Language::Go => Some(self.go_cache(&mut cache).await?),
-            _ => None,
-        };
-        let written: Vec<_> = go_cache.iter().chain([&work]).cloned().collect();
-        let (context, folder) = (self.context.clone(), work.clone());
-        let ((process, pipe), relay) = spawn_blocking(move || {
-            let (job, relay) = prepare(&context, &build, &folder, go_cache.as_ref())?;
-            Ok::<_, Error>((context.sandbox.spawn(job)?, relay))
+        let (build, work, cache) = (Arc::new(build), self.context.folders.make()?, self.cache(&mut cache).await?);
+        let given = (self.context.clone(), build.clone(), work.clone(), cache.clone());
+        let ((process, pipe), relay, project) = spawn_blocking(move || {
+            let (context, build, work, cache) = given;
+            let (job, relay, project) = prepare(&context, &build, &work, &cache)?;
+            Ok::<_, Error>((context.sandbox.spawn(job)?, relay, project))
         })
         .await??;
         let relay = relay.serve(Some(Ipv4Addr::LOCALHOST.into()))?;
 
-        let mut output = Output::new(pipe)?;
-        let fault = tokio::select! {
-            fault = self.wait_for_exit(&process) => fault,
-            fault = self.disk_overrun(written) => Some(fault),
-            () = sleep(self.context.settings.build_time) => {
-                Some(format!("the build was stopped after {}", humantime::format_duration(self.context.settings.build_time)))
-            }
+        let (output, time_limit) = (Output::new(pipe, build.log.clone())?, self.context.settings.build_time);
+        let ended = tokio::select! {
+            ended = self.wait_for_exit(&process) => ended,
+            overrun = self.disk_overrun(vec![work.clone(), cache]) => Err(overrun),
+            () = sleep(time_limit) => Err(format!("it was stopped after {}", humantime::format_duration(time_limit))),
             never = output.read_forever() => match never {},
         };
         drop((process, relay));
-        let log = String::from_utf8_lossy(&output.take()).into_owned();
-        let failed = |fault: &str| Error::build_failed(format!("{log}\n{fault}").trim());
-        if let Some(fault) = fault {
-            return Err(failed(&fault));
+        output.read_rest();
+        let stopped = |cause: &str| Error::build_failed(cause, &build.log.text());
+        if !ended.map_err(|cause| stopped(&cause))? {
+            return Err(failure(&build.log.text()));
         }
-        match spawn_blocking(move || Bundle::from_dir(&work.path().join("out"), &RESULT_LIMITS)).await? {
-            Ok(output) => Ok(Built { output, log }),
+        match spawn_blocking(move || Bundle::from_dir(&work.path().join("source"), &project, &RESULT_LIMITS)).await? {
+            Ok(packed) => Ok(build.result(packed)),
             Err(error) if error.code == Code::StorageFull => Err(error),
-            Err(error) => Err(failed(&format!("what was built cannot be kept: {error}"))),
+            Err(error) => Err(stopped(&format!("what was built cannot be kept: {error}"))),
         }
     }
 
-    async fn go_cache(&self, cache: &mut Option<Cache>) -> Result<Arc<Folder>> {
+    async fn cache(&self, cache: &mut Option<Cache>) -> Result<Arc<Folder>> {
         let (context, old) = (self.context.clone(), cache.take());
         let folder = spawn_blocking(move || {
             let is_small =
@@ -105,19 +102,18 @@ impl SandboxedBuilder {
         Ok(cache.insert(Cache { folder, last_used: Instant::now() }).folder.clone())
     }
 
-    /// What to add to the log, if it failed.
-    async fn wait_for_exit(&self, process: &Process) -> Option<String> {
+    /// Whether the script succeeded, or the limit that ended it.
+    async fn wait_for_exit(&self, process: &Process) -> Result<bool, String> {
         loop {
             match process.status() {
                 None => sleep(Duration::from_millis(10)).await,
-                Some(0) => return None,
-                Some(_) if process.was_killed_for_memory() => {
-                    return Some(format!(
-                        "the build ran out of memory: its limit is {}",
+                Some(1..) if process.was_killed_for_memory() => {
+                    return Err(format!(
+                        "it ran out of memory: its limit is {}",
                         size(self.context.settings.build_memory)
                     ));
                 }
-                Some(_) => return Some(String::new()),
+                Some(status) => return Ok(status == 0),
             }
         }
     }
@@ -132,8 +128,8 @@ impl SandboxedBuilder {
             });
             match used.await {
                 Ok(Ok(used)) if used <= limit => {}
-                Ok(Ok(_)) => return format!("the build ran out of disk space: its limit is {}", size(limit)),
-                _ => return "the build made a folder that is locked or too deep to be measured".into(),
+                Ok(Ok(_)) => return format!("it ran out of disk space: its limit is {}", size(limit)),
+                _ => return "it made a folder that is locked or too deep to be measured".into(),
             }
         }
     }
@@ -143,61 +139,63 @@ impl SandboxedBuilder {
     }
 
     pub fn expire(&self) {
-        let is_fresh =
-            |cache: &Option<Cache>| cache.as_ref().is_some_and(|cache| cache.last_used.elapsed() < CACHE_IDLE_TIMEOUT);
-        self.tenant_caches
-            .lock()
-            .retain(|_, lock| Arc::strong_count(lock) > 1 || lock.try_lock().is_ok_and(|cache| is_fresh(&cache)));
+        let mut caches = self.tenant_caches.lock();
+        let last_used = |lock: &Mutex<Option<Cache>>| Some(lock.try_lock().ok()?.as_ref()?.last_used);
+        let mut times: Vec<_> = caches.values().filter_map(|lock| last_used(lock)).collect();
+        times.sort_unstable();
+        let oldest_kept = times.iter().rev().take(MAX_CACHES).next_back().copied();
+        let is_kept = |used: Instant| Some(used) >= oldest_kept && used.elapsed() < CACHE_IDLE_TIMEOUT;
+        caches.retain(|_, lock| Arc::strong_count(lock) > 1 || last_used(lock).is_some_and(is_kept));
     }
 }
 
-/// Lays out the folder to work in, and says what to run there.
+/// Lays out the folder to work in, and says what to run there and where that sees the project. Blocks, for half a minute
+/// if nobody has compiled Go's standard library yet.
 fn prepare(
     context: &RunnerContext,
     build: &Build,
     work: &Arc<Folder>,
-    go_cache: Option<&Arc<Folder>>,
-) -> Result<(Job, Relay)> {
+    cache: &Arc<Folder>,
+) -> Result<(Job, Relay, String)> {
     let toolchain = context.toolchains.get(build.language)?;
     let limits = ProcessLimits { memory: context.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
     let mut job = context.sandbox.job(Role::Build, limits);
-    add_tools(&mut job, &toolchain);
-    let relay = mirrors::add_mirrors(&mut job, build.language, context.sandbox.network() == Network::Isolated)?;
+    add_tools(&mut job, context, build.language, &toolchain);
+    let (settings, relay) =
+        mirrors::add_mirrors(&mut job, build.language, context.sandbox.network() == Network::Isolated)?;
 
-    let root = job.mount_folder_writable(work, "/build");
-    for (variable, name) in [("SOURCE", "source"), ("OUT", "out"), ("HOME", "home"), ("TMPDIR", "tmp")] {
-        fs::create_dir(work.path().join(name))?;
-        job.env(variable, format!("{root}/{name}"));
-    }
-    let source = work.path().join("source");
-    relay.rewrite_lock_files(&build.input)?.unpack(&source)?;
-    if let Some(cache) = go_cache {
-        go::add_worker(build, &source)?;
-        go::add_old_program(&mut job, build, work.path(), &root)?;
-        go::add_caches(&mut job, context, &toolchain, cache);
-    }
+    let Workspace { project, home, variables } = build.workspace(settings, &relay)?;
+    project.unpack(&work.path().join("source"))?;
+    home.unpack(&work.path().join("home"))?;
+    fs::create_dir(work.path().join("tmp"))?;
     context.sandbox.chown_for_jobs(work.path())?;
 
-    // Bash, because other shells drop the variables in which npm and Bundler name a mirror.
-    job.args(["bash", "-c", &format!("cd \"$SOURCE\" || exit\n{}", script(build.language)), "build"]);
-    Ok((job, relay))
+    let (root, cache) = (job.mount_folder_writable(work, "/build"), job.mount_folder_writable(cache, "/cache"));
+    job.envs(variables).env("CACHE", cache).env("HOME", format!("{root}/home")).env("TMPDIR", format!("{root}/tmp"));
+    let project = format!("{root}/source");
+    job.args(["sh", "-c", r#"cd "$0" && exec sh "$HOME/$1""#, &project, Workspace::SCRIPT]);
+    Ok((job, relay, project))
 }
 
-fn add_tools(job: &mut Job, toolchain: &Toolchain) {
+fn add_tools(job: &mut Job, context: &RunnerContext, language: Language, toolchain: &Toolchain) {
     job.env("TOOLCHAIN", &toolchain.program).expose(["/usr/local/bin".into()]);
     // The language's package manager lies beside its program.
     if let Some(programs) = toolchain.program.parent() {
         job.prepend_path(programs).expose([programs.into()]);
     }
     job.expose(toolchain.paths.clone());
-}
-
-fn script(language: Language) -> &'static str {
-    match language {
-        Language::Python => include_str!("python.sh"),
-        Language::Nodejs => include_str!("nodejs.sh"),
-        Language::Go => crate::engine::golang::BUILD_SCRIPT,
-        Language::Php => include_str!("php.sh"),
-        Language::Ruby => include_str!("ruby.sh"),
+    if let Some(tools) = context.libraries.installed(Kit::Tools, language, toolchain) {
+        let programs = if language == Language::Nodejs { "node_modules/.bin" } else { "bin" };
+        let tools = job.mount(&tools, "/tools");
+        job.prepend_path(&Path::new(&tools).join(programs));
+    }
+    if language == Language::Go {
+        match context.libraries.install(Kit::Libraries, language, toolchain) {
+            Ok(seed) => {
+                let seed = job.mount(&seed, "/seed");
+                job.env("SEED", seed);
+            }
+            Err(cause) => tracing::warn!(cause = format!("{cause:#}"), "each tenant's first Go build will be slow"),
+        }
     }
 }

@@ -1,11 +1,11 @@
-//! The end of what a build prints, where compilers and installers put the cause.
+//! Reads a build's pipe into its log.
 
 use std::io::{self, PipeReader};
 use std::time::Duration;
 
 use tokio::net::unix::pipe::Receiver;
 
-use crate::supervisor::Log;
+use crate::engine::BuildLog;
 
 const CHUNK: usize = 16 * 1024;
 /// A job can enlarge its pipe to a megabyte.
@@ -15,18 +15,18 @@ const THROTTLE: Duration = Duration::from_millis(1);
 
 pub struct Output {
     pipe: Receiver,
-    tail: Vec<u8>,
+    log: BuildLog,
 }
 
 impl Output {
-    pub fn new(pipe: PipeReader) -> io::Result<Self> {
-        Ok(Self { pipe: Receiver::from_owned_fd(pipe.into())?, tail: Vec::new() })
+    pub fn new(pipe: PipeReader, log: BuildLog) -> io::Result<Self> {
+        Ok(Self { pipe: Receiver::from_owned_fd(pipe.into())?, log })
     }
 
     /// Reads for as long as it is polled, so that the job never blocks on a full pipe.
-    pub async fn read_forever(&mut self) -> std::convert::Infallible {
+    pub async fn read_forever(&self) -> std::convert::Infallible {
         while self.pipe.readable().await.is_ok() {
-            match self.pipe.try_io(|| read_chunk(&self.pipe, &mut self.tail)) {
+            match self.pipe.try_io(|| read_chunk(&self.pipe, &self.log)) {
                 Ok(1..) => tokio::time::sleep(THROTTLE).await,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 _ => break,
@@ -35,16 +35,14 @@ impl Output {
         std::future::pending().await
     }
 
-    pub fn take(mut self) -> Vec<u8> {
-        (0..CHUNKS_IN_A_PIPE).all(|_| matches!(read_chunk(&self.pipe, &mut self.tail), Ok(1..)));
-        self.tail
+    pub fn read_rest(self) {
+        (0..CHUNKS_IN_A_PIPE).all(|_| matches!(read_chunk(&self.pipe, &self.log), Ok(1..)));
     }
 }
 
-fn read_chunk(pipe: &Receiver, tail: &mut Vec<u8>) -> io::Result<usize> {
+fn read_chunk(pipe: &Receiver, log: &BuildLog) -> io::Result<usize> {
     let mut chunk = [0; CHUNK];
     let count = rustix::io::read(pipe, &mut chunk)?;
-    tail.extend_from_slice(&chunk[..count]);
-    tail.drain(..tail.len().saturating_sub(Log::LIMIT));
+    log.push(&chunk[..count]);
     Ok(count)
 }

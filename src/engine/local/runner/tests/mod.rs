@@ -9,7 +9,6 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::code::Bundle;
 
 /// The code of every function but the one named `gone`.
 struct OneHandler(&'static str);
@@ -24,6 +23,10 @@ impl CodeSource for OneHandler {
             config: serde_json::from_value(config).unwrap(),
         };
         Ok((target.name != "gone").then_some(code))
+    }
+
+    async fn layer(&self, _: &Tenant, digest: &str) -> Result<Bundle> {
+        Err(Error::not_found("layer", digest))
     }
 }
 
@@ -55,6 +58,7 @@ impl Rig {
             quotas,
             queue: QueueLimits { length: 256, wait: Duration::from_secs(120) },
             workers_per_function: 20,
+            unpacked_quota: u64::MAX,
         };
         let runner = Runner::start(&settings, host, Arc::new(OneHandler(code))).await.unwrap();
         Self { runner, _data: data }

@@ -17,6 +17,7 @@ import { Button } from "../../ui/button";
 import { ask } from "../../ui/dialog";
 import { Failure, Loaded, Notice } from "../../ui/feedback";
 import { ZipPicker } from "../../ui/zip-picker";
+import { BuildLog } from "../build-log";
 import { Upload } from "../upload";
 import type { TabProps } from ".";
 import { ConflictDialog } from "./conflict";
@@ -139,6 +140,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
               />
             )}
           </Loaded>
+          <BuildLog name={fn.name} deploying={deploying.busy} />
           <Failure error={deploying.error} onSkipCheck={() => deploy({ lint: false, check: false })} />
           {held && syntax.length > 0 && (
             <Notice tone="bad" action={<Button onClick={() => deploy({ lint: false })}>{t.code.deployAnyway}</Button>}>

@@ -14,6 +14,7 @@ import { Empty, Failure, Loaded } from "../../ui/feedback";
 import { Table } from "../../ui/table";
 import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
+import { BuildLog } from "../build-log";
 import type { TabProps } from ".";
 import { FileChooser, FileView } from "./files";
 import { confirmIfCodeChanged } from "./newer-code";
@@ -25,7 +26,7 @@ export function Versions({ fn, reload }: TabProps) {
     (all) => (all?.some(({ status }) => status === "building") ? BUSY_POLL_MS : POLL_MS),
   );
   const [open, setOpen] = useState<Version>();
-  const [tried, setTried] = useState("");
+  const [tried, setTried] = useState<string>();
   const action = useAction();
 
   async function activate(version: string, check = true): Promise<void> {
@@ -34,12 +35,22 @@ export function Versions({ fn, reload }: TabProps) {
     await Promise.all([reload(), load.reload()]);
     if (activated) toast(t.versions.activated(version));
   }
+  async function reinstall(check = true): Promise<void> {
+    setTried(undefined);
+    await confirmIfCodeChanged(fn, (latest) => api.changeFunction(latest, { reinstall: true, check }));
+    await Promise.all([reload(), load.reload()]);
+  }
+  const isBuilding = action.busy || Boolean(load.data?.some(({ status }) => status === "building"));
   const save = async (version: string): Promise<void> =>
     download(`${fn.name}-${version}.zip`, await api.zip(fn.name, version));
 
   return (
     <div class="stack">
-      <Failure error={action.error} onSkipCheck={() => action.run(() => activate(tried, false))} />
+      <Failure
+        error={action.error}
+        onSkipCheck={() => action.run(() => (tried ? activate(tried, false) : reinstall(false)))}
+      />
+      <BuildLog name={fn.name} deploying={isBuilding} />
       <Loaded load={load}>
         {(versions) =>
           versions.length === 0 ? (
@@ -66,8 +77,13 @@ export function Versions({ fn, reload }: TabProps) {
                   {
                     title: t.common.actions,
                     kind: "actions",
-                    cell: ({ version, status, active }) => (
+                    cell: ({ version, status, active, build_log }) => (
                       <>
+                        {active && build_log && (
+                          <Button kind="quiet" disabled={action.busy} onClick={() => action.run(() => reinstall())}>
+                            {t.versions.reinstall}
+                          </Button>
+                        )}
                         {status === "ready" && !active && (
                           <Button
                             kind="quiet"

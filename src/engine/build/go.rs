@@ -1,4 +1,4 @@
-//! Building a Go function, on both engines. Its worker is compiled into the user's own `package main`.
+//! Go's worker is compiled into the package at the top of the project.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -12,15 +12,12 @@ use crate::error::Result;
 use crate::model::Language;
 use crate::supervisor::programs;
 
-/// Builds the program in the current folder. It needs `TOOLCHAIN`, `OUT`, `PROGRAM` and [`GO_SETTINGS`].
-pub const BUILD_SCRIPT: &str = include_str!("go.sh");
-
 /// The program is static. Go finds the entries of a shared cache only under the settings that made them.
 pub const GO_SETTINGS: [(&str, &str); 4] =
     [("CGO_ENABLED", "0"), ("GOENV", "off"), ("GOFLAGS", "-trimpath"), ("GOTOOLCHAIN", "local")];
 
 /// What to write over the user's files before `go build`: ours, and theirs as the compiler must see them. Blocks.
-pub fn go_overlay(source: &Bundle, symbol: &str) -> Result<Vec<(String, String)>> {
+pub fn overlay(source: &Bundle, symbol: &str) -> Result<Vec<(String, String)>> {
     let mut files = Vec::new();
     for name in source.names().iter().filter(|name| name.ends_with(".go") && !name.contains('/')) {
         // What is not UTF-8 is left for the compiler to report.
@@ -36,26 +33,17 @@ pub fn go_overlay(source: &Bundle, symbol: &str) -> Result<Vec<(String, String)>
 fn go_files(symbol: &str) -> Vec<(String, String)> {
     // Anything but a name would be compiled as code; this way it is reported as undefined.
     let symbol = symbol.replace(|c: char| !c.is_alphanumeric(), "_");
-    let file = |name: &&str| {
-        let text = with_private_names(&programs::file(Language::Go, name));
-        (format!("{RESERVED_PREFIX}-{name}"), if *name == "entry.go" { text.replace("Handler", &symbol) } else { text })
+    let file = |(name, text): (String, String)| {
+        let text = with_private_names(&text);
+        (format!("{RESERVED_PREFIX}-{name}"), if name == "entry.go" { text.replace("Handler", &symbol) } else { text })
     };
-    let names = [
-        "call.go",
-        "connection.go",
-        "entry.go",
-        "events.go",
-        "function.go",
-        "lambda.go",
-        "response.go",
-        "start.go",
-        "worker.go",
-    ];
-    names.iter().map(file).collect()
+    // The placeholder stands for the user's code where the worker is checked alone.
+    let is_compiled = |(name, _): &(String, String)| name.ends_with(".go") && name != "placeholder.go";
+    programs::files(Language::Go).into_iter().filter(is_compiled).map(file).collect()
 }
 
-/// One of the user's top-level files as it must be compiled, each line keeping its number: a
-/// shebang becomes a comment, and a `func main` is renamed, since the worker has its own.
+/// One of the user's top-level files as it must be compiled, each line keeping its number: a shebang becomes a
+/// comment, its package becomes `main`, and a `func main` is renamed, since the worker has its own.
 fn go_source(text: &str) -> Cow<'_, str> {
     static SHEBANG: LazyLock<Regex> = LazyLock::new(|| regex(r"\A#!"));
     // Comments and literals are matched too, so that a `func main` inside one is skipped.
@@ -63,7 +51,13 @@ fn go_source(text: &str) -> Cow<'_, str> {
         regex(r#"(?s)//[^\n]*|/\*.*?\*/|`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\bfunc\s+(main)\s*\("#)
     });
 
+    static PACKAGE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?s)\A(?:\s|//[^\n]*\n|/\*.*?\*/)*package\s+([^\s;/]+)"));
+
     let mut text = SHEBANG.replace(text, "//");
+    if let Some(name) = PACKAGE.captures(&text).and_then(|found| found.get(1)).map(|name| name.range()) {
+        text.to_mut().replace_range(name, "main");
+    }
     let main = MAIN.captures_iter(&text).find_map(|found| found.get(1));
     if let Some(name) = main.map(|name| name.range()) {
         text.to_mut().replace_range(name, "_");
@@ -101,6 +95,14 @@ mod tests {
         let source = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc main() {}\n";
         let expected = "// func main()\nvar a, b = `\nfunc main() {}`, '\"'\nfunc _() {}\n";
         assert_eq!(go_source(source), expected);
+    }
+
+    #[test]
+    fn any_package_becomes_main() {
+        assert_eq!(
+            go_source("// package a\n/* package b */ package shop; var c"),
+            "// package a\n/* package b */ package main; var c"
+        );
     }
 
     #[test]

@@ -1,0 +1,69 @@
+//! The end of what a build has printed so far, where compilers and installers put the cause.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::supervisor::Log;
+
+/// Its clones are one log.
+#[derive(Clone, Default)]
+pub struct BuildLog(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    tail: LogTail,
+    /// A line that has not ended, and so may end in half a character.
+    rest: Vec<u8>,
+}
+
+#[derive(Clone, Default)]
+pub struct LogTail {
+    pub text: String,
+    /// How many bytes came before it.
+    pub offset: u64,
+}
+
+impl BuildLog {
+    pub fn push(&self, bytes: &[u8]) {
+        let State { tail, rest } = &mut *self.0.lock();
+        rest.extend_from_slice(bytes);
+        let lines = rest.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let whole = if rest.len() > Log::LIMIT { rest.len() } else { lines };
+        tail.text += &String::from_utf8_lossy(rest.drain(..whole).as_slice());
+        let excess = tail.text.ceil_char_boundary(tail.text.len().saturating_sub(Log::LIMIT));
+        tail.text.drain(..excess);
+        tail.offset += excess as u64;
+    }
+
+    /// The lines that have ended. What it gives once stays at that offset.
+    pub fn tail(&self) -> LogTail {
+        self.0.lock().tail.clone()
+    }
+
+    /// For a build that has ended.
+    pub fn text(&self) -> String {
+        let state = self.0.lock();
+        state.tail.text.clone() + &String::from_utf8_lossy(&state.rest)
+    }
+
+    /// Puts the whole log in the place of the lines that were seen as it ran.
+    pub fn replace(&self, bytes: &[u8]) {
+        *self.0.lock() = State::default();
+        self.push(bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_keeps_whole_lines_of_its_end_and_counts_the_rest() {
+        let (log, text) = (BuildLog::default(), "строка\n".repeat(10_000) + "last");
+        text.as_bytes().chunks(1001).for_each(|chunk| log.push(chunk));
+        let tail = log.tail();
+        assert!(tail.text.len() <= Log::LIMIT && tail.text.ends_with('\n'));
+        assert_eq!(log.text(), text[tail.offset as usize..]);
+    }
+}
