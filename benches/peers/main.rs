@@ -8,6 +8,7 @@ mod memory;
 mod neighbours;
 mod pace;
 mod peers;
+mod projects;
 mod proxy;
 mod scale;
 mod starts;
@@ -23,7 +24,7 @@ use procfs::Current;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Each of `apps::NAMES` can be chosen alone too.
-const PARTS: [&str; 11] = [
+const PARTS: [&str; 12] = [
     "warm",
     "wait-50ms",
     "wait-1ms",
@@ -32,6 +33,7 @@ const PARTS: [&str; 11] = [
     "idle",
     "slow-reader",
     "starts",
+    "projects",
     "proxy",
     "scale",
     "neighbours",
@@ -69,6 +71,7 @@ async fn main() {
             "idle" => streams::idle().await,
             "slow-reader" => streams::slow_reader().await,
             "starts" => starts::run().await,
+            "projects" => projects::run().await,
             "proxy" => proxy::run().await,
             "scale" => scale::run().await,
             _ => neighbours::run().await,
