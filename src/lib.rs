@@ -5,6 +5,7 @@ mod cli;
 mod engine;
 mod heap;
 mod http;
+mod images;
 mod metrics;
 mod outbound;
 mod records;

@@ -8,9 +8,10 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::auth::Authenticator;
-use crate::engine::fission;
+use crate::engine::fission::{self, KanikoAccess};
 use crate::engine::local::{self, runner::Host, runner::Policy};
 use crate::http::{self, AppState};
+use crate::images::Registry;
 use crate::records::Records;
 use crate::service::Service;
 use crate::settings::{EngineKind, Settings};
@@ -82,6 +83,8 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
     let quotas = settings.limits.quotas.clone();
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::TENANT_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::TENANT_SHARES);
+    let registries = settings.images.access()?;
+    let registry = Registry::new(&registries)?;
     let records = Records::open(&settings.records, &data_dir).await?;
     let (egress, queue) = (settings.function_egress.clone(), settings.limits.queue());
     let engine = match settings.engine {
@@ -99,11 +102,21 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
             if pod_settings.trigger_host.is_none() {
                 pod_settings.trigger_host = Some(records.trigger_host().await);
             }
-            fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress).await?
+            let kaniko = match settings.images.registry {
+                Some(_) => {
+                    let s3 = settings.records.s3()?;
+                    Some(KanikoAccess {
+                        registries,
+                        s3: s3.context("--registry needs --object-store-url on this engine")?,
+                    })
+                }
+                None => None,
+            };
+            fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress, kaniko).await?
         }
     };
     let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.tenants.clone())?;
-    Ok(Service::new(auth, engine, records, pod_settings, settings.limits.clone()))
+    Ok(Service::new(auth, engine, records, registry, settings.images.clone(), pod_settings, settings.limits.clone()))
 }
 
 /// Has the kernel close a connection whose client takes nothing of its answer: actix would wait for ever.

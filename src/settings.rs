@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use crate::auth::AuthSettings;
 use crate::engine::{fission::FissionSettings, local::runner::RunnerSettings};
 use crate::http::HttpSettings;
+use crate::images::ImageSettings;
 use crate::model::{Egress, Resource};
 use crate::records::RecordsSettings;
 use crate::service::ServiceLimits;
@@ -58,6 +59,8 @@ pub struct Settings {
     pub limits: ServiceLimits,
     #[command(flatten)]
     pub records: RecordsSettings,
+    #[command(flatten)]
+    pub images: ImageSettings,
     #[command(flatten)]
     pub runner: RunnerSettings,
     #[command(flatten)]

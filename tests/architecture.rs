@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module may import only those after it, so there can be no circle.
-const LAYERS: &str = "cli server settings http wire service engine records translate sql auth \
+const LAYERS: &str = "cli server settings http wire service engine records images translate sql auth \
     heap metrics outbound status zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
 const CRATES: [&str; 7] = ["agent", "code", "error", "lint", "model", "sandbox", "supervisor"];

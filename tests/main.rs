@@ -20,6 +20,7 @@ mod examples;
 mod faults;
 mod generated;
 mod handlers;
+mod images;
 mod lint;
 mod projects;
 #[path = "../crates/code/src/raw_zip.rs"]

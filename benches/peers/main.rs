@@ -4,6 +4,7 @@
 
 mod apps;
 mod figures;
+mod images;
 mod memory;
 mod neighbours;
 mod pace;
@@ -24,7 +25,7 @@ use procfs::Current;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Each of `apps::NAMES` can be chosen alone too.
-const PARTS: [&str; 12] = [
+const PARTS: [&str; 13] = [
     "warm",
     "wait-50ms",
     "wait-1ms",
@@ -34,6 +35,7 @@ const PARTS: [&str; 12] = [
     "slow-reader",
     "starts",
     "projects",
+    "images",
     "proxy",
     "scale",
     "neighbours",
@@ -72,6 +74,7 @@ async fn main() {
             "slow-reader" => streams::slow_reader().await,
             "starts" => starts::run().await,
             "projects" => projects::run().await,
+            "images" => images::run().await,
             "proxy" => proxy::run().await,
             "scale" => scale::run().await,
             _ => neighbours::run().await,

@@ -75,6 +75,24 @@ functions:
   # Certificate authorities, in PEM, that builds trust beside the usual ones.
   builderCa: ""
 
+# Functions as container images: docs/images.md.
+registry:
+  # What they are built on, with {runtime} for the language. With this alone, tenants can download their images.
+  runtimeImage: ""
+  # Where they are pushed, such as registry.example.com/functions. It needs `objectStore`. Functions' pods pull with
+  # `image.pullSecrets`.
+  url: ""
+  # A Secret of the type kubernetes.io/dockerconfigjson that can pull the first, and push and delete in the second.
+  secret: ""
+  # Certificate authorities, in PEM, that may have signed the registries' certificates, beside the usual ones.
+  ca: ""
+  # Hosts to reach in plain HTTP, although whoever is on the network between can then read logins and change images.
+  insecure: []
+  # For a new function that names none: package or image.
+  defaultPackaging: package
+  # Default: a pinned release of osscontainertools/kaniko.
+  kanikoImage: ""
+
 # PostgreSQL in place of SQLite.
 database:
   # A Secret that holds postgres://USER:PASSWORD@HOST/DATABASE.

@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::output;
+use crate::images::Registry;
 use crate::records::Records;
 use crate::settings::Settings;
 
@@ -56,6 +57,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Settings(settings) => {
             settings.pod_settings()?;
             settings.http.check()?;
+            Registry::new(&settings.images.access()?)?;
             Records::check(&settings.records).await?;
             output::print("The settings are valid.");
             Ok(())

@@ -45,8 +45,15 @@ async fn open(settings: &Settings) -> anyhow::Result<Engine> {
         EngineKind::Local => local::open_for_operator(&settings.data_dir()?, quotas.clone()).await?,
         EngineKind::Fission => {
             let egress = settings.function_egress.clone();
-            fission::connect(&settings.fission, &settings.pod_settings()?, quotas, settings.limits.queue(), egress)
-                .await?
+            fission::connect(
+                &settings.fission,
+                &settings.pod_settings()?,
+                quotas,
+                settings.limits.queue(),
+                egress,
+                None,
+            )
+            .await?
         }
     })
 }

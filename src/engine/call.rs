@@ -40,7 +40,8 @@ pub struct Target {
 /// How Fission reaches a function's agent.
 #[derive(Clone, Debug)]
 pub struct AgentTarget {
-    pub environment: String,
+    /// `None` for a function in its own image, whose pods are a Deployment's.
+    pub environment: Option<String>,
     /// False where the cluster has dropped `spec.streaming`.
     pub is_streaming: bool,
 }
@@ -57,7 +58,7 @@ impl Target {
             package: function.package.clone()?,
             revision: function.revision.clone(),
             agent: (!function.has_stock_server()).then(|| AgentTarget {
-                environment: spec.environment.name.clone(),
+                environment: function.image().is_none().then(|| spec.environment.name.clone()),
                 is_streaming: spec.streaming.is_some(),
             }),
             generation: function.object.metadata.generation.unwrap_or_default(),
@@ -66,6 +67,10 @@ impl Target {
             timeout: Duration::from_secs(function.settings.timeout.into()),
             memory_mb: function.settings.memory_mb,
         })
+    }
+
+    pub fn runs_image(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| agent.environment.is_none())
     }
 
     /// Whether Fission counts a call until its answer has ended, and leaves its timeout to the agent.

@@ -11,7 +11,7 @@ mod relay;
 mod sessions;
 mod ticks;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -42,6 +42,8 @@ pub struct Engine {
     /// `None` where a function's code and dependencies must be one archive.
     pub layers: Option<Arc<dyn LayerStore>>,
     pub builder: Arc<dyn Builder>,
+    /// `None` where functions never run in their images, which the server then makes itself.
+    pub image_builder: Option<Arc<dyn ImageBuilder>>,
     pub invoker: Arc<dyn Invoker>,
     pub background: Arc<dyn Background>,
 }
@@ -125,6 +127,14 @@ pub trait Builder: Send + Sync {
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle>;
 }
 
+/// Builds and pushes the images that an engine runs.
+#[async_trait]
+pub trait ImageBuilder: Send + Sync {
+    /// Builds the context that is stored under this key, or waits for an earlier server's build of the same
+    /// `destination`. Returns the image's digest, or fails with `BuildFailed` and the log.
+    async fn build(&self, context_key: &str, destination: &str, log: &BuildLog) -> Result<String>;
+}
+
 /// Runs functions.
 #[async_trait]
 pub trait Invoker: Send + Sync {
@@ -171,6 +181,11 @@ pub trait Background: Send + Sync {
 
     /// Whether this replica is the one that does the housekeeping.
     fn is_leader(&self) -> bool;
+
+    /// How long replicas of an earlier release may go on running beside this one.
+    fn upgrade_delay(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// When the timer will next fire the trigger; never, while it is paused.
     async fn next_ticks(&self, tenant: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>>;

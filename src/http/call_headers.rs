@@ -1,12 +1,10 @@
 //! Which headers pass between a caller and a function, and which we add.
 
-use std::borrow::Cow;
-
 use actix_web::HttpRequest;
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 use super::{AppState, caching, caller, cookies::Cookies, forwarded::Forwarded};
-use crate::model::{Captures, is_hop_by_hop};
+use crate::model::{Captures, is_hop_by_hop, may_send};
 use crate::service::Callable;
 use crate::supervisor;
 
@@ -18,13 +16,6 @@ const FULL_URL: HeaderName = HeaderName::from_static("x-fission-full-url");
 pub enum Audience {
     Owner,
     Public,
-}
-
-/// Who may send a request header to a function.
-enum Sender {
-    Anyone,
-    TrustedProxy,
-    Nobody,
 }
 
 /// All of a call's headers but those of its body's framing.
@@ -114,40 +105,6 @@ pub fn for_caller(
 
 fn is_function_host(request: &HttpRequest) -> bool {
     AppState::of(request).settings.host_label(request.headers()).is_some()
-}
-
-/// WSGI, Rack and CGI read `x_real_ip`, and PHP `x.real.ip` too, as `x-real-ip`. No proxy spells its own headers so.
-fn may_send(name: &str, is_trusted: bool) -> bool {
-    let is_odd = |byte: u8| !byte.is_ascii_alphanumeric() && byte != b'-';
-    let plain: Cow<str> =
-        if name.bytes().any(is_odd) { name.replace(|c: char| is_odd(c as u8), "-").into() } else { name.into() };
-    match sender(&plain) {
-        Sender::Anyone => true,
-        Sender::TrustedProxy => is_trusted && matches!(plain, Cow::Borrowed(_)),
-        Sender::Nobody => false,
-    }
-}
-
-fn sender(name: &str) -> Sender {
-    match name {
-        "host" | "x-forwarded-for" | "x-forwarded-proto" | "x-forwarded-host" | "x-forwarded-prefix" => Sender::Nobody,
-        _ if caller::TOKEN_HEADER.as_str() == name => Sender::Nobody,
-        "expect" | "x-job-id" | "x-job-attempt" => Sender::Nobody,
-        // CGI would make it the variable HTTP_PROXY.
-        "proxy" => Sender::Nobody,
-        // Frameworks and libraries take the caller's address from these,
-        "forwarded" | "forwarded-for" | "x-real-ip" | "client-ip" | "x-client-ip" | "x-cluster-client-ip" => {
-            Sender::TrustedProxy
-        }
-        "true-client-ip" | "cf-connecting-ip" | "fastly-client-ip" | "x-original-forwarded-for" => Sender::TrustedProxy,
-        // and the scheme and the path from these.
-        "front-end-https" | "x-scheme" | "x-url-scheme" | "x-original-url" | "x-rewrite-url" | "x-script-name" => {
-            Sender::TrustedProxy
-        }
-        _ if name.starts_with("x-forwarded") => Sender::TrustedProxy,
-        _ if is_hop_by_hop(name) || name.starts_with("x-fission-") || name.starts_with("x-console-") => Sender::Nobody,
-        _ => Sender::Anyone,
-    }
 }
 
 fn is_our_token(request: &HttpRequest, authorization: &str, audience: Audience) -> bool {

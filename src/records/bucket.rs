@@ -5,12 +5,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use object_store::{aws::AmazonS3Builder, local::LocalFileSystem, prefix::PrefixStore};
 
-use super::settings::RecordsSettings;
+use super::settings::{RecordsSettings, S3Access};
 use crate::code::Blob;
 use crate::error::{Error, Result};
 
@@ -25,8 +25,8 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
-        if let Some(url) = &settings.object_store_url {
-            return Ok(Self { store: s3(url, settings)?, folder: None });
+        if let Some(access) = settings.s3()? {
+            return Ok(Self { store: s3(access)?, folder: None });
         }
         let folder = data_dir.join("objects");
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
@@ -82,18 +82,7 @@ impl Bucket {
     }
 }
 
-fn s3(url: &str, settings: &RecordsSettings) -> anyhow::Result<Box<dyn ObjectStore>> {
-    let location = url.strip_prefix("s3://").unwrap_or_default();
-    let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
-    ensure!(!bucket.is_empty() && !bucket.contains('@'), "--object-store-url must look like s3://bucket/prefix");
-    // Without keys, the client would ask the cloud's instance metadata service for some.
-    let (Some(endpoint), Some(id), Some(secret)) =
-        (&settings.s3_endpoint, &settings.s3_access_key_id, &settings.s3_secret_access_key)
-    else {
-        anyhow::bail!("--object-store-url also needs --s3-endpoint, --s3-access-key-id and --s3-secret-access-key");
-    };
-    let is_http = url::Url::parse(endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-    ensure!(is_http, "--s3-endpoint must look like https://s3.example.com");
+fn s3(S3Access { endpoint, region, bucket, prefix, key_id, secret }: S3Access) -> anyhow::Result<Box<dyn ObjectStore>> {
     let client = ClientOptions::new()
         .with_allow_http(true)
         .with_connect_timeout(Duration::from_secs(3))
@@ -101,10 +90,10 @@ fn s3(url: &str, settings: &RecordsSettings) -> anyhow::Result<Box<dyn ObjectSto
         .with_timeout(Duration::from_secs(300));
     let store = AmazonS3Builder::new()
         .with_bucket_name(bucket)
-        .with_endpoint(endpoint.trim_end_matches('/'))
-        .with_region(&settings.s3_region)
-        .with_access_key_id(id.0.trim())
-        .with_secret_access_key(secret.0.trim())
+        .with_endpoint(endpoint)
+        .with_region(region)
+        .with_access_key_id(key_id)
+        .with_secret_access_key(secret)
         .with_client_options(client)
         .with_disable_bulk_delete(true)
         .with_retry(RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(3), ..RetryConfig::default() })

@@ -26,13 +26,11 @@ impl Records {
         let now = Utc::now();
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         let mut used = transaction.number(STORED_BYTES, args![tenant, now]).await?;
-        let settings = &self.0.settings;
         for file in files {
             let charge = if file.charged { file.blob.size() } else { 0 };
             used += charge;
-            if file.charged && used > settings.version_bytes() {
-                let limit = format!("{}, of which a tenth is kept for history", size(settings.quota_stored_bytes));
-                return Err(Error::quota("stored bytes", limit));
+            if file.charged && used > self.0.settings.version_bytes() {
+                return Err(self.quota_exceeded());
             }
             let values = args![&*file.path, tenant, charge, now + STALE_AFTER];
             transaction.execute("INSERT INTO files VALUES ($1, $2, $3, $4)", values).await?;
@@ -48,6 +46,11 @@ impl Records {
         Ok(())
     }
 
+    pub(super) fn quota_exceeded(&self) -> Error {
+        let limit = size(self.0.settings.quota_stored_bytes);
+        Error::quota("stored bytes", format!("{limit}, of which a tenth is kept for history"))
+    }
+
     /// Discards files that were written and will not be claimed, which frees their quota.
     pub(super) async fn discard_files(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
@@ -57,10 +60,11 @@ impl Records {
         self.commit_discards(transaction).await
     }
 
-    /// Commits, and wakes the background task that deletes discarded files.
+    /// Commits, and wakes the background tasks that delete discarded files and images.
     pub(super) async fn commit_discards(&self, transaction: Transaction) -> Result<()> {
         transaction.commit().await?;
         self.0.files_discarded.notify_one();
+        self.0.images_discarded.notify_one();
         Ok(())
     }
 

@@ -5,8 +5,9 @@ use uuid::Uuid;
 
 use super::holds::{self, Hold};
 use super::store::{Records, Usage};
+use super::tasks::{self, TaskPayload};
 use super::versions::{self, Version};
-use super::{files::STORED_BYTES, tasks};
+use super::{files::STORED_BYTES, uploads::BuildPayload};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Transaction, args, from_json, time};
@@ -16,6 +17,8 @@ pub struct StoredVersion {
     pub function: Uuid,
     pub version: Version,
     pub is_held: bool,
+    /// Whether any upload of its function is still to be built.
+    pub has_task: bool,
     /// Whether it is known to have been active.
     pub has_served: bool,
     /// Its latest call that did not fail.
@@ -80,8 +83,15 @@ impl Records {
             }
         };
         let stale_before = self.stale_before();
+        let sql = "SELECT DISTINCT function_id FROM tasks WHERE kind = $1 AND namespace = $2";
+        let is_building = |(_, data, ..): &Row| data.contains(r#""status":"building""#);
+        let with_tasks: Vec<(String,)> = match rows.iter().any(is_building) {
+            true => database.all(sql, args![BuildPayload::KIND, tenant]).await?,
+            false => Vec::new(),
+        };
         let read = |(function, data, holds, held_at, served, answered_at): Row| {
             Ok(StoredVersion {
+                has_task: with_tasks.iter().any(|(id,)| *id == function),
                 function: function.parse().map_err(Error::internal)?,
                 version: from_json((data,))?,
                 is_held: holds > 0 && time(held_at) > stale_before,

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, fmt, path::PathBuf, str::FromStr};
 
+use anyhow::ensure;
 use clap::value_parser;
 
 use crate::model::parse_size;
@@ -24,19 +25,19 @@ pub struct RecordsSettings {
     pub(super) database_connections: u32,
     /// s3://bucket/prefix, which replicas can share [default: a folder in the data folder]
     #[arg(long, env = "CONSOLE_OBJECT_STORE_URL")]
-    pub(super) object_store_url: Option<String>,
+    object_store_url: Option<String>,
     /// The S3 server, such as https://s3.example.com
     #[arg(long, env = "CONSOLE_S3_ENDPOINT")]
-    pub(super) s3_endpoint: Option<String>,
+    s3_endpoint: Option<String>,
     /// The region that S3 requests are signed for
     #[arg(long, env = "CONSOLE_S3_REGION", default_value = "us-east-1")]
-    pub(super) s3_region: String,
+    s3_region: String,
     /// The S3 access key's id
     #[arg(long, env = "CONSOLE_S3_ACCESS_KEY_ID", hide_env_values = true)]
-    pub(super) s3_access_key_id: Option<Redacted>,
+    s3_access_key_id: Option<Redacted>,
     /// The S3 access key's secret
     #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
-    pub(super) s3_secret_access_key: Option<Redacted>,
+    s3_secret_access_key: Option<Redacted>,
     /// Versions kept of each function
     #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) versions_kept: u32,
@@ -61,11 +62,53 @@ pub struct RecordsSettings {
     pub(super) quota_job_bytes: u64,
 }
 
+/// The object store, for any client.
+pub struct S3Access {
+    pub endpoint: String,
+    pub region: String,
+    pub bucket: String,
+    /// Empty, or with no `/` at either end.
+    pub prefix: String,
+    pub key_id: String,
+    pub secret: String,
+}
+
+impl S3Access {
+    pub fn url_of(&self, key: &str) -> String {
+        let parts = [&*self.bucket, &self.prefix, key];
+        format!("s3://{}", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"))
+    }
+}
+
 impl RecordsSettings {
+    /// `None` for a folder.
+    pub fn s3(&self) -> anyhow::Result<Option<S3Access>> {
+        let Some(url) = &self.object_store_url else { return Ok(None) };
+        let location = url.strip_prefix("s3://").unwrap_or_default();
+        let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
+        ensure!(!bucket.is_empty() && !bucket.contains('@'), "--object-store-url must look like s3://bucket/prefix");
+        // Without keys, a client would ask the cloud's instance metadata service for some.
+        let (Some(endpoint), Some(id), Some(secret)) =
+            (&self.s3_endpoint, &self.s3_access_key_id, &self.s3_secret_access_key)
+        else {
+            anyhow::bail!("--object-store-url also needs --s3-endpoint, --s3-access-key-id and --s3-secret-access-key");
+        };
+        let is_http = url::Url::parse(endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        ensure!(is_http, "--s3-endpoint must look like https://s3.example.com");
+        Ok(Some(S3Access {
+            endpoint: endpoint.trim_end_matches('/').into(),
+            region: self.s3_region.clone(),
+            bucket: bucket.into(),
+            prefix: prefix.trim_matches('/').into(),
+            key_id: id.0.trim().into(),
+            secret: secret.0.trim().into(),
+        }))
+    }
+
     /// `None` for SQLite.
     pub(super) fn postgres(&self) -> anyhow::Result<Option<(&str, Trust<'_>)>> {
         let Some(url) = self.database_url.as_ref().map(|url| url.0.trim()) else { return Ok(None) };
-        anyhow::ensure!(
+        ensure!(
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "--database-url must look like postgres://user:password@host/database"
         );

@@ -19,6 +19,7 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("version_use.sql"),
     include_str!("worker_output.sql"),
     include_str!("layers.sql"),
+    include_str!("images.sql"),
 ];
 /// How long an unfinished write, such as an unclaimed file or a hold, may belong to a server that is still running.
 pub(super) const STALE_AFTER: TimeDelta = TimeDelta::minutes(15);
@@ -34,6 +35,7 @@ pub(super) struct Inner {
     pub late_backlog: Mutex<LateBacklog>,
     pub flush_lock: tokio::sync::Mutex<()>,
     pub files_discarded: Notify,
+    pub images_discarded: Notify,
     pub tasks_changed: Notify,
     pub task_cancelled: Notify,
     pub leases: Arc<Leases>,
@@ -68,6 +70,7 @@ impl Records {
             late_backlog: Mutex::default(),
             flush_lock,
             files_discarded,
+            images_discarded: Notify::new(),
             tasks_changed,
             task_cancelled,
             leases,

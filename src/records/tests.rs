@@ -37,13 +37,17 @@ fn bundle(text: &str) -> Bundle {
 }
 
 fn code(text: &str) -> NewVersion {
+    let (name, file, symbol) = Default::default();
+    let entry = crate::agent::image::Entry { name, style: Default::default(), file, symbol, named_export: false };
+    let recipe = crate::images::Recipe { base: "base".into(), entry, source: bundle(text), built: None };
     NewVersion {
         entrypoint: "main.main".into(),
         handler_style: None,
         named_export: false,
         source_type: SourceType::Code,
         archive_filename: String::new(),
-        source: bundle(text),
+        packaging: Default::default(),
+        context: recipe.context().unwrap(),
         built: Built { generated: Some(bundle("built")), log: "log\0".into(), ..Built::default() },
         active_version: 0,
     }
@@ -108,7 +112,7 @@ async fn versions_are_numbered_read_back_and_deleted_unless_held_since() {
 #[tokio::test]
 async fn the_byte_quota_holds_under_parallel_uploads_and_is_freed_by_a_delete() {
     let sample = code("x");
-    let size = sample.source.to_tar_gz().unwrap().size() + sample.built.new_bytes();
+    let size = sample.context.blob.size() + sample.built.new_bytes();
     let (records, tenant, id, _folder) = open(&format!("--quota-stored-bytes {}", size * 5 / 2)).await;
     let uploads = (0..6).map(|_| records.add_version(&tenant, id, "hello", code("x")));
     let refusals: Vec<_> = futures_util::future::join_all(uploads).await.into_iter().filter_map(Result::err).collect();

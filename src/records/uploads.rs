@@ -95,7 +95,7 @@ impl Records {
         self.insert_version(tenant, function.id, &function.name, new, VersionStatus::Building).await
     }
 
-    /// Makes the version ready, with what was built from it. Its task goes on.
+    /// Gives the version what was built from it. Its task goes on.
     pub async fn mark_built(
         &self,
         tenant: &Tenant,
@@ -112,7 +112,10 @@ impl Records {
             return Err(Error::new(Code::Conflict, "the build was cancelled"));
         };
         let (built_for, build_log) = (built.built_for.clone(), built.log.clone());
-        let mut ready = Version { status: VersionStatus::Ready, built_for, build_log, ..version.clone() };
+        // A migration may have changed it since the task read it.
+        let stored = versions::read_again(&mut transaction, tenant, task.function, version).await?;
+        let status = VersionStatus::once_built(version.packaging);
+        let mut ready = Version { status, built_for, build_log, ..stored.ok_or_else(|| version.missing())? };
         written.give_to(&mut transaction, &mut ready).await?;
         versions::save(&mut transaction, tenant, task.function, &ready).await?;
         built::release(&mut transaction, tenant, version).await?;

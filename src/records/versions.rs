@@ -2,16 +2,16 @@
 
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::built::{self, Built, BuiltFor, Layer};
 use super::files::{self, File};
+use super::{contexts::Layout, images};
 use super::{functions::register_function, holds::Hold, page::Page, store::Records};
 use crate::auth::Tenant;
-use crate::code::Bundle;
-use crate::error::{Error, Result};
-use crate::model::{HandlerStyle, SourceType};
+use crate::error::{Code, Error, Result};
+use crate::images::Context;
+use crate::model::{HandlerStyle, Packaging, SourceType};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 const SELECT_VERSION: &str = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
@@ -22,6 +22,13 @@ pub enum VersionStatus {
     Building,
     Ready,
     Failed,
+}
+
+impl VersionStatus {
+    /// An image is made after the rest has been stored.
+    pub(super) fn once_built(packaging: Packaging) -> Self {
+        if packaging == Packaging::Image { Self::Building } else { Self::Ready }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +49,16 @@ pub struct Version {
     pub size: u64,
     pub build_log: String,
     pub source_key: String,
+    #[serde(default)]
+    pub layout: Layout,
+    /// Of the user's files alone. The first layout has none.
+    #[serde(default)]
+    pub source_digest: Option<String>,
+    #[serde(default)]
+    pub packaging: Packaging,
+    /// By digest. One of the packaging `image` is not ready without it.
+    #[serde(default)]
+    pub image: Option<String>,
     pub created_at: DateTime<Utc>,
     #[serde(default)]
     pub built_for: BuiltFor,
@@ -56,16 +73,18 @@ pub struct NewVersion {
     pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
-    pub source: Bundle,
+    pub packaging: Packaging,
+    pub context: Context,
     pub built: Built,
     /// The function's active version, or 0. The new number is higher, even if the records began after the function did.
     pub active_version: u32,
 }
 
 impl Records {
-    /// Stores a version that is ready, under the function's next number.
+    /// Stores a version that has been built, under the function's next number.
     pub async fn add_version(&self, tenant: &Tenant, id: Uuid, name: &str, new: NewVersion) -> Result<Hold> {
-        let (version, mut transaction) = self.insert_version(tenant, id, name, new, VersionStatus::Ready).await?;
+        let status = VersionStatus::once_built(new.packaging);
+        let (version, mut transaction) = self.insert_version(tenant, id, name, new, status).await?;
         let hold = self.hold(&mut transaction, tenant, id, version.number).await?.ok_or_else(|| version.missing())?;
         transaction.commit().await?;
         Ok(hold)
@@ -86,15 +105,11 @@ impl Records {
             named_export,
             source_type,
             archive_filename,
-            source,
+            packaging,
+            context: Context { blob, sha256, source_digest },
             built,
             active_version,
         } = new;
-        let (sha256, blob) = spawn_blocking(move || -> Result<_> {
-            let packed = source.to_tar_gz()?;
-            Ok((packed.sha256()?, packed))
-        })
-        .await??;
         let (now, size) = (Utc::now(), blob.size());
         let source_key = format!("contexts/{}/{name}/{}.tar.gz", tenant.v1_namespace(), now.format("%Y%m%d%H%M%S%9f"));
         let (source_file, built_files) = (File { path: source_key.clone(), blob, charged: true }, built.files(tenant));
@@ -122,6 +137,10 @@ impl Records {
             size,
             build_log: built.log,
             source_key,
+            layout: Layout::Context,
+            source_digest: Some(source_digest),
+            packaging,
+            image: None,
             created_at: now.trunc_subsecs(0),
             built_for: built.built_for,
             built_key: None,
@@ -149,17 +168,27 @@ impl Records {
                    ORDER BY number DESC LIMIT $4";
         self.0.database.all(sql, args![tenant, id, before, page.limit]).await?.into_iter().map(from_json).collect()
     }
-
-    pub async fn source_of(&self, version: &Version) -> Result<Bundle> {
-        let packed = self.0.bucket.get(&version.source_key).await?.ok_or_else(|| version.missing())?;
-        spawn_blocking(move || Bundle::from_tar_gz(&packed)).await?
-    }
 }
 
 impl Version {
     /// Whether a build made anything of it.
     pub fn has_build(&self) -> bool {
         self.built_key.is_some() || self.layer.is_some()
+    }
+
+    pub fn check_ready(&self) -> Result<()> {
+        let why = match self.status {
+            VersionStatus::Ready => return Ok(()),
+            VersionStatus::Building => "is still building",
+            VersionStatus::Failed => "failed to build or to load, so it cannot run",
+        };
+        Err(Error::new(Code::NotReady, format!("version {} {why}", self.number)))
+    }
+
+    /// Unlike its number, which is given again after a refused change, this is never another version's.
+    pub fn tag(&self) -> String {
+        let written_at = self.source_key.rsplit('/').next().unwrap_or_default().trim_end_matches(".tar.gz");
+        format!("{}-{written_at}", self.number)
     }
 
     fn layer_path(&self) -> &str {
@@ -180,6 +209,16 @@ pub(super) async fn read(
     transaction.first(SELECT_VERSION, args![tenant, id, number]).await?.map(from_json).transpose()
 }
 
+/// `None` if it has been deleted, also if a later one has its number.
+pub(super) async fn read_again(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    id: Uuid,
+    version: &Version,
+) -> Result<Option<Version>> {
+    Ok(read(transaction, tenant, id, version.number).await?.filter(|stored| stored.source_key == version.source_key))
+}
+
 pub(super) async fn save(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, version: &Version) -> Result<()> {
     let sql = "UPDATE versions SET data = $4, layer = $5 WHERE namespace = $1 AND function_id = $2 AND number = $3";
     transaction.execute(sql, args![tenant, id, version.number, to_json(version)?, version.layer_path()]).await.map(drop)
@@ -190,5 +229,6 @@ pub(super) async fn remove(transaction: &mut Transaction, tenant: &Tenant, id: U
     let Some(row) = transaction.first(sql, args![tenant, id, number]).await? else { return Ok(()) };
     let version: Version = from_json(row)?;
     files::discard(transaction, &version.source_key).await?;
+    images::discard(transaction, &version).await?;
     built::release(transaction, tenant, &version).await
 }

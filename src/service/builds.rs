@@ -2,23 +2,27 @@
 
 use std::sync::Arc;
 
+use super::images::Images;
 use super::languages::Languages;
 use super::limits::ServiceLimits;
 use super::packages::{Packages, Server};
 use super::project_builder::{Owner, ProjectBuilder, Reuse};
 use super::rebuilds::Rebuilds;
 use super::submitted_code::LocatedCode;
+use super::version_history::no_such_version;
 use super::versions::Versions;
 use crate::auth::Tenant;
-use crate::error::{Code, Error, Result, size};
-use crate::model::FunctionChanges;
-use crate::records::{BuildPayload, Built, Hold, NewVersion, Records, Version};
+use crate::error::{Code, Error, Result, quoted, size};
+use crate::images::Archive;
+use crate::model::{BUILD_FORMAT, FunctionChanges, Packaging};
+use crate::records::{BuildPayload, Built, Hold, NewVersion, Records, Task, Version};
 use crate::translate::{FunctionView, PackagedVersion};
 
 pub(super) struct Builds {
     builder: Arc<ProjectBuilder>,
     languages: Arc<Languages>,
     packages: Arc<Packages>,
+    images: Arc<Images>,
     versions: Arc<Versions>,
     rebuilds: Arc<Rebuilds>,
     records: Records,
@@ -26,16 +30,27 @@ pub(super) struct Builds {
 }
 
 impl Builds {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub fn new(
         builder: Arc<ProjectBuilder>,
         languages: Arc<Languages>,
         packages: Arc<Packages>,
+        images: Arc<Images>,
         versions: Arc<Versions>,
         rebuilds: Arc<Rebuilds>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { builder, languages, packages, versions, rebuilds, records, limits })
+        Arc::new(Self { builder, languages, packages, images, versions, rebuilds, records, limits })
+    }
+
+    /// Refuses a packaging that this server cannot make.
+    pub fn check_packaging(&self, packaging: Option<Packaging>) -> Result<()> {
+        self.images.settings.check(packaging.unwrap_or_default())
+    }
+
+    pub fn default_packaging(&self) -> Packaging {
+        self.images.settings.default_packaging
     }
 
     /// Builds the code and stores it as the function's next version.
@@ -49,17 +64,49 @@ impl Builds {
     ) -> Result<(Hold, PackagedVersion)> {
         let built = self.build(tenant, owner, code, changes.reinstall == Some(true)).await?;
         let packaged = self.packages.package(tenant, server, code, &built).await?;
-        self.versions.evict_to_fit(tenant, code.files.blob().size(), &built).await?;
-        let hold = self
-            .records
-            .add_version(tenant, owner.id, owner.name, code.to_version(built, owner.active_version))
-            .await?;
-        let version = hold.number;
-        Ok((hold, PackagedVersion { version, ..packaged }))
+        let new = self.new_version(tenant, owner, code, built).await?;
+        let hold = self.records.add_version(tenant, owner.id, owner.name, new).await?;
+        let (version, mut image) = (hold.number, None);
+        if code.packaging == Packaging::Image {
+            let publish = async {
+                let stored = self.records.version(tenant, owner.id, version).await?;
+                let mut stored = stored.ok_or_else(|| no_such_version(version))?;
+                self.images.publish(tenant, owner, &mut stored, code).await.map(|()| stored.image)
+            };
+            match publish.await {
+                Ok(pushed) => image = pushed,
+                Err(error) => return self.records.discard_version(tenant, hold).await.and(Err(error)),
+            }
+        }
+        Ok((hold, PackagedVersion { version, image, ..packaged }))
+    }
+
+    /// Builds a queued version, from where an earlier try stopped, until it is ready.
+    pub async fn build_queued(
+        &self,
+        tenant: &Tenant,
+        task: &Task<BuildPayload>,
+        function: &FunctionView,
+        version: &mut Version,
+    ) -> Result<()> {
+        let BuildPayload { language, reinstall, .. } = task.payload;
+        let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
+        if version.built_for.format < BUILD_FORMAT {
+            let built = self.build(tenant, function.into(), &code, reinstall).await?;
+            if built.new_bytes() > 0 {
+                self.versions.evict_to_fit(tenant, 0, &built).await?;
+            }
+            self.records.mark_built(tenant, task, version, &built).await?;
+        }
+        if version.packaging == Packaging::Image {
+            self.images.publish(tenant, function.into(), version, &code).await?;
+        }
+        Ok(())
     }
 
     /// Builds new code, which must fit the quota once it is unpacked.
-    pub async fn build(&self, tenant: &Tenant, owner: Owner<'_>, code: &LocatedCode, reinstall: bool) -> Result<Built> {
+    async fn build(&self, tenant: &Tenant, owner: Owner<'_>, code: &LocatedCode, reinstall: bool) -> Result<Built> {
+        self.images.settings.check(code.packaging)?;
         self.check_unpacked(code.files.disk_size())?;
         let built = self.builder.build(tenant, owner, code, Reuse::unless(reinstall)).await?;
         self.check_unpacked(code.files.disk_size() + built.disk_size())?;
@@ -74,8 +121,7 @@ impl Builds {
         code: &LocatedCode,
         changes: &FunctionChanges,
     ) -> Result<Version> {
-        let (new, payload) =
-            (self.unbuilt_version(tenant, function, code).await?, BuildPayload::new(code.language, changes));
+        let (new, payload) = self.queued_version(tenant, function, code, changes).await?;
         self.records.queue_version(tenant, function, new, payload, self.limits.max_waiting_builds).await
     }
 
@@ -87,8 +133,7 @@ impl Builds {
         code: &LocatedCode,
         changes: &FunctionChanges,
     ) -> Result<Hold> {
-        let (new, payload) =
-            (self.unbuilt_version(tenant, function, code).await?, BuildPayload::new(code.language, changes));
+        let (new, payload) = self.queued_version(tenant, function, code, changes).await?;
         self.records.queue_to_activate(tenant, function, new, payload, self.limits.max_waiting_builds).await
     }
 
@@ -100,22 +145,77 @@ impl Builds {
         number: u32,
     ) -> Result<PackagedVersion> {
         let version = self.rebuilds.rebuilt_version(tenant, function, number).await?;
-        let (files, built) = (self.records.source_of(&version).await?, self.records.built_of(&version).await?);
-        let code =
-            LocatedCode::of_version(self.languages.of_function(tenant, function).await?, &version, files).await?;
+        let (code, built) = (self.code_of(tenant, function, &version).await?, self.records.built_of(&version).await?);
         let packaged = self.packages.package(tenant, Server::of(function), &code, &built).await?;
-        Ok(PackagedVersion { version: number, ..packaged })
+        Ok(PackagedVersion { version: number, image: version.image, ..packaged })
     }
 
-    async fn unbuilt_version(
+    /// A version as an image in an archive: by default, the active one.
+    pub async fn image_archive(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        number: Option<u32>,
+    ) -> Result<Archive> {
+        let number = number.or(function.version).ok_or_else(|| {
+            Error::new(
+                Code::NotReady,
+                format!("the function {} has no code that was deployed here", quoted(&function.name)),
+            )
+        })?;
+        self.versions.get(tenant, function, number).await?.check_ready()?;
+        let version = self.rebuilds.rebuilt_version(tenant, function, number).await?;
+        let _lock = self.versions.upload_lock(tenant).await;
+        let code = self.code_of(tenant, function, &version).await?;
+        let code = LocatedCode { handler_style: Some(function.style_of_version(code.handler_style)), ..code };
+        self.images.archive(function, &version, &code).await
+    }
+
+    /// Gives a version that has only the user's files a context in their place.
+    pub(super) async fn migrate_layout(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        mut version: Version,
+    ) -> Result<()> {
+        let files = self.records.source_of(&version).await?;
+        let code =
+            LocatedCode::of_version(self.languages.of_function(tenant, function).await?, &version, files.clone())
+                .await?;
+        let code = LocatedCode { handler_style: Some(function.style_of_version(code.handler_style)), files, ..code };
+        let context = self.images.context(&function.name, &code).await?;
+        self.records.replace_context(tenant, function.id, &mut version, context).await
+    }
+
+    async fn code_of(&self, tenant: &Tenant, function: &FunctionView, version: &Version) -> Result<LocatedCode> {
+        let language = self.languages.of_function(tenant, function).await?;
+        LocatedCode::of_version(language, version, self.records.source_of(version).await?).await
+    }
+
+    async fn queued_version(
         &self,
         tenant: &Tenant,
         function: &FunctionView,
         code: &LocatedCode,
-    ) -> Result<NewVersion> {
+        changes: &FunctionChanges,
+    ) -> Result<(NewVersion, BuildPayload)> {
+        self.images.settings.check(code.packaging)?;
         self.check_unpacked(code.files.disk_size())?;
-        self.versions.evict_to_fit(tenant, code.files.blob().size(), &Built::default()).await?;
-        Ok(code.to_version(Built::default(), function.version))
+        let new = self.new_version(tenant, function.into(), code, Built::default()).await?;
+        Ok((new, BuildPayload::new(code.language, changes)))
+    }
+
+    /// Also makes room for it.
+    async fn new_version(
+        &self,
+        tenant: &Tenant,
+        owner: Owner<'_>,
+        code: &LocatedCode,
+        built: Built,
+    ) -> Result<NewVersion> {
+        let context = self.images.context(owner.name, code).await?;
+        self.versions.evict_to_fit(tenant, context.blob.size(), &built).await?;
+        Ok(code.to_version(context, built, owner.active_version))
     }
 
     fn check_unpacked(&self, bytes: u64) -> Result<()> {

@@ -19,9 +19,10 @@ use super::update::{Intent, Updater};
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result};
-use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Resource};
+use crate::images::Archive;
+use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Packaging, Resource};
 use crate::records::{Records, Version};
-use crate::translate::{PackagedVersion, Translator};
+use crate::translate::{FunctionView, PackagedVersion, Translator};
 
 pub struct Deploys {
     writer: Arc<CatalogWriter>,
@@ -63,12 +64,18 @@ impl Deploys {
         changes.check_for(Some(language))?;
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
+        let default_packaging =
+            if changes.environment.is_some() { Packaging::Package } else { self.builds.default_packaging() };
+        let packaging = *changes.packaging.get_or_insert(default_packaging);
+        self.builds.check_packaging(changes.packaging)?;
         changes.timeout.get_or_insert(self.limits.default_timeout(DEFAULT_TIMEOUT));
         let entrypoint = changes.entrypoint.get_or_insert_with(|| default_entrypoint(language).into()).clone();
         let style = changes.handler_style.or(changes.default_style).unwrap_or_default();
         let open = if changes.handler_style.is_none() { Open::Style } else { Open::Nothing };
         let code = match source {
-            Some(source) => Some(LocatedCode::new(Calling::new(language, entrypoint, style, open), source).await?),
+            Some(source) => {
+                Some(LocatedCode::new(Calling::new(language, entrypoint, style, packaging, open), source).await?)
+            }
             None => None,
         };
         let style = code.as_ref().and_then(|code| code.handler_style).unwrap_or(style);
@@ -130,6 +137,11 @@ impl Deploys {
         precondition: &Precondition,
     ) -> Result<FunctionState> {
         self.updater.update(tenant, key, edit, intent, precondition).await
+    }
+
+    /// One of the function's versions as an image, in an archive: by default, the active one.
+    pub async fn image(&self, tenant: &Tenant, function: &FunctionView, number: Option<u32>) -> Result<Archive> {
+        self.builds.image_archive(tenant, function, number).await
     }
 
     /// Stores a version that is to be built but not activated. The function does not change.

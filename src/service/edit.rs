@@ -49,14 +49,18 @@ impl Edit {
         }
         changes.memory_mb.take_if(|megabytes| *megabytes == function.settings.memory_mb);
         changes.handler_style.take_if(|style| *style == function.settings.handler_style);
+        changes.packaging.take_if(|packaging| *packaging == function.settings.packaging);
         changes.concurrency.take_if(|calls| changes.handler_style.is_none() && *calls == function.settings.concurrency);
         let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
         if function.is_foreign()
             && !function.has_own_environment()
-            && (sets_variables || changes.handler_style.is_some() || changes.concurrency.is_some())
+            && (sets_variables
+                || changes.handler_style.is_some()
+                || changes.concurrency.is_some()
+                || changes.packaging.is_some())
         {
             return Err(Error::invalid(
-                "this function was deployed by another tool; update its code here first, then set env_vars, handler_style or concurrency",
+                "this function was deployed by another tool; update its code here first, then set env_vars, handler_style, concurrency or packaging",
             ));
         }
         Ok(())

@@ -16,6 +16,7 @@ mod edit;
 mod functions;
 mod health;
 mod host_label;
+mod images;
 mod jobs;
 mod languages;
 mod layers;
@@ -58,13 +59,14 @@ pub use uploads::{FunctionStatus, Uploads};
 
 use self::{
     builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
-    functions::Functions, health::Health, jobs::Jobs, languages::Languages, listener::EngineListener,
+    functions::Functions, health::Health, images::Images, jobs::Jobs, languages::Languages, listener::EngineListener,
     load_check::LoadCheck, locks::TenantLocks, packages::Packages, project_builder::ProjectBuilder, reaper::Reaper,
     rebuilder::Rebuilder, rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants,
     triggers::Triggers, update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
 use crate::engine::{Background, Engine};
+use crate::images::{ImageSettings, Registry};
 use crate::records::Records;
 use crate::translate::PodSettings;
 
@@ -90,6 +92,7 @@ struct BackgroundWork {
     engine: Arc<dyn Background>,
     listener: Arc<EngineListener>,
     records: Records,
+    images: Arc<Images>,
     reaper: Reaper,
     upgrade: FormatUpgrade,
     task_runner: Arc<TaskRunner>,
@@ -100,6 +103,8 @@ impl Service {
         auth: Authenticator,
         engine: Engine,
         records: Records,
+        registry: Registry,
+        image_settings: ImageSettings,
         pod_settings: PodSettings,
         limits: ServiceLimits,
     ) -> Arc<Self> {
@@ -144,10 +149,21 @@ impl Service {
             records.clone(),
             limits.clone(),
         );
+        let images = Images::new(
+            image_settings,
+            registry,
+            engine.image_builder.clone(),
+            builder.clone(),
+            packages.clone(),
+            versions.clone(),
+            locks.clone(),
+            records.clone(),
+        );
         let builds = Builds::new(
             builder.clone(),
             languages.clone(),
             packages.clone(),
+            images.clone(),
             versions.clone(),
             rebuilds.clone(),
             records.clone(),
@@ -180,7 +196,7 @@ impl Service {
             functions.clone(),
             packages,
             builder.clone(),
-            builds,
+            builds.clone(),
             load_check,
             records.clone(),
         );
@@ -207,6 +223,7 @@ impl Service {
                 tenants.clone(),
             ),
             records: records.clone(),
+            images,
             reaper: Reaper::new(
                 &engine,
                 reader.clone(),
@@ -215,7 +232,13 @@ impl Service {
                 records.clone(),
                 limits.demo_tenant_idle,
             ),
-            upgrade: FormatUpgrade::new(engine.tenants.clone(), writer.clone(), records.clone()),
+            upgrade: FormatUpgrade::new(
+                engine.tenants.clone(),
+                writer.clone(),
+                functions.clone(),
+                builds,
+                records.clone(),
+            ),
             task_runner: TaskRunner::new(
                 engine.tenants.clone(),
                 upload_builder,
@@ -247,11 +270,18 @@ impl Service {
 
     /// All background work, until this future is dropped.
     pub async fn run(self: Arc<Self>) {
-        let BackgroundWork { engine, listener, records, reaper, upgrade, task_runner } = &self.background;
+        let BackgroundWork { engine, listener, records, images, reaper, upgrade, task_runner } = &self.background;
         let tasks = async {
             upgrade.run().await;
-            task_runner.run().await;
+            tokio::join!(task_runner.run(), upgrade.migrate_layouts(engine.upgrade_delay()));
         };
-        tokio::join!(engine.run(listener.clone()), records.run(), reaper.run(), self.rebuilds.queue_outdated(), tasks);
+        tokio::join!(
+            engine.run(listener.clone()),
+            records.run(),
+            images.delete_discarded(),
+            reaper.run(),
+            self.rebuilds.queue_outdated(),
+            tasks
+        );
     }
 }

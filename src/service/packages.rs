@@ -10,11 +10,11 @@ use super::languages::Languages;
 use super::layers;
 use super::submitted_code::LocatedCode;
 use crate::auth::Tenant;
-use crate::code::entrypoint::{self, RESERVED_PREFIX};
+use crate::code::entrypoint::{self, Entry, RESERVED_PREFIX};
 use crate::code::{self, Blob, Bundle};
 use crate::engine::{ArchiveStore, Engine, LayerStore, ObjectStore};
 use crate::error::{Error, Result};
-use crate::model::{Language, SourceType};
+use crate::model::{Language, Packaging, SourceType};
 use crate::records::{Built, Records};
 use crate::translate::{FunctionView, PackagedVersion};
 
@@ -46,7 +46,20 @@ impl Packages {
         Arc::new(Self { objects, archives, layers, languages, records })
     }
 
-    /// The caller fills in the version's number, its earlier versions and its later uploads.
+    /// The code as it runs, but for its layer of dependencies, and its entrypoint there.
+    pub async fn project(&self, code: &LocatedCode, built: &Built) -> Result<(Bundle, Entry)> {
+        let (language, source) = (code.language, code.files.clone());
+        let (generated, has_layer) = (built.generated.clone(), built.dependencies.is_some());
+        let mut project =
+            spawn_blocking(move || layers::code(language, &source, generated.as_ref(), has_layer)).await??;
+        let entry = entrypoint::locate_built(language, &code.entrypoint, &code.entry, &project)?;
+        if Language::is_typescript(&entry.file) {
+            project = self.languages.compile_typescript(project, &entry.file).await?;
+        }
+        Ok((project, entry))
+    }
+
+    /// The caller fills in the version's number, its image, its earlier versions and its later uploads.
     pub async fn package(
         &self,
         tenant: &Tenant,
@@ -54,19 +67,16 @@ impl Packages {
         code: &LocatedCode,
         built: &Built,
     ) -> Result<PackagedVersion> {
-        let LocatedCode { language, entrypoint, handler_style, entry, files, source_type, filename } = code.clone();
-        let (source, generated, has_layer) = (files.clone(), built.generated.clone(), built.dependencies.is_some());
-        let mut project =
-            spawn_blocking(move || layers::code(language, &source, generated.as_ref(), has_layer)).await??;
-        let entry = entrypoint::locate_built(language, &entrypoint, &entry, &project)?;
-        let is_compiled = Language::is_typescript(&entry.file);
-        if is_compiled {
-            project = self.languages.compile_typescript(project, &entry.file).await?;
-        }
+        let LocatedCode { language, entrypoint, handler_style, packaging, files, source_type, filename, .. } =
+            code.clone();
+        let (project, entry) = self.project(code, built).await?;
+        let (has_layer, is_compiled) = (built.dependencies.is_some(), Language::is_typescript(&entry.file));
 
         let (mut layer, mut dependencies) = (None, None);
         match (&built.dependencies, &self.layers) {
             (None, _) => {}
+            // Its pods have them in its image.
+            (Some(_), None) if packaging == Packaging::Image => {}
             (Some(stored), None) => dependencies = Some(self.records.files_of(stored).await?),
             (Some(stored), Some(layers)) => {
                 let digest = layer.insert(stored.layer.digest.clone());
@@ -92,6 +102,7 @@ impl Packages {
             archive_filename: filename,
             deployment: self.archives.archive(tenant, deployment.await??.blob()).await?,
             layer,
+            image: None,
             built_for: built.built_for.interpreter.clone(),
             source: if is_changed { Some(self.archives.archive(tenant, files.blob()).await?) } else { None },
             earlier_versions: Vec::new(),

@@ -158,7 +158,21 @@ impl ProjectBuilder {
     }
 
     async fn run(&self, tenant: &Tenant, function: &str, build: Build) -> Result<Bundle> {
-        let (language, log, is_stored) = (build.language, build.log.clone(), AtomicBool::new(false));
+        let (language, log) = (build.language, build.log.clone());
+        let result = self.showing_log(tenant, function, &log, self.builder.build(tenant, build)).await;
+        METRICS.builds.get_or_create(&[("language", language.as_str()), ("outcome", metrics::outcome(&result))]).inc();
+        result
+    }
+
+    /// Makes `log` the function's running log until `build` has ended.
+    pub(super) async fn showing_log<T>(
+        &self,
+        tenant: &Tenant,
+        function: &str,
+        log: &BuildLog,
+        build: impl Future<Output = T>,
+    ) -> T {
+        let is_stored = AtomicBool::new(false);
         // Nothing that fails here fails the build, whose result has the whole log.
         let store_log = async {
             loop {
@@ -169,13 +183,12 @@ impl ProjectBuilder {
             }
         };
         let result = tokio::select! {
-            result = self.builder.build(tenant, build) => result,
+            result = build => result,
             never = store_log => match never as Infallible {},
         };
         if is_stored.load(Relaxed) {
             self.records.delete_build_log(tenant, function).await.ok();
         }
-        METRICS.builds.get_or_create(&[("language", language.as_str()), ("outcome", metrics::outcome(&result))]).inc();
         result
     }
 

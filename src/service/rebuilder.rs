@@ -78,7 +78,10 @@ impl Rebuilder {
         }
         let packaged = match version {
             Some(_) => self.builds.package_version(tenant, function, number).await?,
-            None => self.rebuild_package(tenant, function, language).await?,
+            None => {
+                let packaged = self.rebuild_package(tenant, function, language).await?;
+                PackagedVersion { image: function.image().map(Into::into), ..packaged }
+            }
         };
         let packaged = &PackagedVersion { version: number, ..packaged };
         let config = self.functions.config(tenant, function).await?;
@@ -102,7 +105,11 @@ impl Rebuilder {
         let (bundle, source_type) = self.functions.files(tenant, function).await?;
         let source = SubmittedCode::Files { bundle, source_type, filename: function.archive_filename.clone() };
         let (entrypoint, style) = (function.settings.entrypoint.clone(), function.settings.handler_style);
-        let code = LocatedCode::new(Calling { language, entrypoint, style, open: Open::Nothing }, source).await?;
+        let code = LocatedCode::new(
+            Calling { language, entrypoint, style, packaging: function.settings.packaging, open: Open::Nothing },
+            source,
+        )
+        .await?;
         let old = match function.is_outdated {
             true => {
                 Some(self.packages.deployment(tenant, function).await?.filtered(|name| !code.files.contains(name))?)

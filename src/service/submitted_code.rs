@@ -6,7 +6,8 @@ use super::limits;
 use crate::code::Bundle;
 use crate::code::entrypoint::{self, Entry};
 use crate::error::{Code, Error, Result};
-use crate::model::{HandlerStyle, Language, SourceType};
+use crate::images::Context;
+use crate::model::{HandlerStyle, Language, Packaging, SourceType};
 use crate::records::{Built, NewVersion, Version};
 
 /// Code as a user gives it.
@@ -16,12 +17,13 @@ pub enum SubmittedCode {
     Files { bundle: Bundle, source_type: SourceType, filename: String },
 }
 
-/// How new code is to be called, as far as that is known before the code is read.
+/// How new code is to be packaged and called, as far as that is known before the code is read.
 #[derive(Clone, PartialEq)]
 pub(super) struct Calling {
     pub language: Language,
     pub entrypoint: String,
     pub style: HandlerStyle,
+    pub packaging: Packaging,
     pub open: Open,
 }
 
@@ -37,13 +39,13 @@ pub(super) enum Open {
 
 impl Calling {
     /// An application's entrypoint is also open while it is still a handler's default.
-    pub fn new(language: Language, entrypoint: String, style: HandlerStyle, open: Open) -> Self {
+    pub fn new(language: Language, entrypoint: String, style: HandlerStyle, packaging: Packaging, open: Open) -> Self {
         let is_unnamed = style.is_app() && entrypoint::is_default_entrypoint(language, &entrypoint);
-        Self { language, entrypoint, style, open: if is_unnamed { Open::Entrypoint } else { open } }
+        Self { language, entrypoint, style, packaging, open: if is_unnamed { Open::Entrypoint } else { open } }
     }
 
     fn settle(self, code: &SubmittedCode) -> Result<(HandlerStyle, String)> {
-        let Self { language, entrypoint, style, open } = self;
+        let Self { language, entrypoint, style, open, .. } = self;
         let files = match code {
             _ if open == Open::Nothing => return Ok((style, entrypoint)),
             SubmittedCode::Files { bundle, .. } => entrypoint::with_lower_case_extensions(&[language], bundle.clone())?,
@@ -73,6 +75,7 @@ pub(super) struct LocatedCode {
     pub entrypoint: String,
     /// `None` for a version that was stored without one.
     pub handler_style: Option<HandlerStyle>,
+    pub packaging: Packaging,
     pub entry: Entry,
     pub files: Bundle,
     pub source_type: SourceType,
@@ -85,7 +88,7 @@ impl LocatedCode {
             if let SubmittedCode::Text(text) = &code {
                 limits::check_code(text)?;
             }
-            let language = calling.language;
+            let Calling { language, packaging, .. } = calling;
             let (style, entrypoint) = calling.settle(&code)?;
             style.check_language(language)?;
             let ((files, entry), source_type, filename) = match code {
@@ -97,7 +100,16 @@ impl LocatedCode {
                     (located.map_err(|error| naming_application(error, language, &bundle))?, source_type, filename)
                 }
             };
-            Ok(Self { language, entrypoint, handler_style: Some(style), entry, files, source_type, filename })
+            Ok(Self {
+                language,
+                entrypoint,
+                handler_style: Some(style),
+                packaging,
+                entry,
+                files,
+                source_type,
+                filename,
+            })
         })
         .await?
     }
@@ -106,24 +118,25 @@ impl LocatedCode {
     pub async fn of_version(language: Language, version: &Version, bundle: Bundle) -> Result<Self> {
         let (entrypoint, source_type) = (version.entrypoint.clone(), version.source_type);
         let (filename, named_export) = (version.archive_filename.clone(), version.named_export);
-        let handler_style = version.handler_style;
+        let Version { handler_style, packaging, .. } = *version;
         spawn_blocking(move || {
             let (files, entry) =
                 entrypoint::locate_stored(language, handler_style.unwrap_or_default(), &entrypoint, bundle)?;
             let entry = Entry { named_export, ..entry };
-            Ok(Self { language, entrypoint, handler_style, entry, files, source_type, filename })
+            Ok(Self { language, entrypoint, handler_style, packaging, entry, files, source_type, filename })
         })
         .await?
     }
 
-    pub fn to_version(&self, built: Built, active: Option<u32>) -> NewVersion {
+    pub fn to_version(&self, context: Context, built: Built, active: Option<u32>) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
             handler_style: self.handler_style,
             named_export: self.entry.named_export,
             source_type: self.source_type,
             archive_filename: self.filename.clone(),
-            source: self.files.clone(),
+            packaging: self.packaging,
+            context,
             built,
             active_version: active.unwrap_or_default(),
         }

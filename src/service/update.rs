@@ -22,8 +22,8 @@ use super::versions::Versions;
 use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::{HandlerStyle, Language};
-use crate::records::{Hold, Records, VersionStatus};
+use crate::model::{HandlerStyle, Language, Packaging};
+use crate::records::{Hold, Records};
 use crate::translate::{FunctionView, PackagedVersion, Write};
 
 /// How often an update starts over because others keep changing the code that it builds on.
@@ -130,9 +130,9 @@ impl Updater {
         };
         self.languages.runtime_version(language)?;
         let uploads = self.functions.uploads(tenant, function).await?;
-        let (latest_entrypoint, latest_style) = match uploads.pending() {
-            Some(upload) => (&upload.entrypoint, function.style_of_version(upload.handler_style)),
-            None => (&function.settings.entrypoint, function.settings.handler_style),
+        let (latest_entrypoint, latest_style, latest_packaging) = match uploads.pending() {
+            Some(upload) => (&upload.entrypoint, function.style_of_version(upload.handler_style), upload.packaging),
+            None => (&function.settings.entrypoint, function.settings.handler_style, function.settings.packaging),
         };
         let entrypoint = edit.changes.entrypoint.as_ref().unwrap_or(latest_entrypoint);
         let open = match edit.changes.handler_style {
@@ -143,7 +143,12 @@ impl Updater {
             _ => Open::Nothing,
         };
         let entrypoint = if entrypoint.is_empty() { default_entrypoint(language) } else { entrypoint };
-        Ok(Calling::new(language, entrypoint.into(), edit.changes.handler_style.unwrap_or(latest_style), open))
+        let (style, packaging) =
+            (edit.changes.handler_style.unwrap_or(latest_style), edit.changes.packaging.unwrap_or(latest_packaging));
+        if packaging == Packaging::Image && function.has_own_environment() {
+            return Err(Error::invalid("a function in an Environment of its own cannot have the packaging image"));
+        }
+        Ok(Calling::new(language, entrypoint.into(), style, packaging, open))
     }
 }
 
@@ -247,26 +252,32 @@ impl Update<'_> {
         };
         edit.normalize(function, language)?;
         updater.limits.check_changes(&edit.changes)?;
+        updater.builds.check_packaging(edit.changes.packaging)?;
 
-        // An entrypoint and a style belong to a version: Go compiles the first in, and a rollback brings both back.
-        let differs_from = |entrypoint: &str, style: HandlerStyle| {
+        // These belong to a version: Go compiles the first in, and a rollback brings all three back.
+        let differs_from = |entrypoint: &str, style: HandlerStyle, packaging: Packaging| {
             edit.changes.entrypoint.as_ref().is_some_and(|new| new != entrypoint)
                 || edit.changes.handler_style.is_some_and(|new| new != style)
+                || edit.changes.packaging.is_some_and(|new| new != packaging)
         };
         let uploads = updater.functions.uploads(tenant, function).await?;
         let reinstalls = edit.changes.reinstall == Some(true);
-        let changes_calling =
-            reinstalls || differs_from(&function.settings.entrypoint, function.settings.handler_style);
+        let changes_calling = reinstalls
+            || differs_from(
+                &function.settings.entrypoint,
+                function.settings.handler_style,
+                function.settings.packaging,
+            );
         let conflicts_with_upload = uploads.pending().is_some_and(|upload| {
-            changes_calling || differs_from(&upload.entrypoint, function.style_of_version(upload.handler_style))
+            changes_calling
+                || differs_from(&upload.entrypoint, function.style_of_version(upload.handler_style), upload.packaging)
         });
         let decision = match self.intent {
             Intent::Deploy | Intent::Amend if edit.source.is_some() => {
                 Decision::Build { calling: updater.calling(tenant, function, &edit).await?, from: None }
             }
             Intent::Deploy | Intent::Amend if conflicts_with_upload => {
-                let message =
-                    "an upload is still building; reinstall, or change the entrypoint or handler_style, after that";
+                let message = "an upload is still building; reinstall, or change the entrypoint, handler_style or packaging, after that";
                 return Err(Error::new(Code::NotReady, message));
             }
             Intent::Deploy | Intent::Amend if changes_calling && function.version.is_some() => {
@@ -288,12 +299,11 @@ impl Update<'_> {
                 let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
                 let version =
                     VersionHistory::of(function, &stored).get(number).ok_or_else(|| no_such_version(number))?;
-                let refusal = |why| Err(Error::new(Code::NotReady, format!("version {number} {why}")));
-                match version.status {
-                    VersionStatus::Ready => Decision::Activate(number),
-                    VersionStatus::Building => return refusal("is still building"),
-                    VersionStatus::Failed => return refusal("failed to build or to load, so it cannot run"),
+                version.check_ready()?;
+                if edit.changes.packaging.is_some_and(|asked| asked != version.packaging) {
+                    return Err(Error::invalid(format!("version {number} has the packaging {}", version.packaging)));
                 }
+                Decision::Activate(number)
             }
             Intent::Rollback => {
                 let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;

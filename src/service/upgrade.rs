@@ -1,23 +1,33 @@
 //! Brings what an earlier format stored up to date, where a step of the schema cannot.
 
-use std::{future::ready, sync::Arc};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use backon::Retryable;
+use uuid::Uuid;
 
-use super::{catalog::Catalog, catalog_writer::CatalogWriter, retries::UNTIL_DONE};
-use crate::auth::TenantStore;
+use super::retries::{UNTIL_DONE, is_transient};
+use super::{builds::Builds, catalog::Catalog, catalog_writer::CatalogWriter, functions::Functions};
+use crate::auth::{self, TenantStore};
 use crate::error::Result;
-use crate::records::Records;
+use crate::records::{Layout, Records};
 
 pub(super) struct FormatUpgrade {
     tenant_store: Arc<dyn TenantStore>,
     writer: Arc<CatalogWriter>,
+    functions: Arc<Functions>,
+    builds: Arc<Builds>,
     records: Records,
 }
 
 impl FormatUpgrade {
-    pub fn new(tenant_store: Arc<dyn TenantStore>, writer: Arc<CatalogWriter>, records: Records) -> Self {
-        Self { tenant_store, writer, records }
+    pub fn new(
+        tenant_store: Arc<dyn TenantStore>,
+        writer: Arc<CatalogWriter>,
+        functions: Arc<Functions>,
+        builds: Arc<Builds>,
+        records: Records,
+    ) -> Self {
+        Self { tenant_store, writer, functions, builds, records }
     }
 
     /// Returns once all is up to date. A failure has been logged where it arose.
@@ -27,6 +37,36 @@ impl FormatUpgrade {
             self.records.backfill_answered_at().await
         };
         upgrade.retry(UNTIL_DONE).await.ok();
+    }
+
+    /// Nothing waits for this, since both layouts can be read. A version that fails is tried again at the next start.
+    pub async fn migrate_layouts(&self, delay: Duration) {
+        tokio::time::sleep(delay).await;
+        let migrate = || async {
+            for (namespace, id) in self.records.functions_with_flat_versions().await? {
+                match self.migrate_function(&namespace, id).await {
+                    Err(error) if is_transient(&error) => return Err(error),
+                    Err(error) => tracing::warn!(namespace, %id, %error, "a function's versions keep their old layout"),
+                    Ok(()) => {}
+                }
+            }
+            Ok(())
+        };
+        migrate.retry(UNTIL_DONE).await.ok();
+    }
+
+    async fn migrate_function(&self, namespace: &str, id: Uuid) -> Result<()> {
+        let Some(record) = self.tenant_store.find(auth::prefix_of(namespace).unwrap_or_default()).await? else {
+            return Ok(());
+        };
+        let (tenant, mut outcome) = (record.tenant(), Ok(()));
+        let function = self.functions.get(tenant, &id.to_string()).await?;
+        for stored in self.records.stored_versions(tenant, Some(id)).await? {
+            if stored.version.layout == Layout::Files {
+                outcome = outcome.and(self.builds.migrate_layout(tenant, &function, stored.version).await);
+            }
+        }
+        outcome
     }
 
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.

@@ -7,7 +7,6 @@ use super::details::Precondition;
 use super::edit::Edit;
 use super::functions::Functions;
 use super::retries::{check_interruptions, is_transient, retry_delay};
-use super::submitted_code::LocatedCode;
 use super::update::{Intent, Updater};
 use super::versions::Versions;
 use crate::auth::Tenant;
@@ -65,6 +64,8 @@ impl UploadBuilder {
                     Some(Detail::Log(trace)) if error.code == Code::LoadFailed => {
                         version.build_log.push_str(&format!("{trace}\n{}", error.message));
                     }
+                    // An image's log begins with that of its dependencies.
+                    Some(Detail::Log(log)) if log.starts_with(version.build_log.trim()) => version.build_log = log,
                     Some(Detail::Log(log)) => version.build_log.push_str(&log),
                     _ => version.build_log.push_str(&error.message),
                 }
@@ -89,16 +90,11 @@ impl UploadBuilder {
         version: &mut Version,
     ) -> Result<()> {
         check_interruptions(task)?;
-        let BuildPayload { language, activate, skip_check, reinstall, .. } = task.payload;
+        let BuildPayload { language, activate, skip_check, .. } = task.payload;
         // An earlier try may have got as far as building.
         if version.status == VersionStatus::Building {
-            let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
             let function = self.functions.get(tenant, &task.function.to_string()).await?;
-            let built = self.builds.build(tenant, (&function).into(), &code, reinstall).await?;
-            if built.new_bytes() > 0 {
-                self.versions.evict_to_fit(tenant, 0, &built).await?;
-            }
-            self.records.mark_built(tenant, task, version, &built).await?;
+            self.builds.build_queued(tenant, task, &function, version).await?;
         }
         if activate {
             let (id, intent) = (task.function.to_string(), Intent::FinishUpload(version.number, language));

@@ -78,9 +78,10 @@ impl<'a> VersionHistory<'a> {
         let style = |version: &Version| self.function.style_of_version(version.handler_style);
         // A reinstall changes only the dependencies.
         let digest = |version: &Version| version.layer.as_ref().map(|layer| layer.digest.clone());
+        let source = |version: &Version| version.source_digest.clone().unwrap_or_else(|| version.sha256.clone());
         self.active().is_some_and(|active| {
-            (&active.sha256, &active.entrypoint, style(active), digest(active))
-                == (&version.sha256, &version.entrypoint, style(version), digest(version))
+            (source(active), &active.entrypoint, style(active), digest(active), active.packaging)
+                == (source(version), &version.entrypoint, style(version), digest(version), version.packaging)
         })
     }
 
@@ -95,7 +96,8 @@ impl<'a> VersionHistory<'a> {
     fn may_delete(&self, stored: &StoredVersion) -> bool {
         let Version { number, status, .. } = stored.version;
         let is_needed = match status {
-            VersionStatus::Building => true,
+            // One that a crash left without its image has no task, and its hold goes stale.
+            VersionStatus::Building => stored.has_task,
             VersionStatus::Failed => false,
             VersionStatus::Ready => {
                 self.function.uploads.contains(&number)

@@ -57,9 +57,7 @@ impl Versions {
 
     /// Deletes old versions, if the tenant's quota needs that to take source of this size, and what was built from it.
     pub(super) async fn evict_to_fit(&self, tenant: &Tenant, source_bytes: u64, built: &Built) -> Result<()> {
-        let bytes = source_bytes + built.new_bytes();
-        // Source is stored as tar.gz, which may be a little larger.
-        let excess = self.records.bytes_over_quota(tenant, bytes + bytes / 100 + 1024).await?;
+        let excess = self.records.bytes_over_quota(tenant, source_bytes + built.new_bytes()).await?;
         if excess == 0 {
             return Ok(());
         }

@@ -36,6 +36,8 @@ pub const ENTRYPOINT: Annotation = Annotation("fission-console/entrypoint");
 pub const HANDLER_STYLE: Annotation = Annotation("fission-console/handler-style");
 /// The style where none is named: of a function that has no code yet, and of versions that were stored without one.
 pub const DEFAULT_STYLE: Annotation = Annotation("fission-console/default-handler-style");
+/// Absent for `package`.
+pub const PACKAGING: Annotation = Annotation("fission-console/packaging");
 /// Absent while it follows the style.
 pub const CONCURRENCY: Annotation = Annotation("fission-console/concurrency");
 pub const SOURCE_TYPE: Annotation = Annotation("fission-console/source-type");

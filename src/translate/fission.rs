@@ -4,13 +4,16 @@
 
 use fission_crds::{Environment, EnvironmentSpec, ExecutionStrategy, Extra, Function, FunctionSpec};
 use fission_crds::{InvokeStrategy, Reference, Runtime, Streaming};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{PodSettings, annotations, function_settings};
+use crate::agent::image;
 use crate::model::Language;
 
 /// The Secret in each tenant's namespace with which its pods pull their images.
 pub const PULL_SECRET: &str = "fission-console-pull";
+/// The one that runs a function's own image.
+pub const CONTAINER_EXECUTOR: &str = "container";
 /// What Fission allows for finding and loading a pod, before the function's own time starts.
 pub const COLD_START_SECONDS: u32 = 135;
 /// For a worker to load before its call, and for shutdown hooks and reports after it.
@@ -40,14 +43,14 @@ impl PodSettings {
     /// One whose pods run the agent. Pooled pods take their size from it, so each size has its own.
     pub fn environment(&self, namespace: &str, language: Language, memory_mb: u32) -> Environment {
         let (name, resources) = (format!("{language}-agent-{memory_mb}"), self.agent_size(memory_mb).resources());
-        let locked = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        let locked = locked_container();
         let container = json!({
             "name": name,
             "command": ["/agent/agent", "run", language, memory_mb.to_string()],
             "volumeMounts": [{"name": "agent", "mountPath": "/agent", "readOnly": true}],
             "securityContext": locked,
         });
-        let mut podspec = json!({
+        let podspec = self.podspec(json!({
             "containers": [{"name": name}, {"name": "fetcher", "securityContext": locked}],
             "volumes": [{"name": "agent", "emptyDir": {}}],
             "initContainers": [{
@@ -58,17 +61,7 @@ impl PodSettings {
                 "resources": resources,
                 "securityContext": locked,
             }],
-            "securityContext": {
-                "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            "enableServiceLinks": false,
-            // The Environment's own period is a pause before SIGTERM. The agent exits as soon as its calls are over.
-            "terminationGracePeriodSeconds": self.pod_grace_seconds + self.max_timeout + DRAIN_MARGIN_SECONDS,
-        });
-        if let Some(class) = &self.runtime_class {
-            podspec["runtimeClassName"] = json!(class);
-        }
+        }));
         let mut spec = self.stock_environment(language);
         spec.runtime.extra = Extra::from_iter([("container".into(), container), ("podspec".into(), podspec)]);
         spec.poolsize = Some(if memory_mb == self.default_memory_mb { self.pool_size } else { 1 });
@@ -83,19 +76,73 @@ impl PodSettings {
         Some(environment).filter(|ours| ours.metadata.name.as_ref() == Some(&function.spec.environment.name))
     }
 
-    /// Has the agent run the function as its settings say. Returns the Environment that this needs.
-    pub(super) fn place_on_agent(&self, namespace: &str, function: &mut Function, language: Language) -> Environment {
+    /// Has the agent run the function as its settings say, in its `image` or else in a pool. Returns the pool's Environment.
+    pub(super) fn place_on_agent(
+        &self,
+        namespace: &str,
+        function: &mut Function,
+        language: Language,
+        image: Option<&str>,
+    ) -> Option<Environment> {
         let settings = function_settings::read(function, self.default_memory_mb);
-        let (environment, spec) = (self.environment(namespace, language, settings.memory_mb), &mut function.spec);
-        spec.environment = Reference::new(namespace, environment.metadata.name.as_deref().unwrap_or_default());
-        spec.invoke_strategy = strategy("poolmgr", None);
-        spec.resources = None;
+        let Function { metadata, spec, .. } = function;
         spec.concurrency = Some(self.max_pods(settings.memory_mb));
         spec.requests_per_pod = Some(settings.concurrency);
         // The agent keeps the timeout, so the router's limit must never be the first to end a quiet call.
         let idle_timeout_seconds = Some(settings.timeout + COLD_START_SECONDS);
         spec.streaming = Some(Streaming { idle_timeout_seconds, ..spec.streaming.take().unwrap_or_default() });
-        environment
+        if let Some(image) = image {
+            let name = metadata.name.as_deref().unwrap_or_default();
+            // Fission wants a name here, and never looks it up.
+            spec.environment = Reference::new(namespace, &format!("{language}-image"));
+            spec.invoke_strategy = strategy(CONTAINER_EXECUTOR, spec.concurrency);
+            spec.resources = Some(self.agent_size(settings.memory_mb).resources());
+            spec.extra.insert("podspec".into(), self.image_podspec(name, image, settings.memory_mb));
+            return None;
+        }
+        if spec.invoke_strategy.execution_strategy.executor_type == CONTAINER_EXECUTOR {
+            spec.extra.remove("podspec");
+        }
+        let environment = self.environment(namespace, language, settings.memory_mb);
+        spec.environment = Reference::new(namespace, environment.metadata.name.as_deref().unwrap_or_default());
+        spec.invoke_strategy = strategy("poolmgr", None);
+        spec.resources = None;
+        Some(environment)
+    }
+
+    /// Fission wants one container, named as the Function, with one port. It adds the Secret as a variable.
+    fn image_podspec(&self, function: &str, image: &str, memory_mb: u32) -> Value {
+        let container = json!({
+            "name": function,
+            "image": image,
+            "ports": [{"containerPort": image::PORT}],
+            "env": [{"name": image::MEMORY_VARIABLE, "value": memory_mb.to_string()}],
+            "startupProbe": {"tcpSocket": {"port": image::PORT}, "periodSeconds": 1, "failureThreshold": COLD_START_SECONDS},
+            // Fission's own pause is the whole grace period, and it would take 0 for none given.
+            "lifecycle": {"preStop": {"sleep": {"seconds": self.pod_grace_seconds.max(1)}}},
+            "securityContext": locked_container(),
+        });
+        let mut podspec = self.podspec(json!({"containers": [container], "automountServiceAccountToken": false}));
+        if !self.pull_secret_files.is_empty() {
+            podspec["imagePullSecrets"] = json!([{"name": PULL_SECRET}]);
+        }
+        podspec
+    }
+
+    /// Adds what all of the agent's pods have.
+    fn podspec(&self, mut podspec: Value) -> Value {
+        podspec["securityContext"] = json!({
+            "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        podspec["enableServiceLinks"] = false.into();
+        // It begins with a pause before SIGTERM. The agent exits as soon as its calls are over.
+        podspec["terminationGracePeriodSeconds"] =
+            (self.pod_grace_seconds + self.max_timeout + DRAIN_MARGIN_SECONDS).into();
+        if let Some(class) = &self.runtime_class {
+            podspec["runtimeClassName"] = json!(class);
+        }
+        podspec
     }
 
     /// For a function in an Environment with Fission's own server, where another size needs a Deployment of its own.
@@ -105,6 +152,10 @@ impl PodSettings {
         spec.resources = (!pooled).then(|| self.size(memory_mb).resources());
         spec.concurrency = Some(max_pods);
     }
+}
+
+fn locked_container() -> Value {
+    json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}})
 }
 
 fn strategy(executor: &str, max_scale: Option<u32>) -> InvokeStrategy {

@@ -9,7 +9,7 @@ use crate::code::entrypoint::Entry;
 use crate::error::{Error, Result, quoted};
 use crate::model::{
     BUILD_FORMAT, DEFAULT_TIMEOUT, EnvChanges, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName,
-    SourceType,
+    Packaging, SourceType,
 };
 
 /// A version that is ready to run.
@@ -26,6 +26,8 @@ pub struct PackagedVersion {
     pub deployment: Archive,
     /// The digest of its dependencies, where they are not in the deployment.
     pub layer: Option<String>,
+    /// By digest.
+    pub image: Option<String>,
     /// The interpreter's version, if they run on no other.
     pub built_for: Option<String>,
     /// The user's files, where a build made the deployment differ from them.
@@ -134,7 +136,13 @@ impl Translator<'_> {
         }
 
         let version_style = packaged.as_ref().map(|packaged| old.style_of_version(packaged.handler_style));
-        let changes = &FunctionChanges { handler_style: version_style.or(changes.handler_style), ..changes.clone() };
+        let image = packaged.as_ref().map_or(old.image(), |packaged| packaged.image.as_deref());
+        let version_packaging = packaged.as_ref().map(|_| image.map_or(Packaging::Package, |_| Packaging::Image));
+        let changes = &FunctionChanges {
+            handler_style: version_style.or(changes.handler_style),
+            packaging: version_packaging.or(changes.packaging),
+            ..changes.clone()
+        };
         if old.version.is_some() && version_style.is_some_and(|style| style != old.settings.handler_style) {
             // For a rollback to a version that was stored without a style.
             annotations::DEFAULT_STYLE.set(&mut function.metadata, Some(old.style_of_version(None)));
@@ -150,7 +158,8 @@ impl Translator<'_> {
         let runs_agent = own_environment.is_none() && (packaged.is_some() || !old.has_stock_server());
         match language.or(old.language).filter(|_| runs_agent) {
             Some(language) => {
-                before.push(Write::Ensure(self.pod_settings.place_on_agent(namespace, &mut function, language).into()));
+                let environment = self.pod_settings.place_on_agent(namespace, &mut function, language, image);
+                before.extend(environment.map(|environment| Write::Ensure(environment.into())));
                 let replaced = &old.object.spec.environment;
                 if !replaced.name.is_empty() && *replaced != function.spec.environment {
                     after.push(Write::DeleteIfUnused(replaced.name.clone()));
@@ -241,6 +250,7 @@ fn check_for_own_environment(name: &str, changes: &FunctionChanges, language: Op
         (changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any), "env_vars"),
         (changes.handler_style.is_some_and(|style| style != HandlerStyle::default()), "a handler_style but fission"),
         (changes.concurrency.is_some_and(|calls| calls > 1), "concurrency"),
+        (changes.packaging == Some(Packaging::Image), "the packaging image"),
     ];
     let Some((_, what)) = unmet.into_iter().find(|(is_asked, _)| *is_asked) else { return Ok(()) };
     Err(Error::invalid(format!(

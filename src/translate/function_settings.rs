@@ -5,7 +5,7 @@ use fission_crds::{Function, FunctionSpec};
 use kube::core::ObjectMeta;
 
 use super::annotations;
-use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, HandlerStyle, Language};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, HandlerStyle, Language, Packaging};
 
 pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSettings {
     let (meta, spec) = (&function.metadata, &function.spec);
@@ -14,6 +14,7 @@ pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSetti
         project: annotations::PROJECT.parse(meta).unwrap_or_default(),
         entrypoint: annotations::ENTRYPOINT.get(meta).unwrap_or(&spec.package.function_name).into(),
         handler_style: style_of(meta),
+        packaging: annotations::PACKAGING.parse(meta).unwrap_or_default(),
         concurrency: concurrency_of(function),
         timeout: timeout_of(spec),
         memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(default_memory_mb),
@@ -37,6 +38,9 @@ pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: Dat
         if value.is_some() {
             annotation.set(meta, value);
         }
+    }
+    if let Some(packaging) = changes.packaging {
+        annotations::PACKAGING.set(meta, (packaging != Packaging::default()).then_some(packaging));
     }
     if let Some(calls) = changes.concurrency {
         // The style's default is not stored, so that it goes on following the style after it was read and sent back.

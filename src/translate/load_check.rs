@@ -11,7 +11,8 @@ pub struct LoadCheckObjects {
     pub function: FunctionView,
     /// Its Secret and its Package.
     pub dependents: [Object; 2],
-    pub environment: Environment,
+    /// `None` for an image.
+    pub environment: Option<Environment>,
 }
 
 impl PodSettings {
@@ -34,13 +35,20 @@ impl PodSettings {
         let package = function::package(metadata.clone(), &mut spec, archive.clone(), None);
         spec.secrets = vec![Reference::new(namespace, name)];
         spec.concurrency = Some(1);
+        if function.image().is_some() {
+            spec.extra["podspec"]["containers"][0]["name"] = name.into();
+            spec.invoke_strategy.execution_strategy.max_scale = Some(1);
+        }
         // Where the router keeps this limit, the agent's must still come first.
         spec.function_timeout = Some(function.settings.timeout + COLD_START_SECONDS);
         let mut object = Function { metadata, spec, status: None };
         REVISION.set(&mut object.metadata, Some(name));
 
         Ok(LoadCheckObjects {
-            environment: self.environment(namespace, language, function.settings.memory_mb),
+            environment: function
+                .image()
+                .is_none()
+                .then(|| self.environment(namespace, language, function.settings.memory_mb)),
             function: FunctionView { name: name.into(), revision: Some(name.into()), object, ..function.clone() },
             dependents: [secret.into(), package.into()],
         })

@@ -29,7 +29,7 @@ use uuid::Uuid;
 
 pub use access::PublicAccess;
 pub use config::WorkerConfig;
-pub use fission::{COLD_START_SECONDS, PULL_SECRET};
+pub use fission::{COLD_START_SECONDS, CONTAINER_EXECUTOR, PULL_SECRET};
 pub use function::PackagedVersion;
 pub use load_check::LoadCheckObjects;
 pub use object::{Kind, Object, Stored, Write};

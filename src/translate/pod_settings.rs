@@ -6,7 +6,7 @@ use url::Url;
 
 use super::pod_size::{Amounts, PodSize};
 use crate::agent::report::ReportTo;
-use crate::model::{Language, Quotas, parse_cpu};
+use crate::model::{DEFAULT_MEMORY_MB, Language, Quotas, parse_cpu};
 
 /// What a pod has for the agent, beyond its function's memory.
 const AGENT_MEMORY_MB: u32 = 32;
@@ -36,7 +36,7 @@ pub struct PodSettings {
     #[arg(long, env = "CONSOLE_PULL_SECRET_FILES", value_name = "FILE", value_delimiter = ',')]
     pub pull_secret_files: Vec<PathBuf>,
     /// A function's memory in MB unless it asks for another amount
-    #[arg(long, env = "CONSOLE_DEFAULT_MEMORY_MB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(32..))]
+    #[arg(long, env = "CONSOLE_DEFAULT_MEMORY_MB", default_value_t = DEFAULT_MEMORY_MB, value_parser = clap::value_parser!(u32).range(32..))]
     pub default_memory_mb: u32,
     /// The memory, in MB, that a pod requests
     #[arg(long, env = "CONSOLE_POD_REQUEST_MEMORY_MB", default_value_t = 48)]

@@ -41,6 +41,15 @@ impl PodSize {
         ]
     }
 
+    /// For a pod that has none, so that [`Self::needs`] gives its own size.
+    pub fn without_fetcher(self) -> Self {
+        let less = |own: Amounts, fetcher: Amounts| Amounts {
+            cpu: own.cpu.saturating_sub(fetcher.cpu),
+            memory: own.memory.saturating_sub(fetcher.memory),
+        };
+        Self { requests: less(self.requests, SIDECAR.requests), limits: less(self.limits, SIDECAR.limits) }
+    }
+
     pub fn resources(self) -> ResourceRequirements {
         let resources = json!({"requests": self.requests.to_json(), "limits": self.limits.to_json()});
         serde_json::from_value(resources).expect("those are its fields")

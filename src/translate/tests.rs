@@ -36,6 +36,7 @@ fn packaged(version: u32) -> Option<PackagedVersion> {
         deployment: Archive { kind: "literal".into(), literal: "UEs=".into(), ..Archive::default() },
         source: None,
         layer: None,
+        image: None,
         built_for: None,
         earlier_versions: (1..version).collect(),
         later_uploads: Vec::new(),

@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
-use crate::model::{BUILD_FORMAT, FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Route, SourceType};
+use crate::model::{
+    BUILD_FORMAT, FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Packaging, Route, SourceType,
+};
 
 #[derive(Clone, Debug)]
 pub struct FunctionView {
@@ -83,6 +85,13 @@ impl FunctionView {
     /// Whether it runs code that someone else deployed, or runs as if it did.
     pub fn is_foreign(&self) -> bool {
         self.package.is_some() && self.revision.is_none()
+    }
+
+    /// The active version's, if that has one.
+    pub fn image(&self) -> Option<&str> {
+        let container =
+            self.object.spec.extra.get("podspec").filter(|_| self.revision.is_some())?.pointer("/containers/0")?;
+        container["image"].as_str().filter(|_| self.settings.packaging == Packaging::Image)
     }
 
     /// Whether its pods run Fission's own server, and not the agent.

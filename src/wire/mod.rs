@@ -18,4 +18,4 @@ pub use invoke::Invoked;
 pub use rebuild::Rebuild;
 pub use status::Status;
 pub use trigger::{Timer, TimerDeleted, TimerUpdated, TriggerModel, TriggerType};
-pub use version::{RunningBuild, VersionModel};
+pub use version::{IMAGE_DIGEST, RunningBuild, VersionModel};

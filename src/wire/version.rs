@@ -4,8 +4,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::HandlerStyle;
+use crate::model::{HandlerStyle, Packaging};
 use crate::records::VersionStatus;
+
+/// On an image's archive: the digest of its manifest.
+pub const IMAGE_DIGEST: &str = "docker-content-digest";
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct VersionModel {
@@ -16,6 +19,11 @@ pub struct VersionModel {
     #[serde(default)]
     #[schema(required)]
     pub handler_style: HandlerStyle,
+    #[serde(default)]
+    #[schema(required)]
+    pub packaging: Packaging,
+    /// By digest, once a version of the packaging `image` has one.
+    pub image: Option<String>,
     /// Of the stored tar.gz, as is `size`.
     pub sha256: String,
     pub size: u64,

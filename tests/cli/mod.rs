@@ -15,7 +15,7 @@ use std::{fs, path::PathBuf, process::Command};
 use crate::support::*;
 
 /// Someone at a terminal, in a folder of their own.
-struct Shell {
+pub struct Shell {
     folder: PathBuf,
     env: Vec<(&'static str, String)>,
 }
@@ -31,7 +31,7 @@ impl Shell {
         Self { env: vec![("CONSOLE_LOGINS_FILE", folder.join(".config/logins.json").display().to_string())], folder }
     }
 
-    fn of(server: &Server, user: &Client) -> Self {
+    pub fn of(server: &Server, user: &Client) -> Self {
         let mut shell = Self::offline();
         shell.env.extend([("CONSOLE_URL", server.url()), ("CONSOLE_TOKEN", user.token().into())]);
         shell
@@ -67,16 +67,16 @@ impl Shell {
         Ran { out, err }
     }
 
-    async fn ok(&self, line: &str) -> String {
+    pub async fn ok(&self, line: &str) -> String {
         self.run(line, 0).await.out
     }
 
-    async fn json(&self, line: &str) -> Value {
+    pub async fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{line} --json")).await).unwrap()
     }
 
     /// It must fail, and say all of these things.
-    async fn fails(&self, line: &str, words: &[&str]) {
+    pub async fn fails(&self, line: &str, words: &[&str]) {
         let Ran { err, .. } = self.run(line, 1).await;
         assert!(words.iter().all(|word| err.contains(word)), "{line} should say {words:?}, and said:\n{err}");
     }

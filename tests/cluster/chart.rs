@@ -27,6 +27,7 @@ fn largest() -> Value {
             "egress": ["10.0.0.0/24", "10.1.2.3:5432", "[fd00::1]:443"], "builderEnv": {"A": "b", "C": 1}, "builderCa": PEM},
         "database": {"secret": "db", "ca": PEM},
         "image": {"pullSecrets": [{"name": "registry"}]},
+        "registry": {"runtimeImage": "r.test/{runtime}", "secret": "push", "ca": PEM, "insecure": ["r.test"], "kanikoImage": "k"},
         "functionDomain": "functions.example.net",
         "trustedProxies": ["10.42.0.0/16"],
         "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3"},
@@ -93,6 +94,8 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("replicas=2", "set both database.secret and objectStore.url"),
         ("replicas=2,database.secret=db", "set both database.secret and objectStore.url"),
         ("objectStore.url=s3://bucket", "also needs objectStore.endpoint and objectStore.secret"),
+        ("registry.url=registry.test", "also needs registry.runtimeImage and objectStore.url"),
+        ("registry.defaultPackaging=image", "also needs registry.url"),
         ("ingress.host=fn.example.com", "set ingress.tlsSecret"),
         (
             "ingress.host=fn.example.com,ingress.tlsSecret=tls,functionDomain=example.net",

@@ -5,6 +5,7 @@
 
 mod builder;
 mod controllers;
+mod kaniko;
 mod namespace;
 mod pods;
 mod pool;
@@ -211,6 +212,10 @@ pub struct Fission {
     pub ignored: Mutex<HashSet<String>>,
     /// Namespaces where deleted Functions keep their finalizer.
     pub stalled: Mutex<HashSet<String>>,
+    /// A kaniko Job waits while its image's name has one of these in it.
+    pub held_builds: Mutex<HashSet<String>>,
+    /// Namespaces whose pods cannot pull functions' images.
+    pub failing_pulls: Mutex<HashSet<String>>,
     /// By namespace. Any other has a pod at once.
     pub slow_pools: Mutex<HashMap<String, SlowPool>>,
 }
@@ -218,7 +223,21 @@ pub struct Fission {
 impl Fission {
     fn new(api: Api, address: SocketAddr) -> Self {
         let (functions, pods, timers, stopped_timers, archives, ignored, stalled, slow_pools) = Default::default();
-        Self { api, address, functions, pods, timers, stopped_timers, archives, ignored, stalled, slow_pools }
+        let (held_builds, failing_pulls) = Default::default();
+        Self {
+            api,
+            address,
+            functions,
+            pods,
+            timers,
+            stopped_timers,
+            archives,
+            ignored,
+            stalled,
+            held_builds,
+            failing_pulls,
+            slow_pools,
+        }
     }
 
     /// The ids of the archives that were stored with this namespace's key.

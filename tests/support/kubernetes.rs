@@ -24,9 +24,11 @@ pub const NAMESPACE: &str = "fission";
 /// The chart's release for each tenancy; its ServiceAccount has the same name.
 pub const DYNAMIC: &str = "fission-console";
 pub const EXTERNAL: &str = "fission-console-external";
+/// The first one's namespace for kaniko Jobs.
+pub const BUILDS: &str = "fission-console-builds";
 
 const START: Duration = Duration::from_secs(240);
-const CONTROLLERS: &str = "resourcequota,garbagecollector,namespace,serviceaccount,replicaset";
+const CONTROLLERS: &str = "resourcequota,garbagecollector,namespace,serviceaccount,replicaset,job";
 
 pub struct Kubernetes {
     folder: PathBuf,
@@ -153,7 +155,14 @@ impl Kubernetes {
             let mut helm = self.client("helm");
             helm.args(["template", release]).arg(root.join("charts/fission-console")).args(["-n", NAMESPACE]);
             helm.args(["--set", &format!("auth.demoLogins=true,fission.tenancy={tenancy},fission.allowUnsigned=true")]);
-            let templates = ["rbac", "admission-policy", "function-status-policy"];
+            helm.args(["--set", "registry.url=registry.test,objectStore.url=s3://b,objectStore.secret=s3"]);
+            helm.args([
+                "--set",
+                "objectStore.endpoint=https://s3.test",
+                "--set-json",
+                r#"registry.runtimeImage="{runtime}""#,
+            ]);
+            let templates = ["rbac", "admission-policy", "function-status-policy", "image-builds"];
             rbac += &run(helm.args(templates.map(|name| format!("--show-only=templates/{name}.yaml"))));
         }
         fs::write(self.folder.join("rbac.yaml"), rbac).unwrap();

@@ -4,6 +4,7 @@ mod archive;
 mod client;
 mod code;
 pub mod fission;
+pub mod images;
 mod inspect;
 pub mod kubernetes;
 mod needs;

@@ -87,6 +87,11 @@ impl S3 {
         files.map_ok(|file| file.location.as_ref()["console/".len()..].to_owned()).try_collect().await.unwrap()
     }
 
+    /// `key` is without the server's prefix.
+    pub async fn read(&self, key: &str) -> Vec<u8> {
+        self.store().get(&format!("console/{key}").into()).await.unwrap().bytes().await.unwrap().into()
+    }
+
     fn url(&self, part: usize) -> String {
         format!("http://127.0.0.1:{}", self.ports[part][0])
     }

@@ -28,7 +28,7 @@ pub const ALLOWED_ORIGIN: &str = "https://app.example.com";
 pub async fn shared() -> &'static Server {
     static SHARED: OnceCell<Server> = OnceCell::const_new();
     let start = async || match outside_url() {
-        Some(url) => Server { address: Arc::new(RwLock::new(Address { url, log: None })), own: None },
+        Some(url) => Server::at(url),
         None => {
             let builder = if on_fission() { fission::contract_cluster().await.server() } else { Server::builder() };
             let builder = builder.env("CONSOLE_CORS_ORIGINS", ALLOWED_ORIGIN);
@@ -167,6 +167,11 @@ impl Server {
         let builder =
             Builder { flags: BTreeMap::new(), env: BTreeMap::new(), on_fission: on_fission(), launcher: Vec::new() };
         builder.flag("--listen", "127.0.0.1:0").data_dir(scratch("data")).env("CONSOLE_RATE_LIMIT", "0")
+    }
+
+    /// One that someone else runs.
+    pub fn at(url: String) -> Self {
+        Self { address: Arc::new(RwLock::new(Address { url, log: None })), own: None }
     }
 
     /// A tenant that the server has never seen.

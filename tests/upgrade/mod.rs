@@ -5,6 +5,9 @@ mod go;
 
 use std::{fs, path::Path, path::PathBuf};
 
+use sha2::{Digest, Sha256};
+
+use crate::images::files_in;
 use crate::support::*;
 use crate::v1::{column, settled};
 
@@ -12,6 +15,8 @@ use crate::v1::{column, settled};
 const UNSTORED: [&str; 2] = ["url", "runtime_version"];
 /// They name the Package and the Secret, which are made again without the adapter, or count the Function's writes.
 const REPACKED: [&str; 5] = ["package", "secrets", "fission-console/revision", "generation", "resourceVersion"];
+/// They describe a version's tar.gz, which becomes a context.
+const OF_THE_CONTEXT: [&str; 2] = ["sha256", "size"];
 
 pub fn unpack(name: &str) -> PathBuf {
     let (folder, archives) = (scratch(name), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/upgrade"));
@@ -31,6 +36,7 @@ fn losses(place: &str, then: &Value, now: &Value) -> Vec<String> {
     match (then, now) {
         (Value::Object(then), Value::Object(_)) => (then.iter())
             .filter(|(name, _)| !UNSTORED.contains(&name.as_str()) && !REPACKED.contains(&name.as_str()))
+            .filter(|(name, _)| !(place.contains("/versions") && OF_THE_CONTEXT.contains(&name.as_str())))
             .flat_map(|(name, part)| losses(&format!("{place} {name}"), part, &now[name]))
             .collect(),
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
@@ -93,4 +99,32 @@ async fn the_functions_of_format_1_run_and_roll_back() {
         assert_eq!(user.output("py").await, text);
     }
     assert_eq!(column(&user, "functions/py/versions", "version").await, ["4", "3", "2", "1"]);
+}
+
+#[test]
+async fn the_stored_source_of_format_1_becomes_contexts_under_the_same_keys() {
+    needs!(OwnServer, LocalEngine);
+    let data = unpack("format-1").join("data");
+    let read = |path: &PathBuf| files_in(&fs::read(path).unwrap());
+    let stored: Vec<_> =
+        files_under(&data.join("objects/contexts")).into_iter().map(|path| (read(&path), path)).collect();
+    assert!(stored.len() > 10);
+    let server = Server::builder().data_dir(&data).start().await;
+    for (then, path) in &stored {
+        let mut now = eventually("it is migrated", async || Some(read(path)).filter(|now| now != then)).await;
+        assert!(now.remove("Dockerfile").unwrap().contains("\nCOPY function/ /app/function/\n"), "{path:?}");
+        assert_eq!(now, then.iter().map(|(name, text)| (format!("function/{name}"), text.clone())).collect());
+    }
+    let user = server.login("dev-user-1");
+    let hashes: Vec<_> =
+        stored.iter().map(|(_, path)| json!(hex::encode(Sha256::digest(fs::read(path).unwrap())))).collect();
+    let unknown = async || {
+        column(&user, "functions/py/versions", "sha256")
+            .await
+            .into_iter()
+            .filter(|hash| !hashes.contains(hash))
+            .collect()
+    };
+    until_none("hashes are not those of the files", unknown).await;
+    assert_eq!(column(&user, "functions/py/source?version=1", "name").await, ["main.py"]);
 }

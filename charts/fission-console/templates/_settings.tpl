@@ -2,6 +2,7 @@
 {{- define "console.settings" }}
 {{- $name := include "console.name" . }}
 {{- $v := .Values }}
+{{- $registry := $v.registry | default dict }}
 {{- $pullSecretFiles := list }}
 {{- range $index, $_ := $v.image.pullSecrets }}
 {{- $pullSecretFiles = append $pullSecretFiles (printf "/etc/pull-secrets/%d/.dockerconfigjson" $index) }}
@@ -47,6 +48,14 @@
   "CONSOLE_BUILDER_IMAGES" (include "console.pairs" (list $v.functions.builderImages ","))
   "CONSOLE_BUILDER_ENV" (include "console.pairs" (list $v.functions.builderEnv " "))
   "CONSOLE_BUILDER_CA_FILE" (and $v.functions.builderCa "/etc/console/builder-ca.pem")
+  "CONSOLE_RUNTIME_IMAGE" ($registry.runtimeImage | default "")
+  "CONSOLE_REGISTRY" ($registry.url | default "")
+  "CONSOLE_REGISTRY_AUTH_FILE" (ternary "/etc/registry/.dockerconfigjson" "" (not (empty $registry.secret)))
+  "CONSOLE_REGISTRY_CA_FILE" (ternary "/etc/console/registry-ca.pem" "" (not (empty $registry.ca)))
+  "CONSOLE_INSECURE_REGISTRIES" (join "," $registry.insecure)
+  "CONSOLE_DEFAULT_PACKAGING" ($registry.defaultPackaging | default "")
+  "CONSOLE_KANIKO_NAMESPACE" (ternary (printf "%s-builds" $name) "" (not (empty $registry.url)))
+  "CONSOLE_KANIKO_IMAGE" ($registry.kanikoImage | default "")
   "CONSOLE_DATABASE_CA_FILE" (ternary "/etc/console/database-ca.pem" "" (not (empty $v.database.ca)))
   "CONSOLE_ALLOW_UNVERIFIED_DATABASE" ($v.database.allowUnverified | default "")
   "CONSOLE_OBJECT_STORE_URL" $v.objectStore.url
@@ -73,5 +82,6 @@
 {{- define "console.files" -}}
 jwt-public-key.pem: {{ .Values.auth.jwtPublicKey | quote }}
 builder-ca.pem: {{ .Values.functions.builderCa | quote }}
+registry-ca.pem: {{ (.Values.registry).ca | default "" | quote }}
 database-ca.pem: {{ .Values.database.ca | default "" | quote }}
 {{- end }}

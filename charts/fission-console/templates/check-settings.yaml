@@ -17,9 +17,16 @@ spec:
           env: {{- include "console.databaseVariable" . | nindent 12 }}
           volumeMounts:
             - {name: files, mountPath: /etc/console, readOnly: true}
+            {{- if (.Values.registry).secret }}
+            - {name: registry, mountPath: /etc/registry, readOnly: true}
+            {{- end }}
       volumes:
         - name: files
           configMap: {name: {{ $name }}}
+        {{- with (.Values.registry).secret }}
+        - name: registry
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Secret

@@ -27,6 +27,18 @@
 {{- if and $store.url (not (and $store.endpoint $store.secret)) }}
 {{- fail "objectStore.url also needs objectStore.endpoint and objectStore.secret" }}
 {{- end }}
+{{- $registry := .Values.registry | default dict }}
+{{- if and $registry.url (not (and $registry.runtimeImage $store.url)) }}
+{{- fail "registry.url also needs registry.runtimeImage and objectStore.url" }}
+{{- end }}
+{{- if and (eq ($registry.defaultPackaging | default "") "image") (not $registry.url) }}
+{{- fail "registry.defaultPackaging=image also needs registry.url" }}
+{{- end }}
+{{- range .Values.image.pullSecrets }}
+{{- if and $registry.url (eq .name ($registry.secret | default "")) }}
+{{- fail "each tenant's namespace gets a copy of image.pullSecrets, so registry.secret, which can push, must be another Secret" }}
+{{- end }}
+{{- end }}
 {{- $ingress := .Values.ingress }}
 {{- $route := .Values.httpRoute | default dict }}
 {{- if and $route.host (not $route.parentRefs) }}

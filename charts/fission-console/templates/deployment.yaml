@@ -77,6 +77,9 @@ spec:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
             - {name: files, mountPath: /etc/console, readOnly: true}
+            {{- if (.Values.registry).secret }}
+            - {name: registry, mountPath: /etc/registry, readOnly: true}
+            {{- end }}
             {{- if $signingSecret }}
             - {name: signing-secret, mountPath: /etc/fission, readOnly: true}
             {{- end }}
@@ -94,6 +97,10 @@ spec:
           emptyDir: {}
         - name: files
           configMap: {name: {{ $name }}}
+        {{- with (.Values.registry).secret }}
+        - name: registry
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
         {{- with $signingSecret }}
         - name: signing-secret
           secret:

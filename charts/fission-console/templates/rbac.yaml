@@ -96,6 +96,9 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, patch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
   {{- if $external }}
   - apiGroups: [""]
     resources: [serviceaccounts]

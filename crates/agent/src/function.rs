@@ -1,14 +1,13 @@
-//! The pod's one function: its worker, which is replaced when it ends, and a permit for each call that it takes.
+//! The agent's one function: its worker, which is replaced when it ends, and a permit for each call that it takes.
 
-use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use fission_console_model::error::Result;
-use fission_console_model::{EnvVars, Language};
+use fission_console_model::{EnvVars, HandlerStyle, Language};
 use fission_console_supervisor::{Body, Call, LateOutput, LoadBackoff, LoadFailure, Observer, Progress, Response};
-use fission_console_supervisor::{Settings, Worker, failure};
+use fission_console_supervisor::{Sessions, Settings, Worker, failure};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -20,6 +19,7 @@ use crate::reporter::Reporter;
 #[derive(serde::Deserialize)]
 struct Config {
     revision: String,
+    handler_style: HandlerStyle,
     concurrency: Option<u32>,
     timeout_ms: u64,
     env: EnvVars,
@@ -28,6 +28,7 @@ struct Config {
 
 pub struct Function {
     pub revision: String,
+    pub is_app: bool,
     pub reporter: Option<Arc<Reporter>>,
     root: String,
     config: String,
@@ -46,22 +47,25 @@ struct Slot {
 }
 
 impl Function {
-    pub fn new(launcher: Arc<Launcher>, root: String, config_file: &Path) -> anyhow::Result<Arc<Self>> {
-        let cannot_read = || format!("cannot read {}", config_file.display());
-        let config = std::fs::read_to_string(config_file).with_context(cannot_read)?;
-        let Config { revision, concurrency, timeout_ms, env, report } =
-            serde_json::from_str(&config).with_context(cannot_read)?;
-        crate::launcher::restore_links(root.as_ref()).context("cannot make the function's links")?;
-        launcher.link_libraries(root.as_ref()).context("cannot link the provided libraries")?;
+    /// Without a store of `sessions`, PHP's travel with each call.
+    pub fn new(
+        launcher: Arc<Launcher>,
+        root: String,
+        config: String,
+        sessions: Option<Sessions>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let Config { revision, handler_style, concurrency, timeout_ms, env, report } =
+            serde_json::from_str(&config).context("cannot read the function's configuration")?;
         let Launcher { language, memory_mb, .. } = *launcher;
         let (concurrency, timeout) = (concurrency.unwrap_or(1), Duration::from_millis(timeout_ms));
         Ok(Arc::new(Self {
             revision,
+            is_app: handler_style.is_app(),
             reporter: report.map(Reporter::start),
             root,
             config,
             variables: env,
-            settings: Settings { language, concurrency, timeout, memory_mb, sessions: None },
+            settings: Settings { language, concurrency, timeout, memory_mb, sessions },
             launcher,
             slots: Arc::new(Semaphore::new(concurrency as usize)),
             worker: Mutex::default(),
@@ -112,7 +116,7 @@ impl Function {
     pub fn printed(&self, output: LateOutput) {
         match &self.reporter {
             Some(reporter) => reporter.printed(output),
-            None => print!("{}", output.logs),
+            None => print!("{}{}", output.logs, output.error.map(|error| error + "\n").unwrap_or_default()),
         }
     }
 
@@ -136,9 +140,10 @@ impl Function {
     }
 
     async fn start(self: &Arc<Self>) -> Result<Arc<Worker>, LoadFailure> {
-        let unloaded = self.launcher.start(&self.root, &self.variables).map_err(|error| {
-            failure(&format!("the pod's image cannot start {}: {error}", self.settings.language), "")
-        })?;
+        let unloaded = self
+            .launcher
+            .start(&self.root, &self.variables)
+            .map_err(|error| failure(&format!("the image cannot start {}: {error}", self.settings.language), ""))?;
         let worker = unloaded.load(&self.config, self.settings.clone()).await?;
         worker.observe(Box::new(WorkerObserver(Arc::downgrade(self))));
         if worker.is_retired() { Err(worker.exit_failure()) } else { Ok(Arc::new(worker)) }

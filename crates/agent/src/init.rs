@@ -8,10 +8,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub async fn run() -> anyhow::Result<ExitCode> {
     let (mut terminate, mut child_ended) = (signal(SignalKind::terminate())?, signal(SignalKind::child())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let agent = Pid::from_child(&Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).spawn()?);
     loop {
         tokio::select! {
             _ = terminate.recv() => kill_process(agent, Signal::TERM)?,
+            _ = interrupt.recv() => kill_process(agent, Signal::INT)?,
             _ = child_ended.recv() => {}
         }
         while let Some((ended, status)) = wait(WaitOptions::NOHANG)? {

@@ -27,9 +27,10 @@ pub fn copy(language: Language, into: &Path) -> Result<()> {
     copied.with_context(cannot)
 }
 
-/// For the build of our image. It runs in Fission's, so that native code fits that one's interpreter.
-pub fn libraries(language: Language, into: &Path) -> Result<()> {
-    let wanted = libraries::lacking_in_image(language);
+/// For the build of an image. It runs where they are to be used, so that native code fits that interpreter.
+pub fn libraries(language: Language, into: &Path, all: bool) -> Result<()> {
+    let usual = if all { libraries::in_image(language) } else { &[] };
+    let wanted = &[usual, libraries::lacking_in_image(language)].concat();
     ensure!(!wanted.is_empty(), "there is nothing to install for {language}");
     fs::create_dir_all(into)?;
     let status = libraries::installer(language, programs::interpreter(language).as_ref(), wanted, into).status()?;

@@ -1,5 +1,6 @@
 //! Starts workers' processes. The pod is their sandbox, so they get only limits, and the image's own environment.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use fission_console_sandbox::{self as sandbox, ProcessLimits, Role, Sandbox};
 use fission_console_supervisor::programs::{self, Launch};
 use fission_console_supervisor::{self as supervisor, Inherited, Sockets, UnloadedWorker};
 use parking_lot::Mutex;
+
+use crate::image::CONFIG_VARIABLE;
 
 pub struct Launcher {
     pub language: Language,
@@ -69,10 +72,8 @@ impl Launcher {
         let limits =
             ProcessLimits { memory: u64::from(memory_mb) << 20, headroom: programs::headroom(language), processes: 0 };
         let mut job = self.sandbox.job(Role::Worker([listener, control]), limits);
-        for (name, value) in std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
-            if !name.starts_with("CONSOLE_AGENT_") && !matches!(&*name, "HOME" | "TMPDIR") {
-                job.env(&name, value);
-            }
+        for (name, value) in inherited() {
+            job.env(&name, value);
         }
         job.env("CONSOLE_IMAGE", "1");
         if let Some(libraries) = self.libraries.as_ref().filter(|_| language != Language::Nodejs) {
@@ -86,6 +87,12 @@ impl Launcher {
         let (process, output) = self.sandbox.spawn(job)?;
         Ok(UnloadedWorker { process: Box::new(Limited(process)), output, sockets, root: root.into(), programs })
     }
+}
+
+/// The agent's variables that a worker gets too.
+pub fn inherited() -> impl Iterator<Item = (String, OsString)> {
+    let is_own = |name: &str| name.starts_with("CONSOLE_AGENT_") || matches!(name, "HOME" | "TMPDIR" | CONFIG_VARIABLE);
+    std::env::vars_os().filter_map(move |(name, value)| Some((name.into_string().ok().filter(|name| !is_own(name))?, value)))
 }
 
 /// Makes the links that Fission would not unpack. The server has checked that they stay inside `root`.

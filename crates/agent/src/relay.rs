@@ -41,9 +41,9 @@ pub async fn serve(function: Arc<Function>, envelope: Envelope, mut request: Req
         call => call.flatten(),
     };
     if let Some(call) = &mut call
-        && let Err(error) = request::read_body(request.into_body(), call, function.language()).await
+        && let Err(error) = request::read_body(request.into_body(), call, function.language(), u64::MAX).await
     {
-        return request::text(400, format!("the request's body cannot be read: {error}"));
+        return request::failure(error);
     }
     if let Some(call) = &mut call {
         call.sessions = call.body.split_to(sessions_size.min(call.body.len()));

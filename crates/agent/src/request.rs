@@ -1,14 +1,14 @@
 //! What the agent's handlers share: reading a request's body, and the type of their answers.
 
-use std::io::{self, SeekFrom};
+use std::io::SeekFrom;
 
 use bytes::{Bytes, BytesMut};
 use fission_console_model::Language;
 use fission_console_model::error::{Error, Result};
 use fission_console_supervisor::{Call, Upload, UploadKind};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::body::{Frame, Incoming};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody, combinators::UnsyncBoxBody};
+use hyper::body::{Body as _, Frame, Incoming};
 use hyper::{StatusCode, header};
 use tokio::io::{AsyncRead, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -35,9 +35,22 @@ pub fn text(status: u16, text: impl Into<String>) -> Answer {
     answer
 }
 
+pub fn failure(error: Error) -> Answer {
+    text(error.code.status(), error.message)
+}
+
 /// Reads all of it before the call starts, since Fission's router may cut an answer that begins earlier.
-pub async fn read_body(body: Incoming, call: &mut Call, language: Language) -> io::Result<()> {
-    let (mut chunks, mut start) = (body.into_data_stream().map_err(io::Error::other), BytesMut::new());
+pub async fn read_body(body: Incoming, call: &mut Call, language: Language, limit: u64) -> Result<()> {
+    let too_large = || Error::too_large("the request's body", limit);
+    if body.size_hint().lower() > limit {
+        return Err(too_large());
+    }
+    let limited = Limited::new(body, usize::try_from(limit).unwrap_or(usize::MAX));
+    let mut start = BytesMut::new();
+    let mut chunks = limited.into_data_stream().map_err(|error| match error.is::<LengthLimitError>() {
+        true => too_large(),
+        false => Error::invalid(format!("the request's body cannot be read: {error}")),
+    });
     // The supervisor takes no upload for PHP.
     while start.len() <= IN_MEMORY || language == Language::Php {
         let Some(chunk) = chunks.try_next().await? else {

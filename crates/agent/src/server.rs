@@ -1,19 +1,15 @@
-//! The pod's port: takes Fission's specialisation, sends each request to its handler, and drains on SIGTERM.
+//! The agent's port: sends each request to its handler, and drains on SIGTERM.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fission_console_model::Language;
-use http_body_util::{BodyExt, Limited};
-use hyper::header::HeaderValue;
+use hyper::header::{self, HeaderValue};
 use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::{sync::Notify, time::timeout};
@@ -21,58 +17,37 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::envelope::{AGENT, ENVELOPE, Envelope, STALE};
 use crate::function::Function;
-use crate::launcher::Launcher;
+use crate::plain::{self, Public};
+use crate::pool::Pool;
 use crate::request::{self, Answer, Request};
-use crate::{plain, relay, tick};
+use crate::{relay, tick};
 
 const BACKLOG: u32 = 4096;
 /// After SIGTERM it listens until no request has come for this long.
 const QUIET: Duration = Duration::from_secs(1);
 const MAX_LINGER: Duration = Duration::from_secs(10);
-/// Kubernetes allows an object this much in annotations.
-const MAX_SPECIALISATION: usize = 512 * 1024;
+/// For a connection's next request to arrive. Load balancers give an idle one up sooner.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
 
-#[derive(clap::Args)]
-pub struct Settings {
-    language: Language,
-    /// The function's memory limit
-    memory_mb: u32,
-    #[arg(long, env = "CONSOLE_AGENT_LISTEN", default_value = "0.0.0.0:8888")]
-    listen: SocketAddr,
-    /// Where Fission's fetcher puts the function's Secrets
-    #[arg(long, env = "CONSOLE_AGENT_SECRETS", default_value = "/secrets")]
-    secrets: PathBuf,
-    /// The provided libraries
-    #[arg(long, env = "CONSOLE_AGENT_LIBRARIES", default_value = "/agent/libraries")]
-    libraries: PathBuf,
-}
-
-/// What Fission's fetcher posts once it has unpacked the code.
-#[derive(serde::Deserialize)]
-struct Specialisation {
-    filepath: String,
-    #[serde(rename = "FunctionMetadata")]
-    function: Metadata,
-}
-
-#[derive(serde::Deserialize)]
-struct Metadata {
-    namespace: String,
-    #[serde(default)]
-    annotations: HashMap<String, String>,
+/// Who reaches the port.
+pub enum Callers {
+    /// Fission's router, and the fetcher that says which function to run.
+    FissionsPool(Pool),
+    Fission,
+    /// None may send an envelope, whose answer has the log.
+    Anyone(Public),
 }
 
 struct Agent {
     pod: HeaderValue,
-    secrets: PathBuf,
-    launcher: Arc<Launcher>,
+    callers: Callers,
     function: OnceLock<Arc<Function>>,
     tasks: TaskTracker,
     requested: Notify,
     stopping: CancellationToken,
 }
 
-pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: Settings) -> Result<()> {
+pub async fn run(listen: SocketAddr, callers: Callers, function: OnceLock<Arc<Function>>) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let socket = if listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -80,9 +55,8 @@ pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: S
     let listener = socket.listen(BACKLOG)?;
     let agent = Arc::new(Agent {
         pod: std::env::var("HOSTNAME").unwrap_or_default().try_into()?,
-        secrets,
-        launcher: Arc::new(Launcher::new(language, memory_mb, libraries).context("cannot write to TMPDIR")?),
-        function: OnceLock::new(),
+        callers,
+        function,
         tasks: TaskTracker::new(),
         requested: Notify::new(),
         stopping: CancellationToken::new(),
@@ -92,7 +66,8 @@ pub async fn run(Settings { language, memory_mb, listen, secrets, libraries }: S
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         // Closing now would cut a request that is on its way, and its caller could not know that nothing ran.
         let is_quiet = async { while timeout(QUIET, agent.requested.notified()).await.is_ok() {} };
-        timeout(MAX_LINGER, is_quiet).await.ok();
+        // Docker kills a container ten seconds after SIGTERM.
+        timeout(if matches!(agent.callers, Callers::Anyone(_)) { QUIET } else { MAX_LINGER }, is_quiet).await.ok();
     });
     loop {
         tokio::select! {
@@ -124,8 +99,11 @@ impl Agent {
             let agent = self.clone();
             async move { Ok::<_, Infallible>(agent.answer(request, peer).await) }
         });
-        let mut connection =
-            pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades());
+        let mut http = http1::Builder::new();
+        if matches!(self.callers, Callers::Anyone(_)) {
+            http.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
+        }
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
         if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             connection.await.ok();
@@ -134,31 +112,45 @@ impl Agent {
 
     async fn answer(&self, request: Request, peer: SocketAddr) -> Answer {
         self.requested.notify_waiters();
-        if let Some(envelope) = request.headers().get(ENVELOPE).map(|header| Envelope::decode(header.as_bytes())) {
-            let mut answer = match (self.function.get().cloned(), envelope) {
-                (_, None) => request::text(400, "the envelope cannot be read"),
-                // Its container was started again, and Fission goes on using it.
-                (None, _) => request::text(STALE, "this pod has no function"),
-                (Some(function), Some(envelope)) => relay::serve(function, envelope, request, &self.tasks).await,
-            };
-            answer.headers_mut().insert(AGENT, self.pod.clone());
-            return answer;
-        }
-        let Some(function) = self.function.get().cloned() else {
-            if request.uri().path() != "/v2/specialize" || !peer.ip().to_canonical().is_loopback() {
-                return request::text(503, "this pod has no function");
+        match (&self.callers, self.function.get().cloned()) {
+            (Callers::Anyone(public), Some(function)) => public.serve(function, request, peer, &self.tasks).await,
+            (_, function) if request.headers().contains_key(ENVELOPE) => self.open_envelope(function, request).await,
+            (_, Some(function)) => self.plain_call(function, request).await,
+            (Callers::FissionsPool(pool), None)
+                if request.uri().path() == "/v2/specialize" && peer.ip().to_canonical().is_loopback() =>
+            {
+                let set = |function| self.function.set(function).ok().context("this pod has a function already");
+                match pool.specialise(request).await.and_then(set) {
+                    Ok(()) => request::text(200, ""),
+                    Err(error) => request::text(500, format!("{error:#}")),
+                }
             }
-            return match self.specialise(request).await {
-                Ok(()) => request::text(200, ""),
-                Err(error) => request::text(500, format!("{error:#}")),
-            };
+            (_, None) => request::text(503, "this pod has no function"),
+        }
+    }
+
+    async fn open_envelope(&self, function: Option<Arc<Function>>, request: Request) -> Answer {
+        let mut answer = match (function, Envelope::decode(request.headers()[ENVELOPE].as_bytes())) {
+            (_, None) => request::text(400, "the envelope cannot be read"),
+            // Its container was started again, and Fission goes on using it.
+            (None, _) => request::text(STALE, "this pod has no function"),
+            (Some(function), Some(envelope)) => relay::serve(function, envelope, request, &self.tasks).await,
         };
+        answer.headers_mut().insert(AGENT, self.pod.clone());
+        if answer.status() == STALE {
+            // Through a Service, a connection stays with its pod.
+            answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        answer
+    }
+
+    async fn plain_call(&self, function: Arc<Function>, request: Request) -> Answer {
         let trigger = request
             .headers()
             .get(fission_console_supervisor::TIMER_NAME)
             .and_then(|name| name.to_str().ok())
             .map(String::from);
-        match (plain::to_call(request, function.language()).await, trigger.zip(function.reporter.clone())) {
+        match (plain::from_fission(request, function.language()).await, trigger.zip(function.reporter.clone())) {
             (Err(refusal), _) => refusal,
             (Ok(call), None) => plain::serve(function, call, &self.tasks).await,
             // In a task, since it has its whole timeout even if the timer hangs up.
@@ -167,17 +159,5 @@ impl Agent {
                 ticking.await.unwrap_or_else(|error| request::text(500, error.to_string()))
             }
         }
-    }
-
-    /// Loads no code: a failure to load must be a call's answer, and not a pod that never starts.
-    async fn specialise(&self, request: Request) -> Result<()> {
-        let body = Limited::new(request.into_body(), MAX_SPECIALISATION).collect().await;
-        let Specialisation { filepath, function } =
-            serde_json::from_slice(&body.map_err(anyhow::Error::from_boxed)?.to_bytes())?;
-        let revision = function.annotations.get("fission-console/revision");
-        let revision = revision.context("this Environment runs only the functions that fission-console deployed")?;
-        let config = self.secrets.join(function.namespace).join(revision).join("config.json");
-        let function = Function::new(self.launcher.clone(), filepath, &config)?;
-        self.function.set(function).ok().context("this pod has a function already")
     }
 }

@@ -156,8 +156,15 @@ impl Bundle {
 
     /// Those of its files that `earlier` lacks, or has with other contents.
     pub fn changed_from(&self, earlier: &Self) -> Result<Self> {
-        let state = |member: Member| (member.kind, member.size, member.crc32);
-        Self::assemble(self.files().filter(|file| earlier.member(file.name).map(state) != Some(state(file.member))))
+        let (state, mut changed) = (|member: Member| (member.kind, member.size, member.crc32), Vec::new());
+        let hash = |zip: &Zip, name, member| Result::<_>::Ok(sha256(zip.clone().contents(name, member)?)?);
+        for file @ File { name, zip, member } in self.files() {
+            match earlier.member(name).filter(|old| state(*old) == state(member)) {
+                Some(old) if hash(&earlier.0.zip, name, old)? == hash(zip, name, member)? => {}
+                _ => changed.push(file),
+            }
+        }
+        Self::assemble(changed.into_iter())
     }
 
     /// With all its files in the folder `prefix`, which ends in `/`.
@@ -292,6 +299,7 @@ fn read_target(zip: &mut Zip, name: &str, link: Member) -> Result<String> {
     String::from_utf8(target).map_err(|_| invalid_entry(name, "is a link whose target is not UTF-8"))
 }
 
+#[derive(Clone, Copy)]
 struct File<'a> {
     name: &'a str,
     zip: &'a Zip,

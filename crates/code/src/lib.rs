@@ -15,6 +15,7 @@ mod limits;
 mod links;
 mod lzma;
 mod names;
+mod native;
 mod pack;
 pub mod project;
 mod tarball;
@@ -26,6 +27,8 @@ pub use bundle::Bundle;
 pub use code_page::CodePage;
 pub use limits::ArchiveLimits;
 pub use links::Packed;
+pub use native::Libc;
+pub use tarball::Tarball;
 pub use unzip::is_zip;
 
 #[cfg(test)]

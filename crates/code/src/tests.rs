@@ -89,12 +89,19 @@ fn a_bad_entry_is_refused_by_name() {
     }
 }
 
+fn tar_gz(files: &Bundle) -> Blob {
+    let mut tarball = crate::Tarball::new(0);
+    tarball.add("in/", files).unwrap();
+    tarball.add("beside/", files).unwrap();
+    tarball.finish().unwrap().0
+}
+
 #[test]
 fn what_is_not_a_whole_zip_is_told_apart() {
     let zip = raw_zip(&[entry("a.py", "x = 1")]);
     let mut flipped = zip.clone();
     flipped[35] ^= 1;
-    let tar_gz = Bundle::open(zip.clone().into()).unwrap().to_tar_gz().unwrap();
+    let tar_gz = tar_gz(&Bundle::open(zip.clone().into()).unwrap());
     for (blob, words, looks_like_zip) in [
         (tar_gz, "tar.gz", false),
         (b"print(1)".to_vec().into(), "not a zip", false),
@@ -139,7 +146,7 @@ fn a_stored_zip_is_opened_as_it_is_and_keeps_its_links_in_every_form() {
     let from_builder = from_builder.unwrap().with_listed_links().unwrap();
     assert_eq!(from_builder.dropped_links, ["out"]);
     for copy in [
-        Bundle::from_tar_gz(&bundle.to_tar_gz().unwrap()).unwrap(),
+        Bundle::from_tar_gz(&tar_gz(&bundle), "in/").unwrap(),
         Bundle::from_dir(folder.path(), "/p", &LIMITS).unwrap().files,
         from_builder.files,
     ] {
@@ -232,6 +239,6 @@ proptest! {
             RawEntry { mode: if *executable { 0o755 } else { 0o644 }, ..entry(name, vec![7; *size]) }
         });
         let bundle = upload(&entries.collect::<Vec<_>>()).unwrap();
-        prop_assert_eq!(bytes(&Bundle::from_tar_gz(&bundle.to_tar_gz().unwrap()).unwrap()), bytes(&bundle));
+        prop_assert_eq!(bytes(&Bundle::from_tar_gz(&tar_gz(&bundle), "in/").unwrap()), bytes(&bundle));
     }
 }

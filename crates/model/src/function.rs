@@ -55,6 +55,31 @@ impl HandlerStyle {
     }
 }
 
+/// What a version is made into.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", parse_err_ty = Error, parse_err_fn = unknown_variant::<Packaging>)]
+pub enum Packaging {
+    /// One of Fission's Packages.
+    #[default]
+    Package,
+    /// Also a container image, in the operator's registry.
+    Image,
+}
+
 /// The format of a stored build that names none.
 pub const FIRST_BUILD_FORMAT: u32 = 1;
 /// A Package has no adapter, dependencies are a layer of their own, and Go is a program that speaks HTTP.

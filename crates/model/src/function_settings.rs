@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use crate::error::Error;
-use crate::{EnvChanges, HandlerStyle, Language, Ttl, input};
+use crate::{EnvChanges, HandlerStyle, Language, Packaging, Ttl, input};
 
 /// Seconds.
 pub const DEFAULT_TIMEOUT: u32 = 60;
 /// Seconds, for a function that `/v1` creates.
 pub const V1_DEFAULT_TIMEOUT: u32 = 30;
+pub const DEFAULT_MEMORY_MB: u32 = 256;
 pub const MAX_CONCURRENCY: u32 = 1000;
 
 /// The settings as they are read. The variables are not among them, since they are stored in a Secret.
@@ -28,6 +29,9 @@ pub struct FunctionSettings {
     pub project: String,
     pub entrypoint: String,
     pub handler_style: HandlerStyle,
+    #[serde(default)]
+    #[schema(required)]
+    pub packaging: Packaging,
     /// How many calls one process takes at once.
     #[serde(default = "one")]
     #[schema(required)]
@@ -62,6 +66,9 @@ pub struct FunctionChanges {
     /// By default `app` if the first code is plainly an application; else `fission`, and in `/v1`, `event`.
     #[serde(default, deserialize_with = "input::text")]
     pub handler_style: Option<HandlerStyle>,
+    /// `image` needs a server that has a registry. A change makes a new version.
+    #[serde(default, deserialize_with = "input::text")]
+    pub packaging: Option<Packaging>,
     /// How many calls one process takes at once, from 1 to 1,000: by default 256 for an `app`, else 1. PHP stays at 1.
     #[serde(default, deserialize_with = "input::whole")]
     pub concurrency: Option<u32>,
@@ -104,6 +111,7 @@ impl FunctionSettings {
             description,
             entrypoint,
             handler_style,
+            packaging,
             concurrency,
             timeout,
             memory_mb,
@@ -115,6 +123,7 @@ impl FunctionSettings {
             description: changed(description, &current.description),
             entrypoint: changed(entrypoint, &current.entrypoint),
             handler_style: changed(handler_style, &current.handler_style),
+            packaging: changed(packaging, &current.packaging),
             // Another style brings another default.
             concurrency: (*concurrency != current.concurrency
                 || handler_style.is_app() != current.handler_style.is_app())

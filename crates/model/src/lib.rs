@@ -23,11 +23,12 @@ mod ttl;
 
 pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
-pub use function::{BUILD_FORMAT, FIRST_BUILD_FORMAT, HandlerStyle, LINKS_FILE, SourceType};
+pub use function::{BUILD_FORMAT, FIRST_BUILD_FORMAT, HandlerStyle, LINKS_FILE, Packaging, SourceType};
 pub use function_settings::{
-    DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, MAX_CONCURRENCY, V1_DEFAULT_TIMEOUT, v1_default_entrypoint,
+    DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT, FunctionChanges, FunctionSettings, MAX_CONCURRENCY, V1_DEFAULT_TIMEOUT,
+    v1_default_entrypoint,
 };
-pub use header::is_hop_by_hop;
+pub use header::{is_hop_by_hop, may_send};
 pub use language::Language;
 pub use method::Method;
 pub use name::{FunctionName, ObjectName, is_identifier};

@@ -13,7 +13,7 @@ pub fn provided(language: Language) -> Vec<&'static str> {
 }
 
 /// Those that Fission's image has, at its versions.
-fn in_image(language: Language) -> &'static [&'static str] {
+pub fn in_image(language: Language) -> &'static [&'static str] {
     match language {
         Language::Python => &[
             "flask==3.1.3",

@@ -1,6 +1,6 @@
 //! Requests to one server.
 
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use backon::{ConstantBuilder, Retryable};
@@ -16,7 +16,7 @@ use super::error::{ApiError, optional, retry_delay};
 use crate::code::Bundle;
 use crate::outbound;
 use crate::wire::ErrorBody;
-use crate::wire::{FunctionDetail, Timer, TriggerModel, TriggerType};
+use crate::wire::{FunctionDetail, IMAGE_DIGEST, Timer, TriggerModel, TriggerType};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -117,6 +117,21 @@ impl Api {
         let response = self.send(|| self.request(Method::GET, &path).timeout(LONG_TIMEOUT)).await?;
         let zip = response.bytes().await.map_err(|error| self.unreachable(error))?;
         Ok(Bundle::open(Vec::from(zip).into())?)
+    }
+
+    /// Writes the archive of a version's image. Returns the image's digest, and the archive's size.
+    pub async fn image(&self, name: &str, version: Option<&str>, file: &mut impl Write) -> Result<(String, u64)> {
+        let path = function_path(
+            name,
+            &format!("/image{}", version.map(|number| format!("?version={number}")).unwrap_or_default()),
+        );
+        let mut response = self.send(|| self.request(Method::GET, &path).timeout(LONG_TIMEOUT)).await?;
+        let (digest, mut size) = (header(&response, IMAGE_DIGEST).unwrap_or_default(), 0);
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
+            file.write_all(&chunk).context("cannot write the image")?;
+            size += chunk.len() as u64;
+        }
+        Ok((digest, size))
     }
 
     /// A function's route, and the triggers that open `/invoke/{id}`.

@@ -63,9 +63,11 @@ impl Publisher<'_> {
         if matches!(&deployable.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
             // A PUT would replace all the variables. They go first, since the code may need them to load.
             let (mut settings, mut with_code) = (changes.clone(), Changes::default());
-            let FunctionChanges { handler_style, concurrency, check, reinstall, .. } = &mut settings.function;
+            let FunctionChanges { handler_style, packaging, concurrency, check, reinstall, .. } =
+                &mut settings.function;
             (with_code.function.handler_style, with_code.function.reinstall) = (handler_style.take(), reinstall.take());
             (with_code.function.concurrency, with_code.function.check) = (concurrency.take(), check.take());
+            with_code.function.packaging = packaging.take();
             self.update_settings(deployed, &settings).await?;
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
             let request = || self.with_code(put(), deployable, &with_code.to_json());
@@ -147,6 +149,7 @@ impl Publisher<'_> {
         let (mut settings, mut of_version) = (changes.clone(), Changes::default());
         of_version.function.entrypoint = Some(deployable.entrypoint.clone());
         of_version.function.handler_style = settings.function.handler_style.take();
+        of_version.function.packaging = settings.function.packaging.take();
         of_version.function.reinstall = settings.function.reinstall.take();
         let form = || self.form(&of_version.to_json(), "code", files);
         let mut version: VersionModel =

@@ -123,6 +123,7 @@ pub fn describe(function: &FunctionDetail) {
         ("Language", or_dash(function.language)),
         ("Entrypoint", function.settings.entrypoint.clone()),
         ("Style", function.settings.handler_style.to_string()),
+        ("Packaging", function.settings.packaging.to_string()),
         ("Version", version(function)),
         ("Timeout", format!("{} s", function.settings.timeout)),
         ("Memory", format!("{} MB", function.settings.memory_mb)),

@@ -4,6 +4,7 @@ mod backup;
 mod deploy;
 mod doctor;
 mod functions;
+mod image;
 mod init;
 mod invoke;
 mod lint;
@@ -45,6 +46,8 @@ pub enum Command {
     Versions(Remote<versions::Versions>),
     /// Make an earlier version the one that runs
     Rollback(Remote<versions::Rollback>),
+    /// Write a version as a container image, which runs anywhere
+    Image(Remote<image::Image>),
     /// Run functions on a schedule
     Schedule(Remote<schedule::Schedule>),
     /// Delete functions, with their versions, schedules and history
@@ -83,6 +86,7 @@ impl Command {
             Self::Logs(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Versions(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Rollback(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Image(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Schedule(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Delete(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Export(it) => it.command.run(&it.connection.open()?, it.format).await,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::functions;
 use crate::cli::client::{Api, Changes, env_changes};
 use crate::cli::output::Format;
-use crate::model::{FunctionChanges, HandlerStyle, MAX_CONCURRENCY, Ttl};
+use crate::model::{FunctionChanges, HandlerStyle, MAX_CONCURRENCY, Packaging, Ttl};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings (each stays as it is unless given)")]
@@ -45,6 +45,9 @@ pub struct SettingFlags {
     /// app for an application; for a Node handler, fission for (context) or event for (event, context); lambda or yandex for a handler of those clouds
     #[arg(long, value_name = "STYLE")]
     pub handler_style: Option<HandlerStyle>,
+    /// package; or image, which also pushes each version to the server's registry
+    #[arg(long)]
+    packaging: Option<Packaging>,
     /// How many calls one process takes at once [at first: 1; for an application, 256]
     #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CONCURRENCY)))]
     concurrency: Option<u32>,
@@ -88,6 +91,7 @@ impl SettingFlags {
         let function = FunctionChanges {
             description: self.description.clone(),
             handler_style: self.handler_style,
+            packaging: self.packaging,
             concurrency: self.concurrency,
             // `public: true` would leave the route private if a trigger were open already.
             public_route: self.public.then_some(true),

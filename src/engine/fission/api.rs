@@ -134,6 +134,11 @@ impl Objects {
         send(|| self.0.patch_status(name, &params, &patch)).await.map(drop)
     }
 
+    pub async fn scale_to_zero(&self, name: &str) -> ClusterResult<()> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"spec": {"replicas": 0}})));
+        send(|| self.0.patch_scale(name, &params, &patch)).await.map(drop)
+    }
+
     /// Deletes this very object, and not a later one of its name. An absent one is no error.
     pub async fn delete(&self, meta: &ObjectMeta) -> ClusterResult<()> {
         self.delete_with_grace(meta, None).await

@@ -22,7 +22,7 @@ pub struct Tasks {
     pub reports: ReportServer,
     /// `None` where agents cannot claim ticks, so that all would seem missed.
     pub timer: Option<Arc<Timer>>,
-    pub installation: Installation,
+    pub installation: Arc<Installation>,
     /// For the output of calls that are in history.
     pub listener: Arc<OnceLock<Weak<dyn Listener>>>,
     pub election: Arc<Election>,
@@ -50,6 +50,10 @@ impl Background for Tasks {
 
     fn is_leader(&self) -> bool {
         self.election.is_leader()
+    }
+
+    fn upgrade_delay(&self) -> std::time::Duration {
+        self.sweeper.settings.retire_delay
     }
 
     async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {

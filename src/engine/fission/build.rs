@@ -32,7 +32,7 @@ use crate::error::{Code, Error, Result};
 use crate::model::Language;
 use crate::supervisor::programs;
 use crate::translate::annotations::{self, ROLE, UPDATED_AT};
-use crate::translate::{Amounts, Object, PodSettings, PodSize, SIDECAR};
+use crate::translate::{Object, PodSettings};
 
 /// The [`ROLE`] of a builder's Environment, of the ConfigMap that says when it was last used, and of its Packages.
 pub const BUILD: &str = "build";
@@ -125,14 +125,9 @@ impl Builder for Builds {
 }
 
 impl Builds {
-    fn builder_size(&self) -> PodSize {
-        let limits = Amounts { cpu: self.settings.builder_cpu, memory: self.settings.builder_memory };
-        PodSize { requests: SIDECAR.requests, limits }
-    }
-
     fn builder_environment(&self, namespace: &str, language: Language) -> Environment {
         let mut spec = self.pod_settings.stock_environment(language);
-        let size = self.builder_size();
+        let size = self.settings.builder_size();
         let container = json!({
             "name": "builder",
             "resources": {"requests": size.requests.to_json(), "limits": size.limits.to_json()},
@@ -225,7 +220,7 @@ impl Builds {
         let (mut until_created, mut until_recounted) = backoffs();
         loop {
             let Some(pod) = pods.builder(name).await? else {
-                match self.quota.exceeded_by(namespace, self.builder_size()) {
+                match self.quota.exceeded_by(namespace, self.settings.builder_size()) {
                     Some(_)
                         if self.pools.make_room(namespace, name).await? != Room::None
                             && retry::wait(&mut until_ready).await =>
@@ -239,16 +234,11 @@ impl Builds {
                 }
                 continue;
             };
-            let containers = pods::containers(&pod);
             if pods::is_ready(&pod) {
                 return Ok(pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()));
             }
-            let mut waits =
-                containers.iter().filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
-            if let Some(reason) =
-                waits.find(|reason| matches!(*reason, "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName"))
-            {
-                return Err(no_builder(reason));
+            if let Some(cause) = pods::pull_failure(&pod) {
+                return Err(no_builder(&cause));
             }
             if !retry::wait(&mut until_ready).await {
                 return Err(no_builder("its pod did not become ready"));

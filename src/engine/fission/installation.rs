@@ -45,6 +45,11 @@ impl Installation {
         latest.insert((Instant::now(), checks)).1.clone()
     }
 
+    /// Whether Fission is known to be from before v1.27.
+    pub async fn is_old_release(&self) -> bool {
+        self.checks().await.iter().any(|check| check.detail == NO_STREAMING)
+    }
+
     /// For the start of the log.
     pub async fn log(&self) {
         for check in self.checks().await.iter().filter(|check| !check.ok || check.detail == NO_STREAMING) {

@@ -3,9 +3,10 @@
 //! A file imports only from its own row and those below, with no circle.
 //!
 //! ```text
-//! background work   background, watch, sweep, reports, timer, installation
-//! the other jobs    tenants, objects and apply, archives, build, calls
-//! shared parts      create, environments, provision, registration, pools, quota, pods, ticks, lease, lifecycle, cache
+//! background work   background, watch, sweep, reports, timer
+//! the other jobs    tenants, objects and apply, archives, build, kaniko, calls
+//! shared parts      create, environments, provision, registration, pools, quota, pods, ticks, lease, lifecycle, cache,
+//!                   installation
 //! clients           api (Kubernetes), router and storage (Fission), signer, retry, settings
 //! ```
 
@@ -19,6 +20,7 @@ mod calls;
 mod create;
 mod environments;
 mod installation;
+mod kaniko;
 mod lease;
 mod lifecycle;
 mod objects;
@@ -44,9 +46,10 @@ use std::{path::Path, time::Instant};
 
 use anyhow::{Context, ensure};
 
+pub use kaniko::KanikoAccess;
 pub use settings::FissionSettings;
 
-use super::{Engine, QueueLimits};
+use super::{Engine, ImageBuilder, QueueLimits};
 use crate::model::{Egress, Quotas};
 use crate::translate::PodSettings;
 
@@ -57,6 +60,7 @@ pub async fn connect(
     quotas: &Quotas,
     limits: QueueLimits,
     egress: Vec<Egress>,
+    kaniko: Option<KanikoAccess>,
 ) -> anyhow::Result<Engine> {
     let master = read_setting("--fission-secret-file", settings.fission_secret_file.as_deref())?;
     let cluster = api::Cluster::infer().await?;
@@ -98,6 +102,21 @@ pub async fn connect(
     });
     let ticks = Arc::new(ticks::Ticks { cluster: cluster.clone(), settings: settings.clone() });
     let listener = Arc::new(OnceLock::new());
+    let installation = Arc::new(installation::Installation::new(cluster.clone(), settings.clone()));
+    let image_builder: Option<Arc<dyn ImageBuilder>> = match kaniko {
+        Some(access) => Some(Arc::new(kaniko::Kaniko {
+            cluster: cluster.clone(),
+            settings: settings.clone(),
+            installation: installation.clone(),
+            namespace: settings
+                .kaniko_namespace
+                .clone()
+                .context("--registry needs --kaniko-namespace on this engine")?,
+            access,
+            starting: Default::default(),
+        })),
+        None => None,
+    };
 
     Ok(Engine {
         tenants: Arc::new(tenants::NamespaceTenants {
@@ -132,6 +151,7 @@ pub async fn connect(
             storage: storage.clone(),
             builder_ca,
         }),
+        image_builder,
         invoker: Arc::new(calls::Calls {
             path: Arc::new(calls::CallPath {
                 cluster: cluster.clone(),
@@ -163,7 +183,7 @@ pub async fn connect(
                 .report_url
                 .clone()
                 .map(|url| timer::Timer::new(cache.clone(), election.clone(), ticks, url)),
-            installation: installation::Installation::new(cluster.clone(), settings.clone()),
+            installation,
             listener,
             sweeper: sweep::Sweeper {
                 cluster: cluster.clone(),

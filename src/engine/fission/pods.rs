@@ -90,6 +90,12 @@ impl Pods {
         Ok((own.map(|pod| api::name(pod).into()).collect(), is_pooled(function) && pods.iter().any(is_spare)))
     }
 
+    /// Why the node cannot pull the function's own image, if it has no pod that runs.
+    pub async fn pull_failure(&self, function: &str) -> Result<Option<String>> {
+        let pods = self.of_function(function).await?;
+        Ok(pods.iter().find_map(pull_failure).filter(|_| !pods.iter().any(is_ready)))
+    }
+
     pub async fn builder(&self, environment: &str) -> Result<Option<Pod>> {
         Ok(self.live(&format!("owner=buildermgr,envName={environment}")).await?.pop())
     }
@@ -115,6 +121,14 @@ pub fn containers(pod: &Pod) -> &[ContainerStatus] {
 
 pub fn is_ready(pod: &Pod) -> bool {
     !containers(pod).is_empty() && containers(pod).iter().all(|container| container.ready)
+}
+
+/// What the node says of an image that it has failed to pull, and is waiting to try again.
+pub fn pull_failure(pod: &Pod) -> Option<String> {
+    let mut waits = containers(pod).iter().filter_map(|container| container.state.as_ref()?.waiting.as_ref());
+    let reasons = ["ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+    let wait = waits.find(|wait| wait.reason.as_deref().is_some_and(|reason| reasons.contains(&reason)))?;
+    wait.message.clone().or(wait.reason.clone())
 }
 
 /// For a call whose pod went silent.

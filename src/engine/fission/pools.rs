@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use fission_crds::{Environment, Function};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use serde_json::json;
 
 use super::api::{self, Cluster};
 use super::{cache::WatchCache, lifecycle, pods, quota::Quota};
 use crate::engine::Target;
 use crate::error::{Error, Result};
-use crate::translate::PodSettings;
 use crate::translate::annotations::{self, PARKED, label};
+use crate::translate::{CONTAINER_EXECUTOR, PodSettings};
 
 /// A pod with no call goes within this many seconds, beyond its pause before SIGTERM.
 const QUICK_STOP_SECONDS: i64 = 4;
@@ -49,7 +49,9 @@ impl Pools {
     /// The error for one more pod of the function, if that does not fit. From memory, as is the next.
     pub fn exceeded_by(&self, namespace: &str, target: &Target) -> Option<Error> {
         let size = if target.agent.is_some() { PodSettings::agent_size } else { PodSettings::size };
-        let resource = self.quota.exceeded_by(namespace, size(&self.pod_settings, target.memory_mb))?;
+        let size = size(&self.pod_settings, target.memory_mb);
+        let resource =
+            self.quota.exceeded_by(namespace, if target.runs_image() { size.without_fetcher() } else { size })?;
         Some(self.quota.limits.exceeded(resource))
     }
 
@@ -71,7 +73,9 @@ impl Pools {
     /// Fission sends them no calls, and keeps them for minutes.
     pub async fn delete_left_behind(&self, namespace: &str) -> Result<bool> {
         let (store, mut has_deleted) = (self.cluster.of::<Pod>(namespace), false);
-        for pod in store.list::<Pod>(&format!("{},functionName", api::ours())).await? {
+        for pod in
+            store.list::<Pod>(&format!("{},functionName,executorType!={CONTAINER_EXECUTOR}", api::ours())).await?
+        {
             let Some(name) = function_of(&pod).filter(|_| !runs_agent(&pod) && lifecycle::is_live(&pod.metadata))
             else {
                 continue;
@@ -104,12 +108,22 @@ impl Pools {
             }
         }
         for pod in &loaded {
-            let (function, name) = (function_of(pod).unwrap_or_default(), api::name(&pod.metadata));
-            if !self.calls.is_busy(namespace, function, name) {
-                self.calls.forget(namespace, function, name);
-                store.delete(&pod.metadata).await?;
-                return Ok(Room::Coming);
+            let function = function_of(pod).unwrap_or_default();
+            // A Deployment is scaled as a whole, and would replace a pod that was deleted.
+            let deployment = deployment_of(pod);
+            let stopped = loaded
+                .iter()
+                .filter(|other| *other == pod || deployment.is_some() && deployment_of(other) == deployment);
+            let stopped = stopped.map(|pod| api::name(&pod.metadata));
+            if stopped.clone().any(|name| self.calls.is_busy(namespace, function, name)) {
+                continue;
             }
+            stopped.for_each(|name| self.calls.forget(namespace, function, name));
+            match deployment {
+                Some(deployment) => self.cluster.of::<Deployment>(namespace).scale_to_zero(deployment).await?,
+                None => store.delete(&pod.metadata).await?,
+            }
+            return Ok(Room::Coming);
         }
         let is_starting = spare.iter().any(|pod| !pods::is_ready(pod));
         Ok(if loaded.is_empty() && draining.is_empty() && !is_starting { Room::None } else { Room::Busy })
@@ -138,7 +152,15 @@ impl Pools {
 
 fn runs_agent(pod: &Pod) -> bool {
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    annotations::is_managed(&pod.metadata) && volumes.into_iter().any(|volume| volume.name == "agent")
+    let has_agent = volumes.into_iter().any(|volume| volume.name == "agent") || deployment_of(pod).is_some();
+    annotations::is_managed(&pod.metadata) && has_agent
+}
+
+/// For a pod of a function's own image. Its ReplicaSet is named after the Deployment.
+fn deployment_of(pod: &Pod) -> Option<&str> {
+    let owner = pod.metadata.owner_references.as_ref()?.first()?;
+    let (deployment, _) = owner.name.rsplit_once('-')?;
+    (label(&pod.metadata, "executorType") == Some(CONTAINER_EXECUTOR)).then_some(deployment)
 }
 
 fn function_of(pod: &Pod) -> Option<&str> {

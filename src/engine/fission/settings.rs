@@ -7,6 +7,7 @@ use humantime::parse_duration;
 use url::Url;
 
 use crate::model::{Egress, Language, is_identifier, parse_cpu, parse_size};
+use crate::translate::{Amounts, PodSize, SIDECAR};
 
 /// Where builders reach the relay to package mirrors. The chart's NetworkPolicy has the same range.
 pub const RELAY_PORTS: RangeInclusive<u16> = 9200..=9711;
@@ -104,6 +105,16 @@ pub struct FissionSettings {
     #[arg(long, env = "CONSOLE_BUILDER_IDLE", default_value = "10m", value_parser = period)]
     pub builder_idle: Duration,
 
+    /// The namespace of the Jobs that build images; required with --registry
+    #[arg(long, env = "CONSOLE_KANIKO_NAMESPACE")]
+    pub kaniko_namespace: Option<String>,
+    /// Their image
+    #[arg(long, env = "CONSOLE_KANIKO_IMAGE", default_value = "ghcr.io/osscontainertools/kaniko:v1.28.3")]
+    pub kaniko_image: String,
+    /// How many of them run at a time. Each has a builder's size and time
+    #[arg(long, env = "CONSOLE_KANIKO_JOBS", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
+    pub kaniko_jobs: u32,
+
     /// How long to wait for the cluster to catch up: with a new tenant or route, a finalizer, a quota's usage
     #[arg(long = "cluster-patience", env = "CONSOLE_CLUSTER_PATIENCE", value_name = "CLUSTER_PATIENCE")]
     #[arg(default_value = "15s", value_parser = period)]
@@ -143,6 +154,10 @@ impl FissionSettings {
 
     fn service(&self, given: &Option<Url>, name: &str, port: u16) -> Result<Url, url::ParseError> {
         given.clone().map_or_else(|| format!("http://{name}.{}:{port}", self.fission_namespace).parse(), Ok)
+    }
+
+    pub fn builder_size(&self) -> PodSize {
+        PodSize { requests: SIDECAR.requests, limits: Amounts { cpu: self.builder_cpu, memory: self.builder_memory } }
     }
 
     pub fn builder_image(&self, language: Language) -> String {

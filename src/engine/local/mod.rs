@@ -67,6 +67,7 @@ fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
         layers: Some(store.archives.clone()),
         archives: store.archives,
         builder: execution.clone(),
+        image_builder: None,
         invoker: execution,
         background: Arc::new(Tasks { tenants, objects: store.objects, timer, runner }),
     }

@@ -4,6 +4,7 @@
 mod function_model;
 mod functions;
 mod history;
+mod image;
 mod jobs;
 mod paging;
 pub(super) mod path_params;
@@ -25,7 +26,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 
 /// The routes that the console API has too.
 pub(super) fn shared_routes(config: &mut ServiceConfig) {
-    config.configure(history::routes).configure(versions::routes).service(source::get_source);
+    config.configure(history::routes).configure(versions::routes).service(source::get_source).service(image::get_image);
 }
 
 fn namespace_routes(config: &mut ServiceConfig) {

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
 use crate::http::{AppState, State, body, caller::RateLimited, fields::Fields};
-use crate::model::{FunctionChanges, HandlerStyle, input};
+use crate::model::{FunctionChanges, HandlerStyle, Packaging, input};
 use crate::records::{Version, VersionStatus};
 use crate::service::{Edit, Intent, SubmittedCode};
 use crate::translate::FunctionView;
@@ -37,6 +37,8 @@ struct UploadFields {
     entrypoint: Option<String>,
     #[serde(default, deserialize_with = "input::text")]
     handler_style: Option<HandlerStyle>,
+    #[serde(default, deserialize_with = "input::text")]
+    packaging: Option<Packaging>,
     #[serde(default, deserialize_with = "input::flag")]
     check: Option<bool>,
     #[serde(default, deserialize_with = "input::flag")]
@@ -62,6 +64,8 @@ struct UploadForm {
     entrypoint: Option<String>,
     /// Likewise.
     handler_style: Option<HandlerStyle>,
+    /// Likewise.
+    packaging: Option<Packaging>,
     /// `false` lets an upload take traffic without being loaded first. A version that is only stored is loaded when it
     /// is activated.
     check: Option<bool>,
@@ -75,7 +79,7 @@ pub struct UploadQueued {
     pub message: String,
     #[schema(example = "Pending")]
     pub phase: String,
-    /// Where the code is kept in the object store, as tar.gz.
+    /// Where the code is kept in the object store, as a tar.gz with a Dockerfile and the folder `function`.
     pub s3_key: String,
     pub version: String,
 }
@@ -214,9 +218,10 @@ async fn receive(
 ) -> Result<(SubmittedCode, Edit)> {
     // A misspelt name need not wait for the body.
     state.service.functions.get(tenant, key).await?;
-    let (UploadFields { entrypoint, handler_style, check, reinstall }, zip) =
+    let (UploadFields { entrypoint, handler_style, packaging, check, reinstall }, zip) =
         body::form(request, payload, "code", state.service.limits.upload()).await?;
-    let changes = FunctionChanges { entrypoint, handler_style, check, reinstall, ..FunctionChanges::default() };
+    let changes =
+        FunctionChanges { entrypoint, handler_style, packaging, check, reinstall, ..FunctionChanges::default() };
     Ok((zip.into(), Edit { changes, ..Edit::default() }))
 }
 
@@ -226,7 +231,19 @@ async fn read_again(state: &AppState, tenant: &Tenant, function: &FunctionView) 
 }
 
 fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
-    let Version { number, mut status, entrypoint, handler_style, sha256, size, build_log, created_at, .. } = version;
+    let Version {
+        number,
+        mut status,
+        entrypoint,
+        handler_style,
+        packaging,
+        image,
+        sha256,
+        size,
+        build_log,
+        created_at,
+        ..
+    } = version;
     // Whoever waits for an upload to be ready can then call it.
     if status == VersionStatus::Ready && function.is_some_and(|function| function.uploads.contains(&number)) {
         status = VersionStatus::Building;
@@ -238,6 +255,8 @@ fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
         entrypoint,
         handler_style: function
             .map_or(handler_style.unwrap_or_default(), |function| function.style_of_version(handler_style)),
+        packaging,
+        image,
         sha256,
         size,
         build_log,

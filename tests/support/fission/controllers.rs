@@ -6,7 +6,7 @@ use actix_web::rt::spawn;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Fission, builder, key, timer};
+use super::{Fission, builder, kaniko, key, timer};
 use crate::support::kubernetes::path;
 
 const FINALIZER: &str = "fission.io/function-cleanup";
@@ -26,7 +26,10 @@ pub(super) async fn run(fission: Arc<Fission>) {
     tokio::join!(
         watch("fissiontenants", on_tenant),
         watch("functions", on_function),
-        watch("pods", |fission, pod, is_deleted| _ = is_deleted.then(|| fission.stop_pod(&key(&pod).1))),
+        watch("pods", |fission, pod, is_deleted| match is_deleted {
+            true => fission.stop_pod(&key(&pod).1),
+            false => kaniko::on_pod(fission, pod),
+        }),
         watch("timetriggers", timer::on_trigger),
         watch("environments", builder::on_environment),
         watch("packages", builder::on_package),

@@ -19,7 +19,7 @@ use tokio::time::sleep;
 
 use super::{Fission, has_finished, key, runtime, storage::unpack, text};
 use crate::support::kubernetes::path;
-use crate::support::{Process, scratch, unique};
+use crate::support::{Process, images::Unpacked, scratch, unique};
 
 /// Sooner than Fission's two minutes, to keep a run's processes few.
 const IDLE: Duration = Duration::from_secs(30);
@@ -119,6 +119,10 @@ impl Fission {
         let read = async |kind: &str, name: &Value| {
             self.api.send("GET", &path(&format!("{kind}/{}", name.as_str()?), &namespace), None).await.ok()
         };
+        if spec["InvokeStrategy"]["ExecutionStrategy"]["ExecutorType"] == "container" {
+            let secret = read("secrets", &spec["secrets"][0]["name"]).await?;
+            return self.run_image(pod, &secret, is_wanted).await;
+        }
         let mut environment = read("environments", &spec["environment"]["name"]).await?;
         while environment["spec"]["poolsize"] == 0 {
             sleep(Duration::from_millis(200)).await;
@@ -149,6 +153,50 @@ impl Fission {
         }
         let (process, port) = runtime::start(runtime, &pod.function, &pod.name, &folder).await?;
         pod.server.set((Mutex::new(process), port)).ok()
+    }
+
+    /// The container executor: the Function's own pod, with its Secret's keys as variables.
+    async fn run_image(&self, pod: &Pod, secret: &Value, is_wanted: impl Fn() -> bool) -> Option<()> {
+        let ((namespace, name), Value::Object(mut labels)) =
+            (key(&pod.function), pod.function["metadata"]["labels"].clone())
+        else {
+            return None;
+        };
+        let own =
+            json!({"executorType": "container", "functionName": name, "functionUid": pod.function["metadata"]["uid"]});
+        labels.extend(own.as_object()?.clone());
+        let mut spec = pod.function["spec"]["podspec"].clone();
+        spec["containers"][0]["resources"] = pod.function["spec"]["resources"].clone();
+        let container = spec["containers"][0].clone();
+        (container["name"] == name && container["ports"].as_array()?.len() == 1).then_some(())?;
+        let object = json!({"metadata": {"name": pod.name, "labels": labels}, "spec": spec});
+        self.admit_pod(&namespace, object, &is_wanted).await?;
+        if self.failing_pulls.lock().contains(&namespace) {
+            let waiting = json!({"reason": "ImagePullBackOff", "message": "no basic auth credentials"});
+            let state = json!({"name": name, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": waiting}});
+            self.api
+                .send("PATCH", &pod.path("/status"), Some(json!({"status": {"containerStatuses": [state]}})))
+                .await
+                .ok()?;
+            while is_wanted() {
+                sleep(Duration::from_millis(200)).await;
+            }
+            return None;
+        }
+        let decode = |value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+        let secrets: Vec<_> =
+            secret["data"].as_object()?.iter().map(|(name, value)| (&**name, decode(value))).collect();
+        let own =
+            container["env"].as_array()?.iter().map(|variable| (text(&variable["name"]), text(&variable["value"])));
+        let variables: Vec<_> = secrets
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .chain(own)
+            .chain([("HOSTNAME", &*pod.name)])
+            .collect();
+        let running = Unpacked::of(&format!("docker://{}", text(&container["image"]))).await.run(&variables).await;
+        let port = running.server.url().rsplit_once(':')?.1.parse().ok()?;
+        pod.server.set((Mutex::new(running.process), port)).ok()
     }
 
     /// Tries until the quota lets it in, or nobody waits for it any more.

@@ -14,6 +14,7 @@ pub fn path(resource: &str, namespace: &str) -> String {
         "networkpolicies" => "apis/networking.k8s.io",
         "leases" => "apis/coordination.k8s.io",
         "endpointslices" => "apis/discovery.k8s.io",
+        "jobs" => "apis/batch",
         "replicasets" => "apis/apps",
         _ => "api",
     };

@@ -17,7 +17,7 @@ use crate::supervisor::{failure, timed_out};
 use crate::translate::annotations::REVISION;
 
 /// How often a request that has no answer yet looks whether its pod can start.
-const QUOTA_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const POD_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// How long loading a function into a pooled pod may take.
 const QUICK_START: Duration = Duration::from_secs(1);
 /// Each try at loading a function uses up a pod.
@@ -62,7 +62,7 @@ impl<'a> Attempts<'a> {
     pub async fn send(mut self, request: Request<'_>) -> Result<Reached> {
         let Self { path, namespace, target, .. } = self;
         let mut backoff = retry::backoff(COLD_START);
-        let mut blocked_by_quota = pin!(blocked_by_quota(path, namespace, target));
+        let mut no_pod_can_start = pin!(no_pod_can_start(path, namespace, target));
         loop {
             if let Request::Call(call) = request {
                 call.progress.lock().started = Some(self.last_sent.into_std());
@@ -70,7 +70,7 @@ impl<'a> Attempts<'a> {
             let reply = tokio::select! {
                 biased;
                 reply = path.router.send(namespace, target, request) => reply?,
-                error = &mut blocked_by_quota => return Err(error),
+                error = &mut no_pod_can_start => return Err(error),
             };
             let next = match reply {
                 Reply::Agent(connection) => return Ok(Reached::Agent(connection)),
@@ -97,7 +97,10 @@ impl<'a> Attempts<'a> {
             Reply::Stale(_) if self.current().await?.is_none() => Ok(Next::Done(Reached::Stale)),
             Reply::Stale(pod) => {
                 self.path.queue.forget(self.namespace, name, &pod);
-                self.pods().drain(name, &pod).await?;
+                // A Deployment replaces its own pods.
+                if !self.target.runs_image() {
+                    self.pods().drain(name, &pod).await?;
+                }
                 Ok(Next::Retry(unavailable("Fission still runs an older version of the function")))
             }
             // The router's limit is then on silence, and an agent answers well within it.
@@ -195,14 +198,20 @@ async fn current(path: &CallPath, namespace: &str, target: &Target) -> Result<Op
     Ok(found.filter(|found| lifecycle::is_live(&found.metadata) && REVISION.get(&found.metadata) == revision))
 }
 
-/// Makes room for the pod that a request waits for. Ends only if there can be none: Fission would just go on waiting.
-async fn blocked_by_quota(path: &CallPath, namespace: &str, target: &Target) -> Error {
+/// Makes room for the pod that a request waits for. Ends only if that cannot start: Fission would just go on waiting.
+async fn no_pod_can_start(path: &CallPath, namespace: &str, target: &Target) -> Error {
     let (since, mut was_blocked) = (Instant::now(), false);
     loop {
-        if let Some(agent) = target.agent.as_ref().filter(|agent| path.pools.is_parked(namespace, &agent.environment)) {
-            Box::pin(path.pools.resume(namespace, &agent.environment)).await.ok();
+        let environment = target.agent.as_ref().and_then(|agent| agent.environment.as_deref());
+        if let Some(environment) = environment.filter(|name| path.pools.is_parked(namespace, name)) {
+            Box::pin(path.pools.resume(namespace, environment)).await.ok();
         }
-        sleep(QUOTA_CHECK_INTERVAL).await;
+        sleep(POD_CHECK_INTERVAL).await;
+        if target.runs_image()
+            && let Ok(Some(cause)) = Box::pin(Pods::of(&path.cluster, namespace).pull_failure(&target.name)).await
+        {
+            return failure(&format!("its image cannot be pulled: {cause}"), "");
+        }
         let Some(exceeded) = path.pools.exceeded_by(namespace, target) else {
             was_blocked = false;
             continue;

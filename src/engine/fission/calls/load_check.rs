@@ -36,7 +36,9 @@ impl CheckObjects {
         self.cache.to_sweep.add(namespace);
         let created = self.creator.create(namespace, &function.object.clone().into()).await?;
         let loaded = async {
-            self.environments.ensure(namespace, &environment).await?;
+            if let Some(environment) = &environment {
+                self.environments.ensure(namespace, environment).await?;
+            }
             for mut object in dependents {
                 object.meta_mut().owner_references = Some(vec![api::owner::<Function>(&created)]);
                 self.creator.create(namespace, &object).await?;
@@ -48,7 +50,8 @@ impl CheckObjects {
             load(Target { id, concurrency: 1, ..target }).await
         };
         let loaded = loaded.await;
-        let unused = loaded.is_err().then(|| api::name(&environment.metadata));
+        let unused =
+            environment.as_ref().filter(|_| loaded.is_err()).map(|environment| api::name(&environment.metadata));
         if let Err(error) = self.delete(namespace, &created, unused).await {
             tracing::warn!(namespace, %error, "leaving a load check's objects to the sweep");
         }

@@ -52,6 +52,8 @@ export const api = {
 
   files: (name: string, version: string | null) => json<SourceFile[]>("GET", sourcePath(name, version, "json")),
   zip: async (name: string, version: string | null) => (await send("GET", sourcePath(name, version, "zip"))).blob(),
+  image: async (name: string, version: string) =>
+    (await send("GET", `${functionPath(name)}/image?version=${version}`)).blob(),
   versions: (name: string) => json<Version[]>("GET", `${functionPath(name)}/versions`),
   version: (name: string, version: string) => json<Version>("GET", `${functionPath(name)}/versions/${version}`),
   runningBuild: (name: string) => json<{ log: string }>("GET", `${functionPath(name)}/build`),

@@ -28,6 +28,7 @@ export interface FunctionSummary {
 export interface FunctionDetail extends FunctionSummary {
   entrypoint: string;
   handler_style: string;
+  packaging: "package" | "image";
   concurrency: number;
   /** What would help, while its calls keep waiting for one another. */
   advice: string | null;
@@ -67,6 +68,7 @@ export interface Version {
   status: "building" | "ready" | "failed";
   active: boolean;
   entrypoint: string;
+  image: string | null;
   size: number;
   build_log: string;
   created_at: string;

@@ -13,6 +13,7 @@ export function formOf(fn: FunctionDetail) {
     public: fn.public,
     entrypoint: fn.entrypoint,
     handler_style: fn.handler_style,
+    packaging: fn.packaging,
     timeout: `${fn.timeout}`,
     memory_mb: `${fn.memory_mb}`,
     concurrency: `${fn.concurrency}`,

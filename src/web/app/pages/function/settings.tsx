@@ -148,6 +148,12 @@ export function Settings({ fn, reload }: TabProps) {
           min={1}
           {...bind("concurrency")}
         />
+        <SelectField
+          label={t.settings.packaging}
+          hint={t.settings.packagingHint}
+          options={Object.entries(t.settings.packagings) as [Form["packaging"], string][]}
+          {...bind("packaging")}
+        />
         {fn.advice && <Notice tone="warn">{fn.advice}</Notice>}
       </Group>
       <Group title={t.settings.variables} text={t.settings.variablesText}>

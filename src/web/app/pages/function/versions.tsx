@@ -43,6 +43,8 @@ export function Versions({ fn, reload }: TabProps) {
   const isBuilding = action.busy || Boolean(load.data?.some(({ status }) => status === "building"));
   const save = async (version: string): Promise<void> =>
     download(`${fn.name}-${version}.zip`, await api.zip(fn.name, version));
+  const saveImage = async (version: string): Promise<void> =>
+    download(`${fn.name}-${version}.tar`, await api.image(fn.name, version));
 
   return (
     <div class="stack">
@@ -94,6 +96,15 @@ export function Versions({ fn, reload }: TabProps) {
                             {Number(version) < Number(fn.version) ? t.versions.rollBack : t.versions.activate}
                           </Button>
                         )}
+                        {status === "ready" && (
+                          <Button
+                            kind="quiet"
+                            icon="layers"
+                            label={t.versions.downloadImage}
+                            disabled={action.busy}
+                            onClick={() => action.run(() => saveImage(version))}
+                          />
+                        )}
                         <Button
                           kind="quiet"
                           icon="download"
@@ -136,6 +147,12 @@ function VersionDetails({ name, version, onClose }: { name: string; version: Ver
           </div>
         )}
       </Loaded>
+      {version.image && (
+        <>
+          <h3>{t.versions.image}</h3>
+          <Output text={version.image} />
+        </>
+      )}
       {version.build_log && (
         <>
           <h3>{t.versions.buildLog}</h3>
