@@ -40,10 +40,18 @@ pub struct Target {
 /// How Fission reaches a function's agent.
 #[derive(Clone, Debug)]
 pub struct AgentTarget {
-    /// `None` for a function in its own image, whose pods are a Deployment's.
-    pub environment: Option<String>,
+    pub placement: Placement,
     /// False where the cluster has dropped `spec.streaming`.
     pub is_streaming: bool,
+}
+
+/// Where its pods come from.
+#[derive(Clone, Debug)]
+pub enum Placement {
+    /// The pool of this Environment.
+    Pool(String),
+    /// A Deployment of this image.
+    Image(String),
 }
 
 impl Target {
@@ -58,7 +66,10 @@ impl Target {
             package: function.package.clone()?,
             revision: function.revision.clone(),
             agent: (!function.has_stock_server()).then(|| AgentTarget {
-                environment: function.image().is_none().then(|| spec.environment.name.clone()),
+                placement: match function.image() {
+                    Some(image) => Placement::Image(image.into()),
+                    None => Placement::Pool(spec.environment.name.clone()),
+                },
                 is_streaming: spec.streaming.is_some(),
             }),
             generation: function.object.metadata.generation.unwrap_or_default(),
@@ -70,7 +81,7 @@ impl Target {
     }
 
     pub fn runs_image(&self) -> bool {
-        self.agent.as_ref().is_some_and(|agent| agent.environment.is_none())
+        self.agent.as_ref().is_some_and(|agent| matches!(agent.placement, Placement::Image(_)))
     }
 
     /// Whether Fission counts a call until its answer has ended, and leaves its timeout to the agent.

@@ -21,7 +21,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use build::{Build, BuildLog, LogTail};
-use call::{LONG_WAIT, WAITS_FOR_ADVICE};
+use call::{LONG_WAIT, Placement, WAITS_FOR_ADVICE};
 pub use call::{QueueLimits, ScheduledRun, Target};
 
 pub use crate::supervisor::{Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind};
@@ -42,7 +42,7 @@ pub struct Engine {
     /// `None` where a function's code and dependencies must be one archive.
     pub layers: Option<Arc<dyn LayerStore>>,
     pub builder: Arc<dyn Builder>,
-    /// `None` where functions never run in their images, which the server then makes itself.
+    /// `None` where the server makes images itself.
     pub image_builder: Option<Arc<dyn ImageBuilder>>,
     pub invoker: Arc<dyn Invoker>,
     pub background: Arc<dyn Background>,
@@ -121,6 +121,11 @@ pub trait Builder: Send + Sync {
     /// What dependencies are installed for. An install is reused only while this stays the same.
     fn install_target(&self, language: Language) -> Result<String> {
         Ok(language.abi(&self.runtime_version(language)?).into())
+    }
+
+    /// Whether a version that has an image runs in it, and so needs nothing else that was built.
+    fn runs_images(&self) -> bool {
+        false
     }
 
     /// Runs the language's script, and returns the project as that left it. Fails with `BuildFailed` and the log.

@@ -77,8 +77,12 @@ impl Registry {
         Ok(Self { logins, authorities, insecure: access.insecure.clone(), client: OnceLock::new() })
     }
 
-    /// All but its layers.
     pub async fn pull(&self, name: &Reference) -> Result<Image> {
+        self.find(name).await?.ok_or_else(|| fault(name, format!("does not have {name}")))
+    }
+
+    /// Pulls all but its layers.
+    pub async fn find(&self, name: &Reference) -> Result<Option<Image>> {
         let (client, login) = (self.client()?, self.login(name));
         let pull = async {
             // Otherwise a refused login would be an anonymous request.
@@ -96,9 +100,10 @@ impl Registry {
             })
         };
         let pulled = tokio::time::timeout(PULL_TIMEOUT, pull).await;
-        pulled
-            .unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
-            .map_err(|error| failure(name, error))
+        match pulled.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into())) {
+            Err(error) if status(&error) == Some(StatusCode::NOT_FOUND) => Ok(None),
+            pulled => pulled.map(Some).map_err(|error| failure(name, error)),
+        }
     }
 
     pub async fn push(&self, image: &Image, name: &Reference) -> Result<()> {
@@ -197,18 +202,21 @@ fn status(error: &OciDistributionError) -> Option<StatusCode> {
 }
 
 fn failure(name: &Reference, error: OciDistributionError) -> Error {
-    let (host, repository) = (name.registry(), name.repository());
+    let repository = name.repository();
     let what = match status(&error) {
         Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
             format!("refuses the server's login for {repository}")
         }
-        Some(StatusCode::NOT_FOUND) => format!("does not have {name}"),
         Some(status) => format!("answered {status}"),
         None if matches!(error, OciDistributionError::RequestError(_) | OciDistributionError::IoError(_)) => {
             format!("cannot be reached: {}", anyhow::Error::new(error).root_cause())
         }
         None => format!("failed: {error}"),
     };
+    fault(name, what)
+}
+
+fn fault(name: &Reference, what: String) -> Error {
     tracing::warn!(image = %name, "the registry {what}");
-    Error::new(Code::Unreachable, format!("the registry {host} {what}"))
+    Error::new(Code::Unreachable, format!("the registry {} {what}", name.registry()))
 }

@@ -1,6 +1,9 @@
 //! Whether a version's files run on a runtime image, by what that image's labels say of it.
 
+use std::{collections::HashSet, sync::LazyLock};
+
 use oci_client::config::Architecture;
+use regex::Regex;
 
 use super::{Image, Recipe};
 use crate::code::{Bundle, Libc};
@@ -41,14 +44,14 @@ impl Image {
     }
 }
 
-/// Some packages hold a build for each C library, and pick one as they load. So where there is any for this one, the
-/// others do not count.
-fn unmet_need(libc: Libc, mut files: Vec<(String, Libc)>) -> Option<(String, Libc)> {
-    let is_same_kind = |(_, needed): &(String, Libc)| (*needed == Libc::Musl) == (libc == Libc::Musl);
-    if files.iter().any(is_same_kind) {
-        files.retain(is_same_kind);
-    }
-    files.into_iter().find(|(_, needed)| !libc.provides(*needed))
+/// Some packages hold a build for each C library, and pick one as they load. Those builds differ in name by that alone.
+fn unmet_need(libc: Libc, files: Vec<(String, Libc)>) -> Option<(String, Libc)> {
+    static KIND: LazyLock<Regex> = LazyLock::new(|| Regex::new("gnu|glibc|musl|[-_.]").expect("it is fixed"));
+    let twin = |file: &str| KIND.replace_all(file, "").into_owned();
+    let (met, unmet): (Vec<_>, Vec<_>) = files.into_iter().partition(|(_, needed)| libc.provides(*needed));
+    let met: HashSet<_> = met.iter().map(|(file, _)| twin(file)).collect();
+    // Android's C library has the name that musl's may have.
+    unmet.into_iter().find(|(file, _)| !met.contains(&twin(file)) && !file.contains("android"))
 }
 
 #[cfg(test)]
@@ -57,16 +60,19 @@ mod tests {
     use Libc::{Glibc, Musl};
 
     #[test]
-    fn builds_for_another_c_library_count_only_where_there_is_none_for_this_one() {
-        for (libc, needs, unmet) in [
-            (Musl, &[Glibc(17)][..], Some(Glibc(17))),
-            (Musl, &[Glibc(17), Musl], None),
-            (Glibc(31), &[Musl], Some(Musl)),
-            (Glibc(31), &[Musl, Glibc(17)], None),
-            (Glibc(31), &[Musl, Glibc(17), Glibc(34)], Some(Glibc(34))),
+    fn a_build_for_another_c_library_counts_unless_it_has_a_twin_for_this_one() {
+        let (gnu, musl) = (("a-linux-x64-gnu/a.gnu.node", Glibc(17)), ("a-linuxmusl-x64/a.node", Musl));
+        let other = ("b/b.node", Glibc(34));
+        for (libc, files, unmet) in [
+            (Musl, &[gnu][..], Some(gnu.0)),
+            (Musl, &[gnu, musl], None),
+            (Musl, &[gnu, musl, other], Some(other.0)),
+            (Glibc(31), &[musl], Some(musl.0)),
+            (Glibc(31), &[musl, gnu], None),
+            (Glibc(31), &[musl, gnu, other], Some(other.0)),
         ] {
-            let files = needs.iter().map(|need| (String::new(), *need)).collect();
-            assert_eq!(unmet_need(libc, files).map(|(_, need)| need), unmet, "{libc} {needs:?}");
+            let named = files.iter().map(|(name, need)| (name.to_string(), *need)).collect();
+            assert_eq!(unmet_need(libc, named).map(|(name, _)| name).as_deref(), unmet, "{libc} {files:?}");
         }
     }
 }

@@ -47,6 +47,15 @@ impl Records {
         Ok(row.map(|(at,)| Hold { number, function, at: time(at), task: None }))
     }
 
+    /// For a change that has taken long. `None` if the hold had gone stale, and the version has been deleted.
+    pub async fn renew_hold(&self, tenant: &Tenant, old: Hold) -> Result<Option<Hold>> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        release(&mut transaction, tenant, &old).await?;
+        let hold = self.hold(&mut transaction, tenant, old.function, old.number).await?;
+        transaction.commit().await?;
+        Ok(hold)
+    }
+
     pub async fn release_version(&self, tenant: &Tenant, hold: Hold) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         release(&mut transaction, tenant, &hold).await?;

@@ -33,6 +33,14 @@ impl Records {
         Ok(())
     }
 
+    pub async fn set_base_image(&self, tenant: &Tenant, id: Uuid, version: &Version, name: String) -> Result<()> {
+        let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+        if let Some(stored) = versions::read_again(&mut transaction, tenant, id, version).await? {
+            versions::save(&mut transaction, tenant, id, &Version { base_image: Some(name), ..stored }).await?;
+        }
+        transaction.commit().await
+    }
+
     /// Those that are to be deleted now, the oldest first, and not too many.
     pub async fn discarded_images(&self) -> Result<Vec<String>> {
         let sql = "SELECT name FROM images WHERE discard_at <= $1 ORDER BY discard_at LIMIT 100";

@@ -93,7 +93,7 @@ impl Records {
             let mut transaction = self.begin_as_holder(tenant, task).await?.ok_or_else(cancelled)?;
             let old = versions::read(&mut transaction, tenant, task.function, task.payload.version).await?;
             let old = old.ok_or_else(cancelled)?;
-            let mut new = Version { built_for: built.built_for.clone(), ..old.clone() };
+            let mut new = Version { built_for: built.built_for.clone(), base_image: None, ..old.clone() };
             written.give_to(&mut transaction, &mut new).await?;
             for file in &written.files {
                 files::charge(&mut transaction, file).await?;

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::holds::{self, Hold};
 use super::store::{Records, Usage};
 use super::tasks::{self, TaskPayload};
-use super::versions::{self, Version};
+use super::versions::{self, Version, VersionStatus};
 use super::{files::STORED_BYTES, uploads::BuildPayload};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ pub struct StoredVersion {
     pub version: Version,
     pub is_held: bool,
     /// Whether any upload of its function is still to be built.
-    pub has_task: bool,
+    has_task: bool,
     /// Whether it is known to have been active.
     pub has_served: bool,
     /// Its latest call that did not fail.
@@ -26,7 +26,14 @@ pub struct StoredVersion {
     held_at: i64,
 }
 
-type Row = (String, String, i64, i64, i64, Option<i64>);
+impl StoredVersion {
+    /// Whether it is building, and neither a request nor a task will finish that.
+    pub fn is_abandoned(&self) -> bool {
+        self.version.status == VersionStatus::Building && !self.is_held && !self.has_task
+    }
+}
+
+type Row = (String, String, i64, i64, i64, Option<i64>, i64);
 
 impl Records {
     pub fn versions_kept(&self) -> usize {
@@ -69,29 +76,21 @@ impl Records {
 
     /// Of one function, or of all the tenant's. Newest first.
     pub async fn stored_versions(&self, tenant: &Tenant, function: Option<Uuid>) -> Result<Vec<StoredVersion>> {
-        let database = &self.0.database;
-        let rows: Vec<Row> = match function {
+        // One statement, so that a build which ends meanwhile is seen either with its task or finished.
+        let select = "SELECT function_id, data, holds, held_at, served, answered_at,
+                          (SELECT COUNT(*) FROM tasks t WHERE t.kind = $2 AND t.function_id = v.function_id)
+                      FROM versions v WHERE namespace = $1";
+        let (sql, values) = match function {
             Some(id) => {
-                let sql = "SELECT function_id, data, holds, held_at, served, answered_at FROM versions
-                           WHERE namespace = $1 AND function_id = $2 ORDER BY number DESC";
-                database.all(sql, args![tenant, id]).await?
+                (format!("{select} AND function_id = $3 ORDER BY number DESC"), args![tenant, BuildPayload::KIND, id])
             }
-            None => {
-                let sql = "SELECT function_id, data, holds, held_at, served, answered_at FROM versions
-                           WHERE namespace = $1 ORDER BY number DESC";
-                database.all(sql, args![tenant]).await?
-            }
+            None => (format!("{select} ORDER BY number DESC"), args![tenant, BuildPayload::KIND]),
         };
+        let rows: Vec<Row> = self.0.database.all(sqlx::AssertSqlSafe(sql), values).await?;
         let stale_before = self.stale_before();
-        let sql = "SELECT DISTINCT function_id FROM tasks WHERE kind = $1 AND namespace = $2";
-        let is_building = |(_, data, ..): &Row| data.contains(r#""status":"building""#);
-        let with_tasks: Vec<(String,)> = match rows.iter().any(is_building) {
-            true => database.all(sql, args![BuildPayload::KIND, tenant]).await?,
-            false => Vec::new(),
-        };
-        let read = |(function, data, holds, held_at, served, answered_at): Row| {
+        let read = |(function, data, holds, held_at, served, answered_at, has_task): Row| {
             Ok(StoredVersion {
-                has_task: with_tasks.iter().any(|(id,)| *id == function),
+                has_task: has_task > 0,
                 function: function.parse().map_err(Error::internal)?,
                 version: from_json((data,))?,
                 is_held: holds > 0 && time(held_at) > stale_before,

@@ -59,6 +59,9 @@ pub struct Version {
     /// By digest. One of the packaging `image` is not ready without it.
     #[serde(default)]
     pub image: Option<String>,
+    /// By digest: the runtime image on which one that has no `image` was given as an archive.
+    #[serde(default)]
+    pub base_image: Option<String>,
     pub created_at: DateTime<Utc>,
     #[serde(default)]
     pub built_for: BuiltFor,
@@ -141,6 +144,7 @@ impl Records {
             source_digest: Some(source_digest),
             packaging,
             image: None,
+            base_image: None,
             created_at: now.trunc_subsecs(0),
             built_for: built.built_for,
             built_key: None,

@@ -65,7 +65,7 @@ impl Builds {
         let built = self.build(tenant, owner, code, changes.reinstall == Some(true)).await?;
         let packaged = self.packages.package(tenant, server, code, &built).await?;
         let new = self.new_version(tenant, owner, code, built).await?;
-        let hold = self.records.add_version(tenant, owner.id, owner.name, new).await?;
+        let mut hold = self.records.add_version(tenant, owner.id, owner.name, new).await?;
         let (version, mut image) = (hold.number, None);
         if code.packaging == Packaging::Image {
             let publish = async {
@@ -77,6 +77,7 @@ impl Builds {
                 Ok(pushed) => image = pushed,
                 Err(error) => return self.records.discard_version(tenant, hold).await.and(Err(error)),
             }
+            hold = self.records.renew_hold(tenant, hold).await?.ok_or_else(|| no_such_version(version))?;
         }
         Ok((hold, PackagedVersion { version, image, ..packaged }))
     }
@@ -163,12 +164,16 @@ impl Builds {
                 format!("the function {} has no code that was deployed here", quoted(&function.name)),
             )
         })?;
-        self.versions.get(tenant, function, number).await?.check_ready()?;
-        let version = self.rebuilds.rebuilt_version(tenant, function, number).await?;
+        let version = self.versions.get(tenant, function, number).await?;
+        version.check_ready()?;
+        if let Some(pushed) = &version.image {
+            return self.images.archive_of_pushed(function, &version, pushed).await;
+        }
         let _lock = self.versions.upload_lock(tenant).await;
+        let version = self.rebuilds.rebuilt_version(tenant, function, number).await?;
         let code = self.code_of(tenant, function, &version).await?;
         let code = LocatedCode { handler_style: Some(function.style_of_version(code.handler_style)), ..code };
-        self.images.archive(function, &version, &code).await
+        self.images.archive(tenant, function, &version, &code).await
     }
 
     /// Gives a version that has only the user's files a context in their place.

@@ -91,17 +91,33 @@ impl Images {
         self.records.claim_image(tenant, owner.id, version, &name.whole()).await
     }
 
-    /// The image that a ready version has, or else one that is made now. `code` is the version's.
-    pub async fn archive(&self, function: &FunctionView, version: &Version, code: &LocatedCode) -> Result<Archive> {
-        let image = match &version.image {
-            Some(name) => self.registry.pull(&name.parse().map_err(Error::internal)?).await?,
-            None => {
-                let base = self.registry.pull(&self.settings.runtime(code.language)?).await?;
-                let (base, recipe) = self.built_recipe(base, &function.name, version, code).await?;
-                spawn_blocking(move || base.with(&recipe)).await??
-            }
+    pub async fn archive_of_pushed(&self, function: &FunctionView, version: &Version, image: &str) -> Result<Archive> {
+        self.to_archive(function, version, &self.registry.pull(&image.parse().map_err(Error::internal)?).await?)
+    }
+
+    /// For a ready version that has no image. It keeps its first base, and so its digest, while the registry has that.
+    pub async fn archive(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        version: &Version,
+        code: &LocatedCode,
+    ) -> Result<Archive> {
+        let runtime = self.settings.runtime(code.language)?;
+        let first = match &version.base_image {
+            Some(name) => self.registry.find(&name.parse().map_err(Error::internal)?).await?,
+            None => None,
         };
-        Archive::new(&self.registry, &image, &format!("localhost/{}", function.name), &version.number.to_string())
+        let base = if let Some(first) = first { first } else { self.registry.pull(&runtime).await? };
+        let (base, recipe) = self.built_recipe(base, &function.name, version, code).await?;
+        if version.base_image != Some(base.pinned_name()) {
+            self.records.set_base_image(tenant, function.id, version, base.pinned_name()).await?;
+        }
+        self.to_archive(function, version, &spawn_blocking(move || base.with(&recipe)).await??)
+    }
+
+    fn to_archive(&self, function: &FunctionView, version: &Version, image: &Image) -> Result<Archive> {
+        Archive::new(&self.registry, image, &format!("localhost/{}", function.name), &version.number.to_string())
     }
 
     /// Runs until this future is dropped. Any replica may do it, since deleting twice is harmless.

@@ -22,6 +22,7 @@ pub(super) struct Packages {
     objects: Arc<dyn ObjectStore>,
     archives: Arc<dyn ArchiveStore>,
     layers: Option<Arc<dyn LayerStore>>,
+    runs_images: bool,
     languages: Arc<Languages>,
     records: Records,
 }
@@ -43,7 +44,7 @@ impl Server {
 impl Packages {
     pub fn new(engine: &Engine, languages: Arc<Languages>, records: Records) -> Arc<Self> {
         let Engine { objects, archives, layers, .. } = engine.clone();
-        Arc::new(Self { objects, archives, layers, languages, records })
+        Arc::new(Self { objects, archives, layers, runs_images: engine.builder.runs_images(), languages, records })
     }
 
     /// The code as it runs, but for its layer of dependencies, and its entrypoint there.
@@ -72,11 +73,11 @@ impl Packages {
         let (project, entry) = self.project(code, built).await?;
         let (has_layer, is_compiled) = (built.dependencies.is_some(), Language::is_typescript(&entry.file));
 
+        // Its pods then need nothing of the Package.
+        let runs_image = self.runs_images && packaging == Packaging::Image;
         let (mut layer, mut dependencies) = (None, None);
-        match (&built.dependencies, &self.layers) {
+        match (built.dependencies.as_ref().filter(|_| !runs_image), &self.layers) {
             (None, _) => {}
-            // Its pods have them in its image.
-            (Some(_), None) if packaging == Packaging::Image => {}
             (Some(stored), None) => dependencies = Some(self.records.files_of(stored).await?),
             (Some(stored), Some(layers)) => {
                 let digest = layer.insert(stored.layer.digest.clone());
@@ -103,7 +104,7 @@ impl Packages {
             deployment: self.archives.archive(tenant, deployment.await??.blob()).await?,
             layer,
             image: None,
-            built_for: built.built_for.interpreter.clone(),
+            built_for: built.built_for.interpreter.clone().filter(|_| !runs_image),
             source: if is_changed { Some(self.archives.archive(tenant, files.blob()).await?) } else { None },
             earlier_versions: Vec::new(),
             later_uploads: Vec::new(),

@@ -140,7 +140,8 @@ impl ProjectBuilder {
         let BuiltFor { format, interpreter, .. } = &version.built_for;
         let is_outdated =
             |language| (*format < BUILD_FORMAT && version.has_build()) || !self.fits(language, interpreter.as_deref());
-        version.status == VersionStatus::Ready && function.language.is_some_and(is_outdated)
+        let runs_its_image = version.image.is_some() && self.builder.runs_images();
+        version.status == VersionStatus::Ready && !runs_its_image && function.language.is_some_and(is_outdated)
     }
 
     /// Whether the function's Package has to be made again.

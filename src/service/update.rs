@@ -205,8 +205,8 @@ impl Update<'_> {
         committed
     }
 
-    /// Loads a version before it replaces one that is serving. One that has served before is not loaded, so that nothing
-    /// delays or refuses a rollback.
+    /// Loads a version before it replaces one that is serving, and any image, which may not even be pulled. One that has
+    /// served before is not loaded, so that nothing delays or refuses a rollback.
     async fn load(&self, function: &FunctionView, edit: &Edit, prepared: Option<&Prepared>) -> Result<Option<Passed>> {
         let Self { updater, tenant, .. } = *self;
         let Some(packaged) = prepared.and_then(|prepared| prepared.packaged.as_ref()) else { return Ok(None) };
@@ -218,7 +218,7 @@ impl Update<'_> {
             }
             _ => false,
         };
-        if function.package.is_none()
+        if (function.package.is_none() && packaged.image.is_none())
             || function.has_own_environment()
             || has_served
             || edit.changes.check == Some(false)

@@ -96,8 +96,7 @@ impl<'a> VersionHistory<'a> {
     fn may_delete(&self, stored: &StoredVersion) -> bool {
         let Version { number, status, .. } = stored.version;
         let is_needed = match status {
-            // One that a crash left without its image has no task, and its hold goes stale.
-            VersionStatus::Building => stored.has_task,
+            VersionStatus::Building => !stored.is_abandoned(),
             VersionStatus::Failed => false,
             VersionStatus::Ready => {
                 self.function.uploads.contains(&number)

@@ -10,8 +10,9 @@ use super::locks::{LockKind, TenantLocks};
 use super::version_history::{VersionHistory, no_such_version};
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::error::Result;
-use crate::records::{Built, Page, Records, StoredVersion, Version};
+use crate::error::{Error, Result};
+use crate::model::Packaging;
+use crate::records::{Built, Page, Records, StoredVersion, Version, VersionStatus};
 use crate::translate::FunctionView;
 
 pub struct Versions {
@@ -27,11 +28,33 @@ impl Versions {
 
     /// Newest first.
     pub async fn list(&self, tenant: &Tenant, function: &FunctionView, page: Page) -> Result<Vec<Version>> {
-        self.records.versions(tenant, function.id, page).await
+        let mut versions = self.records.versions(tenant, function.id, page).await?;
+        self.mark_abandoned(tenant, function, &mut versions).await?;
+        Ok(versions)
     }
 
     pub async fn get(&self, tenant: &Tenant, function: &FunctionView, number: u32) -> Result<Version> {
-        self.records.version(tenant, function.id, number).await?.ok_or_else(|| no_such_version(number))
+        let mut version =
+            self.records.version(tenant, function.id, number).await?.ok_or_else(|| no_such_version(number))?;
+        self.mark_abandoned(tenant, function, std::slice::from_mut(&mut version)).await?;
+        Ok(version)
+    }
+
+    /// A deploy that is no upload has no task, so nothing goes on with its image after a crash.
+    async fn mark_abandoned(&self, tenant: &Tenant, function: &FunctionView, versions: &mut [Version]) -> Result<()> {
+        if versions
+            .iter()
+            .any(|version| version.status == VersionStatus::Building && version.packaging == Packaging::Image)
+        {
+            let stored = self.records.stored_versions(tenant, Some(function.id)).await?;
+            let is_abandoned =
+                |number| stored.iter().any(|stored| stored.version.number == number && stored.is_abandoned());
+            for version in versions.iter_mut().filter(|version| is_abandoned(version.number)) {
+                version.status = VersionStatus::Failed;
+                version.build_log += Error::build_refused("the server stopped before its image was made").log();
+            }
+        }
+        Ok(())
     }
 
     /// The user's own files in that version.

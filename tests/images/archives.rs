@@ -43,7 +43,8 @@ async fn serves_with_nothing_else(language: Language, code: &str) {
         assert!(file.ancestors().take_while(|path| *path != image.root).all(is_readable), "{file:?}");
     }
     let mut container = image.run(&[("WHO", "anyone")]).await;
-    assert_eq!(container.server.anonymous().get("/").await.expect(200).text(), "anyone");
+    // Too large to wait in memory.
+    assert_eq!(container.server.anonymous().post("/").body(vec![b'x'; 200_000]).await.expect(200).text(), "anyone");
     container.await_output("printed").await;
     container.terminate();
     assert!(container.process.wait().await.success());
@@ -98,11 +99,31 @@ async fn a_version_keeps_its_digest_whatever_becomes_of_the_function() {
     shell.fails("image app --version 9 -o missing.tar", &["version", "9"]).await;
     shell.fails("image app -o /dev/null", &["not a regular file"]).await;
     user.get("functions/app/image?version=1").await.expect(200);
-    shared().await.user().get("functions/app/image").await.expect(404);
+    tenant(Python).await.1.get("functions/app/image").await.expect(404);
 
     // By Docker's own manifest.
     let container = Unpacked::of(&format!("docker-archive:{}:localhost/app:1", file.display())).await.run(&[]).await;
     assert_eq!(container.server.anonymous().get("/a/b").await.expect(201).text(), "/a/b");
+}
+
+#[test]
+async fn a_version_keeps_its_digest_when_the_runtime_image_is_pushed_again() {
+    needs!(OwnServer, LocalEngine);
+    let registry = registry().await;
+    registry.add_runtime(Go).await;
+    let [moving, newer] = [registry.relabelled(Go, "build=1").await, registry.relabelled(Go, "build=2").await];
+    let server = Server::builder().envs(registry.for_archives()).env("CONSOLE_RUNTIME_IMAGE", &moving).start().await;
+    let user = server.user();
+    user.create("app", Go, &says_in(Go, "one")).await;
+    let shell = Shell::of(&server, &user);
+    let first = archive(&shell, "").await.1;
+    let [newer, moving] = [newer, moving].map(|name| format!("docker://{}", name.replace("{runtime}", "go")));
+    registry.copy(&newer, &moving).await;
+    assert_eq!(archive(&shell, "").await.1["digest"], first["digest"]);
+
+    user.put_code("app", &says_in(Go, "two")).await.expect(200);
+    let second = registry.inspect(&format!("oci-archive:{}", archive(&shell, "").await.0.display())).await.unwrap();
+    assert_eq!(second["Labels"]["build"], "2");
 }
 
 const APPLICATION: &str = r#"import asyncio, json, os

@@ -55,17 +55,43 @@ async fn a_job_is_admitted_under_baseline_and_found_again_after_a_restart() {
     assert_eq!(outcome(&user, &queued).await["active"], true);
     assert_eq!(user.output("app").await, "new");
     await_no_job(cluster, &user).await;
+
+    // Nothing goes on with a deploy whose request has been cut off.
+    cluster.fission.held_builds.lock().insert(user.sless());
+    let deploy = tokio::spawn(user.put_code("app", "def handle(event): return 'lost'").try_send());
+    eventually("it has a Job", async || builds(cluster, &user, "jobs").await.pop()).await;
+    assert_eq!(user.read("functions/app/versions/2").await["status"], "building");
+    pushing.server.restart().await;
+    deploy.await.unwrap().unwrap_err();
+    assert_failed(&user.read("functions/app/versions/2").await, "the server stopped before its image was made");
+    cluster.fission.held_builds.lock().remove(&user.sless());
+}
+
+#[test]
+async fn an_image_outlives_the_interpreter_that_it_was_built_for() {
+    let index = crate::dependencies::index::Index::start();
+    let builder = crate::dependencies::builder_with(&[("PIP_INDEX_URL", format!("{}/pip/", index.url))]);
+    let (mut pushing, user, _) = start(builder).await;
+    let code = "import greeting\ndef handle(event): return greeting.TEXT";
+    outcome(&user, &upload(&user, "app", &[("requirements.txt", "greeting==1.0.0"), ("handler.py", code)]).await).await;
+    let offline = format!("PIP_INDEX_URL=http://127.0.0.1:{}/", free_port());
+    pushing
+        .server
+        .restart_with(|server| server.flag("--image-versions", "python=3.99").flag("--builder-env", offline))
+        .await;
+    assert!(user.output("app").await.contains("1.0.0"));
+    user.post("functions/app/versions/1/activate").await.expect(200);
+    assert_eq!(user.read("rebuilds").await, json!([]));
 }
 
 #[test]
 async fn a_job_that_is_evicted_or_late_or_an_image_that_cannot_be_pulled_fails_the_version() {
     let (mut pushing, user, cluster) = start(Server::builder()).await;
+    cluster.fission.failing_pulls.lock().insert(user.namespace());
+    assert_failed(&upload_saying(&user, "first").await, "its image cannot be pulled: no basic auth credentials");
+    cluster.fission.failing_pulls.lock().remove(&user.namespace());
     upload_saying(&user, "old").await;
     assert_eq!(user.output("app").await, "old");
-
-    cluster.fission.failing_pulls.lock().insert(user.namespace());
-    assert_failed(&upload_saying(&user, "new").await, "its image cannot be pulled: no basic auth credentials");
-    cluster.fission.failing_pulls.lock().remove(&user.namespace());
 
     let (queued, pod) = held_upload(cluster, &user).await;
     let status = json!({"status": {"phase": "Failed", "reason": "Evicted", "message": "The node was low on memory."}});
@@ -88,5 +114,6 @@ async fn a_build_waits_while_the_most_jobs_run() {
     let user = second.user().await;
     assert_failed(&upload_saying(&user, "waits").await, "no builder of images became free in time");
     assert!(builds(cluster, &user, "jobs").await.is_empty());
+    cluster.fission.held_builds.lock().remove(&holder.sless());
     drop(first);
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use fission_console_model::error::Result;
 use fission_console_model::{EnvVars, HandlerStyle, Language};
 use fission_console_supervisor::{Body, Call, LateOutput, LoadBackoff, LoadFailure, Observer, Progress, Response};
-use fission_console_supervisor::{Sessions, Settings, Worker, failure};
+use fission_console_supervisor::{Sessions, Settings, UploadKind, Worker, failure};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -81,6 +81,16 @@ impl Function {
     pub async fn call(self: &Arc<Self>, mut call: Call, over: oneshot::Sender<()>) -> Result<Response<Body>> {
         let permit = self.slots.clone().acquire_owned().await.expect("it is never closed");
         let slot = Arc::new(Slot { _permit: permit, _over: over });
+        // The supervisor takes no upload for PHP. Only now, so that calls which wait hold no memory.
+        if let Some(mut upload) =
+            call.upload.take_if(|upload| upload.kind != UploadKind::WebSocket && self.language() == Language::Php)
+        {
+            let mut body = Vec::new();
+            while let Some(chunk) = upload.chunks.recv().await {
+                body.extend_from_slice(&chunk?);
+            }
+            call.body = body.into();
+        }
         call.progress.lock().started = Some(Instant::now());
         loop {
             let worker = self.load(&call.progress).await?;

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
-use fission_console_model::{DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language, is_identifier, parse_size};
+use fission_console_model::{
+    DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language, is_identifier, parse_size,
+};
 use fission_console_supervisor::{Progress, Sessions};
 use serde_json::json;
 

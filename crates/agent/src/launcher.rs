@@ -92,7 +92,8 @@ impl Launcher {
 /// The agent's variables that a worker gets too.
 pub fn inherited() -> impl Iterator<Item = (String, OsString)> {
     let is_own = |name: &str| name.starts_with("CONSOLE_AGENT_") || matches!(name, "HOME" | "TMPDIR" | CONFIG_VARIABLE);
-    std::env::vars_os().filter_map(move |(name, value)| Some((name.into_string().ok().filter(|name| !is_own(name))?, value)))
+    std::env::vars_os()
+        .filter_map(move |(name, value)| Some((name.into_string().ok().filter(|name| !is_own(name))?, value)))
 }
 
 /// Makes the links that Fission would not unpack. The server has checked that they stay inside `root`.

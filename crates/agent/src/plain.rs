@@ -22,7 +22,7 @@ const FRAME: &str = "application/vnd.fission-console.frame";
 const LOG_INTERVAL: Duration = Duration::from_millis(250);
 const TUNNEL_BUFFER: usize = 16 * 1024;
 
-pub async fn from_fission(request: Request, language: Language) -> Result<Call, Answer> {
+pub async fn from_fission(request: Request) -> Result<Call, Answer> {
     let (head, body) = request.into_parts();
     if head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == FRAME) {
         return Err(request::text(503, "the server is being upgraded; try again shortly"));
@@ -33,7 +33,7 @@ pub async fn from_fission(request: Request, language: Language) -> Result<Call, 
             call.params.push((param.into(), String::from_utf8_lossy(value.as_bytes()).into()));
         }
     }
-    request::read_body(body, &mut call, language, u64::MAX).await.map(|()| call).map_err(request::failure)
+    request::read_body(body, &mut call, false, u64::MAX).await.map(|()| call).map_err(request::failure)
 }
 
 /// How an image treats its callers.
@@ -58,7 +58,7 @@ impl Public {
         let mut call = to_call(&head, |name| may_send(name, self.is_behind_proxy));
         self.add_origin(&head, peer, &mut call);
         let Some(upgrade) = upgrade else {
-            return match request::read_body(body, &mut call, function.language(), self.max_body).await {
+            return match request::read_body(body, &mut call, false, self.max_body).await {
                 Ok(()) => serve(function, call, tasks).await,
                 Err(error) => request::failure(error),
             };

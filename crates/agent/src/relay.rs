@@ -36,12 +36,14 @@ struct Batch {
 pub async fn serve(function: Arc<Function>, envelope: Envelope, mut request: Request, tasks: &TaskTracker) -> Answer {
     let upgrade = request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
     let sessions_size = envelope.call.as_ref().map_or(0, |head| head.sessions_size);
+    // They are taken from the body's start.
+    let has_sessions = sessions_size > 0;
     let mut call = match envelope.call.map(|head| head.into_call()) {
         Some(None) => return request::text(400, "the envelope's headers cannot be read"),
         call => call.flatten(),
     };
     if let Some(call) = &mut call
-        && let Err(error) = request::read_body(request.into_body(), call, function.language(), u64::MAX).await
+        && let Err(error) = request::read_body(request.into_body(), call, has_sessions, u64::MAX).await
     {
         return request::failure(error);
     }

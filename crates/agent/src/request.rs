@@ -1,21 +1,21 @@
 //! What the agent's handlers share: reading a request's body, and the type of their answers.
 
-use std::io::SeekFrom;
+use std::{io::SeekFrom, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use fission_console_model::Language;
-use fission_console_model::error::{Error, Result};
+use fission_console_model::error::{Code, Error, Result};
 use fission_console_supervisor::{Call, Upload, UploadKind};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Body as _, Frame, Incoming};
 use hyper::{StatusCode, header};
 use tokio::io::{AsyncRead, AsyncSeekExt, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::timeout};
 use tokio_util::io::ReaderStream;
 
 /// A larger body waits in a file: the pod has little memory beyond the function's.
 const IN_MEMORY: usize = 64 * 1024;
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 pub type Request = hyper::Request<Incoming>;
 pub type Answer = hyper::Response<UnsyncBoxBody<Bytes, Error>>;
@@ -40,7 +40,7 @@ pub fn failure(error: Error) -> Answer {
 }
 
 /// Reads all of it before the call starts, since Fission's router may cut an answer that begins earlier.
-pub async fn read_body(body: Incoming, call: &mut Call, language: Language, limit: u64) -> Result<()> {
+pub async fn read_body(body: Incoming, call: &mut Call, in_memory: bool, limit: u64) -> Result<()> {
     let too_large = || Error::too_large("the request's body", limit);
     if body.size_hint().lower() > limit {
         return Err(too_large());
@@ -51,9 +51,10 @@ pub async fn read_body(body: Incoming, call: &mut Call, language: Language, limi
         true => too_large(),
         false => Error::invalid(format!("the request's body cannot be read: {error}")),
     });
-    // The supervisor takes no upload for PHP.
-    while start.len() <= IN_MEMORY || language == Language::Php {
-        let Some(chunk) = chunks.try_next().await? else {
+    let stalled = |_| Error::new(Code::RequestTimeout, "the request's body stopped arriving");
+    let mut next_chunk = async || timeout(MAX_PAUSE, chunks.try_next()).await.map_err(stalled)?;
+    while start.len() <= IN_MEMORY || in_memory {
+        let Some(chunk) = next_chunk().await? else {
             call.body = start.freeze();
             return Ok(());
         };
@@ -61,7 +62,7 @@ pub async fn read_body(body: Incoming, call: &mut Call, language: Language, limi
     }
     let mut file = tokio::fs::File::from_std(tempfile::tempfile()?);
     file.write_all(&start).await?;
-    while let Some(chunk) = chunks.try_next().await? {
+    while let Some(chunk) = next_chunk().await? {
         file.write_all(&chunk).await?;
     }
     file.flush().await?;

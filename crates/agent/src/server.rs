@@ -150,7 +150,7 @@ impl Agent {
             .get(fission_console_supervisor::TIMER_NAME)
             .and_then(|name| name.to_str().ok())
             .map(String::from);
-        match (plain::from_fission(request, function.language()).await, trigger.zip(function.reporter.clone())) {
+        match (plain::from_fission(request).await, trigger.zip(function.reporter.clone())) {
             (Err(refusal), _) => refusal,
             (Ok(call), None) => plain::serve(function, call, &self.tasks).await,
             // In a task, since it has its whole timeout even if the timer hangs up.

@@ -2,13 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
-use elf::{ElfBytes, abi::ELFMAGIC, endian::AnyEndian};
+use elf::{ElfBytes, abi, endian::AnyEndian};
 use fission_console_model::error::Result;
 
 use crate::bundle::Bundle;
 
 /// A file is read whole. A package with a larger one also has smaller ones, built in the same way.
 const MAX_SIZE: u64 = 32 << 20;
+const MACHINE: u16 = if cfg!(target_arch = "aarch64") { abi::EM_AARCH64 } else { abi::EM_X86_64 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Libc {
@@ -23,9 +24,9 @@ impl Libc {
         (self == Self::Musl) == (needed == Self::Musl) && self >= needed
     }
 
-    /// `None` for a file that is no ELF, or is static.
+    /// `None` for a file that is no ELF, is static, or is for another processor.
     fn needed_by(file: &[u8]) -> Option<Self> {
-        let elf = ElfBytes::<AnyEndian>::minimal_parse(file).ok()?;
+        let elf = ElfBytes::<AnyEndian>::minimal_parse(file).ok().filter(|elf| elf.ehdr.e_machine == MACHINE)?;
         let (names, _) = elf.section_data(&elf.section_header_by_name(".dynstr").ok()??).ok()?;
         let need = |name: &str| match name.strip_prefix("GLIBC_2.") {
             Some(version) => version.split('.').next()?.parse().ok().map(Self::Glibc),
@@ -64,7 +65,7 @@ impl Bundle {
     pub fn native_files(&self) -> Result<Vec<(String, Libc)>> {
         let mut found = Vec::new();
         for name in self.names().iter().filter(|name| !self.is_link(name) && self.size_of(name) <= Some(MAX_SIZE)) {
-            if self.read_start(name, ELFMAGIC.len() as u64)? == ELFMAGIC {
+            if self.read_start(name, abi::ELFMAGIC.len() as u64)? == abi::ELFMAGIC {
                 found.extend(Libc::needed_by(&self.read(name)?).map(|libc| (name.clone(), libc)));
             }
         }

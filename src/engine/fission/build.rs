@@ -83,6 +83,10 @@ impl Builder for Builds {
         Ok(format!("{} {images}", self.runtime_version(language)?))
     }
 
+    fn runs_images(&self) -> bool {
+        true
+    }
+
     async fn build(&self, tenant: &Tenant, build: Build) -> Result<Bundle> {
         let namespace = tenant.namespace();
         self.registrations.wait_until_served(namespace).await?;

@@ -185,6 +185,8 @@ impl Kaniko {
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("DOCKER_CONFIG", "/kaniko/logins"),
             ("SSL_CERT_DIR", "/kaniko/ssl/certs:/kaniko/logins"),
+            // As other builders do, so that a function cannot change its own code.
+            ("FF_KANIKO_COPY_AS_ROOT", "true"),
             // The base's layers are then not sent again.
             ("FF_KANIKO_CROSS_REPO_MOUNT", "true"),
         ];

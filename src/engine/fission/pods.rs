@@ -90,9 +90,12 @@ impl Pods {
         Ok((own.map(|pod| api::name(pod).into()).collect(), is_pooled(function) && pods.iter().any(is_spare)))
     }
 
-    /// Why the node cannot pull the function's own image, if it has no pod that runs.
-    pub async fn pull_failure(&self, function: &str) -> Result<Option<String>> {
-        let pods = self.of_function(function).await?;
+    /// Why the node cannot pull the function's own image, if no pod runs that.
+    pub async fn pull_failure(&self, function: &str, image: &str) -> Result<Option<String>> {
+        let mut pods = self.of_function(function).await?;
+        pods.retain(|pod| {
+            pod.spec.iter().flat_map(|spec| &spec.containers).any(|it| it.image.as_deref() == Some(image))
+        });
         Ok(pods.iter().find_map(pull_failure).filter(|_| !pods.iter().any(is_ready)))
     }
 

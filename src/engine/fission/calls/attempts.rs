@@ -11,7 +11,7 @@ use crate::engine::fission::pods::{self, Pods};
 use crate::engine::fission::pools::{PodUse, Room};
 use crate::engine::fission::router::{AgentConnection, COLD_START, Reply, Request};
 use crate::engine::fission::{api, lifecycle, retry};
-use crate::engine::{Response, Target};
+use crate::engine::{Placement, Response, Target};
 use crate::error::{Code, Error, Result, quoted};
 use crate::supervisor::{failure, timed_out};
 use crate::translate::annotations::REVISION;
@@ -202,13 +202,16 @@ async fn current(path: &CallPath, namespace: &str, target: &Target) -> Result<Op
 async fn no_pod_can_start(path: &CallPath, namespace: &str, target: &Target) -> Error {
     let (since, mut was_blocked) = (Instant::now(), false);
     loop {
-        let environment = target.agent.as_ref().and_then(|agent| agent.environment.as_deref());
-        if let Some(environment) = environment.filter(|name| path.pools.is_parked(namespace, name)) {
+        let placement = target.agent.as_ref().map(|agent| &agent.placement);
+        if let Some(Placement::Pool(environment)) = placement
+            && path.pools.is_parked(namespace, environment)
+        {
             Box::pin(path.pools.resume(namespace, environment)).await.ok();
         }
         sleep(POD_CHECK_INTERVAL).await;
-        if target.runs_image()
-            && let Ok(Some(cause)) = Box::pin(Pods::of(&path.cluster, namespace).pull_failure(&target.name)).await
+        if let Some(Placement::Image(image)) = placement
+            && let Ok(Some(cause)) =
+                Box::pin(Pods::of(&path.cluster, namespace).pull_failure(&target.name, image)).await
         {
             return failure(&format!("its image cannot be pulled: {cause}"), "");
         }

@@ -377,7 +377,7 @@ mod tests {
             language: None,
             package: "f-pkg".into(),
             revision: None,
-            agent: Some(AgentTarget { environment: Some("e".into()), is_streaming: true }),
+            agent: Some(AgentTarget { placement: crate::engine::Placement::Pool("e".into()), is_streaming: true }),
             generation: 1,
             max_pods,
             concurrency: 2,
