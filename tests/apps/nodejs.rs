@@ -235,7 +235,8 @@ async fn a_stream_keeps_to_its_readers_pace_and_ends_when_it_leaves() {
         ("fission", "handler(({ response }) => pipeline(parts, response))"),
         ("app", "{ fetch: ({ url }) => new Response(url.endsWith('/made') ? String(made) : web()) }"),
     ] {
-        let fields = json!({"handler_style": style, "concurrency": 2});
+        // Slots to spare: a busy Fission frees one late, and `/made` must not get a pod of its own.
+        let fields = json!({"handler_style": style, "concurrency": 10});
         let user = function(&format!("{common}\nmodule.exports = {export};"), fields).await;
         let mut stream = user.call("f/").stream().await;
         stream.until("first").await;

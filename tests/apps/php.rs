@@ -56,11 +56,20 @@ fn cookie(reply: &Reply) -> String {
 async fn each_call_starts_fresh_in_the_global_scope() {
     let main = "<?php require_once 'settings.php';
         function currency() { global $currency; static $calls = 0; return $currency . ++$calls; }
-        echo currency(), ' ', getmypid(), ' ', (int) opcache_is_script_cached(__FILE__);";
+        echo currency(), ' ', (int) opcache_is_script_cached(__FILE__);";
     let files = [("main.php", main), ("settings.php", "<?php $currency = 'EUR';")];
     let site = Site::new("main.php", "fission", &files).await;
+    for _ in 0..3 {
+        assert_eq!(site.get("x").await.expect(200).text(), "EUR1 1");
+    }
+}
+
+#[test]
+async fn one_process_serves_call_after_call() {
+    // A busy Fission frees a slot late, and then gives the next call a new pod.
+    needs!(OwnServer);
+    let site = Site::script("<?php echo getmypid();").await;
     let first = site.get("x").await.expect(200).text();
-    assert!(first.starts_with("EUR1 ") && first.ends_with(" 1"), "{first}");
     // php-cgi would exit after 500.
     for _ in 0..510 {
         assert_eq!(site.get("x").await.expect(200).text(), first);
