@@ -218,7 +218,8 @@ fn enveloped_request(url: Url, target: &Target, request: Request) -> reqwest::Re
     let headers = request.headers_mut();
     headers.insert(ENVELOPE, envelope.encode().try_into().expect("Base64 is a header value"));
     if is_websocket {
-        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        // v1.22's router switches protocols only for this spelling.
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
     request

@@ -79,6 +79,10 @@ pub(super) async fn route(
     let hold = move |_: &_| _ = &held;
     let mut answer = head_of(&response);
     match (tunnel.filter(|_| response.status() == 101), response.content_length()) {
+        // The rule of v1.22 (`IsWebsocketRequest`), kept for both releases so that every WebSocket test meets it.
+        (Some(_), _) if request.headers().get("connection").is_none_or(|value| value != "Upgrade") => {
+            failure(Release::Old, 500, "", "")
+        }
         (Some(mut payload), _) => {
             let (reader, mut writer) = tokio::io::split(response.upgrade().await.unwrap());
             spawn(async move {
