@@ -107,8 +107,7 @@ impl Builds {
 
     /// Builds new code, which must fit the quota once it is unpacked.
     async fn build(&self, tenant: &Tenant, owner: Owner<'_>, code: &LocatedCode, reinstall: bool) -> Result<Built> {
-        self.images.settings.check(code.packaging)?;
-        self.check_unpacked(code.files.disk_size())?;
+        self.check_source(code)?;
         let built = self.builder.build(tenant, owner, code, Reuse::unless(reinstall)).await?;
         self.check_unpacked(code.files.disk_size() + built.disk_size())?;
         Ok(built)
@@ -204,8 +203,7 @@ impl Builds {
         code: &LocatedCode,
         changes: &FunctionChanges,
     ) -> Result<(NewVersion, BuildPayload)> {
-        self.images.settings.check(code.packaging)?;
-        self.check_unpacked(code.files.disk_size())?;
+        self.check_source(code)?;
         let new = self.new_version(tenant, function.into(), code, Built::default()).await?;
         Ok((new, BuildPayload::new(code.language, changes)))
     }
@@ -221,6 +219,12 @@ impl Builds {
         let context = self.images.context(owner.name, code).await?;
         self.versions.evict_to_fit(tenant, context.blob.size(), &built).await?;
         Ok(code.to_version(context, built, owner.active_version))
+    }
+
+    /// What can be refused before anything is built or stored.
+    fn check_source(&self, code: &LocatedCode) -> Result<()> {
+        self.images.settings.check(code.packaging)?;
+        self.check_unpacked(code.files.disk_size())
     }
 
     fn check_unpacked(&self, bytes: u64) -> Result<()> {

@@ -111,12 +111,9 @@ async fn dependencies_lie_under_the_code_and_another_builder_makes_the_same_of_t
 #[test]
 async fn a_registry_or_a_base_that_is_at_fault_fails_the_version_and_the_old_one_serves() {
     needs!(LocalEngine);
-    let Pushing { mut server, registry, .. } = Pushing::start(Server::builder()).await;
-    let user = server.user();
-    user.post("/v1/functions")
-        .json(json!({"name": "app", "runtime": "python", "packaging": "image"}))
-        .await
-        .expect(201);
+    let pushing = Pushing::start(Server::builder()).await;
+    let user = pushing.user().await;
+    let Pushing { mut server, registry, .. } = pushing;
     upload_saying(&user, "old").await;
     let (down, host) = (format!("127.0.0.1:{}", free_port()), &registry.host);
     for (variable, value, cause) in [
@@ -145,12 +142,9 @@ async fn a_registry_or_a_base_that_is_at_fault_fails_the_version_and_the_old_one
 #[test]
 async fn dependencies_that_do_not_suit_the_base_fail_the_build() {
     needs!(LocalEngine);
-    let Pushing { mut server, registry, .. } = Pushing::start(Server::builder()).await;
-    let user = server.user();
-    user.post("/v1/functions")
-        .json(json!({"name": "app", "runtime": "python", "packaging": "image"}))
-        .await
-        .expect(201);
+    let pushing = Pushing::start(Server::builder()).await;
+    let user = pushing.user().await;
+    let Pushing { mut server, registry, .. } = pushing;
     let files = [("requirements.txt", "markupsafe==3.0.2"), ("handler.py", "def handle(event): return 'x'")];
     for (label, cause) in [
         ("interpreter=3.2.1", r#"has python "3.2", and the dependencies are built for 3."#),

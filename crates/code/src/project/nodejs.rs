@@ -19,7 +19,7 @@ const READS_MORE: [&str; 4] = ["pnpm-workspace.yaml", ".pnpmfile.cjs", ".yarn/",
 const LIFECYCLE: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
 
 pub(super) fn needs(files: &Bundle, version: &str) -> Result<Option<Needs>> {
-    if is_installed(files) {
+    if is_installed(files, "") {
         return Ok(None);
     }
     let Some(package) = read_json(files, "package.json")? else { return Ok(None) };
@@ -71,12 +71,11 @@ pub(super) fn needs(files: &Bundle, version: &str) -> Result<Option<Needs>> {
 /// Whether a build will run the `build` script of the folder `prefix`, which may make the entrypoint's file.
 pub(crate) fn has_build_script(files: &Bundle, prefix: &str) -> bool {
     let package = read_json(files, &format!("{prefix}package.json")).ok().flatten();
-    package.is_some_and(|package| package["scripts"]["build"].is_string())
-        && !has_files_in(files, &format!("{prefix}node_modules/"))
+    package.is_some_and(|package| package["scripts"]["build"].is_string()) && !is_installed(files, prefix)
 }
 
-fn is_installed(files: &Bundle) -> bool {
-    has_files_in(files, "node_modules/")
+fn is_installed(files: &Bundle, prefix: &str) -> bool {
+    has_files_in(files, &format!("{prefix}node_modules/"))
 }
 
 /// The script with `true` for each command that sets up Git's hooks, which needs a checkout. `None` if it has none.
