@@ -78,6 +78,7 @@ async fn the_context_ends_when_the_caller_leaves() {
 #[test]
 async fn a_handler_that_stops_at_the_timeout_has_not_answered() {
     let user = deploy(json!({"timeout": 2})).await;
+    user.until_warm("app/note").await;
     user.call("app/stall").await.expect_error(502, "timed out");
     until_noted(&user, "stalled").await;
 }

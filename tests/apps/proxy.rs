@@ -102,6 +102,7 @@ async fn a_failure_in_mid_answer_cuts_the_connection() {
 #[test]
 async fn a_timeout_cuts_its_stream_alone() {
     let (user, path) = application(json!({"timeout": 2})).await;
+    user.until_warm("app/left").await;
     let answer = user.get(&format!("{path}/wait")).stream().await;
     assert_eq!(answer.rest().await, Err(b"waiting".to_vec()));
     error_in_history(&user, "timed out").await;

@@ -201,6 +201,7 @@ end"#;
 async fn a_timeout_fails_one_call_of_those_that_share_a_process() {
     let code = "def handler(context) = context.request.path == '/stuck' ? sleep : 'fine'";
     let user = handler(code, json!({"concurrency": 5, "timeout": 2})).await;
+    user.until_warm("f/").await;
     let (stuck, other) = tokio::join!(user.call("f/stuck").into_future(), user.call("f/").into_future());
     stuck.expect_error(502, "timed out");
     other.expect(200);

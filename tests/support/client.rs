@@ -8,7 +8,7 @@ use reqwest::{Body, RequestBuilder, multipart::Form, redirect::Policy};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Language, Reply, form};
+use super::{Language, Reply, eventually, form};
 
 pub(super) struct Address {
     pub url: String,
@@ -139,6 +139,11 @@ impl Client {
     /// `GET /fn/<prefix>/<name>`
     pub fn call(&self, name: &str) -> Request {
         self.get(&self.fn_path(name))
+    }
+
+    /// For a function with a short timeout, which on Fission v1.22 includes its start.
+    pub async fn until_warm(&self, name: &str) {
+        eventually("the function answers", async || (self.call(name).await.status == 200).then_some(())).await;
     }
 }
 

@@ -282,7 +282,8 @@ impl State {
         let may_grow = self.pods.len().max(1) < target.max_pods as usize
             && self.failed_start.as_ref().is_none_or(|(at, _)| at.elapsed() >= SLOW_SCALE_UP_DELAY);
         let is_due = match self.pods.is_empty() {
-            true if self.running == 0 => true,
+            // A slot that rests is free in a moment, and its call then starts the pod.
+            true if self.running == 0 => self.releasing.is_empty(),
             true => waited >= SLOW_SCALE_UP_DELAY && (may_grow || target.concurrency > 1),
             false => waited >= SCALE_UP_DELAY && may_grow,
         };
@@ -368,9 +369,8 @@ mod tests {
     use super::*;
     use crate::engine::call::AgentTarget;
 
-    /// Whether one of a full pod's slots is free as soon as its call has ended.
-    fn is_free_at_once(max_pods: u32, pod_age: Duration) -> bool {
-        let target = Target {
+    fn target(max_pods: u32, concurrency: u32) -> Target {
+        Target {
             id: Uuid::nil(),
             name: "f".into(),
             version: None,
@@ -380,10 +380,15 @@ mod tests {
             agent: Some(AgentTarget { placement: crate::engine::Placement::Pool("e".into()), is_streaming: true }),
             generation: 1,
             max_pods,
-            concurrency: 2,
+            concurrency,
             timeout: Duration::from_secs(1),
             memory_mb: 256,
-        };
+        }
+    }
+
+    /// Whether one of a full pod's slots is free as soon as its call has ended.
+    fn is_free_at_once(max_pods: u32, pod_age: Duration) -> bool {
+        let target = target(max_pods, 2);
         let mut state = State::default();
         state.add("pod".into(), &target);
         state.pod_wanted_at = state.pod_wanted_at.map(|at| at - pod_age);
@@ -400,5 +405,15 @@ mod tests {
         assert!(!is_free_at_once(2, Duration::ZERO));
         assert!(is_free_at_once(2, POOL_REFILL));
         assert!(is_free_at_once(1, Duration::ZERO));
+    }
+
+    #[test]
+    fn a_call_just_after_the_only_pod_has_gone_starts_one_pod() {
+        let (target, mut state) = (target(2, 1), State::default());
+        assert!(state.take_slot(&target));
+        state.add("pod".into(), &target);
+        state.pods.clear();
+        state.free_slot(&target);
+        assert!(!state.has_free_slot(&target) && !state.needs_pod(&target, Duration::ZERO));
     }
 }
