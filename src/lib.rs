@@ -1,12 +1,14 @@
 //! A multi-tenant functions service. `docs/architecture.md` shows how the modules fit together.
 
 mod auth;
+mod backup;
 mod cli;
 mod engine;
 mod heap;
 mod http;
 mod images;
 mod metrics;
+mod origin;
 mod outbound;
 mod records;
 mod server;
@@ -14,6 +16,7 @@ mod service;
 mod settings;
 mod sql;
 mod status;
+mod trace;
 mod translate;
 mod wire;
 mod zones;

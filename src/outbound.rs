@@ -1,7 +1,8 @@
 //! HTTP clients that carry a token or a signature.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
+use anyhow::{Context, ensure};
 use url::{Host, Url};
 
 /// Follows no redirect, which could hand the token to another host, and reaches this machine without a proxy.
@@ -22,6 +23,13 @@ pub fn cluster_client(url: &Url) -> reqwest::Result<reqwest::Client> {
         .connect_timeout(Duration::from_secs(3));
     // The machine's certificates take time to read, and memory to keep.
     if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }.build()
+}
+
+/// The PEM text of the file that this flag names.
+pub fn read_authorities(flag: &str, path: &Path) -> anyhow::Result<String> {
+    let pem = std::fs::read_to_string(path).with_context(|| format!("{flag}: cannot read {}", path.display()))?;
+    ensure!(pem.contains("BEGIN CERTIFICATE"), "{flag}: {} has no certificate", path.display());
+    Ok(pem)
 }
 
 /// Whether requests to it cross a network unencrypted.

@@ -8,6 +8,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::auth::Authenticator;
+use crate::engine::Engine;
 use crate::engine::fission::{self, KanikoAccess};
 use crate::engine::local::{self, runner::Host, runner::Policy};
 use crate::http::{self, AppState};
@@ -15,6 +16,7 @@ use crate::images::Registry;
 use crate::records::Records;
 use crate::service::Service;
 use crate::settings::{EngineKind, Settings};
+use crate::translate::PodSettings;
 
 /// Longer than load balancers keep an idle connection, so that they never send on one that we are closing.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -28,6 +30,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let mut stop_signal = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
 
     let _lock = local::lock_data_dir(&settings.data_dir()?)?;
+    crate::trace::start()?;
     let service = assemble(&settings).await?;
     let state = AppState::new(service.clone(), settings.http.clone());
     let shared = state.clone();
@@ -72,29 +75,33 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         () = stopping => Ok(()),
         fault = background => Err(anyhow::anyhow!("the background work ended: {fault:?}")),
     };
-    service.calls.flush_history().await;
+    service.calls.flush().await;
+    tokio::task::spawn_blocking(crate::trace::stop).await?;
     ended
 }
 
 async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
-    let (data_dir, mut pod_settings, private) =
-        (settings.data_dir()?, settings.pod_settings()?, settings.http.is_private());
+    let (data_dir, profiles, private) = (settings.data_dir()?, settings.profiles(), settings.http.is_private());
+    let mut pod_settings = settings.pod_settings(profiles.clone())?;
     settings.http.check()?;
-    let quotas = settings.limits.quotas.clone();
     let fits = settings.limits.max_body <= settings.http.max_buffered / http::TENANT_SHARES;
     anyhow::ensure!(fits, "--max-buffered must be at least {} times --max-body", http::TENANT_SHARES);
     let registries = settings.images.access()?;
     let registry = Registry::new(&registries)?;
-    let records = Records::open(&settings.records, &data_dir).await?;
+    let records = Records::open(&settings.records, &data_dir, profiles.clone()).await?;
+    records.check_migrated(&data_dir).await?;
+    records.recover_usage(&data_dir)?;
     let (egress, queue) = (settings.function_egress.clone(), settings.limits.queue());
     let engine = match settings.engine {
         EngineKind::Local => {
             let policy = Policy { private, checks_jwts: settings.auth.checks_jwts(), egress };
-            let workers_per_function = pod_settings.max_pods(pod_settings.default_memory_mb);
+            let sizes = pod_settings.clone();
+            let workers_per_function =
+                Box::new(move |namespace: &str| sizes.max_pods(namespace, sizes.default_memory_mb));
             let unpacked_quota = records.unpacked_quota();
             local::start(
                 &settings.runner,
-                Host { data_dir, policy, quotas, queue, workers_per_function, unpacked_quota },
+                Host { data_dir, policy, profiles, queue, workers_per_function, unpacked_quota },
             )
             .await?
         }
@@ -112,10 +119,37 @@ async fn assemble(settings: &Settings) -> anyhow::Result<Arc<Service>> {
                 }
                 None => None,
             };
-            fission::connect(&settings.fission, &pod_settings, &quotas, queue, egress, kaniko).await?
+            fission::connect(&settings.fission, &pod_settings, &profiles, queue, egress, kaniko).await?
         }
     };
-    let auth = Authenticator::new(&settings.auth, private, settings.limits.demo_tenant_idle, engine.tenants.clone())?;
+    service(settings, private, engine, records, registry, pod_settings)
+}
+
+/// For the operator's commands, beside a running server or without one. It runs nothing, and nobody signs in to it.
+pub async fn assemble_for_operator(settings: &Settings) -> anyhow::Result<Arc<Service>> {
+    let (data_dir, profiles) = (settings.data_dir()?, settings.profiles());
+    let pod_settings = settings.pod_settings(profiles.clone())?;
+    let engine = match settings.engine {
+        EngineKind::Local => local::open_for_operator(&data_dir, profiles.clone()).await?,
+        EngineKind::Fission => {
+            let (queue, egress) = (settings.limits.queue(), settings.function_egress.clone());
+            fission::connect(&settings.fission, &pod_settings, &profiles, queue, egress, None).await?
+        }
+    };
+    let records = Records::open_existing(&settings.records, &data_dir, profiles).await?;
+    service(settings, true, engine, records, Registry::new(&settings.images.access()?)?, pod_settings)
+}
+
+fn service(
+    settings: &Settings,
+    private: bool,
+    engine: Engine,
+    records: Records,
+    registry: Registry,
+    pod_settings: PodSettings,
+) -> anyhow::Result<Arc<Service>> {
+    let (idle, tenants, profiles) = (settings.limits.demo_tenant_idle, engine.tenants.clone(), engine.profiles.clone());
+    let auth = Authenticator::new(&settings.auth, private, idle, tenants, profiles)?;
     Ok(Service::new(auth, engine, records, registry, settings.images.clone(), pod_settings, settings.limits.clone()))
 }
 

@@ -1,10 +1,10 @@
 //! The settings of `serve`. Each module defines its own, and this combines them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 
-use crate::auth::AuthSettings;
+use crate::auth::{AuthSettings, Profiles};
 use crate::engine::{fission::FissionSettings, local::runner::RunnerSettings};
 use crate::http::HttpSettings;
 use crate::images::ImageSettings;
@@ -13,7 +13,9 @@ use crate::records::RecordsSettings;
 use crate::service::ServiceLimits;
 use crate::translate::PodSettings;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum EngineKind {
     /// SQLite and sandboxed workers on this machine
     Local,
@@ -76,8 +78,13 @@ impl Settings {
         std::path::absolute(folder).context("--data-dir is not a usable path")
     }
 
+    /// Empty, until an engine has read its tenants.
+    pub fn profiles(&self) -> Arc<Profiles> {
+        Profiles::new(self.limits.quotas)
+    }
+
     /// With the defaults that depend on the engine filled in.
-    pub fn pod_settings(&self) -> anyhow::Result<PodSettings> {
+    pub fn pod_settings(&self, profiles: Arc<Profiles>) -> anyhow::Result<PodSettings> {
         let mut pod_settings = self.pod_settings.clone();
         let (memory_mb, quotas) = (pod_settings.default_memory_mb, &self.limits.quotas);
         ensure!(memory_mb <= self.limits.max_memory_mb, "--default-memory-mb is more than --max-memory-mb");
@@ -85,11 +92,8 @@ impl Settings {
             u64::from(memory_mb) << 20 <= quotas.limit(Resource::LimitsMemory),
             "--default-memory-mb is more than QUOTA_LIM_MEMORY"
         );
-        (pod_settings.quotas, pod_settings.max_timeout) = (Some(quotas.clone()), self.limits.max_timeout);
-        if self.engine == EngineKind::Local {
-            // Workers are cheap, so only their number counts.
-            pod_settings.function_concurrency.get_or_insert(PodSettings::share_of(quotas.limit(Resource::Pods)));
-        }
+        (pod_settings.profiles, pod_settings.max_timeout) = (Some(profiles), self.limits.max_timeout);
+        pod_settings.counts_only_pods = self.engine == EngineKind::Local;
         Ok(pod_settings)
     }
 }

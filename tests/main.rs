@@ -22,6 +22,7 @@ mod generated;
 mod handlers;
 mod images;
 mod lint;
+mod operators;
 mod projects;
 #[path = "../crates/code/src/raw_zip.rs"]
 mod raw_zip;

@@ -67,6 +67,12 @@ async fn a_login_form_works_on_a_functions_host_name_in_chromium() {
     run_in_chromium("host-names.mjs").await;
 }
 
+#[test]
+async fn usage_the_audit_and_a_suspension_show_in_chromium() {
+    needs!(OwnServer);
+    run_in_chromium("account.mjs").await;
+}
+
 async fn run_in_chromium(script: &str) {
     let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
     let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());
@@ -77,7 +83,7 @@ async fn run_in_chromium(script: &str) {
     let mut node = std::process::Command::new(tool("node").unwrap());
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test").join(script));
     node.arg(shared().await.url()).arg(tool(chromium).unwrap()).args(languages().into_iter().map(Language::name));
-    let mut browser_test = Process::spawn(node.env("TMPDIR", scratch("web")));
+    let mut browser_test = Process::spawn(node.env("TMPDIR", scratch("web")).env("CONSOLE_ADMIN_TOKEN", ADMIN_TOKEN));
     let timeout = std::time::Duration::from_secs(600);
     let status = eventually_within(timeout, "the browser test ends", async || browser_test.exited()).await;
     assert!(status.success(), "{}{}", browser_test.stdout(), browser_test.stderr());

@@ -40,6 +40,12 @@ auth:
   allowHttpCheckers: false
   allowLowerStands: false
 
+# The operator's token, without which there is no /v1/admin: docs/operators.md.
+adminToken:
+  # A Secret that holds it.
+  secret: ""
+  key: token
+
 fission:
   namespace: fission
   # dynamic: Fission v1.27 with tenancy.mode=dynamic. external: a Fission that finds new namespaces some other way.
@@ -112,6 +118,8 @@ objectStore:
   region: ""
   # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
   secret: ""
+  # Certificate authorities, in PEM, that may have signed its certificate, beside the usual ones.
+  ca: ""
 
 # The volume for SQLite and the folder. There is none when both `database` and `objectStore` are set.
 persistence:
@@ -167,6 +175,15 @@ networkPolicy:
   metricsFrom: []
   # Who may reach Fission's router beside Fission and this server. They can call any tenant's functions.
   routerFrom: []
+
+monitoring:
+  # For the Prometheus Operator.
+  serviceMonitor: false
+  alertRules: false
+  # Those by which it finds the two, such as {release: prometheus}.
+  labels: {}
+  # A ConfigMap with the label grafana_dashboard, which Grafana's sidecar loads.
+  dashboard: false
 
 rbac:
   # Confine the server's writes to tenants' namespaces. Needs Kubernetes 1.30 or later.

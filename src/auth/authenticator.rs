@@ -1,20 +1,30 @@
 //! Checks a token, and resolves its identity to a tenant.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::time::Duration;
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use chrono::{DateTime, Utc};
+use sha2::{Digest, Sha256};
 
-use super::jwt::JwtChecker;
+use super::jwt::{JwtChecker, VerifiedJwt};
 use super::tenant_cache::TenantCache;
 use super::token::{Claims, Token};
-use super::{AuthSettings, IdentityKind, Stand, Tenant, TenantRecord, TenantStore};
+use super::{AuthSettings, IdentityKind, Profiles, Stand, Tenant, TenantRecord, TenantStore};
 use crate::error::{Error, Result};
 use crate::status::Check;
 
+/// As SMTP allows.
+const MAX_EMAIL: usize = 254;
+
 pub struct Authenticator {
+    /// The SHA-256 of the operator's token.
+    admin: Option<[u8; 32]>,
     demo_logins: bool,
     jwts: JwtChecker,
     tenants: Arc<TenantCache>,
+    store: Arc<dyn TenantStore>,
+    profiles: Arc<Profiles>,
 }
 
 /// The access that a valid token gives.
@@ -22,6 +32,8 @@ pub struct Grant {
     pub tenant: Tenant,
     /// A JWT's.
     pub stand: Option<Stand>,
+    /// A JWT's claim, if that is an address.
+    pub email: Option<Arc<str>>,
     pub expires_at: Option<DateTime<Utc>>,
 }
 
@@ -40,6 +52,7 @@ impl Authenticator {
         private: bool,
         idle_limit: Option<Duration>,
         store: Arc<dyn TenantStore>,
+        profiles: Arc<Profiles>,
     ) -> anyhow::Result<Self> {
         let demo_logins = settings.demo_logins.unwrap_or(private);
         let jwts = JwtChecker::new(settings)?;
@@ -48,24 +61,43 @@ impl Authenticator {
             "nobody could sign in: demo logins are off and nothing checks JWTs. Set --jwks-url, --jwt-public-key or \
              --deck-url-test (or -dev, -prod); or --demo-logins=true, which lets in anyone who can reach this server"
         );
-        let tenants = Arc::new(TenantCache::new(settings, jwts.highest_stand(), idle_limit, store));
-        Ok(Self { demo_logins, jwts, tenants })
+        let admin = settings.admin_token()?;
+        let tenants = Arc::new(TenantCache::new(settings, jwts.highest_stand(), idle_limit, store.clone()));
+        Ok(Self { admin: admin.map(|token| Sha256::digest(token).into()), demo_logins, jwts, tenants, store, profiles })
     }
 
-    /// The tenant of a token from a header, created if it is new, and cached.
-    pub async fn tenant(&self, token: &str) -> Result<Tenant> {
-        Ok(self.grant(token).await?.tenant)
-    }
-
+    /// For a token from a header. Its tenant is created if it is new, and cached.
     pub async fn grant(&self, token: &str) -> Result<Grant> {
-        let (claimant, stand, expires_at) = match Token::parse(token)? {
-            Token::Demo(login) => (self.demo(login)?, None, None),
-            Token::Jwt(jwt) => {
-                let verified = self.jwts.check(jwt, None, &self.tenants).await?;
-                (verified.tenant.clone(), Some(verified.stand), verified.expires_at)
+        match Token::parse(token)? {
+            Token::Demo(login) => {
+                let tenant = self.tenants.resolve(self.demo(login)?, None).await?;
+                Ok(Grant { tenant, stand: None, email: None, expires_at: None })
             }
-        };
-        Ok(Grant { tenant: self.tenants.resolve(claimant, stand).await?, stand, expires_at })
+            Token::Jwt(jwt) => self.grant_to(&*self.jwts.check(jwt, None, &self.tenants).await?).await,
+        }
+    }
+
+    async fn grant_to(&self, jwt: &VerifiedJwt) -> Result<Grant> {
+        let tenant = self.tenants.resolve(jwt.tenant.clone(), Some(jwt.stand)).await?;
+        let email = Some(jwt.email.clone()).filter(|email| email.contains('@') && email.len() <= MAX_EMAIL);
+        if let Some(email) = email.clone().filter(|_| !jwt.is_email_noted.swap(true, Relaxed))
+            && self.profiles.get(tenant.namespace()).email.as_deref() != Some(&email)
+        {
+            let (store, tenant) = (self.store.clone(), tenant.clone());
+            // No call waits for the store. After a failure, the token's next check tries again.
+            tokio::spawn(async move {
+                store.edit_profile(&tenant, &|profile| profile.email = Some(email.to_string())).await.ok();
+            });
+        }
+        Ok(Grant { tenant, stand: Some(jwt.stand), email, expires_at: jwt.expires_at })
+    }
+
+    pub fn has_admin(&self) -> bool {
+        self.admin.is_some()
+    }
+
+    pub fn is_admin(&self, token: &str) -> bool {
+        self.admin.is_some_and(|admin| verify_slices_are_equal(&admin, &Sha256::digest(token.trim())).is_ok())
     }
 
     /// Whether a token like that of an earlier [`Grant`] would still be accepted.
@@ -76,26 +108,23 @@ impl Authenticator {
         }
     }
 
-    /// As [`Self::tenant`], but a JWT is shown only to the stand that `env` names, unless that is [`Stand::AUTO`].
+    /// As [`Self::grant`], but a JWT is shown only to the stand that `env` names, unless that is [`Stand::AUTO`].
     pub async fn login(&self, token: &str, env: Option<&str>) -> Result<Login> {
         if token.trim().is_empty() {
             return Err(Error::invalid("token is required"));
         }
         let env = env.map(str::trim).filter(|env| !env.is_empty()).unwrap_or(Stand::Test.as_str());
-        let (claimant, stand, env, email) = match Token::parse(token)? {
-            Token::Demo(login) => (self.demo(login)?, None, env, login.to_owned()),
+        match Token::parse(token)? {
+            Token::Demo(login) => {
+                Ok(Login { tenant: self.grant(login).await?.tenant, env: env.to_owned(), email: login.to_owned() })
+            }
             Token::Jwt(jwt) => {
                 let named: Option<Stand> = (!env.eq_ignore_ascii_case(Stand::AUTO)).then(|| env.parse()).transpose()?;
                 let verified = self.jwts.check(jwt, named, &self.tenants).await?;
-                (
-                    verified.tenant.clone(),
-                    Some(verified.stand),
-                    named.unwrap_or(verified.stand).as_str(),
-                    verified.email.clone(),
-                )
+                let (env, email) = (named.unwrap_or(verified.stand).as_str().into(), verified.email.to_string());
+                Ok(Login { tenant: self.grant_to(&verified).await?.tenant, env, email })
             }
-        };
-        Ok(Login { tenant: self.tenants.resolve(claimant, stand).await?, env: env.to_owned(), email })
+        }
     }
 
     /// The tenant that a public route belongs to. It creates none, and `prefix` may be any text.
@@ -103,11 +132,12 @@ impl Authenticator {
         self.tenants.by_prefix(prefix).await
     }
 
-    /// Whether this may be a token of ours, valid or not: a tenant's demo login, or a JWT whose `sub` is a tenant's or
-    /// whose issuer we accept. It does no I/O.
+    /// Whether this may be a token of ours, valid or not: the operator's, a tenant's demo login, or a JWT whose `sub` is a
+    /// tenant's or whose issuer we accept. It does no I/O.
     pub fn recognises(&self, token: &str) -> bool {
         let is_tenant = |kind, identity: &str| self.tenants.contains(&Tenant::authenticated(kind, identity));
         match Token::parse(token) {
+            _ if self.is_admin(token) => true,
             Ok(Token::Demo(login)) => is_tenant(IdentityKind::Demo, login),
             Ok(Token::Jwt(jwt)) => Claims::decode(jwt).is_some_and(|claims| {
                 is_tenant(IdentityKind::Jwt, &claims.sub) || self.jwts.accepts_issuer_of(jwt, &claims)
@@ -126,6 +156,7 @@ impl Authenticator {
     /// Call when a tenant is removed, so that its owner's next request creates it again.
     pub fn evict_tenant(&self, namespace: &str) {
         self.tenants.evict(namespace);
+        self.profiles.remove(namespace);
     }
 
     /// Call when a watch reports a tenant, which another replica may have created or changed.
@@ -143,6 +174,9 @@ impl Authenticator {
     }
 
     fn demo(&self, login: &str) -> Result<Tenant> {
+        if self.is_admin(login) {
+            return Err(Error::unauthorized("this is the operator's token, which is for /v1/admin alone"));
+        }
         if !self.demo_logins {
             return Err(Error::unauthorized(
                 "the token is not a JWT, and demo logins are off on this server (--demo-logins, CONSOLE_DEMO_LOGINS)",

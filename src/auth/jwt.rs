@@ -1,7 +1,7 @@
 //! Validates a JWT's claims, has the configured checkers verify it, and caches a success briefly.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -38,7 +38,9 @@ pub struct VerifiedJwt {
     pub tenant: Tenant,
     /// The stand of the checker that accepted it.
     pub stand: Stand,
-    pub email: String,
+    pub email: Arc<str>,
+    /// Whether its email has been compared with the stored one.
+    pub is_email_noted: AtomicBool,
     pub expires_at: Option<DateTime<Utc>>,
     cached_until: Instant,
 }
@@ -121,7 +123,8 @@ impl JwtChecker {
         Ok(Arc::new(VerifiedJwt {
             tenant,
             stand,
-            email: claims.email.as_str().unwrap_or_default().to_owned(),
+            email: claims.email.as_str().unwrap_or_default().into(),
+            is_email_noted: false.into(),
             expires_at: claims.expires_at(),
             cached_until: Instant::now() + claims.time_left()?.min(CACHE_TTL),
         }))

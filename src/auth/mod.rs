@@ -7,6 +7,7 @@ mod authenticator;
 mod deck;
 mod jwt;
 mod keys;
+mod profile;
 mod remote;
 mod settings;
 mod stand;
@@ -17,7 +18,8 @@ mod tenant_limiter;
 mod token;
 
 pub use authenticator::{Authenticator, Grant, Login};
+pub use profile::{Profile, ProfileEdit, Profiles, Suspension};
 pub use settings::AuthSettings;
 pub use stand::Stand;
 pub use store::TenantStore;
-pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, is_prefix, prefix_of};
+pub use tenant::{IdentityKind, Owner, Tenant, TenantRecord, is_prefix, namespace_named, prefix_of};

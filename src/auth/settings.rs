@@ -8,13 +8,19 @@ use url::Url;
 
 use super::Stand;
 
-#[derive(Clone, Debug, clap::Args)]
+const MIN_ADMIN_TOKEN: usize = 24;
+
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Signing in")]
 pub struct AuthSettings {
     /// Take any text of 6 characters or more as an account [default: true on a private server, else false]
     #[arg(long, env = "CONSOLE_DEMO_LOGINS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
     pub demo_logins: Option<bool>,
+
+    /// The operator's token, of 24 characters or more; without one there is no /v1/admin
+    #[arg(long, env = "CONSOLE_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    admin_token: Option<String>,
 
     /// Check JWTs against this RSA, EC or Ed25519 public key, a PEM file
     #[arg(long, env = "CONSOLE_JWT_PUBLIC_KEY", value_name = "FILE")]
@@ -82,6 +88,16 @@ pub struct AuthSettings {
 }
 
 impl AuthSettings {
+    /// Checked here, since the parser's own error would print it.
+    pub fn admin_token(&self) -> anyhow::Result<Option<&str>> {
+        let token = self.admin_token.as_deref().map(str::trim);
+        anyhow::ensure!(
+            token.is_none_or(|token| token.len() >= MIN_ADMIN_TOKEN),
+            "--admin-token needs {MIN_ADMIN_TOKEN} characters or more; make one with `openssl rand -hex 24`"
+        );
+        Ok(token)
+    }
+
     pub fn checks_jwts(&self) -> bool {
         self.jwt_public_key.is_some() || self.jwks_url.is_some() || self.deck_urls().next().is_some()
     }

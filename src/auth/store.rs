@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
+use super::profile::ProfileEdit;
 use super::stand::Stand;
 use super::tenant::{Tenant, TenantRecord};
 use crate::error::Result;
@@ -16,6 +17,9 @@ pub trait TenantStore: Send + Sync {
 
     /// Records `stand` as the tenant's, unless a higher one is. Returns the record as it is stored.
     async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord>;
+
+    /// Changes its profile in one write, and then has the engine follow that. Returns the record as it is stored.
+    async fn edit_profile(&self, tenant: &Tenant, edit: ProfileEdit<'_>) -> Result<TenantRecord>;
 
     /// The tenant with this route prefix.
     async fn find(&self, prefix: &str) -> Result<Option<TenantRecord>>;

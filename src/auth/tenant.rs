@@ -7,9 +7,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Stand;
+use super::{Profile, Stand};
+use crate::error::{Error, Result, quoted};
 
 const NAMESPACE_STEM: &str = "fission-";
+const V1_STEM: &str = "sless-";
 const PREFIX_DIGITS: usize = 12;
 
 /// Whether this has the form of a tenant's route prefix.
@@ -22,8 +24,18 @@ pub fn prefix_of(namespace: &str) -> Option<&str> {
     namespace.strip_prefix(NAMESPACE_STEM)?.get(..PREFIX_DIGITS)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The namespace that the operator means, in either spelling.
+pub fn namespace_named(text: &str) -> Result<String> {
+    let digits = [NAMESPACE_STEM, V1_STEM].into_iter().find_map(|stem| text.strip_prefix(stem));
+    let digits = digits.filter(|digits| digits.len() == 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let invalid =
+        || Error::invalid(format!("{} is no tenant's namespace, such as fission-d3df7a9a9cf0a75a", quoted(text)));
+    Ok([NAMESPACE_STEM, &digits.ok_or_else(invalid)?.to_ascii_lowercase()].concat())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum IdentityKind {
     Demo,
     Jwt,
@@ -69,7 +81,7 @@ impl Tenant {
 
     /// Its name in the `/v1` API and in the object store.
     pub fn v1_namespace(&self) -> String {
-        format!("sless-{}", self.digits())
+        [V1_STEM, self.digits()].concat()
     }
 
     /// The first segment of all its routes.
@@ -85,11 +97,12 @@ impl Tenant {
 /// A tenant as an engine stores it.
 #[derive(Clone, Debug)]
 pub struct TenantRecord {
-    tenant: Tenant,
+    pub(super) tenant: Tenant,
     /// The highest stand that has signed in to it. `None` for a demo login, and where none was recorded.
     pub stand: Option<Stand>,
     pub created_at: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
+    pub profile: Profile,
 }
 
 impl TenantRecord {
@@ -100,6 +113,7 @@ impl TenantRecord {
         stand: Option<Stand>,
         created_at: DateTime<Utc>,
         last_seen: DateTime<Utc>,
+        profile: Profile,
     ) -> Option<Self> {
         let digits = namespace.strip_prefix(NAMESPACE_STEM)?;
         (digits.len() == 16 && digits.is_ascii() && owner.hash.starts_with(digits)).then(|| Self {
@@ -107,6 +121,7 @@ impl TenantRecord {
             stand,
             created_at,
             last_seen,
+            profile,
         })
     }
 

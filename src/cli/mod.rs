@@ -1,16 +1,18 @@
-//! The command line: the server and its operator's commands here, and in `commands` those for its users.
+//! The command line: the server here, its operator's commands in `operator`, and its users' in `commands`.
 
 mod client;
 mod commands;
 mod entrypoints;
 mod export_format;
 mod files;
+mod log;
+mod operator;
 mod output;
 mod preflight;
 mod project;
 mod project_id;
+mod reports;
 mod serve;
-mod tenants;
 
 use std::process::ExitCode;
 
@@ -37,9 +39,8 @@ enum Command {
     Setup(Box<RunnerSettings>),
     /// Print a shell's completions: source <(fission-console completions bash)
     Completions { shell: clap_complete::Shell },
-    /// List or delete tenants; takes the settings of the server that they belong to
-    #[command(subcommand)]
-    Tenants(tenants::Command),
+    #[command(flatten)]
+    Operator(Box<operator::Command>),
     /// The checks that the chart's hooks run
     #[command(subcommand, hide = true)]
     Preflight(preflight::Command),
@@ -66,7 +67,7 @@ pub fn main() -> ExitCode {
             output::print_bytes(&script);
             Ok(())
         }
-        Command::Tenants(command) => block_on(tenants::run(command)),
+        Command::Operator(command) => block_on(command.run()),
         Command::Preflight(command) => block_on(preflight::run(command)),
     };
     result.map_or_else(

@@ -55,7 +55,8 @@ pub struct Network {
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Settings(settings) => {
-            settings.pod_settings()?;
+            settings.pod_settings(settings.profiles())?;
+            settings.auth.admin_token()?;
             settings.http.check()?;
             Registry::new(&settings.images.access()?)?;
             Records::check(&settings.records).await?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
+use crate::agent::envelope::BusyTime;
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::Language;
 use crate::translate::FunctionView;
@@ -90,6 +91,15 @@ impl Target {
     }
 }
 
+/// Time in which a process had at least one call.
+#[derive(Clone, Copy, Debug)]
+pub enum Busy {
+    /// Time that nobody else reports.
+    For(Duration),
+    /// Time that other reports may overlap.
+    Shared(BusyTime),
+}
+
 /// A time trigger's call that did not pass through [`super::Invoker::call`].
 #[derive(Debug)]
 pub struct ScheduledRun {
@@ -101,6 +111,7 @@ pub struct ScheduledRun {
     pub status: Result<u16>,
     pub logs: String,
     pub cold: bool,
+    pub busy: Busy,
 }
 
 /// The bounds of a tenant's queue of calls.

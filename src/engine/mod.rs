@@ -21,12 +21,12 @@ use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub use build::{Build, BuildLog, LogTail};
+pub use call::{Busy, QueueLimits, ScheduledRun, Target};
 use call::{LONG_WAIT, Placement, WAITS_FOR_ADVICE};
-pub use call::{QueueLimits, ScheduledRun, Target};
 
 pub use crate::supervisor::{Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind};
 
-use crate::auth::{Tenant, TenantRecord, TenantStore};
+use crate::auth::{Profiles, Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};
 use crate::error::{Error, Result};
 use crate::model::{Language, Resource};
@@ -37,6 +37,8 @@ use crate::translate::{FunctionView, Kind, Object, Stored, WorkerConfig, Write};
 #[derive(Clone)]
 pub struct Engine {
     pub tenants: Arc<dyn TenantStore>,
+    /// Kept up to date by `tenants`.
+    pub profiles: Arc<Profiles>,
     pub objects: Arc<dyn ObjectStore>,
     pub archives: Arc<dyn ArchiveStore>,
     /// `None` where a function's code and dependencies must be one archive.
@@ -213,6 +215,12 @@ pub trait Listener: Send + Sync {
 
     /// A worker printed this after its call was recorded, or outside any call.
     fn printed(&self, tenant: &Tenant, target: &Target, output: LateOutput);
+
+    /// One of this function's processes had calls.
+    fn was_busy(&self, tenant: &Tenant, target: &Target, busy: Busy);
+
+    /// False while the tenant is suspended, and after a restore.
+    fn may_run_schedules(&self, tenant: &Tenant) -> bool;
 
     /// A shutdown waits until this is dropped. `None` once one has begun.
     fn delay_shutdown(&self) -> Option<TaskTrackerToken>;

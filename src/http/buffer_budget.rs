@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use parking_lot::Mutex;
 
-use super::{error::ApiError, relay::REQUEST_ID};
+use super::{error::ApiError, relay::HasRun};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 
@@ -132,7 +132,7 @@ pub fn charge_response(budget: &Arc<BufferBudget>, response: ServiceResponse) ->
         Ok(whole) => {
             // The web console's own files belong to no tenant, and are in memory anyway. A function that has run must
             // be heard, or its caller would repeat its effect.
-            let has_run = response.headers().contains_key(REQUEST_ID);
+            let has_run = response.extensions().contains::<HasRun>();
             if reservation.tenant.is_some()
                 && let Err(error) = reservation.grow(size as usize, (!has_run).then_some(0))
             {

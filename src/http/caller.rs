@@ -5,9 +5,10 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 
 use super::error::{ApiError, ApiResult};
-use super::{AppState, body};
-use crate::auth::Tenant;
+use super::{AppState, body, forwarded, route_table};
+use crate::auth::{Grant, Tenant};
 use crate::error::{Code, Error, Result};
+use crate::origin::{Actor, Origin};
 
 pub const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-auth-token");
 
@@ -28,7 +29,15 @@ pub fn required_token(request: &HttpRequest) -> Result<&str> {
 }
 
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    within_namespace(request, AppState::of(request).service.tenants.authenticate(required_token(request)?).await?)
+    let Grant { tenant, email, .. } = AppState::of(request).service.tenants.grant(required_token(request)?).await?;
+    set_caller(request, Actor::Owner(email), Some(&tenant));
+    within_namespace(request, tenant)
+}
+
+/// For the audit and the log.
+pub fn set_caller(request: &HttpRequest, actor: Actor, tenant: Option<&Tenant>) {
+    let address = forwarded::address_of(request);
+    Origin::amend(|origin| (origin.actor, origin.address, origin.tenant) = (actor, Some(address), tenant.cloned()));
 }
 
 /// A path that has an `{ns}` must name the tenant's own, in either spelling.
@@ -72,6 +81,30 @@ impl FromRequest for RateLimited {
             let tenant = admit(&request, unread).await?;
             AppState::of(&request).write_limiter.check(&tenant)?;
             Ok(Self(tenant))
+        })
+    }
+}
+
+/// A request that has the operator's token.
+pub struct Operator;
+
+impl FromRequest for Operator {
+    type Error = ApiError;
+    type Future = LocalBoxFuture<'static, ApiResult<Self>>;
+
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let (request, unread) = (request.clone(), body::check_unread(request, payload));
+        Box::pin(async move {
+            let tenants = &AppState::of(&request).service.tenants;
+            if !tenants.has_admin() {
+                return Err(route_table::no_such_path().into());
+            }
+            if !tenants.is_admin(required_token(&request)?) {
+                return Err(Error::unauthorized("this is not the operator's token").into());
+            }
+            set_caller(&request, Actor::Operator, None);
+            unread.await?;
+            Ok(Self)
         })
     }
 }

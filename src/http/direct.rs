@@ -48,22 +48,26 @@ pub async fn call(request: &HttpRequest, payload: Payload, found: Found, audienc
     if head_as_get {
         call.method = Method::GET.as_str().into();
     }
-    let answer = state.service.calls.open(&function, call, CallSource::Http.into()).await?;
+    let shown = |error| if audience == Audience::Public { for_the_public(error) } else { error };
+    let answer = state.service.calls.open(&function, call, CallSource::Http.into()).await.map_err(shown)?;
     let response = match answer.response {
         Ok(response) => relay::to_response(request, &function, response, audience).await,
         Err(error) => Err(error),
     };
-    let mut response = response.unwrap_or_else(|error| match (error.code, audience) {
-        (Code::FunctionError, Audience::Public) => {
-            ApiError(Error::new(error.code, "the function failed; its owner can read why in its history"))
-                .error_response()
-        }
-        _ => ApiError(error).error_response(),
-    });
+    let mut response = response.unwrap_or_else(|error| ApiError(shown(error)).error_response());
     if call_body::asks_for_websocket(request) && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
-    Ok(relay::with_request_id(response, answer.id))
+    Ok(relay::has_run(response))
+}
+
+/// Without what only the owner may know.
+fn for_the_public(error: Error) -> Error {
+    match error.code {
+        Code::FunctionError => Error::new(error.code, "the function failed; its owner can read why in its history"),
+        Code::Suspended => Error::new(error.code, "this function is suspended"),
+        _ => error,
+    }
 }
 
 /// Looks among the routes of the tenant with the prefix that the path starts with.

@@ -22,8 +22,7 @@ impl<'a> Forwarded<'a> {
     /// Takes each value from a trusted proxy, or else from `--public-url`, or else from the request.
     pub fn of(request: &'a HttpRequest, is_function_host: bool) -> Self {
         let settings = &AppState::of(request).settings;
-        let peer = request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
-        let is_trusted = settings.trusts(peer);
+        let is_trusted = settings.trusts(peer_of(request));
         let told = |name| is_trusted.then(|| nearest_first(request, name).next()).flatten();
 
         let scheme = told("x-forwarded-proto").and_then(scheme).unwrap_or_else(|| settings.scheme());
@@ -34,12 +33,21 @@ impl<'a> Forwarded<'a> {
             .or_else(|| request.headers().get(header::HOST)?.to_str().ok().filter(|host| !host.is_empty()));
         Self {
             is_trusted,
-            address: if is_trusted { first_untrusted(request, settings, peer) } else { peer },
+            address: address_of(request),
             scheme,
             host: host.map_or_else(|| request.app_config().local_addr().to_string().into(), Cow::from),
             base_path: if is_function_host { "" } else { settings.base_path() },
         }
     }
+}
+
+pub fn address_of(request: &HttpRequest) -> IpAddr {
+    let (settings, peer) = (&AppState::of(request).settings, peer_of(request));
+    if settings.trusts(peer) { first_untrusted(request, settings, peer) } else { peer }
+}
+
+fn peer_of(request: &HttpRequest) -> IpAddr {
+    request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical())
 }
 
 /// Each proxy adds its own peer at the end, so whatever precedes the last untrusted address is that caller's claim.

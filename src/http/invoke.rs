@@ -57,7 +57,7 @@ pub fn wrap(called: CallResult) -> HttpResponse {
             let body = format!("{}\n\n{}", error.message, error.log()).trim_end().to_owned().into();
             (Response { status: error.code.status(), headers: HeaderMap::new(), body }, Some(error.message))
         }
-        Err(error) => return relay::with_request_id(ApiError(error).error_response(), id),
+        Err(error) => return relay::has_run(ApiError(error).error_response()),
     };
     let mut headers = BTreeMap::<String, String>::new();
     for (name, value) in as_text(&response.headers) {
@@ -73,5 +73,5 @@ pub fn wrap(called: CallResult) -> HttpResponse {
         logs,
         error,
     };
-    relay::with_request_id(HttpResponse::Ok().json(invoked), id)
+    relay::has_run(HttpResponse::Ok().json(invoked))
 }

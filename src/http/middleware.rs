@@ -1,23 +1,35 @@
-//! The middleware around every request: a private server's checks, CORS, caching, the log and the metrics.
+//! The middleware around every request: its id, a private server's checks, CORS, caching, the log, metrics and traces.
 
 use std::time::Instant;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::error::InternalError;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::middleware::Next;
+use actix_web::{HttpMessage, ResponseError};
+use uuid::Uuid;
 
 use super::error::ApiError;
+use super::relay::HasRun;
 use super::uncancellable::Uncancellable;
 use super::{AppState, buffer_budget, caching, cors, private_server, route_table};
+use crate::auth::Tenant;
 use crate::metrics::METRICS;
 use crate::model::Method;
+use crate::origin::Origin;
+use crate::supervisor::{REQUEST_ID, id_header};
+use crate::trace::{self, Span, SpanKind, TraceContext};
 
 pub async fn request_middleware(
     mut request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, actix_web::Error> {
-    let started = Instant::now();
+    let (started, id) = (Instant::now(), Uuid::now_v7());
+    let sent_trace = TraceContext::read(|name| request.headers().get(name)?.to_str().ok());
+    let span = Span::start("request", SpanKind::Server, || sent_trace.clone());
+    let source =
+        Origin { request_id: Some(id), trace: span.as_ref().map_or(sent_trace, Span::context), ..Origin::default() };
     let is_function_host = AppState::of(request.request()).settings.host_label(request.headers()).is_some();
     let is_under = |root: &&str| request.path().strip_prefix(root).is_some_and(|rest| rest.starts_with('/'));
     let call_prefix = if is_function_host { Some("host") } else { ["/fn", "/invoke"].into_iter().find(is_under) };
@@ -40,7 +52,12 @@ pub async fn request_middleware(
     } else if let Some(method) = origin.as_ref().and_then(|_| cors::preflight_method(request.request())) {
         Box::pin(cors::answer_preflight(request, method, next)).await?
     } else {
-        let response = Uncancellable::new(async move { next.call(request).await }).await.map_err(ApiError)??;
+        let response = Uncancellable::new(source.scope(async move { next.call(request).await })).await;
+        let response = response.map_err(|panic| {
+            let mut response = ApiError(panic.clone()).error_response();
+            response.headers_mut().insert(REQUEST_ID, id_header(id));
+            InternalError::from_response(panic, response)
+        })??;
         let request = response.request().clone();
         buffer_budget::charge_response(&AppState::of(&request).buffer_budget, response)
     };
@@ -52,12 +69,19 @@ pub async fn request_middleware(
         response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         caching::no_store_by_default(response.headers_mut());
     }
-    record(&response, call_prefix, started);
+    response.headers_mut().insert(REQUEST_ID, id_header(id));
+    record(&response, call_prefix, started, id, span);
     Ok(response)
 }
 
-/// Records the metric and the log line. The query string is left out, since it may hold a token.
-fn record(response: &ServiceResponse, call_prefix: Option<&'static str>, started: Instant) {
+/// Records the metric, the span and the log line. The query string is left out, since it may hold a token.
+fn record(
+    response: &ServiceResponse,
+    call_prefix: Option<&'static str>,
+    started: Instant,
+    id: Uuid,
+    span: Option<Span>,
+) {
     let (request, status, elapsed) = (response.request(), response.status().as_u16(), started.elapsed());
     let route = call_prefix.or_else(|| route_table::pattern(request)).unwrap_or("other");
     let method = Method::ALL.into_iter().find(|known| known == request.method()).unwrap_or("other");
@@ -67,11 +91,26 @@ fn record(response: &ServiceResponse, call_prefix: Option<&'static str>, started
         .get_or_create(&[("route", route), ("method", method), ("status", class)])
         .observe(elapsed.as_secs_f64());
 
+    let extensions = request.extensions();
+    let namespace = extensions.get::<Tenant>().map(Tenant::namespace);
+    if let Some(span) = span {
+        span.rename(format!("{method} {route}"));
+        span.set("http.request.method", method);
+        span.set("http.route", route);
+        span.set("http.response.status_code", i64::from(status));
+        span.set(trace::REQUEST_ID, id.to_string());
+        namespace.inspect(|namespace| span.set(trace::TENANT, namespace.to_string()));
+        if status >= 500 {
+            span.fail(status);
+        }
+    }
+
     let (path, micros) = (request.path(), elapsed.as_micros() as u64);
-    // Calls are recorded in history, and reads are too frequent to log.
-    if call_prefix.is_some() || (request.method().is_safe() && status < 500) {
-        tracing::debug!(method, path, status, micros, "request");
+    // A call that has run is in history, and has its own line if it failed. Reads are too frequent to log.
+    let has_run = response.response().extensions().contains::<HasRun>();
+    if has_run || (status < 500 && (call_prefix.is_some() || request.method().is_safe())) {
+        tracing::debug!(request_id = %id, namespace, method, path, status, micros, "request");
     } else {
-        tracing::info!(method, path, status, micros, "request");
+        tracing::info!(request_id = %id, namespace, method, path, status, micros, "request");
     }
 }

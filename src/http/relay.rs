@@ -1,11 +1,10 @@
 //! Converts between HTTP messages and a function's calls.
 
 use actix_web::body::{BodySize, MessageBody};
-use actix_web::http::header::{self, HeaderName, HeaderValue};
+use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{ConnectionType, StatusCode, Version};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use uuid::Uuid;
 
 use super::call_body;
 use super::call_headers::{self, Audience};
@@ -14,7 +13,8 @@ use crate::error::Result;
 use crate::model::Captures;
 use crate::service::{AnswerBody, Callable};
 
-pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+/// Marks the response to a call that has run.
+pub struct HasRun;
 
 pub fn to_call(
     request: &HttpRequest,
@@ -56,9 +56,7 @@ pub async fn to_response(
     Ok(response)
 }
 
-pub fn with_request_id(mut response: HttpResponse, id: Uuid) -> HttpResponse {
-    let value =
-        HeaderValue::from_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer())).expect("an id is plain ASCII");
-    response.headers_mut().insert(REQUEST_ID, value);
+pub fn has_run(mut response: HttpResponse) -> HttpResponse {
+    response.extensions_mut().insert(HasRun);
     response
 }

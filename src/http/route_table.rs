@@ -7,6 +7,7 @@ use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::{OpenApi, PathItem, RefOr};
 
 use super::error::{ApiResult, wrong_method};
+use super::{AppState, v1::ADMIN};
 use crate::error::{Code, Error};
 
 pub struct RouteTable(Vec<Path>);
@@ -77,7 +78,9 @@ pub fn endpoint(request: &HttpRequest) -> Option<&'static Endpoint> {
 
 /// The handler of a request that matched no route: 405 if its path is known, else 404.
 pub async fn unmatched(request: HttpRequest) -> ApiResult<HttpResponse> {
-    let known = find(&request, request.path()).ok_or_else(no_such_path)?;
+    let exists =
+        |known: &&Path| !known.pattern.starts_with(ADMIN) || AppState::of(&request).service.tenants.has_admin();
+    let known = find(&request, request.path()).filter(exists).ok_or_else(no_such_path)?;
     let methods: Vec<_> = known.endpoints.iter().map(|endpoint| endpoint.method).collect();
     Err(wrong_method(request.method().as_str(), &methods).into())
 }

@@ -1,5 +1,6 @@
 //! The object store: a folder, or S3.
 
+use std::collections::HashSet;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -7,13 +8,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
+use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use object_store::{aws::AmazonS3Builder, local::LocalFileSystem, prefix::PrefixStore};
 
 use super::settings::{RecordsSettings, S3Access};
+use super::transfer;
 use crate::code::Blob;
 use crate::error::{Error, Result};
 
+/// In the data folder.
+pub const FOLDER: &str = "objects";
 /// The smallest part that S3 takes, and so the most that an upload holds in memory at a time.
 const PART_SIZE: usize = 5 << 20;
 
@@ -28,7 +32,12 @@ impl Bucket {
         if let Some(access) = settings.s3()? {
             return Ok(Self { store: s3(access)?, folder: None });
         }
-        let folder = data_dir.join("objects");
+        transfer::check_not_moved(&data_dir.join(FOLDER), "--object-store-url")?;
+        Self::in_folder(data_dir)
+    }
+
+    pub fn in_folder(data_dir: &Path) -> anyhow::Result<Self> {
+        let folder = data_dir.join(FOLDER);
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         created.with_context(|| format!("cannot make {}", folder.display()))?;
         let store = LocalFileSystem::new_with_prefix(&folder)?.with_fsync(true).with_automatic_cleanup(true);
@@ -36,7 +45,28 @@ impl Bucket {
     }
 
     pub fn kind(&self) -> &'static str {
-        if self.folder.is_some() { "a folder" } else { "S3" }
+        if self.is_shared() { "S3" } else { "a folder" }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    /// Of a folder's disk.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(self.folder.as_ref()?).ok()?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    pub async fn has(&self, path: &str) -> Result<bool> {
+        match self.store.head(&path.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => found.map(|_| true).map_err(failure),
+        }
+    }
+
+    pub async fn paths(&self) -> Result<HashSet<String>> {
+        self.store.list(None).map_ok(|file| file.location.into()).try_collect().await.map_err(failure)
     }
 
     pub async fn put(&self, path: &str, blob: &Blob) -> Result<()> {
@@ -82,7 +112,9 @@ impl Bucket {
     }
 }
 
-fn s3(S3Access { endpoint, region, bucket, prefix, key_id, secret }: S3Access) -> anyhow::Result<Box<dyn ObjectStore>> {
+fn s3(access: S3Access) -> anyhow::Result<Box<dyn ObjectStore>> {
+    let S3Access { endpoint, region, bucket, prefix, key_id, secret, authorities } = access;
+    let authorities = Certificate::from_pem_bundle(authorities.as_bytes()).context("--s3-ca-file cannot be read")?;
     let client = ClientOptions::new()
         .with_allow_http(true)
         .with_connect_timeout(Duration::from_secs(3))
@@ -94,7 +126,7 @@ fn s3(S3Access { endpoint, region, bucket, prefix, key_id, secret }: S3Access) -
         .with_region(region)
         .with_access_key_id(key_id)
         .with_secret_access_key(secret)
-        .with_client_options(client)
+        .with_client_options(authorities.into_iter().fold(client, ClientOptions::with_root_certificate))
         .with_disable_bulk_delete(true)
         .with_retry(RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(3), ..RetryConfig::default() })
         .build()?;

@@ -41,7 +41,7 @@ impl Records {
         let file = File { path: version.source_key.clone(), blob: new.blob, charged: true };
         let growth = file.blob.size().saturating_sub(version.size);
         if version.layout == Layout::Context && self.bytes_over_quota(tenant, growth).await? > 0 {
-            return Err(self.quota_exceeded());
+            return Err(self.quota_exceeded(tenant));
         }
         self.0.bucket.put(&file.path, &file.blob).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;

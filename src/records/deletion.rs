@@ -16,8 +16,10 @@ impl Records {
         self.commit_discards(transaction).await
     }
 
-    /// Also deletes the files before it returns, since the operator's command runs no background task.
+    /// Its usage and audit stay, for the operator alone. Also deletes the files before it returns, since the operator's
+    /// command runs no background task.
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
+        self.flush_usage().await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         self.0.backlog.lock().take(tenant);
         self.0.late_backlog.lock().take(tenant);
@@ -26,6 +28,10 @@ impl Records {
             delete_rows(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;
         }
         transaction.execute("DELETE FROM build_logs WHERE namespace = $1", args![tenant]).await?;
+        for table in ["usage_counts", "audit"] {
+            let sql = format!("UPDATE {table} SET closed_at = $2 WHERE namespace = $1 AND closed_at = 0");
+            transaction.execute(sqlx::AssertSqlSafe(sql), args![tenant, Utc::now()]).await?;
+        }
         transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
         transaction.commit().await?;
         self.delete_discarded(Utc::now()).await

@@ -4,6 +4,7 @@
 use chrono::{DateTime, Utc};
 
 use super::store::{Records, STALE_AFTER};
+use super::transfer;
 use crate::auth::Tenant;
 use crate::code::Blob;
 use crate::error::{Error, Result, size};
@@ -23,14 +24,17 @@ pub struct File {
 impl Records {
     /// Writes the files, which are deleted again unless a transaction goes on to [`claim`] them.
     pub(super) async fn write_files(&self, tenant: &Tenant, files: &[File]) -> Result<()> {
-        let now = Utc::now();
+        let (now, more) = (Utc::now(), files.iter().filter(|file| file.charged).map(|file| file.blob.size()).sum());
+        if more > 0 {
+            self.check_budget(tenant, more).await?;
+        }
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         let mut used = transaction.number(STORED_BYTES, args![tenant, now]).await?;
         for file in files {
             let charge = if file.charged { file.blob.size() } else { 0 };
             used += charge;
-            if file.charged && used > self.0.settings.version_bytes() {
-                return Err(self.quota_exceeded());
+            if file.charged && used > self.version_bytes(tenant) {
+                return Err(self.quota_exceeded(tenant));
             }
             let values = args![&*file.path, tenant, charge, now + STALE_AFTER];
             transaction.execute("INSERT INTO files VALUES ($1, $2, $3, $4)", values).await?;
@@ -46,8 +50,8 @@ impl Records {
         Ok(())
     }
 
-    pub(super) fn quota_exceeded(&self) -> Error {
-        let limit = size(self.0.settings.quota_stored_bytes);
+    pub(super) fn quota_exceeded(&self, tenant: &Tenant) -> Error {
+        let limit = size(self.stored_bytes(tenant));
         Error::quota("stored bytes", format!("{limit}, of which a tenth is kept for history"))
     }
 
@@ -71,11 +75,27 @@ impl Records {
     pub(super) async fn delete_discarded(&self, due: DateTime<Utc>) -> Result<()> {
         let database = &self.0.database;
         let paths: Vec<(String,)> = database.all("SELECT path FROM files WHERE discard_at <= $1", args![due]).await?;
+        // After the list, so that a backup which begins later has none of these.
+        if paths.is_empty() || self.is_backing_up().await? {
+            return Ok(());
+        }
         for (path,) in paths {
             self.0.bucket.delete(&path).await?;
             database.execute("DELETE FROM files WHERE path = $1", args![path]).await?;
         }
         Ok(())
+    }
+
+    /// The namespace and path of each file that a version names, and the object store lacks.
+    pub async fn missing_files(&self) -> Result<Vec<(String, String)>> {
+        let (named, mut missing) = (transfer::files_in_use(&self.0.database).await?, Vec::new());
+        let stored = if named.is_empty() { Default::default() } else { self.0.bucket.paths().await? };
+        for path in named.into_iter().filter(|path| !stored.contains(path)) {
+            // Its version may have been deleted since.
+            let sql = "SELECT namespace, path FROM files WHERE path = $1 AND discard_at IS NULL";
+            missing.extend(self.0.database.first::<(String, String)>(sql, args![path]).await?);
+        }
+        Ok(missing)
     }
 }
 

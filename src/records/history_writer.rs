@@ -17,12 +17,10 @@ use super::{functions::register_function, store::Records};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::metrics::METRICS;
-use crate::sql::{Transaction, args, to_json};
+use crate::sql::{ROWS_PER_STATEMENT, Transaction, args, to_json};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
-/// SQLite's time to bind a statement's values grows with the square of their number.
-pub(super) const ROWS_PER_STATEMENT: usize = 20;
 
 impl Records {
     /// Never blocks and never fails: a record that does not fit in the backlog is counted and dropped.
@@ -36,8 +34,12 @@ impl Records {
         self.0.late_backlog.lock().push(late);
     }
 
-    /// Writes all that is in memory, output that is still gathering included, and stops at the first outage.
+    /// Writes all that is in memory, output that is still gathering included. After an outage, only usage is kept.
     pub async fn flush(&self) {
+        // The file comes first, since the database may hang.
+        self.save_unwritten_usage(Duration::ZERO).await;
+        self.flush_usage().await.ok();
+        self.save_unwritten_usage(Duration::ZERO).await;
         self.0.late_backlog.lock().is_closing = true;
         self.flush_tenants(Backlog::tenants).await;
         self.0.late_backlog.lock().is_closing = false;
@@ -99,7 +101,7 @@ impl Records {
             self.write_calls(&mut transaction, tenant, batch).await?;
         }
         write_late_output(&mut transaction, tenant, &taken.late, taken_at, settings.calls_kept).await?;
-        trim_history(&mut transaction, tenant, settings.history_bytes(), settings.failures_kept).await?;
+        trim_history(&mut transaction, tenant, self.history_bytes(tenant), settings.failures_kept).await?;
         transaction.commit().await
     }
 

@@ -3,6 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use uuid::Uuid;
 
+use super::pauses::NOT_RESTORED;
 use super::store::Records;
 use super::versions::{self, Version, VersionStatus};
 use crate::auth::Tenant;
@@ -43,8 +44,16 @@ impl Records {
 
     /// Those that are to be deleted now, the oldest first, and not too many.
     pub async fn discarded_images(&self) -> Result<Vec<String>> {
-        let sql = "SELECT name FROM images WHERE discard_at <= $1 ORDER BY discard_at LIMIT 100";
-        Ok(self.0.database.all(sql, args![Utc::now()]).await?.into_iter().map(|(name,)| name).collect())
+        let sql =
+            format!("SELECT name FROM images WHERE discard_at <= $1 AND {NOT_RESTORED} ORDER BY discard_at LIMIT 100");
+        Ok(self
+            .0
+            .database
+            .all(sqlx::AssertSqlSafe(sql), args![Utc::now()])
+            .await?
+            .into_iter()
+            .map(|(name,)| name)
+            .collect())
     }
 
     /// Returns after this replica has deleted versions.

@@ -13,7 +13,9 @@ use super::tasks::{self, Task, TaskPayload};
 use super::{functions::register_function, page::Page};
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
+use crate::origin::Origin;
 use crate::sql::{Transaction, args, from_json, to_json};
+use crate::trace::TraceContext;
 
 /// A list leaves out a result that is larger, so that a page's size is bounded.
 const MAX_LISTED_RESULT: usize = 64 << 10;
@@ -76,10 +78,18 @@ pub struct JobPayload {
     pub event: String,
     /// Attempts that ran to their end and failed. One that a crash cut short is not among them.
     pub failures: u32,
+    /// That of the request which made the job.
+    #[serde(default)]
+    pub trace: TraceContext,
 }
 
 impl TaskPayload for JobPayload {
     const KIND: &'static str = "job";
+    const WAITS_AFTER_RESTORE: bool = true;
+
+    fn origin(&self) -> Origin {
+        Origin { trace: self.trace.clone(), ..Origin::default() }
+    }
 }
 
 impl Records {
@@ -98,9 +108,10 @@ impl Records {
             return Err(Error::already_exists("job", &job.name));
         }
         if !self.trim_to_count(&mut transaction, tenant).await? {
-            return Err(Error::quota("jobs", self.0.settings.quota_jobs));
+            return Err(Error::quota("jobs", self.max_jobs(tenant)));
         }
-        tasks::add(&mut transaction, tenant, job.id, function, &JobPayload { event, failures: 0 }).await?;
+        let payload = JobPayload { event, failures: 0, trace: Origin::current().trace };
+        tasks::add(&mut transaction, tenant, job.id, function, &payload).await?;
         self.commit_tasks(transaction).await
     }
 
@@ -108,7 +119,7 @@ impl Records {
     pub async fn job_usage(&self, tenant: &Tenant) -> Result<Usage> {
         let settings = &self.0.settings;
         let used = self.0.database.number(COUNT, args![tenant, settings.failures_kept]).await?;
-        Ok(Usage { used, limit: settings.quota_jobs })
+        Ok(Usage { used, limit: self.max_jobs(tenant) })
     }
 
     /// By name, or else by id.
@@ -134,11 +145,10 @@ impl Records {
     }
 
     /// Also cancels it: the server that runs it loses the lease.
-    pub async fn delete_job(&self, tenant: &Tenant, key: &str) -> Result<()> {
-        let job = self.job(tenant, key).await?;
+    pub async fn delete_job(&self, tenant: &Tenant, id: Uuid) -> Result<()> {
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
-        transaction.execute("DELETE FROM jobs WHERE id = $1", args![job.id]).await?;
-        tasks::delete(&mut transaction, job.id).await?;
+        transaction.execute("DELETE FROM jobs WHERE id = $1", args![id]).await?;
+        tasks::delete(&mut transaction, id).await?;
         self.commit_tasks(transaction).await?;
         self.0.task_cancelled.notify_waiters();
         Ok(())
@@ -174,7 +184,7 @@ impl Records {
     async fn trim_to_count(&self, transaction: &mut Transaction, tenant: &Tenant) -> Result<bool> {
         let settings = &self.0.settings;
         let count = transaction.number(COUNT, args![tenant, settings.failures_kept]).await?;
-        let surplus = count.saturating_sub(settings.quota_jobs);
+        let surplus = count.saturating_sub(self.max_jobs(tenant));
         let sql = with_ranked!(
             "DELETE FROM jobs WHERE id IN (SELECT id FROM ranked WHERE finished = 1 AND kept = 0 ORDER BY id LIMIT $3)"
         );

@@ -8,11 +8,11 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::call_record::{CallRecord, CallSource, Invocation};
-use super::history_writer::{ROWS_PER_STATEMENT, insert, update_history_bytes};
+use super::history_writer::{insert, update_history_bytes};
 use super::{functions::register_function, late_backlog::Gathered, output::Output};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::sql::{Arg, Transaction, args, from_json, to_json};
+use crate::sql::{Arg, ROWS_PER_STATEMENT, Transaction, args, from_json, to_json};
 
 /// A worker's entries end at `ended_at`. Each function keeps `kept` of them.
 pub(super) async fn write_late_output(

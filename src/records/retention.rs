@@ -128,7 +128,7 @@ impl Records {
     /// How many bytes must go before the tenant can store this many more.
     pub async fn bytes_over_quota(&self, tenant: &Tenant, bytes: u64) -> Result<u64> {
         let used = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
-        Ok((used + bytes).saturating_sub(self.0.settings.version_bytes()))
+        Ok((used + bytes).saturating_sub(self.version_bytes(tenant)))
     }
 
     /// The bytes that the tenant's versions and history take, and may take.
@@ -136,7 +136,7 @@ impl Records {
         let versions = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
         let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
         let history = self.0.database.number(sql, args![tenant]).await?;
-        Ok(Usage { used: versions + history, limit: self.0.settings.quota_stored_bytes })
+        Ok(Usage { used: versions + history, limit: self.stored_bytes(tenant) })
     }
 }
 

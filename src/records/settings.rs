@@ -6,6 +6,7 @@ use anyhow::ensure;
 use clap::value_parser;
 
 use crate::model::parse_size;
+use crate::outbound::read_authorities;
 use crate::sql::Trust;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -29,6 +30,9 @@ pub struct RecordsSettings {
     /// The S3 server, such as https://s3.example.com
     #[arg(long, env = "CONSOLE_S3_ENDPOINT")]
     s3_endpoint: Option<String>,
+    /// A PEM file of certificate authorities that may have signed the S3 server's certificate, beside the system's
+    #[arg(long, env = "CONSOLE_S3_CA_FILE")]
+    s3_ca_file: Option<PathBuf>,
     /// The region that S3 requests are signed for
     #[arg(long, env = "CONSOLE_S3_REGION", default_value = "us-east-1")]
     s3_region: String,
@@ -38,6 +42,10 @@ pub struct RecordsSettings {
     /// The S3 access key's secret
     #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
     s3_secret_access_key: Option<Redacted>,
+    /// The size of all tenants' versions together; from nine tenths on, only tenants within an equal share can add any
+    /// [default: what the data folder's disk can hold, and no limit in S3]
+    #[arg(long, env = "CONSOLE_STORE_BUDGET", value_parser = parse_size)]
+    pub(super) store_budget: Option<u64>,
     /// Versions kept of each function
     #[arg(long, env = "CONSOLE_VERSIONS_KEPT", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     pub(super) versions_kept: u32,
@@ -71,6 +79,8 @@ pub struct S3Access {
     pub prefix: String,
     pub key_id: String,
     pub secret: String,
+    /// As PEM; it may be empty.
+    pub authorities: String,
 }
 
 impl S3Access {
@@ -81,6 +91,16 @@ impl S3Access {
 }
 
 impl RecordsSettings {
+    /// Whether any records are outside the data folder.
+    pub fn is_elsewhere(&self) -> bool {
+        self.database_url.is_some() || self.object_store_url.is_some()
+    }
+
+    /// The same, but with the records in the data folder.
+    pub fn in_data_folder(&self) -> Self {
+        Self { database_url: None, object_store_url: None, ..self.clone() }
+    }
+
     /// `None` for a folder.
     pub fn s3(&self) -> anyhow::Result<Option<S3Access>> {
         let Some(url) = &self.object_store_url else { return Ok(None) };
@@ -102,6 +122,12 @@ impl RecordsSettings {
             prefix: prefix.trim_matches('/').into(),
             key_id: id.0.trim().into(),
             secret: secret.0.trim().into(),
+            authorities: self
+                .s3_ca_file
+                .as_deref()
+                .map(|path| read_authorities("--s3-ca-file", path))
+                .transpose()?
+                .unwrap_or_default(),
         }))
     }
 
@@ -117,18 +143,9 @@ impl RecordsSettings {
         Ok(Some((url, trust)))
     }
 
-    /// History has a share of its own, so that calls cannot make a deploy fail, nor versions crowd out calls.
-    pub(super) fn history_bytes(&self) -> u64 {
-        self.quota_stored_bytes / 10
-    }
-
     /// The least is room for a few Go programs.
     pub(super) fn unpacked_bytes(&self) -> u64 {
         self.quota_unpacked_bytes.unwrap_or(self.quota_stored_bytes.saturating_mul(4).max(64 << 20))
-    }
-
-    pub(super) fn version_bytes(&self) -> u64 {
-        self.quota_stored_bytes - self.history_bytes()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The database and the object store behind [`Records`]. The other files add the queries, one subject each.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::sync::{Arc, atomic::AtomicBool};
+use std::{collections::HashSet, path::Path};
 
 use aws_lc_rs::hmac;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -8,8 +9,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use uuid::Uuid;
 
+use super::usage::{Meter, Unwritten};
 use super::{backlog::Backlog, bucket::Bucket, late_backlog::LateBacklog, settings::RecordsSettings};
+use super::{budget::KnownTotal, transfer};
+use crate::auth::{Profiles, Tenant};
 use crate::error::{Error, Result};
+use crate::model::Quota;
 use crate::sql::{Database, Migrations, args};
 use crate::status::Check;
 
@@ -20,7 +25,10 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("worker_output.sql"),
     include_str!("layers.sql"),
     include_str!("images.sql"),
+    include_str!("operators.sql"),
 ];
+/// In the data folder.
+pub(super) const FILE: &str = "records.db";
 /// How long an unfinished write, such as an unclaimed file or a hold, may belong to a server that is still running.
 pub(super) const STALE_AFTER: TimeDelta = TimeDelta::minutes(15);
 
@@ -31,6 +39,11 @@ pub(super) struct Inner {
     pub settings: RecordsSettings,
     pub database: Database,
     pub bucket: Bucket,
+    pub profiles: Arc<Profiles>,
+    pub meter: Meter,
+    pub unwritten_usage: Unwritten,
+    pub known_total: KnownTotal,
+    pub is_paused: AtomicBool,
     pub backlog: Mutex<Backlog>,
     pub late_backlog: Mutex<LateBacklog>,
     pub flush_lock: tokio::sync::Mutex<()>,
@@ -54,18 +67,27 @@ pub(super) type Leases = Mutex<HashSet<Uuid>>;
 
 impl Records {
     /// Succeeds while PostgreSQL or S3 is down.
-    pub async fn open(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<Self> {
+    pub async fn open(settings: &RecordsSettings, data_dir: &Path, profiles: Arc<Profiles>) -> anyhow::Result<Self> {
         let bucket = Bucket::open(settings, data_dir)?;
         let database = match settings.postgres()? {
-            None => Database::sqlite(&data_dir.join("records.db"), MIGRATIONS).await?,
+            None => {
+                transfer::check_not_moved(&data_dir.join(FILE), "--database-url")?;
+                Database::sqlite(&data_dir.join(FILE), MIGRATIONS).await?
+            }
             Some((url, trust)) => Database::postgres(url, trust, settings.database_connections, MIGRATIONS).await?,
         };
         let backlog = Mutex::new(Backlog::new(settings.calls_kept, settings.failures_kept));
         let (flush_lock, files_discarded, tasks_changed, task_cancelled, leases, signing_key) = Default::default();
-        Ok(Self(Arc::new(Inner {
+        let (meter, unwritten_usage, known_total, is_paused) = Default::default();
+        let records = Self(Arc::new(Inner {
             settings: settings.clone(),
             database,
             bucket,
+            profiles,
+            meter,
+            unwritten_usage,
+            known_total,
+            is_paused,
             backlog,
             late_backlog: Mutex::default(),
             flush_lock,
@@ -76,7 +98,29 @@ impl Records {
             leases,
             signing_key,
             opened_at: Utc::now(),
-        })))
+        }));
+        if records.0.database.is_migrated() {
+            records.read_pause().await.ok();
+        }
+        Ok(records)
+    }
+
+    /// The tenant's limit on its versions and history together.
+    pub(super) fn stored_bytes(&self, tenant: &Tenant) -> u64 {
+        self.0.profiles.own_limit(tenant, Quota::StoredBytes).unwrap_or(self.0.settings.quota_stored_bytes)
+    }
+
+    /// History has a share of its own, so that calls cannot make a deploy fail, nor versions crowd out calls.
+    pub(super) fn history_bytes(&self, tenant: &Tenant) -> u64 {
+        self.stored_bytes(tenant) / 10
+    }
+
+    pub(super) fn version_bytes(&self, tenant: &Tenant) -> u64 {
+        self.stored_bytes(tenant).saturating_sub(self.history_bytes(tenant))
+    }
+
+    pub(super) fn max_jobs(&self, tenant: &Tenant) -> u64 {
+        self.0.profiles.own_limit(tenant, Quota::Jobs).unwrap_or(self.0.settings.quota_jobs)
     }
 
     /// Fails for a database that `open` would refuse to connect to. It writes nothing.
@@ -118,7 +162,11 @@ impl Records {
         let (rows, files) =
             tokio::join!(database.all::<(i64,)>("SELECT version FROM migrations", args![]), bucket.probe());
         let kind = if database.is_shared() { "PostgreSQL" } else { "SQLite" };
-        vec![Check::new("database", rows.map(|_| kind)), Check::new("object store", files.map(|()| bucket.kind()))]
+        let paused = Err::<&str, _>("paused since a restore; `fission-console resume` starts them");
+        [Check::new("database", rows.map(|_| kind)), Check::new("object store", files.map(|()| bucket.kind()))]
+            .into_iter()
+            .chain(self.is_paused().then(|| Check::new("schedules and jobs", paused)))
+            .collect()
     }
 }
 

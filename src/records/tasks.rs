@@ -4,13 +4,18 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use serde::{Serialize, de::DeserializeOwned};
+use sqlx::AssertSqlSafe;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use uuid::Uuid;
 
+use super::pauses::NOT_RESTORED;
 use super::store::{Leases, Records};
+use super::{BuildPayload, JobPayload, RebuildPayload, Urgency};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::sql::{Transaction, args, from_json, to_json};
+use crate::metrics::METRICS;
+use crate::origin::Origin;
+use crate::sql::{Transaction, args, from_json, time, to_json};
 
 const LEASE: Duration = Duration::from_secs(12);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -21,6 +26,11 @@ const RENEW: &str = "UPDATE tasks SET due_at = $3 WHERE id = $1 AND holder = $2"
 /// The stored arguments of one kind of task.
 pub trait TaskPayload: Serialize + DeserializeOwned {
     const KIND: &'static str;
+    const WAITS_AFTER_RESTORE: bool = false;
+
+    fn origin(&self) -> Origin {
+        Origin::default()
+    }
 }
 
 /// A task that this server holds.
@@ -53,7 +63,8 @@ impl Records {
         }
     }
 
-    /// Waits for a task that is due, of a tenant that has fewer than `max_per_tenant` of its kind under way.
+    /// Waits for a task that is due, of a tenant that is not suspended and has fewer than `max_per_tenant` of its kind
+    /// under way.
     pub async fn next_task<P: TaskPayload>(&self, max_per_tenant: u32) -> Task<P> {
         loop {
             let changed = self.0.tasks_changed.notified();
@@ -66,18 +77,23 @@ impl Records {
     }
 
     pub(super) async fn take_task<P: TaskPayload>(&self, max_per_tenant: u32) -> Result<Option<Task<P>>> {
-        let next = "SELECT id FROM tasks WHERE kind = $1 AND due_at <= $2 AND namespace NOT IN (
-                        SELECT namespace FROM tasks WHERE kind = $1 AND holder <> '' AND due_at > $2
-                        GROUP BY namespace HAVING COUNT(*) >= $3)
-                    ORDER BY due_at, id LIMIT 1";
+        let next = format!(
+            "SELECT id FROM tasks WHERE kind = $1 AND due_at <= $2 AND namespace NOT IN (
+                 SELECT namespace FROM tasks WHERE kind = $1 AND holder <> '' AND due_at > $2
+                 GROUP BY namespace HAVING COUNT(*) >= $3)
+             AND REPLACE($4, namespace, '') = $4 AND {} ORDER BY due_at, id LIMIT 1",
+            if P::WAITS_AFTER_RESTORE { NOT_RESTORED } else { "TRUE" }
+        );
+        let suspended = self.0.profiles.suspended().join(" ");
+        let values = |now: DateTime<Utc>| args![P::KIND, now, max_per_tenant, &*suspended];
         // Nearly every poll finds nothing, so check without the lock first.
-        if self.0.database.first::<(String,)>(next, args![P::KIND, Utc::now(), max_per_tenant]).await?.is_none() {
+        if self.0.database.first::<(String,)>(AssertSqlSafe(&*next), values(Utc::now())).await?.is_none() {
             return Ok(None);
         }
         let mut transaction = self.0.database.begin("tasks").await?;
         let (now, taken_at, holder) = (Utc::now(), Instant::now(), Uuid::new_v4());
         self.renew_expired(&mut transaction, P::KIND, now).await?;
-        let Some((id,)) = transaction.first::<(String,)>(next, args![P::KIND, now, max_per_tenant]).await? else {
+        let Some((id,)) = transaction.first::<(String,)>(AssertSqlSafe(next), values(now)).await? else {
             return transaction.commit().await.map(|()| None);
         };
         let sql = "UPDATE tasks SET holder = $3, due_at = $4,
@@ -150,6 +166,22 @@ impl Records {
         let mut transaction = self.0.database.begin(&task.prefix).await?;
         release(&mut transaction, task, payload, Utc::now() + delay).await?;
         self.commit_tasks(transaction).await
+    }
+
+    /// A suspended tenant's wait by design, and are left out.
+    pub(super) async fn measure_queue(&self) -> Result<()> {
+        let sql = "SELECT kind, COUNT(*), MIN(CASE WHEN holder = '' AND due_at > $2 THEN due_at END) FROM tasks
+                   WHERE REPLACE($1, namespace, '') = $1 GROUP BY kind";
+        // A rebuild has its urgency in place of a time.
+        let values = args![self.0.profiles.suspended().join(" "), Urgency::Inactive as u32];
+        let rows: Vec<(String, i64, Option<i64>)> = self.0.database.all(sql, values).await?;
+        for kind in [JobPayload::KIND, BuildPayload::KIND, RebuildPayload::KIND] {
+            let (count, due) = rows.iter().find(|row| row.0 == kind).map_or((0, None), |row| (row.1, row.2));
+            METRICS.tasks.get_or_create(&[("kind", kind)]).set(count);
+            let delay = due.map_or(0, |due| (Utc::now() - time(due)).num_seconds().max(0));
+            METRICS.task_delay.get_or_create(&[("kind", kind)]).set(delay);
+        }
+        Ok(())
     }
 
     /// For a task whose tenant is gone.

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::{store::MIGRATIONS, *};
-use crate::auth::Tenant;
+use crate::auth::{Profiles, Tenant};
 use crate::code::Bundle;
 use crate::error::{Code, Result};
 use crate::model::SourceType;
@@ -19,8 +19,8 @@ struct Flags {
 }
 
 async fn try_open(folder: &TempDir, flags: &str) -> anyhow::Result<Records> {
-    Records::open(&Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace())).settings, folder.path())
-        .await
+    let Flags { settings } = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
+    Records::open(&settings, folder.path(), Profiles::with_flags(&[])).await
 }
 
 async fn open(flags: &str) -> (Records, Tenant, Uuid, TempDir) {

@@ -10,6 +10,7 @@ use super::{holds::Hold, store::Records};
 use crate::auth::{self, Tenant};
 use crate::error::{Code, Detail, Error, Result};
 use crate::model::{FunctionChanges, Language};
+use crate::origin::Origin;
 use crate::sql::{Transaction, args, from_json};
 use crate::translate::FunctionView;
 
@@ -33,18 +34,33 @@ pub struct BuildPayload {
     /// How often the platform, not the code, made it fail.
     #[serde(rename = "setbacks")]
     pub transient_failures: u32,
+    /// The upload's, so that its activation is audited as its sender's.
+    #[serde(default)]
+    pub origin: Origin,
 }
 
 impl BuildPayload {
     /// For a version that has no number yet.
     pub fn new(language: Language, changes: &FunctionChanges) -> Self {
         let (skip_check, reinstall) = (changes.check == Some(false), changes.reinstall == Some(true));
-        Self { version: 0, language, activate: false, skip_check, reinstall, transient_failures: 0 }
+        Self {
+            version: 0,
+            language,
+            activate: false,
+            skip_check,
+            reinstall,
+            transient_failures: 0,
+            origin: Origin::current(),
+        }
     }
 }
 
 impl TaskPayload for BuildPayload {
     const KIND: &'static str = "build";
+
+    fn origin(&self) -> Origin {
+        self.origin.clone()
+    }
 }
 
 impl Records {

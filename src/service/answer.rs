@@ -61,8 +61,8 @@ impl Answer {
         let (Ended { duration, logs }, response) = match self.response {
             Err(error) => (self.ended.unwrap_or_default(), Err(error)),
             Ok(Response { status, headers, mut body }) => {
-                let whole = body.read_within_limit(on_growth).await;
-                (body.running.end(whole.as_ref().err()), whole.map(|body| Response { status, headers, body }))
+                let (ended, whole) = body.read_and_end(on_growth).await;
+                (ended, whole.map(|body| Response { status, headers, body }))
             }
         };
         CallResult { id: self.id, duration, logs, response }
@@ -82,14 +82,18 @@ impl AnswerBody {
 
     /// All of it, if all has arrived.
     pub fn take_whole(&mut self) -> Option<Bytes> {
-        self.body.take_whole()
+        self.body.take_whole().inspect(|whole| self.running.bytes_sent += whole.len() as u64)
     }
 
     /// Within the size limit. `on_growth` is told of its size so far.
     pub async fn read_all(&mut self, on_growth: impl AsyncFnMut(usize)) -> Result<Bytes> {
+        self.read_and_end(on_growth).await.1
+    }
+
+    async fn read_and_end(&mut self, on_growth: impl AsyncFnMut(usize)) -> (Ended, Result<Bytes>) {
         let whole = self.read_within_limit(on_growth).await;
-        self.running.end(whole.as_ref().err());
-        whole
+        self.running.bytes_sent += whole.as_ref().map_or(0, |whole| whole.len() as u64);
+        (self.running.end(whole.as_ref().err()), whole)
     }
 
     async fn read_within_limit(&mut self, mut on_growth: impl AsyncFnMut(usize)) -> Result<Bytes> {
@@ -118,8 +122,10 @@ impl Stream for AnswerBody {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let next = ready!(self.body.poll_next_unpin(context));
-        if let None | Some(Err(_)) = &next {
-            self.running.end(next.as_ref().and_then(|next| next.as_ref().err()));
+        match &next {
+            Some(Ok(chunk)) => self.running.bytes_sent += chunk.len() as u64,
+            Some(Err(error)) => drop(self.running.end(Some(error))),
+            None => drop(self.running.end(None)),
         }
         Poll::Ready(next)
     }

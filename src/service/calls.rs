@@ -6,18 +6,21 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use chrono::Utc;
+use moka::policy::EvictionPolicy;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use uuid::Uuid;
 
 use super::answer::{Answer, CallResult};
+use super::call_span::CallSpan;
 use super::limits::ServiceLimits;
 use super::rebuilds::Rebuilds;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::running::{CallOrigin, Outcome, RunningCalls};
-use crate::auth::Tenant;
-use crate::engine::{Call, Invoker, LateOutput, Target};
+use crate::auth::{Profiles, Tenant};
+use crate::engine::{Busy, Call, Invoker, LateOutput, Target};
 use crate::error::{Code, Error, Result};
-use crate::records::{self, Invocation, Page, Records};
+use crate::origin::Origin;
+use crate::records::{self, Consumer, Counts, Invocation, Page, Records};
 use crate::translate::FunctionView;
 
 /// How long a call is retried while the function's old workers refuse it as stale.
@@ -26,14 +29,20 @@ const STALE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(20))
     .with_max_delay(Duration::from_millis(500))
     .without_max_times();
+const REPORTS_KEPT: u64 = 10_000;
+/// An agent that gets no answer sends its report again.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Calls {
     invoker: Arc<dyn Invoker>,
     route_cache: Arc<RouteCache>,
     rebuilds: Arc<Rebuilds>,
+    profiles: Arc<Profiles>,
     records: Records,
     limits: Arc<ServiceLimits>,
     running: Arc<RunningCalls>,
+    /// By function and call.
+    reported: moka::sync::Cache<(Uuid, Uuid), ()>,
     tracker: TaskTracker,
 }
 
@@ -42,26 +51,33 @@ impl Calls {
         invoker: Arc<dyn Invoker>,
         route_cache: Arc<RouteCache>,
         rebuilds: Arc<Rebuilds>,
+        profiles: Arc<Profiles>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
         let (running, tracker) = (RunningCalls::new(records.clone()), TaskTracker::new());
-        Arc::new(Self { invoker, route_cache, rebuilds, records, limits, running, tracker })
+        let reported =
+            moka::sync::Cache::builder().max_capacity(REPORTS_KEPT).eviction_policy(EvictionPolicy::lru()).build();
+        Arc::new(Self { invoker, route_cache, rebuilds, profiles, records, limits, running, reported, tracker })
     }
 
     /// Returns with the response's head. After an `Err` nothing has run, and history has nothing.
     ///
-    /// Fills in the call's id and response limit.
+    /// Fills in the call's id, which is its request's if it has one, and its response limit.
     pub async fn open(&self, function: &Arc<Callable>, mut call: Call, origin: CallOrigin) -> Result<Answer> {
         let token = self.delay_shutdown();
         if self.is_draining() {
             return Err(Error::draining());
         }
-        (call.id, call.max_response_bytes) = (Uuid::now_v7(), self.limits.max_body);
+        self.profiles.check_active(&function.tenant)?;
+        call.id = Origin::read(|origin| origin.request_id).unwrap_or_else(Uuid::now_v7);
+        call.max_response_bytes = self.limits.max_body;
+        call.set_id_header();
+        let span = CallSpan::start(function, &mut call, origin.source);
         let mut function = match self.rebuilds.runnable(function, &call, || self.is_draining()).await? {
             Ok(function) => function,
             Err(failure) => {
-                let running = self.running.add(call.id, function.clone(), origin, call.progress, token);
+                let running = self.running.add(call.id, function.clone(), origin, call.progress, span, token);
                 return Ok(Answer::new(running, Err(failure), 0));
             }
         };
@@ -70,8 +86,15 @@ impl Calls {
         let mut delays = iter::once(None).chain(STALE_BACKOFF.build().map(Some));
         loop {
             let target = function.target.as_ref().ok_or_else(|| Error::no_code(&function.name))?;
-            let running = self.running.add(call.id, function.clone(), origin, call.progress.clone(), token.clone());
-            match self.invoker.call(&function.tenant, target, &mut call).await.transpose() {
+            let progress = call.progress.clone();
+            let running = self.running.add(call.id, function.clone(), origin, progress, span.clone(), token.clone());
+            let outcome = self.invoker.call(&function.tenant, target, &mut call).await.transpose();
+            // A suspension ends workers, and that is then the cause.
+            let outcome = match outcome {
+                Some(Ok(response)) => Some(Ok(response)),
+                other => self.profiles.check_active(&function.tenant).err().map(Err).or(other),
+            };
+            match outcome {
                 Some(Err(refusal)) if call.progress.lock().started.is_none() => return Err(refusal),
                 Some(response) => return Ok(Answer::new(running, response, self.limits.max_body)),
                 None if first_stale.get_or_insert_with(Instant::now).elapsed() > STALE_TIMEOUT => {
@@ -149,8 +172,8 @@ impl Calls {
         self.invoker.drain().await;
     }
 
-    /// Writes the history that is still in memory.
-    pub async fn flush_history(&self) {
+    /// Writes the history and usage that are still in memory.
+    pub async fn flush(&self) {
         self.records.flush().await;
     }
 
@@ -181,6 +204,7 @@ impl Calls {
             error: Some(&error),
             logs: "",
             cold_start: false,
+            bytes_sent: 0,
         };
         self.record(function, outcome);
         CallResult { id, duration, logs: String::new(), response: Err(error) }
@@ -188,6 +212,28 @@ impl Calls {
 
     pub(super) fn record(&self, function: &Callable, outcome: Outcome) {
         self.running.record(function, outcome);
+    }
+
+    /// Whether an agent has reported this scheduled call before, to any replica. It is taken as reported from now on.
+    pub(super) async fn is_repeated_report(&self, function: &Callable, id: Uuid) -> bool {
+        if !self.reported.entry((function.id, id)).or_insert(()).is_fresh() {
+            return true;
+        }
+        let found = tokio::time::timeout(LOOKUP_TIMEOUT, self.records.invocation(&function.tenant, function.id, id));
+        matches!(found.await, Ok(Ok(Some(_))))
+    }
+
+    pub(super) fn record_busy(&self, tenant: &Tenant, Target { id, name, memory_mb, .. }: &Target, busy: Busy) {
+        let (meter, consumer) = (self.records.meter(), Consumer { tenant, id: *id, name });
+        match busy {
+            Busy::For(time) => meter.add(consumer, Counts::busy(*memory_mb, time.as_micros() as u64)),
+            Busy::Shared(time) => meter.add_shared(consumer, *memory_mb, time),
+        }
+    }
+
+    /// False while the tenant is suspended, and after a restore.
+    pub(super) fn may_run_schedules(&self, tenant: &Tenant) -> bool {
+        self.profiles.check_active(tenant).is_ok() && !self.records.is_paused()
     }
 
     pub(super) fn record_late(&self, tenant: &Tenant, target: &Target, LateOutput { call, logs, error }: LateOutput) {

@@ -1,6 +1,6 @@
 //! A tenant's functions and triggers, as read from the store at one time.
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result, quoted};
@@ -11,6 +11,8 @@ pub struct Catalog {
     pub functions: Vec<FunctionView>,
     pub routes: Vec<RouteView>,
     pub timers: Vec<TimerView>,
+    /// TTLs wait from then on.
+    pub(super) suspended_at: Option<DateTime<Utc>>,
 }
 
 impl Catalog {
@@ -143,6 +145,7 @@ impl Catalog {
     }
 
     pub(super) fn expired(&self) -> Vec<FunctionView> {
-        self.functions.iter().filter(|function| function.has_expired(Utc::now())).cloned().collect()
+        let now = self.suspended_at.unwrap_or_else(Utc::now);
+        self.functions.iter().filter(|function| function.has_expired(now)).cloned().collect()
     }
 }

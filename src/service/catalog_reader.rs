@@ -3,24 +3,29 @@
 use std::sync::Arc;
 
 use chrono::Utc;
+use fission_crds::Function;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
 use uuid::Uuid;
 
 use super::catalog::Catalog;
-use crate::auth::Tenant;
+use crate::auth::{Profiles, Tenant};
 use crate::engine::ObjectStore;
 use crate::error::{Error, Result};
-use crate::translate::{FunctionView, Kind, PodSettings, RouteView, TimerView, Translator, WorkerConfig, annotations};
+use crate::model::Quotas;
+use crate::translate::{
+    FunctionView, Kind, Object, PodSettings, RouteView, TimerView, Translator, WorkerConfig, annotations,
+};
 
 pub(super) struct CatalogReader {
     objects: Arc<dyn ObjectStore>,
+    profiles: Arc<Profiles>,
     pod_settings: PodSettings,
 }
 
 impl CatalogReader {
-    pub fn new(objects: Arc<dyn ObjectStore>, pod_settings: PodSettings) -> Arc<Self> {
-        Arc::new(Self { objects, pod_settings })
+    pub fn new(objects: Arc<dyn ObjectStore>, profiles: Arc<Profiles>, pod_settings: PodSettings) -> Arc<Self> {
+        Arc::new(Self { objects, profiles, pod_settings })
     }
 
     /// Without the functions whose TTL has ended, whether or not the reaper has deleted them.
@@ -31,13 +36,15 @@ impl CatalogReader {
     }
 
     pub async fn catalog_with_expired(&self, tenant: &Tenant) -> Result<Catalog> {
-        let Self { objects, pod_settings } = self;
+        // Before the functions, whose TTLs are moved before a suspension ends.
+        let (objects, suspended_at) = (&self.objects, self.profiles.suspended_at(tenant));
         let (functions, routes, timers) =
             tokio::try_join!(objects.read_all(tenant), objects.read_all(tenant), objects.read_all(tenant))?;
         let mut catalog = Catalog {
-            functions: functions.into_iter().map(|object| FunctionView::read(tenant, pod_settings, object)).collect(),
+            functions: functions.into_iter().map(|object| self.view(tenant, object)).collect(),
             routes: routes.into_iter().map(|object| RouteView::read(tenant, object)).collect(),
             timers: timers.into_iter().map(|object| TimerView::read(tenant, object)).collect(),
+            suspended_at,
         };
         // On a cluster a Function is created after its triggers and deleted before them.
         let is_orphan = |trigger: &ObjectMeta, function: &str| {
@@ -50,9 +57,8 @@ impl CatalogReader {
 
     /// As [`Catalog::function`], without reading the rest.
     pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
-        let live = |object| {
-            Some(FunctionView::read(tenant, &self.pod_settings, object)).filter(|found| !found.has_expired(Utc::now()))
-        };
+        let now = self.profiles.suspended_at(tenant).unwrap_or_else(Utc::now);
+        let live = |object| Some(self.view(tenant, object)).filter(|found| !found.has_expired(now));
         let mut found = self.objects.read(tenant, key).await?.and_then(live);
         if let (None, Ok(id)) = (&found, key.parse::<Uuid>()) {
             found = self.objects.read_all(tenant).await?.into_iter().filter_map(live).find(|found| found.id == id);
@@ -64,6 +70,22 @@ impl CatalogReader {
     pub async fn timer(&self, tenant: &Tenant, name: &str) -> Result<TimerView> {
         let found = self.objects.read(tenant, name).await?.map(|object| TimerView::read(tenant, object));
         found.ok_or_else(|| Error::not_found(Kind::TimeTrigger.noun(), name))
+    }
+
+    pub async fn object(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {
+        self.objects.get(tenant, kind, name).await
+    }
+
+    pub async fn count_functions(&self, tenant: &Tenant) -> Result<usize> {
+        Ok(self.objects.list(tenant, Kind::Function).await?.len())
+    }
+
+    pub fn quotas(&self, tenant: &Tenant) -> Quotas {
+        self.profiles.quotas(tenant.namespace())
+    }
+
+    pub fn view(&self, tenant: &Tenant, function: Function) -> FunctionView {
+        FunctionView::read(tenant, &self.pod_settings, function)
     }
 
     /// What the function's Secret holds. `None` if it has no Secret, or that is gone.

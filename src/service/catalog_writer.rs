@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
+use super::audit::Audit;
 use super::catalog::Catalog;
 use super::catalog_reader::CatalogReader;
 use super::locks::{LockKind, TenantLocks};
@@ -15,6 +16,8 @@ use crate::auth::Tenant;
 use crate::engine::ObjectStore;
 use crate::error::{Code, Result};
 use crate::metrics::{self, METRICS};
+use crate::model::Quotas;
+use crate::origin::{Actor, Origin};
 use crate::records::Records;
 use crate::translate::{Translator, Write};
 
@@ -38,6 +41,7 @@ pub(super) struct CatalogWriter {
     reader: Arc<CatalogReader>,
     route_cache: Arc<RouteCache>,
     locks: Arc<TenantLocks>,
+    audit: Arc<Audit>,
     records: Records,
 }
 
@@ -47,16 +51,22 @@ impl CatalogWriter {
         reader: Arc<CatalogReader>,
         route_cache: Arc<RouteCache>,
         locks: Arc<TenantLocks>,
+        audit: Arc<Audit>,
         records: Records,
     ) -> Arc<Self> {
-        Arc::new(Self { objects, reader, route_cache, locks, records })
+        Arc::new(Self { objects, reader, route_cache, locks, audit, records })
     }
 
     pub fn translator<'a>(&'a self, tenant: &'a Tenant) -> Translator<'a> {
         self.reader.translator(tenant)
     }
 
+    pub fn quotas(&self, tenant: &Tenant) -> Quotas {
+        self.reader.quotas(tenant)
+    }
+
     pub async fn snapshot(&self, tenant: &Tenant) -> Result<CatalogSnapshot> {
+        self.audit.check_allowed(tenant)?;
         let (generation, read_at) = (self.route_cache.generation(tenant), Instant::now());
         let mut catalog = self.reader.catalog_with_expired(tenant).await?;
         Ok(CatalogSnapshot { had_expired: catalog.remove_expired(), catalog, generation, read_at })
@@ -112,19 +122,15 @@ impl CatalogWriter {
     async fn read_and_delete_expired(&self, tenant: &Tenant, _lock: &OwnedMutexGuard<()>) -> Result<Catalog> {
         let mut catalog = self.reader.catalog_with_expired(tenant).await?;
         for function in catalog.expired() {
-            let deleted = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function)).await;
+            let deletion = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function));
+            let deleted = Origin::of(Actor::Reaper).scope(deletion).await;
             catalog.remove(&function.name);
-            // Another replica deleted it first.
-            if deleted.as_ref().is_err_and(|error| error.code == Code::Conflict) {
+            // Another replica deleted it first, or nothing may be deleted for now.
+            if deleted.as_ref().is_err_and(|error| matches!(error.code, Code::Conflict | Code::Suspended)) {
                 continue;
             }
             METRICS.reaped.get_or_create(&[("kind", "function"), ("outcome", metrics::outcome(&deleted))]).inc();
             deleted?;
-            tracing::info!(
-                namespace = tenant.namespace(),
-                function = function.name,
-                "deleted a function whose TTL ended"
-            );
             self.delete_records(tenant, function.id).await;
         }
         Ok(catalog)
@@ -134,6 +140,11 @@ impl CatalogWriter {
         if writes.is_empty() {
             return Ok(());
         }
+        let changes = self.audit.changes_of(tenant, &writes).await?;
+        self.audit.enter(tenant, changes, self.write(tenant, writes)).await
+    }
+
+    async fn write(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
         let applied = self.objects.apply(tenant, writes).await;
         match applied {
             Ok(()) => self.route_cache.invalidate(tenant.namespace()),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
+use super::audit::Audit;
 use super::builds::Builds;
 use super::catalog::Catalog;
 use super::catalog_writer::CatalogWriter;
@@ -21,7 +22,7 @@ use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result};
 use crate::images::Archive;
 use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Packaging, Resource};
-use crate::records::{Records, Version};
+use crate::records::{Action, Change, Records, Subject, Version};
 use crate::translate::{FunctionView, PackagedVersion, Translator};
 
 pub struct Deploys {
@@ -30,21 +31,24 @@ pub struct Deploys {
     languages: Arc<Languages>,
     builds: Arc<Builds>,
     updater: Arc<Updater>,
+    audit: Arc<Audit>,
     records: Records,
     limits: Arc<ServiceLimits>,
 }
 
 impl Deploys {
+    #[expect(clippy::too_many_arguments, reason = "each is a part that it uses")]
     pub(super) fn new(
         writer: Arc<CatalogWriter>,
         functions: Arc<Functions>,
         languages: Arc<Languages>,
         builds: Arc<Builds>,
         updater: Arc<Updater>,
+        audit: Arc<Audit>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { writer, functions, languages, builds, updater, records, limits })
+        Arc::new(Self { writer, functions, languages, builds, updater, audit, records, limits })
     }
 
     pub async fn create(
@@ -60,7 +64,8 @@ impl Deploys {
         {
             changes.environment = Some(name);
         }
-        self.limits.check_changes(&changes)?;
+        let quotas = self.writer.quotas(tenant);
+        self.limits.check_changes(&changes, quotas)?;
         changes.check_for(Some(language))?;
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
@@ -86,8 +91,8 @@ impl Deploys {
             if catalog.function(name.as_str()).is_ok() {
                 return Err(Error::already_exists("function", name.as_str()));
             }
-            if catalog.functions.len() as u64 >= self.limits.quotas.limit(Resource::Functions) {
-                return Err(self.limits.quotas.exceeded(Resource::Functions));
+            if catalog.functions.len() as u64 >= quotas.limit(Resource::Functions) {
+                return Err(quotas.exceeded(Resource::Functions));
             }
             // The TTL starts now, however long the build took.
             let translator = &Translator { now: Utc::now(), ..*translator };
@@ -156,8 +161,10 @@ impl Deploys {
         let catalog = self.functions.catalog(tenant).await?;
         let function = catalog.function(key)?;
         precondition.check(&catalog, function)?;
-        self.limits.check_changes(&edit.changes)?;
+        self.limits.check_changes(&edit.changes, self.writer.quotas(tenant))?;
         let calling = self.updater.calling(tenant, function, edit).await?;
-        self.builds.queue(tenant, function, &LocatedCode::new(calling, source).await?, &edit.changes).await
+        let code = LocatedCode::new(calling, source).await?;
+        let change = Change::new(Action::Create, Subject::Version, &function.name);
+        self.audit.enter(tenant, vec![change], self.builds.queue(tenant, function, &code, &edit.changes)).await
     }
 }

@@ -81,11 +81,12 @@ impl Images {
             if let Some(builder) = &self.image_builder {
                 return builder.build(&version.source_key, &name.whole(), &log).await;
             }
+            log.start_clock();
             let image = spawn_blocking(move || base.with(&recipe)).await??;
             self.registry.push(&image, &name).await.map_err(of_registry)?;
             Ok(image.digest())
         };
-        let image = name.clone_with_digest(self.builder.showing_log(tenant, owner.name, &log, build).await?).whole();
+        let image = name.clone_with_digest(self.builder.supervise(tenant, owner, &log, build).await?).whole();
         say(format!("Pushed {image}"));
         (version.image, version.build_log) = (Some(image), log.text());
         self.records.claim_image(tenant, owner.id, version, &name.whole()).await

@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use super::answer::CallResult;
+use super::audit::Audit;
 use super::calls::Calls;
 use super::functions::Functions;
 use super::limits::ServiceLimits;
@@ -18,7 +19,7 @@ use crate::auth::Tenant;
 use crate::engine::{Call, HeaderMap, HeaderValue, Response};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::ObjectName;
-use crate::records::{CallSource, Job, JobPayload, Page, Phase, Records, Task};
+use crate::records::{Action, CallSource, Change, Job, JobPayload, Page, Phase, Records, Subject, Task};
 use crate::supervisor::as_text;
 
 const MAX_RETRIES: u32 = 10;
@@ -29,6 +30,7 @@ pub struct Jobs {
     functions: Arc<Functions>,
     route_cache: Arc<RouteCache>,
     calls: Arc<Calls>,
+    audit: Arc<Audit>,
     records: Records,
     limits: Arc<ServiceLimits>,
 }
@@ -38,10 +40,11 @@ impl Jobs {
         functions: Arc<Functions>,
         route_cache: Arc<RouteCache>,
         calls: Arc<Calls>,
+        audit: Arc<Audit>,
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        Arc::new(Self { functions, route_cache, calls, records, limits })
+        Arc::new(Self { functions, route_cache, calls, audit, records, limits })
     }
 
     /// `event` is JSON text.
@@ -53,6 +56,7 @@ impl Jobs {
         event: String,
         retries: u32,
     ) -> Result<Job> {
+        self.audit.check_allowed(tenant)?;
         if retries > MAX_RETRIES {
             return Err(Error::invalid(format!("retries must be from 0 to {MAX_RETRIES}, not {retries}")));
         }
@@ -82,7 +86,9 @@ impl Jobs {
 
     /// Also cancels it.
     pub async fn delete(&self, tenant: &Tenant, key: &str) -> Result<()> {
-        self.records.delete_job(tenant, key).await
+        let job = self.records.job(tenant, key).await?;
+        let change = Change::new(Action::Delete, Subject::Job, &job.name);
+        self.audit.enter(tenant, vec![change], self.records.delete_job(tenant, job.id)).await
     }
 
     /// One attempt at the task.

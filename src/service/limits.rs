@@ -1,6 +1,6 @@
 //! The operator's bounds on sizes, times and counts.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{num::NonZeroU32, ops::RangeInclusive, time::Duration};
 
 use crate::code;
 use crate::engine::QueueLimits;
@@ -65,6 +65,9 @@ pub struct ServiceLimits {
     /// The most /v1 uploads of all tenants that one replica builds and activates at a time
     #[arg(long, env = "CONSOLE_REPLICA_UPLOADS", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
     pub replica_uploads: u32,
+    /// The most changes that one tenant makes in a day, on each replica; more get 429. It bounds the audit's size
+    #[arg(long, env = "CONSOLE_MAX_DAILY_CHANGES", default_value = "50000")]
+    pub max_daily_changes: NonZeroU32,
     /// Delete a demo tenant, with all it has, once its login has gone unused for this long, such as 14d
     #[arg(long, env = "CONSOLE_DEMO_TENANT_IDLE", value_parser = humantime::parse_duration)]
     pub demo_tenant_idle: Option<Duration>,
@@ -100,11 +103,11 @@ impl ServiceLimits {
         usual.min(self.max_timeout)
     }
 
-    pub(super) fn check_changes(&self, changes: &FunctionChanges) -> Result<()> {
+    pub(super) fn check_changes(&self, changes: &FunctionChanges, quotas: Quotas) -> Result<()> {
         within("timeout", changes.timeout, 1..=self.max_timeout, "seconds")?;
         within("memory_mb", changes.memory_mb, MIN_MEMORY_MB..=self.max_memory_mb, "MB")?;
-        if changes.memory_mb.is_some_and(|mb| u64::from(mb) << 20 > self.quotas.limit(Resource::LimitsMemory)) {
-            return Err(self.quotas.exceeded(Resource::LimitsMemory));
+        if changes.memory_mb.is_some_and(|mb| u64::from(mb) << 20 > quotas.limit(Resource::LimitsMemory)) {
+            return Err(quotas.exceeded(Resource::LimitsMemory));
         }
         if changes.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
             return Err(Error::invalid(format!("description is longer than {MAX_DESCRIPTION} characters")));

@@ -12,7 +12,7 @@ use super::running::{CallOrigin, Outcome};
 use super::tenants::Tenants;
 use super::triggers::Triggers;
 use crate::auth::{self, Tenant, TenantRecord};
-use crate::engine::{LateOutput, Listener, ScheduledRun, Target};
+use crate::engine::{Busy, LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::records::CallSource;
 
@@ -54,11 +54,22 @@ impl Listener for EngineListener {
         self.calls.record_late(tenant, target, output);
     }
 
+    fn was_busy(&self, tenant: &Tenant, target: &Target, busy: Busy) {
+        self.calls.record_busy(tenant, target, busy);
+    }
+
+    fn may_run_schedules(&self, tenant: &Tenant) -> bool {
+        self.calls.may_run_schedules(tenant)
+    }
+
     fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
         Some(self.calls.delay_shutdown()).filter(|_| !self.calls.is_draining())
     }
 
     async fn fire(&self, tenant: &Tenant, trigger: &str) -> Result<()> {
+        if !self.may_run_schedules(tenant) {
+            return Ok(());
+        }
         let catalog = self.reader.catalog(tenant).await?;
         let Some(timer) = catalog.timer(trigger).ok().filter(|timer| timer.enabled).cloned() else { return Ok(()) };
         drop(catalog);
@@ -71,7 +82,7 @@ impl Listener for EngineListener {
 
     async fn missed(&self, tenant: &Tenant, trigger: &str, cause: Error) -> Result<()> {
         let catalog = self.reader.catalog(tenant).await?;
-        let Ok(timer) = catalog.timer(trigger) else { return Ok(()) };
+        let Some(timer) = catalog.timer(trigger).ok().filter(|_| self.may_run_schedules(tenant)) else { return Ok(()) };
         tracing::warn!(namespace = tenant.namespace(), trigger, error = cause.message, "a scheduled call was missed");
         if let Ok(function) = catalog.function(&timer.function)
             && let Some(function) = self.route_cache.function_by_id(tenant, function.id, Freshness::Cached).await?
@@ -91,15 +102,20 @@ impl Listener for EngineListener {
     }
 
     async fn ran(&self, tenant: &Tenant, name: &str, scheduled: ScheduledRun) -> Result<()> {
-        let ScheduledRun { id, trigger, started_at, duration, status, logs, cold: cold_start } = scheduled;
+        let ScheduledRun { id, trigger, started_at, duration, status, logs, cold: cold_start, busy } = scheduled;
         let function = self.route_cache.function_by_name(tenant, name, Freshness::Recent).await?;
         let function = function.ok_or_else(|| Error::not_found("function", name))?;
         let catalog = self.reader.catalog(tenant).await?;
         let trigger = catalog.timer(&trigger).ok().filter(|timer| timer.function == name).map(|timer| timer.id);
         let origin = CallOrigin { source: CallSource::Cron, trigger };
         let (error, status) = (status.as_ref().err(), status.as_ref().ok().copied());
-        self.calls
-            .record(&function, Outcome { id, origin, started_at, duration, status, error, logs: &logs, cold_start });
+        if self.calls.is_repeated_report(&function, id).await {
+            return Ok(());
+        }
+        function.target.as_ref().inspect(|target| self.calls.record_busy(tenant, target, busy));
+        let outcome =
+            Outcome { id, origin, started_at, duration, status, error, logs: &logs, cold_start, bytes_sent: 0 };
+        self.calls.record(&function, outcome);
         Ok(())
     }
 }

@@ -4,8 +4,11 @@
 //! builds before it. Management reads a tenant's [`Catalog`] from the store. Calls read a copy in memory, the route
 //! cache.
 
+mod admin;
 mod answer;
+mod audit;
 mod builds;
+mod call_span;
 mod calls;
 mod catalog;
 mod catalog_reader;
@@ -17,6 +20,7 @@ mod functions;
 mod health;
 mod host_label;
 mod images;
+mod integrity;
 mod jobs;
 mod languages;
 mod layers;
@@ -45,24 +49,27 @@ mod versions;
 
 use std::sync::Arc;
 
+pub use admin::{TenantChanges, TenantDeleted, TenantDetails};
 pub use answer::{AnswerBody, CallResult};
 pub use catalog::Catalog;
 pub use details::{FunctionState, Precondition};
 pub use edit::Edit;
 pub use host_label::host_label;
+pub use integrity::RecordFault;
 pub use limits::{MAX_CODE, ServiceLimits};
 pub use route_cache::{Callable, Found, Freshness, Resolution};
 pub use submitted_code::SubmittedCode;
-pub use tenants::{RecordUsage, finish_tenant_removal};
+pub use tenants::QuotaUse;
 pub use update::Intent;
 pub use uploads::{FunctionStatus, Uploads};
 
 use self::{
-    builds::Builds, calls::Calls, catalog_reader::CatalogReader, catalog_writer::CatalogWriter, deploys::Deploys,
-    functions::Functions, health::Health, images::Images, jobs::Jobs, languages::Languages, listener::EngineListener,
-    load_check::LoadCheck, locks::TenantLocks, packages::Packages, project_builder::ProjectBuilder, reaper::Reaper,
-    rebuilder::Rebuilder, rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants,
-    triggers::Triggers, update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
+    admin::Admin, audit::Audit, builds::Builds, calls::Calls, catalog_reader::CatalogReader,
+    catalog_writer::CatalogWriter, deploys::Deploys, functions::Functions, health::Health, images::Images,
+    integrity::Integrity, jobs::Jobs, languages::Languages, listener::EngineListener, load_check::LoadCheck,
+    locks::TenantLocks, packages::Packages, project_builder::ProjectBuilder, reaper::Reaper, rebuilder::Rebuilder,
+    rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants, triggers::Triggers,
+    update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
 use crate::engine::{Background, Engine};
@@ -82,6 +89,8 @@ pub struct Service {
     pub triggers: Arc<Triggers>,
     pub jobs: Arc<Jobs>,
     pub tenants: Arc<Tenants>,
+    pub admin: Admin,
+    pub integrity: Arc<Integrity>,
     pub languages: Arc<Languages>,
     pub health: Health,
     pub limits: Arc<ServiceLimits>,
@@ -110,27 +119,24 @@ impl Service {
     ) -> Arc<Self> {
         let (auth, limits) = (Arc::new(auth), Arc::new(limits));
         let locks = TenantLocks::new(limits.max_waiting_builds);
-        let reader = CatalogReader::new(engine.objects.clone(), pod_settings);
+        let reader = CatalogReader::new(engine.objects.clone(), engine.profiles.clone(), pod_settings);
+        let audit = Audit::new(reader.clone(), engine.profiles.clone(), records.clone(), limits.clone());
         let route_cache = RouteCache::new(reader.clone());
         let writer = CatalogWriter::new(
             engine.objects.clone(),
             reader.clone(),
             route_cache.clone(),
             locks.clone(),
+            audit.clone(),
             records.clone(),
         );
-        let tenants = Tenants::new(
-            auth.clone(),
-            engine.objects.clone(),
-            writer.clone(),
-            route_cache.clone(),
-            locks.clone(),
-            records.clone(),
-        );
+        let tenants =
+            Tenants::new(auth.clone(), &engine, writer.clone(), route_cache.clone(), locks.clone(), records.clone());
 
         let languages = Languages::new(engine.objects.clone(), engine.builder.clone());
         let packages = Packages::new(&engine, languages.clone(), records.clone());
-        let builder = ProjectBuilder::new(engine.builder.clone(), locks.clone(), records.clone());
+        let builder =
+            ProjectBuilder::new(engine.builder.clone(), locks.clone(), engine.profiles.clone(), records.clone());
         let functions = Functions::new(
             reader.clone(),
             writer.clone(),
@@ -186,6 +192,7 @@ impl Service {
             languages.clone(),
             builds.clone(),
             updater.clone(),
+            audit.clone(),
             records.clone(),
             limits.clone(),
         );
@@ -201,8 +208,14 @@ impl Service {
             records.clone(),
         );
 
-        let calls =
-            Calls::new(engine.invoker.clone(), route_cache.clone(), rebuilds.clone(), records.clone(), limits.clone());
+        let calls = Calls::new(
+            engine.invoker.clone(),
+            route_cache.clone(),
+            rebuilds.clone(),
+            engine.profiles.clone(),
+            records.clone(),
+            limits.clone(),
+        );
         let triggers = Triggers::new(
             engine.background.clone(),
             reader.clone(),
@@ -211,7 +224,8 @@ impl Service {
             calls.clone(),
             records.clone(),
         );
-        let jobs = Jobs::new(functions.clone(), route_cache.clone(), calls.clone(), records.clone(), limits.clone());
+        let jobs =
+            Jobs::new(functions.clone(), route_cache.clone(), calls.clone(), audit, records.clone(), limits.clone());
 
         let background = BackgroundWork {
             engine: engine.background.clone(),
@@ -249,7 +263,9 @@ impl Service {
                 limits.clone(),
             ),
         };
-        let health = Health::new(engine.background, auth, records, rebuilds.clone());
+        let integrity = Integrity::new(engine.tenants.clone(), reader.clone(), records.clone());
+        let admin = Admin::new(engine.tenants, reader, writer, tenants.clone(), records.clone());
+        let health = Health::new(engine.background, auth, records, rebuilds.clone(), integrity.clone());
         Arc::new(Self {
             functions,
             versions,
@@ -261,6 +277,8 @@ impl Service {
             triggers,
             jobs,
             tenants,
+            admin,
+            integrity,
             languages,
             health,
             limits,
@@ -280,6 +298,7 @@ impl Service {
             records.run(),
             images.delete_discarded(),
             reaper.run(),
+            self.integrity.run(),
             self.rebuilds.queue_outdated(),
             tasks
         );

@@ -1,6 +1,5 @@
 //! Gives code what it needs built: from an earlier version where that has the same, and else from the engine.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,13 +11,15 @@ use uuid::Uuid;
 use super::layers::{self, Parts};
 use super::locks::{LockKind, TenantLocks};
 use super::submitted_code::LocatedCode;
-use crate::auth::Tenant;
+use crate::auth::{Profiles, Tenant};
 use crate::code::{Bundle, project};
 use crate::engine::{Build, BuildLog, Builder, LogTail};
 use crate::error::Result;
 use crate::metrics::{self, METRICS};
 use crate::model::{BUILD_FORMAT, Language};
-use crate::records::{Built, BuiltFor, Records, Version, VersionStatus};
+use crate::origin::Origin;
+use crate::records::{Built, BuiltFor, Consumer, Counts, Records, Version, VersionStatus};
+use crate::trace::{Span, SpanKind};
 use crate::translate::FunctionView;
 
 const LOG_INTERVAL: Duration = Duration::from_millis(500);
@@ -26,6 +27,7 @@ const LOG_INTERVAL: Duration = Duration::from_millis(500);
 pub struct ProjectBuilder {
     builder: Arc<dyn Builder>,
     locks: Arc<TenantLocks>,
+    profiles: Arc<Profiles>,
     records: Records,
 }
 
@@ -59,8 +61,13 @@ impl Reuse {
 }
 
 impl ProjectBuilder {
-    pub(super) fn new(builder: Arc<dyn Builder>, locks: Arc<TenantLocks>, records: Records) -> Arc<Self> {
-        Arc::new(Self { builder, locks, records })
+    pub(super) fn new(
+        builder: Arc<dyn Builder>,
+        locks: Arc<TenantLocks>,
+        profiles: Arc<Profiles>,
+        records: Records,
+    ) -> Arc<Self> {
+        Arc::new(Self { builder, locks, profiles, records })
     }
 
     /// What the build of that function, which need not exist yet, has printed so far.
@@ -101,7 +108,7 @@ impl ProjectBuilder {
         let replaces = if let Reuse::ModulesOf(old) = reuse { old } else { None };
         let symbol = code.entry.symbol.clone();
         let build = Build { language, input: plan.input, steps: plan.steps, symbol, replaces, log: log.clone() };
-        let result = self.run(tenant, owner.name, build).await?;
+        let result = self.run(tenant, owner, build).await?;
         let parts = spawn_blocking(move || layers::split(language, &input, &result)).await??;
         let built = self.to_built(tenant, language, parts).await?;
         Ok(Built { log: log.text(), built_for: BuiltFor { plan: key, ..built.built_for }, ..built })
@@ -158,37 +165,46 @@ impl ProjectBuilder {
         Ok(same.max_by_key(|version| (Some(version.number) == owner.active_version, version.number)))
     }
 
-    async fn run(&self, tenant: &Tenant, function: &str, build: Build) -> Result<Bundle> {
+    async fn run(&self, tenant: &Tenant, owner: Owner<'_>, build: Build) -> Result<Bundle> {
         let (language, log) = (build.language, build.log.clone());
-        let result = self.showing_log(tenant, function, &log, self.builder.build(tenant, build)).await;
+        let result = self.supervise(tenant, owner, &log, self.builder.build(tenant, build)).await;
         METRICS.builds.get_or_create(&[("language", language.as_str()), ("outcome", metrics::outcome(&result))]).inc();
         result
     }
 
-    /// Makes `log` the function's running log until `build` has ended.
-    pub(super) async fn showing_log<T>(
+    /// Runs `build`, unless its tenant is suspended first. Meanwhile `log` is the function's running log. Afterwards its
+    /// time is counted.
+    pub(super) async fn supervise<T>(
         &self,
         tenant: &Tenant,
-        function: &str,
+        Owner { id, name, .. }: Owner<'_>,
         log: &BuildLog,
-        build: impl Future<Output = T>,
-    ) -> T {
-        let is_stored = AtomicBool::new(false);
-        // Nothing that fails here fails the build, whose result has the whole log.
-        let store_log = async {
+        build: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.profiles.check_active(tenant)?;
+        let (span, is_stored) =
+            (Span::start("build", SpanKind::Internal, || Origin::current().trace), AtomicBool::new(false));
+        let watch = async {
             loop {
                 tokio::time::sleep(LOG_INTERVAL).await;
+                self.profiles.check_active(tenant)?;
                 let LogTail { text, offset } = log.tail();
                 is_stored.store(true, Relaxed);
-                self.records.write_build_log(tenant, function, offset, &text).await.ok();
+                // This does not fail the build, whose result has the whole log.
+                self.records.write_build_log(tenant, name, offset, &text).await.ok();
             }
         };
-        let result = tokio::select! {
-            result = build => result,
-            never = store_log => match never as Infallible {},
-        };
+        let result = tokio::select! { result = build => result, stopped = watch => stopped };
+        if let Some(started) = log.started() {
+            let counts = Counts { build_micros: started.elapsed().as_micros() as u64, ..Counts::default() };
+            self.records.meter().add(Consumer { tenant, id, name }, counts);
+        }
+        if let Some(span) = span {
+            span.name_function(tenant.namespace(), name);
+            result.as_ref().err().inspect(|error| span.fail(error.code.as_str()));
+        }
         if is_stored.load(Relaxed) {
-            self.records.delete_build_log(tenant, function).await.ok();
+            self.records.delete_build_log(tenant, name).await.ok();
         }
         result
     }

@@ -6,11 +6,12 @@ use chrono::{TimeDelta, Utc};
 
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
-use super::tenants::{Tenants, finish_tenant_removal};
+use super::tenants::Tenants;
 use crate::auth::{IdentityKind, Tenant, TenantStore};
 use crate::engine::{Background, Engine, ObjectStore};
 use crate::error::Result;
 use crate::metrics::{self, METRICS};
+use crate::origin::{Actor, Origin};
 use crate::records::Records;
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -68,8 +69,10 @@ impl Reaper {
 
     async fn delete_expired(&self) -> Result<()> {
         for tenant in self.objects.tenants_to_reap(Utc::now()).await? {
-            // One tenant's failure must not keep the others' functions alive.
-            self.writer.delete_expired(&tenant).await.ok();
+            if self.tenants.profile(&tenant).suspension.is_none() {
+                // One tenant's failure must not keep the others' functions alive.
+                self.writer.delete_expired(&tenant).await.ok();
+            }
         }
         Ok(())
     }
@@ -78,8 +81,9 @@ impl Reaper {
         for record in self.tenant_store.list().await? {
             let tenant = record.tenant();
             if tenant.owner().kind == IdentityKind::Demo
+                && record.profile.suspension.is_none()
                 && (Utc::now() - record.last_seen).to_std().is_ok_and(|unused| unused > idle)
-                && self.tenant_store.close(tenant).await.is_ok()
+                && Origin::of(Actor::Reaper).scope(self.tenants.close(tenant)).await.is_ok()
             {
                 self.finish_removal(tenant, "removed an idle demo tenant").await;
             }
@@ -98,8 +102,7 @@ impl Reaper {
 
     /// After a failure the tenant stays closed, and [`Self::finish_removals`] tries again.
     async fn finish_removal(&self, tenant: &Tenant, message: &str) {
-        self.tenants.evict(tenant.namespace());
-        let removed = finish_tenant_removal(&*self.tenant_store, &self.records, tenant).await;
+        let removed = self.tenants.finish_removal(tenant).await;
         METRICS.reaped.get_or_create(&[("kind", "tenant"), ("outcome", metrics::outcome(&removed))]).inc();
         tracing::info!(namespace = tenant.namespace(), ok = removed.is_ok(), "{message}");
     }

@@ -22,9 +22,9 @@ pub(super) fn doubling_delay(failures: u32, max: Duration) -> Duration {
     Duration::from_secs(2_u64.saturating_pow(failures.saturating_sub(1))).min(max)
 }
 
-/// Whether the platform was at fault, so that the same work may well succeed later.
+/// Whether the platform or its operator stopped it, so that the same work may well succeed later.
 pub(super) fn is_transient(error: &Error) -> bool {
-    matches!(error.code, Code::Unreachable | Code::Draining | Code::QueueFull | Code::StorageFull)
+    matches!(error.code, Code::Unreachable | Code::Draining | Code::QueueFull | Code::StorageFull | Code::Suspended)
 }
 
 pub(super) fn check_interruptions<P>(task: &Task<P>) -> Result<()> {

@@ -64,6 +64,7 @@ pub struct Callable {
     pub(super) is_outdated: bool,
     pub(super) built_for: Option<String>,
     pub(super) target: Option<Target>,
+    /// The end of a suspension changes each function that has a TTL, and so brings a new table.
     expires_at: Option<DateTime<Utc>>,
 }
 
@@ -269,7 +270,7 @@ impl RouteCache {
                 is_outdated: function.is_outdated,
                 built_for: function.built_for.clone(),
                 target: Target::of(function),
-                expires_at: function.settings.expires_at,
+                expires_at: function.settings.expires_at.filter(|_| catalog.suspended_at.is_none()),
             })
         };
         let functions: Vec<_> = catalog.functions.iter().map(callable).collect();

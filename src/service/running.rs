@@ -1,4 +1,4 @@
-//! The calls that run on this replica, and their way into history.
+//! The calls that run on this replica, and their way into history, usage, the log and the metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
@@ -11,11 +11,12 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::answer::{Ended, error_status};
+use super::call_span::CallSpan;
 use super::route_cache::Callable;
 use crate::auth::Tenant;
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::metrics::METRICS;
-use crate::records::{CallRecord, CallSource, Invocation, Records};
+use crate::records::{CallRecord, CallSource, Consumer, Counts, Invocation, Records};
 use crate::supervisor::Progress;
 
 /// What asked for a call.
@@ -42,6 +43,8 @@ pub(super) struct Outcome<'a> {
     pub error: Option<&'a Error>,
     pub logs: &'a str,
     pub cold_start: bool,
+    /// Of the answer's body.
+    pub bytes_sent: u64,
 }
 
 pub(super) struct RunningCalls {
@@ -63,6 +66,9 @@ pub(super) struct RunningCall {
     calls: Arc<RunningCalls>,
     entry: Arc<Entry>,
     has_ended: bool,
+    /// Of the answer's body, so far.
+    pub bytes_sent: u64,
+    span: Option<Arc<CallSpan>>,
     _delays_shutdown: TaskTrackerToken,
 }
 
@@ -77,11 +83,12 @@ impl RunningCalls {
         function: Arc<Callable>,
         origin: CallOrigin,
         progress: Arc<Progress>,
+        span: Option<Arc<CallSpan>>,
         token: TaskTrackerToken,
     ) -> RunningCall {
         let entry = Arc::new(Entry { id, function, origin, progress, status: 0.into() });
         self.by_id.lock().insert(id, entry.clone());
-        RunningCall { calls: self.clone(), entry, has_ended: false, _delays_shutdown: token }
+        RunningCall { calls: self.clone(), entry, has_ended: false, bytes_sent: 0, span, _delays_shutdown: token }
     }
 
     /// Up to `limit` of a function's calls that have left the queue, the newest first.
@@ -115,6 +122,30 @@ impl RunningCalls {
         METRICS.calls.get_or_create(&[("source", source.into()), ("outcome", label)]).observe(duration.as_secs_f64());
         if let Some(language) = function.target.as_ref().and_then(|target| target.language).filter(|_| cold_start) {
             METRICS.cold_starts.get_or_create(&[("language", language.as_str())]).inc();
+        }
+        let has_failed = source.has_failed(status, error.as_deref());
+        if has_failed {
+            // The function's own failure quotes its output, which the log never has.
+            let cause = outcome.error.filter(|error| error.code != Code::FunctionError).map(|error| &*error.message);
+            let (namespace, source) = (function.tenant.namespace(), <&str>::from(source));
+            tracing::info!(request_id = %id, namespace, function = function.name, source, status, outcome = label, cause, "a call failed");
+        }
+        // One that took no time did not run, as a missed tick.
+        if !duration.is_zero() {
+            let counts = Counts {
+                calls: 1,
+                failures: has_failed.into(),
+                call_micros: duration.as_micros() as u64,
+                bytes_sent: if matches!(source, CallSource::Http | CallSource::Invoke) {
+                    outcome.bytes_sent
+                } else {
+                    0
+                },
+                ..Counts::default()
+            };
+            self.records
+                .meter()
+                .add(Consumer { tenant: &function.tenant, id: function.id, name: &function.name }, counts);
         }
         let (tenant, version, function) = (function.tenant.clone(), function.version, function.id);
         self.records.record(CallRecord {
@@ -181,7 +212,15 @@ impl RunningCall {
             error: error.or(report.error.as_ref()),
             logs: &logs,
             cold_start: report.cold,
+            bytes_sent: self.bytes_sent,
         };
+        if let Some(span) = self.span.take() {
+            let status = outcome.status.filter(|status| origin.source.has_failed(*status, None));
+            span.describe(
+                &report,
+                outcome.error.map(|error| error.code.as_str().into()).or(status.map(|it| it.to_string())),
+            );
+        }
         self.calls.record(function, outcome);
         (report.is_recorded, report.log) = (true, Default::default());
         Ended { duration, logs }

@@ -12,6 +12,7 @@ use super::retries::retry_delay;
 use super::upload_builder::UploadBuilder;
 use crate::auth::{Tenant, TenantStore};
 use crate::error::Result;
+use crate::origin::Origin;
 use crate::records::{Records, Task, TaskPayload};
 
 /// Few, so that a deploy does not wait behind many. A tenant has one at a time.
@@ -81,7 +82,14 @@ impl TaskRunner {
             running.spawn(async move {
                 let attempt = async {
                     match runner.tenant_store.find(&task.prefix).await? {
-                        Some(record) => run(runner.clone(), record.tenant().clone(), task.clone()).await,
+                        // This replica had not heard of it. Now it has, so the queue keeps the task.
+                        Some(record) if record.profile.suspension.is_some() => {
+                            runner.records.postpone(&task, &task.payload, Duration::ZERO).await
+                        }
+                        Some(record) => {
+                            let origin = Origin { tenant: Some(record.tenant().clone()), ..task.payload.origin() };
+                            origin.scope(run(runner.clone(), record.tenant().clone(), task.clone())).await
+                        }
                         None => runner.records.delete_task(&task).await,
                     }
                 };

@@ -1,22 +1,25 @@
-//! Tenants: who a caller is, what a tenant uses of its quotas, and removing one.
+//! Tenants: who a caller is, what a tenant uses and has changed, and removing one.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use aws_lc_rs::hmac;
+use serde::{Deserialize, Serialize};
 
 use super::catalog_writer::CatalogWriter;
 use super::host_label;
 use super::locks::TenantLocks;
 use super::route_cache::RouteCache;
-use crate::auth::{Authenticator, Grant, Login, Stand, Tenant, TenantRecord, TenantStore};
-use crate::engine::ObjectStore;
+use crate::auth::{Authenticator, Grant, Login, Profile, Profiles, Stand, Tenant, TenantRecord, TenantStore};
+use crate::engine::{Engine, ObjectStore};
 use crate::error::Result;
-use crate::model::Resource;
-use crate::records::{Records, Usage};
+use crate::model::{Amount, Quota, Resource};
+use crate::records::{Action, AuditEntry, Change, Page, Reader, Records, Subject, Usage, UsageQuery, UsageReport};
 use crate::translate;
 
 pub struct Tenants {
     auth: Arc<Authenticator>,
+    store: Arc<dyn TenantStore>,
+    profiles: Arc<Profiles>,
     objects: Arc<dyn ObjectStore>,
     writer: Arc<CatalogWriter>,
     route_cache: Arc<RouteCache>,
@@ -24,30 +27,27 @@ pub struct Tenants {
     records: Records,
 }
 
-/// A tenant's use of the quotas on its records.
-pub struct RecordUsage {
-    pub stored_bytes: Usage,
-    pub jobs: Usage,
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = Quota)]
+pub struct QuotaUse {
+    pub used: Amount,
+    pub limit: Amount,
 }
 
 impl Tenants {
     pub(super) fn new(
         auth: Arc<Authenticator>,
-        objects: Arc<dyn ObjectStore>,
+        engine: &Engine,
         writer: Arc<CatalogWriter>,
         route_cache: Arc<RouteCache>,
         locks: Arc<TenantLocks>,
         records: Records,
     ) -> Arc<Self> {
-        Arc::new(Self { auth, objects, writer, route_cache, locks, records })
+        let (store, profiles, objects) = (engine.tenants.clone(), engine.profiles.clone(), engine.objects.clone());
+        Arc::new(Self { auth, store, profiles, objects, writer, route_cache, locks, records })
     }
 
-    /// The token's tenant, which is created if it is new.
-    pub async fn authenticate(&self, token: &str) -> Result<Tenant> {
-        self.auth.tenant(token).await
-    }
-
-    /// The same, with the token's stand and expiry.
+    /// The token's tenant is created if it is new.
     pub async fn grant(&self, token: &str) -> Result<Grant> {
         self.auth.grant(token).await
     }
@@ -86,6 +86,19 @@ impl Tenants {
         self.auth.is_new_login(token).await
     }
 
+    /// Whether the server has an operator's token.
+    pub fn has_admin(&self) -> bool {
+        self.auth.has_admin()
+    }
+
+    pub fn is_admin(&self, token: &str) -> bool {
+        self.auth.is_admin(token)
+    }
+
+    pub fn profile(&self, tenant: &Tenant) -> Profile {
+        self.profiles.get(tenant.namespace())
+    }
+
     pub fn demo_logins(&self) -> bool {
         self.auth.demo_logins()
     }
@@ -95,15 +108,51 @@ impl Tenants {
         self.records.signing_key().await
     }
 
-    /// How much of each of the engine's quotas the tenant uses.
-    pub async fn usage(&self, tenant: &Tenant) -> Result<BTreeMap<Resource, u64>> {
+    /// By each quota's name. Functions whose TTL has ended are deleted first.
+    pub async fn quotas(&self, tenant: &Tenant) -> Result<BTreeMap<String, QuotaUse>> {
         self.writer.delete_expired(tenant).await?;
-        self.objects.usage(tenant).await
+        self.quotas_in_use(tenant).await
     }
 
-    pub async fn record_usage(&self, tenant: &Tenant) -> Result<RecordUsage> {
-        let (stored_bytes, jobs) = tokio::try_join!(self.records.byte_usage(tenant), self.records.job_usage(tenant))?;
-        Ok(RecordUsage { stored_bytes, jobs })
+    /// Those on records are left out while the database is down.
+    pub(super) async fn quotas_in_use(&self, tenant: &Tenant) -> Result<BTreeMap<String, QuotaUse>> {
+        let (used, limits) = (self.objects.usage(tenant).await?, self.profiles.quotas(tenant.namespace()));
+        let of_engine = Resource::ALL.map(|resource| {
+            (
+                Quota::Of(resource),
+                Usage { used: used.get(&resource).copied().unwrap_or_default(), limit: limits.limit(resource) },
+            )
+        });
+        let of_records = tokio::try_join!(self.records.byte_usage(tenant), self.records.job_usage(tenant));
+        let of_records =
+            of_records.into_iter().flat_map(|(bytes, jobs)| [(Quota::StoredBytes, bytes), (Quota::Jobs, jobs)]);
+        let line = |(quota, Usage { used, limit }): (Quota, Usage)| {
+            (quota.as_str().into(), QuotaUse { used: quota.amount(used), limit: quota.amount(limit) })
+        };
+        Ok(of_engine.into_iter().chain(of_records).map(line).collect())
+    }
+
+    pub async fn usage(&self, reader: Reader<'_>, query: UsageQuery) -> Result<UsageReport> {
+        self.records.usage(reader, query).await
+    }
+
+    /// Newest first. With a `name`, only those of objects of that name.
+    pub async fn audit(&self, reader: Reader<'_>, name: Option<&str>, page: Page) -> Result<Vec<AuditEntry>> {
+        self.records.audit(reader, name, page).await
+    }
+
+    /// The first step of a removal. From here on the tenant does not answer.
+    pub(super) async fn close(&self, tenant: &Tenant) -> Result<()> {
+        let change = Change::new(Action::Delete, Subject::Tenant, tenant.namespace());
+        self.records.audited(tenant, vec![change], self.store.close(tenant)).await
+    }
+
+    /// Deletes all that a closed tenant has. It can be interrupted and repeated: the tenant's own record, which says
+    /// that work remains, is deleted last.
+    pub(super) async fn finish_removal(&self, tenant: &Tenant) -> Result<()> {
+        self.evict(tenant.namespace());
+        self.records.delete_tenant(tenant).await?;
+        self.store.remove(tenant).await
     }
 
     /// Caches a tenant that another replica may have created or changed.
@@ -117,11 +166,4 @@ impl Tenants {
         self.route_cache.remove(namespace);
         self.locks.remove(namespace);
     }
-}
-
-/// Deletes all that a closed tenant has, for the reaper and for the operator's command, which runs no service. It can be
-/// interrupted and repeated: the tenant's own record, which says that work remains, is deleted last.
-pub async fn finish_tenant_removal(store: &dyn TenantStore, records: &Records, tenant: &Tenant) -> Result<()> {
-    records.delete_tenant(tenant).await?;
-    store.remove(tenant).await
 }

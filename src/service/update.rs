@@ -251,7 +251,7 @@ impl Update<'_> {
             _ => function.language,
         };
         edit.normalize(function, language)?;
-        updater.limits.check_changes(&edit.changes)?;
+        updater.limits.check_changes(&edit.changes, updater.writer.quotas(tenant))?;
         updater.builds.check_packaging(edit.changes.packaging)?;
 
         // These belong to a version: Go compiles the first in, and a rollback brings all three back.

@@ -72,7 +72,7 @@ impl FormatUpgrade {
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.
     async fn move_awaited_uploads(&self) -> Result<()> {
         for (prefix, id, number) in self.records.awaited_uploads().await? {
-            if let Some(record) = self.tenant_store.find(&prefix).await? {
+            if let Some(record) = self.tenant_store.find(&prefix).await?.filter(|it| it.profile.suspension.is_none()) {
                 let tenant = record.tenant();
                 let plan = |catalog: Catalog| {
                     let function = catalog.function(&id.to_string()).ok().filter(|function| {

@@ -25,9 +25,7 @@ impl Trust<'_> {
             url.query_pairs_mut().append_pair("sslmode", "verify-full");
         }
         if let Some(path) = self.ca_file {
-            let pem = std::fs::read_to_string(path)
-                .with_context(|| format!("--database-ca-file: cannot read {}", path.display()))?;
-            ensure!(pem.contains("BEGIN CERTIFICATE"), "--database-ca-file: {} has no certificate", path.display());
+            crate::outbound::read_authorities("--database-ca-file", path)?;
             url.query_pairs_mut().append_pair("sslrootcert", &path.to_string_lossy());
         }
         Ok(url.into())

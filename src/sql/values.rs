@@ -2,7 +2,6 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{Arguments, any::AnyArguments};
 
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
@@ -43,16 +42,13 @@ arg_from! {
     time: Option<DateTime<Utc>> => Self::Number(time.map(|time| time.timestamp_micros())),
 }
 
-pub(super) fn bind(args: Vec<Arg>) -> Result<AnyArguments> {
-    let mut bound = AnyArguments::default();
-    for arg in args {
-        match arg {
-            Arg::Text(text) => bound.add(text),
-            Arg::Number(number) => bound.add(number),
-        }
-        .map_err(Error::internal)?;
-    }
-    Ok(bound)
+/// SQLite's time to bind a statement's values grows with the square of their number.
+pub const ROWS_PER_STATEMENT: usize = 20;
+
+/// `($1, $2), ($3, $4)`, for an insert of several rows.
+pub fn placeholders(rows: usize, columns: usize) -> String {
+    let row = |row| (1..=columns).map(|column| format!("${}", row * columns + column)).collect::<Vec<_>>().join(", ");
+    (0..rows).map(|index| format!("({})", row(index))).collect::<Vec<_>>().join(", ")
 }
 
 /// Times are stored as microseconds since 1970.

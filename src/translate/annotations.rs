@@ -77,6 +77,8 @@ pub const CHECK: &str = "check";
 pub const OWNER_KIND: Annotation = Annotation("fission-console/owner-kind");
 pub const OWNER_HASH: Annotation = Annotation("fission-console/owner-hash");
 pub const STAND: Annotation = Annotation("fission-console/stand");
+/// As JSON.
+pub const PROFILE: Annotation = Annotation("fission-console/profile");
 pub const LAST_SEEN: Annotation = Annotation("fission-console/last-seen");
 /// A digest of the settings that a Namespace or an Environment was last provisioned with.
 pub const PROVISIONED: Annotation = Annotation("fission-console/furnished");

@@ -86,7 +86,7 @@ impl PodSettings {
     ) -> Option<Environment> {
         let settings = function_settings::read(function, self.default_memory_mb);
         let Function { metadata, spec, .. } = function;
-        spec.concurrency = Some(self.max_pods(settings.memory_mb));
+        spec.concurrency = Some(self.max_pods(namespace, settings.memory_mb));
         spec.requests_per_pod = Some(settings.concurrency);
         // The agent keeps the timeout, so the router's limit must never be the first to end a quiet call.
         let idle_timeout_seconds = Some(settings.timeout + COLD_START_SECONDS);
@@ -146,8 +146,8 @@ impl PodSettings {
     }
 
     /// For a function in an Environment with Fission's own server, where another size needs a Deployment of its own.
-    pub(super) fn resize(&self, spec: &mut FunctionSpec, memory_mb: u32) {
-        let (pooled, max_pods) = (memory_mb == self.default_memory_mb, self.max_pods(memory_mb));
+    pub(super) fn resize(&self, namespace: &str, spec: &mut FunctionSpec, memory_mb: u32) {
+        let (pooled, max_pods) = (memory_mb == self.default_memory_mb, self.max_pods(namespace, memory_mb));
         spec.invoke_strategy = if pooled { strategy("poolmgr", None) } else { strategy("newdeploy", Some(max_pods)) };
         spec.resources = (!pooled).then(|| self.size(memory_mb).resources());
         spec.concurrency = Some(max_pods);

@@ -1,5 +1,6 @@
 //! A function's Environment, Secret, Package and Function.
 
+use chrono::TimeDelta;
 use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
 use kube::core::ObjectMeta;
 
@@ -100,6 +101,24 @@ impl Translator<'_> {
         Write::Update(function.into())
     }
 
+    /// Moves the end of its TTL later. `None` if it has none.
+    pub fn extend_ttl(&self, function: &FunctionView, by: TimeDelta) -> Option<Write> {
+        let (end, mut function) = (function.settings.expires_at?, function.object.clone());
+        annotations::EXPIRES_AT.set_time(&mut function.metadata, Some(end + by));
+        Some(Write::Update(function.into()))
+    }
+
+    /// Gives it as many pods as its tenant's quota now allows. `None` if it has that many, or Fission's own server runs it.
+    pub fn fit_to_quota(&self, function: &FunctionView) -> Option<Write> {
+        let pods = Some(self.pod_settings.max_pods(self.tenant.namespace(), function.settings.memory_mb));
+        let is_due = !function.has_stock_server() && function.object.spec.concurrency != pods;
+        let mut function = is_due.then(|| function.object.clone())?;
+        let scale = &mut function.spec.invoke_strategy.execution_strategy.max_scale;
+        *scale = scale.and(pods);
+        function.spec.concurrency = pods;
+        Some(Write::Update(function.into()))
+    }
+
     /// `others` are the tenant's other functions: someone else's may share a Package with this one.
     pub fn delete_function<'f>(
         &self,
@@ -165,7 +184,9 @@ impl Translator<'_> {
                     after.push(Write::DeleteIfUnused(replaced.name.clone()));
                 }
             }
-            None => changes.memory_mb.into_iter().for_each(|mb| self.pod_settings.resize(&mut function.spec, mb)),
+            None => {
+                changes.memory_mb.into_iter().for_each(|mb| self.pod_settings.resize(namespace, &mut function.spec, mb))
+            }
         }
 
         if old.is_foreign() && packaged.is_none() {

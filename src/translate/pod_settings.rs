@@ -1,12 +1,13 @@
 //! The operator's choices for functions' pods, and the sizes that follow from them.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use url::Url;
 
 use super::pod_size::{Amounts, PodSize};
 use crate::agent::report::ReportTo;
-use crate::model::{DEFAULT_MEMORY_MB, Language, Quotas, parse_cpu};
+use crate::auth::Profiles;
+use crate::model::{DEFAULT_MEMORY_MB, Language, Resource, parse_cpu};
 
 /// What a pod has for the agent, beyond its function's memory.
 const AGENT_MEMORY_MB: u32 = 32;
@@ -67,7 +68,10 @@ pub struct PodSettings {
     pub report_url: Option<Url>,
     /// Filled in from the service's limits.
     #[arg(skip)]
-    pub quotas: Option<Quotas>,
+    pub profiles: Option<Arc<Profiles>>,
+    /// On one machine workers are cheap, so only their number counts.
+    #[arg(skip)]
+    pub counts_only_pods: bool,
     #[arg(skip)]
     pub max_timeout: u32,
 }
@@ -83,18 +87,13 @@ impl PodSettings {
         }
     }
 
-    /// The most pods of one function.
-    pub fn max_pods(&self, memory_mb: u32) -> u32 {
-        let fitting = |quotas: &Quotas| {
-            self.agent_size(memory_mb).needs().map(|(resource, need)| quotas.limit(resource) / need).into_iter().min()
-        };
-        let fitting = self.quotas.as_ref().and_then(fitting).unwrap_or_default();
-        self.function_concurrency.unwrap_or(Self::share_of(fitting).min(1000))
-    }
-
-    /// How many of a tenant's pods or workers one function may have. A busy one must leave some for its neighbours.
-    pub fn share_of(all: u64) -> u32 {
-        u32::try_from(all.saturating_mul(2) / 3).unwrap_or(u32::MAX).max(1)
+    /// The most pods or workers of one of this tenant's functions. A busy one must leave some for its neighbours.
+    pub fn max_pods(&self, namespace: &str, memory_mb: u32) -> u32 {
+        let quotas = self.profiles.as_ref().map(|profiles| profiles.quotas(namespace));
+        let needs = self.agent_size(memory_mb).needs().into_iter();
+        let counted = needs.filter(|(resource, _)| *resource == Resource::Pods || !self.counts_only_pods);
+        let fitting = counted.filter_map(|(resource, need)| quotas?.limit(resource).checked_div(need)).min();
+        self.function_concurrency.unwrap_or((fitting.unwrap_or_default().saturating_mul(2) / 3).clamp(1, 1000) as u32)
     }
 
     pub fn agent_size(&self, memory_mb: u32) -> PodSize {

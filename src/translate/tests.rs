@@ -19,7 +19,8 @@ struct Flags {
 fn translate<T>(seed: u8, work: impl FnOnce(&Translator) -> T) -> T {
     let flags = ["", "--report-url=http://console:9091", "--runtime-class=gvisor", "--agent-image=console:1"];
     let Flags { pod_settings, quotas } = Flags::parse_from(flags);
-    let pod_settings = PodSettings { quotas: Some(quotas), max_timeout: 900, ..pod_settings };
+    let pod_settings =
+        PodSettings { profiles: Some(crate::auth::Profiles::new(quotas)), max_timeout: 900, ..pod_settings };
     let (tenant, now) = (Tenant::demo("myuser@example.com"), "2026-01-02T03:04:05Z".parse().unwrap());
     work(&Translator { pod_settings: &pod_settings, tenant: &tenant, now, seed: [seed; 32] })
 }

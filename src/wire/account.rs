@@ -1,7 +1,9 @@
-//! The response to a sign-in.
+//! The responses about a tenant, and to the operator.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::auth::Suspension;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct SignedIn {
@@ -10,4 +12,16 @@ pub struct SignedIn {
     pub namespace: String,
     /// The JWT's claim, or the demo login.
     pub email: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Account {
+    pub namespace: String,
+    /// While it lasts, nothing runs or changes, and all can be read.
+    pub suspension: Option<Suspension>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Resumed {
+    pub was_paused: bool,
 }

@@ -10,7 +10,7 @@ mod status;
 mod trigger;
 mod version;
 
-pub use account::SignedIn;
+pub use account::{Account, Resumed, SignedIn};
 pub use dialect::{Console, Dialect, V1};
 pub use error::ErrorBody;
 pub use function::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionModel, TimeoutUpdated};

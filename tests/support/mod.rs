@@ -33,7 +33,7 @@ pub use process::{Process, files_under, go_cache, run, scratch};
 pub use reply::Reply;
 pub use s3::S3;
 pub use serde_json::{Value, json};
-pub use server::{ALLOWED_ORIGIN, Builder, Server, binary, delete_functions, shared};
+pub use server::{ADMIN_TOKEN, ALLOWED_ORIGIN, Builder, Server, binary, delete_functions, shared};
 pub use wait::{eventually, eventually_within, until_none};
 
 /// A name that no other test, and no earlier run against the same server, has used.

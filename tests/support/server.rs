@@ -24,14 +24,17 @@ use super::{
 /// The origin that the shared server allows, for the API and for `/fn`.
 pub const ALLOWED_ORIGIN: &str = "https://app.example.com";
 
-/// The server of this run, with default settings but for CORS and no rate limit. Tests are isolated by tenant.
+/// The operator's token on the shared server, and on one that is built with [`Builder::with_admin`].
+pub const ADMIN_TOKEN: &str = "operator-of-the-test-server";
+
+/// The server of this run, with default settings but for CORS, an operator and no rate limit. Tests are isolated by tenant.
 pub async fn shared() -> &'static Server {
     static SHARED: OnceCell<Server> = OnceCell::const_new();
     let start = async || match outside_url() {
         Some(url) => Server::at(url),
         None => {
             let builder = if on_fission() { fission::contract_cluster().await.server() } else { Server::builder() };
-            let builder = builder.env("CONSOLE_CORS_ORIGINS", ALLOWED_ORIGIN);
+            let builder = builder.with_admin().env("CONSOLE_CORS_ORIGINS", ALLOWED_ORIGIN);
             builder.env("CONSOLE_FN_CORS_ORIGINS", ALLOWED_ORIGIN).start().await
         }
     };
@@ -91,6 +94,10 @@ impl Builder {
 
     pub fn envs(self, variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<OsStr>)>) -> Self {
         variables.into_iter().fold(self, |builder, (name, value)| builder.env(name.as_ref(), value))
+    }
+
+    pub fn with_admin(self) -> Self {
+        self.env("CONSOLE_ADMIN_TOKEN", ADMIN_TOKEN)
     }
 
     pub fn data_dir(self, folder: impl AsRef<Path>) -> Self {
@@ -186,6 +193,10 @@ impl Server {
 
     pub fn login(&self, token: &str) -> Client {
         Client::new(self.address.clone(), Some(token))
+    }
+
+    pub fn admin(&self) -> Client {
+        self.login(ADMIN_TOKEN)
     }
 
     pub fn anonymous(&self) -> Client {

@@ -61,6 +61,7 @@
   "CONSOLE_OBJECT_STORE_URL" $v.objectStore.url
   "CONSOLE_S3_ENDPOINT" $v.objectStore.endpoint
   "CONSOLE_S3_REGION" $v.objectStore.region
+  "CONSOLE_S3_CA_FILE" (ternary "/etc/console/s3-ca.pem" "" (not (empty $v.objectStore.ca)))
 }}
 {{- range $stand, $url := $v.auth.deckUrls }}
 {{- $_ := set $settings (printf "CONSOLE_DECK_URL_%s" (upper $stand)) $url }}
@@ -83,5 +84,6 @@
 jwt-public-key.pem: {{ .Values.auth.jwtPublicKey | quote }}
 builder-ca.pem: {{ .Values.functions.builderCa | quote }}
 registry-ca.pem: {{ (.Values.registry).ca | default "" | quote }}
+s3-ca.pem: {{ .Values.objectStore.ca | default "" | quote }}
 database-ca.pem: {{ .Values.database.ca | default "" | quote }}
 {{- end }}

@@ -47,6 +47,11 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ $name }}-trigger-host, key: host}
             {{- include "console.databaseVariable" . | nindent 12 }}
+            {{- with (.Values.adminToken).secret }}
+            - name: CONSOLE_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.adminToken.key | default "token" | quote }}}
+            {{- end }}
             {{- with .Values.objectStore.secret }}
             - name: CONSOLE_S3_ACCESS_KEY_ID
               valueFrom:

@@ -9,8 +9,36 @@ use uuid::Uuid;
 pub const ENVELOPE: &str = "x-console-envelope";
 /// On each answer to an envelope, so that it is not taken for Fission's own: the pod's name.
 pub const AGENT: &str = "x-console-agent";
+/// Beside it, on the answer to a call: a [`BusyTime`].
+pub const BUSY: &str = "x-console-busy";
 /// The status with which a pod of another revision, or of none, answers. Nothing has run.
 pub const STALE: u16 = 409;
+
+/// Two readings of an agent's clock, which runs only while its function has a call. Replicas that share a pod so count
+/// its time once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BusyTime {
+    /// New at each start of an agent.
+    pub agent: Uuid,
+    pub from_micros: u64,
+    pub to_micros: u64,
+}
+
+impl BusyTime {
+    /// Ten years. A function's code can forge a reading, and so add to its owner's bill, but not overflow a sum.
+    const MAX_MICROS: u64 = 10 * 365 * 86_400_000_000;
+
+    pub fn encode(self) -> String {
+        format!("{} {} {}", self.agent, self.from_micros, self.to_micros)
+    }
+
+    pub fn decode(text: &str) -> Option<Self> {
+        let mut parts = text.split(' ');
+        let (agent, from_micros, to_micros) =
+            (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        (from_micros <= to_micros && to_micros <= Self::MAX_MICROS).then_some(Self { agent, from_micros, to_micros })
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Envelope {

@@ -11,6 +11,7 @@ use fission_console_supervisor::{Sessions, Settings, UploadKind, Worker, failure
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use crate::busy::{BusyClock, Running};
 use crate::launcher::Launcher;
 use crate::report::ReportTo;
 use crate::reporter::Reporter;
@@ -30,6 +31,7 @@ pub struct Function {
     pub revision: String,
     pub is_app: bool,
     pub reporter: Option<Arc<Reporter>>,
+    pub busy: Arc<BusyClock>,
     root: String,
     config: String,
     variables: EnvVars,
@@ -42,6 +44,7 @@ pub struct Function {
 }
 
 struct Slot {
+    _busy: Running,
     _permit: OwnedSemaphorePermit,
     _over: oneshot::Sender<()>,
 }
@@ -62,6 +65,7 @@ impl Function {
             revision,
             is_app: handler_style.is_app(),
             reporter: report.map(Reporter::start),
+            busy: BusyClock::new(),
             root,
             config,
             variables: env,
@@ -80,7 +84,7 @@ impl Function {
     /// Returns with the response's head. `over` is dropped once the response has been, and its background work has ended.
     pub async fn call(self: &Arc<Self>, mut call: Call, over: oneshot::Sender<()>) -> Result<Response<Body>> {
         let permit = self.slots.clone().acquire_owned().await.expect("it is never closed");
-        let slot = Arc::new(Slot { _permit: permit, _over: over });
+        let slot = Arc::new(Slot { _busy: self.busy.run(), _permit: permit, _over: over });
         // The supervisor takes no upload for PHP. Only now, so that calls which wait hold no memory.
         if let Some(mut upload) =
             call.upload.take_if(|upload| upload.kind != UploadKind::WebSocket && self.language() == Language::Php)

@@ -9,6 +9,7 @@
 //! The server imports [`envelope`], [`image`], [`record`] and [`report`]. The agent knows nothing of Kubernetes, SQL or
 //! tenants.
 
+mod busy;
 pub mod envelope;
 mod function;
 pub mod image;

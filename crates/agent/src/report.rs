@@ -36,6 +36,8 @@ pub struct Run {
     pub cold: bool,
     pub error: Option<Failure>,
     pub logs: String,
+    /// An encoded [`crate::envelope::BusyTime`].
+    pub busy: String,
 }
 
 /// A list of these is posted to `<url>/output`: what was printed where no open answer could carry it.

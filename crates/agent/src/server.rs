@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::{sync::Notify, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::envelope::{AGENT, ENVELOPE, Envelope, STALE};
+use crate::envelope::{AGENT, BUSY, ENVELOPE, Envelope, STALE};
 use crate::function::Function;
 use crate::plain::{self, Public};
 use crate::pool::Pool;
@@ -134,7 +134,15 @@ impl Agent {
             (_, None) => request::text(400, "the envelope cannot be read"),
             // Its container was started again, and Fission goes on using it.
             (None, _) => request::text(STALE, "this pod has no function"),
-            (Some(function), Some(envelope)) => relay::serve(function, envelope, request, &self.tasks).await,
+            (Some(function), Some(envelope)) => {
+                let (clock, is_call) = (function.busy.clone(), envelope.call.is_some());
+                let before = clock.micros();
+                let mut answer = relay::serve(function, envelope, request, &self.tasks).await;
+                if let Some(busy) = is_call.then(|| clock.since(before).encode().try_into().ok()).flatten() {
+                    answer.headers_mut().insert(BUSY, busy);
+                }
+                answer
+            }
         };
         answer.headers_mut().insert(AGENT, self.pod.clone());
         if answer.status() == STALE {

@@ -13,11 +13,13 @@ use crate::reporter::Reporter;
 use crate::request::{self, Answer};
 
 /// Always answers 200, since the timer would send the tick again after a 404.
-pub async fn serve(function: Arc<Function>, reporter: Arc<Reporter>, trigger: String, call: Call) -> Answer {
+pub async fn serve(function: Arc<Function>, reporter: Arc<Reporter>, trigger: String, mut call: Call) -> Answer {
     let started_at_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as f64;
     if !reporter.may_run(&trigger, started_at_ms).await {
         return request::text(200, "skipped: the tick is repeated, or overlaps a call");
     }
+    call.set_id_header();
+    let busy_before = function.busy.micros();
     let (id, progress, arrived, (ends, over)) = (call.id, call.progress.clone(), Instant::now(), oneshot::channel());
     let answered = async {
         let response = function.call(call, ends).await?;
@@ -36,6 +38,7 @@ pub async fn serve(function: Arc<Function>, reporter: Arc<Reporter>, trigger: St
         error: status.as_ref().err().or(report.error.as_ref()).map(Into::into),
         status: status.ok(),
         logs: report.log.text(),
+        busy: function.busy.since(busy_before).encode(),
     });
     request::text(200, "done")
 }

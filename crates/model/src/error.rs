@@ -6,7 +6,7 @@ const BUILD_FAILED: &str = "the build failed: ";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidInput,
@@ -17,6 +17,7 @@ pub enum Code {
     Unauthorized,
     Forbidden,
     QuotaExceeded,
+    Suspended,
     NotFound,
     MethodNotAllowed,
     RequestTimeout,
@@ -46,7 +47,7 @@ impl Code {
             Self::InvalidInput | Self::InvalidArchive | Self::LanguageUnavailable => 400,
             Self::BuildFailed | Self::LoadFailed => 400,
             Self::Unauthorized => 401,
-            Self::Forbidden | Self::QuotaExceeded => 403,
+            Self::Forbidden | Self::QuotaExceeded | Self::Suspended => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,
             Self::RequestTimeout => 408,
@@ -115,6 +116,10 @@ impl Error {
 
     pub fn tenant_closed() -> Self {
         Self::new(Code::NotReady, "this tenant is being removed; try again shortly")
+    }
+
+    pub fn tenant_removed() -> Self {
+        Self::new(Code::NotReady, "this tenant was removed; try again")
     }
 
     pub fn no_code(function: &str) -> Self {

@@ -3,6 +3,7 @@
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 use crate::error::Error;
+use crate::own_quotas::{OwnQuotas, Quota};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, IntoStaticStr, VariantArray)]
 pub enum Resource {
@@ -84,7 +85,7 @@ pub fn parse_size(quantity: &str) -> Result<u64, String> {
     Resource::LimitsMemory.parse(quantity)
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Quotas, for each tenant")]
 pub struct Quotas {
     /// Functions
@@ -118,17 +119,37 @@ pub struct Quotas {
 
 impl Quotas {
     /// In the unit of [`Resource::parse`].
-    pub fn limit(&self, resource: Resource) -> u64 {
+    pub fn limit(mut self, resource: Resource) -> u64 {
+        *self.limit_mut(resource)
+    }
+
+    /// These defaults, for a tenant that has `own` limits. Packages and routes keep their ratio to functions unless they
+    /// are among those.
+    pub fn with(self, own: &OwnQuotas) -> Self {
+        let mut quotas = self;
+        if let Some(functions) = own.get(Quota::Of(Resource::Functions)) {
+            for resource in [Resource::Packages, Resource::HttpTriggers] {
+                *quotas.limit_mut(resource) =
+                    self.limit(resource).saturating_mul(functions).div_ceil(self.quota_functions.max(1));
+            }
+        }
+        for resource in Resource::ALL {
+            *quotas.limit_mut(resource) = own.get(Quota::Of(resource)).unwrap_or(quotas.limit(resource));
+        }
+        quotas
+    }
+
+    fn limit_mut(&mut self, resource: Resource) -> &mut u64 {
         match resource {
-            Resource::Functions => self.quota_functions,
-            Resource::Packages => self.quota_packages,
-            Resource::HttpTriggers => self.quota_httptriggers,
-            Resource::TimeTriggers => self.quota_timetriggers,
-            Resource::Pods => self.quota_pods,
-            Resource::RequestsCpu => self.quota_req_cpu,
-            Resource::LimitsCpu => self.quota_lim_cpu,
-            Resource::RequestsMemory => self.quota_req_memory,
-            Resource::LimitsMemory => self.quota_lim_memory,
+            Resource::Functions => &mut self.quota_functions,
+            Resource::Packages => &mut self.quota_packages,
+            Resource::HttpTriggers => &mut self.quota_httptriggers,
+            Resource::TimeTriggers => &mut self.quota_timetriggers,
+            Resource::Pods => &mut self.quota_pods,
+            Resource::RequestsCpu => &mut self.quota_req_cpu,
+            Resource::LimitsCpu => &mut self.quota_lim_cpu,
+            Resource::RequestsMemory => &mut self.quota_req_memory,
+            Resource::LimitsMemory => &mut self.quota_lim_memory,
         }
     }
 

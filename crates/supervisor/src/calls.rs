@@ -135,7 +135,7 @@ impl Calls {
         let startup_log = table.startup_log.take();
         if let Some(log) = &startup_log {
             let mut report = progress.lock();
-            report.cold = true;
+            (report.cold, report.loaded) = (true, Some(now));
             report.log.append(log);
         }
         if table.running.is_empty() {

@@ -28,7 +28,9 @@ pub use fastcgi::Sessions;
 pub use http::header::{HeaderMap, HeaderName, HeaderValue};
 pub use load_failure::{LoadBackoff, LoadFailure};
 pub use log::Log;
-pub use message::{Body, Call, MALFORMED, Response, TIMER_NAME, Upload, UploadKind, as_text, check_head};
+pub use message::{
+    Body, Call, MALFORMED, REQUEST_ID, Response, TIMER_NAME, Upload, UploadKind, as_text, check_head, id_header,
+};
 pub use process::{Inherited, Process, Sockets};
 pub use progress::{Progress, Report, failure, timed_out};
 pub use worker::{LateOutput, Observer, Permit, Settings, UnloadedWorker, Worker};

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use fission_console_model::error::{Result, size};
 use futures_util::{Stream, StreamExt, stream::BoxStream};
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
@@ -18,6 +18,7 @@ use crate::progress::Progress;
 pub const MALFORMED: &str = "the function's process sent an answer that cannot be read";
 /// The header with the time trigger's name, as Fission's timer sends it.
 pub const TIMER_NAME: &str = "x-fission-timer-name";
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub(crate) const HEADERS_LIMIT: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
@@ -39,6 +40,17 @@ pub struct Call {
     /// For an answer that must be held whole.
     pub max_response_bytes: u64,
     pub progress: Arc<Progress>,
+}
+
+impl Call {
+    /// Gives the handler the call's id, in place of any that the caller sent.
+    pub fn set_id_header(&mut self) {
+        self.headers.insert(REQUEST_ID, id_header(self.id));
+    }
+}
+
+pub fn id_header(id: Uuid) -> HeaderValue {
+    HeaderValue::from_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer())).expect("an id is plain ASCII")
 }
 
 /// What the caller is still sending. An error fails the call.

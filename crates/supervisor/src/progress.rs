@@ -19,6 +19,8 @@ pub struct Report {
     pub started: Option<Instant>,
     /// Whether it is its worker's first.
     pub cold: bool,
+    /// For such a call, when the worker had loaded.
+    pub loaded: Option<Instant>,
     pub log: Log,
     /// The first failure, which may follow a complete answer.
     pub error: Option<Error>,

@@ -165,6 +165,11 @@ impl Worker {
         Ok(response)
     }
 
+    /// Its running calls fail.
+    pub fn kill(&self) {
+        self.calls.process.kill();
+    }
+
     /// Gives the function two seconds for its shutdown hooks. No call may be running.
     pub async fn stop(&self) {
         self.connections.close_idle();
@@ -178,6 +183,6 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.calls.process.kill();
+        self.kill();
     }
 }

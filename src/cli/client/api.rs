@@ -69,6 +69,13 @@ impl Api {
         self.fetch(|| self.request(Method::GET, path)).await
     }
 
+    /// A GET that may take long. Its query has the members of these objects, but for those that are `null`.
+    pub async fn query<T: DeserializeOwned>(&self, path: &str, objects: &[&Value]) -> Result<T> {
+        let members = objects.iter().filter_map(|object| object.as_object()).flatten();
+        let pairs: Vec<_> = members.filter(|(_, value)| !value.is_null()).collect();
+        self.fetch(|| self.request(Method::GET, path).query(&pairs).timeout(LONG_TIMEOUT)).await
+    }
+
     /// `None` if there is no such thing.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         optional(self.get(path).await)

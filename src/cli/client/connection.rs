@@ -109,7 +109,7 @@ fn non_blank(setting: &Option<String>) -> Option<&str> {
 }
 
 /// Takes a URL as people paste it: with no scheme, or from the web console's address bar.
-fn normalize_url(text: &str) -> Result<String> {
+pub fn normalize_url(text: &str) -> Result<String> {
     const ADVICE: &str = "--url must look like https://functions.example.com or localhost:9090";
     let whole = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let mut url = Url::parse(&whole).context(ADVICE)?;

@@ -55,6 +55,8 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is = |code: Code| self.code == code.as_str();
         let advice = match self.message.split(' ').next() {
+            _ if is(Code::Unauthorized) && self.message.contains("not the operator's") => "\nCheck --admin-token.",
+            _ if is(Code::Suspended) => "\nYou can still read and export. Ask the server's operator.",
             _ if is(Code::Unauthorized) => {
                 "\nSign in with `fission-console login`, or check --token and CONSOLE_TOKEN."
             }

@@ -9,6 +9,6 @@ mod snapshot;
 
 pub use api::{Api, function_path, timer_path, v1_function_path};
 pub use changes::{Changes, env_changes};
-pub use connection::Connection;
+pub use connection::{Connection, normalize_url};
 pub use error::has_code;
 pub use snapshot::Snapshot;

@@ -1,21 +1,26 @@
 //! `doctor`: the checks of the server, or else what a server on this machine would find.
 
 use anyhow::{Result, ensure};
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::engine::local::runner::{self, RunnerSettings};
 use crate::outbound;
+use crate::service::RecordFault;
 use crate::status::Check;
-use crate::wire::{Rebuild, Status};
+use crate::wire::{Account, Rebuild, Status};
+
+const RECORDS: &str = "records";
 
 #[derive(clap::Args)]
 pub struct Doctor {
     /// Check this machine's interpreters and sandbox, and ask no server
     #[arg(long)]
     local: bool,
+    /// The operator's token: also check every tenant's records and files, now
+    #[arg(long, env = "CONSOLE_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    admin_token: Option<String>,
     #[command(flatten)]
     runner: RunnerSettings,
 }
@@ -34,6 +39,10 @@ impl Doctor {
                     checks.push(sign_in(connection, &server).await?);
                     let has_failed_rebuilds = status.checks.iter().any(|check| check.name == "rebuilds" && !check.ok);
                     checks.extend(status.checks);
+                    if let Some(token) = &self.admin_token {
+                        checks.retain(|check| check.name != RECORDS);
+                        checks.extend(record_faults(&Api::new(server.clone(), Some(token.trim()))?).await);
+                    }
                     if has_failed_rebuilds {
                         // Without a good token, the lines above say so and give the count.
                         checks.extend(failed_rebuilds(connection).await.unwrap_or_default());
@@ -66,10 +75,26 @@ async fn sign_in(connection: &Connection, server: &str) -> Result<Check> {
     if connection.token_for(server)?.is_none() {
         return Ok(check("token", true, "none yet; `fission-console login` saves one".into()));
     }
-    Ok(match connection.open()?.get::<IgnoredAny>("/console/api/quota").await {
+    Ok(match connection.open()?.get("/console/api/account").await {
+        Ok(Account { suspension: Some(suspension), .. }) => {
+            check("token", false, format!("its tenant is suspended: {}", suspension.reason))
+        }
         Ok(_) => check("token", true, "accepted".into()),
         Err(error) => check("token", false, format!("{error:#}")),
     })
+}
+
+async fn record_faults(admin: &Api) -> Vec<Check> {
+    match admin.query::<Vec<RecordFault>>("/v1/admin/faults", &[]).await {
+        Ok(faults) if faults.is_empty() => {
+            vec![check(RECORDS, true, "every active version has its record, and every record its files".into())]
+        }
+        Ok(faults) => faults
+            .iter()
+            .map(|fault| check(RECORDS, false, format!("{}: {}", fault.namespace, fault.problem)))
+            .collect(),
+        Err(error) => vec![check(RECORDS, false, format!("{error:#}"))],
+    }
 }
 
 /// Those of the token's tenant.

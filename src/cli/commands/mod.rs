@@ -1,5 +1,6 @@
 //! The commands for those who write functions.
 
+mod account;
 mod backup;
 mod deploy;
 mod doctor;
@@ -18,6 +19,7 @@ use anyhow::Result;
 
 use super::client::Connection;
 use super::output::Format;
+use super::reports::{AuditFlags, UsageFlags};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -57,6 +59,10 @@ pub enum Command {
     Export(Remote<backup::Export>),
     /// Deploy a folder that `export` wrote
     Import(Remote<backup::Import>),
+    /// Show what your functions have used
+    Usage(Remote<UsageFlags>),
+    /// List the changes to your things, newest first
+    Audit(Remote<AuditFlags>),
     /// Check the server, or this machine, and say how to fix what is wrong
     Doctor(Box<Remote<doctor::Doctor>>),
 }
@@ -91,6 +97,8 @@ impl Command {
             Self::Delete(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Export(it) => it.command.run(&it.connection.open()?, it.format).await,
             Self::Import(it) => it.command.run(&it.connection.open()?, it.format).await,
+            Self::Usage(it) => account::usage(&it.command, &it.connection.open()?, it.format).await,
+            Self::Audit(it) => account::audit(&it.command, &it.connection.open()?, it.format).await,
             Self::Doctor(it) => it.command.run(&it.connection, it.format).await,
         }
     }

@@ -1,6 +1,6 @@
 //! The end of what a build has printed so far, where compilers and installers put the cause.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 
@@ -15,6 +15,7 @@ struct State {
     tail: LogTail,
     /// A line that has not ended, and so may end in half a character.
     rest: Vec<u8>,
+    started: Option<Instant>,
 }
 
 #[derive(Clone, Default)]
@@ -25,8 +26,17 @@ pub struct LogTail {
 }
 
 impl BuildLog {
+    /// The build has stopped waiting for its turn. Its tenant pays from here on.
+    pub fn start_clock(&self) {
+        self.0.lock().started = Some(Instant::now());
+    }
+
+    pub fn started(&self) -> Option<Instant> {
+        self.0.lock().started
+    }
+
     pub fn push(&self, bytes: &[u8]) {
-        let State { tail, rest } = &mut *self.0.lock();
+        let State { tail, rest, .. } = &mut *self.0.lock();
         rest.extend_from_slice(bytes);
         let lines = rest.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let whole = if rest.len() > Log::LIMIT { rest.len() } else { lines };
@@ -49,7 +59,8 @@ impl BuildLog {
 
     /// Puts the whole log in the place of the lines that were seen as it ran.
     pub fn replace(&self, bytes: &[u8]) {
-        *self.0.lock() = State::default();
+        let started = self.started();
+        *self.0.lock() = State { started, ..State::default() };
         self.push(bytes);
     }
 }

@@ -100,6 +100,7 @@ impl Builder for Builds {
             never = self.keep_in_use(namespace, builder_name) => match never {},
         };
         let _relay = relay.serve(address)?;
+        build.log.start_clock();
 
         let name = format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
         let time_limit = self.settings.builder_timeout.as_secs();
@@ -232,7 +233,7 @@ impl Builds {
                         (until_created, until_recounted) = backoffs();
                     }
                     Some(_) if retry::wait(&mut until_recounted).await => {}
-                    Some(resource) => return Err(self.quota.limits.exceeded(resource)),
+                    Some(resource) => return Err(self.quota.limits(namespace).exceeded(resource)),
                     None if retry::wait(&mut until_created).await => {}
                     None => return Err(no_builder("Fission made no pod for it")),
                 }

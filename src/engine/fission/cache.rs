@@ -31,7 +31,8 @@ pub struct WatchCache {
     pub timers: Table<TimerSummary>,
     /// With whether it is parked.
     pub environments: Table<(u64, bool)>,
-    pub quotas: Table<Usage>,
+    /// What is used, and the limits, since a refused pod may fit after a change of either.
+    pub quotas: Table<(Usage, Usage)>,
     /// Where something has happened since the sweep last looked.
     pub to_sweep: NamespaceQueue,
     /// Where a function has an outdated Package.
@@ -63,7 +64,7 @@ impl WatchCache {
     }
 
     pub fn quota_usage(&self, namespace: &str, name: &str) -> Option<Usage> {
-        self.quotas.lock().get(&key(namespace, name)).cloned()
+        self.quotas.lock().get(&key(namespace, name)).map(|(used, _)| used.clone())
     }
 }
 

@@ -41,7 +41,7 @@ impl Creator {
         let mut raised = None;
         let created = self.create_in_quota(namespace, object, &mut raised).await;
         if let Some(resource) = raised {
-            self.quota.set_limit(namespace, resource, self.quota.limits.limit(resource)).await?;
+            self.quota.set_limit(namespace, resource, self.quota.limits(namespace).limit(resource)).await?;
         }
         created
     }
@@ -83,11 +83,15 @@ impl Creator {
             {
                 let used = store.metas("").await?.len() as u64;
                 self.quota
-                    .set_limit(namespace, *raised.insert(resource), self.quota.limits.limit(resource).max(used + 1))
+                    .set_limit(
+                        namespace,
+                        *raised.insert(resource),
+                        self.quota.limits(namespace).limit(resource).max(used + 1),
+                    )
                     .await?;
-                Refusal::StaleQuota(self.quota.limits.exceeded(resource))
+                Refusal::StaleQuota(self.quota.limits(namespace).exceeded(resource))
             } else if status.is_forbidden() && status.message.contains("exceeded quota") {
-                self.quota_full(&store, object, &status).await?
+                self.quota_full(namespace, &store, object, &status).await?
             } else if status.is_conflict() || status.message.contains("status unknown for quota") {
                 // Parallel creates collide on the quota's count, and a new quota has none yet.
                 Refusal::StaleQuota(Error::new(
@@ -133,7 +137,7 @@ impl Creator {
         lifecycle::is_interrupted_create(meta, self.settings.orphan_age)
     }
 
-    async fn quota_full(&self, store: &Objects, object: &Object, status: &Status) -> Result<Refusal> {
+    async fn quota_full(&self, namespace: &str, store: &Objects, object: &Object, status: &Status) -> Result<Refusal> {
         // An adopted namespace may have other quotas than ours.
         let limited = status.message.rsplit_once("limited: ").and_then(|(_, limit)| limit.split_once('='));
         let (name, limit) = limited.unwrap_or(("of the cluster", "unknown"));
@@ -147,8 +151,8 @@ impl Creator {
         let counts =
             |meta: &&ObjectMeta| lifecycle::is_live(meta) && !is_check(meta) && !self.is_interrupted_create(meta);
         let live = found.iter().filter(counts).count();
-        if live as u64 >= self.quota.limits.limit(resource) {
-            return Ok(Refusal::Permanent(self.quota.limits.exceeded(resource)));
+        if live as u64 >= self.quota.limits(namespace).limit(resource) {
+            return Ok(Refusal::Permanent(self.quota.limits(namespace).exceeded(resource)));
         }
         // Our own quota may only be slow to take a raised setting.
         let bound = resource.parse(limit).unwrap_or_default();

@@ -59,6 +59,7 @@ impl ImageBuilder for Kaniko {
         let (before, limit) = (log.text(), self.settings.builder_timeout);
         let waited = timeout(limit, self.start(&name, context_key, destination)).await;
         waited.map_err(|_| Error::build_failed("no builder of images became free in time", &before))??;
+        log.start_clock();
 
         let outcome = timeout(limit + DEADLINE_LAG, self.follow(&name, &before, log)).await;
         // After an outage of the API server, the next try goes on with the same Job.
@@ -163,9 +164,9 @@ impl Kaniko {
 
     fn logins(&self) -> Value {
         let KanikoAccess { registries, s3 } = &self.access;
+        let authorities = [&*registries.authorities, &s3.authorities].join("\n");
         let logins = if registries.logins.is_empty() { "{}" } else { &registries.logins };
-        let data =
-            [("config.json", logins), ("ca.pem", &registries.authorities), ("key-id", &s3.key_id), ("key", &s3.secret)];
+        let data = [("config.json", logins), ("ca.pem", &authorities), ("key-id", &s3.key_id), ("key", &s3.secret)];
         let data: Value = data.into_iter().map(|(key, text)| (key, BASE64_STANDARD.encode(text))).collect();
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": annotations::managed(&self.namespace, LOGINS, None), "data": data})
     }

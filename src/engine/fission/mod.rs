@@ -50,14 +50,15 @@ pub use kaniko::KanikoAccess;
 pub use settings::FissionSettings;
 
 use super::{Engine, ImageBuilder, QueueLimits};
-use crate::model::{Egress, Quotas};
+use crate::auth::Profiles;
+use crate::model::Egress;
 use crate::translate::PodSettings;
 
 /// Checks the settings and reads their files. It sends nothing, so it works while the cluster is down.
 pub async fn connect(
     settings: &FissionSettings,
     pod_settings: &PodSettings,
-    quotas: &Quotas,
+    profiles: &Arc<Profiles>,
     limits: QueueLimits,
     egress: Vec<Egress>,
     kaniko: Option<KanikoAccess>,
@@ -79,7 +80,7 @@ pub async fn connect(
     let election = Arc::new(lease::Election::new(&cluster, &settings));
     let registrations = Arc::new(registration::Registrations::new(cluster.clone(), settings.clone(), cache.clone()));
     let environments = environments::Environments { cluster: cluster.clone() };
-    let quota = Arc::new(quota::Quota { cluster: cluster.clone(), cache: cache.clone(), limits: quotas.clone() });
+    let quota = Arc::new(quota::Quota { cluster: cluster.clone(), cache: cache.clone(), profiles: profiles.clone() });
     let creator =
         Arc::new(create::Creator { cluster: cluster.clone(), settings: settings.clone(), quota: quota.clone() });
     let archives =
@@ -87,7 +88,7 @@ pub async fn connect(
     let provisioner = Arc::new(provision::Provisioner {
         cluster: cluster.clone(),
         settings: settings.clone(),
-        quotas: quotas.clone(),
+        profiles: profiles.clone(),
         egress,
         pull_secret_files: pod_settings.pull_secret_files.clone(),
         last_read: Default::default(),
@@ -125,7 +126,9 @@ pub async fn connect(
             provisioner: provisioner.clone(),
             registrations: registrations.clone(),
             archives: archives.clone(),
+            profiles: profiles.clone(),
         }),
+        profiles: profiles.clone(),
         objects: Arc::new(objects::Store {
             cluster: cluster.clone(),
             cache: cache.clone(),
@@ -177,6 +180,7 @@ pub async fn connect(
                 cluster: cluster.clone(),
                 cache: cache.clone(),
                 registrations: registrations.clone(),
+                profiles: profiles.clone(),
             },
             reports: reports::ReportServer::new(settings.report_listen, cluster.clone(), ticks.clone()),
             timer: pod_settings

@@ -42,6 +42,14 @@ impl Pods {
         }
     }
 
+    /// Their running calls fail.
+    pub async fn kill_all(&self) -> Result<()> {
+        for pod in self.0.metas("").await? {
+            self.0.delete_with_grace(&pod, MIN_GRACE_SECONDS).await?;
+        }
+        Ok(())
+    }
+
     /// Deletes a pod of the function, and lets it finish its call.
     pub async fn drain(&self, function: &str, pod: &str) -> Result<()> {
         if let Some(found) = self.of_function(function).await?.iter().find(|found| api::name(&found.metadata) == pod) {

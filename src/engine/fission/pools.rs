@@ -52,7 +52,7 @@ impl Pools {
         let size = size(&self.pod_settings, target.memory_mb);
         let resource =
             self.quota.exceeded_by(namespace, if target.runs_image() { size.without_fetcher() } else { size })?;
-        Some(self.quota.limits.exceeded(resource))
+        Some(self.quota.limits(namespace).exceeded(resource))
     }
 
     pub fn is_parked(&self, namespace: &str, environment: &str) -> bool {

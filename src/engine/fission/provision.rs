@@ -15,8 +15,9 @@ use sha2::{Digest, Sha256};
 
 use super::api::{self, Cluster};
 use super::quota::NAME;
-use super::retry;
 use super::settings::{FissionSettings, RELAY_PORTS, Tenancy};
+use super::{pods::Pods, retry};
+use crate::auth::{Profile, Profiles};
 use crate::error::{Error, Result};
 use crate::model::{Egress, PRIVATE_V4, PRIVATE_V6, Quotas, Resource};
 use crate::translate::annotations::{self, PROVISIONED};
@@ -44,10 +45,24 @@ pub fn digest(contents: &impl serde::Serialize) -> String {
     hex::encode(&Sha256::digest(json!(contents).to_string())[..8])
 }
 
+fn quota_spec(quotas: Quotas) -> Value {
+    let limit = |resource: Resource| (resource.as_str().into(), resource.quantity(quotas.limit(resource)).into());
+    json!({"hard": Map::from_iter(Resource::ALL.map(limit))})
+}
+
+/// What a namespace's digest ends in. Empty for a tenant that has the defaults.
+fn own_digest(Profile { quotas, suspension, .. }: &Profile) -> String {
+    if quotas.is_empty() && suspension.is_none() {
+        String::new()
+    } else {
+        format!("-{}", digest(&(quotas, suspension.is_some())))
+    }
+}
+
 pub struct Provisioner {
     pub cluster: Cluster,
     pub settings: Arc<FissionSettings>,
-    pub quotas: Quotas,
+    pub profiles: Arc<Profiles>,
     pub egress: Vec<Egress>,
     pub pull_secret_files: Vec<PathBuf>,
     pub last_read: Mutex<Option<(Instant, Arc<Policies>)>>,
@@ -66,10 +81,6 @@ impl Provisioner {
     }
 
     async fn read_policies(&self) -> Result<Policies> {
-        let hard: Map<_, _> = Resource::ALL
-            .into_iter()
-            .map(|resource| (resource.as_str().into(), resource.quantity(self.quotas.limit(resource)).into()))
-            .collect();
         // Fission's fetcher sets no limits, and a quota on limits refuses every pod that lacks them.
         let PodSize { requests, limits } = SIDECAR;
         let defaults = json!({"type": "Container", "default": limits.to_json(), "defaultRequest": requests.to_json()});
@@ -77,7 +88,7 @@ impl Provisioner {
         let cilium = self.cluster.all::<CustomResourceDefinition>().meta("ciliumnetworkpolicies.cilium.io").await?;
         Ok(Policies {
             pod_security: self.settings.pod_security.clone(),
-            quota: json!({"hard": hard}),
+            quota: quota_spec(self.profiles.defaults()),
             limits: json!({"limits": [defaults]}),
             network: self.network_policy(api_server),
             has_cilium: cilium.is_some(),
@@ -97,11 +108,22 @@ impl Provisioner {
         Ok(Some(merged).filter(|_| !self.pull_secret_files.is_empty()))
     }
 
+    /// Whether a namespace that was `provisioned` with this digest has its tenant's own limits as they are now.
+    pub fn has_own_limits(&self, namespace: &str, provisioned: &str) -> bool {
+        provisioned.trim_start_matches(|c: char| c.is_ascii_hexdigit()) == own_digest(&self.profiles.get(namespace))
+    }
+
+    /// A suspended tenant may have no pod, and loses those that it has.
     pub async fn provision_namespace(&self, namespace: &str, policies: &Policies) -> Result<()> {
         self.bind_own_role(namespace).await?;
+        let profile = self.profiles.get(namespace);
+        let mut quota = quota_spec(self.profiles.defaults().with(&profile.quotas));
+        if profile.suspension.is_some() {
+            quota["hard"][Resource::Pods.as_str()] = "0".into();
+        }
         let spec = |spec: &Value| json!({"spec": spec});
         let mut writes = vec![
-            self.manifest::<ResourceQuota>(namespace, NAME, spec(&policies.quota)),
+            self.manifest::<ResourceQuota>(namespace, NAME, spec(&quota)),
             self.manifest::<LimitRange>(namespace, NAME, spec(&policies.limits)),
             self.manifest::<NetworkPolicy>(namespace, NAME, spec(&policies.network)),
         ];
@@ -118,9 +140,12 @@ impl Provisioner {
             writes.extend(SIDECAR_ACCOUNTS.map(|name| self.manifest::<ServiceAccount>(namespace, name, json!({}))));
         }
         try_join_all(writes.iter().map(|(objects, object)| self.put_when_allowed(objects, object))).await?;
+        if profile.suspension.is_some() {
+            Pods::of(&self.cluster, namespace).kill_all().await?;
+        }
         let done = json!({
             "labels": {"pod-security.kubernetes.io/enforce": policies.pod_security},
-            "annotations": {PROVISIONED.0: digest(policies)},
+            "annotations": {PROVISIONED.0: digest(policies) + &own_digest(&profile)},
         });
         self.cluster.all::<Namespace>().patch_metadata(namespace, done).await?;
         Ok(())

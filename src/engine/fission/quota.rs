@@ -1,17 +1,19 @@
 //! What a tenant uses of its ResourceQuota, and whether another pod fits.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::Utc;
 use futures_util::future::try_join_all;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::ResourceQuota;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::api::{self, Cluster};
 use super::cache::{Usage, WatchCache};
-use super::{lease::Election, lifecycle};
+use super::{lease::Election, lifecycle, pods::Pods};
+use crate::auth::Profiles;
 use crate::error::Result;
 use crate::model::{Quotas, Resource};
 use crate::translate::annotations::{self, UPDATED_AT};
@@ -22,8 +24,16 @@ pub const NAME: &str = annotations::MANAGER;
 
 /// What the pods use.
 pub fn used(quota: &ResourceQuota) -> Usage {
-    let used = quota.status.as_ref().and_then(|status| status.used.as_ref());
-    let amount = |resource: Resource| resource.parse(&used?.get(resource.as_str())?.0).ok();
+    of_pods(quota.status.as_ref().and_then(|status| status.used.as_ref()))
+}
+
+/// The limits on pods that Kubernetes enforces by now.
+pub fn enforced(quota: &ResourceQuota) -> Usage {
+    of_pods(quota.status.as_ref().and_then(|status| status.hard.as_ref()))
+}
+
+fn of_pods(amounts: Option<&BTreeMap<String, Quantity>>) -> Usage {
+    let amount = |resource: Resource| resource.parse(&amounts?.get(resource.as_str())?.0).ok();
     let of_pods = Resource::ALL.into_iter().filter(|resource| *resource >= Resource::Pods);
     of_pods.map(|resource| (resource, amount(resource).unwrap_or_default())).collect()
 }
@@ -31,10 +41,14 @@ pub fn used(quota: &ResourceQuota) -> Usage {
 pub struct Quota {
     pub cluster: Cluster,
     pub cache: Arc<WatchCache>,
-    pub limits: Quotas,
+    pub profiles: Arc<Profiles>,
 }
 
 impl Quota {
+    pub fn limits(&self, namespace: &str) -> Quotas {
+        self.profiles.quotas(namespace)
+    }
+
     /// Objects are counted here, since the quota's own count lags, and includes those being deleted.
     pub async fn usage(&self, namespace: &str) -> Result<Usage> {
         let quota = self.cluster.of::<ResourceQuota>(namespace).get(NAME).await?;
@@ -67,10 +81,14 @@ impl Quota {
         loop {
             sleep(Duration::from_millis(500)).await;
             for namespace in self.cache.quota_changed.take().iter().filter(|_| election.is_leader()) {
-                if self.cache.tenant(namespace).is_some()
-                    && let Err(error) = self.touch_failed_replica_sets(namespace).await
-                {
-                    tracing::warn!(namespace, %error, "cannot retry the pods that the quota refused");
+                let followed = match self.profiles.suspension(namespace) {
+                    _ if self.cache.tenant(namespace).is_none() => continue,
+                    None => self.touch_failed_replica_sets(namespace).await,
+                    // One may have started before Kubernetes enforced the limit of none.
+                    Some(_) => Pods::of(&self.cluster, namespace).kill_all().await,
+                };
+                if let Err(error) = followed {
+                    tracing::warn!(namespace, %error, "cannot bring the pods in line with the quota");
                 }
             }
         }
@@ -92,8 +110,9 @@ impl Quota {
     /// The resource whose limit one more pod of this size would exceed. Answered from memory.
     pub fn exceeded_by(&self, namespace: &str, size: PodSize) -> Option<Resource> {
         let usage = self.cache.quota_usage(namespace, NAME)?;
+        let limits = self.limits(namespace);
         let exceeded =
-            size.needs().into_iter().find(|(resource, need)| usage[resource] + need > self.limits.limit(*resource));
+            size.needs().into_iter().find(|(resource, need)| usage[resource] + need > limits.limit(*resource));
         exceeded.map(|(resource, _)| resource)
     }
 }

@@ -16,9 +16,10 @@ use tokio::time::{sleep, timeout};
 
 use super::ticks::{Claimant, Ticks};
 use super::{api::Cluster, lifecycle};
+use crate::agent::envelope::BusyTime;
 use crate::agent::report::{BODY_LIMIT, KEY_HEADER, Output, Run, Tick};
 use crate::auth::Tenant;
-use crate::engine::{LateOutput, Listener, ScheduledRun, Target};
+use crate::engine::{Busy, LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::{Log, failure};
 
@@ -136,6 +137,9 @@ impl Handler {
     async fn may_run(&self, tenant: &Tenant, target: &Target, tick: Tick) -> Result<bool> {
         let Some(trigger) = self.ticks.trigger(tenant, &tick.trigger, &target.name).await? else { return Ok(false) };
         let claimant = tick.started_at_ms.map_or(Claimant::Agent, |began| Claimant::LateAgent(past_time(began)));
+        if !self.listener.may_run_schedules(tenant) {
+            return self.ticks.skip_past(tenant, &trigger).await.map(|()| false);
+        }
         Ok(self.ticks.claim(&*self.listener, tenant, &trigger, claimant, target.timeout).await?.granted.is_some())
     }
 
@@ -146,11 +150,13 @@ impl Handler {
             Some(trigger) => self.ticks.skip_past(tenant, &trigger).await?,
             None => {}
         }
+        let duration = Duration::try_from_secs_f64(run.duration_ms / 1000.0).unwrap_or_default().min(LONGEST_CALL);
         let run = ScheduledRun {
             id: run.id.parse().unwrap_or_else(|_| uuid::Uuid::now_v7()),
             trigger: run.trigger,
             started_at: past_time(run.started_at_ms),
-            duration: Duration::try_from_secs_f64(run.duration_ms / 1000.0).unwrap_or_default().min(LONGEST_CALL),
+            duration,
+            busy: BusyTime::decode(&run.busy).map_or(Busy::For(duration), Busy::Shared),
             status: run.error.map_or(Ok(run.status.unwrap_or(200)), |failure| Err(failure.into())),
             logs: Log::from(&*run.logs).text(),
             cold: run.cold,

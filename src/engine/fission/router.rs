@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use url::Url;
 
 use super::signer::{self, Signer};
-use crate::agent::envelope::{AGENT, Acknowledge, CallHead, ENVELOPE, Envelope, STALE};
+use crate::agent::envelope::{AGENT, Acknowledge, BUSY, BusyTime, CallHead, ENVELOPE, Envelope, STALE};
 use crate::engine::{Call, Response, Target, Upload};
 use crate::error::{Error, Result, quoted, size};
 use crate::model::is_hop_by_hop;
@@ -64,6 +64,8 @@ pub enum Reply {
 /// Where an agent's records arrive.
 pub struct AgentConnection {
     pub pod: String,
+    /// Until the answer's head. Only a call has it.
+    pub busy: Option<BusyTime>,
     source: Source,
 }
 
@@ -87,6 +89,11 @@ impl AgentConnection {
                 reader.read_buf(&mut chunk).await.ok().filter(|size| *size > 0).map(|_| chunk.freeze())
             }
         }
+    }
+
+    /// Whether the agent had all of the answer when it began.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.source, Source::Body(_, Some(_)))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -147,16 +154,21 @@ impl Router {
         let mut response = self.execute(sent, body, longest_answer(target)).await?;
         if let Some(pod) = response.headers().get(AGENT).filter(|_| target.agent.is_some()) {
             let pod = String::from_utf8_lossy(&pod.as_bytes()[..pod.len().min(253)]).into_owned();
+            let busy = response.headers().get(BUSY).and_then(|value| BusyTime::decode(value.to_str().ok()?));
             match response.status().as_u16() {
                 STALE => return Ok(Reply::Stale(pod)),
                 200 => {
                     let size = response.content_length();
-                    return Ok(Reply::Agent(AgentConnection { pod, source: Source::Body(response, size) }));
+                    return Ok(Reply::Agent(AgentConnection { pod, busy, source: Source::Body(response, size) }));
                 }
                 101 => {
                     let Ok(tunnel) = response.upgrade().await else { return Ok(Reply::Broken) };
                     let (reader, writer) = tokio::io::split(tunnel);
-                    return Ok(Reply::Agent(AgentConnection { pod, source: Source::Tunnel(reader, Some(writer)) }));
+                    return Ok(Reply::Agent(AgentConnection {
+                        pod,
+                        busy,
+                        source: Source::Tunnel(reader, Some(writer)),
+                    }));
                 }
                 _ => {}
             }

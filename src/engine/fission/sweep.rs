@@ -74,7 +74,8 @@ impl Sweeper {
         for (namespace, digest) in due.iter().take_while(|_| self.election.is_leader()) {
             let swept = async {
                 // Only in a full round: replicas with different settings would otherwise keep overwriting each other.
-                if digest.is_empty() || is_full && *digest != provision::digest(&*policies) {
+                let is_outdated = is_full && !digest.starts_with(&provision::digest(&*policies));
+                if digest.is_empty() || is_outdated || !self.provisioner.has_own_limits(namespace, digest) {
                     self.provisioner.provision_namespace(namespace, &policies).await?;
                 }
                 Sweep { sweeper: self, namespace, functions: Vec::new(), is_full, is_waiting: false }.run().await

@@ -13,14 +13,16 @@ use serde_json::{Value, json};
 use super::api::{self, Cluster, Objects};
 use super::settings::{FissionSettings, Tenancy};
 use super::{archives::Archives, create, provision::Provisioner, registration::Registrations, retry};
-use crate::auth::{Owner, Stand, Tenant, TenantRecord, TenantStore};
+use crate::auth::{Owner, ProfileEdit, Profiles, Stand, Tenant, TenantRecord, TenantStore};
 use crate::error::{Code, Error, Result};
 use crate::translate::Kind;
-use crate::translate::annotations::{self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, STAND};
+use crate::translate::annotations::{
+    self, CLOSED_AT, LAST_SEEN, OWNER_HASH, OWNER_KIND, PREFIX, PROFILE, PROVISIONED, STAND,
+};
 
-/// `None` for a namespace that is no tenant's, is closed, or is being deleted.
-pub fn record(meta: &ObjectMeta) -> Option<TenantRecord> {
-    stored_record(meta).filter(|_| closed_at(meta).is_none())
+/// `None` for a namespace that is no tenant's, is closed, or is being deleted. It is noted in `profiles`.
+pub fn record(meta: &ObjectMeta, profiles: &Profiles) -> Option<TenantRecord> {
+    stored_record(meta).filter(|_| closed_at(meta).is_none()).inspect(|record| profiles.note(record))
 }
 
 fn closed_at(meta: &ObjectMeta) -> Option<DateTime<Utc>> {
@@ -37,6 +39,7 @@ fn stored_record(meta: &ObjectMeta) -> Option<TenantRecord> {
         STAND.parse(meta),
         created_at,
         LAST_SEEN.parse(meta).unwrap_or(created_at),
+        PROFILE.get(meta).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default(),
     )
     .filter(|_| meta.deletion_timestamp.is_none())
 }
@@ -56,6 +59,7 @@ pub struct NamespaceTenants {
     pub provisioner: Arc<Provisioner>,
     pub registrations: Arc<Registrations>,
     pub archives: Arc<Archives>,
+    pub profiles: Arc<Profiles>,
 }
 
 #[async_trait]
@@ -67,7 +71,8 @@ impl TenantStore for NamespaceTenants {
         if closed_at(&namespace).is_some() {
             return Err(Error::tenant_closed());
         }
-        let record = record(&namespace)
+        let record = self
+            .record(&namespace)
             .ok_or_else(|| Error::internal(format!("the namespace {} has a damaged owner", tenant.namespace())))?;
         if record.tenant() == tenant {
             self.registrations.forget_served(tenant.namespace());
@@ -80,8 +85,21 @@ impl TenantStore for NamespaceTenants {
     }
 
     async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
-        let lost_race = |error: &Error| error.code == Code::Conflict;
-        (|| self.try_raise_stand(tenant, stand)).retry(self.backoff()).when(lost_race).await
+        let raise = |stored: &TenantRecord| (stored.stand < Some(stand)).then(|| json!({STAND.0: stand.as_str()}));
+        self.annotate(tenant, raise).await
+    }
+
+    /// After a crash between the two steps, the sweep finds that the namespace does not match its profile.
+    async fn edit_profile(&self, tenant: &Tenant, edit: ProfileEdit<'_>) -> Result<TenantRecord> {
+        let (namespace, edited) = (tenant.namespace(), |stored: &TenantRecord| {
+            Some(json!({PROFILE.0: json!(stored.profile.edited(edit)).to_string()}))
+        });
+        let record = self.annotate(tenant, edited).await?;
+        let provisioned = self.cluster.all::<Namespace>().meta(namespace).await?.unwrap_or_default();
+        if !self.provisioner.has_own_limits(namespace, PROVISIONED.get(&provisioned).unwrap_or_default()) {
+            self.provisioner.provision_namespace(namespace, &*self.provisioner.policies().await?).await?;
+        }
+        Ok(record)
     }
 
     async fn find(&self, prefix: &str) -> Result<Option<TenantRecord>> {
@@ -138,16 +156,22 @@ impl NamespaceTenants {
         retry::backoff(self.settings.cluster_timeout)
     }
 
-    async fn try_raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
+    fn record(&self, meta: &ObjectMeta) -> Option<TenantRecord> {
+        record(meta, &self.profiles)
+    }
+
+    /// Writes the annotations, if any, that `decide` wants for the record as it is then.
+    async fn annotate(&self, tenant: &Tenant, decide: impl Fn(&TenantRecord) -> Option<Value>) -> Result<TenantRecord> {
         let (namespaces, name) = (self.cluster.all::<Namespace>(), tenant.namespace());
-        let removed = || Error::new(Code::NotReady, "this tenant was removed; try again");
-        let found = namespaces.meta(name).await?.ok_or_else(removed)?;
-        let stored = record(&found).filter(|record| record.tenant() == tenant).ok_or_else(removed)?;
-        if stored.stand >= Some(stand) {
-            return Ok(stored);
-        }
-        let change = json!({"resourceVersion": found.resource_version, "annotations": {STAND.0: stand.as_str()}});
-        record(&namespaces.patch_metadata(name, change).await?).ok_or_else(removed)
+        let attempt = || async {
+            let found = namespaces.meta(name).await?.ok_or_else(Error::tenant_removed)?;
+            let stored = self.record(&found).filter(|record| record.tenant() == tenant);
+            let stored = stored.ok_or_else(Error::tenant_removed)?;
+            let Some(annotations) = decide(&stored) else { return Ok(stored) };
+            let change = json!({"resourceVersion": found.resource_version, "annotations": annotations});
+            self.record(&namespaces.patch_metadata(name, change).await?).ok_or_else(Error::tenant_removed)
+        };
+        attempt.retry(self.backoff()).when(|error: &Error| error.code == Code::Conflict).await
     }
 
     /// The namespace, made or annotated as this tenant's unless it is someone else's.
@@ -168,7 +192,7 @@ impl NamespaceTenants {
             Some(found) if OWNER_HASH.get(&found).is_none() => {
                 metadata["resourceVersion"] = found.resource_version.into()
             }
-            Some(found) if record(&found).is_some_and(|record| record.tenant() == tenant) => {
+            Some(found) if self.record(&found).is_some_and(|record| record.tenant() == tenant) => {
                 metadata["uid"] = found.uid.into();
             }
             Some(found) => return Ok(found),
@@ -185,8 +209,14 @@ impl NamespaceTenants {
             }
             Some(_) => return Ok(Vec::new()),
         };
-        let mut records: Vec<_> =
-            self.cluster.all::<Namespace>().metas(&selector).await?.iter().filter_map(record).collect();
+        let mut records: Vec<_> = self
+            .cluster
+            .all::<Namespace>()
+            .metas(&selector)
+            .await?
+            .iter()
+            .filter_map(|meta| self.record(meta))
+            .collect();
         records.sort_by_key(|record| record.created_at);
         Ok(records)
     }

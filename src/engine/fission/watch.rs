@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use super::api::{self, Cluster};
 use super::cache::{Key, Table, TimerSummary, WatchCache, key};
 use super::{lifecycle, quota, registration::Registrations, tenants, ticks};
+use crate::auth::Profiles;
 use crate::engine::Listener;
 use crate::translate;
 use crate::translate::annotations::{EXPIRES_AT, PARKED, PREFIX, PROVISIONED};
@@ -43,6 +44,7 @@ pub struct Watches {
     pub cluster: Cluster,
     pub cache: Arc<WatchCache>,
     pub registrations: Arc<Registrations>,
+    pub profiles: Arc<Profiles>,
 }
 
 impl Watches {
@@ -74,7 +76,7 @@ impl Watches {
             WatchEvent::Relisted => {}
         };
         let tenant = |meta: &ObjectMeta| {
-            let record = tenants::record(meta)?;
+            let record = tenants::record(meta, &self.profiles)?;
             listener.tenant_changed(record.clone());
             Some((record.tenant().clone(), PROVISIONED.get(meta).unwrap_or_default().into()))
         };
@@ -105,7 +107,7 @@ impl Watches {
                 on_environment
             ),
             reflect(timers, "", &cache.timers, timer, |_| ()),
-            reflect(quotas, &ours, &cache.quotas, |found| Some(quota::used(found)), on_quota),
+            reflect(quotas, &ours, &cache.quotas, |found| Some((quota::used(found), quota::enforced(found))), on_quota),
         );
     }
 

@@ -39,7 +39,7 @@ impl Background for Tasks {
         tokio::join!(
             OptionFuture::from(self.runner.as_deref().map(Runner::run)),
             self.timer.run(&listener),
-            self.tenants.poll_removals(&*listener),
+            self.tenants.poll_notices(&*listener),
             self.sweep_archives(),
         );
     }

@@ -21,17 +21,16 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::ensure;
 
 pub use lock::lock_data_dir;
+pub use store::{FILE as DATABASE_FILE, Store};
 
 use self::runner::{Host, Runner, RunnerSettings};
-use self::{
-    background::Tasks, execution::Execution, objects::Objects, store::Store, tenants::LocalTenants, timer::Timer,
-};
+use self::{background::Tasks, execution::Execution, objects::Objects, tenants::LocalTenants, timer::Timer};
 use super::Engine;
-use crate::model::Quotas;
+use crate::auth::Profiles;
 
 /// The caller holds [`lock_data_dir`].
 pub async fn start(settings: &RunnerSettings, host: Host) -> anyhow::Result<Engine> {
-    let store = Store::open(&host.data_dir, host.quotas.clone()).await?;
+    let store = Store::open(&host.data_dir, host.profiles.clone()).await?;
     // No deploy is under way yet, so any archive that no Package names was left by a crash.
     store.objects.sweep_archives(Duration::ZERO).await?;
     let runner = Runner::start(settings, host, store.objects.clone()).await?;
@@ -42,11 +41,9 @@ pub async fn start(settings: &RunnerSettings, host: Host) -> anyhow::Result<Engi
     Ok(assemble(store, Some(Arc::new(runner))))
 }
 
-/// For listing and removing tenants, whether or not a server is running on this folder.
-pub async fn open_for_operator(data_dir: &Path, quotas: Quotas) -> anyhow::Result<Engine> {
-    let folder = data_dir.display();
-    ensure!(data_dir.join(store::FILE).exists(), "no server has used {folder}; name its folder with --data-dir");
-    Ok(assemble(Store::open(data_dir, quotas).await?, None))
+/// For the operator's commands, whether or not a server is running on this folder.
+pub async fn open_for_operator(data_dir: &Path, profiles: Arc<Profiles>) -> anyhow::Result<Engine> {
+    Ok(assemble(Store::open_existing(data_dir, profiles).await?, None))
 }
 
 /// The operator's commands run nothing, so they have no runner.
@@ -63,6 +60,7 @@ fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
     let execution = Arc::new(Execution { runner: runner.clone(), objects: store.objects.clone() });
     Engine {
         tenants: tenants.clone(),
+        profiles: store.profiles,
         objects: Arc::new(objects),
         layers: Some(store.archives.clone()),
         archives: store.archives,

@@ -7,11 +7,11 @@ use chrono::{DateTime, Utc};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::{runner::Runner, store::TenantTable, timer::Timer};
-use crate::auth::{Stand, Tenant, TenantRecord, TenantStore};
+use crate::auth::{ProfileEdit, Stand, Tenant, TenantRecord, TenantStore};
 use crate::engine::Listener;
 use crate::error::{Code, Error, Result};
 
-const REMOVALS_POLL: Duration = Duration::from_secs(1);
+const NOTICES_POLL: Duration = Duration::from_secs(1);
 
 pub struct LocalTenants {
     table: Arc<TenantTable>,
@@ -25,14 +25,20 @@ impl LocalTenants {
         Self { table, timer, runner, admissions: Mutex::default() }
     }
 
-    /// Stops the tenants that an operator's command closes from another process.
-    pub async fn poll_removals(&self, listener: &dyn Listener) {
+    /// Follows what an operator's command does from another process.
+    pub async fn poll_notices(&self, listener: &dyn Listener) {
         loop {
-            for namespace in self.table.take_removals().await.unwrap_or_default() {
-                listener.tenant_removed(&namespace);
-                self.stop_tenant(&namespace);
+            for namespace in self.table.take_notices().await.unwrap_or_default() {
+                match self.table.by_namespace(&namespace).await {
+                    Ok(Some(_)) => listener.changed(&namespace),
+                    Ok(None) => {
+                        listener.tenant_removed(&namespace);
+                        self.stop_tenant(&namespace);
+                    }
+                    Err(_) => {}
+                }
             }
-            tokio::time::sleep(REMOVALS_POLL).await;
+            tokio::time::sleep(NOTICES_POLL).await;
         }
     }
 
@@ -44,6 +50,13 @@ impl LocalTenants {
             return Err(Error::new(Code::Forbidden, message));
         }
         Ok(guard)
+    }
+
+    async fn let_server_notice(&self) {
+        if self.runner.is_none() {
+            // A running server answers from memory until its next poll. The second period is for a busy one.
+            tokio::time::sleep(2 * NOTICES_POLL).await;
+        }
     }
 
     fn stop_tenant(&self, namespace: &str) {
@@ -68,6 +81,12 @@ impl TenantStore for LocalTenants {
         self.table.raise_stand(tenant, stand).await
     }
 
+    async fn edit_profile(&self, tenant: &Tenant, edit: ProfileEdit<'_>) -> Result<TenantRecord> {
+        let record = self.table.edit_profile(tenant, edit, self.runner.is_none()).await?;
+        self.let_server_notice().await;
+        Ok(record)
+    }
+
     async fn find(&self, prefix: &str) -> Result<Option<TenantRecord>> {
         self.table.find(prefix).await
     }
@@ -79,10 +98,7 @@ impl TenantStore for LocalTenants {
     async fn close(&self, tenant: &Tenant) -> Result<()> {
         self.table.close(tenant, self.runner.is_none()).await?;
         self.stop_tenant(tenant.namespace());
-        if self.runner.is_none() {
-            // A running server answers from memory until its next poll. The second period is for a busy one.
-            tokio::time::sleep(2 * REMOVALS_POLL).await;
-        }
+        self.let_server_notice().await;
         Ok(())
     }
 

@@ -2,7 +2,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use async_trait::async_trait;
 use chrono::Utc;
-use clap::Parser;
 use fission_crds::{Archive, Environment, Function, Package, TimeTrigger};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
@@ -16,15 +15,9 @@ use crate::model::Resource;
 use crate::sql::{Database, args, to_json};
 use crate::translate::{Kind, Write, annotations};
 
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    quotas: Quotas,
-}
-
 async fn open(folder: &TempDir, functions: u32) -> (Engine, Tenant) {
-    let quotas = Flags::parse_from(["test", &format!("--quota-functions={functions}")]).quotas;
-    let engine = assemble(Store::open(folder.path(), quotas).await.unwrap(), None);
+    let profiles = Profiles::with_flags(&[&format!("--quota-functions={functions}")]);
+    let engine = assemble(Store::open(folder.path(), profiles).await.unwrap(), None);
     let tenant = Tenant::demo("someone");
     assert_eq!(engine.tenants.admit(&tenant, None).await.unwrap().tenant(), &tenant);
     (engine, tenant)
@@ -131,7 +124,7 @@ async fn an_environment_goes_with_its_last_function_and_an_archive_with_its_last
 #[tokio::test]
 async fn the_sweep_takes_only_old_archives() {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), Flags::parse_from(["test"]).quotas).await.unwrap();
+    let store = Store::open(folder.path(), Profiles::with_flags(&[])).await.unwrap();
     let tenant = Tenant::demo("someone");
     let url = store.archives.put(&tenant, &b"zip".to_vec().into()).await.unwrap();
     for (age, kept) in [(background::ORPHAN_ARCHIVE_AGE, true), (Duration::ZERO, false)] {
@@ -157,6 +150,12 @@ impl Listener for Events {
     }
 
     fn printed(&self, _: &Tenant, _: &crate::engine::Target, _: crate::engine::LateOutput) {}
+
+    fn was_busy(&self, _: &Tenant, _: &crate::engine::Target, _: crate::engine::Busy) {}
+
+    fn may_run_schedules(&self, _: &Tenant) -> bool {
+        true
+    }
 
     fn delay_shutdown(&self) -> Option<TaskTrackerToken> {
         Some(TaskTracker::new().token())

@@ -77,7 +77,7 @@ impl Timer {
         tasks: &mut HashMap<String, TriggerTask>,
     ) -> Result<()> {
         let states = self.timers.list(namespace).await?;
-        let owner = self.tenants.by_namespace(namespace).await?;
+        let owner = self.tenants.by_namespace(namespace).await?.map(|record| record.tenant().clone());
         let mut old = std::mem::take(tasks);
         for (name, state) in states {
             let Some(tenant) = &owner else { continue };

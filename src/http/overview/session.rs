@@ -10,6 +10,7 @@ use crate::auth::{Stand, Tenant};
 use crate::error::{Error, Result};
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::{AppState, body, caller, session_cookie};
+use crate::origin::Actor;
 use crate::service::Service;
 
 pub struct Viewer(pub Tenant);
@@ -43,6 +44,8 @@ async fn viewer(request: &HttpRequest) -> Result<Tenant> {
     let cookie = session_cookie::get(request);
     for session in [ticket, cookie.as_deref()].into_iter().flatten() {
         if let Some(tenant) = tenant_of(&AppState::of(request).service, session).await? {
+            let email = AppState::of(request).service.tenants.profile(&tenant).email;
+            caller::set_caller(request, Actor::Owner(email.map(Into::into)), Some(&tenant));
             return caller::within_namespace(request, tenant);
         }
     }

@@ -1,6 +1,8 @@
 //! `/v1`: a second API over the same functions. Its routes are under `/v1/namespaces/{ns}`, and for the
 //! token's own namespace under `/v1` too.
 
+mod account;
+mod admin;
 mod function_model;
 mod functions;
 mod history;
@@ -9,6 +11,7 @@ mod jobs;
 mod paging;
 pub(super) mod path_params;
 mod public_call;
+mod reports;
 pub(super) mod source;
 pub(super) mod trigger_model;
 pub(super) mod triggers;
@@ -18,15 +21,23 @@ use utoipa_actix_web::{scope, service_config::ServiceConfig};
 
 pub(super) use public_call::call_by_id;
 
+pub(super) const ADMIN: &str = "/v1/admin";
+
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
+        .service(scope(ADMIN).configure(admin::routes))
         .service(scope("/v1/namespaces/{ns}").configure(namespace_routes))
         .service(scope("/v1").configure(namespace_routes));
 }
 
 /// The routes that the console API has too.
 pub(super) fn shared_routes(config: &mut ServiceConfig) {
-    config.configure(history::routes).configure(versions::routes).service(source::get_source).service(image::get_image);
+    config
+        .configure(account::routes)
+        .configure(history::routes)
+        .configure(versions::routes)
+        .service(source::get_source)
+        .service(image::get_image);
 }
 
 fn namespace_routes(config: &mut ServiceConfig) {

@@ -4,6 +4,7 @@ import { useEffect } from "preact/hooks";
 import { href, path } from "./lib/router";
 import { expired, type Session, session } from "./lib/session";
 import { useStore } from "./lib/store";
+import { AccountPage, SuspensionNotice } from "./pages/account";
 import { FunctionPage } from "./pages/function";
 import { FunctionsPage } from "./pages/functions";
 import { Jobs } from "./pages/jobs";
@@ -16,7 +17,7 @@ import { Questions } from "./ui/dialog";
 import { Preferences } from "./ui/preferences";
 import { Toasts } from "./ui/toast";
 
-const SECTIONS = ["functions", "schedules", "jobs"] as const;
+const SECTIONS = ["functions", "schedules", "jobs", "account"] as const;
 
 export function App() {
   // Everything below is rendered again, in the new language.
@@ -63,9 +64,11 @@ function Console({ account }: { account: Session }) {
         <Button kind="quiet" icon="leave" label={t.frame.signOut} onClick={leave} />
       </header>
       <main>
+        <SuspensionNotice />
         {section === "functions" && (name ? <FunctionPage key={name} name={name} tab={tab} /> : <FunctionsPage />)}
         {section === "schedules" && <Schedules />}
         {section === "jobs" && <Jobs />}
+        {section === "account" && <AccountPage />}
       </main>
       {isExpired && <SignInAgain />}
     </>

@@ -15,7 +15,7 @@ use crate::auth::Tenant;
 use crate::engine::fission::pods::{self, Pods};
 use crate::engine::fission::pools::PodUse;
 use crate::engine::fission::router::{self, AgentConnection};
-use crate::engine::{Body, Call, HeaderMap, LateOutput, Response, Target, Upload};
+use crate::engine::{Body, Busy, Call, HeaderMap, LateOutput, Response, Target, Upload};
 use crate::error::{Error, Result};
 use crate::model::is_hop_by_hop;
 use crate::supervisor::{Log, MALFORMED, Progress, check_head, failure, timed_out};
@@ -32,6 +32,8 @@ pub struct Answer {
     id: Uuid,
     progress: Arc<Progress>,
     since: Instant,
+    /// Whether the call was over by the time that its answer began.
+    came_whole: bool,
     is_head_request: bool,
     /// A WebSocket's bytes from the caller.
     upload: Option<Upload>,
@@ -61,6 +63,7 @@ impl Answer {
             path: path.clone(),
             tenant: tenant.clone(),
             slot,
+            came_whole: connection.is_whole(),
             connection,
             input: BytesMut::new(),
             session_changes: BytesMut::new(),
@@ -192,7 +195,9 @@ impl Answer {
             match record {
                 Record::Empty => {}
                 Record::Cold => {
-                    self.progress.lock().cold = true;
+                    let mut report = self.progress.lock();
+                    (report.cold, report.loaded) = (true, Some(std::time::Instant::now()));
+                    drop(report);
                     self.path.registrations.forget_unserved(self.tenant.namespace());
                 }
                 Record::Log(log) => self.note(&log, None),
@@ -227,7 +232,7 @@ impl Answer {
         if !report.is_recorded {
             report.log.append(log);
             report.error = report.error.take().or(error);
-        } else if let Some(listener) = self.path.listener.get().and_then(|listener| listener.upgrade()) {
+        } else if let Some(listener) = self.path.listener() {
             let output = LateOutput { call: Some(self.id), logs: log.text(), error: error.map(|error| error.message) };
             listener.printed(&self.tenant, self.slot.target(), output);
         }
@@ -247,6 +252,16 @@ impl Answer {
     /// What is left of the time in which an agent ends any call.
     fn limit(&self) -> Duration {
         router::longest_answer(self.slot.target()).saturating_sub(self.since.elapsed())
+    }
+}
+
+impl Drop for Answer {
+    /// An answer stays open for as long as its call runs.
+    fn drop(&mut self) {
+        if let Some((mut busy, listener)) = self.connection.busy.zip(self.path.listener()) {
+            busy.to_micros += if self.came_whole { 0 } else { self.since.elapsed().as_micros() as u64 };
+            listener.was_busy(&self.tenant, self.slot.target(), Busy::Shared(busy));
+        }
     }
 }
 

@@ -25,7 +25,7 @@ use super::{api::Cluster, pools::Pools, registration::Registrations, settings::F
 use crate::agent::envelope::Acknowledge;
 use crate::auth::Tenant;
 use crate::engine::sessions::SessionStores;
-use crate::engine::{Body, Call, Invoker, Listener, Loaded, QueueLimits, Response, Target};
+use crate::engine::{Body, Busy, Call, Invoker, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::LoadFailure;
 use crate::translate::{FunctionView, WorkerConfig};
@@ -94,6 +94,10 @@ impl Invoker for Calls {
 }
 
 impl CallPath {
+    fn listener(&self) -> Option<Arc<dyn Listener>> {
+        self.listener.get()?.upgrade()
+    }
+
     async fn call(
         self: &Arc<Self>,
         tenant: &Tenant,
@@ -105,7 +109,15 @@ impl CallPath {
         let Some(slot) = self.queue.admit(namespace, target, start_pod).await? else { return Ok(None) };
         let sessions = self.sessions.of(tenant, target).filter(|_| target.agent.is_some());
         call.sessions = sessions.map(|sessions| sessions.for_call(call)).unwrap_or_default();
-        match Attempts::new(self, namespace, target).send(Request::Call(call)).await? {
+        let reached = Attempts::new(self, namespace, target).send(Request::Call(call)).await;
+        // Fission's own server takes one call at a time, and says nothing of how long it took.
+        if target.agent.is_none()
+            && !matches!(&reached, Ok(Reached::Stale) | Err(Error { code: Code::QueueFull | Code::QuotaExceeded, .. }))
+            && let Some((started, listener)) = call.progress.lock().started.zip(self.listener())
+        {
+            listener.was_busy(tenant, target, Busy::For(started.elapsed()));
+        }
+        match reached? {
             Reached::Stale => Ok(None),
             Reached::StockServer(response) => Ok(Some(response.map(Body::from))),
             Reached::Agent(connection) => Answer::new(self, tenant, slot, connection, call).read().await.map(Some),

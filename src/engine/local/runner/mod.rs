@@ -34,11 +34,11 @@ pub use isolation::Policy;
 pub use operator::{diagnose, setup};
 pub use settings::RunnerSettings;
 
-use crate::auth::Tenant;
+use crate::auth::{Profiles, Tenant};
 use crate::code::Bundle;
 use crate::engine::{Body, Build, Call, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
-use crate::model::{Language, Quotas, Resource};
+use crate::model::{Language, Resource};
 use crate::status::Check;
 use build::SandboxedBuilder;
 use context::RunnerContext;
@@ -54,9 +54,10 @@ pub struct Host {
     /// Locked by the caller: a second runner here would remove the first one's files.
     pub data_dir: PathBuf,
     pub policy: Policy,
-    pub quotas: Quotas,
+    pub profiles: Arc<Profiles>,
     pub queue: QueueLimits,
-    pub workers_per_function: u32,
+    /// By the tenant's namespace.
+    pub workers_per_function: Box<dyn Fn(&str) -> u32 + Send + Sync>,
     /// The most that one tenant's unpacked code may take.
     pub unpacked_quota: u64,
 }
@@ -67,13 +68,13 @@ pub struct Runner {
     scheduler: Arc<Scheduler>,
     builder: SandboxedBuilder,
     unpacked: Arc<Unpacked>,
-    quotas: Quotas,
+    profiles: Arc<Profiles>,
 }
 
 impl Runner {
     /// Fails, naming the other choices, if the sandbox or network that the settings ask for cannot be had.
     pub async fn start(settings: &RunnerSettings, host: Host, source: Arc<dyn CodeSource>) -> anyhow::Result<Self> {
-        let (Host { data_dir, policy, quotas, queue, workers_per_function, unpacked_quota }, settings) =
+        let (Host { data_dir, policy, profiles, queue, workers_per_function, unpacked_quota }, settings) =
             (host, settings.clone());
         let unpacked = Unpacked::open(&data_dir.join("unpacked"), unpacked_quota, settings.unpacked_cache)?;
         let context = Arc::new(spawn_blocking(move || RunnerContext::open(&settings, &data_dir, &policy)).await??);
@@ -83,23 +84,19 @@ impl Runner {
         if !context.sandbox.is_jailed() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
-        let limits = WorkerLimits {
-            machine: context.settings.max_workers.into(),
-            tenant: quotas.limit(Resource::Pods) as usize,
-            tenant_memory: quotas.limit(Resource::LimitsMemory),
-            function: workers_per_function as usize,
-        };
+        let machine = context.settings.max_workers.into();
+        let limits = WorkerLimits { machine, profiles: profiles.clone(), function: workers_per_function };
         let prewarmed = PrewarmedWorkers::new(context.clone());
         let factory = WorkerFactory::new(context.clone(), prewarmed.clone(), source, unpacked.clone());
         let scheduler = Scheduler::new(limits, queue, factory);
-        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, unpacked, quotas })
+        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, unpacked, profiles })
     }
 
     /// As [`crate::engine::Invoker::call`].
     pub async fn call(&self, tenant: &Tenant, target: &Target, call: &mut Call) -> Result<Option<Response<Body>>> {
         let (arrived, revision) = (Instant::now(), target.revision.as_deref().unwrap_or_default());
         let start = |call: &Call, at| call.progress.lock().started = Some(at);
-        let language = self.check_fits(target).inspect_err(|_| start(call, arrived))?;
+        let language = self.check_fits(tenant, target).inspect_err(|_| start(call, arrived))?;
         let function = || Function::new(tenant, target, language, None);
         loop {
             match self.scheduler.acquire(tenant.namespace(), revision, target.memory_mb, function).await {
@@ -122,7 +119,7 @@ impl Runner {
 
     /// As [`crate::engine::Invoker::load`].
     pub async fn load(&self, tenant: &Tenant, target: &Target, code: FunctionCode) -> Result<Box<dyn Loaded>> {
-        let function = Function::new(tenant, target, self.check_fits(target)?, Some(code));
+        let function = Function::new(tenant, target, self.check_fits(tenant, target)?, Some(code));
         let (pool, grant) = self.scheduler.acquire_new(function).await;
         let loaded = LoadedPool { scheduler: self.scheduler.clone(), pool, serves: false.into() };
         match grant {
@@ -134,10 +131,11 @@ impl Runner {
         Ok(Box::new(loaded))
     }
 
-    fn check_fits(&self, target: &Target) -> Result<Language> {
+    fn check_fits(&self, tenant: &Tenant, target: &Target) -> Result<Language> {
+        let quotas = self.profiles.quotas(tenant.namespace());
         for (resource, needed) in [(Resource::Pods, 1), (Resource::LimitsMemory, u64::from(target.memory_mb) << 20)] {
-            if needed > self.quotas.limit(resource) {
-                return Err(self.quotas.exceeded(resource));
+            if needed > quotas.limit(resource) {
+                return Err(quotas.exceeded(resource));
             }
         }
         target.language.ok_or_else(|| Error::internal(format!("the function {} has no language", target.name)))
@@ -195,7 +193,7 @@ impl Runner {
         let _ = self.scheduler.listener.set(listener);
     }
 
-    /// Removes idle workers and caches, until this future is dropped.
+    /// Removes idle workers and caches, and suspended tenants' workers, until this future is dropped.
     pub async fn run(&self) {
         let context = self.context.clone();
         // So that no request has to wait while a language is looked for.
@@ -209,6 +207,7 @@ impl Runner {
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
             self.scheduler.expire(self.context.settings.worker_idle);
+            self.profiles.suspended().iter().for_each(|namespace| self.scheduler.kill_tenant(namespace));
             self.prewarmed.expire();
             self.builder.expire();
             self.unpacked.expire();

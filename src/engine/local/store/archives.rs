@@ -63,6 +63,28 @@ impl Archives {
         Ok(spawn_blocking(move || entries(&root).map(list).collect()).await?)
     }
 
+    /// Gives another data folder the same files. No archive changes once it is named, so a hard link is a copy.
+    pub async fn link_into(&self, data_dir: &Path) -> io::Result<()> {
+        let (from, to) = (self.root.clone(), Self::new(data_dir).root);
+        let link = move || {
+            for namespace in from.read_dir().into_iter().flatten() {
+                let namespace = namespace?;
+                let folder = to.join(namespace.file_name());
+                DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+                for file in namespace.path().read_dir().into_iter().flatten() {
+                    let file = file?;
+                    match fs::hard_link(file.path(), folder.join(file.file_name())) {
+                        // Nothing names one that is being removed.
+                        Err(error) if error.kind() == ErrorKind::NotFound => {}
+                        linked => linked?,
+                    }
+                }
+            }
+            Ok(())
+        };
+        spawn_blocking(link).await?
+    }
+
     fn path(&self, namespace: &str, url: &str) -> Option<PathBuf> {
         let is_id = |id: &&str| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
         Some(self.root.join(namespace).join(url.strip_prefix(URL_PREFIX).filter(is_id)?))

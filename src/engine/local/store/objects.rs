@@ -9,24 +9,23 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::archives::Archives;
 use super::transaction::{self, WriteTransaction};
-use crate::auth::Tenant;
+use crate::auth::{Profiles, Tenant};
 use crate::code::Bundle;
 use crate::engine::local::runner::{CodeSource, FunctionCode};
 use crate::engine::{ArchiveStore, Target};
 use crate::error::{Code, Error, Result};
-use crate::model::Quotas;
 use crate::sql::{Database, args};
 use crate::translate::{Kind, Object, Stored, WorkerConfig, Write};
 
 pub struct ObjectTable {
     database: Arc<Database>,
     archives: Arc<Archives>,
-    quotas: Quotas,
+    profiles: Arc<Profiles>,
 }
 
 impl ObjectTable {
-    pub fn new(database: Arc<Database>, archives: Arc<Archives>, quotas: Quotas) -> Self {
-        Self { database, archives, quotas }
+    pub fn new(database: Arc<Database>, archives: Arc<Archives>, profiles: Arc<Profiles>) -> Self {
+        Self { database, archives, profiles }
     }
 
     pub async fn get(&self, namespace: &str, kind: Kind, name: &str) -> Result<Option<Object>> {
@@ -49,7 +48,7 @@ impl ObjectTable {
         for write in writes {
             transaction.write(write).await?;
         }
-        let unlinked_urls = transaction.commit(&self.quotas).await?;
+        let unlinked_urls = transaction.commit(&self.profiles.quotas(tenant.namespace())).await?;
         // The change stands either way, and the sweep gets what this leaves.
         self.remove_unreferenced(tenant.namespace(), unlinked_urls, Duration::ZERO).await.ok();
         Ok(())

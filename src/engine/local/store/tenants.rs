@@ -5,18 +5,39 @@ use std::sync::Arc;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::archives::Archives;
-use crate::auth::{Stand, Tenant, TenantRecord};
-use crate::error::{Code, Error, Result};
+use crate::auth::{Profile, ProfileEdit, Profiles, Stand, Tenant, TenantRecord};
+use crate::error::{Error, Result};
 use crate::sql::{Arg, Database, args, from_json, time, to_json};
+
+const ANNOUNCE: &str = "INSERT INTO notices VALUES ($1) ON CONFLICT DO NOTHING";
 
 pub struct TenantTable {
     database: Arc<Database>,
     archives: Arc<Archives>,
+    profiles: Arc<Profiles>,
 }
 
 impl TenantTable {
-    pub fn new(database: Arc<Database>, archives: Arc<Archives>) -> Self {
-        Self { database, archives }
+    pub fn new(database: Arc<Database>, archives: Arc<Archives>, profiles: Arc<Profiles>) -> Self {
+        Self { database, archives, profiles }
+    }
+
+    pub async fn load_profiles(&self) -> Result<()> {
+        self.select("profile <> '{}'", args![]).await.map(drop)
+    }
+
+    /// With `announce`, a server in another process finds it among [`Self::take_notices`].
+    pub async fn edit_profile(&self, tenant: &Tenant, edit: ProfileEdit<'_>, announce: bool) -> Result<TenantRecord> {
+        let mut transaction = self.database.begin(tenant.namespace()).await?;
+        let sql = "SELECT profile FROM tenants WHERE namespace = $1 AND closed_at IS NULL";
+        let old: Profile = from_json(transaction.first(sql, args![tenant]).await?.ok_or_else(Error::tenant_removed)?)?;
+        let sql = "UPDATE tenants SET profile = $2 WHERE namespace = $1";
+        transaction.execute(sql, args![tenant, to_json(&old.edited(edit))?]).await?;
+        if announce {
+            transaction.execute(ANNOUNCE, args![tenant]).await?;
+        }
+        transaction.commit().await?;
+        self.find(tenant.prefix()).await?.ok_or_else(Error::tenant_removed)
     }
 
     pub async fn admit(&self, tenant: &Tenant, stand: Option<Stand>) -> Result<TenantRecord> {
@@ -46,7 +67,7 @@ impl TenantTable {
     pub async fn raise_stand(&self, tenant: &Tenant, stand: Stand) -> Result<TenantRecord> {
         loop {
             let found = self.find(tenant.prefix()).await?.filter(|record| record.tenant() == tenant);
-            let record = found.ok_or_else(|| Error::new(Code::NotReady, "this tenant was removed; try again"))?;
+            let record = found.ok_or_else(Error::tenant_removed)?;
             if record.stand >= Some(stand) {
                 return Ok(record);
             }
@@ -59,8 +80,8 @@ impl TenantTable {
         Ok(self.select("prefix = $1", args![prefix]).await?.pop())
     }
 
-    pub async fn by_namespace(&self, namespace: &str) -> Result<Option<Tenant>> {
-        Ok(self.select("namespace = $1", args![namespace]).await?.pop().map(|record| record.tenant().clone()))
+    pub async fn by_namespace(&self, namespace: &str) -> Result<Option<TenantRecord>> {
+        Ok(self.select("namespace = $1", args![namespace]).await?.pop())
     }
 
     pub async fn list(&self) -> Result<Vec<TenantRecord>> {
@@ -78,25 +99,28 @@ impl TenantTable {
 
     async fn select(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
         let sql = format!(
-            "SELECT namespace, owner, stand, created_at, last_seen FROM tenants WHERE closed_at IS NULL AND {condition} ORDER BY 1"
+            "SELECT namespace, owner, stand, created_at, last_seen, profile FROM tenants
+             WHERE closed_at IS NULL AND {condition} ORDER BY 1"
         );
-        let rows: Vec<(String, String, String, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
-        let record = |(namespace, owner, stand, created_at, last_seen): (String, _, String, _, _)| {
+        let rows = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
+        let record = |(namespace, owner, stand, created_at, last_seen, profile): (String, _, String, _, _, _)| {
             let stand = (!stand.is_empty()).then(|| stand.parse()).transpose()?;
-            TenantRecord::stored(&namespace, from_json((owner,))?, stand, time(created_at), time(last_seen))
+            let (owner, profile) = (from_json((owner,))?, from_json((profile,))?);
+            TenantRecord::stored(&namespace, owner, stand, time(created_at), time(last_seen), profile)
+                .inspect(|record| self.profiles.note(record))
                 .ok_or_else(|| Error::internal(format!("the stored owner of {namespace} does not match its name")))
         };
         rows.into_iter().map(record).collect()
     }
 
-    /// With `announce`, a server in another process finds it among [`Self::take_removals`].
+    /// `announce` is as for [`Self::edit_profile`].
     pub async fn close(&self, tenant: &Tenant, announce: bool) -> Result<()> {
         let mut transaction = self.database.begin(tenant.namespace()).await?;
         transaction
             .execute("UPDATE tenants SET closed_at = $2 WHERE namespace = $1", args![tenant, Utc::now()])
             .await?;
         if announce {
-            transaction.execute("INSERT INTO removals VALUES ($1) ON CONFLICT DO NOTHING", args![tenant]).await?;
+            transaction.execute(ANNOUNCE, args![tenant]).await?;
         }
         transaction.commit().await
     }
@@ -106,7 +130,8 @@ impl TenantTable {
         let mut closed = Vec::new();
         for (namespace, owner, closed_at) in self.database.all::<(String, String, i64)>(sql, args![]).await? {
             let closed_at = time(closed_at);
-            let record = TenantRecord::stored(&namespace, from_json((owner,))?, None, closed_at, closed_at);
+            let record =
+                TenantRecord::stored(&namespace, from_json((owner,))?, None, closed_at, closed_at, Profile::default());
             closed.extend(record.map(|record| (record.tenant().clone(), closed_at)));
         }
         Ok(closed)
@@ -122,10 +147,11 @@ impl TenantTable {
         transaction.commit().await
     }
 
-    pub async fn take_removals(&self) -> Result<Vec<String>> {
-        let rows: Vec<(String,)> = self.database.all("SELECT namespace FROM removals", args![]).await?;
+    /// The namespaces that an operator's command has changed or closed.
+    pub async fn take_notices(&self) -> Result<Vec<String>> {
+        let rows: Vec<(String,)> = self.database.all("SELECT namespace FROM notices", args![]).await?;
         for (namespace,) in &rows {
-            self.database.execute("DELETE FROM removals WHERE namespace = $1", args![&**namespace]).await?;
+            self.database.execute("DELETE FROM notices WHERE namespace = $1", args![&**namespace]).await?;
         }
         Ok(rows.into_iter().map(|(namespace,)| namespace).collect())
     }

@@ -51,9 +51,11 @@ export async function call(
   const started = performance.now();
   const response = await exchange(request);
   const reply = fn.url ? direct(response) : await unwrapped(response);
+  // The server adds this policy to every answer of a function, and to none of its own refusals.
+  const hasRun = !fn.url || response.status >= 500 || response.headers.has("Content-Security-Policy");
   let streamed = false;
   const answer = (body: Body): Answer => ({
-    id: response.headers.get("X-Request-Id"),
+    id: hasRun ? response.headers.get("X-Request-Id") : null,
     status: reply.status,
     ms: performance.now() - started,
     headers: reply.headers,

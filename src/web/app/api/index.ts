@@ -4,6 +4,8 @@ import { sleep } from "../lib/browser";
 import { exactMember } from "../lib/json";
 import { hasCode, json, send } from "./http";
 import type {
+  Account,
+  AuditEntry,
   FunctionDetail,
   FunctionSummary,
   Invocation,
@@ -15,6 +17,7 @@ import type {
   ServerStatus,
   SourceFile,
   Trigger,
+  UsageReport,
   Version,
 } from "./types";
 
@@ -34,6 +37,10 @@ export const api = {
   checkToken: (token: string, env: string) =>
     json<{ email: string; namespace: string }>("POST", "console/api/auth", { token, env }),
   quotas: () => json<Quotas>("GET", "console/api/quota"),
+  account: () => json<Account>("GET", "v1/account"),
+  usage: (from: number, to: number, by: "day" | "function") =>
+    json<UsageReport>("GET", `v1/usage?from=${new Date(from).toISOString()}&to=${new Date(to).toISOString()}&by=${by}`),
+  audit: () => json<AuditEntry[]>("GET", `v1/audit?limit=${LIST_LIMIT}`),
 
   functions: () => json<FunctionSummary[]>("GET", "v1/functions"),
   async function(name: string): Promise<FunctionDetail> {

@@ -14,6 +14,34 @@ export interface ServerStatus {
 /** Counts are numbers; CPU and memory are Kubernetes quantities. */
 export type Quotas = Record<string, { used: number | string; limit: number | string }>;
 
+export interface Account {
+  suspension: { reason: string; since: string } | null;
+}
+
+export type UsageAmounts = Record<
+  "calls" | "failures" | "call_seconds" | "gb_seconds" | "bytes_sent" | "build_seconds",
+  number
+>;
+
+export interface UsageReport {
+  from: string;
+  to: string;
+  total: UsageAmounts;
+  rows: (UsageAmounts & { function?: string; start?: string })[];
+}
+
+export interface AuditEntry {
+  id: string;
+  at: string;
+  actor: string;
+  address: string | null;
+  action: "create" | "update" | "delete";
+  object: "function" | "version" | "route" | "schedule" | "job" | "tenant";
+  name: string;
+  fields: string[];
+  confirmed: boolean;
+}
+
 export interface FunctionSummary {
   name: string;
   description: string;

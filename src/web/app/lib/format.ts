@@ -40,6 +40,9 @@ export function axisTime(time: number, withDate: boolean): string {
   return new Date(time).toLocaleString(region(), { ...date, hour: "numeric", minute: "2-digit" });
 }
 
+export const utcDate = (time: number, parts: Intl.DateTimeFormatOptions): string =>
+  new Date(time).toLocaleDateString(region(), { ...parts, timeZone: "UTC" });
+
 /** "in 5 minutes", "2 hours ago". */
 export function relative(ms: number): string {
   const seconds = ms / 1000;

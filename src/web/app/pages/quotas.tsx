@@ -30,7 +30,7 @@ export function QuotaMeters({ quotas }: { quotas: Quotas }) {
       <h2>{t.quotas.title}</h2>
       <div class="card quotas">
         {meters.map(({ resource, title, used, limit }) => {
-          const show = (value: number): string => (resource.endsWith("memory") ? size(value) : number(value, 2));
+          const show = (value: number): string => (/(memory|bytes)$/.test(resource) ? size(value) : number(value, 2));
           return (
             <label key={resource}>
               <span>{title}</span>

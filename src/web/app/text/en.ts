@@ -3,7 +3,7 @@
 const count = (n: number, one: string, many: string): string => `${n} ${n === 1 ? one : many}`;
 
 export const en = {
-  sections: { functions: "Functions", schedules: "Schedules", jobs: "Jobs" },
+  sections: { functions: "Functions", schedules: "Schedules", jobs: "Jobs", account: "Account" },
   tabs: {
     code: "Code",
     history: "History",
@@ -104,6 +104,50 @@ export const en = {
       "requests.memory": "Memory reserved",
       "limits.cpu": "CPU limit",
       "requests.cpu": "CPU reserved",
+      stored_bytes: "Stored code and history",
+      jobs: "Jobs",
+    },
+  },
+  suspension: {
+    since: (time: string) => `Your account has been suspended since ${time}`,
+    text: "Nothing runs, and nothing can be changed. You can still read and download all that you have.",
+  },
+  usage: {
+    title: "Usage",
+    month: "Month",
+    inUtc: "Days are in UTC.",
+    none: "No usage in this month",
+    noneText: "Calls and builds are counted here.",
+    amounts: {
+      calls: "Calls",
+      failures: "Failures",
+      call_seconds: "Call seconds",
+      gb_seconds: "GB-seconds",
+      bytes_sent: "Sent",
+      build_seconds: "Build seconds",
+    },
+  },
+  audit: {
+    title: "Audit",
+    none: "No changes yet",
+    kept: "Each change is kept for 90 days.",
+    latest: (n: string) => `These are the latest ${n}. The API and the command line have the earlier ones.`,
+    when: "When",
+    who: "Who",
+    address: "Address",
+    action: "Action",
+    object: "Object",
+    fields: "Fields",
+    unconfirmed: "Unconfirmed",
+    actors: { demo: "Demo login", user: "User", operator: "Operator", reaper: "Expiry", server: "Server" },
+    actions: { create: "Created", update: "Changed", delete: "Deleted" },
+    objects: {
+      function: "Function",
+      version: "Version of",
+      route: "Route",
+      schedule: "Schedule",
+      job: "Job",
+      tenant: "Account",
     },
   },
   create: {
@@ -350,6 +394,7 @@ export const en = {
     load_failed: "The new code does not load, so nothing was changed",
     language_unavailable: "This language is not available here",
     unauthorized: "The token was not accepted",
+    suspended: "Your account is suspended",
     quota_exceeded: "A quota is used up",
     forbidden: "Not allowed",
     not_found: "Not found",

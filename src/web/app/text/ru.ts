@@ -11,7 +11,7 @@ function plural(n: number, one: string, few: string, many: string): string {
 }
 
 export const ru: typeof en = {
-  sections: { functions: "Функции", schedules: "Расписания", jobs: "Задания" },
+  sections: { functions: "Функции", schedules: "Расписания", jobs: "Задания", account: "Аккаунт" },
   tabs: {
     code: "Код",
     history: "История",
@@ -112,6 +112,50 @@ export const ru: typeof en = {
       "requests.memory": "Резерв памяти",
       "limits.cpu": "Лимит CPU",
       "requests.cpu": "Резерв CPU",
+      stored_bytes: "Код и история",
+      jobs: "Задания",
+    },
+  },
+  suspension: {
+    since: (time: string) => `Аккаунт приостановлен: ${time}`,
+    text: "Ничего не запускается, изменения невозможны. Всё по-прежнему можно читать и скачивать.",
+  },
+  usage: {
+    title: "Потребление",
+    month: "Месяц",
+    inUtc: "Дни считаются по UTC.",
+    none: "В этом месяце потребления нет",
+    noneText: "Здесь учитываются вызовы и сборки.",
+    amounts: {
+      calls: "Вызовы",
+      failures: "Ошибки",
+      call_seconds: "Секунды вызовов",
+      gb_seconds: "ГБ-секунды",
+      bytes_sent: "Отправлено",
+      build_seconds: "Секунды сборок",
+    },
+  },
+  audit: {
+    title: "Аудит",
+    none: "Изменений пока нет",
+    kept: "Каждое изменение хранится 90 дней.",
+    latest: (n: string) => `Показаны последние ${n}. Более ранние есть в API и командной строке.`,
+    when: "Когда",
+    who: "Кто",
+    address: "Адрес",
+    action: "Действие",
+    object: "Объект",
+    fields: "Поля",
+    unconfirmed: "Не подтверждено",
+    actors: { demo: "Демо-логин", user: "Пользователь", operator: "Оператор", reaper: "Истёк срок", server: "Сервер" },
+    actions: { create: "Создание", update: "Изменение", delete: "Удаление" },
+    objects: {
+      function: "Функция",
+      version: "Версия функции",
+      route: "Маршрут",
+      schedule: "Расписание",
+      job: "Задача",
+      tenant: "Аккаунт",
     },
   },
   create: {
@@ -358,6 +402,7 @@ export const ru: typeof en = {
     load_failed: "Новый код не загружается, поэтому ничего не изменилось",
     language_unavailable: "Этот язык здесь недоступен",
     unauthorized: "Токен не принят",
+    suspended: "Аккаунт приостановлен",
     quota_exceeded: "Квота исчерпана",
     forbidden: "Действие запрещено",
     not_found: "Не найдено",

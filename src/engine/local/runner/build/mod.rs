@@ -57,6 +57,7 @@ impl SandboxedBuilder {
         let lock = self.tenant_caches.lock().entry(tenant.namespace().into()).or_default().clone();
         let mut cache = lock.lock().await;
         let _permit = self.permits.acquire().await.map_err(Error::internal)?;
+        build.log.start_clock();
 
         let (build, work, cache) = (Arc::new(build), self.context.folders.make()?, self.cache(&mut cache).await?);
         let given = (self.context.clone(), build.clone(), work.clone(), cache.clone());

@@ -19,7 +19,7 @@ use tokio::time::sleep;
 pub use state::{PoolId, WorkerLimits};
 
 use super::factory::{Function, WorkerFactory};
-use crate::engine::{Listener, QueueLimits};
+use crate::engine::{Busy, Listener, QueueLimits};
 use crate::error::Error;
 use crate::supervisor::{LateOutput, LoadFailure, Observer, Worker};
 use pool::{PooledWorker, Waiter};
@@ -45,6 +45,8 @@ pub struct Permit {
     pub started: Instant,
     /// `None` if its time says nothing of how long calls take.
     timed_from: Option<Instant>,
+    /// False for that of a load check.
+    is_used: bool,
     scheduler: Arc<Scheduler>,
     pool: PoolId,
 }
@@ -148,6 +150,14 @@ impl Scheduler {
             let ids: Vec<_> = update.state.pools_of(namespace).map(|(id, _)| id).collect();
             ids.into_iter().for_each(|id| update.retire(id));
         });
+    }
+
+    /// The same, but running calls fail.
+    pub fn kill_tenant(self: &Arc<Self>, namespace: &str) {
+        self.retire_tenant(namespace);
+        let queues = self.state.lock();
+        let workers = queues.state.pools_of(namespace).flat_map(|(_, pool)| &pool.workers);
+        workers.for_each(|pooled| pooled.worker.kill());
     }
 
     /// Retires every worker, and waits until their background work and shutdown hooks have ended.
@@ -261,7 +271,14 @@ impl Update<'_> {
         let started = pooled.take_permit(since, home, self.now);
         // A first call warms the code up.
         let timed_from = Some(self.now).filter(|now| *now == started);
-        Permit { worker: pooled.worker.clone(), started, timed_from, scheduler: self.scheduler.clone(), pool: id }
+        Permit {
+            worker: pooled.worker.clone(),
+            started,
+            timed_from,
+            is_used: true,
+            scheduler: self.scheduler.clone(),
+            pool: id,
+        }
     }
 
     /// Gives a pool's free permits to its waiting calls.
@@ -314,7 +331,8 @@ impl Update<'_> {
         self.state.release(id);
     }
 
-    fn give_back(&mut self, permit: &Permit) {
+    /// Returns the function, and the time for which it is to pay.
+    fn give_back(&mut self, permit: &Permit) -> (Arc<Function>, Duration) {
         let is_starving_another = self.state.is_starving_another(permit.pool);
         let pool = self.state.pool(permit.pool);
         if let Some(since) = permit.timed_from {
@@ -324,10 +342,11 @@ impl Update<'_> {
         let may_drain = is_starving_another && pool.serving() == pool.workers.len().max(2);
         let pooled = pool.workers.iter_mut().find(|pooled| Arc::ptr_eq(&pooled.worker, &permit.worker));
         let pooled = pooled.expect("a worker with a call stays in its pool");
-        pooled.in_flight -= 1;
-        pooled.idle_since = self.now;
+        let busy = pooled.return_permit(self.now);
         pooled.is_yielding |= is_starving_another && (pooled.in_flight == 0 || may_drain);
+        let function = pool.function.clone();
         self.settle(permit.pool);
+        (function, busy)
     }
 
     /// Ends a pool's workers that will take no more calls, and puts the others to work.
@@ -390,13 +409,16 @@ impl Update<'_> {
 
 impl Permit {
     pub fn return_unused(mut self) {
-        self.timed_from = None;
+        (self.timed_from, self.is_used) = (None, false);
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.scheduler.update(|update| update.give_back(self));
+        let (function, busy) = self.scheduler.update(|update| update.give_back(self));
+        if let Some(listener) = self.scheduler.listener.get().filter(|_| self.is_used) {
+            listener.was_busy(&function.tenant, &function.target, Busy::For(busy));
+        }
     }
 }
 

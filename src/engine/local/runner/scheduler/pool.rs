@@ -50,6 +50,8 @@ pub struct PooledWorker {
     /// It takes no new calls, so that another function can have its place.
     pub is_yielding: bool,
     started_at: Instant,
+    /// While it has calls: the end of the busy time that has been counted.
+    counted_until: Instant,
     /// The thread of its last call, which listens to its connection.
     home: Option<runtime::Id>,
     _count: WorkerCount,
@@ -69,8 +71,18 @@ impl PooledWorker {
 
     /// When a call that arrived at `since` counts as having started: a cold start is part of its duration.
     pub fn take_permit(&mut self, since: Instant, home: runtime::Id, now: Instant) -> Instant {
+        let started = if self.home.replace(home).is_none() { since.max(self.started_at) } else { now };
+        if self.in_flight == 0 {
+            self.counted_until = started;
+        }
         self.in_flight += 1;
-        if self.home.replace(home).is_none() { since.max(self.started_at) } else { now }
+        started
+    }
+
+    /// Returns the time with a call that no earlier permit has returned.
+    pub fn return_permit(&mut self, now: Instant) -> Duration {
+        (self.in_flight, self.idle_since) = (self.in_flight - 1, now);
+        now.saturating_duration_since(std::mem::replace(&mut self.counted_until, now))
     }
 }
 
@@ -127,6 +139,7 @@ impl Pool {
             idle_since: Instant::now(),
             is_yielding: false,
             started_at,
+            counted_until: started_at,
             home: None,
             _count: WorkerCount::new("assigned"),
         });

@@ -1,18 +1,19 @@
 //! Who has how many workers, and who gives way when there is no room for another.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use foldhash::HashMap;
 
 use super::pool::{Pool, PooledWorker, SCALE_UP_DELAY};
+use crate::auth::Profiles;
 use crate::engine::local::runner::factory::Function;
+use crate::model::Resource;
 
-#[derive(Clone, Copy)]
 pub struct WorkerLimits {
     pub machine: usize,
-    pub tenant: usize,
-    pub tenant_memory: u64,
-    pub function: usize,
+    pub profiles: Arc<Profiles>,
+    /// By the tenant's namespace.
+    pub function: Box<dyn Fn(&str) -> u32 + Send + Sync>,
 }
 
 pub type PoolId = u64;
@@ -80,6 +81,11 @@ impl State {
         self.pools[&id].function.tenant.namespace()
     }
 
+    /// The limit of this pool's tenant.
+    fn quota(&self, id: PoolId, resource: Resource) -> u64 {
+        self.limits.profiles.quotas(self.namespace(id)).limit(resource)
+    }
+
     /// A tenant's processes, and the sum of their memory limits.
     pub fn usage(&self, namespace: &str) -> (usize, u64) {
         let sizes = self.pools_of(namespace).map(|(_, pool)| (pool.size(), pool.function.spec.memory()));
@@ -98,7 +104,8 @@ impl State {
     /// Counts one more worker as starting, if room can be made. Those that had to go are added to `evicted`.
     pub fn reserve(&mut self, id: PoolId, now: Instant, evicted: &mut Vec<PooledWorker>) -> bool {
         let pool = &self.pools[&id];
-        if pool.workers.len() + pool.starting >= self.limits.function || pool.loads.recent_failure(now).is_some() {
+        let most = (self.limits.function)(self.namespace(id)) as usize;
+        if pool.workers.len() + pool.starting >= most || pool.loads.recent_failure(now).is_some() {
             return false;
         }
         self.forget_satisfied();
@@ -123,7 +130,9 @@ impl State {
         }
         let [own, wanted] = [id, other].map(|id| self.pools[&id].function.spec.memory());
         let of_smaller = self.memory_of(id, |pool| if pool.function.spec.memory() < wanted { pool.size() } else { 0 });
-        self.pools[&id].size() > 0 || own >= wanted || of_smaller + own + wanted > self.limits.tenant_memory
+        self.pools[&id].size() > 0
+            || own >= wanted
+            || of_smaller + own + wanted > self.quota(id, Resource::LimitsMemory)
     }
 
     /// The memory limits of as many workers as `count` says of each pool of this pool's tenant.
@@ -152,10 +161,12 @@ impl State {
     }
 
     fn shortage(&self, id: PoolId) -> Option<Shortage> {
-        let ((processes, memory), limits) = (self.usage(self.namespace(id)), self.limits);
+        let ((processes, memory), limits) = (self.usage(self.namespace(id)), &self.limits);
         // A call cannot be interrupted, so some room is kept for tenants that would otherwise wait behind long ones.
         let kept = if processes == 0 { 0 } else { limits.machine / 4 };
-        if processes >= limits.tenant || memory + self.pools[&id].function.spec.memory() > limits.tenant_memory {
+        if processes as u64 >= self.quota(id, Resource::Pods)
+            || memory + self.pools[&id].function.spec.memory() > self.quota(id, Resource::LimitsMemory)
+        {
             Some(Shortage::Tenant)
         } else {
             (self.processes + kept >= limits.machine).then_some(Shortage::Machine)
@@ -165,7 +176,7 @@ impl State {
     /// Ends the workers that have been idle longest, until there is room. Ends none if all would not be enough.
     fn make_room(&mut self, id: PoolId, evicted: &mut Vec<PooledWorker>) -> bool {
         let busy = |pool: &Pool| pool.size() - pool.workers.iter().filter(|pooled| pooled.in_flight == 0).count();
-        if self.memory_of(id, busy) + self.pools[&id].function.spec.memory() > self.limits.tenant_memory {
+        if self.memory_of(id, busy) + self.pools[&id].function.spec.memory() > self.quota(id, Resource::LimitsMemory) {
             return false;
         }
         while let Some(shortage) = self.shortage(id) {

@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::Quotas;
 
 /// The code of every function but the one named `gone`.
 struct OneHandler(&'static str);
@@ -55,9 +56,9 @@ impl Rig {
         let host = Host {
             data_dir: data.path().into(),
             policy: super::Policy { private: true, ..Default::default() },
-            quotas,
+            profiles: crate::auth::Profiles::new(quotas),
             queue: QueueLimits { length: 256, wait: Duration::from_secs(120) },
-            workers_per_function: 20,
+            workers_per_function: Box::new(|_| 20),
             unpacked_quota: u64::MAX,
         };
         let runner = Runner::start(&settings, host, Arc::new(OneHandler(code))).await.unwrap();

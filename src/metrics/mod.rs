@@ -1,5 +1,8 @@
 //! Prometheus metrics. Labels come from fixed sets: never a tenant, a function or a raw path.
 
+#[cfg(target_os = "linux")]
+mod process;
+
 use std::sync::LazyLock;
 
 use prometheus_client::metrics::{
@@ -31,6 +34,13 @@ pub struct Metrics {
     /// By `kind` and `outcome`.
     pub reaped: Family<Labels<2>, Counter>,
     pub history_dropped: Counter,
+    /// By `kind`: `job`, `build` or `rebuild`. Every replica reports the one queue, as for the next.
+    pub tasks: Family<Labels<1>, Gauge>,
+    pub task_delay: Family<Labels<1>, Gauge>,
+    pub usage_delay: Gauge,
+    pub store_bytes: Gauge,
+    pub store_budget: Gauge,
+    pub record_faults: Gauge,
 }
 
 impl Metrics {
@@ -45,8 +55,10 @@ impl Metrics {
             metric
         }
         let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_25, 4.0, 11));
-        let mut registry = Registry::with_prefix("fission_console");
-        let to = &mut registry;
+        let mut registry = Registry::default();
+        #[cfg(target_os = "linux")]
+        registry.register_collector(Box::new(process::ProcessCollector));
+        let to = registry.sub_registry_with_prefix("fission_console");
         Self {
             requests: add(to, "request_duration_seconds", "HTTP requests", Family::new_with_constructor(seconds)),
             calls: add(to, "call_duration_seconds", "Function calls", Family::new_with_constructor(seconds)),
@@ -56,6 +68,17 @@ impl Metrics {
             builds: add(to, "builds", "Compilations and dependency installs", Family::default()),
             reaped: add(to, "reaped", "Expired functions and idle tenants", Family::default()),
             history_dropped: add(to, "history_dropped", "History entries that could not be stored", Counter::default()),
+            tasks: add(to, "tasks", "Jobs and builds that have not ended", Family::default()),
+            task_delay: add(
+                to,
+                "task_delay_seconds",
+                "How long the oldest task that is due has waited",
+                Family::default(),
+            ),
+            usage_delay: add(to, "usage_delay_seconds", "How long usage has waited to be stored", Gauge::default()),
+            store_bytes: add(to, "store_bytes", "The size of all tenants' versions", Gauge::default()),
+            store_budget: add(to, "store_budget_bytes", "The most that they may take; 0 is no limit", Gauge::default()),
+            record_faults: add(to, "record_faults", "Missing records and files, at the last check", Gauge::default()),
             registry,
         }
     }

@@ -1,0 +1,63 @@
+//! Who asked for the work that is under way. The audit, the log and traces read it here, so that no part in between has
+//! to pass it on.
+
+use std::{cell::RefCell, net::IpAddr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::auth::Tenant;
+use crate::trace::TraceContext;
+
+tokio::task_local! {
+    static CURRENT: RefCell<Origin>;
+}
+
+/// A stored format: a queued build or job keeps that of its request.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub request_id: Option<Uuid>,
+    pub actor: Actor,
+    pub address: Option<IpAddr>,
+    pub trace: TraceContext,
+    /// Whom the work is for, once that is known.
+    #[serde(skip)]
+    pub tenant: Option<Tenant>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Actor {
+    /// The tenant's owner, with the email of a JWT that has one.
+    Owner(Option<Arc<str>>),
+    Operator,
+    Reaper,
+    /// A rebuild or an upgrade.
+    #[default]
+    Server,
+}
+
+impl Origin {
+    pub fn of(actor: Actor) -> Self {
+        Self { actor, ..Self::default() }
+    }
+
+    pub fn current() -> Self {
+        Self::read(|origin| Some(origin.clone())).unwrap_or_default()
+    }
+
+    pub fn read<T>(read: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
+        CURRENT.try_with(|origin| read(&origin.borrow())).ok()?
+    }
+
+    /// Adds what has been found out since the work began.
+    pub fn amend(amend: impl FnOnce(&mut Self)) {
+        CURRENT.try_with(|origin| amend(&mut origin.borrow_mut())).ok();
+    }
+
+    /// A task that `work` spawns does not inherit it.
+    pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
+        CURRENT.scope(RefCell::new(self), work)
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds what the engine and the records disagree on, as after they were copied at different moments.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+
+use super::catalog_reader::CatalogReader;
+use crate::auth::{Tenant, TenantStore};
+use crate::error::Result;
+use crate::metrics::METRICS;
+use crate::records::Records;
+use crate::status::Check;
+
+const INTERVAL: Duration = Duration::from_secs(6 * 3600);
+const RETRY_DELAY: Duration = Duration::from_secs(60);
+
+pub struct Integrity {
+    store: Arc<dyn TenantStore>,
+    reader: Arc<CatalogReader>,
+    records: Records,
+}
+
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+pub struct RecordFault {
+    pub namespace: String,
+    pub problem: String,
+}
+
+impl Integrity {
+    pub(super) fn new(store: Arc<dyn TenantStore>, reader: Arc<CatalogReader>, records: Records) -> Arc<Self> {
+        Arc::new(Self { store, reader, records })
+    }
+
+    /// Reads every tenant.
+    pub async fn check(&self) -> Result<Vec<RecordFault>> {
+        self.check_tenants(|_| true).await
+    }
+
+    /// At the start and then now and again, for the tenants that have records: a cluster's namespaces are slow to read.
+    pub(super) async fn run(&self) {
+        loop {
+            let check = async {
+                let registered = self.records.registered_functions(Utc::now()).await?;
+                let namespaces: HashSet<_> = registered.into_iter().map(|(namespace, _)| namespace).collect();
+                match namespaces.is_empty() {
+                    true => Ok(Vec::new()),
+                    false => self.check_tenants(|tenant| namespaces.contains(tenant.namespace())).await,
+                }
+            };
+            tokio::time::sleep(if check.await.is_ok() { INTERVAL } else { RETRY_DELAY }).await;
+        }
+    }
+
+    /// What the last check found, if anything. Anyone may read it, so it names no tenant.
+    pub(super) fn status(&self) -> Option<Check> {
+        let count = METRICS.record_faults.get();
+        let detail = format!(
+            "versions that lack their record or a file: {count}; `fission-console doctor --admin-token` lists them"
+        );
+        (count > 0).then(|| Check::new("records", Err::<&str, _>(detail)))
+    }
+
+    async fn check_tenants(&self, is_chosen: impl Fn(&Tenant) -> bool) -> Result<Vec<RecordFault>> {
+        let mut faults = Vec::new();
+        for record in self.store.list().await?.iter().filter(|record| is_chosen(record.tenant())) {
+            let namespace = record.tenant().namespace();
+            let problems = self.missing_versions(record.tenant()).await?;
+            faults.extend(problems.into_iter().map(|problem| RecordFault { namespace: namespace.into(), problem }));
+        }
+        for (namespace, path) in self.records.missing_files().await? {
+            faults.push(RecordFault { namespace, problem: format!("the object store lacks the file {path}") });
+        }
+        for RecordFault { namespace, problem } in &faults {
+            tracing::warn!(namespace, "{problem}");
+        }
+        METRICS.record_faults.set(faults.len() as i64);
+        Ok(faults)
+    }
+
+    async fn missing_versions(&self, tenant: &Tenant) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for function in self.reader.catalog(tenant).await?.functions {
+            let (name, Some(number)) = (&function.name, function.version) else { continue };
+            // The function is read again, since it may have been changed or deleted meanwhile.
+            if self.records.version(tenant, function.id, number).await?.is_none()
+                && self
+                    .reader
+                    .function(tenant, name)
+                    .await
+                    .is_ok_and(|now| (now.id, now.version) == (function.id, Some(number)))
+            {
+                problems
+                    .push(format!("the function {name} runs version {number}, which has no record; deploy it again"));
+            }
+        }
+        Ok(problems)
+    }
+}
