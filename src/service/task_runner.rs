@@ -47,10 +47,13 @@ impl TaskRunner {
         tokio::join!(
             // A tenant's uploads build one at a time, in their order.
             self.run_queue(replica_uploads, 1, |runner, tenant, task| async move {
-                runner.records.with_lease(&task, runner.upload_builder.run(&tenant, &task)).await.unwrap_or(Ok(()))
+                // Boxed, since each layer around it would put copies of this large future on the stack.
+                let build = Box::pin(runner.upload_builder.run(&tenant, &task));
+                runner.records.with_lease(&task, build).await.unwrap_or(Ok(()))
             }),
             self.run_queue(MAX_REBUILDS, 1, |runner, tenant, task| async move {
-                runner.records.with_lease(&task, runner.rebuilder.run(&tenant, &task)).await.unwrap_or(Ok(()))
+                let rebuild = Box::pin(runner.rebuilder.run(&tenant, &task));
+                runner.records.with_lease(&task, rebuild).await.unwrap_or(Ok(()))
             }),
             self.run_queue(replica_jobs, max_running_jobs, |runner, tenant, task| async move {
                 runner.jobs.run(&tenant, &task).await
