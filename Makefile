@@ -6,7 +6,7 @@ export RUST_TEST_THREADS ?= 12
 # Outside CI, a tool that cannot be installed only leaves out what needs it.
 TOLERATE := $(if $(filter true,$(CI)),,|| true)
 
-.PHONY: run test lint docs bench faults
+.PHONY: run test lint docs package bench faults
 
 ## Serves on 127.0.0.1:9090. More flags: make run ARGS='--listen 127.0.0.1:8080'
 run:
@@ -30,6 +30,12 @@ lint:
 ## Rewrites the documents that are made from the code: docs/settings.md and docs/openapi.json.
 docs:
 	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::
+
+## Builds the .deb and the chart's archive, into target/packages.
+package:
+	@scripts/setup package
+	cargo build --release --locked --bin fission-console
+	packaging/build
 
 ## Measures a release build beside its peers, in about fifteen minutes after the build. A part of it: make bench ARGS=warm
 bench:

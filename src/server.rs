@@ -188,4 +188,8 @@ fn announce(settings: &Settings, service: &Service, address: SocketAddr) {
     }
     // A closed standard output is no reason not to serve.
     std::io::stdout().write_all(text.as_bytes()).ok();
+    // In a unit with Type=notify, `systemctl start` waits for this.
+    if let Some(systemd) = std::env::var_os("NOTIFY_SOCKET") {
+        std::os::unix::net::UnixDatagram::unbound().and_then(|socket| socket.send_to(b"READY=1", systemd)).ok();
+    }
 }

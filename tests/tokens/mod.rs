@@ -2,7 +2,7 @@
 
 mod caches;
 mod deck;
-mod issuer;
+pub mod issuer;
 mod limits;
 mod ownership;
 mod private_server;
