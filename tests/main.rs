@@ -13,6 +13,7 @@ mod architecture;
 mod archives;
 mod changes;
 mod cli;
+mod clients;
 mod cluster;
 mod console;
 mod dependencies;

@@ -12,7 +12,7 @@ use super::{State, direct, host_call, middleware::request_middleware, openapi, o
 use crate::error::Error;
 
 /// Built on first use, since generating the OpenAPI document would slow the start.
-static ROUTE_TABLE: LazyLock<RouteTable> = LazyLock::new(|| RouteTable::new(openapi::document()));
+static ROUTE_TABLE: LazyLock<RouteTable> = LazyLock::new(|| RouteTable::new(openapi::of_handlers()));
 
 pub fn app(
     state: State,

@@ -14,7 +14,7 @@ use super::error::ApiResult;
 use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Language;
-use crate::wire::Status;
+use crate::wire::{ErrorBody, Status};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config.service(health).service(ready).service(status);
@@ -37,7 +37,11 @@ async fn health() -> Json<Liveness> {
 /// Readiness
 ///
 /// 503 once the server is shutting down. A dependency's outage does not count, since warm calls need none.
-#[utoipa::path(tag = "operations", security(()), responses((status = 200, body = Liveness)))]
+#[utoipa::path(
+    tag = "operations",
+    security(()),
+    responses((status = 200, body = Liveness), (status = 503, description = "`draining`", body = ErrorBody)),
+)]
 #[get("/ready")]
 async fn ready(state: State) -> ApiResult<Json<Liveness>> {
     let alive = state.ready.load(Relaxed).then_some(Json(Liveness { status: "ok" }));

@@ -8,6 +8,7 @@ pub struct ErrorBody {
     /// A sentence that names the cause.
     pub error: String,
     /// Stable, in snake_case.
+    #[schema(value_type = crate::error::Code)]
     pub code: String,
     /// A failed build's output, or a failed call's stack trace.
     #[serde(default, skip_serializing_if = "Option::is_none")]

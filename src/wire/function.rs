@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Ref, Type};
 use uuid::Uuid;
 
 use super::dialect::{Console, Dialect, V1};
@@ -43,8 +44,7 @@ pub struct FunctionDetail {
     pub public: bool,
     /// What would help, while its calls keep waiting at a `concurrency` of 1.
     pub advice: Option<String>,
-    /// The `Function` object.
-    #[schema(value_type = Object)]
+    #[schema(value_type = super::FunctionObject)]
     pub raw: fission_crds::Function,
 }
 
@@ -55,6 +55,7 @@ pub struct FunctionModel {
     #[serde(flatten, with = "V1")]
     #[schema(schema_with = V1::schema_of::<FunctionSettings>)]
     pub settings: FunctionSettings,
+    #[schema(schema_with = runtime_or_empty)]
     pub runtime: String,
     /// The version of the language that really runs it.
     pub runtime_version: Option<String>,
@@ -74,6 +75,13 @@ pub struct FunctionModel {
     pub advice: Option<String>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
+}
+
+fn runtime_or_empty() -> OneOfBuilder {
+    OneOfBuilder::new()
+        .description(Some("Empty where `language` is `null`."))
+        .item(Ref::from_schema_name("Runtime"))
+        .item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some([""])))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -23,8 +23,7 @@ pub struct Timer {
     /// The next five; none while it is paused.
     pub next_runs: Vec<DateTime<Utc>>,
     pub last_run: Option<LastRun>,
-    /// The `TimeTrigger` object.
-    #[schema(value_type = Object)]
+    #[schema(value_type = super::TimeTriggerObject)]
     pub raw: TimeTrigger,
 }
 

@@ -2,11 +2,13 @@
 
 use std::fmt::{self, Display};
 
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+
 const BUILD_FAILED: &str = "the build failed: ";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidInput,
@@ -42,6 +44,8 @@ pub enum Code {
 }
 
 impl Code {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
     pub fn status(self) -> u16 {
         match self {
             Self::InvalidInput | Self::InvalidArchive | Self::LanguageUnavailable => 400,
@@ -68,6 +72,15 @@ impl Code {
         self.into()
     }
 }
+
+impl utoipa::PartialSchema for Code {
+    fn schema() -> RefOr<Schema> {
+        let names = <Self as strum::VariantNames>::VARIANTS.iter().copied();
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(names)).into()
+    }
+}
+
+impl utoipa::ToSchema for Code {}
 
 #[derive(Clone, Debug)]
 pub struct Error {

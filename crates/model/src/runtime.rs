@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+
 use crate::error::{Error, quoted};
 use crate::language::Language;
 
@@ -20,7 +22,19 @@ impl Runtime {
     pub fn language(self) -> Language {
         self.1
     }
+
+    fn names() -> Vec<&'static str> {
+        [&VERSIONED.map(Self::name)[..], &Language::ALL.map(Language::as_str)].concat()
+    }
 }
+
+impl utoipa::PartialSchema for Runtime {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(Self::names())).into()
+    }
+}
+
+impl utoipa::ToSchema for Runtime {}
 
 impl FromStr for Runtime {
     type Err = Error;
@@ -29,7 +43,7 @@ impl FromStr for Runtime {
         let versioned = VERSIONED.into_iter().find(|runtime| runtime.0.eq_ignore_ascii_case(text));
         versioned.or_else(|| text.parse().ok().map(|language: Language| Self(language.as_str(), language))).ok_or_else(
             || {
-                let known = [&VERSIONED.map(Self::name)[..], &Language::ALL.map(Language::as_str)].concat().join(", ");
+                let known = Self::names().join(", ");
                 Error::invalid(format!("unsupported runtime {}: use one of {known}", quoted(text)))
             },
         )

@@ -14,7 +14,9 @@ use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{EnvChanges, input::required};
 use crate::service::Intent;
-use crate::wire::{CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, Invoked, TimeoutUpdated};
+use crate::wire::{
+    CodeUpdated, FunctionCreated, FunctionDeleted, FunctionDetail, FunctionObject, Invoked, TimeoutUpdated,
+};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -30,7 +32,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 }
 
 /// List functions, as Kubernetes objects
-#[utoipa::path(tag = "functions", responses((status = 200, body = Vec<Object>)))]
+#[utoipa::path(tag = "functions", responses((status = 200, body = Vec<FunctionObject>)))]
 #[get("/functions")]
 async fn list_functions(state: State, tenant: Tenant) -> ApiResult<Json<Vec<Function>>> {
     Ok(Json(

@@ -15,7 +15,7 @@ use crate::http::invoke;
 use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{Method, ObjectName, Schedule, Subpath, input};
 use crate::translate::{TimerChanges, TimerView};
-use crate::wire::{Invoked, Timer, TimerDeleted, TimerUpdated};
+use crate::wire::{Invoked, TimeTriggerObject, Timer, TimerDeleted, TimerUpdated};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
@@ -66,7 +66,7 @@ impl From<TimerFields> for TimerChanges {
 }
 
 /// List time triggers, as Kubernetes objects
-#[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<Object>)))]
+#[utoipa::path(tag = "time triggers", responses((status = 200, body = Vec<TimeTriggerObject>)))]
 #[get("/timetriggers")]
 async fn list_timers(state: State, tenant: Tenant) -> ApiResult<Json<Vec<TimeTrigger>>> {
     Ok(Json(state.service.functions.catalog(&tenant).await?.timers.into_iter().map(|timer| timer.object).collect()))

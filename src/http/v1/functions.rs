@@ -37,7 +37,7 @@ struct FunctionFields {
     name: Option<FunctionName>,
     /// `python3.11`, `nodejs20`, `go1.23`, or a language's name.
     #[serde(default, deserialize_with = "input::text")]
-    #[schema(value_type = Option<String>, example = "python3.11")]
+    #[schema(example = "python3.11")]
     runtime: Option<Runtime>,
     #[serde(flatten, with = "V1")]
     #[schema(schema_with = V1::schema_of::<FunctionChanges>)]

@@ -57,8 +57,7 @@ impl Fields for UploadFields {}
 /// It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]
 struct UploadForm {
-    /// A zip.
-    #[schema(value_type = String, format = Binary)]
+    #[schema(schema_with = crate::http::openapi::zip_file)]
     code: (),
     /// The new version's; that of the latest code by default.
     entrypoint: Option<String>,

@@ -1,29 +1,34 @@
 //! The OpenAPI document, generated from the handlers.
 
-use std::sync::LazyLock;
+mod bodies;
+mod calls;
+mod errors;
+
+use std::sync::OnceLock;
 
 use actix_web::dev::HttpServiceFactory;
 use actix_web::{App, HttpResponse, http::header::ContentType, web};
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
-use utoipa::openapi::schema::{AllOfBuilder, ObjectBuilder, Type};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::openapi::{OpenApi, RefOr, Required, Server};
 use utoipa::{OpenApi as _, PartialSchema, ToSchema};
 use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::route_table::operations;
-use super::{console, fields, overview, v1};
+use super::{State, console, fields, overview, v1};
 use crate::model::{FunctionChanges, FunctionSettings};
 use crate::wire::ErrorBody;
+
+pub(super) use bodies::zip_file;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
     info(
         title = "fission-console",
-        description = "Two doors to the same functions: the console API and /v1. A function's own route, under /fn or /invoke, \
-                       takes and returns whatever the function does, so it is not listed.",
+        description = "The console API and /v1 manage the same functions. /fn and /invoke call them.",
     ),
+    servers((url = "/")),
     security(("token" = []), ("bearer" = [])),
     components(schemas(ErrorBody)),
 )]
@@ -38,9 +43,19 @@ pub fn documented_routes(config: &mut ServiceConfig) {
         .configure(super::operations::routes);
 }
 
-pub fn document() -> OpenApi {
+/// The paths and parameters of [`documented_routes`]. It lacks `/fn` and `/invoke`, where the function decides what is
+/// accepted.
+pub fn of_handlers() -> OpenApi {
     let (_, mut api) =
         App::new().into_utoipa_app().openapi(BaseDocument::openapi()).configure(documented_routes).split_for_parts();
+    for (path, item) in &mut api.paths.paths {
+        operations(item).for_each(|(_, operation)| fill_in_path(operation, path));
+    }
+    api
+}
+
+pub fn document() -> OpenApi {
+    let mut api = of_handlers();
     let components = api.components.get_or_insert_default();
     // `schema_with` hides the types that the settings refer to.
     let mut referenced = Vec::new();
@@ -54,39 +69,17 @@ pub fn document() -> OpenApi {
     }
     components.add_security_scheme("token", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("X-Auth-Token"))));
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    components.responses.extend(errors::shared_responses());
     for (path, item) in &mut api.paths.paths {
-        operations(item).for_each(|(_, operation)| fill_in_path(operation, path));
-    }
-    for (_, operation) in api.paths.paths.values_mut().flat_map(operations) {
-        require_fields(operation);
-        // OpenAPI 3.1 wants a description of every response.
-        for response in operation.responses.responses.values_mut() {
-            if let RefOr::T(response) = response
-                && response.description.is_empty()
-            {
-                response.description = "Success".into();
-            }
-        }
-        for (status, description) in [("4XX", "The request is refused"), ("5XX", "The server or a dependency failed")] {
-            let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
-            let response = ResponseBuilder::new().description(description).content("application/json", body);
-            operation.responses.responses.entry(status.into()).or_insert(response.build().into());
+        for (method, operation) in operations(item) {
+            bodies::require_fields(operation, components);
+            bodies::add_optional_header(operation);
+            bodies::complete_responses(operation);
+            errors::list(operation, method, path);
         }
     }
+    api.paths.paths.extend(calls::paths());
     api
-}
-
-/// A create and an update share their fields, so a handler names the ones that it cannot do without in `x-requires`.
-fn require_fields(operation: &mut Operation) {
-    let Some(names) = operation.extensions.take().and_then(|mut extensions| extensions.remove("x-requires")) else {
-        return;
-    };
-    let Some(RefOr::T(body)) = &mut operation.request_body else { return };
-    let Some(RefOr::T(json)) = body.content.get_mut("application/json") else { return };
-    let filled = || ObjectBuilder::new().schema_type(Type::String).min_length(Some(1));
-    let names = names.as_array().into_iter().flatten().filter_map(|name| name.as_str());
-    let required = names.fold(ObjectBuilder::new(), |object, name| object.property(name, filled()).required(name));
-    json.schema = json.schema.take().map(|fields| AllOfBuilder::new().item(fields).item(required).into());
 }
 
 /// Some handlers serve several paths, so what depends on the path is filled in here.
@@ -120,8 +113,17 @@ fn fill_in_path(operation: &mut Operation, path: &str) {
 /// `/openapi.json`, and a viewer at `/docs/` that loads nothing from another host.
 pub fn viewer() -> impl HttpServiceFactory {
     // Made when first asked for, and kept as text: as a tree it takes megabytes.
-    static TEXT: LazyLock<String> = LazyLock::new(|| document().to_json().expect("the document is plain data"));
-    let text = web::get().to(async || HttpResponse::Ok().content_type(ContentType::json()).body(TEXT.as_str()));
+    static TEXT: OnceLock<String> = OnceLock::new();
+    let text = web::get().to(async |state: State| {
+        let text = TEXT.get_or_init(|| {
+            let mut api = document();
+            if let Some(url) = &state.settings.public_url {
+                api.servers = Some(vec![Server::new(url.as_str().trim_end_matches('/'))]);
+            }
+            api.to_json().expect("the document is plain data")
+        });
+        HttpResponse::Ok().content_type(ContentType::json()).body(text.as_str())
+    });
     let viewer = SwaggerUi::new("/docs/{_:.*}").config(Config::from("/openapi.json").validator_url("none"));
     (web::resource("/openapi.json").route(text), web::redirect("/docs", "docs/"), viewer)
 }
