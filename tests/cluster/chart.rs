@@ -30,7 +30,9 @@ fn largest() -> Value {
         "registry": {"runtimeImage": "r.test/{runtime}", "secret": "push", "ca": PEM, "insecure": ["r.test"], "kanikoImage": "k"},
         "functionDomain": "functions.example.net",
         "trustedProxies": ["10.42.0.0/16"],
-        "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3"},
+        "objectStore": {"url": "s3://bucket", "endpoint": url, "region": "r", "secret": "s3", "ca": PEM},
+        "adminToken": {"secret": "operator", "key": "password"},
+        "monitoring": {"serviceMonitor": true, "alertRules": true, "dashboard": true, "labels": {"release": "prometheus"}},
         "settings": {"QUOTA_STORED_BYTES": 10_000_000, "CONSOLE_RATE_LIMIT": 0},
         "ingress": {"host": "fn.example.com", "className": "nginx", "tlsSecret": "tls", "functionTlsSecret": "wildcard"},
         "networkPolicy": {"apiFrom": peers, "metricsFrom": peers, "routerFrom": peers},
@@ -54,6 +56,25 @@ async fn dry_run(values: &Value) -> Vec<Value> {
     serde_json::Deserializer::from_str(&stored).into_iter().map(Result::unwrap).collect()
 }
 
+/// The Prometheus Operator's kinds, without their schemas.
+async fn define_monitoring_kinds() {
+    let (kubernetes, group) = (&cluster().await.kubernetes, "monitoring.coreos.com");
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        let (plural, file) = (format!("{}s", kind.to_lowercase()), scratch("kind").join("kind.json"));
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let definition = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]},
+        });
+        std::fs::write(&file, definition.to_string()).unwrap();
+        run(kubernetes.client("kubectl").args(["create", "--filename"]).arg(file));
+        let is_served = async || kubernetes.client("kubectl").args(["get", &plural]).output().unwrap().status.success();
+        eventually("the kind is served", async || is_served().await.then_some(())).await;
+    }
+}
+
 fn first<'a>(objects: &'a [Value], kind: &str) -> Option<&'a Value> {
     objects.iter().find(|object| object["kind"] == kind)
 }
@@ -63,6 +84,7 @@ async fn the_chart_is_valid_and_sets_only_what_the_server_reads() {
     needs!(FissionEngine, OwnServer);
     let help = run(binary().args(["serve", "--help"]));
     let known: Vec<_> = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    define_monitoring_kinds().await;
     for (values, has_volume) in [(smallest(), true), (largest(), false)] {
         run(&mut helm(&["lint", "--strict"], &values));
         let objects = dry_run(&values).await;
@@ -77,8 +99,28 @@ async fn the_chart_is_valid_and_sets_only_what_the_server_reads() {
         if !has_volume {
             // "10000000" and "0", which Helm would print as 1e+07 and leave out.
             assert_has(&json!(settings), json!({"QUOTA_STORED_BYTES": "MTAwMDAwMDA=", "CONSOLE_RATE_LIMIT": "MA=="}));
+            let token = json!({"name": "CONSOLE_ADMIN_TOKEN", "valueFrom": {"secretKeyRef": {"name": "operator", "key": "password"}}});
+            assert!(container["env"].as_array().unwrap().contains(&token), "{container:#}");
+            assert!(settings.contains_key("CONSOLE_S3_CA_FILE"));
+            assert!(objects.iter().any(|object| object["data"]["s3-ca.pem"] == PEM));
+            check_monitoring(&objects);
+        } else {
+            assert!(first(&objects, "ServiceMonitor").or(first(&objects, "PrometheusRule")).is_none());
         }
     }
+}
+
+fn check_monitoring(objects: &[Value]) {
+    let [monitor, rules] = ["ServiceMonitor", "PrometheusRule"].map(|kind| first(objects, kind).unwrap());
+    for object in [monitor, rules] {
+        assert_eq!(object["metadata"]["labels"]["release"], "prometheus");
+    }
+    let port = &monitor["spec"]["endpoints"][0]["port"];
+    let has_port = |object: &&Value| {
+        object["spec"]["ports"].as_array().is_some_and(|all| all.iter().any(|it| it["name"] == *port))
+    };
+    let service = objects.iter().find(has_port).expect("a Service has the monitor's port");
+    assert_has(&service["metadata"]["labels"], monitor["spec"]["selector"]["matchLabels"].clone());
 }
 
 #[test]

@@ -24,7 +24,11 @@ groups:
         annotations:
           summary: Over 1% of calls fail for a cause that is not the function's own.
       - alert: FissionConsoleTicksMissed
-        expr: sum(increase(fission_console_call_duration_seconds_count{outcome="missed_tick"}[15m])) > 0
+        # The series begins with the first such tick, which increase() does not see.
+        expr: >-
+          sum(increase(fission_console_call_duration_seconds_count{outcome="missed_tick"}[15m])) > 0
+          or sum(fission_console_call_duration_seconds_count{outcome="missed_tick"}
+          unless fission_console_call_duration_seconds_count{outcome="missed_tick"} offset 15m)
         labels: {severity: warning}
         annotations:
           summary: Scheduled calls were lost.
