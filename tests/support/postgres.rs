@@ -43,7 +43,11 @@ impl Postgres {
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://console:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port)
+        Self::url_at(self.port)
+    }
+
+    fn url_at(port: u16) -> String {
+        format!("postgres://console:{}@127.0.0.1:{port}/postgres", Self::PASSWORD)
     }
 
     pub async fn start(&mut self) {
@@ -55,6 +59,29 @@ impl Postgres {
             process.stderr().contains("ready to accept connections").then_some(())
         })
         .await;
+    }
+
+    /// Starts PgBouncer before it, in transaction mode with `pool_size` connections. Returns it, and its URL.
+    pub async fn pgbouncer(&self, pool_size: u32) -> (Process, String) {
+        let (folder, port) = (scratch("pgbouncer"), free_port());
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_file = users\npool_mode = transaction\ndefault_pool_size = {pool_size}\n",
+            self.port
+        );
+        std::fs::write(folder.join("pgbouncer.ini"), settings).unwrap();
+        std::fs::write(folder.join("users"), format!("\"console\" \"{}\"\n", Self::PASSWORD)).unwrap();
+        // Where `scripts/setup` unpacks them.
+        let libraries = tool("pgbouncer").unwrap().with_file_name("../lib/pgbouncer");
+        let mut process = Process::spawn(
+            command("pgbouncer").arg("pgbouncer.ini").env("LD_LIBRARY_PATH", libraries).current_dir(folder),
+        );
+        eventually("PgBouncer accepts connections", async || {
+            assert!(process.exited().is_none(), "{}", process.stderr());
+            process.stderr().contains("process up").then_some(())
+        })
+        .await;
+        (process, Self::url_at(port))
     }
 
     /// As in a crash: sessions are cut, and nothing is cleaned up.
@@ -99,7 +126,7 @@ impl Drop for Postgres {
     }
 }
 
-/// PostgreSQL does not run as root, so root starts it as an ordinary user of a user namespace.
+/// PostgreSQL and PgBouncer do not run as root, so root starts them as an ordinary user of a user namespace.
 fn command(program: &str) -> Command {
     let program = tool(program).unwrap();
     if !geteuid().is_root() {

@@ -6,7 +6,7 @@ use futures_util::TryStreamExt;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder};
 use tokio::time::timeout;
 
-use super::{Process, eventually, free_port, scratch, tool};
+use super::{Process, eventually, free_port, run, scratch, tool};
 
 const BUCKET: &str = "functions";
 const KEY_ID: &str = "console";
@@ -16,6 +16,7 @@ pub struct S3 {
     folder: PathBuf,
     /// For each of `PARTS`, its HTTP and gRPC ports.
     ports: [[u16; 2]; PARTS.len()],
+    tls_port: Option<u16>,
     process: Option<Process>,
 }
 
@@ -24,14 +25,25 @@ impl S3 {
 
     /// Not started.
     pub fn new() -> Self {
-        Self { folder: scratch("s3"), ports: PARTS.map(|_| [free_port(), free_port()]), process: None }
+        Self { folder: scratch("s3"), ports: PARTS.map(|_| [free_port(), free_port()]), tls_port: None, process: None }
+    }
+
+    /// Has it offer TLS from its next start, and `settings` name that port. Returns the certificate's authority.
+    pub fn with_tls(&mut self) -> PathBuf {
+        let script = "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes' \
+            && $new -subj /CN=authority -keyout ca.key -out ca.crt \
+            && $new -subj /CN=s3 -keyout s3.key -out s3.crt -CA ca.crt -CAkey ca.key \
+                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        run(Command::new("sh").args(["-c", script]).current_dir(&self.folder));
+        self.tls_port = Some(free_port());
+        self.folder.join("ca.crt")
     }
 
     /// The server's environment variables.
     pub fn settings(&self) -> [(&'static str, String); 4] {
         [
             ("CONSOLE_OBJECT_STORE_URL", format!("s3://{BUCKET}/console")),
-            ("CONSOLE_S3_ENDPOINT", self.url(3)),
+            ("CONSOLE_S3_ENDPOINT", self.tls_port.map_or(self.url(3), |port| format!("https://127.0.0.1:{port}"))),
             ("CONSOLE_S3_ACCESS_KEY_ID", KEY_ID.into()),
             ("CONSOLE_S3_SECRET_ACCESS_KEY", Self::SECRET.into()),
         ]
@@ -56,6 +68,9 @@ impl S3 {
         weed.args(flags.split_whitespace()).current_dir(&self.folder);
         for (part, [http, grpc]) in PARTS.iter().zip(&self.ports) {
             weed.args([format!("-{part}.port={http}"), format!("-{part}.port.grpc={grpc}")]);
+        }
+        if let Some(port) = self.tls_port {
+            weed.args(["-s3.key.file=s3.key", "-s3.cert.file=s3.crt", &format!("-s3.port.https={port}")]);
         }
         let mut process =
             Process::spawn(weed.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", Self::SECRET));
