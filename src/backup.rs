@@ -31,6 +31,7 @@ pub struct Manifest {
 /// Has every change that was acknowledged before it began. Returns the files that the object store had lost.
 pub async fn write(settings: &Settings, output: impl Write) -> Result<Vec<String>> {
     let (data_dir, made_at) = (settings.data_dir()?, Utc::now().trunc_subsecs(0));
+    Records::check_current(&settings.records, &data_dir).await?;
     let store = match settings.engine {
         EngineKind::Local => Some(Store::open_existing(&data_dir, settings.profiles()).await?),
         EngineKind::Fission => None,
@@ -46,7 +47,7 @@ pub async fn write(settings: &Settings, output: impl Write) -> Result<Vec<String
         let mut tar = tar::Builder::new(GzEncoder::new(output, Compression::fast()));
         let manifest = serde_json::to_vec(&Manifest { format: FORMAT, engine: settings.engine, made_at })?;
         append(&mut tar, MANIFEST, manifest.len() as u64, &*manifest)?;
-        block_in_place(|| tar.append_dir_all("", work.path()))?;
+        block_in_place(|| append_folder(&mut tar, work.path(), ""))?;
         for path in paths {
             match records.file_of_snapshot(&path).await? {
                 Some(blob) => block_in_place(|| append(&mut tar, &path, blob.size(), blob.reader()))?,
@@ -57,6 +58,21 @@ pub async fn write(settings: &Settings, output: impl Write) -> Result<Vec<String
         Ok(lost)
     };
     records.keeping_files(copy).await
+}
+
+/// Not the crate's own, which spoils the archive if a file grows meanwhile, as that of a deploy under way may.
+fn append_folder(tar: &mut tar::Builder<impl Write>, folder: &Path, prefix: &str) -> io::Result<()> {
+    for name in names_in(folder)? {
+        let (path, name) = (folder.join(&name), format!("{prefix}{name}"));
+        if path.is_dir() {
+            tar.append_dir(&name, &path)?;
+            append_folder(tar, &path, &format!("{name}/"))?;
+        } else {
+            let size = path.metadata()?.len();
+            append(tar, &name, size, File::open(path)?.take(size))?;
+        }
+    }
+    Ok(())
 }
 
 fn append(tar: &mut tar::Builder<impl Write>, path: &str, size: u64, contents: impl Read) -> io::Result<()> {

@@ -48,6 +48,8 @@ pub struct Engine {
     pub image_builder: Option<Arc<dyn ImageBuilder>>,
     pub invoker: Arc<dyn Invoker>,
     pub background: Arc<dyn Background>,
+    /// Whether reading every tenant's objects costs little.
+    pub has_fast_reads: bool,
 }
 
 /// Stores a tenant's Fission objects.

@@ -128,7 +128,7 @@ impl Records {
                 "UPDATE audit SET confirmed = 1 WHERE id = $1"
             }
             // The store may have taken it.
-            Err(error) if error.code == Code::Unreachable => return made,
+            Err(error) if matches!(error.code, Code::Unreachable | Code::Internal) => return made,
             Err(_) => "DELETE FROM audit WHERE id = $1",
         };
         let settle = async {

@@ -1,12 +1,13 @@
 //! Deleting all the records of a function or a tenant.
 
 use chrono::Utc;
+use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::{store::Records, versions};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::sql::{Transaction, args};
+use crate::sql::{Arg, Row, Transaction, args};
 
 impl Records {
     /// Deletes a function's versions, history and jobs, and refuses new ones. Its files are deleted in the background.
@@ -20,6 +21,8 @@ impl Records {
     /// command runs no background task.
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
         self.flush_usage().await?;
+        self.close_rows(tenant, "usage_counts", "starts_at", 0_i64).await?;
+        self.close_rows(tenant, "audit", "id", String::new()).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
         self.0.backlog.lock().take(tenant);
         self.0.late_backlog.lock().take(tenant);
@@ -28,13 +31,31 @@ impl Records {
             delete_rows(&mut transaction, tenant, id.parse().map_err(Error::internal)?).await?;
         }
         transaction.execute("DELETE FROM build_logs WHERE namespace = $1", args![tenant]).await?;
-        for table in ["usage_counts", "audit"] {
-            let sql = format!("UPDATE {table} SET closed_at = $2 WHERE namespace = $1 AND closed_at = 0");
-            transaction.execute(sqlx::AssertSqlSafe(sql), args![tenant, Utc::now()]).await?;
-        }
         transaction.execute("UPDATE files SET discard_at = 0 WHERE namespace = $1", args![tenant]).await?;
         transaction.commit().await?;
         self.delete_discarded(Utc::now()).await
+    }
+
+    /// Hides them from the namespace's next owner. There may be millions, so it takes a few at a time, in this `order`.
+    async fn close_rows<T>(&self, tenant: &Tenant, table: &str, order: &str, mut after: T) -> Result<()>
+    where
+        T: Clone + Into<Arg>,
+        (T,): Row,
+    {
+        let (rest, now) = (format!("namespace = $1 AND {order} > $2"), Utc::now());
+        loop {
+            let mut transaction = self.0.database.begin(tenant.namespace()).await?;
+            let sql = format!("SELECT {order} FROM {table} WHERE {rest} ORDER BY {order} LIMIT 1 OFFSET 10000");
+            let last = transaction.first::<(T,)>(AssertSqlSafe(sql), vec![tenant.into(), after.clone().into()]).await?;
+            let bound = last.as_ref().map(|_| format!("AND {order} <= $4")).unwrap_or_default();
+            let sql = format!("UPDATE {table} SET closed_at = $3 WHERE {rest} AND closed_at = 0 {bound}");
+            let values =
+                [tenant.into(), after.into(), now.into()].into_iter().chain(last.clone().map(|(last,)| last.into()));
+            transaction.execute(AssertSqlSafe(sql), values.collect()).await?;
+            transaction.commit().await?;
+            let Some((last,)) = last else { return Ok(()) };
+            after = last;
+        }
     }
 }
 
@@ -48,7 +69,7 @@ async fn delete_rows(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -
     }
     for table in ["invocations", "last_runs", "jobs", "tasks"] {
         let sql = format!("DELETE FROM {table} WHERE namespace = $1 AND function_id = $2");
-        transaction.execute(sqlx::AssertSqlSafe(sql), args![tenant, id]).await?;
+        transaction.execute(AssertSqlSafe(sql), args![tenant, id]).await?;
     }
     Ok(())
 }

@@ -76,7 +76,7 @@ impl Records {
         let database = &self.0.database;
         let paths: Vec<(String,)> = database.all("SELECT path FROM files WHERE discard_at <= $1", args![due]).await?;
         // After the list, so that a backup which begins later has none of these.
-        if paths.is_empty() || self.is_backing_up().await? {
+        if paths.is_empty() || self.must_keep_files().await? {
             return Ok(());
         }
         for (path,) in paths {

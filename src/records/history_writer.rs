@@ -38,7 +38,9 @@ impl Records {
     pub async fn flush(&self) {
         // The file comes first, since the database may hang.
         self.save_unwritten_usage(Duration::ZERO).await;
-        self.flush_usage().await.ok();
+        if self.flush_usage().await.is_err() {
+            self.log_unwritten_usage();
+        }
         self.save_unwritten_usage(Duration::ZERO).await;
         self.0.late_backlog.lock().is_closing = true;
         self.flush_tenants(Backlog::tenants).await;

@@ -17,10 +17,9 @@ const PAUSE: &str = "INSERT INTO pauses VALUES ($1, $2) ON CONFLICT (what) DO UP
 
 /// A condition for other queries.
 pub(super) const NOT_RESTORED: &str = "NOT EXISTS (SELECT 1 FROM pauses WHERE what = 'restore')";
-const BACKUPS: &str = "SELECT COUNT(*) FROM pauses WHERE what LIKE 'backup %' AND ends_at > $1";
 
 impl Records {
-    /// Until [`Self::resume`], no schedule or job runs, and no image is deleted: those belong to the server that was
+    /// Until [`Self::resume`], no schedule or job runs, and no image or file is deleted: those belong to the server that was
     /// backed up, which may still be running.
     pub async fn pause_after_restore(&self) -> Result<()> {
         self.0.database.execute("DELETE FROM pauses", args![]).await?;
@@ -46,8 +45,9 @@ impl Records {
         Ok(())
     }
 
-    pub(super) async fn is_backing_up(&self) -> Result<bool> {
-        Ok(self.0.database.number(BACKUPS, args![Utc::now()]).await? > 0)
+    /// During a backup, and after a restore.
+    pub(super) async fn must_keep_files(&self) -> Result<bool> {
+        Ok(self.0.database.number("SELECT COUNT(*) FROM pauses WHERE ends_at > $1", args![Utc::now()]).await? > 0)
     }
 
     /// No file that is in use when `work` begins is deleted from the object store before it ends.

@@ -23,7 +23,7 @@ async fn try_open(folder: &TempDir, flags: &str) -> anyhow::Result<Records> {
     Records::open(&settings, folder.path(), Profiles::with_flags(&[])).await
 }
 
-async fn open(flags: &str) -> (Records, Tenant, Uuid, TempDir) {
+pub async fn open(flags: &str) -> (Records, Tenant, Uuid, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     (try_open(&folder, flags).await.unwrap(), Tenant::demo("someone"), Uuid::new_v4(), folder)
 }

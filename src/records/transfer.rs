@@ -53,6 +53,14 @@ impl Records {
         Self::open(settings, data_dir, profiles).await
     }
 
+    /// Fails where opening them would upgrade them.
+    pub async fn check_current(settings: &RecordsSettings, data_dir: &Path) -> anyhow::Result<()> {
+        match settings.postgres()? {
+            Some((url, trust)) => Database::check_current_postgres(url, trust, MIGRATIONS).await,
+            None => Database::check_current_sqlite(&data_dir.join(FILE), MIGRATIONS).await,
+        }
+    }
+
     pub async fn snapshot(&self) -> Result<RecordsSnapshot> {
         self.0.database.snapshot().await.map(RecordsSnapshot)
     }
@@ -91,6 +99,7 @@ impl Records {
             self.0.database.replace_with(&mut local.snapshot().await?).await?;
             local.close().await;
             set_aside(&data_dir.join(FILE))?;
+            self.forget_origin().await?;
             moved.database = true;
         }
         if moved.files.is_some() {
@@ -134,7 +143,15 @@ impl Records {
         {
             bail!("the data folder has files that are not in the store of --object-store-url: {advice}");
         }
+        if self.0.database.is_shared() && self.0.database.is_migrated() {
+            self.forget_origin().await.ok();
+        }
         Ok(())
+    }
+
+    /// From now on these records are their own, and no `migrate` may replace them.
+    async fn forget_origin(&self) -> Result<()> {
+        self.0.database.execute("DELETE FROM signing_keys WHERE purpose = 'store id'", args![]).await.map(drop)
     }
 
     /// The data folder's, if it has one and these records are elsewhere.

@@ -186,7 +186,7 @@ impl Calls {
         self.tracker.token()
     }
 
-    /// Records a background call that did not start or was cut off.
+    /// Records a background call that did not start or was cut off. What had started has been counted already.
     pub(super) fn record_failure(
         &self,
         function: &Callable,
@@ -206,7 +206,7 @@ impl Calls {
             cold_start: false,
             bytes_sent: 0,
         };
-        self.record(function, outcome);
+        self.running.record_uncounted(function, outcome);
         CallResult { id, duration, logs: String::new(), response: Err(error) }
     }
 

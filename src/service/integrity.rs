@@ -21,6 +21,7 @@ pub struct Integrity {
     store: Arc<dyn TenantStore>,
     reader: Arc<CatalogReader>,
     records: Records,
+    has_fast_reads: bool,
 }
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -30,8 +31,13 @@ pub struct RecordFault {
 }
 
 impl Integrity {
-    pub(super) fn new(store: Arc<dyn TenantStore>, reader: Arc<CatalogReader>, records: Records) -> Arc<Self> {
-        Arc::new(Self { store, reader, records })
+    pub(super) fn new(
+        store: Arc<dyn TenantStore>,
+        reader: Arc<CatalogReader>,
+        records: Records,
+        has_fast_reads: bool,
+    ) -> Arc<Self> {
+        Arc::new(Self { store, reader, records, has_fast_reads })
     }
 
     /// Reads every tenant.
@@ -39,10 +45,13 @@ impl Integrity {
         self.check_tenants(|_| true).await
     }
 
-    /// At the start and then now and again, for the tenants that have records: a cluster's namespaces are slow to read.
+    /// At the start and then now and again. A cluster's namespaces are slow to read, so there only those that have records.
     pub(super) async fn run(&self) {
         loop {
             let check = async {
+                if self.has_fast_reads {
+                    return self.check().await;
+                }
                 let registered = self.records.registered_functions(Utc::now()).await?;
                 let namespaces: HashSet<_> = registered.into_iter().map(|(namespace, _)| namespace).collect();
                 match namespaces.is_empty() {

@@ -263,7 +263,7 @@ impl Service {
                 limits.clone(),
             ),
         };
-        let integrity = Integrity::new(engine.tenants.clone(), reader.clone(), records.clone());
+        let integrity = Integrity::new(engine.tenants.clone(), reader.clone(), records.clone(), engine.has_fast_reads);
         let admin = Admin::new(engine.tenants, reader, writer, tenants.clone(), records.clone());
         let health = Health::new(engine.background, auth, records, rebuilds.clone(), integrity.clone());
         Arc::new(Self {

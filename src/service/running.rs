@@ -104,7 +104,27 @@ impl RunningCalls {
         entry.filter(|entry| entry.is_of(tenant, function))?.to_invocation(true)
     }
 
+    /// Enters it in history, and counts it as usage.
     pub fn record(&self, function: &Callable, outcome: Outcome) {
+        let Outcome { origin: CallOrigin { source, .. }, duration, bytes_sent, .. } = outcome;
+        let has_failed = self.record_uncounted(function, outcome);
+        let has_caller = matches!(source, CallSource::Http | CallSource::Invoke);
+        self.count(function, duration, has_failed, if has_caller { bytes_sent } else { 0 });
+    }
+
+    fn count(&self, function: &Callable, duration: Duration, has_failed: bool, bytes_sent: u64) {
+        // One that took no time did not run, as a missed tick.
+        if !duration.is_zero() {
+            let (failures, call_micros) = (has_failed.into(), duration.as_micros() as u64);
+            let consumer = Consumer { tenant: &function.tenant, id: function.id, name: &function.name };
+            self.records
+                .meter()
+                .add(consumer, Counts { calls: 1, failures, call_micros, bytes_sent, ..Counts::default() });
+        }
+    }
+
+    /// Returns whether it has failed.
+    pub fn record_uncounted(&self, function: &Callable, outcome: Outcome) -> bool {
         let Outcome { id, origin: CallOrigin { source, trigger }, started_at, duration, cold_start, .. } = outcome;
         let mut logs = outcome.logs.to_owned();
         let status = outcome.status.or(outcome.error.map(|error| error.code.status())).unwrap_or_default();
@@ -130,23 +150,6 @@ impl RunningCalls {
             let (namespace, source) = (function.tenant.namespace(), <&str>::from(source));
             tracing::info!(request_id = %id, namespace, function = function.name, source, status, outcome = label, cause, "a call failed");
         }
-        // One that took no time did not run, as a missed tick.
-        if !duration.is_zero() {
-            let counts = Counts {
-                calls: 1,
-                failures: has_failed.into(),
-                call_micros: duration.as_micros() as u64,
-                bytes_sent: if matches!(source, CallSource::Http | CallSource::Invoke) {
-                    outcome.bytes_sent
-                } else {
-                    0
-                },
-                ..Counts::default()
-            };
-            self.records
-                .meter()
-                .add(Consumer { tenant: &function.tenant, id: function.id, name: &function.name }, counts);
-        }
         let (tenant, version, function) = (function.tenant.clone(), function.version, function.id);
         self.records.record(CallRecord {
             id,
@@ -162,6 +165,7 @@ impl RunningCalls {
             logs,
             trigger,
         });
+        has_failed
     }
 }
 
@@ -231,6 +235,10 @@ impl Drop for RunningCall {
     fn drop(&mut self) {
         if self.entry.status.load(Relaxed) != 0 {
             self.end(None);
+        } else if !self.has_ended {
+            // It was cut off, as a cancelled job is. It counts if it had left the queue.
+            let ran_for = self.entry.progress.lock().started.map(|start| start.elapsed());
+            self.calls.count(&self.entry.function, ran_for.unwrap_or_default(), true, 0);
         }
         self.calls.by_id.lock().remove(&self.entry.id);
     }

@@ -72,6 +72,27 @@ impl Database {
         Pool::postgres(url, trust, 1).await.map(drop)
     }
 
+    /// Fails if an earlier release has used it last. It migrates nothing.
+    pub async fn check_current_sqlite(path: &Path, migrations: Migrations) -> anyhow::Result<()> {
+        if path.exists() { Self::check_current(Pool::sqlite(path)?, migrations).await } else { Ok(()) }
+    }
+
+    /// As [`Self::check_current_sqlite`].
+    pub async fn check_current_postgres(url: &str, trust: Trust<'_>, migrations: Migrations) -> anyhow::Result<()> {
+        Self::check_current(Pool::postgres(url, trust, 1).await?, migrations).await
+    }
+
+    async fn check_current(pool: Pool, migrations: Migrations) -> anyhow::Result<()> {
+        let database = Self { pool, migrations, migrated: OnceCell::new_with(Some(())) };
+        let found = database.number("SELECT COUNT(*) FROM migrations", args![]).await;
+        database.close().await;
+        anyhow::ensure!(
+            found.context("cannot read the records")? >= migrations.len() as u64,
+            "the data is an earlier release's, and this command would upgrade it: stop that server, and copy its data instead"
+        );
+        Ok(())
+    }
+
     /// False until it has first answered.
     pub fn is_migrated(&self) -> bool {
         self.migrated.initialized()

@@ -31,10 +31,17 @@ impl Shell {
         Self { env: vec![("CONSOLE_LOGINS_FILE", folder.join(".config/logins.json").display().to_string())], folder }
     }
 
+    pub fn with(variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        Self::offline().and(variables)
+    }
+
+    pub fn and(mut self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        self.env.extend(variables);
+        self
+    }
+
     pub fn of(server: &Server, user: &Client) -> Self {
-        let mut shell = Self::offline();
-        shell.env.extend([("CONSOLE_URL", server.url()), ("CONSOLE_TOKEN", user.token().into())]);
-        shell
+        Self::with([("CONSOLE_URL", server.url()), ("CONSOLE_TOKEN", user.token().into())])
     }
 
     /// A new tenant of the shared server.
@@ -73,6 +80,11 @@ impl Shell {
 
     pub async fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{line} --json")).await).unwrap()
+    }
+
+    /// It must fail. Gives its output.
+    pub async fn failure(&self, line: &str) -> String {
+        self.run(line, 1).await.out
     }
 
     /// It must fail, and say all of these things.

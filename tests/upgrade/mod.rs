@@ -72,6 +72,17 @@ async fn a_data_folder_of_format_1_reads_as_it_did() {
 }
 
 #[test]
+async fn a_backup_does_not_upgrade_format_1() {
+    needs!(OwnServer, LocalEngine);
+    let folder = unpack("format-1").join("data");
+    let shell = crate::cli::Shell::with([("CONSOLE_DATA_DIR", folder.display().to_string())]);
+    // After an upgrade, the second would succeed.
+    for _ in 0..2 {
+        shell.fails("backup all.tar.gz", &["earlier release"]).await;
+    }
+}
+
+#[test]
 async fn the_functions_of_format_1_run_and_roll_back() {
     needs!(OwnServer, LocalEngine, Node, Go, Php, Ruby);
     let (server, _) = open_format_1().await;

@@ -24,7 +24,8 @@ pub fn may_send(name: &str, is_trusted: bool) -> bool {
     let plain: Cow<str> =
         if name.bytes().any(is_odd) { name.replace(|c: char| is_odd(c as u8), "-").into() } else { name.into() };
     match sender(&plain) {
-        Sender::Anyone => true,
+        // The server replaces this header, but only as it is spelled here.
+        Sender::Anyone => plain != "x-request-id" || plain == name,
         Sender::TrustedProxy => is_trusted && matches!(plain, Cow::Borrowed(_)),
         Sender::Nobody => false,
     }

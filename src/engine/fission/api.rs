@@ -256,6 +256,9 @@ impl From<ClusterError> for Error {
         match &error {
             kube::Error::Api(status) => match status.code {
                 400 | 413 | 422 => Self::invalid(format!("the cluster refused it: {}", status.message)),
+                403 if status.message.starts_with("admission webhook") => {
+                    Self::invalid(format!("the cluster refused it: {}", status.message.trim()))
+                }
                 403 if status.message.contains("being terminated") => Self::tenant_closed(),
                 // Also from an API server that has just started, until it has read its roles.
                 401 | 403 => {

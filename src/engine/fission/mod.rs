@@ -154,6 +154,7 @@ pub async fn connect(
             storage: storage.clone(),
             builder_ca,
         }),
+        has_fast_reads: false,
         image_builder,
         invoker: Arc::new(calls::Calls {
             path: Arc::new(calls::CallPath {

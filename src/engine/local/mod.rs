@@ -65,6 +65,7 @@ fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
         layers: Some(store.archives.clone()),
         archives: store.archives,
         builder: execution.clone(),
+        has_fast_reads: true,
         image_builder: None,
         invoker: execution,
         background: Arc::new(Tasks { tenants, objects: store.objects, timer, runner }),

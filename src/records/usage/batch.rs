@@ -13,6 +13,8 @@ use crate::sql::{Database, ROWS_PER_STATEMENT, Transaction, args, placeholders};
 
 /// A function's code can invent agents. Beyond this many of a tenant's, none is remembered.
 const MAX_AGENTS: u64 = 10_000;
+/// A function's code can inflate its owner's counts too. An overflow would fail the batch, with every tenant's in it.
+const MAX_COUNT: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
@@ -124,7 +126,11 @@ async fn add(transaction: &mut Transaction, period: Period, hours: &BTreeMap<Key
         sums.entry(Key { at: period.start_of(key.at), ..key.clone() }).or_default().add(*counts);
     }
     let added = ["calls", "failures", "call_micros", "mb_millis", "bytes_sent", "build_micros"];
-    let updates = added.map(|column| format!("{column} = usage_counts.{column} + excluded.{column}")).join(", ");
+    let update = |column| {
+        let sum = format!("usage_counts.{column} + excluded.{column}");
+        format!("{column} = CASE WHEN {sum} < {MAX_COUNT} THEN {sum} ELSE {MAX_COUNT} END")
+    };
+    let updates = added.map(update).join(", ");
     for rows in Vec::from_iter(sums).chunks(ROWS_PER_STATEMENT) {
         let sql = format!(
             "INSERT INTO usage_counts (period, starts_at, namespace, function_name, {}) VALUES {}
@@ -135,7 +141,8 @@ async fn add(transaction: &mut Transaction, period: Period, hours: &BTreeMap<Key
         let values = rows.iter().flat_map(|(Key { at, namespace, function }, counts)| {
             let Counts { calls, failures, call_micros, mb_millis, bytes_sent, build_micros } = *counts;
             let key = args![period.as_str(), *at, &**namespace, &**function];
-            key.into_iter().chain(args![calls, failures, call_micros, mb_millis, bytes_sent, build_micros])
+            let counts = [calls, failures, call_micros, mb_millis, bytes_sent, build_micros];
+            key.into_iter().chain(counts.map(|count| count.min(MAX_COUNT).into()))
         });
         transaction.execute(AssertSqlSafe(sql), values.collect()).await?;
     }

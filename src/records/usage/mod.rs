@@ -9,6 +9,8 @@ mod batch;
 mod meter;
 mod period;
 mod report;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use batch::Counts;

@@ -111,19 +111,20 @@ pub struct UsageAmounts {
 
 impl UsageAmounts {
     /// From the columns' sums, in their order.
-    fn of([calls, failures, call_micros, mb_millis, bytes_sent, build_micros]: [i128; 6]) -> Self {
+    fn of([calls, failures, call_micros, mb_millis, bytes_sent, build_micros]: [f64; 6]) -> Self {
         Self {
             calls: calls as u64,
             failures: failures as u64,
-            call_seconds: call_micros as f64 / 1e6,
-            gb_seconds: (mb_millis as f64 / 1.024).round() / 1e6,
+            call_seconds: call_micros / 1e6,
+            gb_seconds: (mb_millis / 1.024).round() / 1e6,
             bytes_sent: bytes_sent as u64,
-            build_seconds: build_micros as f64 / 1e6,
+            build_seconds: build_micros / 1e6,
         }
     }
 }
 
-type Row = (String, String, i64, i64, i64, i64, i64, i64, i64);
+/// A sum of floats cannot overflow, and is exact up to 2^53.
+type Row = (String, String, i64, f64, f64, f64, f64, f64, f64);
 
 impl Records {
     pub async fn usage(&self, reader: Reader<'_>, UsageQuery { from, to, by }: UsageQuery) -> Result<UsageReport> {
@@ -151,7 +152,7 @@ impl Records {
         };
         let sql = format!(
             "SELECT namespace, function_name, start_at, {} FROM ({}) AS parts GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT $2",
-            counts.map(|column| format!("CAST(SUM({column}) AS BIGINT)")).join(", "),
+            counts.map(|column| format!("SUM(CAST({column} AS DOUBLE PRECISION))")).join(", "),
             longest.cover(from, to).into_iter().map(part).collect::<Vec<_>>().join(" UNION ALL "),
         );
         // With a full disk, what is stored can still be read.
@@ -163,9 +164,9 @@ impl Records {
                 "the report has over {MAX_ROWS} rows; ask for less time, or for one tenant"
             )));
         }
-        let mut total = [0; 6];
+        let mut total = [0.0; 6];
         let row = |(namespace, function, start, a, b, c, d, e, f): Row| {
-            let sums = [a, b, c, d, e, f].map(i128::from);
+            let sums = [a, b, c, d, e, f];
             total.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
             let (function, start) = (Some(function).filter(|name| !name.is_empty()), (start > 0).then(|| time(start)));
             UsageRow { namespace, function, start, amounts: UsageAmounts::of(sums) }

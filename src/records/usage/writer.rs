@@ -69,6 +69,12 @@ impl Queue {
         }
     }
 
+    /// `None` if all is stored.
+    fn to_json(&self) -> Option<String> {
+        let batches: Vec<_> = self.batches().collect();
+        (!batches.is_empty()).then(|| serde_json::json!(batches).to_string())
+    }
+
     fn batches(&self) -> impl Iterator<Item = &Batch> {
         self.closed.iter().map(|batch| &**batch).chain(Some(&self.open).filter(|open| !open.counts.is_empty()))
     }
@@ -130,7 +136,7 @@ impl Records {
             METRICS.usage_delay.set(delay.unwrap_or_default().as_secs() as i64);
             let Some(path) = queue.file.clone().filter(|_| queue.is_in_file || delay >= Some(waited)) else { return };
             queue.is_in_file = delay.is_some();
-            (path, delay.map(|_| serde_json::json!(queue.batches().collect::<Vec<_>>()).to_string()))
+            (path, queue.to_json())
         };
         let save = move || {
             let Some(text) = text else { return std::fs::remove_file(&path) };
@@ -140,6 +146,15 @@ impl Records {
         };
         if let Ok(Err(error)) = tokio::task::spawn_blocking(save).await {
             tracing::warn!(%error, "usage that is not stored yet is only in memory");
+        }
+    }
+
+    /// At a shutdown, since a pod's data folder may go with it. The text is that of the file.
+    pub(in crate::records) fn log_unwritten_usage(&self) {
+        let mut queue = self.0.unwritten_usage.queue.lock();
+        queue.take_from(&self.0.meter);
+        if let Some(usage) = queue.to_json() {
+            tracing::warn!(%usage, "the database has not taken this usage");
         }
     }
 
