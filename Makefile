@@ -45,4 +45,5 @@ bench:
 ## The long fault runs, in about half an hour. `make test` makes short ones.
 faults:
 	CONSOLE_TEST_KILLS=200 CONSOLE_TEST_OUTAGES=3 CONSOLE_TEST_SOAK_SECONDS=600 CONSOLE_TEST_FUZZ_CASES=100000 \
-		CONSOLE_TEST_HISTORIES=50 $(MAKE) test ARGS='faults:: changes::linearizable'
+		CONSOLE_TEST_HISTORIES=50 CONSOLE_TEST_BACKUPS=20 CONSOLE_TEST_CALLS=200000 \
+		$(MAKE) test ARGS='faults:: changes::linearizable operators::backup operators::usage'

@@ -18,6 +18,7 @@ mod streams;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod timing;
+mod usage;
 mod waits;
 mod warm;
 
@@ -25,7 +26,7 @@ use procfs::Current;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Each of `apps::NAMES` can be chosen alone too.
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 14] = [
     "warm",
     "wait-50ms",
     "wait-1ms",
@@ -38,6 +39,7 @@ const PARTS: [&str; 13] = [
     "images",
     "proxy",
     "scale",
+    "usage",
     "neighbours",
 ];
 
@@ -77,6 +79,7 @@ async fn main() {
             "images" => images::run().await,
             "proxy" => proxy::run().await,
             "scale" => scale::run().await,
+            "usage" => usage::run().await,
             _ => neighbours::run().await,
         }
     }

@@ -10,8 +10,8 @@ use rustix::process::Signal;
 
 use crate::apps;
 use crate::support::{
-    Client, Language, Process, Python, Server, Value, eventually, files_under, free_port, json, says_in, scratch, tool,
-    zip,
+    Builder, Client, Language, Process, Python, Server, Value, eventually, files_under, free_port, json, says_in,
+    scratch, tool, zip,
 };
 use crate::timing::{Connection, Endpoint};
 
@@ -29,8 +29,12 @@ fn installed(path: &str) -> PathBuf {
 }
 
 /// With the token check, the sandbox and history, as always.
+pub fn builder() -> Builder {
+    Server::builder().flag("--sandbox", "required")
+}
+
 pub async fn ours() -> Server {
-    Server::builder().flag("--sandbox", "required").start().await
+    builder().start().await
 }
 
 pub fn route(server: &Server, user: &Client, function: &str) -> Endpoint {

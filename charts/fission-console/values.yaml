@@ -127,6 +127,8 @@ persistence:
   # Default: the cluster's default class.
   storageClass: ""
   existingClaim: ""
+  # Set once, to give up the volume after its records have been restored into PostgreSQL and S3.
+  recordsMoved: false
 
 # Any other setting, by its variable: {QUOTA_FUNCTIONS: 50, CONSOLE_POOL_SIZE: 2}.
 settings: {}

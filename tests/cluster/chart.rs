@@ -165,6 +165,25 @@ async fn a_second_release_in_a_cluster_is_refused() {
 }
 
 #[test]
+async fn an_upgrade_does_not_leave_the_records_behind_on_their_volume() {
+    needs!(FissionEngine, OwnServer, Tool("helm"));
+    let (kubernetes, namespace) = (&cluster().await.kubernetes, unique("chart"));
+    kubernetes.api().create("/api/v1/namespaces", json!({"metadata": {"name": namespace}})).await;
+    let mut running = first(&dry_run(&smallest()).await, "Deployment").unwrap().clone();
+    running["metadata"] = json!({"name": running["metadata"]["name"]});
+    kubernetes.api().create(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"), running).await;
+    let render = |is_moved: bool| {
+        let mut helm = kubernetes.client("helm");
+        helm.args(["template", "trial", CHART, "--namespace", &namespace, "--dry-run=server"]);
+        helm.arg("--set=auth.demoLogins=true,database.secret=database,objectStore.url=s3://records");
+        let output = helm.arg(format!("--set=persistence.recordsMoved={is_moved}")).output().unwrap();
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(render(false).contains("persistence.recordsMoved=true"), "{}", render(false));
+    assert!(!render(true).contains("recordsMoved"), "{}", render(true));
+}
+
+#[test]
 async fn the_servers_account_is_confined_to_tenants_namespaces() {
     needs!(FissionEngine, OwnServer);
     let (kubernetes, (_, tenant)) = (&cluster().await.kubernetes, tenant().await);

@@ -47,6 +47,8 @@ async fn kill_after(moment: Duration, server: &mut Server, tenants: &mut [Tenant
 async fn restart_and_verify(server: &mut Server, tenants: &mut [Tenant]) {
     server.restart().await;
     join_all(tenants.iter_mut().map(Tenant::verify)).await;
+    join_all(tenants.iter().map(Tenant::verify_audit)).await;
+    join_all(tenants.iter().map(Tenant::verify_usage)).await;
 }
 
 #[test]

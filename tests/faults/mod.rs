@@ -9,7 +9,7 @@ mod orphans;
 mod outages;
 mod soak;
 mod tenant_removal;
-mod traffic;
+pub mod traffic;
 
 use std::{fs, path::Path, path::PathBuf};
 

@@ -55,13 +55,13 @@ async fn a_killed_delete_has_closed_the_tenant_and_the_server_finishes_it() {
     let mut server = cluster.as_deref().map_or_else(Server::builder, Cluster::server).start().await;
     let user = tenant_with_public_functions(&server).await;
 
-    // A database that never answers holds the command before it has deleted anything.
-    let database = TcpListener::bind("127.0.0.1:0").unwrap();
-    database.set_nonblocking(true).unwrap();
+    // An object store that never answers holds the command before it has deleted any function.
+    let store = TcpListener::bind("127.0.0.1:0").unwrap();
+    store.set_nonblocking(true).unwrap();
     let mut command = operator(&server, cluster.as_deref(), &["delete", &user.namespace()]);
-    let url = format!("postgres://nobody@{}/none", database.local_addr().unwrap());
-    let mut delete = Process::spawn(command.env("CONSOLE_DATABASE_URL", url));
-    let _connection = eventually("the command is under way", async || database.accept().ok()).await;
+    command.envs(S3::new().settings()).env("CONSOLE_S3_ENDPOINT", format!("http://{}", store.local_addr().unwrap()));
+    let mut delete = Process::spawn(&mut command);
+    let _connection = eventually("the command is under way", async || store.accept().ok()).await;
     delete.kill();
 
     until_none_answers(&server, &user).await;

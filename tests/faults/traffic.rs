@@ -1,9 +1,9 @@
 //! A tenant that creates, updates, deletes and calls at random, and records the answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use futures_util::future::join_all;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use crate::support::*;
 
@@ -12,15 +12,19 @@ const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 /// What a function answers, or `None` if there is none.
 type State = Option<String>;
 
+#[derive(Clone)]
 pub struct Tenant {
     pub user: Client,
     /// A change that got no clear answer may or may not have been made, so a name can be in one of several states.
     possible: BTreeMap<&'static str, Vec<State>>,
-    random: StdRng,
+    random: SmallRng,
     /// How much of its code is too large for a Package, from 0 to 1.
     pub large_share: f64,
-    acknowledged: u64,
+    /// The request ids of its changes.
+    acknowledged: Vec<String>,
     unanswered: u64,
+    /// Sent, whether or not they were answered.
+    calls: u64,
 }
 
 fn code(answer: &str) -> String {
@@ -30,8 +34,16 @@ fn code(answer: &str) -> String {
 impl Tenant {
     fn new(server: &Server, seed: u64) -> Self {
         let possible = NAMES.map(|name| (name, vec![None])).into();
-        let random = StdRng::seed_from_u64(seed);
-        Self { user: server.user(), possible, random, large_share: 0.0, acknowledged: 0, unanswered: 0 }
+        let random = SmallRng::seed_from_u64(seed);
+        Self {
+            user: server.user(),
+            possible,
+            random,
+            large_share: 0.0,
+            acknowledged: Vec::new(),
+            unanswered: 0,
+            calls: 0,
+        }
     }
 
     /// One request. An error if the server, or something that it needs, was gone.
@@ -46,6 +58,7 @@ impl Tenant {
             1 | 2 => (self.user.put_code(name, &code(&answer)), Some(Some(answer))),
             _ => (self.user.call(name), None),
         };
+        self.calls += u64::from(change.is_none());
         let reply = match request.try_send().await {
             Ok(reply) if reply.status != 502 => reply,
             unclear => {
@@ -55,7 +68,10 @@ impl Tenant {
             }
         };
         match (reply.status, change) {
-            (200 | 201, Some(state)) => (*possible, self.acknowledged) = (vec![state], self.acknowledged + 1),
+            (200 | 201, Some(state)) => {
+                *possible = vec![state];
+                self.acknowledged.push(reply.header("x-request-id").unwrap().into());
+            }
             (200, None) => assert!(possible.contains(&Some(reply.text())), "none of {possible:?}: {reply:?}"),
             (404, _) => assert!(possible.contains(&None), "it was lost: {reply:?}"),
             (409, _) => assert!(possible.len() > 1, "it came back: {reply:?}"),
@@ -78,9 +94,34 @@ impl Tenant {
                 continue;
             };
             assert_eq!(self.user.call(name).await.expect(200).text(), *answer);
+            self.calls += 1;
             let path = format!("/v1/functions/{name}/source?version={}", function["version"].as_str().unwrap());
             assert_eq!(self.user.read(&path).await[0]["content"], code(answer));
         }
+    }
+
+    /// Every acknowledged change has its entry.
+    pub async fn verify_audit(&self) {
+        let (mut entered, mut page) = (HashSet::new(), String::new());
+        while let entries @ [.., last] =
+            &self.user.read(&format!("/v1/audit?limit=1000{page}")).await.as_array().unwrap()[..]
+        {
+            entered.extend(entries.iter().filter_map(|entry| entry["request_id"].as_str().map(String::from)));
+            page = format!("&before={}", last["id"].as_str().unwrap());
+        }
+        let missing: Vec<_> = self.acknowledged.iter().filter(|id| !entered.contains(*id)).collect();
+        assert!(missing.is_empty(), "the audit lacks the requests {missing:?}");
+    }
+
+    /// No call is counted twice.
+    pub async fn verify_usage(&self) {
+        let counted = number(&self.user.used().await["calls"]);
+        assert!(counted <= self.calls, "{counted} calls are counted of {}", self.calls);
+    }
+
+    /// For a copy of the server that is being made while the `original` goes on.
+    pub fn may_be_as(&mut self, original: &Self) {
+        self.possible.iter_mut().for_each(|(name, possible)| possible.extend_from_slice(&original.possible[name]));
     }
 
     /// The names of its functions, as of the last `verify`.
@@ -113,7 +154,7 @@ pub async fn step_each(tenants: &mut [Tenant]) {
 
 pub fn tally(tenants: &[Tenant]) -> String {
     let (acknowledged, unanswered) =
-        tenants.iter().fold((0, 0), |sum, tenant| (sum.0 + tenant.acknowledged, sum.1 + tenant.unanswered));
+        tenants.iter().fold((0, 0), |sum, tenant| (sum.0 + tenant.acknowledged.len(), sum.1 + tenant.unanswered));
     assert!(acknowledged > 0, "the run changed nothing");
     format!("{acknowledged} changes acknowledged, {unanswered} cut short")
 }

@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use super::{Client, Reply, eventually};
 
+/// For a query of usage.
+pub const ALL_TIME: &str = "from=2000-01-01&to=2999-01-01";
+
 impl Client {
     /// The JSON at `path`, which must answer 200.
     pub async fn read(&self, path: &str) -> Value {
@@ -25,6 +28,11 @@ impl Client {
         let path = format!("/v1/functions/{name}/invocations/{}", reply.header("x-request-id").unwrap());
         let entry = async || Some(self.get(&path).await).filter(|entry| entry.status == 200);
         eventually("the call is in history", entry).await.json()["logs"].as_str().unwrap().to_owned()
+    }
+
+    /// Its usage in all, also if a month ends during the test.
+    pub async fn used(&self) -> Value {
+        self.read(&format!("/v1/usage?{ALL_TIME}")).await["total"].take()
     }
 
     /// How many functions, packages, HTTP triggers and time triggers count against its quota.

@@ -21,7 +21,7 @@ mod wait;
 pub use archive::{form, zip};
 pub use client::{Client, Request, namespace_of};
 pub use code::{large, named, noise, random_bytes, says, says_in, with_install_script};
-pub use inspect::{assert_has, instant, number};
+pub use inspect::{ALL_TIME, assert_has, instant, number};
 pub(crate) use needs::needs;
 pub use needs::{
     Language, Language::*, LeftOut, Need::*, languages, offered, on_fission, on_real_fission, path_with_tools,

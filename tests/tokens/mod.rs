@@ -14,7 +14,7 @@ use self::issuer::{AUDIENCE, ISSUER, Key, claims, in_seconds};
 use crate::support::*;
 
 /// A server that checks signatures with this setting.
-fn checking(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> Builder {
+pub fn checking(flag: &str, value: impl AsRef<std::ffi::OsStr>) -> Builder {
     Server::builder().flag(flag, value).flag("--jwt-issuer", ISSUER).flag("--jwt-audience", AUDIENCE)
 }
 

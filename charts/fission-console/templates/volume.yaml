@@ -1,3 +1,11 @@
+{{- if and (include "console.stateless" .) (not .Values.persistence.recordsMoved) }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "console.name" .) }}
+{{- range dig "spec" "template" "spec" "volumes" list $running }}
+{{- if .persistentVolumeClaim }}
+{{- fail (printf "the records are on the volume %s, which this upgrade would leave unused: restore a backup into PostgreSQL and S3, and set persistence.recordsMoved=true" .persistentVolumeClaim.claimName) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- if not (or (include "console.stateless" .) .Values.persistence.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
