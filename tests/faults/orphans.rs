@@ -12,9 +12,22 @@ use crate::support::*;
 pub async fn sweep(cluster: &Cluster, tenants: &[Tenant]) -> usize {
     let discrepancies = async || join_all(tenants.iter().map(|tenant| discrepancies(cluster, tenant))).await.concat();
     let at_first = discrepancies().await.len();
+    for tenant in tenants {
+        end_load_checks(&Namespace::of(&tenant.user, cluster)).await;
+    }
     let _sweeper = cluster.server().sweeping("1s").start().await;
     until_none("objects are orphaned or missing", discrepancies).await;
     at_first
+}
+
+/// The sweep leaves an interrupted load check alone until its timeout, which is minutes away.
+async fn end_load_checks(namespace: &Namespace) {
+    for name in namespace.names("functions").await.iter().filter(|name| name.starts_with("check-")) {
+        let (path, patch) = (namespace.path(&format!("functions/{name}")), json!({"spec": {"functionTimeout": 1}}));
+        // A server that still runs may have deleted it.
+        let patched = namespace.api.send("PATCH", &path, Some(patch)).await;
+        assert!(matches!(patched, Ok(_) | Err((404, _))), "{patched:?}");
+    }
 }
 
 /// The objects and archives that the tenant's functions need and lack, and those that none of them needs.

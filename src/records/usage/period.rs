@@ -1,6 +1,6 @@
 //! The periods that usage is summed by, in UTC.
 
-use chrono::{DateTime, Datelike, DurationRound, Months, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Months, NaiveTime, TimeDelta, Timelike, Utc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -21,8 +21,8 @@ impl Period {
     }
 
     pub fn start_of(self, time: DateTime<Utc>) -> DateTime<Utc> {
-        let unit = if self == Self::Hour { TimeDelta::hours(1) } else { TimeDelta::days(1) };
-        let start = time.duration_trunc(unit).unwrap_or(time);
+        let hours = if self == Self::Hour { time.hour() } else { 0 };
+        let start = time.date_naive().and_time(NaiveTime::MIN).and_utc() + TimeDelta::hours(hours.into());
         if self == Self::Month { start - TimeDelta::days(start.day0().into()) } else { start }
     }
 
