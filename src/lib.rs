@@ -3,6 +3,7 @@
 mod auth;
 mod backup;
 mod cli;
+mod descriptors;
 mod engine;
 mod heap;
 mod http;

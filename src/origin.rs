@@ -6,7 +6,8 @@ use std::{cell::RefCell, net::IpAddr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::auth::Tenant;
+use crate::auth::{Key, StoredKey, Tenant};
+use crate::error::Result;
 use crate::trace::TraceContext;
 
 tokio::task_local! {
@@ -24,6 +25,23 @@ pub struct Origin {
     /// Whom the work is for, once that is known.
     #[serde(skip)]
     pub tenant: Option<Tenant>,
+    /// The key that the request was made with. What it queues was checked when it was accepted.
+    #[serde(skip)]
+    pub key: Option<Arc<StoredKey>>,
+    /// The function on whose socket the request came.
+    #[serde(skip)]
+    pub caller: Option<Arc<CallingFunction>>,
+    /// Whether the request was accepted earlier, and this is the work that it queued.
+    #[serde(skip)]
+    pub is_queued: bool,
+}
+
+pub struct CallingFunction {
+    pub name: String,
+    /// `None` if its worker had several calls or none, and the request named none.
+    pub call: Option<Uuid>,
+    /// The functions whose calls have led to the request, and last itself.
+    pub chain: Vec<Uuid>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +49,8 @@ pub struct Origin {
 pub enum Actor {
     /// The tenant's owner, with the email of a JWT that has one.
     Owner(Option<Arc<str>>),
+    /// By its name.
+    Key(String),
     Operator,
     Reaper,
     /// A rebuild or an upgrade.
@@ -49,6 +69,11 @@ impl Origin {
 
     pub fn read<T>(read: impl FnOnce(&Self) -> Option<T>) -> Option<T> {
         CURRENT.try_with(|origin| read(&origin.borrow())).ok()?
+    }
+
+    /// Passes for work that no key asked for.
+    pub fn check_key(check: impl FnOnce(&Key) -> Result<()>) -> Result<()> {
+        Self::read(|origin| Some(check(&origin.key.as_ref()?.key))).unwrap_or(Ok(()))
     }
 
     /// Adds what has been found out since the work began.

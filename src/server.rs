@@ -7,10 +7,11 @@ use actix_web::{App, HttpServer, dev::Server};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::auth::Authenticator;
-use crate::engine::Engine;
+use crate::auth::{Authenticator, Tenant};
+use crate::descriptors::{self, Connections};
 use crate::engine::fission::{self, KanikoAccess};
 use crate::engine::local::{self, runner::Host, runner::Policy};
+use crate::engine::{Engine, FunctionRoutes};
 use crate::http::{self, AppState};
 use crate::images::Registry;
 use crate::records::Records;
@@ -32,13 +33,22 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let _lock = local::lock_data_dir(&settings.data_dir()?)?;
     crate::trace::start()?;
     let service = assemble(&settings).await?;
-    let state = AppState::new(service.clone(), settings.http.clone());
+    let reserved = match settings.engine {
+        EngineKind::Local => descriptors::of_local_engine(settings.runner.workers()),
+        EngineKind::Fission => fission::report_connections(),
+    };
+    let connections = Connections::new(settings.http.max_connections as usize, reserved);
+    let state = AppState::new(service.clone(), settings.http.clone(), connections.clone());
+    service.set_function_routes(http::function_routes(state.clone()));
     let shared = state.clone();
     let (threads, stall_timeout) = (std::thread::available_parallelism()?.get(), settings.http.client_stall_timeout);
     let server = HttpServer::new(move || http::app(shared.clone()))
         .workers(threads)
-        .max_connections((settings.http.max_connections as usize).div_ceil(threads))
-        .on_connect(move |connection, _| drop_when_stalled(connection, stall_timeout))
+        .max_connections(connections.max.div_ceil(threads))
+        .on_connect(move |connection, data| {
+            data.insert(connections.add());
+            drop_when_stalled(connection, stall_timeout);
+        })
         // The default of 5 s also counts the time in which a busy server has not looked at the connection.
         .client_request_timeout(stall_timeout)
         .keep_alive(KEEP_ALIVE)
@@ -138,6 +148,19 @@ pub async fn assemble_for_operator(settings: &Settings) -> anyhow::Result<Arc<Se
     };
     let records = Records::open_existing(&settings.records, &data_dir, profiles).await?;
     service(settings, true, engine, records, Registry::new(&settings.images.access()?)?, pod_settings)
+}
+
+/// For `run`: the routes of a key-value store in a new data folder, and its one tenant. It has no port, and runs nothing.
+pub async fn assemble_state(settings: &Settings) -> anyhow::Result<(FunctionRoutes, Tenant)> {
+    let (data_dir, profiles) = (settings.data_dir()?, settings.profiles());
+    let engine = local::open_without_runner(&data_dir, profiles.clone()).await?;
+    let records = Records::open(&settings.records, &data_dir, profiles.clone()).await?;
+    let registry = Registry::new(&settings.images.access()?)?;
+    let service = service(settings, true, engine, records.clone(), registry, settings.pod_settings(profiles)?)?;
+    let tenant = service.tenants.grant("developer").await?.tenant;
+    // It deletes the keys that have expired.
+    tokio::spawn(async move { records.run().await });
+    Ok((http::state_routes(AppState::new(service, settings.http.clone(), Connections::new(1, 0))), tenant))
 }
 
 fn service(

@@ -8,7 +8,7 @@ use regex::Regex;
 
 /// A module may import only those after it, so there can be no circle.
 const LAYERS: &str = "cli server backup settings http wire service engine records images translate sql origin auth \
-    heap metrics outbound status trace zones";
+    descriptors heap metrics outbound status trace zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
 const CRATES: [&str; 7] = ["agent", "code", "error", "lint", "model", "sandbox", "supervisor"];
 

@@ -47,7 +47,9 @@ async fn a_syntax_error_names_its_file_and_line() {
     let report = lint(&[&broken[..], &[("sound.py", PYTHON.into())]].concat(), &[]).await;
     assert_eq!(report["ok"], false);
     for (at, (file, _)) in VALID.iter().enumerate() {
-        assert_says(&results(&report)[at], false, &format!("{file}, line 7: SyntaxError"));
+        for part in ["SyntaxError: ", &format!(" ({file}, line 7)")] {
+            assert_says(&results(&report)[at], false, part);
+        }
         assert_has(&results(&report)[at], json!({"file": file, "line": 7}));
     }
     assert_eq!(results(&report)[5], json!({"file": "sound.py", "ok": true}));

@@ -1,9 +1,12 @@
-//! The web console: how its files are served, and its end-to-end tests in Chromium (`src/web/test`).
+//! The web console: how its files are served, and its end-to-end tests in Chromium and Firefox (`src/web/test`).
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::support::*;
+use crate::tokens::checking;
+use crate::tokens::issuer::{AUDIENCE, ISSUER};
 
 #[test]
 async fn the_console_is_served_under_a_strict_policy() {
@@ -46,7 +49,8 @@ async fn the_console_hides_no_error_of_the_api() {
 
 #[test]
 async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
-    run_in_chromium("single-tab.mjs").await;
+    // The other scripts run on one engine: the console knows only the API, which other tests hold both engines to.
+    run_script("single-tab.mjs", chromium(), shared().await, &[]).await;
 }
 
 #[test]
@@ -73,16 +77,67 @@ async fn usage_the_audit_and_a_suspension_show_in_chromium() {
     run_in_chromium("account.mjs").await;
 }
 
-async fn run_in_chromium(script: &str) {
-    let named = std::env::var("CONSOLE_TEST_CHROMIUM").ok().map(|path| &*path.leak());
-    let usual = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(|name| tool(name).is_some());
-    let chromium = named.or(usual).unwrap_or("chromium");
-    // The console knows only the API, which the other tests hold both engines to.
-    needs!(LocalEngine, Tool("node"), Tool("curl"), Tool(chromium));
+#[test]
+async fn keys_secrets_jobs_and_filters_work_in_chromium() {
+    run_in_chromium("teams.mjs").await;
+}
 
-    let mut node = std::process::Command::new(tool("node").unwrap());
+#[test]
+async fn state_is_listed_edited_and_deleted_in_chromium() {
+    run_in_chromium("state.mjs").await;
+}
+
+#[test]
+async fn failures_are_told_truly_in_russian_and_on_a_phone_in_chromium() {
+    run_in_chromium("failures.mjs").await;
+}
+
+#[test]
+async fn the_overview_agrees_with_the_server_in_chromium() {
+    run_in_chromium("overview.mjs").await;
+}
+
+#[test]
+async fn a_jwt_signs_in_and_its_expiry_loses_no_edit_in_chromium() {
+    needs!(LocalEngine, OwnServer, Tool("openssl"));
+    let (chromium, folder) = (chromium(), scratch("issuer"));
+    for arguments in ["genpkey -algorithm ed25519 -out key.pem", "pkey -in key.pem -pubout -out public.pem"] {
+        assert!(Command::new("openssl").args(arguments.split(' ')).current_dir(&folder).status().unwrap().success());
+    }
+    let server = checking("--jwt-public-key", folder.join("public.pem")).start().await;
+    let key = folder.join("key.pem");
+    let issuer = [("JWT_KEY", key.to_str().unwrap()), ("JWT_ISSUER", ISSUER), ("JWT_AUDIENCE", AUDIENCE)];
+    run_script("jwt.mjs", chromium, &server, &issuer).await;
+}
+
+#[test]
+async fn the_main_path_works_in_firefox() {
+    needs!(LocalEngine, OwnServer);
+    run_script("firefox.mjs", browser("CONSOLE_TEST_FIREFOX", &["firefox-esr", "firefox"]), shared().await, &[]).await;
+}
+
+/// The one that the variable names, or else the first of these on `PATH`.
+fn browser(variable: &str, names: &[&'static str]) -> PathBuf {
+    let named = std::env::var(variable).ok().map(|path| &*path.leak());
+    let name = named.or(names.iter().copied().find(|name| tool(name).is_some())).unwrap_or(names[0]);
+    needs!(Tool("node"), Tool("curl"), Tool(name));
+    tool(name).unwrap()
+}
+
+fn chromium() -> PathBuf {
+    browser("CONSOLE_TEST_CHROMIUM", &["chromium", "chromium-browser", "google-chrome"])
+}
+
+async fn run_in_chromium(script: &str) {
+    needs!(LocalEngine);
+    run_script(script, chromium(), shared().await, &[]).await;
+}
+
+async fn run_script(script: &str, browser: PathBuf, server: &Server, variables: &[(&str, &str)]) {
+    let mut node = Command::new(tool("node").unwrap());
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web/test").join(script));
-    node.arg(shared().await.url()).arg(tool(chromium).unwrap()).args(languages().into_iter().map(Language::name));
+    node.arg(server.url()).arg(browser).args(languages().into_iter().map(Language::name));
+    node.envs(variables.iter().copied());
     let mut browser_test = Process::spawn(node.env("TMPDIR", scratch("web")).env("CONSOLE_ADMIN_TOKEN", ADMIN_TOKEN));
     let timeout = std::time::Duration::from_secs(600);
     let status = eventually_within(timeout, "the browser test ends", async || browser_test.exited()).await;

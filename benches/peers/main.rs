@@ -3,6 +3,7 @@
 //! `make bench` runs every part; `make bench ARGS='warm starts'` runs those. `--quick` shortens the loads.
 
 mod apps;
+mod costs;
 mod figures;
 mod images;
 mod memory;
@@ -13,10 +14,12 @@ mod projects;
 mod proxy;
 mod scale;
 mod starts;
+mod state;
 mod streams;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod teams;
 mod timing;
 mod usage;
 mod waits;
@@ -26,7 +29,7 @@ use procfs::Current;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Each of `apps::NAMES` can be chosen alone too.
-const PARTS: [&str; 14] = [
+const PARTS: [&str; 17] = [
     "warm",
     "wait-50ms",
     "wait-1ms",
@@ -40,6 +43,9 @@ const PARTS: [&str; 14] = [
     "proxy",
     "scale",
     "usage",
+    "teams",
+    "state",
+    "costs",
     "neighbours",
 ];
 
@@ -80,6 +86,9 @@ async fn main() {
             "proxy" => proxy::run().await,
             "scale" => scale::run().await,
             "usage" => usage::run().await,
+            "teams" => teams::run().await,
+            "state" => state::run().await,
+            "costs" => costs::run().await,
             _ => neighbours::run().await,
         }
     }

@@ -4,18 +4,21 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use sha2::{Digest, Sha256};
 
+use super::api_key::{self, Key, StoredKey};
 use super::jwt::{JwtChecker, VerifiedJwt};
 use super::tenant_cache::TenantCache;
 use super::token::{Claims, Token};
-use super::{AuthSettings, IdentityKind, Profiles, Stand, Tenant, TenantRecord, TenantStore};
-use crate::error::{Error, Result};
+use super::{AuthSettings, IdentityKind, Profile, Profiles, Stand, Tenant, TenantRecord, TenantStore};
+use crate::error::{Error, Result, quoted};
 use crate::status::Check;
 
 /// As SMTP allows.
 const MAX_EMAIL: usize = 254;
+/// How often a key's last use is stored.
+const KEY_USE_INTERVAL: Duration = Duration::from_secs(600);
 
 pub struct Authenticator {
     /// The SHA-256 of the operator's token.
@@ -25,6 +28,8 @@ pub struct Authenticator {
     tenants: Arc<TenantCache>,
     store: Arc<dyn TenantStore>,
     profiles: Arc<Profiles>,
+    /// The hashes of the keys whose use this replica has lately stored.
+    used_keys: moka::sync::Cache<String, ()>,
 }
 
 /// The access that a valid token gives.
@@ -35,13 +40,15 @@ pub struct Grant {
     /// A JWT's claim, if that is an address.
     pub email: Option<Arc<str>>,
     pub expires_at: Option<DateTime<Utc>>,
+    /// If the token is one. Whoever takes the grant must keep to its limits.
+    pub key: Option<Arc<StoredKey>>,
 }
 
 /// The result of `POST /auth`.
 pub struct Login {
     pub tenant: Tenant,
     pub env: String,
-    /// The JWT's claim, which may be empty, or the demo login.
+    /// The JWT's claim, which may be empty; the demo login; or `key:` and a key's name.
     pub email: String,
 }
 
@@ -63,7 +70,9 @@ impl Authenticator {
         );
         let admin = settings.admin_token()?;
         let tenants = Arc::new(TenantCache::new(settings, jwts.highest_stand(), idle_limit, store.clone()));
-        Ok(Self { admin: admin.map(|token| Sha256::digest(token).into()), demo_logins, jwts, tenants, store, profiles })
+        let admin = admin.map(|token| Sha256::digest(token).into());
+        let used_keys = moka::sync::Cache::builder().time_to_live(KEY_USE_INTERVAL).build();
+        Ok(Self { admin, demo_logins, jwts, tenants, store, profiles, used_keys })
     }
 
     /// For a token from a header. Its tenant is created if it is new, and cached.
@@ -71,9 +80,10 @@ impl Authenticator {
         match Token::parse(token)? {
             Token::Demo(login) => {
                 let tenant = self.tenants.resolve(self.demo(login)?, None).await?;
-                Ok(Grant { tenant, stand: None, email: None, expires_at: None })
+                Ok(Grant { tenant, stand: None, email: None, expires_at: None, key: None })
             }
             Token::Jwt(jwt) => self.grant_to(&*self.jwts.check(jwt, None, &self.tenants).await?).await,
+            Token::Key(key) => self.grant_to_key(key).await,
         }
     }
 
@@ -89,7 +99,42 @@ impl Authenticator {
                 store.edit_profile(&tenant, &|profile| profile.email = Some(email.to_string())).await.ok();
             });
         }
-        Ok(Grant { tenant, stand: Some(jwt.stand), email, expires_at: jwt.expires_at })
+        Ok(Grant { tenant, stand: Some(jwt.stand), email, expires_at: jwt.expires_at, key: None })
+    }
+
+    async fn grant_to_key(&self, text: &str) -> Result<Grant> {
+        let unknown = || Error::unauthorized("the key is not known: it is mistyped, or was revoked");
+        let tenant = self.tenants.by_prefix(api_key::prefix_of(text)).await?.ok_or_else(unknown)?;
+        let hash = api_key::hash(text);
+        if self.profiles.key(&tenant, &hash).is_none() {
+            Box::pin(self.tenants.reread(&tenant)).await?;
+        }
+        let stored = self.profiles.key(&tenant, &hash).ok_or_else(unknown)?;
+        let refusal = |reason| Error::unauthorized(format!("the key {} {reason}", quoted(&stored.key.name)));
+        if stored.key.expires_at.is_some_and(|end| end <= Utc::now()) {
+            return Err(refusal("has expired"));
+        }
+        if !self.still_admits(&tenant, stored.stand).await? {
+            return Err(refusal("was made with a token that is no longer accepted"));
+        }
+        self.note_use(&tenant, hash);
+        Ok(Grant { tenant, stand: stored.stand, email: None, expires_at: stored.key.expires_at, key: Some(stored) })
+    }
+
+    /// No call waits for the store.
+    fn note_use(&self, tenant: &Tenant, hash: String) {
+        if self.used_keys.contains_key(&hash) || !self.used_keys.entry_by_ref(&hash).or_insert(()).is_fresh() {
+            return;
+        }
+        let (store, tenant, now) = (self.store.clone(), tenant.clone(), Utc::now().trunc_subsecs(0));
+        tokio::spawn(async move {
+            let edit = |profile: &mut Profile| {
+                for stored in profile.keys.iter_mut().filter(|stored| stored.hash == hash) {
+                    Arc::make_mut(stored).key.last_used_at = Some(now);
+                }
+            };
+            store.edit_profile(&tenant, &edit).await.ok();
+        });
     }
 
     pub fn has_admin(&self) -> bool {
@@ -118,6 +163,11 @@ impl Authenticator {
             Token::Demo(login) => {
                 Ok(Login { tenant: self.grant(login).await?.tenant, env: env.to_owned(), email: login.to_owned() })
             }
+            Token::Key(key) => {
+                let Grant { tenant, stand, key, .. } = self.grant_to_key(key).await?;
+                let email = key.map(|stored| Key::holder(&stored.key.name)).unwrap_or_default();
+                Ok(Login { tenant, env: stand.map_or(env, |stand| stand.as_str()).into(), email })
+            }
             Token::Jwt(jwt) => {
                 let named: Option<Stand> = (!env.eq_ignore_ascii_case(Stand::AUTO)).then(|| env.parse()).transpose()?;
                 let verified = self.jwts.check(jwt, named, &self.tenants).await?;
@@ -132,8 +182,8 @@ impl Authenticator {
         self.tenants.by_prefix(prefix).await
     }
 
-    /// Whether this may be a token of ours, valid or not: the operator's, a tenant's demo login, or a JWT whose `sub` is a
-    /// tenant's or whose issuer we accept. It does no I/O.
+    /// Whether this may be a token of ours, valid or not: the operator's, a key, a tenant's demo login, or a JWT whose
+    /// `sub` is a tenant's or whose issuer we accept. It does no I/O.
     pub fn recognises(&self, token: &str) -> bool {
         let is_tenant = |kind, identity: &str| self.tenants.contains(&Tenant::authenticated(kind, identity));
         match Token::parse(token) {
@@ -142,6 +192,7 @@ impl Authenticator {
             Ok(Token::Jwt(jwt)) => Claims::decode(jwt).is_some_and(|claims| {
                 is_tenant(IdentityKind::Jwt, &claims.sub) || self.jwts.accepts_issuer_of(jwt, &claims)
             }),
+            Ok(Token::Key(_)) => true,
             Err(_) => false,
         }
     }

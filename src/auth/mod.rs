@@ -1,8 +1,9 @@
 //! From a token to a [`Tenant`].
 //!
-//! `token` tells a demo login from a JWT, `jwt` has the latter checked by `keys` or `deck`, and `tenant_cache` decides
-//! whether that identity owns its namespace. A token itself is never stored, logged or repeated in an error.
+//! `token` tells demo logins, JWTs and keys apart. `jwt` has a JWT checked by `keys` or `deck`, and `tenant_cache`
+//! decides whether that identity owns its namespace. A token itself is never stored, logged or repeated in an error.
 
+mod api_key;
 mod authenticator;
 mod deck;
 mod jwt;
@@ -17,6 +18,7 @@ mod tenant_cache;
 mod tenant_limiter;
 mod token;
 
+pub use api_key::{Key, Scope, StoredKey};
 pub use authenticator::{Authenticator, Grant, Login};
 pub use profile::{Profile, ProfileEdit, Profiles, Suspension};
 pub use settings::AuthSettings;

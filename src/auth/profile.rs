@@ -1,4 +1,4 @@
-//! What is stored with a tenant beside its owner: the operator's choices for it, and its email.
+//! What is stored with a tenant beside its owner: the operator's choices for it, its email and its keys.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use super::{Tenant, TenantRecord};
+use super::{StoredKey, Tenant, TenantRecord};
 use crate::error::{Code, Error, Result};
 use crate::model::{OwnQuotas, Quota, Quotas};
 
@@ -21,6 +21,7 @@ pub struct Profile {
     pub email: Option<String>,
     pub quotas: OwnQuotas,
     pub suspension: Option<Suspension>,
+    pub keys: Vec<Arc<StoredKey>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -104,6 +105,10 @@ impl Profiles {
 
     pub fn suspended_at(&self, tenant: &Tenant) -> Option<DateTime<Utc>> {
         self.read(tenant.namespace(), |profile| Some(profile.suspension.as_ref()?.since))
+    }
+
+    pub(super) fn key(&self, tenant: &Tenant, hash: &str) -> Option<Arc<StoredKey>> {
+        self.read(tenant.namespace(), |profile| profile.keys.iter().find(|stored| stored.hash == hash).cloned())
     }
 
     fn read<T>(&self, namespace: &str, read: impl FnOnce(&Profile) -> Option<T>) -> Option<T> {

@@ -91,6 +91,14 @@ impl TenantCache {
         Ok(self.entry_of(prefix).await?.map(|entry| entry.tenant().clone()))
     }
 
+    /// Reads a tenant again, for what another replica may just have added to its profile.
+    pub async fn reread(&self, tenant: &Tenant) -> Result<()> {
+        if self.miss_lookups.check().is_ok() {
+            self.find(tenant.prefix()).await?;
+        }
+        Ok(())
+    }
+
     /// The lowest stand whose tokens may enter this tenant, which need not exist.
     pub async fn lowest_stand(self: &Arc<Self>, tenant: &Tenant) -> Result<Stand> {
         let entry = self.entry_of(tenant.prefix()).await?.filter(|entry| entry.tenant() == tenant);

@@ -1,4 +1,4 @@
-//! The two forms of a token, and a JWT's unverified claims.
+//! The three forms of a token, and a JWT's unverified claims.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::api_key::is_key;
 use crate::error::{Error, Result};
 
 const MIN_CHARACTERS: usize = 6;
@@ -17,6 +18,7 @@ const CLOCK_SKEW_SECONDS: f64 = 60.0;
 pub enum Token<'a> {
     Demo(&'a str),
     Jwt(&'a str),
+    Key(&'a str),
 }
 
 impl<'a> Token<'a> {
@@ -28,6 +30,8 @@ impl<'a> Token<'a> {
             Err(Error::unauthorized(format!("the token is too short: it needs {MIN_CHARACTERS} characters or more")))
         } else if text.starts_with("eyJ") || parts(text).is_some() {
             Ok(Self::Jwt(text))
+        } else if is_key(text) {
+            Ok(Self::Key(text))
         } else {
             Ok(Self::Demo(text))
         }

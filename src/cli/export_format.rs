@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::client::schedules::ScheduleSettings;
 use crate::code::text::without_bom;
 use crate::model::{FunctionSettings, Language, SourceType};
 use crate::wire::Dialect;
@@ -49,24 +50,19 @@ pub struct SavedFunction {
     /// `None` if it has no code yet.
     pub source_type: Option<SourceType>,
     pub env_vars: BTreeMap<String, String>,
+    /// Names alone.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     pub route: Option<SavedRoute>,
     /// The triggers that open `/invoke/{id}`, and whether each is enabled.
     pub http_triggers: BTreeMap<String, bool>,
-    pub schedules: BTreeMap<String, SavedSchedule>,
+    pub schedules: BTreeMap<String, ScheduleSettings>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedRoute {
     pub path: String,
     pub methods: Vec<String>,
-    pub enabled: bool,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-pub struct SavedSchedule {
-    pub cron: String,
-    pub method: String,
-    pub subpath: String,
     pub enabled: bool,
 }
 

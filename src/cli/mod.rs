@@ -5,13 +5,17 @@ mod commands;
 mod entrypoints;
 mod export_format;
 mod files;
+mod git;
+mod input;
 mod log;
 mod operator;
 mod output;
 mod preflight;
 mod project;
+mod project_file;
 mod project_id;
 mod reports;
+mod run;
 mod serve;
 
 use std::process::ExitCode;

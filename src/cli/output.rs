@@ -20,8 +20,13 @@ pub struct Format {
 impl Format {
     /// Prints the value as JSON, or else what `print_text` prints.
     pub fn show<T: Serialize>(self, value: &T, print_text: impl FnOnce(&T)) {
-        if self.json { print(format!("{:#}", serde_json::json!(value))) } else { print_text(value) }
+        if self.json { print(pretty_json(value)) } else { print_text(value) }
     }
+}
+
+/// Not by way of `json!`, which would round the long numbers in events and results.
+pub fn pretty_json(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("its keys are strings")
 }
 
 pub fn print(line: impl AsRef<str>) {
@@ -97,12 +102,22 @@ pub fn titled_table<const N: usize>(titles: [&str; N], rows: impl IntoIterator<I
     table([titles.map(String::from)].into_iter().chain(rows));
 }
 
+/// A line for each value that is not empty.
+pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) {
+    table(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]));
+}
+
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
 }
 
 pub fn local_time(time: DateTime<Utc>) -> String {
     time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// The local time, and how far off it is.
+pub fn when(time: DateTime<Utc>) -> String {
+    format!("{} ({})", local_time(time), relative(time))
 }
 
 /// `5m ago` or `in 3h`.

@@ -12,13 +12,13 @@ use super::files::{self, Excluded};
 use super::output;
 use crate::code::{self, Bundle, CodePage, entrypoint};
 use crate::lint::{LintReport, Linter};
-use crate::model::{FunctionName, HandlerStyle, Language};
+use crate::model::{FunctionName, HandlerStyle, Language, Method};
 use crate::service::MAX_CODE;
 use crate::wire::{FunctionDetail, Status};
 
 #[derive(clap::Args)]
 pub struct ProjectArgs {
-    /// A source file, a folder or a zip
+    /// A source file, a folder or a zip; or a console.toml, or its folder
     #[arg(default_value = ".")]
     pub path: PathBuf,
     /// nodejs, python, go, php or ruby [default: from the files]
@@ -30,6 +30,9 @@ pub struct ProjectArgs {
     /// The code page of a zip's file names that are not UTF-8
     #[arg(long, env = "CONSOLE_ZIP_CODE_PAGE", default_value = CodePage::DEFAULT)]
     zip_code_page: CodePage,
+    /// As in a project file's `Source`.
+    #[arg(skip)]
+    variable_files: BTreeSet<PathBuf>,
 }
 
 pub struct Project {
@@ -43,6 +46,21 @@ pub struct Project {
 }
 
 impl ProjectArgs {
+    /// The flags for one function of a project file.
+    pub fn at(
+        &self,
+        path: PathBuf,
+        language: Option<Language>,
+        entrypoint: Option<String>,
+        variable_files: BTreeSet<PathBuf>,
+    ) -> Self {
+        Self { path, language, entrypoint, zip_code_page: self.zip_code_page, variable_files }
+    }
+
+    pub fn describes_code(&self) -> bool {
+        self.language.is_some() || self.entrypoint.is_some()
+    }
+
     /// `style` is the one that the user named.
     pub fn read(&self, style: Option<HandlerStyle>, deployed: Option<&FunctionDetail>) -> Result<Project> {
         let is_zip = self.path.is_file() && self.path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
@@ -76,7 +94,7 @@ impl ProjectArgs {
     }
 
     fn pack(&self) -> Result<(Bundle, Excluded)> {
-        let mut listing = files::list(&self.path)?;
+        let mut listing = files::list(&self.path)?.without_variables(&self.variable_files);
         let files = listing.pack()?;
         if files.names().is_empty() {
             listing.excluded.report(false);
@@ -87,6 +105,26 @@ impl ProjectArgs {
 }
 
 impl Project {
+    /// Puts a folder or a file at the top of the code, under its own name. Returns what is left out of it.
+    pub fn add_shared(&mut self, path: &Path, variable_files: &BTreeSet<PathBuf>) -> Result<Excluded> {
+        let mut listing = files::list(path)?.without_variables(variable_files);
+        let mut shared = listing.pack()?;
+        ensure!(!shared.names().is_empty(), "it has no files to deploy");
+        if path.is_dir() {
+            let name = path.file_name().context("its path must end in its name")?;
+            shared = shared.with_prefix(&format!("{}/", name.display()))?;
+        }
+        let merged = self.files.merged(&shared)?;
+        let is_whole = merged.names().len() == self.files.names().len() + shared.names().len();
+        ensure!(is_whole, "the function already has a file of the same path as one of these");
+        (self.files, self.text) = (merged, None);
+        Ok(listing.excluded)
+    }
+
+    pub fn likeliest(&self) -> &Candidate {
+        &self.candidates[0]
+    }
+
     /// The server's version of Python, if this is a Python project and the server tells.
     async fn python_version(&self, server: Option<&Api>) -> Option<String> {
         let status = server.filter(|_| self.language == Language::Python)?.get::<Status>("/status").await;
@@ -136,6 +174,12 @@ impl Project {
     fn has(&self, Candidate { entrypoint, style }: &Candidate) -> bool {
         entrypoint::locate(self.language, *style, entrypoint, self.files.clone()).is_ok()
     }
+}
+
+/// What the route of a function that `deploy` makes takes, unless the user says.
+pub fn default_methods(style: HandlerStyle) -> Vec<String> {
+    let methods = if style.is_app() { &Method::ALL[..] } else { &["GET", "POST"] };
+    methods.iter().map(ToString::to_string).collect()
 }
 
 /// The failures, a line or a few each. An entrypoint that cannot be loaded only repeats its file's.

@@ -6,10 +6,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use sha2::{Digest, Sha256};
 use url::Url;
+
+use super::git::{git, output};
 
 const REMOTE: &str = "remote:";
 const FOLDER: &str = "folder:";
@@ -46,9 +48,14 @@ impl ProjectId {
         Self(parts)
     }
 
+    /// The part for its Git remote, which every checkout has alike.
+    pub fn remote(&self) -> Option<String> {
+        self.0.iter().find(|part| part.starts_with(REMOTE)).cloned()
+    }
+
     /// Where both have a remote, it alone decides: CI checks out one repository after another in the same folder.
     pub fn matches(&self, stored: &str) -> bool {
-        let have_remotes = stored.contains(REMOTE) && self.0.iter().any(|part| part.starts_with(REMOTE));
+        let have_remotes = stored.contains(REMOTE) && self.remote().is_some();
         stored.split(' ').any(|part| self.0.contains(part) && (part.starts_with(REMOTE) || !have_remotes))
     }
 }
@@ -93,15 +100,4 @@ fn main_folder(repository: &Path) -> Option<PathBuf> {
         folder.pop();
     }
     Some(folder)
-}
-
-fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
-    // In a hook these name the hook's repository, whatever the folder.
-    output(Command::new("git").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").arg("-C").arg(folder).args(arguments))
-}
-
-/// `None` if the program fails, or is not installed.
-fn output(command: &mut Command) -> Option<String> {
-    let output = command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).trim_end().into())
 }

@@ -21,7 +21,10 @@ const FISSIONS_MAX_PODS: u32 = 500;
 #[derive(Clone, Debug)]
 pub struct Target {
     pub id: Uuid,
+    /// The object's, which for a candidate is not that of its `function`.
     pub name: String,
+    /// The name that its owner knows.
+    pub function: String,
     pub version: Option<u32>,
     pub language: Option<Language>,
     pub package: String,
@@ -61,7 +64,8 @@ impl Target {
         let spec = &function.object.spec;
         Some(Self {
             id: function.id,
-            name: function.name.clone(),
+            name: function.object.metadata.name.clone()?,
+            function: function.name.clone(),
             version: function.version,
             language: function.language,
             package: function.package.clone()?,

@@ -6,7 +6,9 @@
 mod build;
 mod call;
 pub mod fission;
+mod function_socket;
 pub mod local;
+mod nested;
 mod relay;
 mod sessions;
 mod ticks;
@@ -19,16 +21,19 @@ use chrono::{DateTime, Utc};
 use fission_crds::{Archive, Checksum, LITERAL_LIMIT, TimeTrigger};
 use tokio::task::spawn_blocking;
 use tokio_util::task::task_tracker::TaskTrackerToken;
+use uuid::Uuid;
 
-pub use build::{Build, BuildLog, LogTail};
+pub use build::{Build, BuildLog, LogTail, go_overlay};
 pub use call::{Busy, QueueLimits, ScheduledRun, Target};
 use call::{LONG_WAIT, Placement, WAITS_FOR_ADVICE};
+pub use function_socket::{FunctionIdentity, FunctionRoutes};
 
 pub use crate::supervisor::{Body, Call, HeaderMap, HeaderName, HeaderValue, LateOutput, Response, Upload, UploadKind};
 
 use crate::auth::{Profiles, Tenant, TenantRecord, TenantStore};
 use crate::code::{Blob, Bundle};
 use crate::error::{Error, Result};
+use crate::metrics::METRICS;
 use crate::model::{Language, Resource};
 use crate::status::Check;
 use crate::translate::{FunctionView, Kind, Object, Stored, WorkerConfig, Write};
@@ -52,14 +57,37 @@ pub struct Engine {
     pub has_fast_reads: bool,
 }
 
+/// Some objects of one kind.
+#[derive(Clone, Copy)]
+pub enum Selector<'a> {
+    /// The Function or trigger with this id.
+    Id(Uuid),
+    /// The triggers of these functions.
+    Functions(&'a [String]),
+    /// The HTTPTriggers whose routes have one of these stems.
+    Stems(&'a [String]),
+    /// The Functions that use this Package.
+    Package(&'a str),
+    /// The Functions whose TTL has ended by then. One that another replica has just written may be missing.
+    Expired(DateTime<Utc>),
+    /// The newest Functions that are not expired at `now`, starting with the one of this time and name.
+    Newest { count: u32, from: Option<(DateTime<Utc>, &'a str)>, now: DateTime<Utc> },
+}
+
 /// Stores a tenant's Fission objects.
 #[async_trait]
 pub trait ObjectStore: Send + Sync {
-    /// Reads the store, never a cache. An object that is being deleted, or is retired, is absent.
+    /// Reads the store, never a cache. An object that is being deleted, is retired or is a candidate's, is absent.
     async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>>;
 
     /// As [`ObjectStore::get`], ordered by name.
     async fn list(&self, tenant: &Tenant, kind: Kind) -> Result<Vec<Object>>;
+
+    /// As [`ObjectStore::list`], in any order. It may return more than was selected, even all of that kind.
+    async fn select(&self, tenant: &Tenant, kind: Kind, selector: Selector<'_>) -> Result<Vec<Object>>;
+
+    /// Whether [`ObjectStore::list`] would return this many.
+    async fn has_at_least(&self, tenant: &Tenant, kind: Kind, count: u64) -> Result<bool>;
 
     /// Makes all the writes, in order and durably, or none. Fails with `AlreadyExists` for a taken name, `Conflict`
     /// for an object that has changed since it was read, and `QuotaExceeded`.
@@ -77,12 +105,22 @@ pub trait ObjectStore: Send + Sync {
 
 impl dyn ObjectStore + '_ {
     pub async fn read<T: Stored>(&self, tenant: &Tenant, name: &str) -> Result<Option<T>> {
-        Ok(self.get(tenant, T::KIND, name).await?.and_then(T::from_object))
+        Ok(typed(self.get(tenant, T::KIND, name).await?).pop())
     }
 
     pub async fn read_all<T: Stored>(&self, tenant: &Tenant) -> Result<Vec<T>> {
-        Ok(self.list(tenant, T::KIND).await?.into_iter().filter_map(T::from_object).collect())
+        Ok(typed(self.list(tenant, T::KIND).await?))
     }
+
+    pub async fn read_some<T: Stored>(&self, tenant: &Tenant, selector: Selector<'_>) -> Result<Vec<T>> {
+        Ok(typed(self.select(tenant, T::KIND, selector).await?))
+    }
+}
+
+fn typed<T: Stored>(objects: impl IntoIterator<Item = Object>) -> Vec<T> {
+    let objects: Vec<_> = objects.into_iter().filter_map(T::from_object).collect();
+    METRICS.objects_read.inc_by(objects.len() as u64);
+    objects
 }
 
 /// Stores the zips that are too large to lie inside a Package.
@@ -188,6 +226,9 @@ pub trait Background: Send + Sync {
     /// Goes on until this future is dropped.
     async fn run(&self, listener: Arc<dyn Listener>);
 
+    /// What it serves on functions' sockets.
+    fn set_function_routes(&self, routes: FunctionRoutes);
+
     /// Whether this replica is the one that does the housekeeping.
     fn is_leader(&self) -> bool;
 
@@ -208,6 +249,9 @@ pub trait Background: Send + Sync {
 pub trait Listener: Send + Sync {
     /// Someone else, such as another replica or kubectl, may have changed this namespace's functions or routes.
     fn changed(&self, namespace: &str);
+
+    /// The same for one Function or HTTPTrigger.
+    fn object_changed(&self, namespace: &str, kind: Kind, name: &str);
 
     /// Someone else may have made or changed this tenant.
     fn tenant_changed(&self, record: TenantRecord);

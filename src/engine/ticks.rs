@@ -1,12 +1,19 @@
 //! The rules for ticks that are late or lost, which both engines' timers follow.
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use fission_crds::TimeTrigger;
 
 use crate::error::{Code, Error};
 use crate::model::Schedule;
+use crate::translate::annotations::SERVER_CRON;
 
 /// A tick that is later than this is reported, and not fired.
 const MAX_DELAY: TimeDelta = TimeDelta::hours(1);
+
+/// What the trigger fires by, whether Fission's timer or only the server does that.
+pub fn cron_of(trigger: &TimeTrigger) -> &str {
+    SERVER_CRON.get(&trigger.metadata).unwrap_or(&trigger.spec.cron)
+}
 
 /// The first `count` ticks after `time`, of a schedule that began at `start`. A cron that cannot be read has none.
 pub fn after(cron: &str, start: DateTime<Utc>, time: DateTime<Utc>, count: usize) -> Vec<DateTime<Utc>> {

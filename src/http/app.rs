@@ -24,12 +24,7 @@ pub fn app(
     let is_function_host =
         guard::fn_guard(move |request| shared.settings.host_label(&request.head().headers).is_some());
     App::new()
-        .app_data(state)
-        .app_data(&ROUTE_TABLE)
-        .app_data(web::PathConfig::default().error_handler(|_, _| ApiError(route_table::no_such_path()).into()))
-        .app_data(
-            web::QueryConfig::default().error_handler(|error, _| ApiError(Error::invalid(error.to_string())).into()),
-        )
+        .configure(|config| add_data(config, state))
         // Before all the others, none of which may answer on a function's host name.
         .service(web::scope("").guard(is_function_host).default_service(web::to(host_call::call_host)))
         // Next, since it is the path that must be fast.
@@ -47,4 +42,12 @@ pub fn app(
         .service(openapi::viewer())
         .default_service(web::to(route_table::unmatched))
         .wrap(from_fn(request_middleware))
+}
+
+/// What handlers and extractors look up.
+pub(super) fn add_data(config: &mut web::ServiceConfig, state: State) {
+    let paths = web::PathConfig::default().error_handler(|_, _| ApiError(route_table::no_such_path()).into());
+    let queries =
+        web::QueryConfig::default().error_handler(|error, _| ApiError(Error::invalid(error.to_string())).into());
+    config.app_data(state).app_data(&ROUTE_TABLE).app_data(paths).app_data(queries);
 }

@@ -14,6 +14,7 @@ use super::{AppState, content_encoding, route_table};
 use crate::code::{ArchiveLimits, Blob, Bundle, text::without_bom};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::SourceType;
+use crate::model::json::{MAX_DEPTH, Shape};
 use crate::service::{Callable, SubmittedCode};
 
 /// Fits the largest inline code even if every byte of it is escaped.
@@ -70,8 +71,12 @@ pub async fn json_with_raw<T: Fields>(
 }
 
 fn parse_json<T: Fields>(request: &HttpRequest, body: &[u8]) -> Result<T> {
-    if json_values(body) > JSON_VALUES {
+    let shape = Shape::of(body);
+    if shape.values > JSON_VALUES {
         return Err(Error::invalid(format!("the body has more than {JSON_VALUES} JSON values")));
+    }
+    if shape.depth > MAX_DEPTH + 1 {
+        return Err(Error::invalid(format!("a field of the body nests JSON more than {MAX_DEPTH} levels deep")));
     }
     let text = without_bom(body);
     match serde_json::from_slice(text) {
@@ -103,20 +108,6 @@ async fn unexpected_fields(request: &HttpRequest, payload: Payload) -> Result<Ve
         Err(_) if body.trim_ascii().is_empty() => Ok(Vec::new()),
         Err(_) => Err(Error::invalid("this request takes no body")),
     }
-}
-
-/// About how many values a JSON text has: one for each comma or opening bracket outside a string.
-fn json_values(text: &[u8]) -> usize {
-    let (mut count, mut in_string, mut bytes) = (0, false, text.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            b'\\' => _ = bytes.next(),
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 pub fn is_form(request: &HttpRequest) -> bool {

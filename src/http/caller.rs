@@ -5,8 +5,9 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 
 use super::error::{ApiError, ApiResult};
-use super::{AppState, body, forwarded, route_table};
+use super::{AppState, body, forwarded, function_socket, permissions, route_table};
 use crate::auth::{Grant, Tenant};
+use crate::engine::FunctionIdentity;
 use crate::error::{Code, Error, Result};
 use crate::origin::{Actor, Origin};
 
@@ -28,10 +29,27 @@ pub fn required_token(request: &HttpRequest) -> Result<&str> {
         .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))
 }
 
+/// For a call, whose function is not yet known: [`permissions::check_call`] must follow.
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
-    let Grant { tenant, email, .. } = AppState::of(request).service.tenants.grant(required_token(request)?).await?;
-    set_caller(request, Actor::Owner(email), Some(&tenant));
+    let Grant { tenant, email, key, .. } =
+        AppState::of(request).service.tenants.grant(required_token(request)?).await?;
+    let actor = key.as_ref().map_or(Actor::Owner(email), |stored| Actor::Key(stored.key.name.clone()));
+    set_caller(request, actor, Some(&tenant));
+    Origin::amend(|origin| origin.key = key);
     within_namespace(request, tenant)
+}
+
+/// For a documented route.
+pub async fn authorize(request: &HttpRequest) -> Result<Tenant> {
+    let function = request.extensions().get::<FunctionIdentity>().cloned();
+    if let Some(function) = function {
+        return function_socket::authorize(request, function).await;
+    }
+    let tenant = authenticate(request).await?;
+    if let Some(stored) = Origin::read(|origin| origin.key.clone()) {
+        Box::pin(permissions::check(request, &tenant, &stored.key)).await?;
+    }
+    Ok(tenant)
 }
 
 /// For the audit and the log.
@@ -52,7 +70,7 @@ pub fn within_namespace(request: &HttpRequest, tenant: Tenant) -> Result<Tenant>
 
 /// Also stores the tenant in the request, so that its bodies count against that tenant's buffer budget.
 async fn admit(request: &HttpRequest, unread: impl Future<Output = Result<()>>) -> Result<Tenant> {
-    let tenant = authenticate(request).await?;
+    let tenant = authorize(request).await?;
     request.extensions_mut().insert(tenant.clone());
     unread.await?;
     Ok(tenant)

@@ -8,7 +8,7 @@ use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema};
 
 use super::error::{ApiError, ApiResult};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::service::{FunctionState, Precondition};
 
 pub struct IfMatch(pub Precondition);
@@ -18,15 +18,20 @@ impl FromRequest for IfMatch {
     type Future = Ready<ApiResult<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(match header::IfMatch::parse(request) {
-            _ if !request.headers().contains_key(header::IF_MATCH) => Ok(Self(Precondition::Any)),
-            Ok(header::IfMatch::Any) => Ok(Self(Precondition::Any)),
-            // A weak one counts too, since a proxy that compresses our responses weakens their ETags.
-            Ok(header::IfMatch::Items(etags)) if !etags.is_empty() => {
-                Ok(Self(Precondition::OneOf(etags.iter().map(|etag| etag.tag().into()).collect())))
-            }
-            _ => Err(Error::invalid("If-Match must be the function's ETag with its quotes, or *").into()),
-        })
+        ready(if_match(request).map(|sent| Self(sent.unwrap_or_default())).map_err(ApiError))
+    }
+}
+
+/// `None` if the request has no such header.
+pub fn if_match(request: &HttpRequest) -> Result<Option<Precondition>> {
+    match header::IfMatch::parse(request) {
+        _ if !request.headers().contains_key(header::IF_MATCH) => Ok(None),
+        Ok(header::IfMatch::Any) => Ok(Some(Precondition::Any)),
+        // A weak one counts too, since a proxy that compresses our responses weakens their ETags.
+        Ok(header::IfMatch::Items(etags)) if !etags.is_empty() => {
+            Ok(Some(Precondition::OneOf(etags.iter().map(|etag| etag.tag().into()).collect())))
+        }
+        _ => Err(Error::invalid("If-Match must be an ETag with its quotes, or *")),
     }
 }
 

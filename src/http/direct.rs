@@ -6,7 +6,7 @@ use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
 use super::error::{ApiError, ApiResult, wrong_method};
-use super::{AppState, call_body, call_headers::Audience, caller, relay};
+use super::{AppState, call_body, call_headers::Audience, caller, permissions, relay, version_choice};
 use crate::auth::Tenant;
 use crate::engine::Call;
 use crate::error::{Code, Error, Result};
@@ -40,6 +40,10 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<Htt
 
 pub async fn call(request: &HttpRequest, payload: Payload, found: Found, audience: Audience) -> Result<HttpResponse> {
     let Found { function, captures, head_as_get } = found;
+    if audience == Audience::Owner {
+        permissions::check_call(&function.name)?;
+    }
+    let (function, audience) = version_choice::for_route(request, function, audience).await?;
     let state = AppState::of(request);
     request.extensions_mut().insert(function.tenant.clone());
     state.buffer_budget.admit(&function.tenant)?;

@@ -20,7 +20,7 @@ const SYNONYMS: [(&str, &[&str]); 9] = [
     ("cron", &["schedule"]),
     ("runtime", &["language"]),
     ("handler", &["entrypoint"]),
-    ("since", &["after", "before"]),
+    ("from", &["since"]),
     ("offset", &["before"]),
 ];
 
@@ -77,11 +77,6 @@ pub fn check_query(request: &HttpRequest) -> Result<()> {
         Some(known) => {
             refuse_unknown(request, "query parameter", sent.iter().filter(|name| !known.contains(name)), known)
         }
-        // The query is the function's, but whoever sends this one expects another version to run.
-        None if sent.iter().any(|name| name == "version" && !is_ignored(request, name)) => Err(Error::invalid(
-            "the query parameter \"version\" cannot choose what runs: a call runs the active version. Activate that \
-             version first, or call the function's own URL to pass it a parameter of this name",
-        )),
         None => Ok(()),
     }
 }

@@ -5,29 +5,70 @@ use std::collections::BTreeMap;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web::Payload};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
+use utoipa::IntoParams;
 
 use super::error::ApiError;
-use super::{AppState, body, call_headers::Audience, relay};
+use super::{AppState, body, call_headers::Audience, relay, version_choice};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
 use crate::engine::{HeaderMap, Response};
-use crate::error::{Code, Result};
-use crate::model::{Captures, Method};
+use crate::error::{Code, Error, Result, quoted};
+use crate::model::{Captures, Method, Subpath};
 use crate::records::CallSource;
 use crate::service::CallResult;
 use crate::supervisor::as_text;
 use crate::wire::Invoked;
 
-/// Sends the request's body to the function as a POST, whatever its route allows.
+/// The headers that make the call an HTTP request of the caller's choice.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub struct CallAs {
+    /// The method that the function sees, in place of POST.
+    #[param(rename = "X-Console-Method", value_type = Option<String>, nullable = false)]
+    method: Option<Method>,
+    /// The path that the function sees, in place of `/`.
+    #[param(rename = "X-Console-Path", nullable = false)]
+    path: Option<String>,
+    /// The version that must answer: the active one, which is the default, or the candidate.
+    #[param(rename = "X-Console-Version", nullable = false)]
+    version: Option<u32>,
+}
+
+impl CallAs {
+    fn of(request: &HttpRequest) -> Result<Self> {
+        let text = |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        Ok(Self {
+            method: text("x-console-method").map(|method| method.parse()).transpose()?,
+            path: text("x-console-path").map(|path| checked_path(&path)).transpose()?,
+            version: version_choice::in_header(request)?,
+        })
+    }
+}
+
+/// On Fission the path may be added to a URL of the router's, so it has the rules of a schedule's.
+fn checked_path(path: &str) -> Result<String> {
+    if path.contains('?') {
+        return Err(Error::invalid(format!("the path {} has a query; send that as the request's own", quoted(path))));
+    }
+    Ok(path.parse::<Subpath>()?.rooted())
+}
+
+/// Sends the request's body to the function, by default as a POST, whatever its route allows.
 pub async fn invoke(request: &HttpRequest, payload: Payload, tenant: &Tenant, function: &str) -> Result<HttpResponse> {
-    let service = &AppState::of(request).service;
-    let function = service.route_cache.function(tenant, function).await?;
+    let (service, CallAs { method, path, version }) = (&AppState::of(request).service, CallAs::of(request)?);
+    let (version, query) = version_choice::in_query(request, version)?;
+    let mut function = service.route_cache.function(tenant, function).await?;
+    if let Some(number) = version {
+        function = service.route_cache.version(&function, number).await?;
+    }
     let body = body::of_call(request, payload, &function).await?;
     let text = without_bom(&body);
     let body = if text.len() < body.len() && is_json(text) { body.slice_ref(text) } else { body };
-    let captures = Captures { params: Vec::new(), below: "/".into() };
+    let is_direct = method.is_none() && path.is_none();
+    let captures = Captures { params: Vec::new(), below: path.unwrap_or_else(|| "/".into()) };
     let mut call = relay::to_call(request, &function, captures, body, Audience::Owner);
-    (call.method, call.is_direct) = (Method::POST.as_str().into(), true);
+    (call.method, call.is_direct) = (method.unwrap_or(Method::POST).as_str().into(), is_direct);
+    call.query = query;
 
     // `curl -d` calls everything a form, and fetch() calls it text.
     let is_default_type = call.headers.get(header::CONTENT_TYPE).is_none_or(|value| {

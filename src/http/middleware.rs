@@ -105,10 +105,12 @@ fn record(
         }
     }
 
-    let (path, micros) = (request.path(), elapsed.as_micros() as u64);
-    // A call that has run is in history, and has its own line if it failed. Reads are too frequent to log.
+    // A key of state is a function's data, such as a session's id.
+    let is_state = route_table::is_state_key(route);
+    let (path, micros) = (if is_state { route } else { request.path() }, elapsed.as_micros() as u64);
+    // A call that has run is in history, and has its own line if it failed. Reads and state are too frequent to log.
     let has_run = response.response().extensions().contains::<HasRun>();
-    if has_run || (status < 500 && (call_prefix.is_some() || request.method().is_safe())) {
+    if has_run || (status < 500 && (call_prefix.is_some() || is_state || request.method().is_safe())) {
         tracing::debug!(request_id = %id, namespace, method, path, status, micros, "request");
     } else {
         tracing::info!(request_id = %id, namespace, method, path, status, micros, "request");

@@ -60,7 +60,8 @@ async fn status(state: State) -> Json<Status> {
     if let Some((_, known)) = latest.as_ref().filter(|(at, _)| at.elapsed() < CACHE_TTL) {
         return Json(known.clone());
     }
-    let (service, checks) = (&state.service, state.service.health.checks().await);
+    let (service, mut checks) = (&state.service, state.service.health.checks().await);
+    checks.push(state.connections.check());
     let found = Status {
         ok: checks.iter().all(|check| check.ok),
         version: env!("CARGO_PKG_VERSION").into(),

@@ -39,7 +39,8 @@ impl RouteTable {
 
 impl Path {
     fn matches(&self, path: &str) -> bool {
-        let mut given = path.split('/');
+        let segments = if is_state_key(&self.pattern) { self.pattern.split('/').count() } else { usize::MAX };
+        let mut given = path.splitn(segments, '/');
         let fits = |own: &str, given: &str| if own.starts_with('{') { !given.is_empty() } else { own == given };
         self.pattern.split('/').all(|own| given.next().is_some_and(|given| fits(own, given))) && given.next().is_none()
     }
@@ -54,6 +55,11 @@ impl Endpoint {
         let query = (!pattern.ends_with("/invoke")).then(|| names.collect());
         Self { method, query, takes_body: operation.request_body.is_some() }
     }
+}
+
+/// Such a pattern ends in a key, which may have slashes.
+pub fn is_state_key(pattern: &str) -> bool {
+    pattern.ends_with("/kv/{key}")
 }
 
 pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut Operation)> {
@@ -71,9 +77,17 @@ pub fn pattern(request: &HttpRequest) -> Option<&'static str> {
     find(request, request.path()).map(|known| known.pattern.as_str())
 }
 
+/// By the path as it was routed, with needless escapes decoded.
+fn routed(request: &HttpRequest) -> Option<&'static Path> {
+    find(request, request.match_info().as_str())
+}
+
+pub fn routed_pattern(request: &HttpRequest) -> Option<&'static str> {
+    routed(request).map(|known| known.pattern.as_str())
+}
+
 pub fn endpoint(request: &HttpRequest) -> Option<&'static Endpoint> {
-    // The path as it was routed, with needless escapes decoded.
-    find(request, request.match_info().as_str())?.endpoints.iter().find(|endpoint| endpoint.method == request.method())
+    routed(request)?.endpoints.iter().find(|endpoint| endpoint.method == request.method())
 }
 
 /// The handler of a request that matched no route: 405 if its path is known, else 404.

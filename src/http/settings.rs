@@ -37,7 +37,7 @@ pub struct HttpSettings {
     /// Unknown fields and query parameters to ignore and not refuse, comma-separated, for a front end that sends them
     #[arg(long, env = "CONSOLE_IGNORE_FIELDS", value_delimiter = ',')]
     pub ignore_fields: Vec<String>,
-    /// Writes a second for each tenant; 0 is no limit
+    /// Writes a second for each tenant, and as many new jobs; 0 is no limit
     #[arg(long, env = "CONSOLE_RATE_LIMIT", default_value_t = 200)]
     pub rate_limit: u32,
     /// The memory for large bodies on their way in or out, a quarter of it for any one tenant; more get 429

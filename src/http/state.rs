@@ -6,6 +6,7 @@ use actix_web::{HttpRequest, web};
 
 use super::{buffer_budget::BufferBudget, settings::HttpSettings, write_limiter::WriteLimiter};
 use crate::auth::Tenant;
+use crate::descriptors::Connections;
 use crate::service::{Service, host_label};
 use crate::translate::RouteView;
 
@@ -13,7 +14,9 @@ pub struct AppState {
     pub service: Arc<Service>,
     pub(super) settings: HttpSettings,
     pub(super) write_limiter: WriteLimiter,
+    pub(super) job_limiter: WriteLimiter,
     pub(super) buffer_budget: Arc<BufferBudget>,
+    pub(super) connections: Arc<Connections>,
     /// False once the server has been told to stop.
     pub ready: AtomicBool,
 }
@@ -21,10 +24,19 @@ pub struct AppState {
 pub(super) type State = web::Data<AppState>;
 
 impl AppState {
-    pub fn new(service: Arc<Service>, settings: HttpSettings) -> web::Data<Self> {
-        let write_limiter = WriteLimiter::new(settings.rate_limit);
+    pub fn new(service: Arc<Service>, settings: HttpSettings, connections: Arc<Connections>) -> web::Data<Self> {
+        let write_limiter = WriteLimiter::of_writes(settings.rate_limit);
+        let job_limiter = WriteLimiter::of_jobs(settings.rate_limit);
         let buffer_budget = BufferBudget::new(settings.max_buffered);
-        web::Data::new(Self { service, settings, write_limiter, buffer_budget, ready: true.into() })
+        web::Data::new(Self {
+            service,
+            settings,
+            write_limiter,
+            job_limiter,
+            buffer_budget,
+            connections,
+            ready: true.into(),
+        })
     }
 
     pub(super) fn of(request: &HttpRequest) -> &Self {

@@ -33,6 +33,7 @@ pub struct Metrics {
     pub builds: Family<Labels<2>, Counter>,
     /// By `kind` and `outcome`.
     pub reaped: Family<Labels<2>, Counter>,
+    pub objects_read: Counter,
     pub history_dropped: Counter,
     /// By `kind`: `job`, `build` or `rebuild`. Every replica reports the one queue, as for the next.
     pub tasks: Family<Labels<1>, Gauge>,
@@ -67,6 +68,7 @@ impl Metrics {
             queued_calls: add(to, "queued_calls", "Calls that wait for their turn", Gauge::default()),
             builds: add(to, "builds", "Compilations and dependency installs", Family::default()),
             reaped: add(to, "reaped", "Expired functions and idle tenants", Family::default()),
+            objects_read: add(to, "objects_read", "Objects that were read from the engine", Counter::default()),
             history_dropped: add(to, "history_dropped", "History entries that could not be stored", Counter::default()),
             tasks: add(to, "tasks", "Jobs and builds that have not ended", Family::default()),
             task_delay: add(

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{page::Page, store::Records, usage::Reader};
-use crate::auth::{IdentityKind, Tenant};
+use crate::auth::{IdentityKind, Key, Tenant};
 use crate::error::{Code, Result};
 use crate::origin::{Actor, Origin};
 use crate::sql::{args, from_json, to_json};
@@ -37,6 +37,7 @@ pub enum Subject {
     Route,
     Schedule,
     Job,
+    Key,
     Tenant,
 }
 
@@ -62,7 +63,7 @@ pub struct AuditEntry {
     pub id: Uuid,
     pub at: DateTime<Utc>,
     pub namespace: String,
-    /// A JWT's email, or `user` for one with none; else `demo`, `operator`, `reaper` or `server`.
+    /// A JWT's email, or `user` for one with none; else `demo`, `key:NAME`, `operator`, `reaper` or `server`.
     pub actor: String,
     /// Absent where no request was made. Only the operator sees the operator's.
     #[schema(value_type = Option<String>)]
@@ -77,10 +78,11 @@ pub struct AuditEntry {
 
 impl AuditEntry {
     fn new(tenant: &Tenant, origin: &Origin, change: Change) -> Self {
-        let actor = match &origin.actor {
+        let actor: &str = match &origin.actor {
             Actor::Owner(Some(email)) => email,
             Actor::Owner(None) if tenant.owner().kind == IdentityKind::Demo => "demo",
             Actor::Owner(None) => "user",
+            Actor::Key(name) => &Key::holder(name),
             Actor::Operator => OPERATOR,
             Actor::Reaper => "reaper",
             Actor::Server => "server",

@@ -12,6 +12,7 @@ use crate::sql::args;
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(30);
 /// For the queue's metrics, and for a pause that another replica has ended.
 const POLL_INTERVAL: Duration = Duration::from_secs(3);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(5);
 const MEASURE_INTERVAL: Duration = Duration::from_secs(60);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(3600);
 /// How long a deleted function's row stays: longer than any call or build that was running when it was deleted.
@@ -32,6 +33,7 @@ impl Records {
             self.write_usage(),
             cleanup,
             every(POLL_INTERVAL, || self.read_pause().and_then(|()| self.measure_queue())),
+            every(EXPIRY_INTERVAL, || self.delete_expired_state()),
             every(MEASURE_INTERVAL, || self.measure_store()),
             every(RETENTION_INTERVAL, || self.delete_old_usage().and_then(|()| self.delete_old_audit())),
         );

@@ -30,7 +30,7 @@ pub struct Backlog {
 #[derive(Default)]
 pub struct Batch {
     pub functions: HashMap<Uuid, FunctionCalls>,
-    /// Each trigger's latest call, without its text.
+    /// Each trigger's latest call. The quota on schedules bounds them, so they are not in `bytes`.
     pub last_runs: HashMap<Uuid, CallRecord>,
     /// When its first record came.
     since: Option<Instant>,
@@ -66,8 +66,7 @@ impl Backlog {
         batch.since.get_or_insert_with(Instant::now);
         let others = self.bytes - batch.bytes;
         if let Some(trigger) = record.trigger {
-            let last_run = CallRecord { tenant: record.tenant.clone(), error: None, logs: String::new(), ..record };
-            batch.last_runs.insert(trigger, last_run);
+            batch.last_runs.insert(trigger, record.clone());
         }
         let calls = batch.functions.entry(record.function).or_default();
         batch.bytes += size_of_record(&record);

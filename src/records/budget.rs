@@ -24,10 +24,11 @@ impl Records {
         self.0.settings.store_budget.or_else(|| Some(total + self.0.bucket.free_bytes()?))
     }
 
-    /// The bytes of all versions, and how many tenants have any.
+    /// The bytes of all versions and state, and how many tenants have any.
     pub(super) async fn measure_store(&self) -> Result<(u64, u64)> {
-        let sql = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT), COUNT(DISTINCT namespace) FROM files
-                   WHERE discard_at IS NULL OR discard_at > 0";
+        let sql = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT), COUNT(DISTINCT namespace) FROM (
+                       SELECT namespace, charged_bytes FROM files WHERE discard_at IS NULL OR discard_at > 0
+                       UNION ALL SELECT namespace, charged_bytes FROM state_totals WHERE charged_bytes > 0) AS charged";
         let (total, tenants) = self.0.database.first::<(i64, i64)>(sql, args![]).await?.unwrap_or_default();
         *self.0.known_total.0.lock() = Some((Instant::now(), total as u64));
         METRICS.store_bytes.set(total);
@@ -53,7 +54,7 @@ impl Records {
         if total + more > nearly_all(total) && used + more > share {
             let message = format!(
                 "the server's store is nearly full, and this tenant would have more than an equal share of it, {share} \
-                 bytes; delete functions that you no longer need. Nothing was changed"
+                 bytes; delete functions or state that you no longer need. Nothing was changed"
             );
             return Err(Error::new(Code::StorageFull, message));
         }

@@ -9,7 +9,9 @@ use uuid::Uuid;
 
 use crate::auth::Tenant;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::EnumString,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[schema(as = Source)]
@@ -48,6 +50,7 @@ pub struct CallRecord {
     pub error: Option<String>,
     pub logs: String,
     pub trigger: Option<Uuid>,
+    pub caller: Option<CallLink>,
 }
 
 /// One call of a function or, among the logs, a second of its workers' own output.
@@ -69,14 +72,35 @@ pub struct Invocation {
     #[serde(default)]
     pub failed: bool,
     pub error: Option<String>,
+    /// When late output was last added to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amended_at: Option<DateTime<Utc>>,
     /// What the call printed, and its stack trace. Absent from a list of invocations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logs: Option<String>,
+    /// The function that invoked it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<CallLink>,
+    /// The first 100 calls that it has made of other functions, and that have ended. Absent from lists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callees: Vec<CallLink>,
 }
 
-/// A trigger's latest call.
+/// Another call in history.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CallLink {
+    pub function: String,
+    /// `null` for a caller whose process had several calls or none, and did not say which it was.
+    pub invocation_id: Option<Uuid>,
+}
+
+/// A trigger's latest call, which can be read by its id also once it has left history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LastRun {
+    /// The function that ran, which may no longer be the trigger's.
+    #[serde(default)]
+    #[schema(required)]
+    pub function: String,
     pub started_at: DateTime<Utc>,
     pub status: u16,
     pub invocation_id: Uuid,
@@ -96,7 +120,10 @@ impl Invocation {
             running: true,
             failed: false,
             error: None,
+            amended_at: None,
             logs: None,
+            caller: None,
+            callees: Vec::new(),
         }
     }
 }
@@ -122,7 +149,10 @@ impl CallRecord {
             running: false,
             failed: self.failed(),
             error: self.error.clone(),
+            amended_at: None,
             logs: None,
+            caller: self.caller.clone(),
+            callees: Vec::new(),
         }
     }
 }

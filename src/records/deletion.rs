@@ -21,6 +21,7 @@ impl Records {
     /// command runs no background task.
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
         self.flush_usage().await?;
+        self.delete_state(tenant).await?;
         self.close_rows(tenant, "usage_counts", "starts_at", 0_i64).await?;
         self.close_rows(tenant, "audit", "id", String::new()).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;

@@ -10,8 +10,13 @@ use crate::code::Blob;
 use crate::error::{Error, Result, size};
 use crate::sql::{Transaction, args};
 
-pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT) FROM files
-                                WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
+/// Of a tenant's versions and state.
+pub const STORED_BYTES: &str = "SELECT CAST(COALESCE(SUM(charged_bytes), 0) AS BIGINT)
+                                    + COALESCE((SELECT charged_bytes FROM state_totals WHERE namespace = $1), 0)
+                                FROM files WHERE namespace = $1 AND (discard_at IS NULL OR discard_at > $2)";
+
+/// In one round. More suggest that the object store is down.
+const MAX_FAILED_DELETES: u32 = 5;
 
 #[derive(Clone)]
 pub struct File {
@@ -74,16 +79,22 @@ impl Records {
 
     pub(super) async fn delete_discarded(&self, due: DateTime<Utc>) -> Result<()> {
         let database = &self.0.database;
-        let paths: Vec<(String,)> = database.all("SELECT path FROM files WHERE discard_at <= $1", args![due]).await?;
+        // At random, so that files which cannot be deleted do not always come before the others.
+        let sql = "SELECT path FROM files WHERE discard_at <= $1 ORDER BY random()";
+        let paths: Vec<(String,)> = database.all(sql, args![due]).await?;
         // After the list, so that a backup which begins later has none of these.
         if paths.is_empty() || self.must_keep_files().await? {
             return Ok(());
         }
+        let (mut outcome, mut failures) = (Ok(()), 0);
         for (path,) in paths {
-            self.0.bucket.delete(&path).await?;
-            database.execute("DELETE FROM files WHERE path = $1", args![path]).await?;
+            match self.0.bucket.delete(&path).await {
+                Ok(()) => _ = database.execute("DELETE FROM files WHERE path = $1", args![path]).await?,
+                Err(error) if failures == MAX_FAILED_DELETES => return Err(error),
+                Err(error) => (outcome, failures) = (Err(error), failures + 1),
+            }
         }
-        Ok(())
+        outcome
     }
 
     /// The namespace and path of each file that a version names, and the object store lacks.

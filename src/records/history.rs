@@ -6,52 +6,65 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::call_record::{Invocation, LastRun};
-use super::{page::Page, store::Records};
+use super::{history_filter::HistoryFilter, page::Page, store::Records};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Row, args, from_json};
 
+const MAX_CALLEES: u32 = 100;
+
 impl Records {
     /// Without logs. The call that ended last comes first.
-    pub async fn invocations(&self, tenant: &Tenant, id: Uuid, page: Page) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data", "of_worker = 0", tenant, id, page, None)
-            .await?
-            .into_iter()
-            .map(without_logs)
-            .collect()
-    }
-
-    /// The same with logs, and with the workers' own output. With `after`, the next ones that ended after that call.
-    pub async fn logs(&self, tenant: &Tenant, id: Uuid, page: Page, after: Option<Uuid>) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data, logs", "TRUE", tenant, id, page, after).await?.into_iter().map(with_logs).collect()
-    }
-
-    /// Of the logs, only the workers' own output.
-    pub async fn worker_output(
+    pub async fn invocations(
         &self,
         tenant: &Tenant,
         id: Uuid,
+        filter: HistoryFilter,
+        page: Page,
+    ) -> Result<Vec<Invocation>> {
+        let condition = format!("of_worker = 0 AND {}", filter.condition());
+        self.page_of_calls("data", &condition, tenant, id, page, None).await?.into_iter().map(without_logs).collect()
+    }
+
+    /// The same with logs, and with the workers' own output. With `after`, the next ones that ended after that call.
+    pub async fn logs(
+        &self,
+        tenant: &Tenant,
+        id: Uuid,
+        filter: HistoryFilter,
         page: Page,
         after: Option<Uuid>,
     ) -> Result<Vec<Invocation>> {
-        self.page_of_calls("data, logs", "of_worker = 1", tenant, id, page, after)
-            .await?
-            .into_iter()
-            .map(with_logs)
-            .collect()
+        let rows = self.page_of_calls("data, logs", &filter.condition(), tenant, id, page, after).await?;
+        rows.into_iter().map(with_logs).collect()
     }
 
+    /// From history, or else a trigger's copy of its last run.
     pub async fn invocation(&self, tenant: &Tenant, id: Uuid, call: Uuid) -> Result<Option<Invocation>> {
         self.flush_tenant(tenant).await?;
         let sql = "SELECT data, logs FROM invocations WHERE namespace = $1 AND function_id = $2 AND id = $3";
+        if let Some(row) = self.0.database.first(sql, args![tenant, id, call]).await? {
+            return with_logs(row).map(Some);
+        }
+        let sql =
+            "SELECT invocation, logs FROM last_runs WHERE namespace = $1 AND function_id = $2 AND invocation_id = $3";
         self.0.database.first(sql, args![tenant, id, call]).await?.map(with_logs).transpose()
+    }
+
+    /// The function and the id of the first calls that this one made, as far as they are written.
+    pub async fn callees(&self, tenant: &Tenant, call: Uuid) -> Result<Vec<(Uuid, Uuid)>> {
+        // The index has only the rows with a caller.
+        let sql = "SELECT function_id, id FROM invocations WHERE namespace = $1 AND caller_id = $2 AND caller_id <> ''
+                   ORDER BY id LIMIT $3";
+        let rows: Vec<(String, String)> = self.0.database.all(sql, args![tenant, call, MAX_CALLEES]).await?;
+        Ok(rows.iter().filter_map(|(function, id)| function.parse().ok().zip(id.parse().ok())).collect())
     }
 
     /// Ordered by their end, so that a client which follows the logs misses no slow call.
     async fn page_of_calls<T: Row>(
         &self,
         columns: &'static str,
-        condition: &'static str,
+        condition: &str,
         tenant: &Tenant,
         id: Uuid,
         page: Page,
@@ -87,12 +100,18 @@ impl Records {
         self.0.database.execute(sql, args![tenant, trigger]).await.map(drop)
     }
 
-    /// By the trigger's id.
-    pub async fn last_runs(&self, tenant: &Tenant) -> Result<HashMap<Uuid, LastRun>> {
+    /// By the trigger's id, each with its function's id in place of the name.
+    pub async fn last_runs(&self, tenant: &Tenant, triggers: &[Uuid]) -> Result<HashMap<Uuid, (Uuid, LastRun)>> {
         self.flush_tenant(tenant).await?;
-        let sql = "SELECT trigger_id, data FROM last_runs WHERE namespace = $1";
-        let rows: Vec<(String, String)> = self.0.database.all(sql, args![tenant]).await?;
-        rows.into_iter().map(|(trigger, data)| Ok((trigger.parse().unwrap_or_default(), from_json((data,))?))).collect()
+        let ids = triggers.iter().map(Uuid::to_string).collect::<Vec<_>>().join("', '");
+        let sql = format!(
+            "SELECT trigger_id, function_id, data FROM last_runs WHERE namespace = $1 AND trigger_id IN ('{ids}')"
+        );
+        let rows: Vec<(String, String, String)> = self.0.database.all(sqlx::AssertSqlSafe(sql), args![tenant]).await?;
+        let id = |text: String| text.parse::<Uuid>().unwrap_or_default();
+        rows.into_iter()
+            .map(|(trigger, function, data)| Ok((id(trigger), (id(function), from_json((data,))?))))
+            .collect()
     }
 }
 
@@ -102,6 +121,6 @@ fn without_logs(row: (String,)) -> Result<Invocation> {
     Ok(Invocation { failed: call.source.has_failed(call.status, call.error.as_deref()), ..call })
 }
 
-fn with_logs((data, logs): (String, String)) -> Result<Invocation> {
+pub(super) fn with_logs((data, logs): (String, String)) -> Result<Invocation> {
     Ok(Invocation { logs: Some(logs), ..without_logs((data,))? })
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, Utc};
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
@@ -164,11 +164,12 @@ pub(super) async fn insert(
 ) -> Result<()> {
     let (mut values, mut rows) = (args![tenant, id], Vec::new());
     for record in records {
-        let [a, b, c, d, e, f, g] = std::array::from_fn(|column| values.len() + column + 1);
-        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e}, ${f}, ${g})"));
+        let [a, b, c, d, e, f, g, h] = std::array::from_fn(|column| values.len() + column + 1);
+        rows.push(format!("($1, $2, ${a}, ${b}, ${c}, ${d}, ${e}, ${f}, ${g}, ${h})"));
         let ended_at = record.started_at.timestamp_micros().saturating_add(record.duration.as_micros() as i64);
         let data = to_json(&record.to_invocation())?;
         let size = (data.len() + record.logs.len()) as u64;
+        let caller = record.caller.as_ref().and_then(|caller| caller.invocation_id);
         values.extend(args![
             record.id,
             ended_at,
@@ -176,7 +177,8 @@ pub(super) async fn insert(
             size,
             data,
             &*record.logs,
-            record.source == CallSource::Worker
+            record.source == CallSource::Worker,
+            caller.map(|id| id.to_string()).unwrap_or_default()
         ]);
     }
     let sql = format!("INSERT INTO invocations VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
@@ -238,10 +240,14 @@ async fn update_answered_at(transaction: &mut Transaction, records: &[&CallRecor
 }
 
 async fn save_last_run(transaction: &mut Transaction, trigger: Uuid, record: &CallRecord) -> Result<()> {
+    let call = record.to_invocation();
+    // The function is stored by its id, and gets its name when it is read.
     let run =
-        LastRun { started_at: record.started_at.trunc_subsecs(3), status: record.status, invocation_id: record.id };
-    let sql = "INSERT INTO last_runs VALUES ($1, $2, $3, $4, $5) ON CONFLICT (namespace, trigger_id) DO UPDATE
-               SET function_id = $3, started_at = $4, data = $5 WHERE last_runs.started_at <= $4";
-    let values = args![&record.tenant, trigger, record.function, record.started_at, to_json(&run)?];
+        LastRun { function: String::new(), started_at: call.started_at, status: call.status, invocation_id: call.id };
+    let sql = "INSERT INTO last_runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (namespace, trigger_id)
+               DO UPDATE SET function_id = $3, started_at = $4, data = $5, invocation_id = $6, invocation = $7, logs = $8
+               WHERE last_runs.started_at <= $4";
+    let mut values = args![&record.tenant, trigger, record.function, record.started_at, to_json(&run)?];
+    values.extend(args![call.id, to_json(&call)?, &*record.logs]);
     transaction.execute(sql, values).await.map(drop)
 }

@@ -49,6 +49,7 @@ pub(super) async fn write_late_output(
                 error: output.error,
                 logs: output.log.text(),
                 trigger: None,
+                caller: None,
             };
             insert(transaction, tenant, id, &[&record]).await?;
         }
@@ -95,7 +96,7 @@ async fn amend_calls<'a>(
     for (call, output) in calls.into_values() {
         let logs = output.log.text();
         let failed = call.source.has_failed(call.status, output.error.as_deref());
-        let data = to_json(&Invocation { failed, error: output.error, ..call })?;
+        let data = to_json(&Invocation { failed, error: output.error, amended_at: Some(Utc::now()), ..call })?;
         let size = (data.len() + logs.len()) as u64;
         let sql = "UPDATE invocations SET failed = $4, size = $5, data = $6, logs = $7
                    WHERE namespace = $1 AND function_id = $2 AND id = $3";

@@ -1,4 +1,4 @@
-//! What Fission has no object for: versions, history, jobs, usage and the audit. They live in SQL and an object store, the same on
+//! What Fission has no object for: versions, history, jobs, state, usage and the audit. They live in SQL and an object store, the same on
 //! both engines. Everything is found by its tenant and its function's id. `docs/storage.md` describes the formats.
 
 mod audit;
@@ -14,18 +14,22 @@ mod deletion;
 mod files;
 mod functions;
 mod history;
+mod history_filter;
 mod history_writer;
 mod holds;
 mod images;
+mod job;
 mod jobs;
 mod late_backlog;
 mod late_writer;
+mod log_changes;
 mod output;
 mod page;
 mod pauses;
 mod rebuilds;
 mod retention;
 mod settings;
+mod state;
 mod store;
 mod tasks;
 #[cfg(test)]
@@ -37,15 +41,18 @@ mod versions;
 
 pub use audit::{Action, AuditEntry, Change, Subject};
 pub use built::{Built, BuiltFor};
-pub use call_record::{CallRecord, CallSource, Invocation, LastRun};
+pub use call_record::{CallLink, CallRecord, CallSource, Invocation, LastRun};
 pub use contexts::Layout;
+pub use history_filter::{HistoryFilter, StatusFilter};
 pub use holds::Hold;
-pub use jobs::{Job, JobPayload, Phase};
+pub use job::{Attempt, Job, JobPayload, Phase};
 pub use late_backlog::LateOutput;
+pub use log_changes::{LogChange, LogChanges, MAX_LOG_CHANGES};
 pub use page::Page;
 pub use rebuilds::{RebuildFailure, RebuildPayload, Urgency};
 pub use retention::StoredVersion;
 pub use settings::{RecordsSettings, S3Access};
+pub use state::{Condition, Operation, StateEntry, StateValue, StateWrite, Written};
 pub use store::{Records, Usage};
 pub use tasks::{Task, TaskPayload};
 pub use transfer::Moved;

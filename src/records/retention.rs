@@ -131,7 +131,7 @@ impl Records {
         Ok((used + bytes).saturating_sub(self.version_bytes(tenant)))
     }
 
-    /// The bytes that the tenant's versions and history take, and may take.
+    /// The bytes that the tenant's versions, state and history take, and may take.
     pub async fn byte_usage(&self, tenant: &Tenant) -> Result<Usage> {
         let versions = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
         let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";

@@ -42,8 +42,8 @@ pub struct RecordsSettings {
     /// The S3 access key's secret
     #[arg(long, env = "CONSOLE_S3_SECRET_ACCESS_KEY", hide_env_values = true)]
     s3_secret_access_key: Option<Redacted>,
-    /// The size of all tenants' versions together; from nine tenths on, only tenants within an equal share can add any
-    /// [default: what the data folder's disk can hold, and no limit in S3]
+    /// The size of all tenants' versions and state together; from nine tenths on, only tenants within an equal share can
+    /// add any [default: what the data folder's disk can hold, and no limit in S3]
     #[arg(long, env = "CONSOLE_STORE_BUDGET", value_parser = parse_size)]
     pub(super) store_budget: Option<u64>,
     /// Versions kept of each function
@@ -55,17 +55,21 @@ pub struct RecordsSettings {
     /// Failed calls, and failed jobs, kept of each function, however many others followed them
     #[arg(long, env = "CONSOLE_FAILURES_KEPT", default_value_t = 100)]
     pub(super) failures_kept: u32,
-    /// The size of a tenant's versions and history; a tenth is for history, whose oldest calls make room
+    /// The size of a tenant's versions, state and history; a tenth is for history, whose oldest calls make room
     #[arg(long, env = "QUOTA_STORED_BYTES", default_value = "2Gi", value_parser = parse_size)]
     pub(super) quota_stored_bytes: u64,
     /// The size of a function's code and dependencies once they are unpacked, and on one machine of all that a tenant's
     /// workers use [default: four times --quota-stored-bytes, and at least 64Mi]
     #[arg(long, env = "QUOTA_UNPACKED_BYTES", value_parser = parse_size)]
     quota_unpacked_bytes: Option<u64>,
-    /// A tenant's jobs, besides the failed ones that are kept; the oldest finished ones make room for new ones
+    /// A tenant's finished jobs, besides the failed ones that are kept; the oldest make room for new ones
     #[arg(long, env = "QUOTA_JOBS", default_value_t = 200)]
     pub(super) quota_jobs: u64,
-    /// The size of a tenant's finished jobs with their results; the oldest make room, and failed ones go last
+    /// A tenant's jobs that have not finished; more get 403
+    #[arg(long, env = "QUOTA_WAITING_JOBS", default_value_t = 10_000)]
+    pub(super) quota_waiting_jobs: u64,
+    /// The size of a tenant's finished jobs with their results; the oldest make room, and failed ones go last. The events
+    /// of its waiting jobs may take as much again
     #[arg(long, env = "QUOTA_JOB_BYTES", default_value = "1Gi", value_parser = parse_size)]
     pub(super) quota_job_bytes: u64,
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use uuid::Uuid;
 
+use super::state::{Batches, StateRead, StateWrite};
 use super::usage::{Meter, Unwritten};
 use super::{backlog::Backlog, bucket::Bucket, late_backlog::LateBacklog, settings::RecordsSettings};
 use super::{budget::KnownTotal, transfer};
@@ -26,6 +27,11 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("layers.sql"),
     include_str!("images.sql"),
     include_str!("operators.sql"),
+    include_str!("job_queue.sql"),
+    include_str!("state.sql"),
+    include_str!("callers.sql"),
+    include_str!("kept_logs.sql"),
+    include_str!("file_sums.sql"),
 ];
 /// In the data folder.
 pub(super) const FILE: &str = "records.db";
@@ -46,6 +52,8 @@ pub(super) struct Inner {
     pub is_paused: AtomicBool,
     pub backlog: Mutex<Backlog>,
     pub late_backlog: Mutex<LateBacklog>,
+    pub state_reads: Batches<StateRead>,
+    pub state_writes: Batches<StateWrite>,
     pub flush_lock: tokio::sync::Mutex<()>,
     pub files_discarded: Notify,
     pub images_discarded: Notify,
@@ -90,6 +98,8 @@ impl Records {
             is_paused,
             backlog,
             late_backlog: Mutex::default(),
+            state_reads: Batches::new(),
+            state_writes: Batches::new(),
             flush_lock,
             files_discarded,
             images_discarded: Notify::new(),
@@ -105,7 +115,7 @@ impl Records {
         Ok(records)
     }
 
-    /// The tenant's limit on its versions and history together.
+    /// The tenant's limit on its versions, state and history together.
     pub(super) fn stored_bytes(&self, tenant: &Tenant) -> u64 {
         self.0.profiles.own_limit(tenant, Quota::StoredBytes).unwrap_or(self.0.settings.quota_stored_bytes)
     }
@@ -115,12 +125,9 @@ impl Records {
         self.stored_bytes(tenant) / 10
     }
 
+    /// State shares it.
     pub(super) fn version_bytes(&self, tenant: &Tenant) -> u64 {
         self.stored_bytes(tenant).saturating_sub(self.history_bytes(tenant))
-    }
-
-    pub(super) fn max_jobs(&self, tenant: &Tenant) -> u64 {
-        self.0.profiles.own_limit(tenant, Quota::Jobs).unwrap_or(self.0.settings.quota_jobs)
     }
 
     /// Fails for a database that `open` would refuse to connect to. It writes nothing.

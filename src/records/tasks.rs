@@ -77,11 +77,17 @@ impl Records {
     }
 
     pub(super) async fn take_task<P: TaskPayload>(&self, max_per_tenant: u32) -> Result<Option<Task<P>>> {
+        // It steps from tenant to tenant through the index, so its cost does not grow with a tenant's queue.
         let next = format!(
-            "SELECT id FROM tasks WHERE kind = $1 AND due_at <= $2 AND namespace NOT IN (
-                 SELECT namespace FROM tasks WHERE kind = $1 AND holder <> '' AND due_at > $2
-                 GROUP BY namespace HAVING COUNT(*) >= $3)
-             AND REPLACE($4, namespace, '') = $4 AND {} ORDER BY due_at, id LIMIT 1",
+            "WITH RECURSIVE tenants (name) AS (
+                 SELECT MIN(namespace) FROM tasks WHERE kind = $1
+                 UNION ALL
+                 SELECT (SELECT MIN(namespace) FROM tasks WHERE kind = $1 AND namespace > name)
+                 FROM tenants WHERE name IS NOT NULL)
+             SELECT next.id FROM tenants CROSS JOIN tasks AS next WHERE next.id = (
+                 SELECT id FROM tasks WHERE kind = $1 AND namespace = name AND due_at <= $2 ORDER BY due_at, id LIMIT 1)
+             AND (SELECT COUNT(*) FROM tasks WHERE kind = $1 AND namespace = name AND holder <> '' AND due_at > $2) < $3
+             AND REPLACE($4, name, '') = $4 AND {} ORDER BY next.due_at, next.id LIMIT 1",
             if P::WAITS_AFTER_RESTORE { NOT_RESTORED } else { "TRUE" }
         );
         let suspended = self.0.profiles.suspended().join(" ");
@@ -211,10 +217,21 @@ pub(super) async fn add<P: TaskPayload>(
     function: Uuid,
     payload: &P,
 ) -> Result<()> {
+    add_due_at(transaction, tenant, id, function, payload, Utc::now()).await
+}
+
+pub(super) async fn add_due_at<P: TaskPayload>(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    id: Uuid,
+    function: Uuid,
+    payload: &P,
+    due_at: DateTime<Utc>,
+) -> Result<()> {
     let sql = "INSERT INTO tasks (id, kind, namespace, prefix, function_id, due_at, data)
                VALUES ($1, $2, $3, $4, $5, $6, $7)";
     transaction
-        .execute(sql, args![id, P::KIND, tenant, tenant.prefix(), function, Utc::now(), to_json(payload)?])
+        .execute(sql, args![id, P::KIND, tenant, tenant.prefix(), function, due_at, to_json(payload)?])
         .await
         .map(drop)
 }

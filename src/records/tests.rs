@@ -46,6 +46,7 @@ fn code(text: &str) -> NewVersion {
         named_export: false,
         source_type: SourceType::Code,
         archive_filename: String::new(),
+        message: String::new(),
         packaging: Default::default(),
         context: recipe.context().unwrap(),
         built: Built { generated: Some(bundle("built")), log: "log\0".into(), ..Built::default() },
@@ -67,6 +68,7 @@ pub fn call(tenant: &Tenant, function: Uuid, status: u16) -> CallRecord {
         error: None,
         logs: String::new(),
         trigger: None,
+        caller: None,
     }
 }
 
@@ -135,10 +137,10 @@ async fn history_keeps_the_latest_calls_and_the_latest_failures() {
         batch.iter().for_each(|&status| records.record(CallRecord { id: Uuid::new_v4(), ..at_its_own_time(status) }));
         records.flush().await;
     }
-    let calls = records.invocations(&tenant, id, all()).await.unwrap();
+    let calls = records.invocations(&tenant, id, HistoryFilter::default(), all()).await.unwrap();
     assert_eq!(calls.iter().map(|call| call.status).collect::<Vec<_>>(), [205, 204, 203, 502, 501]);
     let page = Page { limit: 2, before: Some(calls[1].id.to_string()) };
-    let older = records.invocations(&tenant, id, page).await.unwrap();
+    let older = records.invocations(&tenant, id, HistoryFilter::default(), page).await.unwrap();
     assert_eq!(older.iter().map(|call| call.status).collect::<Vec<_>>(), [203, 502]);
 }
 
@@ -149,15 +151,15 @@ async fn following_logs_finds_a_slow_call_that_began_earlier() {
     let slow = CallRecord { duration: Duration::from_secs(600), logs: "slow".into(), ..call(&tenant, id, 200) };
     let quick = CallRecord { trigger: Some(trigger), ..call(&tenant, id, 204) };
     records.record(quick.clone());
-    assert_eq!(records.last_runs(&tenant).await.unwrap()[&trigger].invocation_id, quick.id);
+    assert_eq!(records.last_runs(&tenant, &[trigger]).await.unwrap()[&trigger].1.invocation_id, quick.id);
     records.record(slow);
-    let next = records.logs(&tenant, id, all(), Some(quick.id)).await.unwrap();
+    let next = records.logs(&tenant, id, HistoryFilter::default(), all(), Some(quick.id)).await.unwrap();
     assert_eq!(next.iter().map(|call| call.logs.as_deref()).collect::<Vec<_>>(), [Some("slow")]);
 }
 
 async fn sources_and_logs(records: &Records, tenant: &Tenant, id: Uuid) -> Vec<(CallSource, String)> {
     records.flush().await;
-    let entries = records.logs(tenant, id, all(), None).await.unwrap();
+    let entries = records.logs(tenant, id, HistoryFilter::default(), all(), None).await.unwrap();
     entries.into_iter().map(|entry| (entry.source, entry.logs.unwrap())).collect()
 }
 
@@ -199,7 +201,7 @@ async fn output_for_no_call_of_the_function_is_one_entry_of_the_worker() {
     }
     assert_eq!(sources_and_logs(&records, &tenant, id).await, [(CallSource::Worker, "own gone claimed".into())]);
     assert_eq!(sources_and_logs(&records, &tenant, anothers.function).await, [(CallSource::Http, String::new())]);
-    assert!(records.invocations(&tenant, id, all()).await.unwrap().is_empty());
+    assert!(records.invocations(&tenant, id, HistoryFilter::default(), all()).await.unwrap().is_empty());
     assert_eq!(records.stored_versions(&tenant, Some(id)).await.unwrap()[0].answered_at, None);
 }
 
@@ -277,9 +279,8 @@ async fn bad_settings_are_refused_without_repeating_a_password() {
 }
 
 async fn add_job(records: &Records, tenant: &Tenant, function: Uuid, name: &str) -> Result<()> {
-    records
-        .add_job(tenant, function, &Job { id: Uuid::now_v7(), name: name.into(), ..Job::default() }, "{}".into())
-        .await
+    let job = Job::new(name.parse().ok(), "f", serde_json::value::to_raw_value("event").unwrap());
+    records.add_job(tenant, function, &job).await
 }
 
 #[tokio::test]
@@ -315,21 +316,31 @@ async fn a_busy_tenant_does_not_hold_up_anothers_tasks() {
 }
 
 #[tokio::test]
-async fn a_failed_job_of_the_first_schema_is_read_and_kept() {
+async fn the_jobs_of_the_first_schema_are_read_counted_and_kept() {
     let (folder, tenant, function) = (tempfile::tempdir().unwrap(), Tenant::demo("someone"), Uuid::new_v4());
     let old = Database::sqlite(&folder.path().join("records.db"), &MIGRATIONS[..1]).await.unwrap();
-    for (name, phase) in [("bad", "Failed"), ("good", "Succeeded")] {
+    let sql = "INSERT INTO functions (namespace, id, created_at) VALUES ($1, $2, 0)";
+    old.execute(sql, args![&tenant, function]).await.unwrap();
+    for (name, phase) in [("bad", "Failed"), ("good", "Succeeded"), ("busy", "Running")] {
         let id = Uuid::now_v7();
         let data = format!(
             r#"{{"id":"{id}","name":"{name}","function":"f","phase":"{phase}","retries":0,"attempts":1,"result":[1],
                 "result_truncated":false,"error":null,"invocation_id":null,"created_at":"2026-01-01T00:00:00Z"}}"#
         );
-        let sql = "INSERT INTO jobs VALUES ($1, $2, $3, $4, 1, $5)";
-        old.execute(sql, args![&tenant, name, id, function, data]).await.unwrap();
+        let sql = "INSERT INTO jobs VALUES ($1, $2, $3, $4, $5, $6)";
+        old.execute(sql, args![&tenant, name, id, function, name != "busy", data]).await.unwrap();
     }
     let records = try_open(&folder, "--quota-jobs 1").await.unwrap();
     add_job(&records, &tenant, function, "new").await.unwrap();
-    let jobs = records.jobs(&tenant, all()).await.unwrap();
-    assert_eq!(jobs.iter().map(|job| &*job.name).collect::<Vec<_>>(), ["new", "bad"]);
+    assert_eq!(records.waiting_job_usage(&tenant).await.unwrap().used, 2);
+    let task = records.take_task::<JobPayload>(1).await.unwrap().unwrap();
+    let done = Job { phase: Phase::Succeeded, ..records.job(&tenant, "new").await.unwrap() };
+    records.finish_job(&tenant, &task, &done, None, None).await.unwrap();
+    for (phase, expected) in [(None, &["new", "busy", "bad"][..]), (Some(Phase::Running), &["busy"])] {
+        let jobs = records.jobs(&tenant, phase, None, all()).await.unwrap();
+        assert_eq!(jobs.iter().map(|job| &*job.name).collect::<Vec<_>>(), expected);
+    }
+    let bad = records.job(&tenant, "bad").await.unwrap();
+    assert_eq!(records.restart_job(&tenant, bad.id).await.unwrap_err().code, Code::Conflict, "it has no event");
     assert_eq!(records.job(&tenant, "bad").await.unwrap().result.unwrap().get(), "[1]");
 }

@@ -200,6 +200,6 @@ pub(super) async fn files_in_use(database: &Database) -> Result<Vec<String>> {
 
 async fn is_empty(database: &Database) -> Result<bool> {
     let sql = "SELECT 1 WHERE EXISTS (SELECT 1 FROM functions) OR EXISTS (SELECT 1 FROM audit)
-               OR EXISTS (SELECT 1 FROM usage_counts)";
+               OR EXISTS (SELECT 1 FROM usage_counts) OR EXISTS (SELECT 1 FROM state)";
     Ok(database.number(sql, args![]).await? == 0)
 }

@@ -59,7 +59,7 @@ impl TaskPayload for BuildPayload {
     const KIND: &'static str = "build";
 
     fn origin(&self) -> Origin {
-        self.origin.clone()
+        Origin { is_queued: true, ..self.origin.clone() }
     }
 }
 

@@ -44,6 +44,9 @@ pub struct Version {
     pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
+    /// What its deploy said of it.
+    #[serde(default)]
+    pub message: String,
     /// Of the stored tar.gz, as is `size`.
     pub sha256: String,
     pub size: u64,
@@ -76,6 +79,7 @@ pub struct NewVersion {
     pub named_export: bool,
     pub source_type: SourceType,
     pub archive_filename: String,
+    pub message: String,
     pub packaging: Packaging,
     pub context: Context,
     pub built: Built,
@@ -108,6 +112,7 @@ impl Records {
             named_export,
             source_type,
             archive_filename,
+            message,
             packaging,
             context: Context { blob, sha256, source_digest },
             built,
@@ -136,6 +141,7 @@ impl Records {
             named_export,
             source_type,
             archive_filename,
+            message,
             sha256,
             size,
             build_log: built.log,

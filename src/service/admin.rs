@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
 use super::tenants::{QuotaUse, Tenants};
@@ -223,7 +223,7 @@ impl Admin {
                 let now = catalog.function(&function.id.to_string()).ok();
                 ready(Ok((Vec::from_iter(now.and_then(|now| decide(&translator, now))), ())))
             };
-            self.writer.change(tenant, None, plan).await?;
+            self.writer.change(tenant, &[Part::Function(function.name.clone())], None, plan).await?;
         }
         Ok(())
     }

@@ -141,6 +141,13 @@ impl CallResult {
     }
 }
 
+/// What a call printed, and then its error's trace.
+pub(super) fn with_trace(logs: &str, error: Option<&Error>) -> String {
+    let trace = error.map_or("", Error::log);
+    let is_in_line = !trace.is_empty() && !logs.is_empty() && !logs.ends_with('\n');
+    [logs, if is_in_line { "\n" } else { "" }, trace].concat()
+}
+
 pub(super) fn error_status(status: u16) -> String {
     format!("the function answered with the status {status}")
 }

@@ -12,7 +12,7 @@ use crate::auth::{Profiles, Tenant};
 use crate::error::{Code, Detail, Error, Result};
 use crate::origin::{Actor, Origin};
 use crate::records::{Action, Change, Records, Subject};
-use crate::translate::{Kind, Object, RouteView, TimerView, WorkerConfig, Write};
+use crate::translate::{Kind, Object, RouteView, TimerView, WorkerConfig, Write, annotations};
 
 const DAY: std::time::Duration = std::time::Duration::from_secs(86_400);
 
@@ -54,7 +54,9 @@ impl Audit {
         make: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         self.check_allowed(tenant)?;
-        if matches!(Origin::current().actor, Actor::Owner(_)) && self.daily_limit.check_key(tenant).is_err() {
+        let Origin { actor, is_queued, .. } = Origin::current();
+        let is_counted = matches!(actor, Actor::Owner(_) | Actor::Key(_)) && !is_queued;
+        if is_counted && self.daily_limit.check_key(tenant).is_err() {
             let most = self.limits.max_daily_changes;
             let error = Error::new(Code::RateLimited, format!("too many changes: the limit is {most} a day"));
             return Err(error.with(Detail::RetryAfter((DAY / most.get()).as_secs() + 1)));
@@ -62,11 +64,12 @@ impl Audit {
         self.records.audited(tenant, changes, make).await
     }
 
-    /// What these writes would change. Packages, Secrets and Environments are parts of their functions.
+    /// What these writes would change. Packages, Secrets, Environments and candidates are parts of their functions.
     pub async fn changes_of(&self, tenant: &Tenant, writes: &[Write]) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for write in writes {
             let (action, kind, name, new) = match write {
+                Write::Create(new) if annotations::is_candidate(new.meta()) => continue,
                 Write::Create(new) => (Action::Create, new.kind(), new.name(), Some(new)),
                 Write::Update(new) => (Action::Update, new.kind(), new.name(), Some(new)),
                 Write::Delete { kind, name, .. } => (Action::Delete, *kind, name.as_str(), None),
@@ -82,9 +85,19 @@ impl Audit {
                 Some(new) => self.changed_fields(tenant, new, action, writes).await?,
                 None => Vec::new(),
             };
+            new.map_or(Ok(()), |new| self.check_key(tenant, new, &fields))?;
             changes.push(Change { fields, ..Change::new(action, object, name) });
         }
         Ok(changes)
+    }
+
+    /// A key that is limited to some functions may not make another one run.
+    fn check_key(&self, tenant: &Tenant, new: &Object, changed: &[String]) -> Result<()> {
+        Origin::check_key(|key| {
+            let fields = self.fields(tenant, new.clone());
+            let naming = changed.iter().filter(|field| ["function", "on_failure"].contains(&field.as_str()));
+            naming.filter_map(|field| fields.get(field)?.as_str()).try_for_each(|name| key.check_function(name))
+        })
     }
 
     /// Of a new object, those that have a value.
@@ -118,9 +131,11 @@ impl Audit {
             Object::Function(function) => {
                 let it = self.reader.view(tenant, *function);
                 let upload = it.uploads.last();
+                let (candidate, percent) = it.candidate.as_ref().map(|it| (it.version, it.percent)).unzip();
                 vec![
                     json!(it.settings),
                     json!({"runtime": it.runtime, "version": it.version, "pending_version": upload}),
+                    json!({"candidate": candidate, "candidate_percent": percent}),
                 ]
             }
             Object::HTTPTrigger(route) => {
@@ -128,9 +143,11 @@ impl Audit {
                 vec![json!({"function": function, "route": route, "methods": methods, "enabled": enabled})]
             }
             Object::TimeTrigger(timer) => {
-                let TimerView { function, cron, method, subpath, enabled, .. } = TimerView::read(tenant, *timer);
+                let TimerView { function, cron, method, subpath, enabled, event, retries, .. } =
+                    TimerView::read(tenant, *timer);
                 vec![
                     json!({"function": function, "cron": cron, "method": method, "subpath": subpath, "enabled": enabled}),
+                    json!({"event": event.as_ref().map(|event| event.get()), "retries": (retries > 0).then_some(retries)}),
                 ]
             }
             _ => Vec::new(),
@@ -141,5 +158,8 @@ impl Audit {
 }
 
 fn variables(config: &WorkerConfig) -> impl Iterator<Item = (String, Value)> {
-    config.env.as_map().iter().map(|(name, value)| (format!("env_vars.{name}"), json!(value)))
+    config.env.as_map().iter().map(|(name, value)| {
+        let field = if config.secret_names.contains(name) { "secrets" } else { "env_vars" };
+        (format!("{field}.{name}"), json!(value))
+    })
 }

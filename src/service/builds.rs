@@ -14,7 +14,7 @@ use super::versions::Versions;
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result, quoted, size};
 use crate::images::Archive;
-use crate::model::{BUILD_FORMAT, FunctionChanges, Packaging};
+use crate::model::{BUILD_FORMAT, FunctionChanges, Packaging, Secrets};
 use crate::records::{BuildPayload, Built, Hold, NewVersion, Records, Task, Version};
 use crate::translate::{FunctionView, PackagedVersion};
 
@@ -61,10 +61,13 @@ impl Builds {
         server: Server,
         code: &LocatedCode,
         changes: &FunctionChanges,
+        secrets: &Secrets,
     ) -> Result<(Hold, PackagedVersion)> {
-        let built = self.build(tenant, owner, code, changes.reinstall == Some(true)).await?;
+        let built = self.build(tenant, owner, code, secrets, changes.reinstall == Some(true)).await?;
+        let lock = self.versions.package_lock(tenant).await;
         let packaged = self.packages.package(tenant, server, code, &built).await?;
-        let new = self.new_version(tenant, owner, code, built).await?;
+        let new = self.new_version(tenant, owner, code, built, changes).await?;
+        drop(lock);
         let mut hold = self.records.add_version(tenant, owner.id, owner.name, new).await?;
         let (version, mut image) = (hold.number, None);
         if code.packaging == Packaging::Image {
@@ -88,12 +91,13 @@ impl Builds {
         tenant: &Tenant,
         task: &Task<BuildPayload>,
         function: &FunctionView,
+        secrets: &Secrets,
         version: &mut Version,
     ) -> Result<()> {
         let BuildPayload { language, reinstall, .. } = task.payload;
         let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
         if version.built_for.format < BUILD_FORMAT {
-            let built = self.build(tenant, function.into(), &code, reinstall).await?;
+            let built = self.build(tenant, function.into(), &code, secrets, reinstall).await?;
             if built.new_bytes() > 0 {
                 self.versions.evict_to_fit(tenant, 0, &built).await?;
             }
@@ -106,9 +110,16 @@ impl Builds {
     }
 
     /// Builds new code, which must fit the quota once it is unpacked.
-    async fn build(&self, tenant: &Tenant, owner: Owner<'_>, code: &LocatedCode, reinstall: bool) -> Result<Built> {
+    async fn build(
+        &self,
+        tenant: &Tenant,
+        owner: Owner<'_>,
+        code: &LocatedCode,
+        secrets: &Secrets,
+        reinstall: bool,
+    ) -> Result<Built> {
         self.check_source(code)?;
-        let built = self.builder.build(tenant, owner, code, Reuse::unless(reinstall)).await?;
+        let built = self.builder.build(tenant, owner, code, secrets, Reuse::unless(reinstall)).await?;
         self.check_unpacked(code.files.disk_size() + built.disk_size())?;
         Ok(built)
     }
@@ -145,6 +156,7 @@ impl Builds {
         number: u32,
     ) -> Result<PackagedVersion> {
         let version = self.rebuilds.rebuilt_version(tenant, function, number).await?;
+        let _lock = self.versions.package_lock(tenant).await;
         let (code, built) = (self.code_of(tenant, function, &version).await?, self.records.built_of(&version).await?);
         let packaged = self.packages.package(tenant, Server::of(function), &code, &built).await?;
         Ok(PackagedVersion { version: number, image: version.image, ..packaged })
@@ -204,7 +216,7 @@ impl Builds {
         changes: &FunctionChanges,
     ) -> Result<(NewVersion, BuildPayload)> {
         self.check_source(code)?;
-        let new = self.new_version(tenant, function.into(), code, Built::default()).await?;
+        let new = self.new_version(tenant, function.into(), code, Built::default(), changes).await?;
         Ok((new, BuildPayload::new(code.language, changes)))
     }
 
@@ -215,10 +227,11 @@ impl Builds {
         owner: Owner<'_>,
         code: &LocatedCode,
         built: Built,
+        changes: &FunctionChanges,
     ) -> Result<NewVersion> {
         let context = self.images.context(owner.name, code).await?;
         self.versions.evict_to_fit(tenant, context.blob.size(), &built).await?;
-        Ok(code.to_version(context, built, owner.active_version))
+        Ok(code.to_version(context, built, owner.active_version, changes.message.clone().unwrap_or_default()))
     }
 
     /// What can be refused before anything is built or stored.

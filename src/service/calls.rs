@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use moka::policy::EvictionPolicy;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 use uuid::Uuid;
 
@@ -20,7 +21,9 @@ use crate::auth::{Profiles, Tenant};
 use crate::engine::{Busy, Call, Invoker, LateOutput, Target};
 use crate::error::{Code, Error, Result};
 use crate::origin::Origin;
-use crate::records::{self, Consumer, Counts, Invocation, Page, Records};
+use crate::records::{
+    self, CallLink, Consumer, Counts, HistoryFilter, Invocation, LogChanges, MAX_LOG_CHANGES, Page, Records,
+};
 use crate::translate::FunctionView;
 
 /// How long a call is retried while the function's old workers refuse it as stale.
@@ -29,6 +32,8 @@ const STALE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(20))
     .with_max_delay(Duration::from_millis(500))
     .without_max_times();
+/// How many calls may wait for each other, below the one that no function made.
+const MAX_DEPTH: usize = 8;
 const REPORTS_KEPT: u64 = 10_000;
 /// An agent that gets no answer sends its report again.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -44,6 +49,7 @@ pub struct Calls {
     /// By function and call.
     reported: moka::sync::Cache<(Uuid, Uuid), ()>,
     tracker: TaskTracker,
+    draining: CancellationToken,
 }
 
 impl Calls {
@@ -55,10 +61,21 @@ impl Calls {
         records: Records,
         limits: Arc<ServiceLimits>,
     ) -> Arc<Self> {
-        let (running, tracker) = (RunningCalls::new(records.clone()), TaskTracker::new());
+        let (running, (tracker, draining)) = (RunningCalls::new(records.clone()), Default::default());
         let reported =
             moka::sync::Cache::builder().max_capacity(REPORTS_KEPT).eviction_policy(EvictionPolicy::lru()).build();
-        Arc::new(Self { invoker, route_cache, rebuilds, profiles, records, limits, running, reported, tracker })
+        Arc::new(Self {
+            invoker,
+            route_cache,
+            rebuilds,
+            profiles,
+            records,
+            limits,
+            running,
+            reported,
+            tracker,
+            draining,
+        })
     }
 
     /// Returns with the response's head. After an `Err` nothing has run, and history has nothing.
@@ -66,8 +83,14 @@ impl Calls {
     /// Fills in the call's id, which is its request's if it has one, and its response limit.
     pub async fn open(&self, function: &Arc<Callable>, mut call: Call, origin: CallOrigin) -> Result<Answer> {
         let token = self.delay_shutdown();
-        if self.is_draining() {
+        call.callers = Origin::read(|origin| Some(origin.caller.as_ref()?.chain.clone())).unwrap_or_default();
+        // A running call may need others in order to end.
+        if self.is_draining() && call.callers.is_empty() {
             return Err(Error::draining());
+        }
+        if call.callers.len() > MAX_DEPTH {
+            let message = format!("calls between functions are nested more than {MAX_DEPTH} deep; start a job instead");
+            return Err(Error::new(Code::Forbidden, message));
         }
         self.profiles.check_active(&function.tenant)?;
         call.id = Origin::read(|origin| origin.request_id).unwrap_or_else(Uuid::now_v7);
@@ -108,8 +131,7 @@ impl Calls {
             if let Some(delay) = delays.next().flatten() {
                 tokio::time::sleep(delay).await;
             }
-            let current = self.route_cache.function_by_id(&function.tenant, function.id, Freshness::Current).await?;
-            function = current.ok_or_else(|| Error::not_found("function", &function.name))?;
+            function = self.route_cache.read_again(&function, Freshness::Current).await?;
         }
     }
 
@@ -124,50 +146,81 @@ impl Calls {
     }
 
     /// Without logs. Running calls come first, and then the call that ended last.
-    pub async fn invocations(&self, tenant: &Tenant, function: &FunctionView, page: Page) -> Result<Vec<Invocation>> {
-        let running = self.running_on(tenant, function, &page, false);
-        Ok(with_running(running, self.records.invocations(tenant, function.id, page).await?))
+    pub async fn invocations(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        filter: HistoryFilter,
+        page: Page,
+    ) -> Result<Vec<Invocation>> {
+        let running = self.running_on(tenant, function, filter, &page, false);
+        Ok(with_running(running, self.records.invocations(tenant, function.id, filter, page).await?))
     }
 
-    /// The same with logs. With `after`, the next ones that ended after that call.
+    /// The same with logs, and with the workers' own output. With `after`, the next ones that ended after that call.
     pub async fn logs(
         &self,
         tenant: &Tenant,
         function: &FunctionView,
+        filter: HistoryFilter,
         page: Page,
         after: Option<Uuid>,
     ) -> Result<Vec<Invocation>> {
-        let running = if after.is_none() { self.running_on(tenant, function, &page, true) } else { Vec::new() };
-        Ok(with_running(running, self.records.logs(tenant, function.id, page, after).await?))
-    }
-
-    /// Of the logs, only the workers' own output.
-    pub async fn worker_output(
-        &self,
-        tenant: &Tenant,
-        function: &FunctionView,
-        page: Page,
-        after: Option<Uuid>,
-    ) -> Result<Vec<Invocation>> {
-        self.records.worker_output(tenant, function.id, page, after).await
+        let running = if after.is_none() { self.running_on(tenant, function, filter, &page, true) } else { Vec::new() };
+        Ok(with_running(running, self.records.logs(tenant, function.id, filter, page, after).await?))
     }
 
     pub async fn invocation(&self, tenant: &Tenant, function: &FunctionView, id: Uuid) -> Result<Option<Invocation>> {
-        match self.running.get(tenant, function.id, id) {
-            None => self.records.invocation(tenant, function.id, id).await,
-            running => Ok(running),
+        let found = match self.running.get(tenant, function.id, id) {
+            None => self.records.invocation(tenant, function.id, id).await?,
+            running => running,
+        };
+        let Some(mut call) = found else { return Ok(None) };
+        for (function, id) in self.records.callees(tenant, id).await? {
+            let function = self.route_cache.function_by_id(tenant, function, Freshness::Cached).await?;
+            call.callees.extend(function.map(|it| CallLink { function: it.name.clone(), invocation_id: Some(id) }));
         }
+        Ok(Some(call))
+    }
+
+    /// Running calls, and the entries that have ended or were amended since then.
+    pub async fn log_changes(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        filter: HistoryFilter,
+        since: Option<DateTime<Utc>>,
+    ) -> Result<LogChanges> {
+        let (time, mut entries) = (Utc::now(), self.running.changes(tenant, function.id, filter, MAX_LOG_CHANGES));
+        let ended = self.records.log_changes(tenant, function.id, filter, since).await?;
+        entries.retain(|call| !ended.iter().any(|other| other.id == call.id));
+        entries.extend(ended);
+        Ok(LogChanges { time, entries })
+    }
+
+    /// Those of `ids` that run here or are in history, with their logs.
+    pub async fn log_entries(&self, tenant: &Tenant, function: &FunctionView, ids: &[Uuid]) -> Result<Vec<Invocation>> {
+        let running = ids.iter().filter_map(|id| self.running.get(tenant, function.id, *id)).collect();
+        Ok(with_running(running, self.records.log_entries(tenant, function.id, ids).await?))
     }
 
     /// Only the first page has them.
-    fn running_on(&self, tenant: &Tenant, function: &FunctionView, page: &Page, with_logs: bool) -> Vec<Invocation> {
+    fn running_on(
+        &self,
+        tenant: &Tenant,
+        function: &FunctionView,
+        filter: HistoryFilter,
+        page: &Page,
+        with_logs: bool,
+    ) -> Vec<Invocation> {
         let limit = if page.before.is_none() { page.limit as usize } else { 0 };
-        self.running.list(tenant, function.id, limit, with_logs)
+        self.running.list(tenant, function.id, filter, limit, with_logs)
     }
 
     /// Refuses new calls, and waits for those that have begun and for their background work.
     pub async fn drain(&self) {
         self.tracker.close();
+        self.draining.cancel();
         self.tracker.wait().await;
         self.invoker.drain().await;
     }
@@ -179,6 +232,11 @@ impl Calls {
 
     pub(super) fn is_draining(&self) -> bool {
         self.tracker.is_closed()
+    }
+
+    /// Fails as soon as the server drains.
+    pub(super) async fn sleep(&self, time: Duration) -> Result<()> {
+        self.draining.run_until_cancelled(tokio::time::sleep(time)).await.ok_or_else(Error::draining)
     }
 
     /// [`Self::drain`] waits until this is dropped.
@@ -198,6 +256,7 @@ impl Calls {
         let outcome = Outcome {
             id,
             origin,
+            caller: None,
             started_at,
             duration,
             status: None,
@@ -223,7 +282,8 @@ impl Calls {
         matches!(found.await, Ok(Ok(Some(_))))
     }
 
-    pub(super) fn record_busy(&self, tenant: &Tenant, Target { id, name, memory_mb, .. }: &Target, busy: Busy) {
+    pub(super) fn record_busy(&self, tenant: &Tenant, target: &Target, busy: Busy) {
+        let Target { id, function: name, memory_mb, .. } = target;
         let (meter, consumer) = (self.records.meter(), Consumer { tenant, id: *id, name });
         match busy {
             Busy::For(time) => meter.add(consumer, Counts::busy(*memory_mb, time.as_micros() as u64)),

@@ -1,11 +1,37 @@
-//! A tenant's functions and triggers, as read from the store at one time.
+//! A tenant's functions and triggers, or some of them, as read from the store at one time.
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::HandlerStyle;
-use crate::translate::{FunctionView, Kind, Object, RouteChanges, RouteView, TimerView, Translator, Write};
+use crate::translate::{
+    FunctionView, Kind, Object, RouteChanges, RouteView, TimerView, Translator, Write, annotations,
+};
+
+/// What to read of a tenant. Each function comes with all its routes, and each trigger with its function.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    /// By name, or else by id.
+    Function(String),
+    /// Of either kind. By name, or else by id.
+    Trigger(String),
+    /// The routes that have one of these stems.
+    Stems(Vec<String>),
+    /// The functions whose TTL has ended.
+    Expired,
+}
+
+impl Part {
+    /// `None` for an object that calls do not find by reading it.
+    pub fn of_object(kind: Kind, name: &str) -> Option<Self> {
+        match kind {
+            Kind::Function => Some(Self::Function(name.into())),
+            Kind::HTTPTrigger => Some(Self::Trigger(name.into())),
+            _ => None,
+        }
+    }
+}
 
 pub struct Catalog {
     pub functions: Vec<FunctionView>,
@@ -46,28 +72,15 @@ impl Catalog {
         routes.min_by_key(|route| route.name.strip_suffix("-route") != Some(function))
     }
 
-    /// The writes that delete a function with all that belongs to it.
-    pub(super) fn deletion(&self, translator: &Translator, function: &FunctionView) -> Vec<Write> {
-        let routes = self.routes.iter().filter(|route| route.function == function.name);
-        let timers = self.timers.iter().filter(|timer| timer.function == function.name);
-        routes
-            .map(|route| Write::delete(Kind::HTTPTrigger, &route.object.metadata))
-            .chain(timers.map(|timer| Write::delete(Kind::TimeTrigger, &timer.object.metadata)))
-            .chain(
-                translator.delete_function(function, self.functions.iter().filter(|other| other.name != function.name)),
-            )
-            .collect()
-    }
-
     /// The write that creates or changes a function's own route, if there are `changes` or the function is to become
-    /// an application or stop being one. `style` is the one that it will have.
+    /// an application or stop being one. `style` is the one that it will have. The writer's `check_route` must pass it.
     pub(super) fn route_write(
         &self,
         translator: &Translator,
         function: &str,
         style: HandlerStyle,
         changes: Option<&RouteChanges>,
-    ) -> Result<Option<Write>> {
+    ) -> Option<Write> {
         let old = self.route_of(function);
         let (trigger, write): (_, fn(_) -> Write) = match (old, changes) {
             (Some(old), _) if self.style_of(function).is_app() != style.is_app() => {
@@ -76,14 +89,9 @@ impl Catalog {
             }
             (Some(old), Some(changes)) => (translator.change_route(old.object.clone(), changes), Write::Update),
             (None, Some(changes)) => (translator.new_route(function, style, changes), Write::Create),
-            (_, None) => return Ok(None),
+            (_, None) => return None,
         };
-        let new = RouteView::read(translator.tenant, trigger);
-        if old.is_none() {
-            self.check_trigger_name_free(&new.name)?;
-        }
-        self.check_route_free(&new, style)?;
-        Ok(Some(write(new.object.into())))
+        Some(write(trigger.into()))
     }
 
     /// `/v1` finds a trigger of either kind by its name alone.
@@ -98,7 +106,7 @@ impl Catalog {
         self.function(function).map(|function| function.settings.handler_style).unwrap_or_default()
     }
 
-    fn check_route_free(&self, new: &RouteView, style: HandlerStyle) -> Result<()> {
+    pub(super) fn check_route_free(&self, new: &RouteView, style: HandlerStyle) -> Result<()> {
         let Some(pattern) = new.served_pattern(style) else { return Ok(()) };
         for other in self.routes.iter().filter(|other| other.name != new.name) {
             if other.served_pattern(self.style_of(&other.function)).is_some_and(|other| other.same_paths(&pattern))
@@ -118,7 +126,7 @@ impl Catalog {
         for write in writes {
             let (Write::Create(object) | Write::Update(object)) = write else { continue };
             match object {
-                Object::Function(function) => {
+                Object::Function(function) if !annotations::is_candidate(&function.metadata) => {
                     self.functions.retain(|other| other.name != object.name());
                     self.functions.push(FunctionView::read(tenant, pod_settings, (**function).clone()));
                 }
@@ -145,7 +153,12 @@ impl Catalog {
     }
 
     pub(super) fn expired(&self) -> Vec<FunctionView> {
-        let now = self.suspended_at.unwrap_or_else(Utc::now);
+        let now = self.now();
         self.functions.iter().filter(|function| function.has_expired(now)).cloned().collect()
+    }
+
+    /// The time by which TTLs are judged.
+    pub(super) fn now(&self) -> DateTime<Utc> {
+        self.suspended_at.unwrap_or_else(Utc::now)
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::OwnedMutexGuard;
 use uuid::Uuid;
 
 use super::audit::Audit;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_reader::CatalogReader;
 use super::locks::{LockKind, TenantLocks};
 use super::route_cache::RouteCache;
@@ -16,10 +16,10 @@ use crate::auth::Tenant;
 use crate::engine::ObjectStore;
 use crate::error::{Code, Result};
 use crate::metrics::{self, METRICS};
-use crate::model::Quotas;
+use crate::model::{HandlerStyle, Quotas, Resource};
 use crate::origin::{Actor, Origin};
 use crate::records::Records;
-use crate::translate::{Translator, Write};
+use crate::translate::{FunctionView, Kind, Object, RouteView, Translator, Write};
 
 /// How often a change is tried against objects that someone else keeps changing.
 const MAX_ATTEMPTS: u32 = 5;
@@ -33,7 +33,7 @@ pub(super) struct CatalogSnapshot {
     generation: u64,
     read_at: Instant,
     /// Whether expired functions were left out of `catalog`.
-    had_expired: bool,
+    pub had_expired: bool,
 }
 
 pub(super) struct CatalogWriter {
@@ -65,19 +65,21 @@ impl CatalogWriter {
         self.reader.quotas(tenant)
     }
 
-    pub async fn snapshot(&self, tenant: &Tenant) -> Result<CatalogSnapshot> {
+    pub async fn snapshot(&self, tenant: &Tenant, function: &str) -> Result<CatalogSnapshot> {
         self.audit.check_allowed(tenant)?;
         let (generation, read_at) = (self.route_cache.generation(tenant), Instant::now());
-        let mut catalog = self.reader.catalog_with_expired(tenant).await?;
+        let parts = [Part::Function(function.into()), Part::Expired];
+        let mut catalog = self.reader.parts_with_expired(tenant, &parts).await?;
         Ok(CatalogSnapshot { had_expired: catalog.remove_expired(), catalog, generation, read_at })
     }
 
-    /// Applies the writes that `plan` makes of the catalog, and returns what it returns beside them. One tenant's
+    /// Applies the writes that `plan` makes of these `parts`, and returns what it returns beside them. One tenant's
     /// changes run one at a time, and `plan` runs again if another replica came in between. A `snapshot` that is still current
     /// saves reading the catalog.
     pub async fn change<T, F>(
         &self,
         tenant: &Tenant,
+        parts: &[Part],
         mut snapshot: Option<CatalogSnapshot>,
         plan: impl Fn(Catalog) -> F,
     ) -> Result<T>
@@ -89,7 +91,7 @@ impl CatalogWriter {
         loop {
             let catalog = match snapshot.take().filter(|snapshot| self.is_current(tenant, snapshot)) {
                 Some(snapshot) => snapshot.catalog,
-                None => self.read_and_delete_expired(tenant, &lock).await?,
+                None => self.read_and_delete_expired(tenant, parts, &lock).await?,
             };
             let outcome = match plan(catalog).await {
                 Ok((writes, result)) => self.apply(tenant, writes).await.map(|()| result),
@@ -104,7 +106,47 @@ impl CatalogWriter {
 
     /// Deletes the functions whose TTL has ended, as every change does first.
     pub async fn delete_expired(&self, tenant: &Tenant) -> Result<()> {
-        self.change(tenant, None, |_| ready(Ok((Vec::new(), ())))).await
+        self.change(tenant, &[], None, |_| ready(Ok((Vec::new(), ())))).await
+    }
+
+    /// The writes that delete a function with all that belongs to it.
+    pub async fn deletion(&self, tenant: &Tenant, catalog: &Catalog, function: &FunctionView) -> Result<Vec<Write>> {
+        let (timers, others) = tokio::try_join!(
+            self.reader.timers_of(tenant, &function.name),
+            self.reader.sharing_package(tenant, function)
+        )?;
+        let routes = catalog.routes.iter().filter(|route| route.function == function.name);
+        Ok(routes
+            .map(|route| Write::delete(Kind::HTTPTrigger, &route.object.metadata))
+            .chain(timers.iter().map(|timer| Write::delete(Kind::TimeTrigger, &timer.object.metadata)))
+            .chain(self.translator(tenant).delete_function(function, others.iter()))
+            .collect())
+    }
+
+    /// If the write is of a route, for a function of this style: refuses it if its name or its paths are taken.
+    pub async fn check_route(&self, tenant: &Tenant, write: Option<&Write>, style: HandlerStyle) -> Result<()> {
+        let (new, is_created) = match write {
+            Some(Write::Create(Object::HTTPTrigger(new))) => (new, true),
+            Some(Write::Update(Object::HTTPTrigger(new))) => (new, false),
+            _ => return Ok(()),
+        };
+        let new = RouteView::read(tenant, (**new).clone());
+        let mut parts = vec![Part::Stems(vec![new.stem()])];
+        parts.extend(is_created.then(|| Part::Trigger(new.name.clone())));
+        let rivals = self.reader.parts(tenant, &parts).await?;
+        if is_created {
+            rivals.check_trigger_name_free(&new.name)?;
+        }
+        rivals.check_route_free(&new, style)
+    }
+
+    /// Refuses one more function, if the quota is used up.
+    pub async fn check_function_quota(&self, tenant: &Tenant) -> Result<()> {
+        let quotas = self.quotas(tenant);
+        match self.reader.has_functions(tenant, quotas.limit(Resource::Functions)).await? {
+            true => Err(quotas.exceeded(Resource::Functions)),
+            false => Ok(()),
+        }
     }
 
     /// The function is gone already, so records that cannot be removed now are left to the reaper's sweep.
@@ -119,10 +161,15 @@ impl CatalogWriter {
             && snapshot.catalog.expired().is_empty()
     }
 
-    async fn read_and_delete_expired(&self, tenant: &Tenant, _lock: &OwnedMutexGuard<()>) -> Result<Catalog> {
-        let mut catalog = self.reader.catalog_with_expired(tenant).await?;
+    async fn read_and_delete_expired(
+        &self,
+        tenant: &Tenant,
+        parts: &[Part],
+        _lock: &OwnedMutexGuard<()>,
+    ) -> Result<Catalog> {
+        let mut catalog = self.reader.parts_with_expired(tenant, &[parts, &[Part::Expired]].concat()).await?;
         for function in catalog.expired() {
-            let deletion = self.apply(tenant, catalog.deletion(&self.translator(tenant), &function));
+            let deletion = self.apply(tenant, self.deletion(tenant, &catalog, &function).await?);
             let deleted = Origin::of(Actor::Reaper).scope(deletion).await;
             catalog.remove(&function.name);
             // Another replica deleted it first, or nothing may be deleted for now.
@@ -145,11 +192,19 @@ impl CatalogWriter {
     }
 
     async fn write(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
+        let written = writes.iter().filter_map(|write| match write {
+            Write::Create(object) | Write::Ensure(object) | Write::Update(object) => {
+                Part::of_object(object.kind(), object.name())
+            }
+            Write::Delete { kind, name, .. } => Part::of_object(*kind, name),
+            Write::Discard(..) | Write::Retire(..) | Write::DeleteIfUnused(_) => None,
+        });
+        let parts = written.collect();
         let applied = self.objects.apply(tenant, writes).await;
         match applied {
-            Ok(()) => self.route_cache.invalidate(tenant.namespace()),
+            Ok(()) => self.route_cache.invalidate(tenant.namespace(), parts),
             // A write that got no answer may have taken effect, but calls must not wait for a store that is down.
-            Err(_) => self.route_cache.refresh(tenant.namespace()),
+            Err(_) => self.route_cache.refresh(tenant.namespace(), Some(parts)),
         }
         applied
     }

@@ -6,7 +6,7 @@ use chrono::Utc;
 
 use super::audit::Audit;
 use super::builds::Builds;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_writer::CatalogWriter;
 use super::details::{FunctionState, Precondition};
 use super::edit::Edit;
@@ -21,9 +21,10 @@ use crate::auth::Tenant;
 use crate::code::entrypoint::default_entrypoint;
 use crate::error::{Code, Error, Result};
 use crate::images::Archive;
-use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Packaging, Resource};
+use crate::model::{DEFAULT_TIMEOUT, FunctionName, Language, Packaging};
+use crate::origin::Origin;
 use crate::records::{Action, Change, Records, Subject, Version};
-use crate::translate::{FunctionView, PackagedVersion, Translator};
+use crate::translate::{FunctionView, PackagedVersion, Translator, WorkerConfig};
 
 pub struct Deploys {
     writer: Arc<CatalogWriter>,
@@ -58,6 +59,7 @@ impl Deploys {
         language: Language,
         edit: Edit,
     ) -> Result<FunctionState> {
+        Origin::check_key(|key| key.check_function(name.as_str()))?;
         let Edit { mut changes, route, source, environment, .. } = edit;
         if let Some(name) = environment
             && self.languages.is_foreign_environment(tenant, &name).await?
@@ -67,6 +69,12 @@ impl Deploys {
         let quotas = self.writer.quotas(tenant);
         self.limits.check_changes(&changes, quotas)?;
         changes.check_for(Some(language))?;
+        changes.check_on_failure(name.as_str())?;
+        changes.check_message(source.is_some())?;
+        if changes.candidate_percent.is_some() {
+            return Err(Error::invalid("a new function has no active version, so it cannot have a candidate_percent"));
+        }
+        let secrets = WorkerConfig::default().with_env_changes(&changes)?.secrets();
         self.languages.runtime_version(language)?;
         changes.language = Some(language);
         let default_packaging =
@@ -91,33 +99,40 @@ impl Deploys {
             if catalog.function(name.as_str()).is_ok() {
                 return Err(Error::already_exists("function", name.as_str()));
             }
-            if catalog.functions.len() as u64 >= quotas.limit(Resource::Functions) {
-                return Err(quotas.exceeded(Resource::Functions));
-            }
             // The TTL starts now, however long the build took.
             let translator = &Translator { now: Utc::now(), ..*translator };
             let mut writes = translator.create_function(name, &changes, packaged)?;
-            writes.extend(catalog.route_write(translator, name.as_str(), style, route.as_ref())?);
+            writes.extend(catalog.route_write(translator, name.as_str(), style, route.as_ref()));
             Ok(writes)
         };
-        let snapshot = self.writer.snapshot(tenant).await?;
-        plan(&snapshot.catalog, None)?;
+        let snapshot = self.writer.snapshot(tenant, name.as_str()).await?;
+        let writes = plan(&snapshot.catalog, None)?;
+        // Expired functions count until the commit deletes them.
+        if !snapshot.had_expired {
+            self.writer.check_function_quota(tenant).await?;
+        }
+        self.writer.check_route(tenant, writes.last(), style).await?;
 
         let id = translator.function_id();
         let owner = Owner { id, name: name.as_str(), active_version: None };
         let server = if changes.environment.is_some() { Server::Stock } else { Server::Ours };
         let created = async {
             let (hold, packaged) = match &code {
-                Some(code) => Some(self.builds.build_and_store(tenant, owner, server, code, &changes).await?).unzip(),
+                Some(code) => {
+                    Some(self.builds.build_and_store(tenant, owner, server, code, &changes, &secrets).await?).unzip()
+                }
                 None => (None, None),
             };
             let (plan, packaged) = (&plan, &packaged);
             let commit = |catalog: Catalog| async move {
                 let writes = plan(&catalog, packaged.clone())?;
+                self.writer.check_function_quota(tenant).await?;
+                self.writer.check_route(tenant, writes.last(), style).await?;
                 let details = self.functions.details_after(tenant, catalog, name.as_str(), None, &writes).await?;
                 Ok((writes, details))
             };
-            let details = self.writer.change(tenant, Some(snapshot), commit).await?;
+            let details =
+                self.writer.change(tenant, &[Part::Function(name.as_str().into())], Some(snapshot), commit).await?;
             if let Some(hold) = hold {
                 // If this fails, the hold goes stale.
                 self.records.release_as_served(tenant, hold).await.ok();
@@ -158,7 +173,7 @@ impl Deploys {
         edit: &Edit,
         precondition: &Precondition,
     ) -> Result<Version> {
-        let catalog = self.functions.catalog(tenant).await?;
+        let catalog = self.functions.catalog_of(tenant, key).await?;
         let function = catalog.function(key)?;
         precondition.check(&catalog, function)?;
         self.limits.check_changes(&edit.changes, self.writer.quotas(tenant))?;

@@ -12,6 +12,8 @@ pub struct FunctionState {
     pub function: FunctionView,
     pub route: Option<RouteView>,
     pub env_vars: EnvVars,
+    /// Their names, sorted.
+    pub secrets: Vec<String>,
     /// Whether a caller without a token can reach it in any way.
     pub public: bool,
     pub uploads: Uploads,
@@ -51,10 +53,12 @@ impl FunctionState {
         uploads: Uploads,
         keeps_waiting: bool,
     ) -> Self {
+        let config = config.unwrap_or_default();
         Self {
             function: function.clone(),
             route: catalog.route_of(&function.name).cloned(),
-            env_vars: config.map(|config| config.env).unwrap_or_default(),
+            env_vars: config.variables(),
+            secrets: config.secret_names.into_iter().collect(),
             public: PublicAccess::of(function, &catalog.routes).is_public(),
             uploads,
             advice: (keeps_waiting && function.settings.concurrency == 1).then(|| advice(function)),

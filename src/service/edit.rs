@@ -2,7 +2,7 @@
 
 use super::submitted_code::SubmittedCode;
 use crate::error::{Error, Result};
-use crate::model::{EnvChanges, FunctionChanges, FunctionName, Language};
+use crate::model::{EnvChanges, FunctionChanges, FunctionName, Language, SecretChanges};
 use crate::translate::{FunctionView, RouteChanges};
 
 #[derive(Clone, Default)]
@@ -43,6 +43,7 @@ impl Edit {
             }
             changes.runtime.get_or_insert(language.to_string());
         }
+        changes.check_on_failure(&function.name)?;
         changes.check_for(changes.language.or(current_language))?;
         if self.source.is_some() {
             return Ok(());
@@ -51,7 +52,8 @@ impl Edit {
         changes.handler_style.take_if(|style| *style == function.settings.handler_style);
         changes.packaging.take_if(|packaging| *packaging == function.settings.packaging);
         changes.concurrency.take_if(|calls| changes.handler_style.is_none() && *calls == function.settings.concurrency);
-        let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any);
+        let sets_variables = changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any)
+            || changes.secrets.as_ref().is_some_and(SecretChanges::sets_any);
         if function.is_foreign()
             && !function.has_own_environment()
             && (sets_variables
@@ -60,7 +62,7 @@ impl Edit {
                 || changes.packaging.is_some())
         {
             return Err(Error::invalid(
-                "this function was deployed by another tool; update its code here first, then set env_vars, handler_style, concurrency or packaging",
+                "this function was deployed by another tool; update its code here first, then set env_vars, secrets, handler_style, concurrency or packaging",
             ));
         }
         Ok(())

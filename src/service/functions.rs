@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
 use super::details::{FunctionState, Precondition};
@@ -14,7 +14,7 @@ use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::engine::Invoker;
 use crate::error::{Code, Error, Result};
-use crate::model::SourceType;
+use crate::model::{Secrets, SourceType};
 use crate::records::Records;
 use crate::translate::{FunctionView, WorkerConfig, Write, annotations};
 
@@ -44,6 +44,28 @@ impl Functions {
         self.reader.catalog(tenant).await
     }
 
+    /// One function, by name or else by id, with its routes. It is absent if there is none.
+    pub(super) async fn catalog_of(&self, tenant: &Tenant, key: &str) -> Result<Catalog> {
+        self.reader.parts(tenant, &[Part::Function(key.into())]).await
+    }
+
+    /// The same, with its time triggers.
+    pub async fn triggers_of(&self, tenant: &Tenant, key: &str) -> Result<Catalog> {
+        let mut catalog = self.catalog_of(tenant, key).await?;
+        catalog.timers = self.reader.timers_of(tenant, &catalog.function(key)?.name).await?;
+        Ok(catalog)
+    }
+
+    /// One trigger of either kind, by name or else by id, with its function.
+    pub async fn catalog_of_trigger(&self, tenant: &Tenant, key: &str) -> Result<Catalog> {
+        self.reader.parts(tenant, &[Part::Trigger(key.into())]).await
+    }
+
+    /// At least that page of the functions, with their routes.
+    pub async fn page(&self, tenant: &Tenant, before: Option<&str>, limit: Option<u32>) -> Result<Catalog> {
+        self.reader.page(tenant, before, limit.unwrap_or(u32::MAX)).await
+    }
+
     /// By name, or else by id.
     pub async fn get(&self, tenant: &Tenant, key: &str) -> Result<FunctionView> {
         let function = self.reader.function(tenant, key).await?;
@@ -55,15 +77,24 @@ impl Functions {
         let plan = |catalog: Catalog| async move {
             let function = catalog.function(key)?;
             precondition.check(&catalog, function)?;
-            Ok((catalog.deletion(&self.writer.translator(tenant), function), function.clone()))
+            Ok((self.writer.deletion(tenant, &catalog, function).await?, function.clone()))
         };
-        let function = self.writer.change(tenant, None, plan).await?;
+        let function = self.writer.change(tenant, &[Part::Function(key.into())], None, plan).await?;
         self.writer.delete_records(tenant, function.id).await;
         Ok(function)
     }
 
+    pub async fn remove_candidate(&self, tenant: &Tenant, key: &str, precondition: &Precondition) -> Result<()> {
+        let plan = |catalog: Catalog| async move {
+            let function = catalog.function(key)?;
+            precondition.check(&catalog, function)?;
+            Ok((self.writer.translator(tenant).remove_candidate(function)?, ()))
+        };
+        self.writer.change(tenant, &[Part::Function(key.into())], None, plan).await
+    }
+
     pub async fn details(&self, tenant: &Tenant, key: &str) -> Result<FunctionState> {
-        let catalog = self.catalog(tenant).await?;
+        let catalog = self.catalog_of(tenant, key).await?;
         let details = self.details_in(tenant, &catalog, catalog.function(key)?).await?;
         details.ok_or_else(|| Error::not_found("function", key))
     }
@@ -78,7 +109,7 @@ impl Functions {
         let config = self.config(tenant, function).await?;
         // A change may have retired its Secret since.
         if config.is_none() && function.revision.is_some() {
-            let catalog = self.catalog(tenant).await?;
+            let catalog = self.catalog_of(tenant, &function.name).await?;
             let Ok(now) = catalog.function(&function.id.to_string()) else { return Ok(None) };
             if now.revision != function.revision {
                 return Box::pin(self.details_in(tenant, &catalog, now)).await;
@@ -126,6 +157,22 @@ impl Functions {
 
     pub(super) async fn config(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<WorkerConfig>> {
         self.reader.config(tenant, function).await
+    }
+
+    /// As [`Self::config`], but the function's present one if a change has retired that Secret.
+    pub(super) async fn latest_config(&self, tenant: &Tenant, function: &FunctionView) -> Result<Option<WorkerConfig>> {
+        let config = self.config(tenant, function).await?;
+        if config.is_none() && function.revision.is_some() {
+            let now = self.get(tenant, &function.id.to_string()).await?;
+            if now.revision != function.revision {
+                return Box::pin(self.latest_config(tenant, &now)).await;
+            }
+        }
+        Ok(config)
+    }
+
+    pub(super) async fn secrets(&self, tenant: &Tenant, function: &FunctionView) -> Result<Secrets> {
+        Ok(self.latest_config(tenant, function).await?.unwrap_or_default().secrets())
     }
 
     pub async fn uploads(&self, tenant: &Tenant, function: &FunctionView) -> Result<Uploads> {

@@ -8,6 +8,7 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use super::catalog_reader::CatalogReader;
+use super::retries::is_transient;
 use crate::auth::{Tenant, TenantStore};
 use crate::error::Result;
 use crate::metrics::METRICS;
@@ -76,7 +77,12 @@ impl Integrity {
         let mut faults = Vec::new();
         for record in self.store.list().await?.iter().filter(|record| is_chosen(record.tenant())) {
             let namespace = record.tenant().namespace();
-            let problems = self.missing_versions(record.tenant()).await?;
+            let problems = match self.missing_versions(record.tenant()).await {
+                Err(error) if !is_transient(&error) => {
+                    vec!["its functions or their records cannot be read; the server's log has the cause".into()]
+                }
+                problems => problems?,
+            };
             faults.extend(problems.into_iter().map(|problem| RecordFault { namespace: namespace.into(), problem }));
         }
         for (namespace, path) in self.records.missing_files().await? {
@@ -92,17 +98,19 @@ impl Integrity {
     async fn missing_versions(&self, tenant: &Tenant) -> Result<Vec<String>> {
         let mut problems = Vec::new();
         for function in self.reader.catalog(tenant).await?.functions {
-            let (name, Some(number)) = (&function.name, function.version) else { continue };
-            // The function is read again, since it may have been changed or deleted meanwhile.
-            if self.records.version(tenant, function.id, number).await?.is_none()
-                && self
-                    .reader
-                    .function(tenant, name)
-                    .await
-                    .is_ok_and(|now| (now.id, now.version) == (function.id, Some(number)))
-            {
-                problems
-                    .push(format!("the function {name} runs version {number}, which has no record; deploy it again"));
+            let name = &function.name;
+            for number in function.version.into_iter().chain(function.candidate.as_ref().map(|it| it.version)) {
+                // The function is read again, since it may have been changed or deleted meanwhile.
+                if self.records.version(tenant, function.id, number).await?.is_none()
+                    && let Ok(now) = self.reader.function(tenant, name).await
+                    && now.id == function.id
+                    && (now.version == Some(number) || now.is_candidate(number))
+                {
+                    let role = if now.is_candidate(number) { " as its candidate" } else { "" };
+                    problems.push(format!(
+                        "the function {name} runs version {number}{role}, which has no record; deploy it again"
+                    ));
+                }
             }
         }
         Ok(problems)

@@ -6,12 +6,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::code::Bundle;
-use crate::error::Result;
-use crate::model::Language;
+use crate::error::{Error, Result, quoted};
+use crate::model::{Language, Secrets};
 use crate::supervisor::programs::GO_PROGRAM;
 
 /// Among the generated files: the paths that the build deleted, one on each line.
 const REMOVED: &str = "0-console-removed";
+/// Bytes. A shorter value, such as a user's name, may be in any package by chance.
+const MIN_SOUGHT_SECRET: usize = 8;
 
 /// Each is `None` if it has no file.
 pub struct Parts {
@@ -33,6 +35,21 @@ pub fn split(language: Language, input: &Bundle, result: &Bundle) -> Result<Part
         generated = Bundle::from_files([(REMOVED, removed)])?.merged(&generated)?;
     }
     Ok(parts(generated, Some(result.filtered(|name| language.is_dependency(name))?)))
+}
+
+/// Refuses a build that left one of its secrets in a file, from which a Package or an image would give it away.
+pub fn check_for_secrets(Parts { generated, dependencies, .. }: &Parts, secrets: &Secrets) -> Result<()> {
+    for (name, value) in secrets.as_map().iter().filter(|(_, value)| value.trim().len() >= MIN_SOUGHT_SECRET) {
+        for files in generated.iter().chain(dependencies) {
+            if let Some(file) = files.file_containing(value.trim())? {
+                let file = quoted(&secrets.hide(file));
+                return Err(Error::build_refused(format!(
+                    "it wrote the secret {name} into {file}, and what is deployed may hold no secret"
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Divides what format 1 installed, where Python's packages lay beside the code. `abi` is that of today's interpreter.

@@ -10,7 +10,8 @@ use crate::model::{FunctionChanges, Quotas, Resource, parse_size};
 /// The most that the console API takes as text.
 pub const MAX_CODE: u64 = 1 << 20;
 const MAX_DESCRIPTION: usize = 1000;
-const MAX_PROJECT: usize = 500;
+const MAX_MESSAGE: usize = 1000;
+const MAX_PROJECT: usize = 5000;
 const MIN_MEMORY_MB: u32 = 32;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -109,11 +110,14 @@ impl ServiceLimits {
         if changes.memory_mb.is_some_and(|mb| u64::from(mb) << 20 > quotas.limit(Resource::LimitsMemory)) {
             return Err(quotas.exceeded(Resource::LimitsMemory));
         }
-        if changes.description.as_ref().is_some_and(|text| text.chars().count() > MAX_DESCRIPTION) {
-            return Err(Error::invalid(format!("description is longer than {MAX_DESCRIPTION} characters")));
-        }
-        if changes.project.as_ref().is_some_and(|text| text.chars().count() > MAX_PROJECT) {
-            return Err(Error::invalid(format!("project is longer than {MAX_PROJECT} characters")));
+        for (field, text, most) in [
+            ("description", &changes.description, MAX_DESCRIPTION),
+            ("message", &changes.message, MAX_MESSAGE),
+            ("project", &changes.project, MAX_PROJECT),
+        ] {
+            if text.as_ref().is_some_and(|text| text.chars().count() > most) {
+                return Err(Error::invalid(format!("{field} is longer than {most} characters")));
+            }
         }
         changes.entrypoint.as_deref().map_or(Ok(()), code::entrypoint::check_entrypoint)
     }

@@ -16,6 +16,7 @@ pub(super) struct Passed {
     loaded: Box<dyn Loaded>,
     config: WorkerConfig,
     memory_mb: u32,
+    is_candidate: bool,
 }
 
 impl LoadCheck {
@@ -35,10 +36,13 @@ impl LoadCheck {
         // Access is no matter to a process, and would need the routes.
         let changes = FunctionChanges { public: None, public_route: None, ..changes.clone() };
         let writes = translator.update_function(function, &[], config, &changes, Some(packaged.clone()))?;
+        let is_candidate = changes.candidate_percent.is_some();
         let (function, config) =
-            to_run(translator, &writes).ok_or_else(|| Error::internal("a version has no revision"))?;
-        let loaded = self.invoker.load(translator.tenant, &function, &packaged.deployment, &config).await?;
-        Ok(loaded.map(|loaded| Passed { loaded, config, memory_mb: function.settings.memory_mb }))
+            to_run(translator, &writes, is_candidate).ok_or_else(|| Error::internal("a version has no revision"))?;
+        let loaded = self.invoker.load(translator.tenant, &function, &packaged.deployment, &config).await;
+        // What the code threw goes to whoever deploys, and into its version's log.
+        let loaded = loaded.map_err(|error| config.secrets().hide_in(error))?;
+        Ok(loaded.map(|loaded| Passed { loaded, config, memory_mb: function.settings.memory_mb, is_candidate }))
     }
 
     /// For a new build of the active version, which nobody asked for: a function whose old one still runs must not break.
@@ -49,7 +53,7 @@ impl LoadCheck {
         config: Option<WorkerConfig>,
         packaged: &PackagedVersion,
     ) -> Result<()> {
-        if self.invoker.runs_old_programs() && function.is_outdated {
+        if self.invoker.runs_old_programs() && function.is_outdated && !function.is_candidate(packaged.version) {
             let packaged = PackagedVersion { handler_style: Some(function.settings.handler_style), ..packaged.clone() };
             self.load(translator, function, config, &FunctionChanges::default(), &packaged).await?;
         }
@@ -60,7 +64,7 @@ impl LoadCheck {
 impl Passed {
     /// Lets the process serve what `writes` commit, unless another change has altered the function's settings meanwhile.
     pub fn serve(&self, translator: &Translator, writes: &[Write]) {
-        if let Some((function, config)) = to_run(translator, writes)
+        if let Some((function, config)) = to_run(translator, writes, self.is_candidate)
             && function.settings.memory_mb == self.memory_mb
             && config == (WorkerConfig { revision: config.revision.clone(), ..self.config.clone() })
         {
@@ -69,12 +73,13 @@ impl Passed {
     }
 }
 
-/// What a process runs after the writes that activate a version.
-fn to_run(translator: &Translator, writes: &[Write]) -> Option<(FunctionView, WorkerConfig)> {
+/// What a process runs after the writes that activate a version, or make it the candidate.
+fn to_run(translator: &Translator, writes: &[Write], is_candidate: bool) -> Option<(FunctionView, WorkerConfig)> {
     let function = writes.iter().find_map(|write| match write {
         Write::Update(Object::Function(function)) => Some((**function).clone()),
         _ => None,
     })?;
     let function = FunctionView::read(translator.tenant, translator.pod_settings, function);
-    Some((function, WorkerConfig::written_by(writes)?))
+    let function = if is_candidate { function.candidate?.function } else { function };
+    Some((function, WorkerConfig::written_for(writes, is_candidate)?))
 }

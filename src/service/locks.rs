@@ -1,6 +1,6 @@
 //! Each tenant's locks and build permits on this replica.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
@@ -20,10 +20,13 @@ pub(super) enum LockKind {
     Change,
     Build,
     Upload,
+    Package,
 }
 
 struct Locks {
-    by_kind: [Arc<Mutex<()>>; 3],
+    by_kind: [Arc<Mutex<()>>; 4],
+    /// By function, while one runs or waits.
+    rollbacks: HashMap<String, Weak<Mutex<()>>>,
     build_permits: Arc<Semaphore>,
 }
 
@@ -36,6 +39,16 @@ impl TenantLocks {
         self.of(tenant, |locks| locks.by_kind[kind as usize].clone()).lock_owned().await
     }
 
+    pub async fn lock_rollbacks(&self, tenant: &Tenant, function: &str) -> OwnedMutexGuard<()> {
+        let lock = self.of(tenant, |locks| {
+            locks.rollbacks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.rollbacks.get(function).and_then(Weak::upgrade).unwrap_or_default();
+            locks.rollbacks.insert(function.into(), Arc::downgrade(&lock));
+            lock
+        });
+        lock.lock_owned().await
+    }
+
     /// Bounds the tenant's builds that run or wait, since each holds its files meanwhile.
     pub fn build_permit(&self, tenant: &Tenant) -> Result<OwnedSemaphorePermit> {
         let permits = self.of(tenant, |locks| locks.build_permits.clone());
@@ -46,9 +59,12 @@ impl TenantLocks {
         self.by_namespace.lock().remove(namespace);
     }
 
-    fn of<T>(&self, tenant: &Tenant, read: impl FnOnce(&Locks) -> T) -> T {
-        let new =
-            || Locks { by_kind: Default::default(), build_permits: Arc::new(Semaphore::new(self.max_builds as usize)) };
+    fn of<T>(&self, tenant: &Tenant, read: impl FnOnce(&mut Locks) -> T) -> T {
+        let new = || Locks {
+            by_kind: Default::default(),
+            rollbacks: HashMap::default(),
+            build_permits: Arc::new(Semaphore::new(self.max_builds as usize)),
+        };
         read(self.by_namespace.lock().entry(tenant.namespace().into()).or_insert_with(new))
     }
 }

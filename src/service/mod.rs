@@ -13,6 +13,7 @@ mod calls;
 mod catalog;
 mod catalog_reader;
 mod catalog_writer;
+mod choice;
 mod deploys;
 mod details;
 mod edit;
@@ -22,12 +23,15 @@ mod host_label;
 mod images;
 mod integrity;
 mod jobs;
+mod keys;
+mod kv;
 mod languages;
 mod layers;
 mod limits;
 mod listener;
 mod load_check;
 mod locks;
+mod on_failure;
 mod packages;
 mod project_builder;
 mod reaper;
@@ -35,6 +39,7 @@ mod rebuilder;
 mod rebuilds;
 mod retries;
 mod route_cache;
+mod route_table;
 mod running;
 mod submitted_code;
 mod task_runner;
@@ -56,6 +61,8 @@ pub use details::{FunctionState, Precondition};
 pub use edit::Edit;
 pub use host_label::host_label;
 pub use integrity::RecordFault;
+pub use jobs::NewJob;
+pub use keys::NewKey;
 pub use limits::{MAX_CODE, ServiceLimits};
 pub use route_cache::{Callable, Found, Freshness, Resolution};
 pub use submitted_code::SubmittedCode;
@@ -66,13 +73,14 @@ pub use uploads::{FunctionStatus, Uploads};
 use self::{
     admin::Admin, audit::Audit, builds::Builds, calls::Calls, catalog_reader::CatalogReader,
     catalog_writer::CatalogWriter, deploys::Deploys, functions::Functions, health::Health, images::Images,
-    integrity::Integrity, jobs::Jobs, languages::Languages, listener::EngineListener, load_check::LoadCheck,
-    locks::TenantLocks, packages::Packages, project_builder::ProjectBuilder, reaper::Reaper, rebuilder::Rebuilder,
-    rebuilds::Rebuilds, route_cache::RouteCache, task_runner::TaskRunner, tenants::Tenants, triggers::Triggers,
-    update::Updater, upgrade::FormatUpgrade, upload_builder::UploadBuilder, versions::Versions,
+    integrity::Integrity, jobs::Jobs, keys::Keys, kv::Kv, languages::Languages, listener::EngineListener,
+    load_check::LoadCheck, locks::TenantLocks, on_failure::OnFailure, packages::Packages,
+    project_builder::ProjectBuilder, reaper::Reaper, rebuilder::Rebuilder, rebuilds::Rebuilds, route_cache::RouteCache,
+    task_runner::TaskRunner, tenants::Tenants, triggers::Triggers, update::Updater, upgrade::FormatUpgrade,
+    upload_builder::UploadBuilder, versions::Versions,
 };
 use crate::auth::Authenticator;
-use crate::engine::{Background, Engine};
+use crate::engine::{Background, Engine, FunctionRoutes};
 use crate::images::{ImageSettings, Registry};
 use crate::records::Records;
 use crate::translate::PodSettings;
@@ -89,6 +97,8 @@ pub struct Service {
     pub triggers: Arc<Triggers>,
     pub jobs: Arc<Jobs>,
     pub tenants: Arc<Tenants>,
+    pub keys: Keys,
+    pub kv: Arc<Kv>,
     pub admin: Admin,
     pub integrity: Arc<Integrity>,
     pub languages: Arc<Languages>,
@@ -121,6 +131,7 @@ impl Service {
         let locks = TenantLocks::new(limits.max_waiting_builds);
         let reader = CatalogReader::new(engine.objects.clone(), engine.profiles.clone(), pod_settings);
         let audit = Audit::new(reader.clone(), engine.profiles.clone(), records.clone(), limits.clone());
+        let keys = Keys::new(engine.tenants.clone(), audit.clone(), records.clone());
         let route_cache = RouteCache::new(reader.clone());
         let writer = CatalogWriter::new(
             engine.objects.clone(),
@@ -146,6 +157,7 @@ impl Service {
             records.clone(),
         );
         let versions = Versions::new(functions.clone(), locks.clone(), records.clone());
+        let kv = Kv::new(&engine, versions.clone(), records.clone());
         let rebuilds = Rebuilds::new(
             builder.clone(),
             engine.invoker.clone(),
@@ -224,8 +236,16 @@ impl Service {
             calls.clone(),
             records.clone(),
         );
-        let jobs =
-            Jobs::new(functions.clone(), route_cache.clone(), calls.clone(), audit, records.clone(), limits.clone());
+        let on_failure = OnFailure::new(route_cache.clone(), calls.clone(), records.clone());
+        let jobs = Jobs::new(
+            functions.clone(),
+            route_cache.clone(),
+            calls.clone(),
+            on_failure.clone(),
+            audit,
+            records.clone(),
+            limits.clone(),
+        );
 
         let background = BackgroundWork {
             engine: engine.background.clone(),
@@ -235,6 +255,7 @@ impl Service {
                 calls.clone(),
                 triggers.clone(),
                 tenants.clone(),
+                on_failure,
             ),
             records: records.clone(),
             images,
@@ -277,6 +298,8 @@ impl Service {
             triggers,
             jobs,
             tenants,
+            keys,
+            kv,
             admin,
             integrity,
             languages,
@@ -284,6 +307,11 @@ impl Service {
             limits,
             background,
         })
+    }
+
+    /// What functions reach on their sockets. It must be given before [`Self::run`] and before any call.
+    pub fn set_function_routes(&self, routes: FunctionRoutes) {
+        self.background.engine.set_function_routes(routes);
     }
 
     /// All background work, until this future is dropped.

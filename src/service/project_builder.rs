@@ -16,7 +16,7 @@ use crate::code::{Bundle, project};
 use crate::engine::{Build, BuildLog, Builder, LogTail};
 use crate::error::Result;
 use crate::metrics::{self, METRICS};
-use crate::model::{BUILD_FORMAT, Language};
+use crate::model::{BUILD_FORMAT, Language, Secrets};
 use crate::origin::Origin;
 use crate::records::{Built, BuiltFor, Consumer, Counts, Records, Version, VersionStatus};
 use crate::trace::{Span, SpanKind};
@@ -75,12 +75,14 @@ impl ProjectBuilder {
         Ok(self.records.build_log(tenant, function).await?.map(|(offset, text)| LogTail { text, offset }))
     }
 
-    /// The result has no files if the code runs as it is.
+    /// The result has no files if the code runs as it is. Of the function's `secrets`, the build gets those that the
+    /// project's registry settings name.
     pub(super) async fn build(
         &self,
         tenant: &Tenant,
         owner: Owner<'_>,
         code: &LocatedCode,
+        secrets: &Secrets,
         reuse: Reuse,
     ) -> Result<Built> {
         let LocatedCode { language, files, entry, .. } = code.clone();
@@ -104,12 +106,26 @@ impl ProjectBuilder {
         let _permit = self.locks.build_permit(tenant)?;
         // They share a download cache, and would write one function's log at once.
         let _lock = self.locks.lock(tenant, LockKind::Build).await;
-        let (input, log) = (plan.input.clone(), BuildLog::default());
+        let secrets = secrets.only(&plan.registry_variables);
+        let (input, log) = (plan.input.clone(), BuildLog::hiding(secrets.clone()));
         let replaces = if let Reuse::ModulesOf(old) = reuse { old } else { None };
         let symbol = code.entry.symbol.clone();
-        let build = Build { language, input: plan.input, steps: plan.steps, symbol, replaces, log: log.clone() };
+        let build = Build {
+            language,
+            input: plan.input,
+            steps: plan.steps,
+            registry_variables: plan.registry_variables,
+            secrets: secrets.clone(),
+            symbol,
+            replaces,
+            log: log.clone(),
+        };
         let result = self.run(tenant, owner, build).await?;
-        let parts = spawn_blocking(move || layers::split(language, &input, &result)).await??;
+        let split = move || {
+            let parts = layers::split(language, &input, &result)?;
+            layers::check_for_secrets(&parts, &secrets).map(|()| parts)
+        };
+        let parts = spawn_blocking(split).await??;
         let built = self.to_built(tenant, language, parts).await?;
         Ok(Built { log: log.text(), built_for: BuiltFor { plan: key, ..built.built_for }, ..built })
     }
@@ -120,11 +136,12 @@ impl ProjectBuilder {
         tenant: &Tenant,
         owner: Owner<'_>,
         code: &LocatedCode,
+        secrets: &Secrets,
         old: Option<Bundle>,
     ) -> Result<Built> {
         let language = code.language;
         if language == Language::Go {
-            return self.build(tenant, owner, code, Reuse::ModulesOf(old)).await;
+            return self.build(tenant, owner, code, secrets, Reuse::ModulesOf(old)).await;
         }
         if let Some(installed) = old {
             let abi = language.abi(&self.builder.runtime_version(language)?).to_owned();
@@ -133,7 +150,7 @@ impl ProjectBuilder {
                 return self.to_built(tenant, language, parts).await;
             }
         }
-        self.build(tenant, owner, code, Reuse::Earlier).await
+        self.build(tenant, owner, code, secrets, Reuse::Earlier).await
     }
 
     /// Whether what was built for that interpreter runs on this server's. With none here, a rebuild would not help.

@@ -1,8 +1,10 @@
 //! Cleanup, done by the leader: expired functions, idle demo tenants, and what a crash left.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
 
 use chrono::{TimeDelta, Utc};
+use uuid::Uuid;
 
 use super::catalog_reader::CatalogReader;
 use super::catalog_writer::CatalogWriter;
@@ -114,12 +116,20 @@ impl Reaper {
         for (namespace, id) in self.records.registered_functions(self.records.stale_before()).await? {
             registered.entry(namespace).or_default().push(id);
         }
+        let mut outcome = Ok(());
         for record in self.tenant_store.list().await? {
-            let Some(ids) = registered.get(record.tenant().namespace()) else { continue };
-            let catalog = self.reader.catalog_with_expired(record.tenant()).await?;
-            for id in ids.iter().filter(|id| catalog.functions.iter().all(|function| function.id != **id)) {
-                self.records.delete_function(record.tenant(), *id).await?;
+            if let Some(ids) = registered.get(record.tenant().namespace()) {
+                outcome = outcome.and(self.sweep_tenant(record.tenant(), ids).await);
             }
+        }
+        outcome
+    }
+
+    async fn sweep_tenant(&self, tenant: &Tenant, registered: &[Uuid]) -> Result<()> {
+        let catalog = self.reader.catalog_with_expired(tenant).await?;
+        let existing: HashSet<_> = catalog.functions.iter().map(|function| function.id).collect();
+        for id in registered.iter().filter(|id| !existing.contains(id)) {
+            self.records.delete_function(tenant, *id).await?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use chrono::Utc;
 
 use super::builds::Builds;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_writer::CatalogWriter;
 use super::functions::Functions;
 use super::load_check::LoadCheck;
@@ -13,6 +13,7 @@ use super::packages::{Packages, Server};
 use super::project_builder::ProjectBuilder;
 use super::retries::doubling_delay;
 use super::submitted_code::{Calling, LocatedCode, Open, SubmittedCode};
+use super::version_history::no_such_version;
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::model::{BUILD_FORMAT, Language};
@@ -68,16 +69,19 @@ impl Rebuilder {
             let code = LocatedCode::of_version(language, version, self.records.source_of(version).await?).await?;
             let old =
                 self.records.built_of(version).await?.generated.filter(|_| version.built_for.format < BUILD_FORMAT);
-            let built = self.builder.rebuild(tenant, function.into(), &code, old).await?;
+            let secrets = self.functions.secrets(tenant, function).await?;
+            let built = self.builder.rebuild(tenant, function.into(), &code, &secrets, old).await?;
             self.records.replace_build(tenant, task, &built).await?;
         }
-        let runs_old_output =
-            |function: &FunctionView| function.version == Some(number) && self.builder.runs_old_build(function);
+        let runs_old_output = |function: &FunctionView| {
+            function.sides().any(|side| side.version == Some(number) && self.builder.runs_old_build(side))
+        };
         if !runs_old_output(function) {
             return Ok(());
         }
         let packaged = match version {
             Some(_) => self.builds.package_version(tenant, function, number).await?,
+            None if function.is_candidate(number) => return Err(no_such_version(number)),
             None => {
                 let packaged = self.rebuild_package(tenant, function, language).await?;
                 PackagedVersion { image: function.image().map(Into::into), ..packaged }
@@ -92,7 +96,7 @@ impl Rebuilder {
             let config = self.functions.config(tenant, now).await?.ok_or_else(Error::no_config)?;
             Ok((self.writer.translator(tenant).replace_build(now, &catalog.routes, config, packaged.clone())?, ()))
         };
-        self.writer.change(tenant, None, plan).await
+        self.writer.change(tenant, &[Part::Function(function.name.clone())], None, plan).await
     }
 
     /// For a function that is older than the records, as after a move to another database.
@@ -116,9 +120,10 @@ impl Rebuilder {
             }
             false => None,
         };
+        let secrets = self.functions.secrets(tenant, function).await?;
         let built = match old {
             Some(installed) if installed.names().is_empty() => Built::default(),
-            old => self.builder.rebuild(tenant, function.into(), &code, old).await?,
+            old => self.builder.rebuild(tenant, function.into(), &code, &secrets, old).await?,
         };
         self.packages.package(tenant, Server::of(function), &code, &built).await
     }

@@ -1,8 +1,8 @@
 //! Which versions have an outdated build, and waiting for their rebuilds. `rebuilder` makes those.
 
+use std::collections::HashSet;
 use std::{sync::Arc, time::Duration};
 
-use backon::Retryable;
 use chrono::{DateTime, TimeDelta, Utc};
 use foldhash::HashMap;
 use tokio::sync::Mutex;
@@ -12,7 +12,6 @@ use uuid::Uuid;
 use super::catalog_reader::CatalogReader;
 use super::limits::ServiceLimits;
 use super::project_builder::ProjectBuilder;
-use super::retries::UNTIL_DONE;
 use super::route_cache::{Callable, Freshness, RouteCache};
 use super::version_history::no_such_version;
 use crate::auth::Tenant;
@@ -25,6 +24,7 @@ use crate::translate::FunctionView;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const UPGRADE_INTERVAL: Duration = Duration::from_secs(1);
+const UPGRADE_RETRY_DELAY: Duration = Duration::from_secs(5);
 /// For this long after a failure, calls get its cause and start no new attempt.
 const FAILURE_TTL: TimeDelta = TimeDelta::minutes(1);
 
@@ -79,36 +79,45 @@ impl Rebuilds {
     /// Queues every outdated version, the active ones first, until this future is dropped. A failure has been logged
     /// where it arose.
     pub(super) async fn queue_outdated(&self) {
+        let mut tenants = HashSet::new();
         loop {
-            let tenants = (|| self.objects.tenants_to_upgrade()).retry(UNTIL_DONE).await.unwrap_or_default();
-            (|| self.queue_outdated_of(&tenants)).retry(UNTIL_DONE).await.ok();
-            sleep(UPGRADE_INTERVAL).await;
+            tenants.extend(self.objects.tenants_to_upgrade().await.unwrap_or_default());
+            tenants = self.queue_outdated_of(&tenants).await;
+            sleep(if tenants.is_empty() { UPGRADE_INTERVAL } else { UPGRADE_RETRY_DELAY }).await;
         }
     }
 
-    async fn queue_outdated_of(&self, tenants: &[Tenant]) -> Result<()> {
-        let mut outdated = Vec::new();
+    /// Returns the tenants for which it failed.
+    async fn queue_outdated_of(&self, tenants: &HashSet<Tenant>) -> HashSet<Tenant> {
+        let (mut outdated, mut failed) = (Vec::new(), HashSet::new());
         for tenant in tenants {
-            for function in self.reader.catalog(tenant).await?.functions {
-                let numbers = self.outdated_versions(tenant, &function).await?.into_iter();
-                outdated.extend(numbers.map(|(urgency, number)| (urgency, tenant, function.id, number)));
-            }
+            let find = async {
+                for function in self.reader.catalog(tenant).await?.functions {
+                    let numbers = self.outdated_versions(tenant, &function).await?.into_iter();
+                    outdated.extend(numbers.map(|(urgency, number)| (urgency, tenant, function.id, number)));
+                }
+                Ok::<_, Error>(())
+            };
+            failed.extend(find.await.is_err().then(|| tenant.clone()));
         }
         outdated.sort_by_key(|(urgency, ..)| *urgency);
         for (urgency, tenant, function, number) in outdated {
-            self.records.queue_rebuild(tenant, function, number, urgency).await?;
+            if self.records.queue_rebuild(tenant, function, number, urgency).await.is_err() {
+                failed.insert(tenant.clone());
+            }
         }
-        Ok(())
+        failed
     }
 
     async fn outdated_versions(&self, tenant: &Tenant, function: &FunctionView) -> Result<Vec<(Urgency, u32)>> {
-        let active = function.version.filter(|_| self.builder.runs_old_build(function));
+        let running = function.sides().filter(|side| self.builder.runs_old_build(side));
+        let active: Vec<_> = running.filter_map(|side| side.version).collect();
         let stored = self.records.stored_versions(tenant, Some(function.id)).await?;
         let versions = stored.iter().map(|stored| &stored.version);
-        let others =
-            versions.filter(|version| self.builder.needs_rebuild(function, version) && Some(version.number) != active);
+        let others = versions
+            .filter(|version| self.builder.needs_rebuild(function, version) && !active.contains(&version.number));
         let others = others.map(|version| (Urgency::Inactive, version.number));
-        Ok(active.map(|number| (Urgency::Active, number)).into_iter().chain(others).collect())
+        Ok(active.iter().copied().map(|number| (Urgency::Active, number)).chain(others).collect())
     }
 
     /// The function once it can run; at once, and from memory, unless it is outdated. The inner `Err` is a rebuild that
@@ -142,7 +151,7 @@ impl Rebuilds {
     }
 
     async fn rebuilt_function(&self, function: &Callable, is_draining: impl Fn() -> bool) -> Result<Arc<Callable>> {
-        let Callable { tenant, id, name, .. } = function;
+        let Callable { tenant, id, .. } = function;
         let since = self.started_at.max(Utc::now() - FAILURE_TTL);
         let turn = self.turns.lock().entry(*id).or_default().clone();
         // The map has one reference, and the call whose turn it is has another.
@@ -152,8 +161,7 @@ impl Rebuilds {
         let wait = async {
             let _turn = turn.lock().await;
             loop {
-                let current = self.route_cache.function_by_id(tenant, *id, Freshness::Cached).await?;
-                let current = current.ok_or_else(|| Error::not_found("function", name))?;
+                let current = self.route_cache.read_again(function, Freshness::Cached).await?;
                 let Some(number) =
                     current.version.filter(|_| current.is_outdated || self.is_for_another_interpreter(&current))
                 else {

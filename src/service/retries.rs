@@ -1,4 +1,4 @@
-//! When a stored task, a build or a job, is tried again.
+//! When a build, a job or a tick is tried again.
 
 use std::time::Duration;
 
@@ -12,6 +12,14 @@ pub(super) const UNTIL_DONE: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_secs(4)).without_max_times();
 /// A task that was running at this many crashes may be their cause, and is failed.
 const MAX_INTERRUPTIONS: u32 = 5;
+const MAX_RETRIES: u32 = 10;
+
+pub(super) fn check_retries(retries: u32) -> Result<()> {
+    if retries > MAX_RETRIES {
+        return Err(Error::invalid(format!("retries must be from 0 to {MAX_RETRIES}, not {retries}")));
+    }
+    Ok(())
+}
 
 /// One second after the first failure, then twice as long each time, up to a minute.
 pub(super) fn retry_delay(failures: u32) -> Duration {

@@ -1,9 +1,9 @@
 //! Each tenant's functions and routes in memory, so that a warm call touches no store.
 //!
-//! A tenant's table is read whole: at its first call, after each change, and when a call finds nothing in it.
+//! A tenant's table is read whole at its first call. After a change, or when a call finds nothing in it, only that
+//! part is read again.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
@@ -13,17 +13,21 @@ use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use super::catalog::Catalog;
+use super::catalog::Part;
 use super::catalog_reader::CatalogReader;
+use super::choice::Choice;
 use super::host_label::host_label;
+use super::route_table::RouteTable;
 use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
 use crate::model::{Captures, HandlerStyle, Language, Route};
-use crate::translate::{FunctionView, PublicAccess};
+use crate::translate::{FunctionView, PublicAccess, RouteView};
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READ_INTERVAL: Duration = Duration::from_secs(1);
+/// With more, the whole table is read.
+const MAX_STALE_PARTS: usize = 256;
 const RELOAD_BACKOFF: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(2)).without_max_times();
 
 pub struct RouteCache {
@@ -33,38 +37,48 @@ pub struct RouteCache {
 
 struct TenantEntry {
     tenant: Tenant,
-    table: RwLock<Option<Arc<RouteTable>>>,
-    /// Grows with each reason to read the store again. A table carries the generation at which its read began.
-    generation: AtomicU64,
-    /// An older table lacks a change that we have acknowledged, and may not be used.
-    min_generation: AtomicU64,
+    state: RwLock<State>,
     load_lock: Mutex<()>,
 }
 
-struct RouteTable {
+#[derive(Default)]
+struct State {
+    table: RouteTable,
+    /// When all of it was last read.
+    read_at: Option<Instant>,
+    /// Grows with each reason to read the store again.
     generation: u64,
-    read_at: Instant,
-    functions: Vec<Arc<Callable>>,
-    /// Each with its methods, the most specific first.
-    routes: Vec<(Route, Vec<String>, Arc<Callable>)>,
+    /// That at which the table's last read began.
+    table_generation: u64,
+    /// An older table lacks a change that we have acknowledged, and may not be used.
+    min_generation: u64,
+    /// Each with the generation from which it is stale.
+    stale_parts: HashMap<Part, u64>,
+    /// The same for the whole table.
+    all_stale: u64,
 }
 
 /// What a call needs to know of a function.
+#[derive(Clone)]
 pub struct Callable {
     pub tenant: Tenant,
     pub id: Uuid,
     pub name: String,
     pub is_app: bool,
-    host_label: String,
+    pub(super) host_label: String,
     public_route: bool,
     pub access: PublicAccess,
     /// What its routes take, with or without a token.
     route_access: PublicAccess,
     pub(super) version: Option<u32>,
+    pub(super) choice: Choice,
+    /// With its percent.
+    pub(super) candidate: Option<(u32, Arc<Callable>)>,
     pub(super) is_outdated: bool,
     pub(super) built_for: Option<String>,
     pub(super) target: Option<Target>,
-    /// The end of a suspension changes each function that has a TTL, and so brings a new table.
+    pub(super) on_failure: Option<String>,
+    /// The end of a suspension changes each function that has a TTL, and so has it read again.
     expires_at: Option<DateTime<Utc>>,
 }
 
@@ -102,10 +116,9 @@ impl RouteCache {
 
     /// By name, or else by id. A miss reads the store once, since another replica may just have made it.
     pub async fn function(&self, tenant: &Tenant, key: &str) -> Result<Arc<Callable>> {
+        let find = |table: &RouteTable| table.by_name(key).or_else(|| table.by_id(key.parse().ok()?));
         for freshness in [Freshness::Cached, Freshness::Current] {
-            let table = self.table(tenant, freshness).await?;
-            let by_id = || key.parse().ok().and_then(|id: Uuid| table.find(|function| function.id == id));
-            if let Some(function) = table.find(|function| function.name == key).or_else(by_id) {
+            if let Some(function) = self.read(tenant, freshness, |_| Some(Part::Function(key.into())), find).await? {
                 return Ok(function);
             }
         }
@@ -118,7 +131,14 @@ impl RouteCache {
         name: &str,
         freshness: Freshness,
     ) -> Result<Option<Arc<Callable>>> {
-        Ok(self.table(tenant, freshness).await?.find(|function| function.name == name))
+        // One that the table has is read alone, so that a schedule's ticks do not read the others.
+        let age = self.entry(tenant).state.read().table.age_of(name);
+        let freshness = match (freshness, age) {
+            (Freshness::Recent, Some(age)) if age < ANONYMOUS_READ_INTERVAL => Freshness::Cached,
+            (Freshness::Recent, Some(_)) => Freshness::Current,
+            _ => freshness,
+        };
+        self.read(tenant, freshness, |_| Some(Part::Function(name.into())), |table| table.by_name(name)).await
     }
 
     pub async fn function_by_id(
@@ -127,25 +147,22 @@ impl RouteCache {
         id: Uuid,
         freshness: Freshness,
     ) -> Result<Option<Arc<Callable>>> {
-        Ok(self.table(tenant, freshness).await?.find(|function| function.id == id))
+        let part =
+            |table: &RouteTable| Some(Part::Function(table.by_id(id).map_or(id.to_string(), |it| it.name.clone())));
+        self.read(tenant, freshness, part, |table| table.by_id(id)).await
     }
 
     /// `path` starts with the tenant's prefix.
     pub async fn resolve(&self, tenant: &Tenant, method: &str, path: &str, freshness: Freshness) -> Result<Resolution> {
-        let (mut allow, mut public) = (Vec::new(), true);
-        for (route, methods, function) in &self.table(tenant, freshness).await?.routes {
-            let Some(captures) = route.captures(path).filter(|_| function.is_live()) else { continue };
-            if let Some(taken) = taken_as(methods, method) {
-                return Ok(Resolution::Found(Found {
-                    function: function.clone(),
-                    captures,
-                    head_as_get: taken != method,
-                }));
-            }
-            allow.extend(methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>());
-            public &= function.public_route;
-        }
-        Ok(if allow.is_empty() { Resolution::Missing } else { Resolution::WrongMethod { allow, public } })
+        let part = |_: &RouteTable| {
+            let mut stems = Vec::new();
+            Route::find_by_stem(path, |stem| {
+                stems.push(stem.to_owned());
+                None::<()>
+            });
+            Some(Part::Stems(stems))
+        };
+        self.read(tenant, freshness, part, |table| Resolution::of_path(table, method, path)).await
     }
 
     /// For a request to a function's own host name. `None` if no function has that label.
@@ -157,44 +174,50 @@ impl RouteCache {
         path: &str,
         freshness: Freshness,
     ) -> Result<Option<Resolution>> {
-        let table = self.table(tenant, freshness).await?;
-        let Some(function) = table.find(|function| function.host_label == label) else { return Ok(None) };
-        let own = table
-            .routes
-            .iter()
-            .filter(|(_, methods, own)| own.id == function.id && taken_as(methods, method).is_some());
-        let captures = Captures::on_host(own.map(|(route, ..)| route), tenant.prefix(), path);
-        Ok(Some(Resolution::within(&function.route_access, &function, method, captures)))
+        let resolve = |table: &RouteTable| {
+            let function = table.by_host(label)?;
+            let own = table.routes_of(&function.name).iter().filter(|route| taken_as(&route.methods, method).is_some());
+            let captures = Captures::on_host(own.map(|route| &route.pattern), tenant.prefix(), path);
+            Some(Resolution::within(&function.route_access, &function, method, captures))
+        };
+        self.read(tenant, freshness, |table| Some(Part::Function(table.by_host(label)?.name.clone())), resolve).await
     }
 
     /// Grows with every change to the tenant's objects that this replica makes or is told of.
     pub(super) fn generation(&self, tenant: &Tenant) -> u64 {
-        self.entry(tenant).generation.load(SeqCst)
+        self.entry(tenant).state.read().generation
     }
 
-    /// Reads the tenant's table again in the background. Calls use the old one meanwhile.
-    pub(super) fn refresh(self: &Arc<Self>, namespace: &str) {
+    /// Reads those parts again in the background, or else the whole table. Calls use the old ones meanwhile.
+    pub(super) fn refresh(self: &Arc<Self>, namespace: &str, parts: Option<Vec<Part>>) {
         let Some(entry) = self.existing_entry(namespace) else { return };
-        let generation = entry.next_generation();
+        let generation = entry.state.write().mark_stale(parts);
         self.spawn_reload(entry, generation);
     }
 
-    /// Reads the tenant's table again in the background. Calls wait for the new one.
-    pub(super) fn invalidate(self: &Arc<Self>, namespace: &str) {
+    /// Reads those parts again in the background. Calls wait for that.
+    pub(super) fn invalidate(self: &Arc<Self>, namespace: &str, parts: Vec<Part>) {
         let Some(entry) = self.existing_entry(namespace) else { return };
-        let generation = entry.next_generation();
-        entry.min_generation.fetch_max(generation, SeqCst);
+        let generation = {
+            let mut state = entry.state.write();
+            state.min_generation = state.mark_stale(Some(parts));
+            state.min_generation
+        };
         self.spawn_reload(entry, generation);
     }
 
     /// For a function just read from the store: a client that was shown a new revision must not then call the old one.
     pub(super) fn invalidate_if_outdated(self: &Arc<Self>, tenant: &Tenant, function: &FunctionView) {
-        let entry = self.entry(tenant);
-        let table = entry.table_since(entry.min_generation.load(SeqCst));
-        let cached = table.and_then(|table| table.find(|cached| cached.id == function.id));
-        let revision = cached.map(|cached| cached.target.as_ref().map(|target| target.revision.clone()));
-        if revision.is_some_and(|revision| revision != Target::of(function).map(|target| target.revision)) {
-            self.invalidate(tenant.namespace());
+        let cached = self.entry(tenant).state.read().table.by_id(function.id);
+        let revision = |cached: &Callable| cached.target.as_ref().map(|target| target.revision.clone());
+        let stored = |function: &FunctionView| Target::of(function).map(|target| target.revision);
+        let is_current = |cached: &Callable| {
+            revision(cached) == stored(function)
+                && cached.candidate.as_ref().map(|(percent, candidate)| (*percent, revision(candidate)))
+                    == function.candidate.as_ref().map(|candidate| (candidate.percent, stored(&candidate.function)))
+        };
+        if cached.is_some_and(|cached| !is_current(&cached)) {
+            self.invalidate(tenant.namespace(), vec![Part::Function(function.name.clone())]);
         }
     }
 
@@ -207,56 +230,115 @@ impl RouteCache {
     }
 
     fn entry(&self, tenant: &Tenant) -> Arc<TenantEntry> {
-        let new = || {
-            let (table, generation, min_generation, load_lock) = Default::default();
-            Arc::new(TenantEntry { tenant: tenant.clone(), table, generation, min_generation, load_lock })
-        };
+        let new =
+            || Arc::new(TenantEntry { tenant: tenant.clone(), state: RwLock::default(), load_lock: Mutex::default() });
         self.existing_entry(tenant.namespace())
             .unwrap_or_else(|| self.by_namespace.write().entry(tenant.namespace().into()).or_insert_with(new).clone())
     }
 
     fn spawn_reload(self: &Arc<Self>, entry: Arc<TenantEntry>, generation: u64) {
-        let never_called = entry.table.read().is_none() && entry.load_lock.try_lock().is_ok();
+        let never_called = entry.state.read().read_at.is_none() && entry.load_lock.try_lock().is_ok();
         if never_called {
             return;
         }
         let cache = self.clone();
         tokio::spawn(async move {
-            let load = || cache.load(&entry, generation);
+            let load = || cache.load(&entry, generation, Freshness::Cached);
             // A later change has a task of its own.
-            load.retry(RELOAD_BACKOFF).when(|_| entry.generation.load(SeqCst) == generation).await.ok();
+            load.retry(RELOAD_BACKOFF).when(|_| entry.state.read().generation == generation).await.ok();
         });
     }
 
-    async fn table(&self, tenant: &Tenant, freshness: Freshness) -> Result<Arc<RouteTable>> {
+    /// `part` says what a current answer depends on; `None` is the whole table.
+    async fn read<T>(
+        &self,
+        tenant: &Tenant,
+        freshness: Freshness,
+        part: impl FnOnce(&RouteTable) -> Option<Part>,
+        answer: impl FnOnce(&RouteTable) -> T,
+    ) -> Result<T> {
         let entry = self.entry(tenant);
-        let min_generation = entry.min_generation.load(SeqCst);
-        let generation = match (freshness, entry.table_since(min_generation)) {
-            (Freshness::Cached, Some(table)) => return Ok(table),
-            (Freshness::Recent, Some(table)) if table.read_at.elapsed() < ANONYMOUS_READ_INTERVAL => return Ok(table),
-            (Freshness::Recent, Some(table)) => table.generation + 1,
-            (Freshness::Current, _) => entry.next_generation(),
-            (_, None) => min_generation,
+        let wanted = if freshness == Freshness::Current {
+            let mut state = entry.state.write();
+            let parts = part(&state.table).map(|part| vec![part]);
+            state.mark_stale(parts)
+        } else {
+            let state = entry.state.read();
+            if state.satisfies(state.min_generation, freshness) {
+                return Ok(answer(&state.table));
+            }
+            state.min_generation
         };
         // Boxed, to keep a warm call's future small.
-        Box::pin(self.load(&entry, generation)).await
+        Box::pin(self.load(&entry, wanted, freshness)).await?;
+        Ok(answer(&entry.state.read().table))
     }
 
-    /// A table of the generation `wanted` or later. Callers that arrive together share one read.
-    async fn load(&self, entry: &TenantEntry, wanted: u64) -> Result<Arc<RouteTable>> {
-        let _lock = entry.load_lock.lock().await;
-        if let Some(table) = entry.table_since(wanted) {
-            return Ok(table);
+    /// Brings the table to the generation `wanted` or later. Callers that arrive together share one read.
+    async fn load(&self, entry: &TenantEntry, wanted: u64, freshness: Freshness) -> Result<()> {
+        let (_lock, tenant) = (entry.load_lock.lock().await, &entry.tenant);
+        let (generation, parts) = {
+            let state = entry.state.read();
+            if state.satisfies(wanted, freshness) {
+                return Ok(());
+            }
+            (state.generation, state.parts_to_read(freshness))
+        };
+        let Some(parts) = parts else {
+            let mut table = RouteTable::default();
+            table.insert(tenant, self.reader.catalog(tenant).await?);
+            let mut state = entry.state.write();
+            std::mem::swap(&mut state.table, &mut table);
+            state.read_at = Some(Instant::now());
+            state.mark_read(generation);
+            return Ok(());
+        };
+        let catalog = self.reader.parts(tenant, &parts).await?;
+        let mut state = entry.state.write();
+        for part in &parts {
+            if let Part::Function(name) = part {
+                state.table.remove(name);
+            }
         }
-        let generation = entry.generation.fetch_max(wanted, SeqCst).max(wanted);
-        let catalog = self.reader.catalog(&entry.tenant).await?;
-        let table = Arc::new(Self::build_table(&entry.tenant, catalog, generation));
-        *entry.table.write() = Some(table.clone());
-        Ok(table)
+        state.table.insert(tenant, catalog);
+        state.mark_read(generation);
+        Ok(())
+    }
+}
+
+impl State {
+    fn satisfies(&self, generation: u64, freshness: Freshness) -> bool {
+        self.table_generation >= generation
+            && self.read_at.is_some_and(|at| freshness != Freshness::Recent || at.elapsed() < ANONYMOUS_READ_INTERVAL)
     }
 
-    fn build_table(tenant: &Tenant, catalog: Catalog, generation: u64) -> RouteTable {
-        let callable = |function: &FunctionView| {
+    /// `None` is the whole table. Returns the generation whose table has them anew.
+    fn mark_stale(&mut self, parts: Option<Vec<Part>>) -> u64 {
+        self.generation += 1;
+        match parts.filter(|parts| self.stale_parts.len() + parts.len() <= MAX_STALE_PARTS) {
+            Some(parts) => self.stale_parts.extend(parts.into_iter().map(|part| (part, self.generation))),
+            None => self.all_stale = self.generation,
+        }
+        self.generation
+    }
+
+    /// The stale parts, and the functions that the table has in them. `None` is the whole table.
+    fn parts_to_read(&self, freshness: Freshness) -> Option<Vec<Part>> {
+        let known = self.stale_parts.keys().flat_map(|part| self.table.functions_in(part)).map(Part::Function);
+        let is_enough = self.satisfies(self.all_stale, freshness);
+        is_enough.then(|| self.stale_parts.keys().cloned().chain(known).collect())
+    }
+
+    fn mark_read(&mut self, generation: u64) {
+        self.table_generation = generation;
+        self.stale_parts.retain(|_, since| *since > generation);
+    }
+}
+
+impl Callable {
+    /// `routes` are the function's own.
+    pub(super) fn of(tenant: &Tenant, function: &FunctionView, routes: &[RouteView], is_suspended: bool) -> Arc<Self> {
+        let side = |function: &FunctionView, choice, candidate| {
             Arc::new(Callable {
                 tenant: tenant.clone(),
                 id: function.id,
@@ -264,58 +346,28 @@ impl RouteCache {
                 is_app: function.settings.handler_style == HandlerStyle::App,
                 host_label: host_label(tenant, &function.name),
                 public_route: function.settings.public_route,
-                access: PublicAccess::of(function, &catalog.routes),
-                route_access: PublicAccess::of_routes(function, &catalog.routes),
+                access: PublicAccess::of(function, routes),
+                route_access: PublicAccess::of_routes(function, routes),
                 version: function.version,
+                choice,
+                candidate,
                 is_outdated: function.is_outdated,
                 built_for: function.built_for.clone(),
                 target: Target::of(function),
-                expires_at: function.settings.expires_at.filter(|_| catalog.suspended_at.is_none()),
+                on_failure: Some(function.settings.on_failure.clone()).filter(|name| !name.is_empty()),
+                expires_at: function.settings.expires_at.filter(|_| !is_suspended),
             })
         };
-        let functions: Vec<_> = catalog.functions.iter().map(callable).collect();
-        let mut routes: Vec<_> = catalog
-            .routes
-            .iter()
-            .filter(|route| route.enabled)
-            .filter_map(|route| {
-                let function = functions.iter().find(|function| function.name == route.function)?;
-                Some((
-                    route.served_pattern(catalog.style_of(&route.function))?,
-                    route.methods.clone(),
-                    function.clone(),
-                ))
-            })
-            .collect();
-        // Of two routes for the same paths, the one that lists HEAD gets it.
-        routes.sort_by_cached_key(|(route, methods, _)| (route.rank(), !methods.iter().any(|method| method == "HEAD")));
-        RouteTable { generation, read_at: Instant::now(), functions, routes }
-    }
-}
-
-impl TenantEntry {
-    fn table_since(&self, generation: u64) -> Option<Arc<RouteTable>> {
-        self.table.read().as_ref().filter(|table| table.generation >= generation).cloned()
+        let candidate = function.candidate.as_ref().map(|it| (it.percent, side(&it.function, Choice::Share, None)));
+        side(function, Choice::Active, candidate)
     }
 
-    fn next_generation(&self) -> u64 {
-        self.generation.fetch_add(1, SeqCst) + 1
-    }
-}
-
-impl RouteTable {
-    fn find(&self, wanted: impl Fn(&Callable) -> bool) -> Option<Arc<Callable>> {
-        self.functions.iter().find(|function| wanted(function) && function.is_live()).cloned()
-    }
-}
-
-impl Callable {
     /// Whether it can read a body as it arrives, and accept a WebSocket. PHP must know a body's length first.
     pub fn takes_streams(&self) -> bool {
         self.is_app && self.target.as_ref().is_some_and(|target| target.language != Some(Language::Php))
     }
 
-    fn is_live(&self) -> bool {
+    pub(super) fn is_live(&self) -> bool {
         self.expires_at.is_none_or(|end| Utc::now() < end)
     }
 }
@@ -327,6 +379,29 @@ fn taken_as<'a>(methods: &[String], method: &'a str) -> Option<&'a str> {
 }
 
 impl Resolution {
+    fn of_path(table: &RouteTable, method: &str, path: &str) -> Self {
+        let (mut allow, mut public) = (Vec::new(), true);
+        // A route with a longer stem is the more specific.
+        let found = Route::find_by_stem(path, |stem| {
+            table.routes_at(stem).iter().find_map(|route| {
+                let captures = route.pattern.captures(path).filter(|_| route.function.is_live())?;
+                if let Some(taken) = taken_as(&route.methods, method) {
+                    return Some(Found { function: route.function.clone(), captures, head_as_get: taken != method });
+                }
+                allow.extend(
+                    route.methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>(),
+                );
+                public &= route.function.public_route;
+                None
+            })
+        });
+        match found {
+            Some(found) => Self::Found(found),
+            None if allow.is_empty() => Self::Missing,
+            None => Self::WrongMethod { allow, public },
+        }
+    }
+
     /// For an address that names the function itself, and takes what `access` says.
     pub fn within(access: &PublicAccess, function: &Arc<Callable>, method: &str, captures: Captures) -> Self {
         let taken = match access {

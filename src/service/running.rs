@@ -10,13 +10,16 @@ use parking_lot::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-use super::answer::{Ended, error_status};
+use super::answer::{Ended, error_status, with_trace};
 use super::call_span::CallSpan;
 use super::route_cache::Callable;
 use crate::auth::Tenant;
 use crate::error::{Code, Error};
 use crate::metrics::METRICS;
-use crate::records::{CallRecord, CallSource, Consumer, Counts, Invocation, Records};
+use crate::origin::Origin;
+use crate::records::{
+    CallLink, CallRecord, CallSource, Consumer, Counts, HistoryFilter, Invocation, LogChange, Records,
+};
 use crate::supervisor::Progress;
 
 /// What asked for a call.
@@ -36,6 +39,7 @@ impl From<CallSource> for CallOrigin {
 pub(super) struct Outcome<'a> {
     pub id: Uuid,
     pub origin: CallOrigin,
+    pub caller: Option<CallLink>,
     pub started_at: DateTime<Utc>,
     pub duration: Duration,
     /// `None` if there was no response.
@@ -56,6 +60,7 @@ struct Entry {
     id: Uuid,
     function: Arc<Callable>,
     origin: CallOrigin,
+    caller: Option<CallLink>,
     progress: Arc<Progress>,
     /// 0 until the response has a head.
     status: AtomicU16,
@@ -86,17 +91,43 @@ impl RunningCalls {
         span: Option<Arc<CallSpan>>,
         token: TaskTrackerToken,
     ) -> RunningCall {
-        let entry = Arc::new(Entry { id, function, origin, progress, status: 0.into() });
+        let caller = Origin::read(|origin| origin.caller.clone())
+            .map(|caller| CallLink { function: caller.name.clone(), invocation_id: caller.call });
+        let entry = Arc::new(Entry { id, function, origin, caller, progress, status: 0.into() });
         self.by_id.lock().insert(id, entry.clone());
         RunningCall { calls: self.clone(), entry, has_ended: false, bytes_sent: 0, span, _delays_shutdown: token }
     }
 
     /// Up to `limit` of a function's calls that have left the queue, the newest first.
-    pub fn list(&self, tenant: &Tenant, function: Uuid, limit: usize, with_logs: bool) -> Vec<Invocation> {
-        let is_wanted = |entry: &&Arc<Entry>| entry.is_of(tenant, function);
+    pub fn list(
+        &self,
+        tenant: &Tenant,
+        function: Uuid,
+        filter: HistoryFilter,
+        limit: usize,
+        with_logs: bool,
+    ) -> Vec<Invocation> {
+        let entries = self.newest_first(tenant, function, filter);
+        entries.iter().filter_map(|entry| entry.to_invocation(with_logs)).take(limit).collect()
+    }
+
+    /// The same calls, for a client that follows the logs.
+    pub fn changes(&self, tenant: &Tenant, function: Uuid, filter: HistoryFilter, limit: usize) -> Vec<LogChange> {
+        let change = |entry: &Arc<Entry>| {
+            let report = entry.progress.lock();
+            let lines = report.started.filter(|_| !report.is_recorded).map(|_| report.log.lines())?;
+            Some(LogChange { id: entry.id, running: true, revision: format!("{lines} lines") })
+        };
+        self.newest_first(tenant, function, filter).iter().filter_map(change).take(limit).collect()
+    }
+
+    fn newest_first(&self, tenant: &Tenant, function: Uuid, filter: HistoryFilter) -> Vec<Arc<Entry>> {
+        let is_wanted = |entry: &&Arc<Entry>| {
+            entry.is_of(tenant, function) && filter.takes_running(entry.origin.source, entry.function.version)
+        };
         let mut entries: Vec<_> = self.by_id.lock().values().filter(is_wanted).cloned().collect();
         entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.id));
-        entries.iter().filter_map(|entry| entry.to_invocation(with_logs)).take(limit).collect()
+        entries
     }
 
     pub fn get(&self, tenant: &Tenant, function: Uuid, id: Uuid) -> Option<Invocation> {
@@ -107,9 +138,9 @@ impl RunningCalls {
     /// Enters it in history, and counts it as usage.
     pub fn record(&self, function: &Callable, outcome: Outcome) {
         let Outcome { origin: CallOrigin { source, .. }, duration, bytes_sent, .. } = outcome;
+        let is_sent_out = matches!(source, CallSource::Http | CallSource::Invoke) && outcome.caller.is_none();
         let has_failed = self.record_uncounted(function, outcome);
-        let has_caller = matches!(source, CallSource::Http | CallSource::Invoke);
-        self.count(function, duration, has_failed, if has_caller { bytes_sent } else { 0 });
+        self.count(function, duration, has_failed, if is_sent_out { bytes_sent } else { 0 });
     }
 
     fn count(&self, function: &Callable, duration: Duration, has_failed: bool, bytes_sent: u64) {
@@ -126,15 +157,10 @@ impl RunningCalls {
     /// Returns whether it has failed.
     pub fn record_uncounted(&self, function: &Callable, outcome: Outcome) -> bool {
         let Outcome { id, origin: CallOrigin { source, trigger }, started_at, duration, cold_start, .. } = outcome;
-        let mut logs = outcome.logs.to_owned();
+        let logs = with_trace(outcome.logs, outcome.error);
         let status = outcome.status.or(outcome.error.map(|error| error.code.status())).unwrap_or_default();
         let (error, label) = match outcome.error {
-            Some(error) => {
-                if !error.log().is_empty() {
-                    logs.extend([if logs.is_empty() || logs.ends_with('\n') { "" } else { "\n" }, error.log()]);
-                }
-                (Some(error.message.clone()), error.code.as_str())
-            }
+            Some(error) => (Some(error.message.clone()), error.code.as_str()),
             None if !source.has_failed(status, None) => (None, "answered"),
             // A job's record has the job's own error, since a 4xx does not look like a failure.
             None => ((source == CallSource::Job).then(|| error_status(status)), "error_status"),
@@ -164,6 +190,7 @@ impl RunningCalls {
             error,
             logs,
             trigger,
+            caller: outcome.caller,
         });
         has_failed
     }
@@ -181,6 +208,7 @@ impl Entry {
             status: self.status.load(Relaxed),
             cold_start: report.cold,
             logs: with_logs.then(|| report.log.text()),
+            caller: self.caller.clone(),
             ..Invocation::running(self.id, Utc::now() - duration, self.origin.source, self.function.version)
         })
     }
@@ -200,13 +228,14 @@ impl RunningCall {
         if std::mem::replace(&mut self.has_ended, true) {
             return Ended::default();
         }
-        let Entry { id, function, origin, progress, status } = &*self.entry;
+        let Entry { id, function, origin, caller, progress, status } = &*self.entry;
         // Locked until it is recorded, so that each line is either in the record or sent after it.
         let mut report = progress.lock();
         let (duration, logs) = (report.started.map_or(Duration::ZERO, |start| start.elapsed()), report.log.text());
         let outcome = Outcome {
             id: *id,
             origin: *origin,
+            caller: caller.clone(),
             started_at: Utc::now() - duration,
             duration,
             // The caller of a route has had the head of a stream that then failed. The others get the failure.

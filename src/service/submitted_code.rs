@@ -128,13 +128,14 @@ impl LocatedCode {
         .await?
     }
 
-    pub fn to_version(&self, context: Context, built: Built, active: Option<u32>) -> NewVersion {
+    pub fn to_version(&self, context: Context, built: Built, active: Option<u32>, message: String) -> NewVersion {
         NewVersion {
             entrypoint: self.entrypoint.clone(),
             handler_style: self.handler_style,
             named_export: self.entry.named_export,
             source_type: self.source_type,
             archive_filename: self.filename.clone(),
+            message,
             packaging: self.packaging,
             context,
             built,

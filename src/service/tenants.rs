@@ -123,9 +123,12 @@ impl Tenants {
                 Usage { used: used.get(&resource).copied().unwrap_or_default(), limit: limits.limit(resource) },
             )
         });
-        let of_records = tokio::try_join!(self.records.byte_usage(tenant), self.records.job_usage(tenant));
+        let records = &self.records;
         let of_records =
-            of_records.into_iter().flat_map(|(bytes, jobs)| [(Quota::StoredBytes, bytes), (Quota::Jobs, jobs)]);
+            tokio::try_join!(records.byte_usage(tenant), records.job_usage(tenant), records.waiting_job_usage(tenant));
+        let of_records = of_records.into_iter().flat_map(|(bytes, jobs, waiting)| {
+            [(Quota::StoredBytes, bytes), (Quota::Jobs, jobs), (Quota::WaitingJobs, waiting)]
+        });
         let line = |(quota, Usage { used, limit }): (Quota, Usage)| {
             (quota.as_str().into(), QuotaUse { used: quota.amount(used), limit: quota.amount(limit) })
         };

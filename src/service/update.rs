@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::builds::Builds;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Part};
 use super::catalog_writer::{CatalogSnapshot, CatalogWriter};
 use super::details::{FunctionState, Precondition};
 use super::edit::Edit;
@@ -29,7 +29,7 @@ use crate::translate::{FunctionView, PackagedVersion, Write};
 /// How often an update starts over because others keep changing the code that it builds on.
 const MAX_ATTEMPTS: u32 = 5;
 
-/// What an update asks of the function's code.
+/// What an update asks of the function's code. With a `candidate_percent`, the version becomes the candidate instead.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
     /// Run the edit's source, entrypoint or style, if it has any.
@@ -109,9 +109,14 @@ impl Updater {
         precondition: &Precondition,
     ) -> Result<FunctionState> {
         let update = Update { updater: self, tenant, edit, intent, precondition };
+        // Together they would each package the same version, and all but one start over.
+        let _lock = match intent {
+            Intent::Rollback => Some(self.versions.rollback_lock(tenant, key).await),
+            _ => None,
+        };
         let mut key = key.to_owned();
         for _ in 0..MAX_ATTEMPTS {
-            let snapshot = self.writer.snapshot(tenant).await?;
+            let snapshot = self.writer.snapshot(tenant, &key).await?;
             let function = snapshot.catalog.function(&key)?.clone();
             // By id from here on, so that it never changes a later function of the same name.
             key = function.id.to_string();
@@ -158,7 +163,13 @@ impl Update<'_> {
         let Self { updater, tenant, .. } = *self;
         let (edit, decision) = self.decide(&snapshot.catalog, function).await?;
         let style = edit.changes.handler_style.unwrap_or(function.settings.handler_style);
-        snapshot.catalog.route_write(&updater.writer.translator(tenant), &function.name, style, edit.route.as_ref())?;
+        let route = snapshot.catalog.route_write(
+            &updater.writer.translator(tenant),
+            &function.name,
+            style,
+            edit.route.as_ref(),
+        );
+        updater.writer.check_route(tenant, route.as_ref(), style).await?;
         let prepared = match &decision {
             Decision::Superseded | Decision::KeepCode => None,
             Decision::Build { calling, from } => {
@@ -169,8 +180,10 @@ impl Update<'_> {
                     // The entrypoint stays, so it means what it meant.
                     code.entry.named_export = version.named_export;
                 }
+                let config = updater.functions.latest_config(tenant, function).await?.unwrap_or_default();
+                let (secrets, server) = (config.with_env_changes(&edit.changes)?.secrets(), Server::of(function));
                 let stored =
-                    updater.builds.build_and_store(tenant, function.into(), Server::of(function), &code, &edit.changes);
+                    updater.builds.build_and_store(tenant, function.into(), server, &code, &edit.changes, &secrets);
                 let (hold, packaged) = stored.await?;
                 Some(Prepared { hold, packaged: Some(packaged) })
             }
@@ -195,7 +208,7 @@ impl Update<'_> {
         let committed = async {
             let passed = self.load(function, &edit, prepared.as_ref()).await?;
             let plan = |catalog| self.plan(catalog, function, &decision, prepared.as_ref(), passed.as_ref());
-            updater.writer.change(tenant, Some(snapshot), plan).await
+            updater.writer.change(tenant, &[Part::Function(function.name.clone())], Some(snapshot), plan).await
         };
         let committed = committed.await;
         if let Some(Prepared { hold, .. }) = prepared {
@@ -212,7 +225,7 @@ impl Update<'_> {
         let Some(packaged) = prepared.and_then(|prepared| prepared.packaged.as_ref()) else { return Ok(None) };
         let has_served = match self.intent {
             Intent::Rollback => true,
-            Intent::Activate(number) => {
+            Intent::Activate(number) if edit.changes.candidate_percent.is_none() => {
                 let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
                 VersionHistory::of(function, &stored).has_served(number)
             }
@@ -303,9 +316,22 @@ impl Update<'_> {
                 if edit.changes.packaging.is_some_and(|asked| asked != version.packaging) {
                     return Err(Error::invalid(format!("version {number} has the packaging {}", version.packaging)));
                 }
+                if edit.changes.candidate_percent.is_some() {
+                    function.check_candidate(function.style_of_version(version.handler_style))?;
+                }
                 Decision::Activate(number)
             }
             Intent::Rollback => {
+                // Whoever wants to be rid of a bad candidate does not expect to lose the active version too.
+                if let Some(candidate) = &function.candidate {
+                    let message = format!(
+                        "version {} is the candidate of {}: remove the candidate to keep the active version, \
+                        or activate a version by its number to end both",
+                        candidate.version,
+                        quoted(&function.name)
+                    );
+                    return Err(Error::new(Code::NotReady, message));
+                }
                 let stored = updater.records.stored_versions(tenant, Some(function.id)).await?;
                 let Some(previous) = VersionHistory::of(function, &stored).rollback_target(uploads.pending()) else {
                     let name = quoted(&function.name);
@@ -315,7 +341,35 @@ impl Update<'_> {
                 Decision::Activate(previous.number)
             }
         };
+        let decision = match edit.changes.candidate_percent {
+            Some(_) => self.for_candidate(function, decision)?,
+            None => decision,
+        };
+        edit.changes.check_message(self.edit.source.is_some() || matches!(decision, Decision::Build { .. }))?;
         Ok((edit, decision))
+    }
+
+    /// What `decision` means where its version is to be the candidate.
+    fn for_candidate(&self, function: &FunctionView, decision: Decision) -> Result<Decision> {
+        let refusal = match &decision {
+            Decision::Build { calling, .. } => return function.check_candidate(calling.style).map(|()| decision),
+            // Only its share changes.
+            Decision::Activate(number) if function.is_candidate(*number) => return Ok(Decision::KeepCode),
+            Decision::Activate(number) if function.version == Some(*number) => {
+                format!("version {number} is the active one, so it cannot be the candidate")
+            }
+            Decision::Activate(number) if function.uploads.contains(number) => {
+                format!("version {number} is an upload that is about to be active, so it cannot be the candidate")
+            }
+            Decision::KeepCode if self.edit.source.is_some() => {
+                "this is the active version's code, so it makes no candidate".into()
+            }
+            Decision::KeepCode if function.candidate.is_none() => {
+                "candidate_percent needs new code, a version to activate, or a function that has a candidate".into()
+            }
+            _ => return Ok(decision),
+        };
+        Err(Error::invalid(refusal))
     }
 
     /// The edit's code, or else the function's own.
@@ -363,7 +417,9 @@ impl Update<'_> {
             Some(Prepared { packaged: None, .. }) => function.settings.handler_style,
             Some(Prepared { packaged: Some(packaged), .. }) => function.style_of_version(packaged.handler_style),
         };
-        writes.extend(catalog.route_write(&translator, &function.name, style, edit.route.as_ref())?);
+        let route = catalog.route_write(&translator, &function.name, style, edit.route.as_ref());
+        updater.writer.check_route(tenant, route.as_ref(), style).await?;
+        writes.extend(route);
         let details = updater.functions.details_after(tenant, catalog, &earlier.name, config, &writes).await?;
         if let Some(passed) = passed {
             passed.serve(&translator, &writes);

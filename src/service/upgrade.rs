@@ -6,7 +6,12 @@ use backon::Retryable;
 use uuid::Uuid;
 
 use super::retries::{UNTIL_DONE, is_transient};
-use super::{builds::Builds, catalog::Catalog, catalog_writer::CatalogWriter, functions::Functions};
+use super::{
+    builds::Builds,
+    catalog::{Catalog, Part},
+    catalog_writer::CatalogWriter,
+    functions::Functions,
+};
 use crate::auth::{self, TenantStore};
 use crate::error::Result;
 use crate::records::{Layout, Records};
@@ -71,6 +76,7 @@ impl FormatUpgrade {
 
     /// Format 1 kept a function's latest upload in the records. It belongs on the Function.
     async fn move_awaited_uploads(&self) -> Result<()> {
+        let mut outcome = Ok(());
         for (prefix, id, number) in self.records.awaited_uploads().await? {
             if let Some(record) = self.tenant_store.find(&prefix).await?.filter(|it| it.profile.suspension.is_none()) {
                 let tenant = record.tenant();
@@ -84,9 +90,10 @@ impl FormatUpgrade {
                         function.map(|function| self.writer.translator(tenant).accept_uploads(function, &[number]));
                     ready(Ok((Vec::from_iter(write), ())))
                 };
-                self.writer.change(tenant, None, plan).await?;
+                outcome = outcome.and(self.writer.change(tenant, &[Part::Function(id.to_string())], None, plan).await);
             }
         }
+        outcome?;
         self.records.clear_awaited_uploads().await
     }
 }

@@ -94,7 +94,8 @@ impl UploadBuilder {
         // An earlier try may have got as far as building.
         if version.status == VersionStatus::Building {
             let function = self.functions.get(tenant, &task.function.to_string()).await?;
-            self.builds.build_queued(tenant, task, &function, version).await?;
+            let secrets = self.functions.secrets(tenant, &function).await?;
+            self.builds.build_queued(tenant, task, &function, &secrets, version).await?;
         }
         if activate {
             let (id, intent) = (task.function.to_string(), Intent::FinishUpload(version.number, language));

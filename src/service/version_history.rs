@@ -85,12 +85,20 @@ impl<'a> VersionHistory<'a> {
         })
     }
 
-    /// The last version that answered without failing, and the last other code than the active one that did.
-    fn last_good(&self) -> [Option<u32>; 2] {
-        [false, true].map(|only_other_code| {
-            let good = self.stored.iter().filter(|stored| !(only_other_code && self.is_active_code(&stored.version)));
+    /// Of the versions that answered without failing: the last, the last with other code than the active one, and the
+    /// last such that a rollback can return to. A candidate, or one that was removed, is never the third.
+    fn last_good(&self) -> [Option<u32>; 3] {
+        let last = |counts: &dyn Fn(&Version) -> bool| {
+            let good = self.stored.iter().filter(|stored| counts(&stored.version));
             good.filter_map(|stored| Some((stored.answered_at?, stored.version.number))).max().map(|(_, number)| number)
-        })
+        };
+        let earlier = self.earlier();
+        let is_earlier = |version: &Version| earlier.iter().any(|it| it.number == version.number);
+        [
+            last(&|_| true),
+            last(&|version| !self.is_active_code(version)),
+            last(&|version| !self.is_active_code(version) && is_earlier(version)),
+        ]
     }
 
     fn may_delete(&self, stored: &StoredVersion) -> bool {
@@ -101,6 +109,7 @@ impl<'a> VersionHistory<'a> {
             VersionStatus::Ready => {
                 self.function.uploads.contains(&number)
                     || self.function.version == Some(number)
+                    || self.function.is_candidate(number)
                     || self.last_good().contains(&Some(number))
             }
         };

@@ -67,6 +67,15 @@ impl Versions {
         self.locks.lock(tenant, LockKind::Upload).await
     }
 
+    /// Likewise for making a Package of a version.
+    pub(super) async fn package_lock(&self, tenant: &Tenant) -> OwnedMutexGuard<()> {
+        self.locks.lock(tenant, LockKind::Package).await
+    }
+
+    pub(super) async fn rollback_lock(&self, tenant: &Tenant, function: &str) -> OwnedMutexGuard<()> {
+        self.locks.lock_rollbacks(tenant, function).await
+    }
+
     /// Deletes the function's versions beyond the number that is kept.
     pub(super) async fn prune(&self, tenant: &Tenant, function: &FunctionView) -> Result<()> {
         let kept = self.records.versions_kept();

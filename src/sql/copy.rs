@@ -29,10 +29,11 @@ impl Database {
     }
 }
 
-/// Every column is text, which is never NULL, or a whole number.
+/// Every column is text or bytes, which are never NULL, or a whole number.
 fn value(row: &AnyRow, column: usize) -> sqlx::Result<Arg> {
     Ok(match row.try_get_raw(column)?.type_info().kind() {
         AnyTypeInfoKind::Text => row.try_get::<String, _>(column)?.as_str().into(),
+        AnyTypeInfoKind::Blob => Arg::Bytes(row.try_get(column)?),
         _ => Arg::Number(row.try_get(column)?),
     })
 }

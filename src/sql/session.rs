@@ -131,6 +131,7 @@ macro_rules! query {
     ($sql:expr, $args:expr) => {
         $args.into_iter().fold(sqlx::query($sql), |query, arg| match arg {
             Arg::Text(text) => query.bind(text),
+            Arg::Bytes(bytes) => query.bind(bytes),
             Arg::Number(number) => query.bind(number),
         })
     };

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 /// The value of one `$N`.
 pub enum Arg {
     Text(String),
+    Bytes(Vec<u8>),
     Number(Option<i64>),
 }
 
@@ -32,6 +33,7 @@ arg_from! {
     text: String => Self::Text(text),
     // PostgreSQL refuses a NUL, which no stored name has.
     text: &str => Self::Text(text.replace('\0', "\u{fffd}")),
+    bytes: &[u8] => Self::Bytes(bytes.into()),
     tenant: &Tenant => tenant.namespace().into(),
     id: uuid::Uuid => Self::Text(id.to_string()),
     flag: bool => Self::Number(Some(flag.into())),

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use kube::core::ObjectMeta;
+use sha2::{Digest, Sha256};
 
 /// The value of [`FORMAT`] that this version of the server writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -11,6 +12,8 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MANAGER: &str = "fission-console";
 /// Label on a function's Packages, Secrets and triggers: its name.
 pub const FUNCTION: &str = "fission-console/function";
+/// Label on an HTTPTrigger: [`stem_label`] of its route's stem.
+pub const STEM: &str = "fission-console/stem";
 
 /// The key of the worker's configuration in a function's Secret.
 pub const CONFIG_KEY: &str = "config.json";
@@ -51,9 +54,13 @@ pub const BUILT_FOR: Annotation = Annotation("fission-console/built-for");
 pub const EARLIER_VERSIONS: Annotation = Annotation("fission-console/earlier-versions");
 /// The uploads that were accepted and have not become active, in their order.
 pub const UPLOADS: Annotation = Annotation("fission-console/uploads");
+/// As JSON. See `candidate.rs`.
+pub const CANDIDATE: Annotation = Annotation("fission-console/candidate");
 pub const REVISION: Annotation = Annotation("fission-console/revision");
 pub const MEMORY_MB: Annotation = Annotation("fission-console/memory-mb");
 pub const EXPIRES_AT: Annotation = Annotation("fission-console/expires-at");
+/// The name of the function that handles its failed jobs and scheduled calls.
+pub const ON_FAILURE: Annotation = Annotation("fission-console/on-failure");
 pub const PUBLIC_ROUTE: Annotation = Annotation("fission-console/public");
 
 // On a trigger.
@@ -64,16 +71,23 @@ pub const HANDLER_METHODS: Annotation = Annotation("fission-console/handler-meth
 pub const OPENS_INVOKE: Annotation = Annotation("fission-console/opens-invoke");
 pub const CRON: Annotation = Annotation("fission-console/cron");
 pub const SUBPATH: Annotation = Annotation("fission-console/subpath");
+/// JSON text.
+pub const EVENT: Annotation = Annotation("fission-console/event");
+pub const RETRIES: Annotation = Annotation("fission-console/retries");
+/// In place of `spec.cron`, for a schedule that only the server may fire. Absent while it is paused.
+pub const SERVER_CRON: Annotation = Annotation("fission-console/server-cron");
 
 // The Fission engine's own.
 /// Label on a tenant's Namespace: its route prefix.
 pub const PREFIX: &str = "fission-console/prefix";
 /// Label on a tenant's Namespace that is being removed: when it was closed, in seconds since 1970.
 pub const CLOSED_AT: &str = "fission-console/closed-at";
-/// Label on an object that only the engine uses: `archive`, `build`, `check` or `ticks`.
+/// Label on an object that only the engine uses: `archive`, `build`, `candidate`, `check` or `ticks`.
 pub const ROLE: &str = "fission-console/role";
 /// The [`ROLE`] of a load check's objects.
 pub const CHECK: &str = "check";
+/// The [`ROLE`] of a candidate's objects. The local engine has these too.
+pub const CANDIDATE_ROLE: &str = "candidate";
 pub const OWNER_KIND: Annotation = Annotation("fission-console/owner-kind");
 pub const OWNER_HASH: Annotation = Annotation("fission-console/owner-hash");
 pub const STAND: Annotation = Annotation("fission-console/stand");
@@ -155,12 +169,21 @@ pub fn is_managed(meta: &ObjectMeta) -> bool {
     label(meta, MANAGED_BY) == Some(MANAGER)
 }
 
+pub fn is_candidate(meta: &ObjectMeta) -> bool {
+    label(meta, ROLE) == Some(CANDIDATE_ROLE)
+}
+
 pub fn is_check(meta: &ObjectMeta) -> bool {
     label(meta, ROLE) == Some(CHECK)
 }
 
 pub fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     meta.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+/// A label cannot hold a path.
+pub fn stem_label(stem: &str) -> String {
+    hex::encode(&Sha256::digest(stem)[..8])
 }
 
 pub fn set_label(meta: &mut ObjectMeta, key: &str, value: &str) {

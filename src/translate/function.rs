@@ -10,7 +10,7 @@ use crate::code::entrypoint::Entry;
 use crate::error::{Error, Result, quoted};
 use crate::model::{
     BUILD_FORMAT, DEFAULT_TIMEOUT, EnvChanges, FunctionChanges, FunctionName, HandlerStyle, Language, ObjectName,
-    Packaging, SourceType,
+    Packaging, SecretChanges, SourceType,
 };
 
 /// A version that is ready to run.
@@ -61,7 +61,8 @@ impl Translator<'_> {
         self.change(&initial, &[], None, &changes, packaged, |function| Write::Create(function.into()))
     }
 
-    /// `routes` are the tenant's, and `config` is what the function's Secret holds now.
+    /// `routes` are the tenant's, and `config` is what the function's Secret holds now. With a `candidate_percent`,
+    /// `packaged` becomes the candidate.
     pub fn update_function(
         &self,
         function: &FunctionView,
@@ -73,7 +74,7 @@ impl Translator<'_> {
         self.change(function, routes, config, changes, packaged, |function| Write::Update(function.into()))
     }
 
-    /// Gives the function a new build of its active version. Its settings, its history and its time of change stay as they are.
+    /// Gives the function a new build of a version that it runs. Its settings, history and time of change stay as they are.
     pub fn replace_build(
         &self,
         function: &FunctionView,
@@ -81,8 +82,10 @@ impl Translator<'_> {
         config: WorkerConfig,
         packaged: PackagedVersion,
     ) -> Result<Vec<Write>> {
-        let packaged = PackagedVersion { handler_style: Some(function.settings.handler_style), ..packaged };
-        let changes = FunctionChanges::default();
+        let candidate = function.candidate.as_ref().filter(|candidate| candidate.version == packaged.version);
+        let style = candidate.map_or(function, |candidate| &candidate.function).settings.handler_style;
+        let packaged = PackagedVersion { handler_style: Some(style), ..packaged };
+        let changes = FunctionChanges { candidate_percent: candidate.map(|it| it.percent), ..Default::default() };
         let mut writes = self.update_function(function, routes, Some(config), &changes, Some(packaged))?;
         for write in &mut writes {
             if let Write::Update(Object::Function(new)) = write {
@@ -129,6 +132,7 @@ impl Translator<'_> {
         std::iter::once(Write::delete(Kind::Function, &function.object.metadata))
             .chain(package.map(|name| Write::Discard(Kind::Package, name)))
             .chain(function.revision.clone().map(|name| Write::Discard(Kind::Secret, name)))
+            .chain(function.candidate.iter().flat_map(|candidate| candidate.removal()))
             .chain([Write::DeleteIfUnused(function.object.spec.environment.name.clone())])
             .collect()
     }
@@ -138,11 +142,18 @@ impl Translator<'_> {
         &self,
         old: &FunctionView,
         routes: &[RouteView],
-        config: Option<WorkerConfig>,
+        mut config: Option<WorkerConfig>,
         changes: &FunctionChanges,
-        packaged: Option<PackagedVersion>,
+        mut packaged: Option<PackagedVersion>,
         write: fn(Function) -> Write,
     ) -> Result<Vec<Write>> {
+        let (candidate, mut changes) = (packaged.take_if(|_| changes.candidate_percent.is_some()), changes.clone());
+        if candidate.is_some() {
+            config.as_ref().ok_or_else(Error::no_config)?;
+            // These belong to its version. All other settings are the function's.
+            (changes.entrypoint, changes.handler_style, changes.packaging) = (None, None, None);
+        }
+        let changes = &changes;
         let namespace = self.tenant.namespace();
         let mut function = old.object.clone();
         let (public_route, disabled_triggers) = self.change_access(old, routes, changes)?;
@@ -204,7 +215,8 @@ impl Translator<'_> {
                 after.extend(old.revision.clone().map(|name| Write::Retire(Kind::Secret, name)));
                 function.spec.secrets.retain(|secret| Some(&secret.name) != old.revision.as_ref());
                 function.spec.secrets.push(Reference::new(namespace, &new.revision));
-                annotations::REVISION.set(&mut function.metadata, Some(new.revision));
+                annotations::REVISION.set(&mut function.metadata, Some(&new.revision));
+                config = Some(new);
             }
         }
 
@@ -214,6 +226,10 @@ impl Translator<'_> {
             before.push(Write::Create(self.attach_package(&mut function, name.as_str(), packaged).into()));
             after.extend(old.package.clone().map(|name| Write::Retire(Kind::Package, name)));
         }
+        let (made, replaced) =
+            self.change_candidate(old, &mut function, config.as_ref(), changes.candidate_percent, candidate)?;
+        before.extend(made);
+        after.extend(replaced);
         Ok(before.into_iter().chain(disabled_triggers).chain([write(function)]).chain(after).collect())
     }
 
@@ -227,17 +243,15 @@ impl Translator<'_> {
     fn worker_config(
         &self,
         function: &Function,
-        mut config: WorkerConfig,
+        config: WorkerConfig,
         changes: &FunctionChanges,
         packaged: Option<&PackagedVersion>,
     ) -> Result<WorkerConfig> {
+        let mut config = config.with_env_changes(changes)?;
         config.function_name = function.metadata.name.clone().unwrap_or_default();
         config.handler_style = function_settings::style_of(&function.metadata);
         config.concurrency = Some(function_settings::concurrency_of(function)).filter(|calls| *calls > 1);
         config.timeout_ms = u64::from(function_settings::timeout_of(&function.spec)) * 1000;
-        if let Some(env_vars) = &changes.env_vars {
-            config.env = env_vars.apply(config.env)?;
-        }
         if let Some(PackagedVersion { entry, layer, .. }) = packaged {
             (config.file, config.symbol) = (entry.file.clone(), entry.symbol.clone());
             (config.named_export, config.layer) = (entry.named_export, layer.clone());
@@ -269,6 +283,7 @@ fn check_for_own_environment(name: &str, changes: &FunctionChanges, language: Op
     let unmet = [
         (language == Some(Language::Go), "Go, whose plugin only its own builder can make"),
         (changes.env_vars.as_ref().is_some_and(EnvChanges::sets_any), "env_vars"),
+        (changes.secrets.as_ref().is_some_and(SecretChanges::sets_any), "secrets"),
         (changes.handler_style.is_some_and(|style| style != HandlerStyle::default()), "a handler_style but fission"),
         (changes.concurrency.is_some_and(|calls| calls > 1), "concurrency"),
         (changes.packaging == Some(Packaging::Image), "the packaging image"),

@@ -20,6 +20,7 @@ pub(super) fn read(function: &Function, default_memory_mb: u32) -> FunctionSetti
         memory_mb: annotations::MEMORY_MB.parse(meta).unwrap_or(default_memory_mb),
         public_route: annotations::PUBLIC_ROUTE.is_set(meta),
         expires_at: annotations::EXPIRES_AT.parse(meta),
+        on_failure: annotations::ON_FAILURE.parse(meta).unwrap_or_default(),
     }
 }
 
@@ -47,6 +48,9 @@ pub(super) fn write(function: &mut Function, changes: &FunctionChanges, now: Dat
         let style: Option<HandlerStyle> = annotations::HANDLER_STYLE.parse(meta);
         let default = style.map(|style| style.default_concurrency(annotations::LANGUAGE.parse(meta)));
         annotations::CONCURRENCY.set(meta, Some(calls).filter(|calls| Some(*calls) != default));
+    }
+    if let Some(name) = &changes.on_failure {
+        annotations::ON_FAILURE.set(meta, Some(name).filter(|name| !name.is_empty()));
     }
     if let Some(ttl) = changes.ttl {
         annotations::EXPIRES_AT.set_time(meta, ttl.map(|ttl| ttl.ends(now)));

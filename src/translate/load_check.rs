@@ -29,7 +29,8 @@ impl PodSettings {
         let mut metadata = annotations::managed(namespace, name, None);
         annotations::set_label(&mut metadata, ROLE, CHECK);
 
-        let config = WorkerConfig { revision: name.into(), report: None, ..config.clone() };
+        // It reports as the function itself, since code may use its socket as it loads.
+        let config = WorkerConfig { revision: name.into(), ..config.clone() };
         let secret = Secret { metadata: metadata.clone(), ..config.to_secret(namespace) };
         let mut spec = function.object.spec.clone();
         let package = function::package(metadata.clone(), &mut spec, archive.clone(), None);

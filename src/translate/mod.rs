@@ -10,6 +10,7 @@
 
 mod access;
 pub mod annotations;
+mod candidate;
 mod config;
 mod fission;
 mod function;
@@ -28,6 +29,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 pub use access::PublicAccess;
+pub use candidate::{Candidate, VERSION_SEPARATOR};
 pub use config::WorkerConfig;
 pub use fission::{COLD_START_SECONDS, CONTAINER_EXECUTOR, PULL_SECRET};
 pub use function::PackagedVersion;

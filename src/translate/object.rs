@@ -125,7 +125,8 @@ pub enum Write {
         #[serde(skip_serializing_if = "Option::is_none")]
         resource_version: Option<String>,
     },
-    /// Deletes a Package or Secret of the Function that this change deletes. An absent one is no error.
+    /// Deletes a Package or Secret of the Function that this change deletes, or the Function of a candidate that this
+    /// change ends or replaces. An absent one is no error.
     Discard(Kind, String),
     /// Deletes a replaced Package or Secret once no call that is under way can need it.
     Retire(Kind, String),

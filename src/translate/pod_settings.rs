@@ -63,7 +63,7 @@ pub struct PodSettings {
     /// The Host that our HTTPTriggers answer to on Fission's public port; keep it secret [default: generated, and kept in the database]
     #[arg(long, env = "CONSOLE_TRIGGER_HOST", hide_env_values = true)]
     pub trigger_host: Option<String>,
-    /// Where pods reach our report port, to ask about ticks and to send late output
+    /// Where pods reach our report port, for ticks, late output, and functions' state, jobs and calls
     #[arg(long, env = "CONSOLE_REPORT_URL", value_parser = plain_http)]
     pub report_url: Option<Url>,
     /// Filled in from the service's limits.

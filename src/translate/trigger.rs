@@ -3,7 +3,7 @@
 use fission_crds::{FunctionRef, HTTPTrigger, HTTPTriggerSpec, TimeTrigger, TimeTriggerSpec};
 use kube::core::ObjectMeta;
 
-use super::{FunctionView, TimerView, Translator, annotations};
+use super::{FunctionView, RouteView, TimerView, Translator, annotations};
 use crate::model::{HandlerStyle, Method, ObjectName, Route, Schedule, Subpath};
 
 /// The Host of a trigger where there is no Fission to answer to it. Release 0.1.0 had it as its default on Fission too.
@@ -25,6 +25,9 @@ pub struct TimerChanges {
     pub method: Option<Method>,
     pub subpath: Option<Subpath>,
     pub enabled: Option<bool>,
+    /// JSON text. `Some(None)` removes it.
+    pub event: Option<Option<String>>,
+    pub retries: Option<u32>,
 }
 
 impl Translator<'_> {
@@ -86,6 +89,10 @@ impl Translator<'_> {
         if let Some(enabled) = changes.enabled {
             annotations::DISABLED.set_flag(&mut trigger.metadata, !enabled);
         }
+        if annotations::is_managed(&trigger.metadata) {
+            let stem = RouteView::read(self.tenant, trigger.clone()).stem();
+            annotations::set_label(&mut trigger.metadata, annotations::STEM, &annotations::stem_label(&stem));
+        }
         trigger
     }
 
@@ -116,13 +123,20 @@ impl Translator<'_> {
         let cron = changes.cron.as_ref().map_or(timer.cron.as_str(), Schedule::as_str);
         annotations::DISABLED.set_flag(&mut metadata, !enabled);
         annotations::CRON.set(&mut metadata, Some(cron));
-        // Fission cannot pause a trigger.
-        spec.cron = if enabled {
-            cron.parse().map_or(cron.into(), |cron: Schedule| cron.for_fission())
-        } else {
-            Schedule::NEVER.into()
-        };
-        if spec != timer.object.spec {
+        if let Some(event) = &changes.event {
+            annotations::EVENT.set(&mut metadata, event.as_ref());
+        }
+        if let Some(retries) = changes.retries {
+            annotations::RETRIES.set(&mut metadata, (retries > 0).then_some(retries));
+        }
+        // Fission cannot pause a trigger, and its timer neither sends a body nor tries again.
+        let needs_server = [annotations::EVENT, annotations::RETRIES].iter().any(|it| it.get(&metadata).is_some());
+        let cron = cron.parse().map_or(cron.into(), |cron: Schedule| cron.for_fission());
+        annotations::SERVER_CRON.set(&mut metadata, (enabled && needs_server).then_some(&cron));
+        spec.cron = if enabled && !needs_server { cron } else { Schedule::NEVER.into() };
+        if spec != timer.object.spec
+            || annotations::SERVER_CRON.get(&metadata) != annotations::SERVER_CRON.get(&timer.object.metadata)
+        {
             annotations::UPDATED_AT.set_time(&mut metadata, Some(self.now));
         }
         TimeTrigger { metadata, spec, status }

@@ -3,10 +3,11 @@
 use chrono::{DateTime, Utc};
 use fission_crds::{Function, HTTPTrigger, TimeTrigger};
 use kube::core::ObjectMeta;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{PodSettings, annotations, function_settings, tenant_id};
+use super::{Candidate, PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
 use crate::model::{
     BUILD_FORMAT, FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Packaging, Route, SourceType,
@@ -33,6 +34,7 @@ pub struct FunctionView {
     /// `None` if its code was last activated in format 1, which did not record them.
     pub earlier_versions: Option<Vec<u32>>,
     pub uploads: Vec<u32>,
+    pub candidate: Option<Box<Candidate>>,
     /// The name of its configuration Secret.
     pub revision: Option<String>,
     pub created_at: DateTime<Utc>,
@@ -70,6 +72,7 @@ impl FunctionView {
             built_for: annotations::BUILT_FOR.get(meta).map(Into::into),
             earlier_versions: annotations::EARLIER_VERSIONS.numbers(meta),
             uploads: annotations::UPLOADS.numbers(meta).unwrap_or_default(),
+            candidate: Candidate::read(tenant, pod_settings, &object),
             revision: annotations::REVISION.get(meta).map(Into::into),
             created_at,
             updated_at: annotations::UPDATED_AT.parse(meta).unwrap_or(created_at).max(created_at),
@@ -127,8 +130,18 @@ impl FunctionView {
             .unwrap_or(self.settings.handler_style)
     }
 
+    pub fn is_candidate(&self, number: u32) -> bool {
+        self.candidate.as_ref().is_some_and(|candidate| candidate.version == number)
+    }
+
+    /// The function as it runs its active version, and as it runs its candidate.
+    pub fn sides(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.candidate.iter().map(|candidate| &candidate.function))
+    }
+
     pub fn names_version(&self, number: u32) -> bool {
-        self.version.iter().chain(&self.uploads).chain(self.earlier_versions.iter().flatten()).any(|own| *own == number)
+        let mut others = self.version.iter().chain(&self.uploads).chain(self.earlier_versions.iter().flatten());
+        self.is_candidate(number) || others.any(|own| *own == number)
     }
 
     pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
@@ -183,6 +196,11 @@ impl RouteView {
         self.pattern.as_ref().map(|route| if style.is_app() { route.with_paths_below() } else { route.clone() })
     }
 
+    /// Empty if it is not served under `/fn`.
+    pub fn stem(&self) -> String {
+        self.pattern.as_ref().map(Route::stem).unwrap_or_default()
+    }
+
     /// Whether it is one of that function's routes, and not an `http` trigger.
     pub fn is_route_of(&self, function: &str) -> bool {
         self.function == function && !self.opens_invoke
@@ -199,6 +217,8 @@ pub struct TimerView {
     pub method: String,
     pub subpath: String,
     pub enabled: bool,
+    pub event: Option<Box<RawValue>>,
+    pub retries: u32,
     pub created_at: DateTime<Utc>,
     pub object: TimeTrigger,
 }
@@ -213,6 +233,8 @@ impl TimerView {
             cron: annotations::CRON.get(meta).unwrap_or(&spec.cron).into(),
             method: if spec.method.is_empty() { "POST".into() } else { spec.method.clone() },
             subpath: annotations::SUBPATH.get(meta).unwrap_or(&spec.subpath).into(),
+            event: annotations::EVENT.get(meta).and_then(|text| RawValue::from_string(text.into()).ok()),
+            retries: annotations::RETRIES.parse(meta).unwrap_or_default(),
             enabled: !annotations::DISABLED.is_set(meta),
             created_at: annotations::made_at(meta),
             object,

@@ -7,7 +7,8 @@ use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Ref, Type};
 use uuid::Uuid;
 
 use super::dialect::{Console, Dialect, V1};
-use crate::model::{EnvVars, FunctionSettings, Language, SourceType};
+use super::{CandidateModel, Variables};
+use crate::model::{FunctionSettings, Language, SourceType};
 use crate::service::FunctionStatus;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,7 +28,12 @@ pub struct FunctionDetail {
     pub version: Option<String>,
     /// The `/v1` upload that will be active once it is built.
     pub pending_version: Option<String>,
-    pub env_vars: EnvVars,
+    pub candidate: Option<CandidateModel>,
+    pub env_vars: Variables,
+    /// Their names, sorted. No request gives their values.
+    #[serde(default)]
+    #[schema(required)]
+    pub secrets: Vec<String>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
     /// The text as it was sent; empty for an archive.
@@ -60,7 +66,11 @@ pub struct FunctionModel {
     /// The version of the language that really runs it.
     pub runtime_version: Option<String>,
     pub language: Option<Language>,
-    pub env_vars: EnvVars,
+    pub env_vars: Variables,
+    /// Their names, sorted. No request gives their values.
+    #[serde(default)]
+    #[schema(required)]
+    pub secrets: Vec<String>,
     /// Whether anyone can call it without a token, by its route or by an enabled `http` trigger.
     pub public: bool,
     /// The function's own origin; `null` on a server with no function domain.
@@ -68,6 +78,7 @@ pub struct FunctionModel {
     pub active_version: Option<String>,
     /// The upload that will be active once it is built.
     pub pending_version: Option<String>,
+    pub candidate: Option<CandidateModel>,
     pub status: FunctionStatus,
     /// Why the latest upload failed.
     pub message: Option<String>,
@@ -104,6 +115,9 @@ pub struct CodeUpdated {
     pub updated: bool,
     pub package: String,
     pub version: Option<String>,
+    /// Only where `candidate_percent` made the code the candidate. The other fields are then the active version's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<CandidateModel>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

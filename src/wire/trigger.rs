@@ -5,6 +5,7 @@ use std::str::FromStr;
 use chrono::{DateTime, SecondsFormat, Utc};
 use fission_crds::TimeTrigger;
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -20,6 +21,12 @@ pub struct Timer {
     pub method: String,
     pub subpath: String,
     pub enabled: bool,
+    /// Each call's body.
+    #[schema(value_type = Value)]
+    pub event: Option<Box<RawValue>>,
+    /// How many more attempts may follow a call that fails.
+    #[serde(default)]
+    pub retries: u32,
     /// The next five; none while it is paused.
     pub next_runs: Vec<DateTime<Utc>>,
     pub last_run: Option<LastRun>,
@@ -70,6 +77,12 @@ pub struct TriggerModel {
     /// For `cron`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
+    /// For `cron`: each call's body.
+    #[schema(value_type = Value)]
+    pub event: Option<Box<RawValue>>,
+    /// For `cron`: how many more attempts may follow a call that fails.
+    #[serde(default)]
+    pub retries: u32,
     /// For `cron`, once it has run.
     pub last_run: Option<LastRun>,
     #[serde(serialize_with = "whole_seconds")]

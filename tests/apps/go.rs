@@ -33,10 +33,13 @@ async fn an_application_gets_the_request_below_its_route() {
     let redirect = user.call("app/tree").await;
     assert_eq!(redirect.header("location"), Some(&*user.fn_path("app/tree/")), "{redirect:?}");
     assert_eq!(user.post(&user.fn_path("app/size")).body(vec![0; 8 << 20]).await.expect(200).text(), "8388608");
-    // None of the worker's variables, sockets or ignored signals. Those from 32 up are the C library's own.
+    // None of the worker's own variables, sockets or ignored signals. Those from 32 up are the C library's own, and
+    // `nohup` ignores the first for all that it starts.
     let inherited = user.call("app/child").await.expect(200).text();
-    let ignored = inherited.trim_end().strip_prefix("SigIgn:\t").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    assert_eq!(ignored.map(|mask| mask & 0x7fff_ffff), Some(0), "{inherited}");
+    let (socket, signals) = inherited.trim_end().split_once('\n').expect(&inherited);
+    assert!(socket.starts_with("CONSOLE_SOCKET="), "{inherited}");
+    let ignored = signals.strip_prefix("SigIgn:\t").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    assert_eq!(ignored.map(|mask| mask & 0x7fff_fffe), Some(0), "{inherited}");
 }
 
 #[test]

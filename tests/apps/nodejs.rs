@@ -338,10 +338,10 @@ async fn variables_that_node_reads_as_it_starts_are_in_force() {
     let files = [("main.js", main.to_owned()), ("key.pem", read("key.pem")), ("ca.pem", read("ca.pem"))];
     let user = shared().await.user();
     user.upload("f", Node, &zip(&files), &[]).await.expect(201);
-    assert_eq!(user.output("f").await, "[false,10]");
-    let variables = json!({"NODE_EXTRA_CA_CERTS": "ca.pem", "NODE_OPTIONS": "--stack-trace-limit=77"});
+    assert_eq!(user.output("f").await, "[false,50]");
+    let variables = json!({"NODE_EXTRA_CA_CERTS": "ca.pem", "NODE_OPTIONS": "--stack-trace-limit=7"});
     user.patch("functions/f").json(json!({"env_vars": variables})).await.expect(200);
-    assert_eq!(user.output("f").await, "[true,77]");
+    assert_eq!(user.output("f").await, "[true,7]");
 }
 
 #[test]

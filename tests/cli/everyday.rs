@@ -55,11 +55,12 @@ async fn following_shows_each_call_once_and_in_order() {
     for n in 0..5 {
         user.invoke("talk", json!({"n": n})).await;
     }
-    eventually("five calls are shown", async || (follower.stdout().matches('\n').count() >= 5).then_some(())).await;
+    eventually("five calls are shown", async || follower.stdout().contains(r#""4\n""#).then_some(())).await;
     user.delete("functions/talk").await.expect(200);
     assert_eq!(follower.wait().await.code(), Some(1));
     let calls = follower.stdout();
-    let said: Vec<_> = calls.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["logs"].take()).collect();
+    let said = calls.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["logs"].take());
+    let said: Vec<_> = said.filter(|logs| logs != "").collect();
     assert_eq!(said, ["0\n", "1\n", "2\n", "3\n", "4\n"]);
 }
 
@@ -91,16 +92,13 @@ async def main(event):
     };
     let (_, follower) = tokio::join!(say("held"), watch);
     let lines = eventually("all is shown", async || {
-        Some(follower.stdout()).filter(|out| out.ends_with('\n') && out.lines().count() >= 5)
+        Some(follower.stdout()).filter(|out| out.ends_with('\n') && out.matches(r#""running":false"#).count() >= 4)
     });
-    let describe = |line| {
-        let entry: Value = serde_json::from_str(line).unwrap();
-        format!("{} {}", entry["logs"].as_str().unwrap().trim(), entry["running"])
-    };
-    let lines = lines.await;
-    let mut shown: Vec<_> = lines.lines().map(describe).collect();
+    let entries: Vec<Value> = lines.await.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_has(&entries[1], json!({"logs": "held\n", "running": true}));
+    let mut shown: Vec<_> = entries.iter().flat_map(|entry| entry["logs"].as_str().unwrap().lines()).collect();
     shown[2..].sort();
-    assert_eq!(shown, ["quick false", "held true", "from no call false", "held false", "release false"]);
+    assert_eq!(shown, ["quick", "held", "from no call", "release"]);
     let output = shell.ok("logs talk --worker").await;
     assert!(output.trim_end().ends_with("worker  version 1\n    from no call") && !output.contains("held"), "{output}");
 }

@@ -9,6 +9,7 @@ mod generators;
 mod projects;
 mod setup;
 mod sources;
+mod team;
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -16,7 +17,7 @@ use crate::support::*;
 
 /// Someone at a terminal, in a folder of their own.
 pub struct Shell {
-    folder: PathBuf,
+    pub folder: PathBuf,
     env: Vec<(&'static str, String)>,
 }
 
@@ -45,19 +46,19 @@ impl Shell {
     }
 
     /// A new tenant of the shared server.
-    async fn new() -> (Self, Client) {
+    pub async fn new() -> (Self, Client) {
         let user = shared().await.user();
         (Self::of(shared().await, &user), user)
     }
 
-    fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
         let path = self.folder.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
 
     /// Arguments are split at spaces, but not inside single quotes.
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let parts = line.split('\'').enumerate();
         let arguments =
             parts.flat_map(|(n, part)| if n % 2 == 1 { vec![part] } else { part.split_whitespace().collect() });
@@ -72,6 +73,22 @@ impl Shell {
         let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         assert_eq!(output.status.code(), Some(status), "{line}\n{out}\n{err}");
         Ran { out, err }
+    }
+
+    /// Gives what it printed, to both streams.
+    async fn piped(&self, input: &str, line: &str, status: i32) -> String {
+        self.write(".input", input);
+        let input = fs::File::open(self.folder.join(".input")).unwrap();
+        let output = tokio::process::Command::from(self.command(line)).stdin(input).output().await.unwrap();
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(status), "{line}\n{printed}");
+        printed
+    }
+
+    /// The same folder, with some variables set or replaced.
+    pub fn also(&self, variables: &[(&'static str, &str)]) -> Self {
+        let added = variables.iter().map(|(name, value)| (*name, value.to_string()));
+        Self { folder: self.folder.clone(), env: self.env.iter().cloned().chain(added).collect() }
     }
 
     pub async fn ok(&self, line: &str) -> String {

@@ -3,7 +3,7 @@
 use super::*;
 
 impl Shell {
-    fn git(&self, line: &str) {
+    pub fn git(&self, line: &str) {
         let mut git = Command::new("git");
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
         run(git.args(line.split(' ')).current_dir(&self.folder));
@@ -56,7 +56,7 @@ async fn a_function_of_no_known_project_must_be_named_once() {
     user.post("/v1/functions").json(json!({"name": "blank", "runtime": "python"})).await.expect(201);
     shell.write("blank.py", says("filled"));
     shell.ok("deploy blank.py").await;
-    user.patch("functions/api").json(json!({"project": "x".repeat(501)})).await.expect_error(400, "project");
+    user.patch("functions/api").json(json!({"project": "x".repeat(5001)})).await.expect_error(400, "project");
 }
 
 #[test]

@@ -220,29 +220,31 @@ async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica
 }
 
 #[test]
-async fn a_change_lists_the_tenants_objects_once() {
+async fn a_change_lists_its_functions_routes_once() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;
     let kubernetes = &cluster().await.kubernetes;
     let lists = || {
         let requests = kubernetes.requests_about(&namespace.name);
-        requests.iter().filter(|request| request.starts_with("list") && request.contains("/timetriggers")).count()
+        requests.iter().filter(|request| request.starts_with("list") && request.contains("/httptriggers")).count()
     };
     user.create("hello", Python, &says("hello")).await;
     // A late watch event of the previous change, or a slow machine, rightly makes it read again.
     let reads_once = async || {
         let before = lists();
         user.put("/v1/functions/hello").json(json!({"description": "new"})).await.expect(200);
-        (lists() == before + 1).then_some(())
+        // Those with its label, and those with none.
+        (lists() == before + 2).then_some(())
     };
-    eventually("an update reads the catalog once", reads_once).await;
+    eventually("an update reads the routes once", reads_once).await;
 }
 
 #[test]
 async fn a_slow_replica_does_not_delete_a_function_that_another_has_recreated() {
     needs!(FissionEngine, OwnServer);
-    let slow = cluster().await.server().start().await;
+    // In this order, so that the slow one is not the leader.
     let (here, namespace) = tenant().await;
+    let slow = cluster().await.server().start().await;
     let there = slow.login(here.token());
     for name in ["first", "second"] {
         here.create(name, Python, &says("old")).await;

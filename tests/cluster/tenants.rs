@@ -126,12 +126,12 @@ async fn external_tenancy_makes_what_fissions_pods_need_and_calls_unsigned() {
 #[test]
 async fn the_operator_lists_a_tenant_and_deletes_it_in_order() {
     needs!(FissionEngine, OwnServer);
-    let cluster = cluster().await;
+    let (cluster, data) = (cluster().await, replica().await.data_dir());
     let (user, namespace) = tenant().await;
     user.create("large", Python, &large("hello")).await;
     let operator = |arguments: &[&str]| {
         let mut command = binary();
-        run(command.arg("tenants").args(arguments).envs(cluster.settings()).env("CONSOLE_DATA_DIR", scratch("data")))
+        run(command.arg("tenants").args(arguments).envs(cluster.settings()).env("CONSOLE_DATA_DIR", &data))
     };
     let listed: Vec<Value> = serde_json::from_str(&operator(&["list", "--json"])).unwrap();
     assert_has(

@@ -9,7 +9,7 @@ mod create;
 mod errors;
 mod failures;
 mod forwarded;
-mod handlers;
+pub mod handlers;
 mod lenient_input;
 mod quotas;
 mod routes;

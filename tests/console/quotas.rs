@@ -33,6 +33,7 @@ async fn a_new_tenant_has_the_default_quotas() {
         ("limits.memory", "6Gi"),
         ("stored_bytes", "2147483648"),
         ("jobs", "200"),
+        ("waiting_jobs", "10000"),
     ] {
         assert_eq!(quota[resource]["limit"].to_string().trim_matches('"'), limit, "{resource} in {quota}");
         assert_eq!(number(&quota[resource]["used"]), 0, "{resource} in {quota}");

@@ -54,8 +54,8 @@ async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
         user.request(method, path).form(body).await.expect_error(400, named);
     }
     for (path, named) in [
-        ("functions/hello/invocations?since=1h", "\"since\"; the nearest known one is \"before\""),
-        ("/v1/functions/hello/logs?limit=1&since=1h", "\"since\"; the nearest known one is \"after\""),
+        ("functions/hello/invocations?offset=10", "\"offset\"; the nearest known one is \"before\""),
+        ("/v1/functions/hello/logs?limit=1&from=1h", "\"from\"; the nearest known one is \"since\""),
         ("/v1/functions/hello/source?ver=1", "\"ver\"; the nearest known one is \"version\""),
         ("functions?limit=1", "\"limit\"; this request takes none"),
     ] {
@@ -88,6 +88,10 @@ async fn every_documented_operation_refuses_what_it_does_not_know() {
             let reply = user.request(&method, &format!("{path}?surprise=1")).await;
             reply.expect_error(400, "unknown query parameter \"surprise\"");
             let (request, types) = (user.request(&method, &path), &operation["requestBody"]["content"]);
+            // A value of state has no fields.
+            if types["application/octet-stream"].is_object() {
+                continue;
+            }
             let request = match (types["multipart/form-data"].is_object(), path.starts_with("/v1")) {
                 (true, v1) => {
                     let archive = zip(&[("main.py", says("new"))]);
@@ -103,12 +107,12 @@ async fn every_documented_operation_refuses_what_it_does_not_know() {
 }
 
 #[test]
-async fn a_calls_query_is_the_functions_but_invoke_refuses_a_version() {
+async fn a_calls_query_is_the_functions_but_for_invokes_version() {
     let user = shared().await.user();
     user.create("hello", Python, "def main(event, context): return context.request.headers['x-fission-full-url']")
         .await;
     for path in ["functions/hello/invoke", "/v1/functions/hello/invoke"] {
-        user.post(&format!("{path}?a=1&version=3")).await.expect_error(400, "\"version\"");
+        user.post(&format!("{path}?a=1&version=3")).await.expect_error(400, "version 3");
         let answer = user.post(&format!("{path}?anything=1")).json(json!({"any": "field"})).await.expect(200).json();
         assert!(answer["response_raw"].as_str().unwrap().ends_with("?anything=1"), "{answer}");
     }

@@ -144,6 +144,7 @@ fn node(url: &str, versions: &[&str]) -> Files {
         let archive = gzip(tar(&[("package/package.json", manifest.to_string()), ("package/index.js", code)]));
         manifest["dist"] = json!({"tarball": format!("{url}{path}")});
         listing["versions"][version] = manifest;
+        listing["dist-tags"]["latest"] = json!(version);
         files.push((path, archive));
     }
     files.push(("/npm/greeting".into(), listing.to_string().into()));

@@ -12,7 +12,7 @@ use super::{traffic::Tenant, *};
 const KILLS_BETWEEN_SWEEPS: usize = 10;
 
 /// For each kill, how long the traffic runs before it.
-fn moments(longest_ms: u64) -> Vec<Duration> {
+pub(super) fn moments(longest_ms: u64) -> Vec<Duration> {
     let mut random = StdRng::seed_from_u64(1);
     (0..amount("CONSOLE_TEST_KILLS", 5)).map(|_| Duration::from_millis(random.random_range(0..longest_ms))).collect()
 }

@@ -8,6 +8,7 @@ mod kills;
 mod orphans;
 mod outages;
 mod soak;
+mod state;
 mod tenant_removal;
 pub mod traffic;
 

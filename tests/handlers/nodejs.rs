@@ -104,6 +104,15 @@ async fn the_event_style_takes_an_event_and_returns_data() {
 }
 
 #[test]
+async fn an_error_deep_in_a_library_names_the_functions_own_line() {
+    needs!(Node);
+    let library = "const down = (n) => { if (n) down(n - 1); else throw new Error('deep'); }; module.exports = down;";
+    let files =
+        [("main.js", "\nmodule.exports = async () => { require('lib')(20); };"), ("node_modules/lib.js", library)];
+    Function::from_files(Node, "main", &files).await.assert_fails(&["deep (main.js:2)"]).await;
+}
+
+#[test]
 async fn load_errors_name_their_file_and_line() {
     needs!(Node);
     for (main, helper, cause) in [

@@ -60,6 +60,22 @@ async fn each_version_has_its_image_and_a_rollback_builds_nothing() {
 }
 
 #[test]
+async fn a_candidate_runs_its_own_image_or_none() {
+    let pushing = Pushing::start(Server::builder()).await;
+    let user = pushing.user().await;
+    upload_saying(&user, "one").await;
+    let code = "import os\ndef handle(event): return os.environ['KEY']";
+    for (version, packaging) in [("2", "image"), ("3", "package")] {
+        let fields = json!({"code": code, "packaging": packaging, "candidate_percent": 0});
+        assert_eq!(user.patch("functions/app").json(fields).await.expect(200).json()["packaging"], "image");
+        user.patch("functions/app").json(json!({"env_vars": {"KEY": packaging}})).await.expect(200);
+        let answer = user.post(&format!("functions/app/invoke?version={version}")).await.expect(200).json();
+        assert_eq!(answer["response_raw"], packaging);
+    }
+    assert_eq!(user.output("app").await, "one");
+}
+
+#[test]
 async fn deleting_a_version_leaves_the_image_of_another_with_the_same_code() {
     needs!(LocalEngine);
     let builder = Server::builder().flag("--versions-kept", "1").flag("--default-packaging", "image");

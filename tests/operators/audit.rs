@@ -75,5 +75,15 @@ async fn a_tenant_cannot_fill_the_audit() {
     }
     assert_eq!(answers[0].status, 200);
     assert!(answers.pop().unwrap().expect_error(429, "5 a day").header("retry-after").is_some());
-    server.user().create("f", Python, &says("hi")).await;
+
+    // The last change that is allowed is an upload, which must still become active.
+    let user = server.user();
+    user.post("/v1/functions").json(json!({"name": "f", "runtime": "python"})).await.expect(201);
+    for timeout in 1..=3 {
+        user.patch("functions/f").json(json!({"timeout": timeout})).await.expect(200);
+    }
+    let code = zip(&[("handler.py", "def handle(event): return 'hi'")]);
+    user.post("/v1/functions/f/upload").form(form(&[], "code", code)).await.expect(200);
+    assert_eq!(crate::v1::settled(&user, "f").await["active_version"], "1");
+    user.patch("functions/f").json(json!({"timeout": 9})).await.expect(429);
 }

@@ -58,6 +58,26 @@ async fn a_backup_under_traffic_has_all_that_was_acknowledged_before_it() {
 }
 
 #[test]
+async fn a_restore_brings_back_a_candidate() {
+    needs!(OwnServer, LocalEngine);
+    let server = Server::builder().start().await;
+    let user = server.user();
+    user.create("f", Python, &says("old")).await;
+    user.patch("functions/f").json(json!({"code": says("new"), "candidate_percent": 100})).await.expect(200);
+    let (file, folder) = (scratch("backup").join("all.tar.gz"), scratch("restored"));
+    shell_on(&server.data_dir()).ok(&format!("backup {}", file.display())).await;
+    shell_on(&folder).ok(&format!("restore {}", file.display())).await;
+
+    let restored = Server::builder().data_dir(&folder).with_admin().start().await;
+    let copy = restored.login(user.token());
+    assert_eq!(restored.admin().read("/v1/admin/faults").await, json!([]));
+    assert_eq!(copy.call("f").await.expect(200).text(), "new");
+    assert_eq!(copy.output("f").await, "old");
+    copy.post("functions/f/versions/2/activate").await.expect(200);
+    assert_eq!(copy.output("f").await, "new");
+}
+
+#[test]
 async fn after_a_restore_schedules_and_jobs_wait_for_the_operator() {
     needs!(OwnServer, LocalEngine);
     let mut server = Server::builder().with_admin().start().await;
@@ -166,6 +186,7 @@ async fn doctor_finds_a_version_with_no_record_and_a_record_with_no_file() {
     let earlier = files.each_ref().map(|file| fs::read(file).unwrap_or_default());
     server.restart().await;
     user.put_code("f", &says("two")).await.expect(200);
+    user.patch("functions/f").json(json!({"code": says("three"), "candidate_percent": 0})).await.expect(200);
     assert_eq!(server.admin().read("/v1/admin/faults").await, json!([]));
 
     // As in a plain copy of a running server.
@@ -175,7 +196,7 @@ async fn doctor_finds_a_version_with_no_record_and_a_record_with_no_file() {
     server.restart().await;
     assert!(!server.check("records", false).await.contains(&user.namespace()));
     let report = doctor_of(&server).failure("doctor").await;
-    for problem in ["runs version 2, which has no record", "lacks the file"] {
+    for problem in ["runs version 2, which has no record", "runs version 3 as its candidate", "lacks the file"] {
         assert!(report.lines().any(|line| line.contains(&user.namespace()) && line.contains(problem)), "{report}");
     }
 }

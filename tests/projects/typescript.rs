@@ -11,7 +11,7 @@ async fn inline_code_runs_and_its_traces_have_its_own_lines() {
     assert_eq!(user.invoke("f", json!({"n": -1})).await["error"], "RangeError: negative (main.ts:8)");
     assert_eq!(user.read("functions/f").await["code"], code);
 
-    user.put_code("f", "const a = 1;\nlet b: = 2;").await.expect_error(400, "main.ts, line 2: SyntaxError");
+    user.put_code("f", "const a = 1;\nlet b: = 2;").await.expect_error(400, "(main.ts, line 2)");
     user.put_code("f", "exports.handle = (): string => require('node:path').basename(__filename);").await.expect(200);
     assert_eq!(user.output("f").await, "main.ts");
 }
@@ -88,7 +88,7 @@ async fn code_that_tsc_would_compile_to_commonjs_runs() {
     let (user, answer) = project.deploy(&[("entrypoint", "index.ts:handler")]).await;
     assert!(answer.contains("5,6"), "{answer}");
     project.write("index.ts", "const a = (..._: any[]) => {};\n@a class B {}\nexport const handler = () => B;");
-    project.is_refused(&user, "index.ts, line 2: SyntaxError: a decorator needs a build script").await;
+    project.is_refused(&user, "a decorator needs a build script that compiles it (index.ts, line 2)").await;
 }
 
 #[test]

@@ -130,7 +130,8 @@ def main(event):
     let answer = user.invoke("flood", json!({"flood": "log"})).await;
     assert_eq!(answer["response_raw"], "fine");
     let (start, end) = ("x".repeat(32 << 10), "x".repeat((32 << 10) - "\nthe end\n".len()));
-    assert!(answer["logs"] == format!("{start}\n[the middle of the log was cut: it keeps 64 KB]\n{end}\nthe end\n"));
+    let (kept, rest) = answer["logs"].as_str().unwrap().split_once("\n[the middle of the log was cut: ").unwrap();
+    assert!(kept == start && rest.split_once("]\n").unwrap().1 == format!("{end}\nthe end\n"));
     assert_eq!(user.invoke("flood", json!({})).await["logs"], "the end\n");
 
     for (flood, cause) in [("answer", "over the limit of 32 MB"), ("nonsense", "cannot be read")] {

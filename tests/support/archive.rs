@@ -20,3 +20,11 @@ pub fn form(fields: &[(&str, &str)], file_field: &str, archive: impl Into<Vec<u8
     let texts = fields.iter().fold(Form::new(), |form, (name, value)| form.text(name.to_string(), value.to_string()));
     texts.part(file_field.to_owned(), Part::bytes(archive.into()).file_name("code.zip"))
 }
+
+/// A zip of this many empty files.
+pub fn empty_entries(count: usize) -> Vec<u8> {
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    (0..count).for_each(|number| writer.start_file(format!("{number:x}"), options).unwrap());
+    writer.finish().unwrap().into_inner()
+}

@@ -1,6 +1,7 @@
 //! Test support: servers, a client for each tenant, and a way to say what a test needs.
 
 mod archive;
+pub mod cgroup;
 mod client;
 mod code;
 pub mod fission;
@@ -18,7 +19,7 @@ mod server;
 pub mod stream;
 mod wait;
 
-pub use archive::{form, zip};
+pub use archive::{empty_entries, form, zip};
 pub use client::{Client, Request, namespace_of};
 pub use code::{large, named, noise, random_bytes, says, says_in, with_install_script};
 pub use inspect::{ALL_TIME, assert_has, instant, number};

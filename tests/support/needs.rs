@@ -47,6 +47,8 @@ pub enum Need {
     Tool(&'static str),
     /// `/dev/net/tun` can be opened.
     TunDevice,
+    /// `cgroup::Cgroup::create()`.
+    CgroupV1,
 }
 
 impl From<Language> for Need {
@@ -178,6 +180,7 @@ fn check(need: Need) -> Option<UnmetNeed> {
         Need::TunDevice => {
             File::options().write(true).open("/dev/net/tun").err().map(|error| missing(error.to_string()))
         }
+        Need::CgroupV1 => unless(super::cgroup::parents().is_some(), "no version 1 cgroup can be made here"),
         Need::OwnServer => unless(!outside, "CONSOLE_TEST_URL names an outside server"),
         Need::LocalEngine => unless(!on_fission(), "this run is on the Fission engine"),
         Need::FissionEngine => unless(on_fission(), "this run is on the local engine"),

@@ -62,9 +62,13 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_reading(command, Stdio::null())
+    }
+
+    pub fn spawn_reading(command: &mut Command, input: impl Into<Stdio>) -> Self {
         let output = scratch("output");
         let file = |name| File::create(output.join(name)).unwrap();
-        command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
+        command.stdin(input).stdout(file("stdout")).stderr(file("stderr"));
         command.process_group(CLEANUP.shell.id() as i32);
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { child, output }

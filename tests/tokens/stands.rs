@@ -74,17 +74,20 @@ async fn a_lower_stand_cannot_enter_a_higher_ones_tenant_unless_that_is_waived()
 }
 
 #[test]
-async fn a_higher_stand_always_gets_in_and_ends_the_lower_ones_token_and_cookie() {
+async fn a_higher_stand_always_gets_in_and_ends_the_lower_ones_token_key_and_cookie() {
     needs!(OwnServer);
     let cloud = Cloud::new().await;
     let mut server = cloud.server().start().await;
     let cookie = cookie_of(&server, &cloud.of_test).await;
     let (anyone, overview) = (server.anonymous(), format!("/funcs/{}", namespace_of(&cloud.sub)));
     anyone.get(&overview).header("Cookie", &cookie).await.expect(200);
-    list(&server, &cloud.of_test).await.expect(200);
+    let made = server.login(&cloud.of_test).post("keys").json(json!({"name": "ci", "scopes": ["read"]})).await;
+    let key = made.expect(201).json()["key"].as_str().unwrap().to_owned();
+    list(&server, &key).await.expect(200);
 
     list(&server, &cloud.of_prod).await.expect(200);
     for _ in 0..2 {
+        list(&server, &key).await.expect_error(401, "no longer accepted");
         list(&server, &cloud.of_test).await.expect_error(401, "prod stand");
         anyone.get(&overview).header("Cookie", &cookie).await.expect(401);
         server.restart().await;

@@ -59,6 +59,7 @@ async fn a_result_that_is_too_deep_is_kept_as_text() {
         start_job(&user, json!({"name": name, "function": "nest", "event": depth})).await;
         let job = finished(&user, &name).await;
         assert_eq!(job["result"].as_str().map(str::len), (depth > 125).then_some(depth * 2));
+        assert_eq!(job["result_note"].as_str().is_some_and(|note| note.contains("125 levels")), depth > 125);
     }
     assert_eq!(column(&user, "/v1/jobs", "result_truncated").await, [true, false, false]);
 }
@@ -156,21 +157,26 @@ async fn a_job_that_is_cancelled_while_it_runs_is_in_history() {
 #[test]
 async fn deleting_a_running_job_frees_its_slot_and_the_quota_holds() {
     needs!(OwnServer);
-    let server = Server::builder().env("QUOTA_JOBS", "2").flag("--max-running-jobs", "1").start().await;
+    let server = Server::builder()
+        .env("QUOTA_JOBS", "2")
+        .env("QUOTA_WAITING_JOBS", "2")
+        .flag("--max-running-jobs", "1")
+        .start()
+        .await;
     let user = server.user();
     deploy(&user, "nap", "import time\ndef handle(seconds): time.sleep(seconds)").await;
     user.put("/v1/functions/nap").json(json!({"timeout_sec": 900})).await.expect(200);
     start_job(&user, json!({"name": "long", "function": "nap", "event": 800})).await;
     job_in(&user, "long", &["Running"]).await;
     start_job(&user, json!({"name": "short", "function": "nap", "event": 0})).await;
-    user.post("/v1/jobs").json(json!({"function": "nap"})).await.expect_error(403, "jobs");
+    user.post("/v1/jobs").json(json!({"function": "nap"})).await.expect_error(403, "waiting_jobs");
     assert_eq!(user.read("/v1/jobs/short").await["phase"], "Pending");
-    assert_eq!(user.read("quota").await["jobs"], json!({"used": 2, "limit": 2}));
+    assert_eq!(user.read("quota").await["waiting_jobs"], json!({"used": 2, "limit": 2}));
 
     user.delete("/v1/jobs/long").await.expect(204);
     assert_eq!(finished(&user, "short").await["phase"], "Succeeded");
     for name in ["third", "fourth"] {
-        start_job(&user, json!({"name": name, "function": "nap", "event": 0})).await;
+        run_job(&user, name, "nap", json!(0)).await;
     }
     assert_eq!(column(&user, "/v1/jobs", "name").await, ["fourth", "third"]);
 }

@@ -23,6 +23,15 @@ async fn the_overview_is_a_table_for_curl_and_escaped_html_for_a_browser() {
     assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
     assert!(page.text().contains("&lt;script&gt;x") && !page.text().contains("<script>x"), "{}", page.text());
     assert_eq!(column(&user, &format!("{path}/source/hello"), "content").await, [ECHO]);
+    let source = user.get(&format!("{path}/source/hello?format=text")).await.expect(200);
+    assert_eq!(source.header("content-type"), Some("text/plain; charset=utf-8"));
+    assert!(source.text().starts_with("==> ") && source.text().contains(ECHO.trim_end()), "{}", source.text());
+
+    for (wanted, title) in [("de, ru-RU;q=0.8, en;q=0.5", "Функции"), ("ru;q=0.1, en", "Functions"), ("?", "Functions")]
+    {
+        let page = user.get(&path).header("Accept", "text/html").header("Accept-Language", wanted).await.expect(200);
+        assert!(page.text().contains(&format!("<h2>{title}</h2>")), "{wanted}: {}", page.text());
+    }
 }
 
 #[test]

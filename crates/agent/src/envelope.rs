@@ -67,6 +67,8 @@ pub struct CallHead {
     headers: Headers,
     params: Vec<(String, String)>,
     is_direct: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    callers: Vec<Uuid>,
     /// How much of the body, at its start, is PHP's sessions. They are too large for a header.
     pub sessions_size: usize,
 }
@@ -97,13 +99,15 @@ impl CallHead {
             headers: Headers::of(headers),
             params,
             is_direct: *is_direct,
+            callers: call.callers.clone(),
             sessions_size: call.sessions.len(),
         }
     }
 
     pub fn into_call(self) -> Option<Call> {
-        let Self { id, method, path, query, headers, params, is_direct, .. } = self;
-        Some(Call { id, method, path, query, headers: headers.to_map()?, params, is_direct, ..Call::default() })
+        let Self { id, method, path, query, headers, params, is_direct, callers, .. } = self;
+        let headers = headers.to_map()?;
+        Some(Call { id, method, path, query, headers, params, is_direct, callers, ..Call::default() })
     }
 }
 

@@ -15,6 +15,7 @@ use crate::busy::{BusyClock, Running};
 use crate::launcher::Launcher;
 use crate::report::ReportTo;
 use crate::reporter::Reporter;
+use crate::socket::SocketProxy;
 
 /// What the agent needs of the worker's configuration.
 #[derive(serde::Deserialize)]
@@ -38,6 +39,7 @@ pub struct Function {
     settings: Settings,
     launcher: Arc<Launcher>,
     slots: Arc<Semaphore>,
+    proxy: Arc<SocketProxy>,
     worker: Mutex<Option<Arc<Worker>>>,
     /// Held while a worker loads.
     loading: tokio::sync::Mutex<LoadBackoff>,
@@ -64,12 +66,20 @@ impl Function {
         Ok(Arc::new(Self {
             revision,
             is_app: handler_style.is_app(),
+            proxy: SocketProxy::new(report.clone()),
             reporter: report.map(Reporter::start),
             busy: BusyClock::new(),
             root,
             config,
             variables: env,
-            settings: Settings { language, concurrency, timeout, memory_mb, sessions },
+            settings: Settings {
+                language,
+                concurrency,
+                timeout,
+                memory_mb,
+                sessions,
+                echoes_output: launcher.is_local(),
+            },
             launcher,
             slots: Arc::new(Semaphore::new(concurrency as usize)),
             worker: Mutex::default(),
@@ -79,6 +89,10 @@ impl Function {
 
     pub fn language(&self) -> Language {
         self.settings.language
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.slots.available_permits() == self.settings.concurrency as usize
     }
 
     /// Returns with the response's head. `over` is dropped once the response has been, and its background work has ended.
@@ -154,10 +168,15 @@ impl Function {
     }
 
     async fn start(self: &Arc<Self>) -> Result<Arc<Worker>, LoadFailure> {
-        let unloaded = self
+        let (unloaded, socket) = self
             .launcher
             .start(&self.root, &self.variables)
-            .map_err(|error| failure(&format!("the image cannot start {}: {error}", self.settings.language), ""))?;
+            .map_err(|error| failure(&format!("cannot start {}: {error}", self.settings.language), ""))?;
+        let proxy = self.proxy.clone();
+        match self.launcher.socket_handler() {
+            Some(handler) => socket.serve(move |connection| handler(connection))?,
+            None => socket.serve(move |connection| drop(tokio::spawn(proxy.clone().serve(connection))))?,
+        }
         let worker = unloaded.load(&self.config, self.settings.clone()).await?;
         worker.observe(Box::new(WorkerObserver(Arc::downgrade(self))));
         if worker.is_retired() { Err(worker.exit_failure()) } else { Ok(Arc::new(worker)) }

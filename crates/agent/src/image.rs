@@ -111,6 +111,6 @@ pub(crate) async fn run(settings: Settings) -> Result<()> {
         eprintln!("{}{}", progress.lock().log.text(), error.log());
         bail!("the function does not load: {}", error.message);
     }
-    let public = Public { max_body: settings.max_body, is_behind_proxy: settings.behind_proxy };
+    let public = Public { max_body: settings.max_body, is_behind_proxy: settings.behind_proxy, route: None };
     server::run(listen, Callers::Anyone(public), function.into()).await
 }

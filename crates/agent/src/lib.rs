@@ -3,11 +3,11 @@
 //! ```text
 //! pool, image -> server -> relay  (the server's calls) --+
 //!                    |---> plain  (anyone else's) -------+--> function -> launcher -> supervisor
-//!                    `---> tick   (Fission's timer) -----'        `-----> reporter -> the server's report port
+//!                    `---> tick   (Fission's timer) -----'        `-----> reporter, socket -> the server's report port
 //! ```
 //!
-//! The server imports [`envelope`], [`image`], [`record`] and [`report`]. The agent knows nothing of Kubernetes, SQL or
-//! tenants.
+//! The server imports [`envelope`], [`image`], [`record`] and [`report`], and `fission-console run` uses [`local`]. The
+//! agent knows nothing of Kubernetes, SQL or tenants.
 
 mod busy;
 pub mod envelope;
@@ -16,6 +16,7 @@ pub mod image;
 mod init;
 mod install;
 mod launcher;
+pub mod local;
 mod plain;
 mod pool;
 pub mod record;
@@ -24,6 +25,7 @@ pub mod report;
 mod reporter;
 mod request;
 mod server;
+mod socket;
 mod tick;
 
 use std::path::PathBuf;

@@ -4,7 +4,7 @@
 use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use fission_console_model::error::Result;
-use fission_console_model::{Language, is_hop_by_hop, may_send};
+use fission_console_model::{Captures, Language, Route, is_hop_by_hop, may_send};
 use fission_console_supervisor::{Body, Call, HeaderName, HeaderValue, Progress, Response, UploadKind};
 use futures_util::StreamExt;
 use hyper::{header, http::request::Parts};
@@ -40,6 +40,8 @@ pub async fn from_fission(request: Request) -> Result<Call, Answer> {
 pub struct Public {
     pub max_body: u64,
     pub is_behind_proxy: bool,
+    /// Gives calls their parameters, as on the function's own host name.
+    pub route: Option<Route>,
 }
 
 impl Public {
@@ -57,6 +59,7 @@ impl Public {
         let (head, body) = request.into_parts();
         let mut call = to_call(&head, |name| may_send(name, self.is_behind_proxy));
         self.add_origin(&head, peer, &mut call);
+        self.route.as_ref().inspect(|route| add_route(route, &mut call));
         let Some(upgrade) = upgrade else {
             return match request::read_body(body, &mut call, false, self.max_body).await {
                 Ok(()) => serve(function, call, tasks).await,
@@ -109,6 +112,19 @@ impl Public {
             call.headers.extend(value.map(|value| (HeaderName::from_static(name), value)));
         }
     }
+}
+
+fn add_route(route: &Route, call: &mut Call) {
+    // It stands for the tenant's prefix, and no route can start with it.
+    const TENANT: &str = "!";
+    let Captures { params, below } = Captures::on_host([&route.under(TENANT)].into_iter(), TENANT, &call.path);
+    let above = call.path.strip_suffix(&below).unwrap_or(&call.path).trim_end_matches('/');
+    let prefix = (!above.is_empty()).then(|| ("x-forwarded-prefix".to_owned(), above));
+    let named = params.iter().filter(|(name, _)| name != "*");
+    for (name, value) in named.map(|(name, value)| (format!("x-fission-params-{name}"), &**value)).chain(prefix) {
+        call.headers.extend(HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()));
+    }
+    (call.path, call.params) = (below, params);
 }
 
 fn to_call(head: &Parts, is_passed: impl Fn(&str) -> bool) -> Call {

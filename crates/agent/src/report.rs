@@ -6,6 +6,8 @@ use uuid::Uuid;
 use crate::record::Failure;
 
 pub const KEY_HEADER: &str = "x-console-report-key";
+/// After a post to this path below the URL, the connection carries the requests of the function's socket.
+pub const SOCKET_PATH: &str = "/socket";
 /// Of one request's body: enough for a full log with every byte escaped, and a trace.
 pub const BODY_LIMIT: usize = 640 * 1024;
 

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use fission_console_supervisor::{LateOutput, Log};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{Request, StatusCode, header};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::{Request, StatusCode, body::Body, header, http::request::Builder};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -168,16 +169,25 @@ impl Reporter {
     }
 
     async fn exchange(&self, Post { path, body }: &Post) -> Result<(StatusCode, Bytes)> {
-        let url = Url::parse(&format!("{}{path}", self.to.url))?;
-        let port = url.port_or_known_default().context("the URL has no port")?;
-        let stream = TcpStream::connect(format!("{}:{port}", &url[Position::BeforeHost..Position::AfterHost])).await?;
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        let request = Request::post(url.path())
-            .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
-            .header(KEY_HEADER, &self.to.key);
+        let (mut sender, request) = connect::<Full<Bytes>>(&self.to, path).await?;
         let (head, body) = sender.send_request(request.body(Full::new(body.clone()))?).await?.into_parts();
         let body = Limited::new(body, 4096).collect().await.map_err(anyhow::Error::from_boxed)?;
         Ok((head.status, body.to_bytes()))
     }
+}
+
+/// A new connection to the report port, and the head of a post to `path` with the function's key.
+pub async fn connect<B>(to: &ReportTo, path: &str) -> Result<(SendRequest<B>, Builder)>
+where
+    B: Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    let url = Url::parse(&format!("{}{path}", to.url))?;
+    let port = url.port_or_known_default().context("the URL has no port")?;
+    let stream = TcpStream::connect(format!("{}:{port}", &url[Position::BeforeHost..Position::AfterHost])).await?;
+    stream.set_nodelay(true)?;
+    let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(async move { connection.await.ok() });
+    let host = &url[Position::BeforeHost..Position::AfterPort];
+    Ok((sender, Request::post(url.path()).header(header::HOST, host).header(KEY_HEADER, &to.key)))
 }

@@ -10,9 +10,10 @@ use anyhow::{Context, Result};
 use hyper::header::{self, HeaderValue};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::{sync::Notify, time::timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::envelope::{AGENT, BUSY, ENVELOPE, Envelope, STALE};
@@ -20,7 +21,7 @@ use crate::function::Function;
 use crate::plain::{self, Public};
 use crate::pool::Pool;
 use crate::request::{self, Answer, Request};
-use crate::{relay, tick};
+use crate::{local, relay, tick};
 
 const BACKLOG: u32 = 4096;
 /// After SIGTERM it listens until no request has come for this long.
@@ -36,9 +37,11 @@ pub enum Callers {
     Fission,
     /// None may send an envelope, whose answer has the log.
     Anyone(Public),
+    /// Likewise, and the function is whichever `run` has loaded last.
+    Developer(watch::Receiver<local::State>),
 }
 
-struct Agent {
+pub struct Agent {
     pod: HeaderValue,
     callers: Callers,
     function: OnceLock<Arc<Function>>,
@@ -49,38 +52,16 @@ struct Agent {
 
 pub async fn run(listen: SocketAddr, callers: Callers, function: OnceLock<Arc<Function>>) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let socket = if listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
-    let listener = socket.listen(BACKLOG)?;
-    let agent = Arc::new(Agent {
-        pod: std::env::var("HOSTNAME").unwrap_or_default().try_into()?,
-        callers,
-        function,
-        tasks: TaskTracker::new(),
-        requested: Notify::new(),
-        stopping: CancellationToken::new(),
-    });
+    let (listener, agent) = (bind(listen)?, Agent::new(callers, function)?);
     println!("listening on {}", listener.local_addr()?);
-    let mut stop = pin!(async {
+    let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         // Closing now would cut a request that is on its way, and its caller could not know that nothing ran.
         let is_quiet = async { while timeout(QUIET, agent.requested.notified()).await.is_ok() {} };
         // Docker kills a container ten seconds after SIGTERM.
         timeout(if matches!(agent.callers, Callers::Anyone(_)) { QUIET } else { MAX_LINGER }, is_quiet).await.ok();
-    });
-    loop {
-        tokio::select! {
-            () = &mut stop => break,
-            accepted = listener.accept() => match accepted {
-                Ok((stream, peer)) => drop(agent.tasks.spawn(agent.clone().serve_connection(stream, peer))),
-                Err(error) => {
-                    eprintln!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            },
-        }
-    }
+    };
+    tokio::select! { () = stop => {}, () = agent.accept(&listener) => {} }
     // The router takes a refused connection to another pod.
     drop(listener);
     agent.stopping.cancel();
@@ -92,7 +73,38 @@ pub async fn run(listen: SocketAddr, callers: Callers, function: OnceLock<Arc<Fu
     Ok(())
 }
 
+pub fn bind(listen: SocketAddr) -> Result<TcpListener> {
+    let socket = if listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
+    Ok(socket.listen(BACKLOG)?)
+}
+
 impl Agent {
+    pub fn new(callers: Callers, function: OnceLock<Arc<Function>>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            pod: std::env::var("HOSTNAME").unwrap_or_default().try_into()?,
+            callers,
+            function,
+            tasks: TaskTracker::new(),
+            requested: Notify::new(),
+            stopping: CancellationToken::new(),
+        }))
+    }
+
+    /// Until it is dropped.
+    pub async fn accept(self: &Arc<Self>, listener: &TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, peer)) => drop(self.tasks.spawn(self.clone().serve_connection(stream, peer))),
+                Err(error) => {
+                    eprintln!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
     async fn serve_connection(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
         stream.set_nodelay(true).ok();
         let service = service_fn(|request| {
@@ -100,7 +112,7 @@ impl Agent {
             async move { Ok::<_, Infallible>(agent.answer(request, peer).await) }
         });
         let mut http = http1::Builder::new();
-        if matches!(self.callers, Callers::Anyone(_)) {
+        if matches!(self.callers, Callers::Anyone(_) | Callers::Developer(_)) {
             http.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
         }
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
@@ -113,6 +125,7 @@ impl Agent {
     async fn answer(&self, request: Request, peer: SocketAddr) -> Answer {
         self.requested.notify_waiters();
         match (&self.callers, self.function.get().cloned()) {
+            (Callers::Developer(states), _) => local::serve(states.clone(), request, peer, self.tasks.clone()).await,
             (Callers::Anyone(public), Some(function)) => public.serve(function, request, peer, &self.tasks).await,
             (_, function) if request.headers().contains_key(ENVELOPE) => self.open_envelope(function, request).await,
             (_, Some(function)) => self.plain_call(function, request).await,

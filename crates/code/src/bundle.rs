@@ -22,6 +22,8 @@ use crate::{links, names};
 const READ_LIMIT: u64 = 256 << 20;
 /// Larger source files are stored without a look at their encoding.
 const DECODE_LIMIT: u64 = 4 << 20;
+/// How much of a file is searched at a time.
+const SEARCH_CHUNK: u64 = 1 << 20;
 /// How many links lead to a file that is read.
 const MAX_HOPS: usize = 8;
 /// What a file takes on a disk, at the least.
@@ -43,7 +45,7 @@ impl Bundle {
     /// Checks a user's zip and repacks it, so that nothing unchecked is passed on.
     pub fn from_upload(upload: &Blob, limits: &ArchiveLimits, code_page: CodePage) -> Result<Self> {
         limits.check_packed(upload)?;
-        let mut zip = Zip::open(upload)?;
+        let mut zip = Zip::open(upload, limits.entries)?;
         let (names, members) = zip.list(limits.entries, code_page)?;
         if names.is_empty() {
             return Err(invalid_archive("the zip is empty: it holds no files"));
@@ -76,7 +78,7 @@ impl Bundle {
 
     /// Takes a stored zip without repacking it. Its contents are checked as they are read.
     pub fn open(blob: Blob) -> Result<Self> {
-        let zip = Zip::open(&blob)?;
+        let zip = Zip::open(&blob, ArchiveLimits::STORED.entries)?;
         let (names, members) = zip.list(ArchiveLimits::STORED.entries, CodePage::default())?;
         if members.iter().fold(0_u64, |sum, member| sum.saturating_add(member.size)) > ArchiveLimits::STORED.unpacked {
             return Err(ArchiveLimits::too_large_unpacked(ArchiveLimits::STORED.unpacked));
@@ -131,6 +133,22 @@ impl Bundle {
         let mut contents = Vec::new();
         self.0.zip.clone().contents(name, member)?.read_to_end(&mut contents)?;
         Ok(contents)
+    }
+
+    /// The first file that has this text in it.
+    pub fn file_containing(&self, text: &str) -> Result<Option<&str>> {
+        let pattern = regex::bytes::Regex::new(&regex::escape(text)).map_err(Error::internal)?;
+        let mut zip = self.0.zip.clone();
+        for (name, member) in self.0.names.iter().zip(&self.0.members) {
+            let (mut contents, mut window) = (zip.contents(name, *member)?, Vec::new());
+            while contents.by_ref().take(SEARCH_CHUNK).read_to_end(&mut window)? > 0 {
+                if pattern.is_match(&window) {
+                    return Ok(Some(name));
+                }
+                window.drain(..window.len().saturating_sub(text.len()));
+            }
+        }
+        Ok(None)
     }
 
     /// No more of a file than its first `count` bytes.

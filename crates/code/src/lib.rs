@@ -8,6 +8,7 @@
 mod blob;
 mod bundle;
 mod code_page;
+mod entry_count;
 pub mod entrypoint;
 mod error;
 mod folder;

@@ -10,7 +10,11 @@ use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 use crate::blob::{Blob, BlobReader};
 use crate::code_page::{self, CodePage};
 use crate::error::{invalid_archive, invalid_entry};
-use crate::{links, lzma, names};
+use crate::limits::ArchiveLimits;
+use crate::{entry_count, links, lzma, names};
+
+/// The limit is on files, and on folders. macOS adds an entry of its own for each, which is dropped.
+const ENTRIES_PER_FILE: u64 = 4;
 
 /// Other archive formats: a signature, its offset, and the name for messages.
 const OTHER_FORMATS: [(&[u8], usize, &str); 7] = [
@@ -68,7 +72,8 @@ impl Kind {
 pub struct Zip(ZipArchive<BlobReader>);
 
 impl Zip {
-    pub fn open(blob: &Blob) -> Result<Self> {
+    /// `limit` is that of [`Self::list`].
+    pub fn open(blob: &Blob, limit: usize) -> Result<Self> {
         let head = head(blob);
         let has_signature =
             |signature, offset| head.get(offset..).is_some_and(|rest: &[u8]| rest.starts_with(signature));
@@ -76,11 +81,15 @@ impl Zip {
         if let Some((.., format)) = other.filter(|_| !is_zip(blob)) {
             return Err(invalid_archive(format!("the archive is a {format} file, not a zip")));
         }
-        ZipArchive::new(blob.reader()).map(Self).map_err(|error| match blob.size() {
+        let unreadable = |error: &dyn std::fmt::Display| match blob.size() {
             0 => invalid_archive("the archive is an empty file, not a zip"),
             _ if is_zip(blob) => invalid_archive(format!("the zip is damaged or cut short ({error})")),
             _ => invalid_archive("the archive is not a zip file"),
-        })
+        };
+        if entry_count::declared(blob).map_err(|error| unreadable(&error))?.div_ceil(ENTRIES_PER_FILE) > limit as u64 {
+            return Err(ArchiveLimits::too_many(limit));
+        }
+        ZipArchive::new(blob.reader()).map(Self).map_err(|error| unreadable(&error))
     }
 
     /// The normalized names of its files, sorted, and the member for each.

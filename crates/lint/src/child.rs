@@ -3,7 +3,7 @@
 //! For each file the server writes a line of JSON, `[request, size]`, and that many bytes of source. The child
 //! answers with a line of JSON, or dies; the next file then gets a new child.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use fission_console_code::Bundle;
 use fission_console_model::error::{Result, size};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
@@ -54,7 +54,7 @@ fn serve_requests() -> io::Result<()> {
     while input.read_line(&mut line)? > 0 {
         let (request, size): (Request, usize) = serde_json::from_str(&line)?;
         let mut source = vec![0; size];
-        input.read_exact(&mut source)?;
+        io::Read::read_exact(&mut input, &mut source)?;
         let answer = match request {
             Request::Check(request) => serde_json::to_string(&syntax::check(&request, &source)),
             Request::Compile(request) => serde_json::to_string(&syntax::compile(request, &source)),
@@ -108,7 +108,7 @@ impl Parser {
             return unchecked(&format!("it is larger than {}", size(FILE_LIMIT)));
         }
         if Instant::now() >= self.deadline {
-            return unchecked("the archive's other files used up the time allowed");
+            return unchecked(&out_of_time());
         }
         let (bundle, file) = (bundle.clone(), file.to_owned());
         let source = spawn_blocking(move || bundle.read(&file)).await??;
@@ -118,16 +118,22 @@ impl Parser {
                 self.process = Some(process);
                 Ok(answer)
             }
-            Ok(Err(_)) => unchecked("the parser gave up; the code is probably nested too deeply"),
-            Err(_) => unchecked("parsing it took too long"),
+            Ok(Err(_)) => unchecked(&process.cause_of_exit().await),
+            Err(_) if Instant::now() >= self.deadline => unchecked(&out_of_time()),
+            Err(_) => unchecked(&format!("parsing it took more than {} s", FILE_TIMEOUT.as_secs())),
         }
     }
+}
+
+fn out_of_time() -> String {
+    format!("the archive's other files used up the time allowed, {} s", ARCHIVE_TIMEOUT.as_secs())
 }
 
 struct Process {
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    _killed_on_drop: Child,
+    /// Killed when it is dropped.
+    child: Child,
 }
 
 impl Process {
@@ -135,9 +141,9 @@ impl Process {
         let mut command = Command::new(own_program()?);
         command.arg0(PROGRAM_NAME).arg(SUBCOMMAND).env_clear().current_dir("/");
         let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { input, output: BufReader::new(output), _killed_on_drop: child })
+        Ok(Self { input, output: BufReader::new(output), child })
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, request: &Request, source: &[u8]) -> io::Result<T> {
@@ -147,6 +153,22 @@ impl Process {
         let mut line = String::new();
         self.output.read_line(&mut line).await?;
         Ok(serde_json::from_str(&line)?)
+    }
+
+    /// The limit that it met. Its exit status is the same for both, so this reads what Rust's runtime printed.
+    async fn cause_of_exit(mut self) -> String {
+        self.child.start_kill().ok();
+        let mut printed = String::new();
+        if let Some(errors) = self.child.stderr.take() {
+            errors.take(4096).read_to_string(&mut printed).await.ok();
+        }
+        if printed.contains("overflowed its stack") {
+            format!("it is nested too deeply for the parser's stack of {}", size(STACK_SIZE as u64))
+        } else if printed.contains("alloc") {
+            format!("parsing it needs more than {} of memory", size(MEMORY_LIMIT))
+        } else {
+            format!("the parser stopped; it has {} of memory", size(MEMORY_LIMIT))
+        }
     }
 }
 

@@ -18,6 +18,10 @@ impl EnvVars {
     pub fn as_map(&self) -> &BTreeMap<String, String> {
         &self.0
     }
+
+    pub fn filtered(&self, keep: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, _)| keep(name)).map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
 }
 
 impl TryFrom<BTreeMap<String, String>> for EnvVars {
@@ -36,7 +40,8 @@ impl TryFrom<BTreeMap<String, String>> for EnvVars {
             }
         }
         if vars.iter().map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() > MAX_BYTES {
-            return Err(Error::invalid(format!("the variables are over {} in all", size(MAX_BYTES as u64))));
+            let limit = size(MAX_BYTES as u64);
+            return Err(Error::invalid(format!("the variables and secrets are over {limit} in all")));
         }
         Ok(Self(vars))
     }

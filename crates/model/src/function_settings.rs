@@ -4,11 +4,11 @@
 //! them. `translate/function_settings.rs` stores it. The fields' doc comments go into the OpenAPI document.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use utoipa::ToSchema;
 
 use crate::error::Error;
-use crate::{EnvChanges, HandlerStyle, Language, Packaging, Ttl, input};
+use crate::{EnvChanges, FunctionName, HandlerStyle, Language, Packaging, SecretChanges, Ttl, input};
 
 /// Seconds.
 pub const DEFAULT_TIMEOUT: u32 = 60;
@@ -41,6 +41,10 @@ pub struct FunctionSettings {
     /// Whether its route needs no token.
     pub public_route: bool,
     pub expires_at: Option<DateTime<Utc>>,
+    /// The function that is started when a job or a schedule's call of this one finally fails; else empty.
+    #[serde(default)]
+    #[schema(required)]
+    pub on_failure: String,
 }
 
 /// The settings as they are written. `None` leaves one as it is, or at its default.
@@ -87,10 +91,27 @@ pub struct FunctionChanges {
     #[serde(default, deserialize_with = "input::clearable", serialize_with = "serialize_ttl")]
     #[schema(value_type = Option<String>, pattern = "^([0-9]+[mhd])*$")]
     pub ttl: Option<Option<Ttl>>,
+    /// Another function, which is started as a job when a job or a schedule's call of this one finally fails. `""`
+    /// removes it.
+    #[serde(default, deserialize_with = "name_or_empty")]
+    pub on_failure: Option<String>,
     /// A PATCH sets these, removes those that are `null`, and keeps the rest. A PUT replaces all of them.
     #[serde(default, deserialize_with = "input::json")]
     #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
     pub env_vars: Option<EnvChanges>,
+    /// Variables that cannot be read back. Every change sets these, removes those that are `null`, and keeps the rest.
+    /// The list of names that a read gave changes nothing.
+    #[serde(default, deserialize_with = "input::json")]
+    #[schema(value_type = Option<BTreeMap<String, Option<String>>>)]
+    pub secrets: Option<SecretChanges>,
+    /// What is new in the version that this request makes, in at most 1,000 characters. The version shows it.
+    #[serde(default, deserialize_with = "input::text")]
+    pub message: Option<String>,
+    /// The version that this request would activate becomes the candidate instead, with this share of the route's calls.
+    /// Where it would activate none, this is the present candidate's new share.
+    #[serde(default, deserialize_with = "input::percent")]
+    #[schema(maximum = 100)]
+    pub candidate_percent: Option<u32>,
     /// `false` lets new code take traffic without being loaded first. It is not stored.
     #[serde(default, deserialize_with = "input::flag")]
     pub check: Option<bool>,
@@ -116,6 +137,7 @@ impl FunctionSettings {
             timeout,
             memory_mb,
             public_route,
+            on_failure,
             project: _,
             expires_at: _,
         } = self;
@@ -131,6 +153,7 @@ impl FunctionSettings {
             timeout: changed(timeout, &current.timeout),
             memory_mb: changed(memory_mb, &current.memory_mb),
             public_route: changed(public_route, &current.public_route),
+            on_failure: changed(on_failure, &current.on_failure),
             ..FunctionChanges::default()
         }
     }
@@ -142,6 +165,24 @@ impl FunctionChanges {
         self.entrypoint.get_or_insert_with(|| v1_default_entrypoint(language).into());
         self.default_style = Some(HandlerStyle::Event);
         self.timeout.get_or_insert(timeout);
+    }
+
+    /// Refuses a message that no version would show.
+    pub fn check_message(&self, makes_version: bool) -> Result<(), Error> {
+        if self.message.is_some() && !makes_version {
+            return Err(Error::invalid(
+                "message describes a new version, and this request makes none; send it with code",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Refuses a function that would handle its own failures.
+    pub fn check_on_failure(&self, function: &str) -> Result<(), Error> {
+        if self.on_failure.as_deref() == Some(function) {
+            return Err(Error::invalid("on_failure must name another function, not this one"));
+        }
+        Ok(())
     }
 
     /// Refuses a style or a concurrency that the language cannot have.
@@ -167,6 +208,14 @@ pub fn v1_default_entrypoint(language: Language) -> &'static str {
 
 fn one() -> u32 {
     1
+}
+
+fn name_or_empty<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let name: Option<String> = input::text_or_empty(input)?;
+    if let Some(name) = name.as_deref().filter(|name| !name.is_empty()) {
+        name.parse::<FunctionName>().map_err(D::Error::custom)?;
+    }
+    Ok(name)
 }
 
 /// A removal is the empty string, since a form has no `null`.

@@ -3,14 +3,27 @@
 
 use std::{fmt::Display, str::FromStr};
 
+use chrono::{DateTime, Utc};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
 
 use crate::Method;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 
 pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid(format!("{field} is required")))
+}
+
+/// An RFC 3339 time.
+pub fn time(field: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
+    let invalid = |text| format!("{field} must be a time such as 2027-01-31T09:00:00Z, not {}", quoted(text));
+    let parse = |text| DateTime::parse_from_rfc3339(text).map_err(|_| Error::invalid(invalid(text)));
+    Ok(text.map(parse).transpose()?.map(|time| time.to_utc()))
+}
+
+/// Whether the field was sent at all, even as `null`.
+pub fn is_sent<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    serde::de::IgnoredAny::deserialize(input).map(|_| true)
 }
 
 /// Text, trimmed and parsed.
@@ -44,6 +57,14 @@ pub fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Erro
     match number {
         Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as u32)),
         _ => Err(D::Error::custom("expected a whole number that is not negative")),
+    }
+}
+
+/// A whole number from 0 to 100.
+pub fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    match whole(input) {
+        Ok(number @ (None | Some(..=100))) => Ok(number),
+        _ => Err(D::Error::custom("expected a percent: a whole number from 0 to 100")),
     }
 }
 

@@ -17,6 +17,7 @@ pub enum Quota {
     Of(Resource),
     StoredBytes,
     Jobs,
+    WaitingJobs,
 }
 
 /// A count, or for CPU and memory a Kubernetes quantity such as `500m` or `6Gi`.
@@ -33,7 +34,7 @@ pub struct OwnQuotas(BTreeMap<String, u64>);
 
 impl Quota {
     pub fn all() -> impl Iterator<Item = Self> {
-        Resource::ALL.map(Self::Of).into_iter().chain([Self::StoredBytes, Self::Jobs])
+        Resource::ALL.map(Self::Of).into_iter().chain([Self::StoredBytes, Self::Jobs, Self::WaitingJobs])
     }
 
     pub fn as_str(self) -> &'static str {
@@ -41,6 +42,7 @@ impl Quota {
             Self::Of(resource) => resource.as_str(),
             Self::StoredBytes => "stored_bytes",
             Self::Jobs => "jobs",
+            Self::WaitingJobs => "waiting_jobs",
         }
     }
 
@@ -63,7 +65,7 @@ impl Quota {
         let resource = match self {
             Self::Of(resource) => resource,
             Self::StoredBytes => Resource::LimitsMemory,
-            Self::Jobs => Resource::Pods,
+            Self::Jobs | Self::WaitingJobs => Resource::Pods,
         };
         let limit = match resource {
             _ if resource.is_count() => text.trim().parse().map_err(|_| invalid("expected a whole number"))?,

@@ -8,6 +8,8 @@ use crate::error::{Error, quoted};
 use crate::name::is_identifier;
 
 const MAX_LENGTH: usize = 256;
+/// With room for a tenant's prefix.
+const MAX_STEM: usize = MAX_LENGTH + 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Segment {
@@ -81,6 +83,20 @@ impl Route {
                 .iter()
                 .zip(&other.segments)
                 .all(|pair| matches!(pair, (Segment::Parameter(_), Segment::Parameter(_))) || pair.0 == pair.1)
+    }
+
+    /// Its start, up to the first parameter or `*`. Routes with the same paths have the same stem.
+    pub fn stem(&self) -> String {
+        let literal =
+            |segment: &Segment| if let Segment::Literal(text) = segment { Some(format!("/{text}")) } else { None };
+        self.segments.iter().map_while(literal).collect()
+    }
+
+    /// Gives `visit` each stem that a route for this percent-encoded path can have, the longest first, until it answers.
+    pub fn find_by_stem<T>(path: &str, visit: impl FnMut(&str) -> Option<T>) -> Option<T> {
+        let path = decode(path);
+        let ends = std::iter::once(path.len()).chain(path.rmatch_indices('/').map(|(end, _)| end));
+        ends.filter(|end| (1..=MAX_STEM).contains(end)).map(|end| &path[..end]).find_map(visit)
     }
 
     /// Of two routes that match a path, the one with the lower rank wins.
@@ -232,6 +248,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_matching_route_is_found_by_its_stem(text in r"(/(a|я|\{a\}|\*)){0,3}", path in "(/(a|%61|я|%D1%8F|%2F|)){0,4}") {
+            let path = format!("/p{path}");
+            if let Some(route) = text.parse::<Route>().ok().map(|route| route.under("p")).filter(|route| route.captures(&path).is_some()) {
+                prop_assert_eq!(Route::find_by_stem(&path, |stem| (stem == route.stem()).then_some(())), Some(()));
+            }
+        }
 
         #[test]
         fn no_route_matches_a_path_of_another_prefix(text in r"(/(a|p|q|\{a\}|\{a:.*\}|\*|\.\.|я|))+", path in "(/(a|p|q|%2F|%|я|))*") {

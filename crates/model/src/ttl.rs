@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::error::{Error, quoted};
 
-const TEN_YEARS: Duration = Duration::from_secs(3653 * 24 * 3600);
+pub(crate) const TEN_YEARS: Duration = Duration::from_secs(3653 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ttl(Duration);

@@ -1,5 +1,6 @@
 //! Temporary folders for jobs. Any that a crash leaves are removed at the next start.
 
+use std::ffi::OsStr;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -11,6 +12,8 @@ use std::sync::Arc;
 use rustix::process::{Resource, getrlimit};
 
 use crate::background::FOLDER_REMOVER;
+
+const MAX_SOCKET_PATH: usize = 100;
 
 /// The parent of all temporary folders.
 #[derive(Clone)]
@@ -176,5 +179,19 @@ impl SocketFolder {
     pub fn short_path(&self) -> PathBuf {
         let by_handle = format!("/proc/self/fd/{}", self.handle.as_raw_fd());
         if cfg!(target_os = "linux") { by_handle.into() } else { self.folder.path().into() }
+    }
+
+    /// A socket's real path, for mounting it.
+    pub fn path_of(&self, name: &OsStr) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// By which another process of this user, outside any sandbox, can connect to it.
+    pub fn address_of(&self, name: &OsStr) -> PathBuf {
+        let real = self.path_of(name);
+        if real.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
+            return real;
+        }
+        Path::new(&format!("/proc/{}/fd/{}", std::process::id(), self.handle.as_raw_fd())).join(name)
     }
 }

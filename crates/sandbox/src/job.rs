@@ -23,6 +23,8 @@ pub struct ProcessLimits {
     pub memory: u64,
     /// Bytes that a process may reserve beyond those, for thread stacks and heaps that it never fills.
     pub headroom: u64,
+    /// Further bytes that it may reserve, as shared memory alone.
+    pub shared_headroom: u64,
     /// Threads count too.
     pub processes: u64,
 }
@@ -43,13 +45,14 @@ pub struct Job {
     pub(crate) allowed: Vec<Egress>,
     pub(crate) role: Role,
     pub(crate) limits: ProcessLimits,
+    pub(crate) inherits_stdin: bool,
     jailed: bool,
 }
 
 impl Job {
     pub(crate) fn new(role: Role, limits: ProcessLimits, jailed: bool) -> Self {
         let (args, env, mounts, folders, allowed) = Default::default();
-        let mut job = Self { args, env, mounts, folders, allowed, role, limits, jailed };
+        let mut job = Self { args, env, mounts, folders, allowed, role, limits, inherits_stdin: false, jailed };
         job.env("PATH", "/usr/local/bin:/usr/bin:/bin")
             .env("LANG", "C.UTF-8")
             .env("HOME", "/tmp")
@@ -75,6 +78,12 @@ impl Job {
 
     pub fn allow(&mut self, entries: impl IntoIterator<Item = Egress>) -> &mut Self {
         self.allowed.extend(entries);
+        self
+    }
+
+    /// Lets it read our standard input, for a debugger. Otherwise it has none.
+    pub fn inherit_stdin(&mut self) -> &mut Self {
+        self.inherits_stdin = true;
         self
     }
 

@@ -17,6 +17,8 @@ mod launch;
 mod loopback;
 mod memory;
 mod network;
+#[cfg(target_os = "linux")]
+mod own_cgroup;
 mod process;
 mod process_group;
 mod process_table;

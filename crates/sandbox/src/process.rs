@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use crate::background::PROCESS_REAPER;
 use crate::cgroup::Cgroup;
 use crate::folders::Folder;
+use crate::job::ProcessLimits;
 use crate::memory::MemoryMonitor;
 use crate::process_group::{LOW_PRIORITY, kill_group};
 
@@ -40,10 +41,10 @@ impl Process {
         folders: Vec<Arc<Folder>>,
         cgroup: Option<Cgroup>,
         monitor: &Arc<MemoryMonitor>,
-        memory: u64,
+        limits: ProcessLimits,
     ) -> Self {
         if cgroup.is_none() {
-            monitor.add(child.id(), memory);
+            monitor.add(child.id(), limits);
         }
         Self {
             id: child.id(),
@@ -81,6 +82,9 @@ impl Process {
 
     /// Uses only the means that can be undone. Nothing depends on this, so a failure is ignored.
     pub fn set_low_priority(&self, low: bool) {
+        if let Some(cgroup) = &self.cgroup {
+            cgroup.set_low_priority(low);
+        }
         let niceness = if low { LOW_PRIORITY } else { 0 };
         if *CAN_RAISE_PRIORITY {
             let _ = setpriority_pgrp(Some(Pid::from_child(&self.children[0])), niceness);

@@ -9,7 +9,11 @@ pub struct ProcessInfo {
     pub parent: u32,
     /// In bytes.
     pub resident: u64,
+    pub faults: u64,
 }
+
+/// The size of each piece of shared anonymous memory, by its inode.
+pub type SharedMemory = HashMap<u64, u64>;
 
 /// The processes that may descend from this one. `unrelated` caches those that do not, so they are read only once.
 #[cfg(target_os = "linux")]
@@ -25,7 +29,10 @@ pub fn descendants(unrelated: &mut HashSet<u32>) -> HashMap<u32, ProcessInfo> {
             if parent == 0 || cached.contains(&parent) || unrelated.contains(&parent) {
                 unrelated.insert(id);
             } else {
-                found.insert(id, ProcessInfo { parent, resident: stat.rss_bytes().get() });
+                found.insert(
+                    id,
+                    ProcessInfo { parent, resident: stat.rss_bytes().get(), faults: stat.minflt + stat.majflt },
+                );
             }
         }
     }
@@ -42,6 +49,30 @@ pub fn proportional_memory(id: u32) -> Option<u64> {
     };
     let fields = &rollup.iter().next()?.extension.map;
     ["Pss_Anon", "Pss_Shmem", "SwapPss"].into_iter().map(|name| fields.get(name)).sum()
+}
+
+#[cfg(target_os = "linux")]
+pub fn shared_memory(id: u32) -> SharedMemory {
+    let (maps, mut found) = (std::fs::read(format!("/proc/{id}/maps")).unwrap_or_default(), SharedMemory::new());
+    let parse = |line: &str| {
+        let [range, _, offset, _, inode, name, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let ((start, end), hex) = (range.split_once('-')?, |text| u64::from_str_radix(text, 16).ok());
+        let is_anonymous = name == "/dev/zero" || name.starts_with("[anon_shmem:");
+        is_anonymous.then_some((inode.parse().ok()?, hex(offset)?.saturating_add(hex(end)? - hex(start)?)))
+    };
+    // Parsing every line, as procfs does, costs several times as much.
+    for (inode, end) in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains("s ")).filter_map(parse) {
+        let size = found.entry(inode).or_default();
+        *size = end.max(*size);
+    }
+    found
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn shared_memory(_: u32) -> SharedMemory {
+    SharedMemory::new()
 }
 
 #[cfg(not(target_os = "linux"))]

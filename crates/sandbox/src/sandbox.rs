@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::cgroup::Cgroups;
+use crate::cgroup::{Cgroups, Location};
 use crate::firewall::Firewall;
 use crate::folders::{self, Folders};
 use crate::jail::{Jail, JailOptions};
@@ -58,12 +58,22 @@ impl Sandbox {
 
     /// Gives each job a cgroup under `root`.
     pub fn enable_cgroups(&mut self, root: &Path) -> Result<()> {
-        self.cgroups = Some(Cgroups::open(root)?);
+        self.cgroups = Some(Cgroups::open(Location::V2(root.into()))?);
         self.probe("true")
     }
 
+    /// The same under this process's own cgroup, if it may divide that. It must have no child process yet.
+    pub fn enable_own_cgroups(&mut self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(own) = crate::own_cgroup::find() {
+            self.cgroups = Some(Cgroups::divide(&own)?);
+            self.probe("true").inspect_err(|_| self.cgroups = None)?;
+        }
+        Ok(())
+    }
+
     fn probe(&self, script: &str) -> Result<()> {
-        let limits = ProcessLimits { memory: 64 << 20, headroom: 0, processes: 16 };
+        let limits = ProcessLimits { memory: 64 << 20, headroom: 0, shared_headroom: 0, processes: 16 };
         let mut job = self.job(Role::Build, limits);
         job.args(["/bin/sh", "-c", script]);
         let (process, mut output) = self.spawn(job)?;
@@ -117,12 +127,13 @@ impl Sandbox {
             Some(jail) => jail.command(&job, self.network, &mut launch)?,
             None => (self.unjailed_command(&mut job)?, None),
         };
-        command.env_clear().envs(&job.env).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let input = if job.inherits_stdin { Stdio::inherit() } else { Stdio::null() };
+        command.env_clear().envs(&job.env).stdin(input).stdout(writer.try_clone()?).stderr(writer);
         if let Role::Worker(sockets) = job.role {
             launch.pass_from_fd3(sockets)?;
         }
 
-        let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.monitor, job.limits.memory);
+        let mut process = Process::new(launch.spawn(command)?, job.folders, cgroup, &self.monitor, job.limits);
         if let Some(uplink) = uplink {
             uplink.connect(
                 &mut process,

@@ -2,6 +2,7 @@
 //!
 //! A call is over when its caller's side has let go of it and the worker has said that it is done, or at its deadline.
 
+use std::io::{Write, stdout};
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -18,6 +19,7 @@ use uuid::Uuid;
 
 use crate::connection::{Reusable, Socket};
 use crate::events::{Event, Kind, Parser};
+use crate::lineage::Lineage;
 use crate::load_failure::LoadFailure;
 use crate::log::Log;
 use crate::message::Call;
@@ -67,6 +69,7 @@ struct Table {
 
 struct Entry {
     progress: Arc<Progress>,
+    lineage: Lineage,
     deadline: Instant,
     /// To wake the caller's side, and tell the worker, when the call is cut.
     socket: Option<Arc<Socket>>,
@@ -129,7 +132,7 @@ impl Calls {
     }
 
     /// Starts the call's clock. The flag says whether it is the worker's first.
-    pub fn begin(self: &Arc<Self>, call: &Call, permit: Permit) -> (Arc<CallGuard>, bool) {
+    pub fn begin(self: &Arc<Self>, call: &Call, lineage: Lineage, permit: Permit) -> (Arc<CallGuard>, bool) {
         let (now, progress) = (Instant::now(), call.progress.clone());
         let mut table = self.table.lock();
         let startup_log = table.startup_log.take();
@@ -146,6 +149,7 @@ impl Calls {
         }
         let entry = Entry {
             progress: progress.clone(),
+            lineage,
             deadline: now + self.settings.timeout,
             socket: None,
             reusable: None,
@@ -162,6 +166,18 @@ impl Calls {
             Arc::new(CallGuard { calls: self.clone(), id: call.id, progress, is_answered: false.into() }),
             startup_log.is_some(),
         )
+    }
+
+    /// The call that a request belongs to: the one that it names, or else the only one that runs. If that is not
+    /// running, the request counts as the deepest call's, so that recursion cannot pass its limit.
+    pub fn lineage(&self, named: Option<Uuid>) -> (Option<Uuid>, Lineage) {
+        let running = &self.table.lock().running;
+        let call = named.or_else(|| running.keys().next().copied().filter(|_| running.len() == 1));
+        if let Some(entry) = call.and_then(|id| running.get(&id)) {
+            return (call, entry.lineage.clone());
+        }
+        let deepest = running.values().map(|entry| &entry.lineage.callers).max_by_key(|callers| callers.len());
+        (call, Lineage { callers: deepest.cloned().unwrap_or_default(), ..Lineage::default() })
     }
 
     /// Reads once, without waiting.
@@ -191,6 +207,7 @@ impl Calls {
 
     fn handle(&self, table: &mut Table, Event { kind, call, text }: Event, effects: &mut Effects) {
         match kind {
+            Kind::Log if self.settings.echoes_output => _ = stdout().write_all(text).and_then(|()| stdout().flush()),
             Kind::Log => table.log(call, text, effects),
             Kind::Trace if table.traces.len() >= MAX_TRACES && !table.traces.contains_key(&call) => {}
             Kind::Trace => {

@@ -33,6 +33,8 @@ pub struct Call {
     pub body: Bytes,
     /// Whether its body is an event, from `invoke` or a job, and it stands for no HTTP request.
     pub is_direct: bool,
+    /// The functions whose calls have led to this one, the first first.
+    pub callers: Vec<Uuid>,
     /// In place of `body`, for an `app`.
     pub upload: Option<Upload>,
     /// From [`crate::Sessions::for_call`], for a PHP worker that has no store of its own.

@@ -4,11 +4,14 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
 use std::time::Duration;
 
 use fission_console_model::error::Error;
+use tokio::sync::watch;
 use uuid::Uuid;
 
+use crate::calls::Calls;
 use crate::progress::failure;
 
 const BACKLOG: i32 = 4096;
@@ -72,6 +75,8 @@ pub struct Sockets {
     pub(crate) address: SocketFile,
     pub(crate) control: UnixStream,
     pub(crate) mark: String,
+    /// For its function's socket, which closes when this is dropped.
+    pub(crate) calls: watch::Sender<Weak<Calls>>,
 }
 
 impl Sockets {
@@ -79,16 +84,23 @@ impl Sockets {
     pub fn new(folder: &Path) -> io::Result<(Self, Inherited)> {
         let random = || format!("{:016x}", Uuid::new_v4().as_u64_pair().1);
         let (address, mark) = (SocketFile(folder.join(random())), random());
-        let listener = UnixListener::bind(&address.0)?;
-        rustix::net::listen(&listener, BACKLOG)?;
+        let listener = address.listen()?;
         let (control, theirs) = UnixStream::pair()?;
         let inherited = Inherited { listener: listener.into(), control: theirs.into(), mark: mark.clone() };
-        Ok((Self { address, control, mark }, inherited))
+        Ok((Self { address, control, mark, calls: watch::Sender::default() }, inherited))
     }
 }
 
 /// Removed when dropped.
 pub(crate) struct SocketFile(pub PathBuf);
+
+impl SocketFile {
+    pub fn listen(&self) -> io::Result<UnixListener> {
+        let listener = UnixListener::bind(&self.0)?;
+        rustix::net::listen(&listener, BACKLOG)?;
+        Ok(listener)
+    }
+}
 
 impl Drop for SocketFile {
     fn drop(&mut self) {

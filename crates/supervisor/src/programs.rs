@@ -63,6 +63,11 @@ pub fn headroom(language: Language) -> u64 {
     if matches!(language, Language::Python | Language::Php) { 16 << 20 } else { 80 << 20 }
 }
 
+/// The same for shared memory: that of OPcache, at the most that is usual.
+pub fn shared_headroom(language: Language) -> u64 {
+    if language == Language::Php { 512 << 20 } else { 0 }
+}
+
 /// How to start one worker. The paths are as it sees them.
 pub struct Launch<'a> {
     pub language: Language,
@@ -70,6 +75,8 @@ pub struct Launch<'a> {
     /// Go needs neither this, nor the folder of its [`files`].
     pub interpreter: &'a Path,
     pub programs: &'a str,
+    /// Further ones for the interpreter, but for PHP's.
+    pub options: &'a [String],
     pub root: &'a str,
     /// The function's, if [`needs_variables_at_start`].
     pub variables: Option<&'a EnvVars>,
@@ -84,7 +91,9 @@ impl Launch<'_> {
         let (interpreter, memory_mb) = (OsString::from(self.interpreter), self.memory_mb);
         let file = |name| OsString::from(format!("{}/{name}", self.programs));
         let words = |options: &str| options.split(' ').map(OsString::from).collect::<Vec<_>>();
-        let with = |options: &str, script| [vec![interpreter.clone()], words(options), vec![file(script)]].concat();
+        let further: Vec<_> = self.options.iter().map(OsString::from).collect();
+        let with =
+            |own: &str, script| [vec![interpreter.clone()], words(own), further.clone(), vec![file(script)]].concat();
         let worker = match self.language {
             // Not `-I`, which would ignore a function's `PYTHONPATH`.
             Language::Python => with("-s -S -B -X utf8", "start.py"),

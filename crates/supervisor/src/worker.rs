@@ -1,7 +1,7 @@
 //! One worker: started with no function, loaded with one, called, and stopped.
 
 use std::io::PipeReader;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fission_console_model::error::{Code, Error, Result};
@@ -9,11 +9,13 @@ use fission_console_model::{HandlerStyle, Language};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixStream, unix::pipe::Receiver};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use crate::calls::Calls;
 use crate::connection::Connections;
+use crate::lineage::Lineage;
 use crate::load_failure::LoadFailure;
 use crate::message::{Body, Call, Response};
 use crate::process::{Process, Sockets};
@@ -33,6 +35,8 @@ pub struct Settings {
     pub memory_mb: u32,
     /// For PHP: the same for all of a function's workers. Without it, sessions travel with each call.
     pub sessions: Option<fastcgi::Sessions>,
+    /// What it prints goes straight to our standard output and into no log, as a debugger's prompt must.
+    pub echoes_output: bool,
 }
 
 /// What happens in a worker outside any call's answer.
@@ -71,6 +75,7 @@ pub struct Worker {
     fastcgi: Option<fastcgi::Plan>,
     style: HandlerStyle,
     _monitor: AbortOnDropHandle<()>,
+    _keeps_socket: watch::Sender<Weak<Calls>>,
 }
 
 /// All that the supervisor itself reads of a configuration.
@@ -82,19 +87,22 @@ struct Styled {
 impl UnloadedWorker {
     /// `config` is the JSON of the protocol's configuration.
     pub async fn load(self, config: &str, settings: Settings) -> Result<Worker, LoadFailure> {
-        let Self { process, output, sockets: Sockets { address, control, mark }, root, programs } = self;
+        let Self { process, output, sockets: Sockets { address, control, mark, calls: for_socket }, root, programs } =
+            self;
         let output = Receiver::from_owned_fd(output.into())?;
         control.set_nonblocking(true)?;
         let mut control = UnixStream::from_std(control)?;
         let line =
             format!(r#"{{"root":{},"memory_mb":{},"config":{config}}}"#, serde_json::json!(root), settings.memory_mb);
         let calls = Calls::new(process, output, &mark, settings.clone());
+        for_socket.send_replace(Arc::downgrade(&calls));
         let mut worker = Worker {
             connections: Arc::new(Connections::new(address)),
             control: Mutex::default(),
             fastcgi: None,
             style: serde_json::from_str::<Styled>(config).map_err(Error::internal)?.handler_style,
             _monitor: monitor::spawn(calls.clone()),
+            _keeps_socket: for_socket,
             calls,
         };
         let limit = settings.timeout.max(MIN_LOAD_TIME);
@@ -147,9 +155,10 @@ impl Worker {
 
     /// Returns with the response's head. `None` if the worker had ended since its last call, and nothing ran.
     pub async fn call(&self, call: &mut Call, permit: Permit) -> Result<Option<Response<Body>>> {
+        let lineage = Lineage::of(call);
         let mut with_event = vendor::with_event(self.style, call).map(Box::new);
         let call = with_event.as_deref_mut().unwrap_or(call);
-        let (guard, is_first) = self.calls.begin(call, permit);
+        let (guard, is_first) = self.calls.begin(call, lineage, permit);
         let response = match &self.fastcgi {
             Some(plan) => Box::pin(fastcgi::call(&self.connections, plan, &guard, call)).await?,
             None => exchange::call(&self.connections, &guard, call).await?,

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{HeaderMap, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::changes::Changes;
@@ -23,7 +23,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// For what may upload, build or run a function. The server has its own, shorter limits for these.
 const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
-const PARALLEL_READS: usize = 8;
+pub const PARALLEL_READS: usize = 8;
 const RATE_LIMIT_RETRIES: usize = 5;
 
 pub struct Api {
@@ -33,7 +33,7 @@ pub struct Api {
 
 /// The path of a function, or of something below it, in the console API.
 pub fn function_path(name: &str, below: &str) -> String {
-    format!("/console/api/functions/{}{below}", utf8_percent_encode(name, PATH_SEGMENT))
+    object_path("/console/api/functions", name, below)
 }
 
 pub fn v1_function_path(name: &str, below: &str) -> String {
@@ -41,7 +41,11 @@ pub fn v1_function_path(name: &str, below: &str) -> String {
 }
 
 pub fn timer_path(name: &str, below: &str) -> String {
-    format!("/console/api/timetriggers/{}{below}", utf8_percent_encode(name, PATH_SEGMENT))
+    object_path("/console/api/timetriggers", name, below)
+}
+
+pub fn object_path(list: &str, name: &str, below: &str) -> String {
+    format!("{list}/{}{below}", utf8_percent_encode(name, PATH_SEGMENT))
 }
 
 impl Api {
@@ -81,7 +85,7 @@ impl Api {
         optional(self.get(path).await)
     }
 
-    pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T> {
+    pub async fn write<T: DeserializeOwned>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<T> {
         self.fetch(|| self.request(method.clone(), path).json(body)).await
     }
 
@@ -90,8 +94,20 @@ impl Api {
         self.fetch(|| self.request(method.clone(), path)).await
     }
 
+    /// For a DELETE that is answered with no body.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.send(|| self.request(Method::DELETE, path)).await.map(drop)
+    }
+
     pub async fn fetch<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
         self.parse(self.send(request).await?).await
+    }
+
+    /// An answer's ETag, without its quotes, and its body.
+    pub async fn tagged_bytes(&self, request: impl Fn() -> RequestBuilder) -> Result<(String, Vec<u8>)> {
+        let response = self.send(request).await?;
+        let etag = header(&response, "etag").unwrap_or_default().trim_start_matches("W/").trim_matches('"').into();
+        Ok((etag, response.bytes().await.map_err(|error| self.unreachable(error))?.into()))
     }
 
     pub(super) async fn parse<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
@@ -111,6 +127,10 @@ impl Api {
 
     pub async fn functions(&self) -> Result<Vec<FunctionDetail>> {
         self.read_each("/console/api/functions", function_path).await
+    }
+
+    pub async fn function_names(&self) -> Result<Vec<String>> {
+        self.names("/console/api/functions").await
     }
 
     pub async fn change(&self, name: &str, changes: &Changes) -> Result<FunctionDetail> {
@@ -154,10 +174,14 @@ impl Api {
 
     /// The lists give Kubernetes objects, whose annotations are internal to the server, so each one is read by name.
     async fn read_each<T: DeserializeOwned>(&self, list: &str, path: fn(&str, &str) -> String) -> Result<Vec<T>> {
-        let objects: Vec<Value> = self.get(list).await?;
-        let paths = objects.iter().filter_map(|object| Some(path(object["metadata"]["name"].as_str()?, "")));
+        let paths = self.names(list).await?.into_iter().map(|name| path(&name, ""));
         let reads = stream::iter(paths).map(|path| async move { self.find::<T>(&path).await }).buffered(PARALLEL_READS);
         Ok(reads.try_collect::<Vec<Option<T>>>().await?.into_iter().flatten().collect())
+    }
+
+    async fn names(&self, list: &str) -> Result<Vec<String>> {
+        let objects: Vec<Value> = self.get(list).await?;
+        Ok(objects.iter().filter_map(|object| Some(object["metadata"]["name"].as_str()?.into())).collect())
     }
 
     async fn error_of(&self, response: Response) -> anyhow::Error {

@@ -21,7 +21,7 @@ pub struct Connection {
     /// The server [default: that of the last login, else http://127.0.0.1:9090]
     #[arg(long, env = "CONSOLE_URL", global = true)]
     url: Option<String>,
-    /// A JWT or a demo login [default: the one that `login` saved for this server]
+    /// A JWT, a key or a demo login [default: the one that `login` saved for this server]
     #[arg(long, env = "CONSOLE_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
     /// Where `login` saves tokens [default: fission-console/logins.json in the user's config folder]

@@ -68,6 +68,9 @@ impl fmt::Display for ApiError {
             _ if is(Code::Timeout) => "\nSee `fission-console logs NAME`, or allow more with `set NAME --timeout`.",
             Some("function") if is(Code::NotFound) => "\n`fission-console list` shows your functions.",
             Some("version") if is(Code::NotFound) => "\n`fission-console versions NAME` shows those that are kept.",
+            Some("job") if is(Code::NotFound) => "\n`fission-console jobs list` shows your jobs.",
+            Some("key") if is(Code::NotFound) => "\n`fission-console keys list` shows your keys.",
+            Some("state") if is(Code::NotFound) => "\n`fission-console kv list` shows the keys of your state.",
             Some("time") if is(Code::NotFound) => "\n`fission-console schedule list` shows your schedules.",
             _ => "",
         };

@@ -3,6 +3,7 @@
 //! The console API does it in one request, so it takes whatever fits. Larger code goes through `/v1`, where a version is
 //! built first, and then activated together with the settings.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -14,11 +15,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::error::{build_failure, has_code};
-use super::{Api, Changes, Snapshot, function_path, v1_function_path};
+use super::{Api, Changes, Snapshot, env_changes, function_path, secret_changes, v1_function_path};
 use crate::cli::output;
 use crate::code::Bundle;
 use crate::error::Code;
-use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language};
+use crate::model::{DEFAULT_TIMEOUT, FunctionChanges, HandlerStyle, Language, SecretChanges};
 use crate::records::VersionStatus;
 use crate::wire::{RunningBuild, VersionModel};
 
@@ -46,7 +47,15 @@ pub struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
-    pub async fn create(&self, deployable: &Deployable, changes: &Changes) -> Result<()> {
+    /// Creates or updates it, and prints what its build prints.
+    pub async fn publish(&self, deployed: Option<&Snapshot>, deployable: &Deployable, changes: &Changes) -> Result<()> {
+        match deployed {
+            Some(deployed) => self.showing_build_log(self.update(deployed, deployable, changes)).await,
+            None => self.showing_build_log(self.create(deployable, changes)).await,
+        }
+    }
+
+    async fn create(&self, deployable: &Deployable, changes: &Changes) -> Result<()> {
         let mut fields = changes.to_json();
         fields["name"] = self.name.into();
         fields["language"] = deployable.language.as_str().into();
@@ -63,11 +72,12 @@ impl Publisher<'_> {
         if matches!(&deployable.source, Contents::Text(code) if code.is_empty() || *code == deployed.function.code) {
             // A PUT would replace all the variables. They go first, since the code may need them to load.
             let (mut settings, mut with_code) = (changes.clone(), Changes::default());
-            let FunctionChanges { handler_style, packaging, concurrency, check, reinstall, .. } =
+            let FunctionChanges { handler_style, packaging, concurrency, check, reinstall, message, .. } =
                 &mut settings.function;
             (with_code.function.handler_style, with_code.function.reinstall) = (handler_style.take(), reinstall.take());
             (with_code.function.concurrency, with_code.function.check) = (concurrency.take(), check.take());
-            with_code.function.packaging = packaging.take();
+            (with_code.function.packaging, with_code.function.message) = (packaging.take(), message.take());
+            with_code.function.candidate_percent = settings.function.candidate_percent.take();
             self.update_settings(deployed, &settings).await?;
             let put = || self.api.request(Method::PUT, &function_path(self.name, "/code"));
             let request = || self.with_code(put(), deployable, &with_code.to_json());
@@ -88,7 +98,7 @@ impl Publisher<'_> {
     }
 
     /// Prints what the function's build prints, until `publish` has ended.
-    pub async fn showing_build_log(&self, publish: impl Future<Output = Result<()>>) -> Result<()> {
+    async fn showing_build_log(&self, publish: impl Future<Output = Result<()>>) -> Result<()> {
         let follow = async {
             let (path, mut shown) = (v1_function_path(self.name, "/build"), 0);
             loop {
@@ -151,6 +161,8 @@ impl Publisher<'_> {
         of_version.function.handler_style = settings.function.handler_style.take();
         of_version.function.packaging = settings.function.packaging.take();
         of_version.function.reinstall = settings.function.reinstall.take();
+        of_version.function.message = settings.function.message.take();
+        self.update_settings(deployed, &new_secrets(changes)?).await?;
         let form = || self.form(&of_version.to_json(), "code", files);
         let mut version: VersionModel =
             deployed.change(self.api, || self.api.request(Method::POST, &versions).multipart(form())).await?;
@@ -201,6 +213,16 @@ impl Publisher<'_> {
         let zip = Part::stream_with_length(Body::wrap_stream(chunks), size).file_name(format!("{}.zip", self.name));
         form.part(zip_field, zip)
     }
+}
+
+/// The secrets that `changes` set, which a build may need. Each replaces any variable of its name.
+fn new_secrets(changes: &Changes) -> Result<Changes> {
+    let Some(SecretChanges::Merge(all)) = changes.function.secrets.clone() else { return Ok(Changes::default()) };
+    let mut secrets = BTreeMap::from(all);
+    secrets.retain(|_, value| value.is_some());
+    let env_vars = env_changes(secrets.keys().map(|name| (name.clone(), None)).collect())?;
+    let function = FunctionChanges { env_vars, secrets: secret_changes(secrets)?, ..FunctionChanges::default() };
+    Ok(Changes { function, ..Changes::default() })
 }
 
 fn unpacked_size(files: &Bundle) -> u64 {

@@ -51,7 +51,10 @@ impl Snapshot {
     }
 
     fn has_same_code_as(&self, latest: &FunctionDetail) -> bool {
-        let versions = |function: &FunctionDetail| [function.version.clone(), function.pending_version.clone()];
+        let versions = |function: &FunctionDetail| {
+            let candidate = function.candidate.as_ref().map(|candidate| candidate.version.clone());
+            [function.version.clone(), function.pending_version.clone(), candidate]
+        };
         latest.id == self.function.id
             && versions(latest).iter().all(|version| version.is_none() || versions(&self.function).contains(version))
     }

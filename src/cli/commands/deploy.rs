@@ -1,50 +1,67 @@
 //! `deploy`: from a path to a URL.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use super::functions;
+use super::deploy_project::ProjectFlags;
 use super::settings::{CheckFlag, SettingFlags};
+use super::{candidate, functions};
 use crate::cli::client::publish::Publisher;
 use crate::cli::client::{Api, Snapshot, function_path};
-use crate::cli::files;
+use crate::cli::files::{Watch, Watched};
+use crate::cli::git;
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
+use crate::cli::project_file::{self, FILE_NAME, Record};
 use crate::cli::project_id::ProjectId;
 use crate::code::entrypoint;
 use crate::model::{FunctionName, HandlerStyle, Method};
 use crate::wire::FunctionDetail;
 
-const WATCH_POLL: Duration = Duration::from_millis(100);
-
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
-    project: ProjectArgs,
+    pub(super) project: ProjectArgs,
     /// The function's name. Given so, it may be another project's function [default: the file's or the folder's]
     #[arg(long, short)]
-    name: Option<FunctionName>,
+    pub(super) name: Option<FunctionName>,
     /// Deploy again whenever a file is saved
     #[arg(long, short)]
-    watch: bool,
+    pub(super) watch: bool,
+    /// A note on the new version, which `versions` shows [default: the Git commit]
+    #[arg(long, short, value_name = "TEXT")]
+    message: Option<String>,
+    /// Run the new code beside the active version, with this share of the route's calls. Settings change for both
+    #[arg(long, value_name = "PERCENT", value_parser = candidate::percent)]
+    pub(super) candidate: Option<u32>,
     /// Deploy even what lint refuses
     #[arg(long)]
-    no_lint: bool,
+    pub(super) no_lint: bool,
     /// Resolve and install the dependencies afresh, also if their manifests are unchanged
     #[arg(long)]
-    reinstall: bool,
+    pub(super) reinstall: bool,
     #[command(flatten)]
-    check: CheckFlag,
+    pub(super) check: CheckFlag,
     #[command(flatten)]
-    settings: SettingFlags,
+    pub(super) with_file: ProjectFlags,
+    #[command(flatten)]
+    pub(super) settings: SettingFlags,
 }
 
 impl Deploy {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         let path = &self.project.path;
         ensure!(path.exists(), "{} does not exist; give a source file, a folder or a zip", path.display());
+        if let Some(file) = project_file::find(path) {
+            return self.run_project(&file, api, format).await;
+        }
+        ensure!(
+            self.with_file == ProjectFlags::default(),
+            "--dry-run, --prune and --adopt need a {FILE_NAME}, and {} has none",
+            path.display()
+        );
         let naming_path = project::naming_path(path)?;
         let name = self.name.clone().map_or_else(|| project::name_of(&naming_path), Ok)?;
         let id = ProjectId::of(&naming_path);
@@ -52,14 +69,21 @@ impl Deploy {
             return self.deploy(api, name.as_str(), &id, format).await;
         }
         output::note(format!("Watching {}; Ctrl+C stops.", path.display()));
-        // Taken before each deploy, so that a save during one is not missed.
-        let mut deployed = file_states(path);
+        let mut watch = Watch::new(Watched { code: vec![path.clone()], ..Watched::default() });
         loop {
             if let Err(error) = self.deploy(api, name.as_str(), &id, format).await {
                 output::report(&error);
             }
-            deployed = next_change(path, deployed).await;
+            watch.changed().await;
+            // An editor may remove a file before it writes the new one.
+            while !path.exists() {
+                watch.changed().await;
+            }
         }
+    }
+
+    pub(super) fn message_for(&self, path: &Path) -> Option<String> {
+        self.message.clone().or_else(|| git::describe_commit(path)).filter(|message| !message.is_empty())
     }
 
     async fn deploy(&self, api: &Api, name: &str, id: &ProjectId, format: Format) -> Result<()> {
@@ -69,6 +93,10 @@ impl Deploy {
         if let Some(function) = deployed.filter(|_| self.name.is_none()) {
             check_project(function, id)?;
         }
+        ensure!(
+            self.candidate.is_none() || deployed.is_some_and(|function| function.version.is_some()),
+            "{name} has no active version for a candidate to run beside; deploy it without --candidate first"
+        );
         let mut project = self.project.read(self.settings.handler_style, deployed)?;
         let (language, files) = (project.language, project.files.names().len());
         if let Some(was) = deployed.and_then(|function| function.language).filter(|was| *was != language) {
@@ -87,21 +115,15 @@ impl Deploy {
         let mut changes = self.settings.changes()?;
         (changes.function.project, changes.function.check) = (Some(id.to_string()), self.check.field());
         changes.function.reinstall = self.reinstall.then_some(true);
+        changes.function.candidate_percent = self.candidate;
+        changes.function.message = self.message_for(&self.project.path);
         if deployed.is_none_or(|function| function.package.is_empty() || function.settings.handler_style != style) {
             changes.function.handler_style = Some(style);
         }
         if deployed.is_none_or(|function| function.package.is_empty() && function.route.is_empty()) {
-            let methods = if style.is_app() { &Method::ALL[..] } else { &["GET", "POST"] };
-            changes.methods.get_or_insert_with(|| methods.iter().map(ToString::to_string).collect());
+            changes.methods.get_or_insert_with(|| project::default_methods(style));
         }
-        let publisher = Publisher { api, name, progress: &progress };
-        let publish = async {
-            match &snapshot {
-                Some(snapshot) => publisher.update(snapshot, &deployable, &changes).await,
-                None => publisher.create(&deployable, &changes).await,
-            }
-        };
-        publisher.showing_build_log(publish).await?;
+        Publisher { api, name, progress: &progress }.publish(snapshot.as_ref(), &deployable, &changes).await?;
         let function: FunctionDetail = api.get(&function_path(name, "")).await?;
         progress.finish_and_clear();
 
@@ -121,14 +143,23 @@ impl Deploy {
             )),
             None => {}
         }
-        output::note(format!(
-            "{} {name}, version {} ({language}, {}, entrypoint {}) in {:.2} s",
-            if deployed.is_some() { "Updated" } else { "Created" },
-            output::or_dash(function.version.as_ref()),
-            output::count(files, "file"),
-            function.settings.entrypoint,
-            started.elapsed().as_secs_f64(),
-        ));
+        if let Some(ended) = deployed.and_then(|it| it.candidate.as_ref()) {
+            output::note(format!("Version {} is no longer the candidate.", ended.version));
+        }
+        output::note(match &function.candidate {
+            Some(new) => format!(
+                "{name} has the candidate {}. Promote it with: fission-console candidate promote {name}",
+                candidate::describe(new)
+            ),
+            None => format!(
+                "{} {name}, version {} ({language}, {}, entrypoint {}) in {:.2} s",
+                if deployed.is_some() { "Updated" } else { "Created" },
+                output::or_dash(function.version.as_ref()),
+                output::count(files, "file"),
+                function.settings.entrypoint,
+                started.elapsed().as_secs_f64(),
+            ),
+        });
         format.show(&functions::summary(&function), |_| {
             if !function.url.is_empty() {
                 output::print(&function.url);
@@ -161,6 +192,12 @@ fn describe_application(FunctionDetail { settings, methods, .. }: &FunctionDetai
 /// Folders such as `api` are common, and the new code would get the other function's URL, access and variables.
 fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
     let FunctionDetail { name, settings, package, .. } = function;
+    if let Some(owner) = Record::of(function) {
+        bail!(
+            "the function {name} belongs to {owner}, so nothing was deployed.\n\
+             Deploy the folder of its {FILE_NAME}, or give this one another name with --name."
+        );
+    }
     let origin = match settings.project.as_str() {
         "" if package.is_empty() => return Ok(()),
         "" => "exists, and has no record of the project that it came from",
@@ -172,30 +209,4 @@ fn check_project(function: &FunctionDetail, id: &ProjectId) -> Result<()> {
          Give this one another name with --name. To replace that one's code, and keep its access and variables, \
          give --name {name} once."
     )
-}
-
-/// Each file's path, size and time of change. `None` while the path cannot be read, as in the middle of a save.
-type FileStates = Option<Vec<(PathBuf, u64, SystemTime)>>;
-
-fn file_states(path: &Path) -> FileStates {
-    let state = |path: PathBuf| {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some((path, metadata.len(), metadata.modified().ok()?))
-    };
-    Some(files::walk(&path.canonicalize().ok()?).ok()?.into_iter().filter_map(state).collect())
-}
-
-/// Waits until the files differ and have stopped changing. Polling also works on network and container mounts.
-async fn next_change(path: &Path, deployed: FileStates) -> FileStates {
-    let mut previous = deployed.clone();
-    loop {
-        let started = Instant::now();
-        let now = file_states(path);
-        if now.is_some() && now != deployed && now == previous {
-            return now;
-        }
-        previous = now;
-        // A large folder is polled less often, so that watching stays cheap.
-        tokio::time::sleep(WATCH_POLL.max(started.elapsed() * 10)).await;
-    }
 }

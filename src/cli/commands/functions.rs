@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::candidate;
 use crate::cli::client::{Api, Snapshot, function_path};
-use crate::cli::output::{self, Format, or_dash, relative};
+use crate::cli::output::{self, Format, or_dash, relative, when};
 use crate::wire::{FunctionDeleted, FunctionDetail};
 
 #[derive(clap::Args)]
@@ -26,7 +27,10 @@ impl List {
                 [
                     function.name.clone(),
                     or_dash(function.language),
-                    version(function),
+                    match &function.candidate {
+                        Some(it) => format!("{} ({}%: {})", version(function), it.percent, it.version),
+                        None => version(function),
+                    },
                     access(function).into(),
                     relative(function.updated_at),
                     or_dash(function.settings.expires_at.map(relative)),
@@ -111,9 +115,8 @@ pub fn summary(function: &FunctionDetail) -> Value {
 }
 
 pub fn describe(function: &FunctionDetail) {
-    let when = |time| format!("{} ({})", output::local_time(time), relative(time));
-    let variables: Vec<_> = function.env_vars.as_map().keys().map(String::as_str).collect();
-    let rows = [
+    let variables: Vec<_> = function.env_vars.names().collect();
+    output::fields([
         ("Name", function.name.clone()),
         ("Description", function.settings.description.clone()),
         ("URL", function.url.clone()),
@@ -125,15 +128,17 @@ pub fn describe(function: &FunctionDetail) {
         ("Style", function.settings.handler_style.to_string()),
         ("Packaging", function.settings.packaging.to_string()),
         ("Version", version(function)),
+        ("Candidate", function.candidate.as_ref().map(candidate::describe).unwrap_or_default()),
         ("Timeout", format!("{} s", function.settings.timeout)),
         ("Memory", format!("{} MB", function.settings.memory_mb)),
         ("Concurrency", format!("{} in each process", output::count(function.settings.concurrency as usize, "call"))),
         ("Variables", variables.join(", ")),
+        ("Secrets", function.secrets.join(", ")),
+        ("On failure", function.settings.on_failure.clone()),
         ("Updated", when(function.updated_at)),
         ("Expires", function.settings.expires_at.map(when).unwrap_or_default()),
         ("Advice", function.advice.clone().unwrap_or_default()),
-    ];
-    output::table(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]));
+    ]);
 }
 
 fn version(function: &FunctionDetail) -> String {

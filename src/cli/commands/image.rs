@@ -49,8 +49,8 @@ impl Image {
     }
 }
 
-/// Flags for what an image does not hold: the settings that are not at their defaults, and the variables, by name.
-fn variables(FunctionDetail { settings, language, env_vars, .. }: &FunctionDetail) -> String {
+/// Flags for what an image does not hold: the settings that are not at their defaults, and the names of variables and secrets.
+fn variables(FunctionDetail { settings, language, env_vars, secrets, .. }: &FunctionDetail) -> String {
     let values = [
         ("TIMEOUT", settings.timeout, DEFAULT_TIMEOUT),
         ("MEMORY_MB", settings.memory_mb, DEFAULT_MEMORY_MB),
@@ -58,5 +58,6 @@ fn variables(FunctionDetail { settings, language, env_vars, .. }: &FunctionDetai
     ];
     let changed = values.into_iter().filter(|(_, value, default)| value != default);
     let changed = changed.map(|(name, value, _)| format!("FUNCTION_{name}={value}"));
-    changed.chain(env_vars.as_map().keys().cloned()).map(|variable| format!("-e {variable} ")).collect()
+    let names = env_vars.names().map(String::from).chain(secrets.iter().cloned());
+    changed.chain(names).map(|variable| format!("-e {variable} ")).collect()
 }

@@ -1,15 +1,16 @@
 //! `invoke`: the body goes to standard output, and the call's log and status to standard error.
 
-use std::io::Read;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use reqwest::Method;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::client::{Api, function_path};
+use crate::cli::input;
 use crate::cli::output::{self, Format};
+use crate::model::Method;
 use crate::wire::Invoked;
 
 #[derive(clap::Args)]
@@ -21,6 +22,18 @@ pub struct Invoke {
     /// The same, as curl spells it
     #[arg(long, short, value_name = "BODY", conflicts_with = "body")]
     data: Option<String>,
+    /// Send this file as the body, with the Content-Type that its name suggests
+    #[arg(long, short, conflicts_with_all = ["body", "data"])]
+    file: Option<PathBuf>,
+    /// The HTTP method that the function sees [default: POST]
+    #[arg(long, short = 'X')]
+    method: Option<Method>,
+    /// The path that the function sees, such as /orders/7?full=1 [default: /]
+    #[arg(long, short)]
+    path: Option<String>,
+    /// The version that must answer: the active one or the candidate [default: the active one]
+    #[arg(long = "version", id = "number", value_name = "VERSION")]
+    version: Option<u32>,
     /// A request header
     #[arg(long, short = 'H', value_name = "'NAME: VALUE'", value_parser = header)]
     header: Vec<(HeaderName, HeaderValue)>,
@@ -31,11 +44,30 @@ pub struct Invoke {
 
 impl Invoke {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        let body = Bytes::from(read_body(&self.body.or(self.data).unwrap_or_default())?);
-        let headers = HeaderMap::from_iter(self.header);
+        let body = Bytes::from(match &self.file {
+            Some(file) => input::file(file)?,
+            None => input::text_or_file(&self.body.or(self.data).unwrap_or_default())?,
+        });
+        let mut headers = HeaderMap::from_iter(self.header);
+        if let Some(file) = &self.file {
+            let kind = mime_guess::from_path(file).first_raw().unwrap_or("application/octet-stream");
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind));
+        }
+        if let Some(method) = self.method {
+            headers.insert("x-console-method", HeaderValue::from_static(method.as_str()));
+        }
+        if let Some(number) = self.version {
+            headers.insert("x-console-version", number.into());
+        }
+        let mut path = function_path(&self.name, "/invoke");
+        if let Some(target) = &self.path {
+            let (seen, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+            headers.insert("x-console-path", seen.parse().context("--path has a control character")?);
+            path += query;
+        }
         let query: Vec<_> = self.query.iter().map(|pair| pair.split_once('=').unwrap_or((pair.as_str(), ""))).collect();
-        let path = function_path(&self.name, "/invoke");
-        let request = || api.request(Method::POST, &path).query(&query).headers(headers.clone()).body(body.clone());
+        let request =
+            || api.request(reqwest::Method::POST, &path).query(&query).headers(headers.clone()).body(body.clone());
         show(&api.fetch(request).await?, format)
     }
 }
@@ -62,18 +94,6 @@ pub fn show(call: &Invoked, format: Format) -> Result<()> {
     }
     ensure!(call.status < 400, "the function answered with status {}", call.status);
     Ok(())
-}
-
-fn read_body(data: &str) -> Result<Vec<u8>> {
-    match data.strip_prefix('@') {
-        None => Ok(data.into()),
-        Some("-") => {
-            let mut body = Vec::new();
-            std::io::stdin().read_to_end(&mut body).context("cannot read standard input")?;
-            Ok(body)
-        }
-        Some(file) => std::fs::read(file).with_context(|| format!("cannot read {file}")),
-    }
 }
 
 fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {

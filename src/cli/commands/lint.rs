@@ -1,10 +1,14 @@
 //! `lint`: the check that `deploy` makes first.
 
-use anyhow::{Result, ensure};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use crate::cli::client::{Api, Connection};
 use crate::cli::output::{self, Format};
 use crate::cli::project::{self, ProjectArgs};
+use crate::cli::project_file::{self, Code, FILE_NAME, ProjectFile};
 use crate::model::HandlerStyle;
 
 #[derive(clap::Args)]
@@ -25,12 +29,15 @@ pub struct Lint {
 
 impl Lint {
     pub async fn run(self) -> Result<()> {
+        let server = self.connection.chosen_server()?.map(|url| Api::new(url, None)).transpose()?;
+        if let Some(file) = project_file::find(&self.project.path) {
+            return self.run_project(&file, server.as_ref()).await;
+        }
         let mut project = self.project.read(self.handler_style, None)?;
         if self.files {
             project.files.names().iter().for_each(output::print);
         }
         project.excluded.report(self.files);
-        let server = self.connection.chosen_server()?.map(|url| Api::new(url, None)).transpose()?;
         let report = project.lint(server.as_ref()).await?;
         self.format.show(&report, |report| {
             if let (true, Some((entrypoint, files))) = (report.ok, report.results.split_last()) {
@@ -39,6 +46,31 @@ impl Lint {
             }
         });
         ensure!(report.ok, "{}", project::error_lines(&report));
+        Ok(())
+    }
+
+    /// The file, and the code of each environment's functions.
+    async fn run_project(&self, path: &Path, server: Option<&Api>) -> Result<()> {
+        ensure!(
+            self.handler_style.is_none() && !self.project.describes_code(),
+            "with a {FILE_NAME}, the language, entrypoint and style come from the file; leave those flags out"
+        );
+        let mut checked = Vec::new();
+        for function in ProjectFile::read(path)?.all_functions()? {
+            if checked.contains(&function.source) {
+                continue;
+            }
+            let mut code = Code::read(&function.source, &self.project).with_context(|| function.name.clone())?;
+            if self.files {
+                code.project.files.names().iter().for_each(|name| output::print(format!("{}: {name}", function.name)));
+            }
+            code.report_excluded(self.files);
+            code.lint(server).await.context(function.name)?;
+            checked.push(function.source);
+        }
+        self.format.show(&json!({"ok": true}), |_| {
+            output::print(format!("No errors in {} or its functions.", path.display()));
+        });
         Ok(())
     }
 }

@@ -1,14 +1,12 @@
 //! `login` and `logout`. The token stays on this machine, in a file that only its user can read.
 
-use std::io::{IsTerminal, stdin};
-
-use anyhow::{Context, Result, ensure};
-use console::Term;
+use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::auth::Stand;
 use crate::cli::client::{Api, Connection};
+use crate::cli::input;
 use crate::cli::output::{self, Format};
 use crate::code::text;
 use crate::outbound;
@@ -16,7 +14,7 @@ use crate::wire::SignedIn;
 
 #[derive(clap::Args)]
 pub struct Login {
-    /// A demo login, such as dev-user-1. Leave it out to paste a JWT unseen, or to pipe one in
+    /// A demo login, such as dev-user-1. Leave it out to paste a JWT or a key unseen, or to pipe one in
     #[arg(value_name = "TOKEN")]
     login: Option<String>,
     /// The NUBES stand that issued the JWT: prod, dev or test. With auto, the server asks each, prod first
@@ -33,7 +31,8 @@ impl Login {
         if outbound::is_cleartext(&server.parse()?) {
             output::warn(format!("{server} is not https, so the token crosses the network unencrypted"));
         }
-        let token = self.login.or(connection.given_token()).map_or_else(|| ask(&server), Ok)?;
+        let ask = || input::unseen(&format!("Token, key or demo login for {server}"));
+        let token = self.login.or(connection.given_token()).map_or_else(ask, Ok)?;
         let token = text::decode(token.as_bytes());
         let token = token.trim();
         ensure!(!token.is_empty(), "no token was given; on your own machine, try `fission-console login dev-user-1`");
@@ -54,15 +53,6 @@ impl Login {
         }
         Ok(())
     }
-}
-
-fn ask(server: &str) -> Result<String> {
-    if !stdin().is_terminal() {
-        return std::io::read_to_string(stdin()).context("cannot read the token from standard input");
-    }
-    let terminal = Term::stderr();
-    terminal.write_str(&format!("Token or demo login for {server} (not shown): "))?;
-    Ok(terminal.read_secure_line()?)
 }
 
 impl Logout {

@@ -1,19 +1,18 @@
 //! `logs`: each call with what it printed, and the workers' own output. The oldest come first, and running calls last.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use serde_json::json;
-use uuid::Uuid;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::cli::client::{Api, function_path, has_code};
+use super::logs_follow::Follower;
+use crate::cli::client::{Api, function_path};
+use crate::cli::input;
 use crate::cli::output::{self, Format};
-use crate::error::Code;
 use crate::records::{CallSource, Invocation};
 
-const FOLLOW_POLL: Duration = Duration::from_millis(500);
 /// Calls in one request.
-const PAGE_SIZE: usize = 100;
+pub(super) const PAGE_SIZE: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -22,27 +21,48 @@ pub struct Logs {
     /// How many of the latest calls to show, and of those that are running
     #[arg(long, short = 'n', default_value_t = 20)]
     limit: usize,
-    /// Go on showing calls as they end. With --json, each is one line
-    #[arg(long, short)]
+    /// Go on showing lines as they are printed. With --json, each line is a call with what is new of its log
+    #[arg(long, short, conflicts_with = "until")]
     follow: bool,
     /// Show only what workers printed outside their calls
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["source", "status"])]
     worker: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(clap::Args, Default, PartialEq, Serialize)]
+struct Filter {
+    /// Only calls that ended since then: 15m or 2d ago, or a time such as '2026-12-01 09:00' in your time zone
+    #[arg(long, value_name = "TIME", value_parser = input::past_time)]
+    since: Option<DateTime<Utc>>,
+    /// Only calls that ended before then
+    #[arg(long, value_name = "TIME", value_parser = input::past_time)]
+    until: Option<DateTime<Utc>>,
+    /// failed, ok, a status such as 404, or a class such as 5xx
+    #[arg(long)]
+    status: Option<String>,
+    /// What made the call
+    #[arg(long, value_parser = ["invoke", "http", "cron", "job", "worker"])]
+    source: Option<String>,
+    /// Only what this version ran
+    #[arg(long = "version", id = "number", value_name = "VERSION")]
+    version: Option<u32>,
 }
 
 impl Logs {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        // At least one, since following starts after the latest.
+        if self.follow {
+            return Follower::new(api, &self.name, &self.filters(), format).run(self.limit).await;
+        }
         let (running, ended) = self.latest(api, self.limit.max(1)).await?;
-        let (last, is_empty) = (ended.first().map(|call| call.id), running.is_empty() && ended.is_empty());
+        let is_empty = running.is_empty() && ended.is_empty();
         let mut calls: Vec<_> = running.iter().take(self.limit).chain(ended.iter().take(self.limit)).collect();
         calls.reverse();
-        if self.follow {
-            calls.iter().for_each(|call| print_followed(call, format));
-            return self.follow(api, last, format).await;
-        }
         format.show(&calls, |calls| calls.iter().copied().for_each(print));
-        if is_empty && self.worker {
+        if is_empty && self.filter != Filter::default() {
+            output::note("Nothing in its history matches.");
+        } else if is_empty && self.worker {
             output::note("Its workers have printed nothing outside their calls.");
         } else if is_empty {
             output::note(format!("No calls yet. Try: fission-console invoke {}", self.name));
@@ -55,7 +75,9 @@ impl Logs {
         let (mut running, mut ended) = (Vec::new(), Vec::<Invocation>::new());
         while ended.len() < count {
             let wanted = PAGE_SIZE.min(count - ended.len());
-            let mut page = self.page(api, wanted, "before", ended.last().map(|call| call.id)).await?;
+            let paging = json!({"limit": wanted, "before": ended.last().map(|call| call.id)});
+            let mut page: Vec<Invocation> =
+                api.query(&function_path(&self.name, "/logs"), &[&paging, &self.filters()]).await?;
             running.extend(page.extract_if(.., |call| call.running));
             let is_last = page.len() < wanted;
             ended.extend(page);
@@ -66,53 +88,29 @@ impl Logs {
         Ok((running, ended))
     }
 
-    /// Survives a restart of the server.
-    async fn follow(&self, api: &Api, mut last: Option<Uuid>, format: Format) -> Result<()> {
-        output::note(format!("Following {}; Ctrl+C stops.", self.name));
-        let mut reachable = true;
-        loop {
-            match self.page(api, PAGE_SIZE, "after", Some(last.unwrap_or(FIRST_ID))).await {
-                Ok(calls) => {
-                    calls.iter().rev().for_each(|call| print_followed(call, format));
-                    (last, reachable) = (calls.first().map(|call| call.id).or(last), true);
-                    if calls.len() == PAGE_SIZE {
-                        continue;
-                    }
-                }
-                Err(error) if has_code(Code::NotFound, &error) || has_code(Code::Unauthorized, &error) => {
-                    return Err(error);
-                }
-                Err(error) if std::mem::take(&mut reachable) => output::warn(format!("{error:#}\nStill trying.")),
-                Err(_) => {}
-            }
-            tokio::time::sleep(FOLLOW_POLL).await;
+    fn filters(&self) -> Value {
+        let mut filters = json!(self.filter);
+        if self.worker {
+            filters["source"] = "worker".into();
         }
+        filters
     }
-
-    async fn page(&self, api: &Api, limit: usize, side: &str, of: Option<Uuid>) -> Result<Vec<Invocation>> {
-        let cursor = of.map(|id| format!("&{side}={id}")).unwrap_or_default();
-        let source = if self.worker { "&source=worker" } else { "" };
-        api.get(&function_path(&self.name, &format!("/logs?limit={limit}{cursor}{source}"))).await
-    }
-}
-
-/// A call's id holds its time, and this one's is 1970.
-const FIRST_ID: Uuid = uuid::uuid!("00000000-0000-7000-8000-000000000000");
-
-fn print_followed(call: &Invocation, format: Format) {
-    if format.json { output::print(json!(call).to_string()) } else { print(call) }
 }
 
 fn print(call: &Invocation) {
     output::print(heading(call));
-    let error = call.error.as_ref().map(|error| format!("error: {error}"));
+    print_text(call.logs.as_deref(), call.error.as_deref());
+}
+
+pub(super) fn print_text(logs: Option<&str>, error: Option<&str>) {
+    let error = error.map(|error| format!("error: {error}"));
     // Indented, so that nothing a function prints can be mistaken for another call.
-    for line in [&call.logs, &error].into_iter().flatten().flat_map(|text| text.lines()) {
+    for line in [logs, error.as_deref()].into_iter().flatten().flat_map(str::lines) {
         output::print(format!("    {line}"));
     }
 }
 
-fn heading(call: &Invocation) -> String {
+pub(super) fn heading(call: &Invocation) -> String {
     let (time, version) = (output::local_time(call.started_at), output::or_dash(call.version.as_ref()));
     if call.source == CallSource::Worker {
         return format!("{time}  worker  version {version}");

@@ -1,13 +1,15 @@
 //! `schedule`: the API's time triggers.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::invoke;
-use crate::cli::client::{Api, timer_path};
+use crate::cli::client::schedules::{self, change};
+use crate::cli::client::{Api, Event, timer_path};
 use crate::cli::output::{self, Format, local_time, or_dash, relative};
-use crate::wire::{Timer, TimerDeleted, TimerUpdated};
+use crate::wire::{Timer, TimerDeleted};
 
 #[derive(clap::Args)]
 pub struct Schedule {
@@ -32,6 +34,12 @@ enum Action {
         /// The path that the function sees
         #[arg(long)]
         subpath: Option<String>,
+        /// The JSON that the function gets: text, @FILE, or @- for standard input. null removes it
+        #[arg(long, value_name = "JSON")]
+        event: Option<String>,
+        /// How many more attempts may follow a call that fails [at first: 0]
+        #[arg(long, value_name = "COUNT")]
+        retries: Option<u32>,
     },
     /// List schedules with their last and next runs (the default)
     #[command(visible_alias = "ls")]
@@ -53,13 +61,26 @@ struct NameArg {
     name: String,
 }
 
+/// What is `None` stays as it is.
+#[derive(Serialize)]
+struct Fields {
+    cron: String,
+    method: Option<String>,
+    subpath: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<Event>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retries: Option<u32>,
+}
+
 impl Schedule {
     pub async fn run(self, api: &Api, format: Format) -> Result<()> {
         match self.action.unwrap_or(Action::List) {
-            Action::Set { function, cron, name, method, subpath } => {
+            Action::Set { function, cron, name, method, subpath, event, retries } => {
                 let name = name.as_ref().unwrap_or(&function);
-                let fields = json!({"functionName": function, "cron": cron, "method": method, "subpath": subpath});
-                format.show(&set(api, name, fields).await?, describe);
+                let fields =
+                    Fields { cron, method, subpath, event: event.as_deref().map(Event::read).transpose()?, retries };
+                format.show(&schedules::set(api, name, &function, &fields).await?, describe);
             }
             Action::List => format.show(&api.timers().await?, |timers| list(timers)),
             Action::Pause(NameArg { name }) => {
@@ -80,22 +101,6 @@ impl Schedule {
     }
 }
 
-/// Creates or updates a schedule, but never takes another function's.
-pub async fn set(api: &Api, name: &str, mut fields: Value) -> Result<Timer> {
-    match api.find::<Timer>(&timer_path(name, "")).await? {
-        Some(timer) if fields["functionName"] == timer.function => change(api, name, &fields).await,
-        Some(timer) => bail!("the schedule {name} belongs to the function {}; it needs another name", timer.function),
-        None => {
-            fields["name"] = name.into();
-            api.write(Method::POST, "/console/api/timetriggers", &fields).await
-        }
-    }
-}
-
-async fn change(api: &Api, name: &str, fields: &Value) -> Result<Timer> {
-    Ok(api.write::<TimerUpdated>(Method::PUT, &timer_path(name, ""), fields).await?.trigger)
-}
-
 fn describe(timer: &Timer) {
     let Timer { name, function, cron, next_runs, .. } = timer;
     if !timer.enabled {
@@ -103,7 +108,11 @@ fn describe(timer: &Timer) {
             "The schedule {name} is paused; `fission-console schedule resume {name}` resumes it."
         ));
     }
-    output::print(format!("The schedule {name} calls {function} at \"{cron}\". Next, in your time zone:"));
+    let event = timer.event.as_ref().map(|event| format!(" with {event}")).unwrap_or_default();
+    let retries = if timer.retries > 0 { format!(", up to {} times", timer.retries + 1) } else { String::new() };
+    output::print(format!(
+        "The schedule {name} calls {function} at \"{cron}\"{event}{retries}. Next, in your time zone:"
+    ));
     output::table(next_runs.iter().take(3).map(|time| [String::new(), local_time(*time), relative(*time)]));
 }
 
@@ -113,7 +122,7 @@ fn list(timers: &[Timer]) {
     }
     let rows = timers.iter().map(|timer| {
         let last = timer.last_run.as_ref().map(|run| format!("{}, status {}", relative(run.started_at), run.status));
-        let next = timer.next_runs.first().map(|time| format!("{} ({})", local_time(*time), relative(*time)));
+        let next = timer.next_runs.first().copied().map(output::when);
         let next = if timer.enabled { or_dash(next) } else { "paused".into() };
         [timer.name.clone(), timer.function.clone(), timer.cron.clone(), or_dash(last), next]
     });

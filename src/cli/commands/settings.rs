@@ -6,15 +6,16 @@ use anyhow::{Context, Result, ensure};
 
 use super::functions;
 use crate::cli::client::{Api, Changes, env_changes};
+use crate::cli::input;
 use crate::cli::output::Format;
 use crate::model::{FunctionChanges, HandlerStyle, MAX_CONCURRENCY, Packaging, Ttl};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Settings (each stays as it is unless given)")]
 pub struct SettingFlags {
-    /// Set an environment variable. With no value, it takes this shell's, which keeps a secret out of your history
+    /// Set an environment variable. With no value, it takes this shell's, which keeps it out of your history
     #[arg(long, short, value_name = "NAME[=VALUE]")]
-    env: Vec<String>,
+    pub env: Vec<String>,
     /// Remove an environment variable
     #[arg(long, value_name = "NAME")]
     unset_env: Vec<String>,
@@ -51,6 +52,9 @@ pub struct SettingFlags {
     /// How many calls one process takes at once [at first: 1; for an application, 256]
     #[arg(long, value_name = "CALLS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_CONCURRENCY)))]
     concurrency: Option<u32>,
+    /// The function to start when a job or a schedule's call of this one finally fails; '' for none
+    #[arg(long, value_name = "FUNCTION")]
+    on_failure: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -68,20 +72,15 @@ impl CheckFlag {
 }
 
 impl SettingFlags {
+    pub fn has_any_but_env(&self) -> bool {
+        *self != Self { env: self.env.clone(), ..Self::default() }
+    }
+
     pub fn changes(&self) -> Result<Changes> {
         let mut env_vars: BTreeMap<_, _> = self.unset_env.iter().map(|name| (name.clone(), None)).collect();
         for setting in &self.env {
-            let (name, value) = match setting.split_once('=') {
-                Some((name, value)) => (name, value.into()),
-                None => {
-                    let value = std::env::var(setting).ok();
-                    (
-                        &**setting,
-                        value.with_context(|| format!("--env {setting}: this shell exports no such variable"))?,
-                    )
-                }
-            };
-            env_vars.insert(name.into(), Some(value));
+            let (name, value) = input::variable(setting)?;
+            env_vars.insert(name, Some(value));
         }
         let ttl = match self.ttl.as_deref().map(str::trim) {
             None => None,
@@ -99,6 +98,7 @@ impl SettingFlags {
             timeout: self.timeout,
             memory_mb: self.memory,
             ttl,
+            on_failure: self.on_failure.clone(),
             env_vars: env_changes(env_vars)?,
             ..FunctionChanges::default()
         };

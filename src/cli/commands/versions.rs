@@ -22,14 +22,16 @@ impl Versions {
             let rows = versions.iter().map(|version| {
                 let status = match version.status {
                     _ if version.active => "active",
+                    _ if version.candidate => "candidate",
                     VersionStatus::Ready => "ready",
                     VersionStatus::Building => "building",
                     VersionStatus::Failed => "failed",
                 };
                 let (deployed, size) = (output::local_time(version.created_at), HumanBytes(version.size).to_string());
-                [version.version.clone(), status.into(), deployed, size, version.sha256.chars().take(12).collect()]
+                let (sha256, message) = (version.sha256.chars().take(12).collect(), version.message.clone());
+                [version.version.clone(), status.into(), deployed, size, sha256, message]
             });
-            output::titled_table(["VERSION", "STATUS", "DEPLOYED", "SIZE", "SHA-256"], rows);
+            output::titled_table(["VERSION", "STATUS", "DEPLOYED", "SIZE", "SHA-256", "MESSAGE"], rows);
         });
         Ok(())
     }
@@ -39,7 +41,8 @@ impl Versions {
 pub struct Rollback {
     /// The function
     name: String,
-    /// The version to run, earlier or later [default: the last other code that served, and was not rolled back from]
+    /// The version to run, earlier or later [default: the last other code that served, and was not rolled back from].
+    /// Required while there is a candidate; `candidate remove` ends only that
     #[arg(id = "number", value_name = "VERSION")]
     version: Option<u32>,
 }
@@ -53,6 +56,11 @@ impl Rollback {
         let version = function.active_version.unwrap_or_default();
         format.show(&json!({"name": name, "version": version, "previous_version": was}), |_| {
             output::print(format!("{name} now runs version {version} (it ran {}).", output::or_dash(was)));
+            if let Some(ended) =
+                versions.iter().find(|it| it.candidate && it.version != version && was != Some(&version))
+            {
+                output::note(format!("Version {} is no longer the candidate.", ended.version));
+            }
         });
         Ok(())
     }

@@ -14,6 +14,7 @@ pub enum Reason {
     Hidden,
     Ignored,
     PrivateKey,
+    Variables,
     Tokens,
     UsersRegistry,
     Export,
@@ -27,6 +28,7 @@ impl Reason {
             Self::Hidden => "hidden",
             Self::Ignored => "ignored",
             Self::PrivateKey => "private keys",
+            Self::Variables => "they hold the values of variables",
             Self::Tokens => "only the tokens and passwords",
             Self::UsersRegistry => {
                 "its default registry; the server uses its own unless the project's .npmrc names one"
@@ -38,7 +40,7 @@ impl Reason {
     }
 
     fn can_be_sent(self) -> bool {
-        !matches!(self, Self::Installed | Self::NotAFile | Self::UsersRegistry)
+        !matches!(self, Self::Installed | Self::NotAFile | Self::UsersRegistry | Self::Variables)
     }
 }
 
@@ -48,6 +50,10 @@ pub struct Excluded(BTreeMap<Reason, BTreeSet<String>>);
 impl Excluded {
     pub(super) fn add(&mut self, reason: Reason, name: String) {
         self.0.entry(reason).or_default().insert(name);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn report(&self, all: bool) {

@@ -3,8 +3,9 @@
 mod excluded;
 mod secrets;
 mod tool_settings;
+mod watch;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,7 @@ use ignore::gitignore::Gitignore;
 
 pub use excluded::Excluded;
 use excluded::{IGNORE_FILE, Reason};
+pub use watch::{Watch, Watched};
 
 use super::export_format;
 use crate::code::{ArchiveLimits, Bundle, CodePage, Packed, text};
@@ -96,6 +98,17 @@ impl Listing {
             Some(target) => self.files.push((name, target)),
         }
         Ok(())
+    }
+
+    /// Leaves out these files and links to them, since whoever may read code may not read variables. The paths are canonical.
+    pub fn without_variables(mut self, files: &BTreeSet<PathBuf>) -> Self {
+        let is_one = |path: &PathBuf| {
+            files.contains(path) || (path.is_symlink() && path.canonicalize().is_ok_and(|real| files.contains(&real)))
+        };
+        for (name, _) in self.files.extract_if(.., |(_, path)| is_one(path)) {
+            self.excluded.add(Reason::Variables, name);
+        }
+        self
     }
 
     pub fn pack(&mut self) -> Result<Bundle> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::code::text;
 
@@ -39,18 +39,23 @@ pub fn may_have_tokens(name: &str) -> bool {
     matches!(name, ".npmrc" | ".yarnrc" | ".yarnrc.yml" | ".bundle/config")
 }
 
-/// Drops the settings that hold a login, and the login of each URL.
+/// Drops the settings that hold a login, and the login of each URL. One that only names a secret, as `${NPM_TOKEN}`, stays.
 pub fn without_tokens(text: &str) -> String {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"://[^\s/"']*@"#).expect("it is fixed"));
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i-u)_auth|_password|npmAuth|(?:^|:)\s*"?key"?\s*[= ]|^\s*otp\b"#).expect("it is fixed")
     });
+    static NAMED_VALUE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^\s*[^\s=]+\s*[=: ]\s*["']?\$\{\w+(\?|:?-)?\}["']?\s*$"#).expect("it is fixed"));
+    static NAMED_LOGIN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^://([^:@]*:)?\$\{\w+(\?|:?-)?\}@$").expect("it is fixed"));
+    let public_login = |login: &Captures| String::from(if NAMED_LOGIN.is_match(&login[0]) { &login[0] } else { "://" });
     let has_token = |line: &str| {
         // Bundler's key for a host's login is that host's name, with `__` for each dot.
         let is_bundlers = line.starts_with("BUNDLE_")
             && line.contains("__")
             && !["BUNDLE_MIRROR__", "BUNDLE_BUILD__"].iter().any(|key| line.starts_with(key));
-        is_bundlers || KEY.is_match(line)
+        is_bundlers || (KEY.is_match(line) && !NAMED_VALUE.is_match(line))
     };
     let indent = |line: &str| line.len() - line.trim_start().len();
     let (mut lines, mut kept) = (text.lines().peekable(), String::new());
@@ -59,7 +64,7 @@ pub fn without_tokens(text: &str) -> String {
             // In YAML its value may go on below.
             while lines.next_if(|next| indent(next) > indent(line)).is_some() {}
         } else {
-            kept += &format!("{}\n", LOGIN.replace_all(line, "://"));
+            kept += &format!("{}\n", LOGIN.replace_all(line, public_login));
         }
     }
     kept
@@ -112,5 +117,13 @@ mod tests {
         ] {
             assert_eq!(super::without_tokens(text), public);
         }
+    }
+
+    #[test]
+    fn a_login_that_names_a_secret_is_kept() {
+        let named = "//a.example/:_authToken=${A}\n  npmAuthToken: \"${A:-}\"\nregistry=https://bob:${A}@a.example\n";
+        assert_eq!(super::without_tokens(named), named);
+        let mixed = "_authToken=secret${A}\nnpmAuthToken: ${A:-secret}\nregistry=https://${A}:secret@a.example";
+        assert_eq!(super::without_tokens(mixed), "registry=https://a.example\n");
     }
 }

@@ -34,7 +34,7 @@ const PATTERNS: [&str; 19] = [
     // Bundler.
     r"^(\[!\] .*|Could not (?:find|fetch|reach) .*|Your Ruby version .*)",
     r"^(An error occurred while installing .*)",
-    r"^(?i:error):? (.*)",
+    r"^\s?(?i:error):?\s(.*)",
     r"(\S.*)\s*\z",
 ];
 

@@ -17,3 +17,11 @@ fail() {
 has() {
     command -v "$1" >/dev/null
 }
+
+note_if_unset() {
+    printenv "$1" >/dev/null || echo "The registry settings name $1, and the function has no secret of that name"
+}
+
+# shellcheck source=/dev/null
+. "$HOME/secrets.sh"
+rm "$HOME/secrets.sh"

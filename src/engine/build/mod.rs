@@ -7,17 +7,17 @@ mod go;
 mod installers;
 mod log;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use cause::failure;
-pub use go::GO_SETTINGS;
+pub use go::{GO_SETTINGS, overlay as go_overlay};
 pub use installers::COMPOSER_SETTINGS;
 pub use log::{BuildLog, LogTail};
 
 use super::relay::{Relay, Variables};
 use crate::code::{Bundle, Packed};
 use crate::error::Result;
-use crate::model::Language;
+use crate::model::{Language, Secrets};
 use crate::supervisor::programs::GO_PROGRAM;
 
 const UV: &str = "0.14.0";
@@ -30,6 +30,10 @@ pub struct Build {
     pub input: Bundle,
     /// The script's variables, from the project's plan.
     pub steps: BTreeMap<&'static str, String>,
+    /// The variables that the project's registry settings name.
+    pub registry_variables: BTreeSet<String>,
+    /// The function's secrets among them.
+    pub secrets: Secrets,
     /// The Go handler's name.
     pub symbol: String,
     /// For a rebuild, the old output. The new one gets the same versions of its Go modules.
@@ -56,6 +60,7 @@ impl Build {
         let script = [include_str!("common.sh"), script(self.language)].concat();
         let mut home: Vec<_> = installers::settings_files(self.language, &mut variables);
         home.push((Workspace::SCRIPT, script.into()));
+        home.push(("secrets.sh", self.secrets_script().into()));
         let mut project = relay.rewrite_lock_files(&self.input)?;
         let mut own = vec![("OUR_UV", UV), ("OUR_PNPM", PNPM), ("OUR_YARN", YARN)];
         if self.language == Language::Go {
@@ -68,6 +73,15 @@ impl Build {
         let steps = self.steps.iter().map(|(name, value)| (*name, value.as_str()));
         variables.extend(own.into_iter().chain(steps).map(|(name, value)| (name.into(), value.into())));
         Ok(Workspace { project, home: Bundle::from_files(home)?, variables })
+    }
+
+    /// Exports the secrets. As variables they would also reach the sandbox's own programs, and could have no line break.
+    fn secrets_script(&self) -> String {
+        let line = |name: &String| match self.secrets.as_map().get(name) {
+            Some(value) => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
+            None => format!("note_if_unset {name}\n"),
+        };
+        self.registry_variables.iter().map(line).collect()
     }
 
     /// The files that the script left, with a line in the log for each link that could not be kept.

@@ -54,6 +54,8 @@ case $MANAGER in
         ;;
     pnpm)
         export npm_config_store_dir="$CACHE/pnpm" npm_config_package_import_method=copy npm_config_side_effects_cache=false
+        # It fills in a registry's variables only in the user's own file.
+        grep -s '[$]{' .npmrc >>"$HOME/.npmrc" || true
         # Before version 10 it ran every install script, so a project that lists none may rely on them.
         grep -qs 'BuiltDependencies\|allowBuilds' package.json pnpm-workspace.yaml ||
             export npm_config_dangerously_allow_all_builds=true

@@ -87,6 +87,15 @@ impl Objects {
         Ok(send(|| self.0.list_metadata(&params)).await?.into_iter().map(|object| object.metadata).collect())
     }
 
+    /// How many there are, without reading them. `None` if the server does not say.
+    pub async fn count(&self) -> ClusterResult<Option<u64>> {
+        let params = ListParams::default().limit(1);
+        let page = send(|| self.0.list_metadata(&params)).await?;
+        let is_whole = page.metadata.continue_.is_none_or(|token| token.is_empty());
+        let further = page.metadata.remaining_item_count.or(is_whole.then_some(0));
+        Ok(further.map(|further| page.items.len() as u64 + further as u64))
+    }
+
     /// Whether the kind can be listed at all.
     pub async fn probe(&self) -> ClusterResult<()> {
         let params = ListParams::default().limit(1);

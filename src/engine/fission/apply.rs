@@ -63,8 +63,13 @@ fn has_package(function: &DynamicObject) -> bool {
     function.data.pointer("/spec/package/packageref/name").is_some_and(|name| name != "")
 }
 
+/// A candidate's Function is a part of another, as a Package is.
+fn is_function(kind: Kind, meta: &ObjectMeta) -> bool {
+    kind == Kind::Function && !annotations::is_candidate(meta)
+}
+
 pub fn creates_function(write: &Write) -> bool {
-    matches!(write, Write::Create(Object::Function(_)))
+    matches!(write, Write::Create(object) if is_function(object.kind(), object.meta()))
 }
 
 /// The writes in the order that they are made in: up to the one that commits, and after it.
@@ -131,7 +136,7 @@ impl<'a> Change<'a> {
     async fn roll_back(&mut self) -> Result<()> {
         let mut steps = std::mem::take(&mut self.undo);
         // A new Function goes first: it may have been finished after all, and must never be seen without its parts.
-        steps.sort_by_key(|step| matches!(step, Undo::Delete(Kind::Function, _)));
+        steps.sort_by_key(|step| matches!(step, Undo::Delete(kind, meta) if is_function(*kind, meta)));
         for step in steps.into_iter().rev() {
             match step {
                 Undo::Delete(kind, meta) => self.store(kind).delete(&meta).await?,
@@ -158,13 +163,15 @@ impl<'a> Change<'a> {
 
     async fn create(&mut self, mut object: Object) -> Result<()> {
         let kind = object.kind();
-        match kind {
-            Kind::Function => UNFINISHED.set_flag(object.meta_mut(), true),
-            _ => self.set_owner(object.meta_mut()).await?,
+        match is_function(kind, object.meta()) {
+            true => UNFINISHED.set_flag(object.meta_mut(), true),
+            false => self.set_owner(object.meta_mut()).await?,
         }
         let created = self.creator.create(self.namespace, &object).await?;
-        if let Object::Function(function) = object {
-            self.has_new_environment = true;
+        self.has_new_environment |= kind == Kind::Function;
+        if let Object::Function(function) = object
+            && is_function(kind, &created)
+        {
             self.functions.push(created.clone());
             self.unfinished.push(Function { metadata: created.clone(), ..*function });
         }
@@ -243,9 +250,11 @@ impl<'a> Change<'a> {
 
     async fn discard(&self, kind: Kind, name: &str) -> Result<()> {
         let found = if api::is_valid_name(name) { self.store(kind).meta(name).await? } else { None };
-        match found.filter(|found| !self.is_successor(found)) {
-            Some(found) => Ok(self.store(kind).delete(&found).await?),
-            None => Ok(()),
+        let Some(found) = found.filter(|found| !self.is_successor(found)) else { return Ok(()) };
+        self.store(kind).delete(&found).await?;
+        match kind {
+            Kind::Function => Pods::of(self.cluster, self.namespace).drain_deleted(&found).await,
+            _ => Ok(()),
         }
     }
 

@@ -12,7 +12,7 @@ use super::{installation::Installation, ticks, timer::Timer};
 use super::{lease::Election, quota::Quota, registration::Registrations, reports::ReportServer};
 use super::{router::Router, storage::Storage, sweep::Sweeper, watch::Watches};
 use crate::auth::Tenant;
-use crate::engine::{self, Background, Listener};
+use crate::engine::{self, Background, FunctionRoutes, Listener};
 use crate::error::{Code, Error, Result};
 use crate::status::Check;
 
@@ -48,6 +48,10 @@ impl Background for Tasks {
         );
     }
 
+    fn set_function_routes(&self, routes: FunctionRoutes) {
+        let _ = self.reports.function_routes.set(routes);
+    }
+
     fn is_leader(&self) -> bool {
         self.election.is_leader()
     }
@@ -57,7 +61,8 @@ impl Background for Tasks {
     }
 
     async fn next_ticks(&self, _: &Tenant, trigger: &TimeTrigger, count: usize) -> Result<Vec<DateTime<Utc>>> {
-        Ok(engine::ticks::after(&trigger.spec.cron, ticks::started_at(&trigger.metadata), Utc::now(), count))
+        let cron = engine::ticks::cron_of(trigger);
+        Ok(engine::ticks::after(cron, ticks::started_at(&trigger.metadata), Utc::now(), count))
     }
 
     /// Anyone may read these, so they name no tenant and no address.

@@ -105,11 +105,13 @@ impl Builder for Builds {
         let name = format!("build-{}", &uuid::Uuid::new_v4().simple().to_string()[..12]);
         let time_limit = self.settings.builder_timeout.as_secs();
         let command = format!("sh run.sh {time_limit} {name}");
+        let source = self.archives.archive(tenant, &source).await?;
+        let source_url = source.url.clone();
         let package = Package {
             metadata: build_meta(namespace, &name),
             spec: PackageSpec {
                 environment: Reference::new(namespace, builder_name),
-                source: Some(self.archives.archive(tenant, &source).await?),
+                source: Some(source),
                 deployment: None,
                 extra: Extra::from_iter([("buildcmd".into(), command.into())]),
             },
@@ -122,6 +124,10 @@ impl Builder for Builds {
             never = self.follow_log(namespace, builder_name, &name, &build.log) => match never {},
         };
         self.cluster.of::<Package>(namespace).delete(&created).await?;
+        if !build.secrets.as_map().is_empty() {
+            // It holds the secrets, so it does not wait for the sweep, which takes it if this fails.
+            self.storage.delete(namespace, &source_url).await.ok();
+        }
         self.record_last_use(namespace, builder_name).await?;
 
         let archive = result?;
@@ -184,8 +190,13 @@ impl Builds {
             ];
             let variables = own.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(variables);
             let env: String = variables.map(|(name, value)| format!("{name}={value}\n")).collect();
-            let files =
-                [("run.sh", &include_bytes!("build.sh")[..]), ("env", env.as_bytes()), ("ca.pem", &authorities)];
+            let hidden: String = build.secrets.hidden_texts().iter().map(|text| format!("{text}\n")).collect();
+            let files = [
+                ("run.sh", &include_bytes!("build.sh")[..]),
+                ("env", env.as_bytes()),
+                ("hidden", hidden.as_bytes()),
+                ("ca.pem", &authorities),
+            ];
             let folders = project.with_links_listed()?.with_prefix("project/")?.merged(&home.with_prefix("home/")?)?;
             Ok((Bundle::from_files(files)?.merged(&folders)?.blob().clone(), relay))
         };

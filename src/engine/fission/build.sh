@@ -6,7 +6,7 @@
 
 work=$(mktemp -d)
 mkdir -p "$work/tmp" "$DEPLOY_PKG" project
-mv home project "$work"
+mv home project hidden "$work"
 if [ -s ca.pem ]; then
     cat ca.pem /etc/ssl/certs/ca-certificates.crt >"$work/ca.pem" 2>/dev/null
     for name in SSL_CERT_FILE PIP_CERT NODE_EXTRA_CA_CERTS COMPOSER_CAFILE GIT_SSL_CAINFO; do
@@ -33,6 +33,17 @@ if [ -f 0-console-links ]; then
     rm 0-console-links
 fi
 
+# Puts *** in $line for each secret. The server does the same for the whole log.
+hide_secrets() {
+    while IFS= read -r secret; do
+        shown=
+        while case $line in *"$secret"*) true ;; *) false ;; esac do
+            shown="$shown${line%%"$secret"*}***" line=${line#*"$secret"}
+        done
+        line=$shown$line
+    done <"$work/hidden"
+}
+
 # Marked lines go to the pod's log, where the server reads them as the build runs. Fission keeps them in an object too.
 {
     timeout "$1" sh "$HOME/build.sh" 2>&1
@@ -41,14 +52,15 @@ fi
     count=0
     while IFS= read -r line; do
         count=$((count + 1))
-        [ $count -gt 2000 ] || printf '%s %s %.300s\n' "$2" $count "$line"
+        [ $count -gt 2000 ] || { hide_secrets && printf '%s %s %.300s\n' "$2" $count "$line"; }
     done
 } &
 # Not for the pipe's end, which a process that the build left running would put off.
 until [ -s "$DEPLOY_PKG/status" ]; do sleep 0.1; done
 for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 $! 2>/dev/null && sleep 0.1; done
 kill $! 2>/dev/null
-tail -c 65536 "$work/log" >"$DEPLOY_PKG/log"
+# More than the server keeps, since this may cut a secret in two.
+tail -c 262144 "$work/log" >"$DEPLOY_PKG/log"
 
 if [ "$(cat "$DEPLOY_PKG/status")" = 0 ]; then
     {

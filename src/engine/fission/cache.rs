@@ -18,6 +18,8 @@ pub type Table<V> = Mutex<HashMap<Key, V>>;
 pub struct TimerSummary {
     pub function: String,
     pub cron: String,
+    /// Fission's timer does not fire it.
+    pub needs_server: bool,
     pub started_at: DateTime<Utc>,
 }
 
@@ -47,6 +49,12 @@ impl WatchCache {
         let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
         let namespaces: HashSet<_> = expired.map(|((namespace, _), _)| namespace).collect();
         namespaces.into_iter().filter_map(|namespace| self.tenant(namespace)).collect()
+    }
+
+    pub fn expired_functions(&self, namespace: &str, now: DateTime<Utc>) -> Vec<Box<str>> {
+        let functions = self.functions.lock();
+        let expired = functions.iter().filter(|(_, (_, expires_at))| expires_at.is_some_and(|at| at <= now));
+        expired.filter(|((own, _), _)| **own == *namespace).map(|((_, name), _)| name.clone()).collect()
     }
 
     /// Each tenant's namespace, and the digest of what it was provisioned with.

@@ -11,7 +11,7 @@ use super::{lifecycle, retry, settings::FissionSettings};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::Resource;
 use crate::translate::Object;
-use crate::translate::annotations::{RETIRED_AT, UNFINISHED, is_check};
+use crate::translate::annotations::{RETIRED_AT, UNFINISHED, is_candidate, is_check};
 
 /// How long a quota gets to catch up by itself.
 const RECOUNT_AFTER: Duration = Duration::from_secs(2);
@@ -46,7 +46,7 @@ impl Creator {
         created
     }
 
-    /// A load check's objects are not the tenant's, so a full quota is `raised` for them.
+    /// A load check's and a candidate's objects are not the tenant's, so a quota that they fill is `raised`.
     async fn create_in_quota(
         &self,
         namespace: &str,
@@ -78,10 +78,9 @@ impl Creator {
                     retry::poll(&mut backoff, || deletion_finished(&store, object.name())).await?;
                 }
                 refusal
-            } else if let Some(resource) =
-                object.kind().quota().filter(|_| is_own_quota(&status) && is_check(object.meta()))
+            } else if let Some(resource) = object.kind().quota().filter(|_| is_own_quota(&status))
+                && let Some(used) = self.used_if_exempt(namespace, &store, object, resource).await?
             {
-                let used = store.metas("").await?.len() as u64;
                 self.quota
                     .set_limit(
                         namespace,
@@ -112,6 +111,27 @@ impl Creator {
                 }
             }
         }
+    }
+
+    /// How many objects the cluster counts, if this one needs no room in the quota, or has it but for candidates.
+    async fn used_if_exempt(
+        &self,
+        namespace: &str,
+        store: &Objects,
+        object: &Object,
+        resource: Resource,
+    ) -> Result<Option<u64>> {
+        let found = store.metas("").await?;
+        let has_room = self.counted(&found) < self.quota.limits(namespace).limit(resource);
+        let is_exempt = is_uncounted(object.meta()) || (has_room && found.iter().any(is_candidate));
+        Ok(is_exempt.then_some(found.len() as u64))
+    }
+
+    /// How many of them are the tenant's.
+    fn counted(&self, found: &[ObjectMeta]) -> u64 {
+        let counts =
+            |meta: &&ObjectMeta| lifecycle::is_live(meta) && !is_uncounted(meta) && !self.is_interrupted_create(meta);
+        found.iter().filter(counts).count() as u64
     }
 
     async fn name_taken(&self, store: &Objects, object: &Object) -> Result<Refusal> {
@@ -148,15 +168,13 @@ impl Creator {
         if found.iter().any(|meta| api::name(meta) == object.name() && lifecycle::is_visible(meta)) {
             return self.name_taken(store, object).await;
         }
-        let counts =
-            |meta: &&ObjectMeta| lifecycle::is_live(meta) && !is_check(meta) && !self.is_interrupted_create(meta);
-        let live = found.iter().filter(counts).count();
-        if live as u64 >= self.quota.limits(namespace).limit(resource) {
+        let live = self.counted(&found);
+        if live >= self.quota.limits(namespace).limit(resource) {
             return Ok(Refusal::Permanent(self.quota.limits(namespace).exceeded(resource)));
         }
         // Our own quota may only be slow to take a raised setting.
         let bound = resource.parse(limit).unwrap_or_default();
-        if live as u64 >= bound && !is_own_quota(status) {
+        if live >= bound && !is_own_quota(status) {
             return Ok(Refusal::Permanent(Error::quota(name, limit)));
         }
         // With fewer objects than that, it is only the count that lags behind a delete.
@@ -169,6 +187,10 @@ impl Creator {
         }
         Ok(Refusal::StaleQuota(Error::quota(name, limit)))
     }
+}
+
+fn is_uncounted(meta: &ObjectMeta) -> bool {
+    is_check(meta) || is_candidate(meta)
 }
 
 fn is_own_quota(status: &Status) -> bool {

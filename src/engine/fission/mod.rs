@@ -29,6 +29,7 @@ mod pools;
 mod provision;
 mod quota;
 mod registration;
+mod report_connections;
 mod reports;
 mod retry;
 mod router;
@@ -47,6 +48,7 @@ use std::{path::Path, time::Instant};
 use anyhow::{Context, ensure};
 
 pub use kaniko::KanikoAccess;
+pub use reports::report_connections;
 pub use settings::FissionSettings;
 
 use super::{Engine, ImageBuilder, QueueLimits};
@@ -136,6 +138,7 @@ pub async fn connect(
             creator: creator.clone(),
             environments: environments.clone(),
             registrations: registrations.clone(),
+            names: moka::sync::Cache::new(objects::NAMES_KEPT),
             upgrade_from: Instant::now() + settings.retire_delay,
         }),
         archives: archives.clone(),
@@ -166,6 +169,7 @@ pub async fn connect(
                 pools,
                 queue,
                 sessions: Default::default(),
+                nested: Default::default(),
                 listener: listener.clone(),
             }),
             checks: calls::CheckObjects {

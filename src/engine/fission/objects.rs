@@ -4,16 +4,23 @@ use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use futures_util::future::try_join_all;
 use kube::api::DynamicObject;
+use kube::core::ObjectMeta;
+use uuid::Uuid;
 
 use super::api::{self, Cluster};
 use super::apply::{self, Change};
 use super::cache::{Usage, WatchCache};
 use super::{create::Creator, environments::Environments, lifecycle, quota::Quota, registration::Registrations};
 use crate::auth::Tenant;
-use crate::engine::ObjectStore;
+use crate::engine::{ObjectStore, Selector};
 use crate::error::{Error, Result};
-use crate::translate::{Kind, Object, Write};
+use crate::translate::{Kind, Object, Write, annotations};
+
+pub const NAMES_KEPT: u64 = 20_000;
+/// For more, one list of all costs less.
+const MAX_SELECTED: usize = 128;
 
 pub struct Store {
     pub cluster: Cluster,
@@ -24,6 +31,8 @@ pub struct Store {
     pub registrations: Arc<Registrations>,
     /// Replicas of the release that this one replaces cannot call the agent, and are gone by then.
     pub upgrade_from: Instant,
+    /// Of the objects that were read lately, by their ids.
+    pub names: moka::sync::Cache<Uuid, String>,
 }
 
 #[async_trait]
@@ -34,22 +43,57 @@ impl ObjectStore for Store {
         }
         let found: Option<DynamicObject> = self.cluster.of_kind(kind, tenant.namespace()).get(name).await?;
         let visible = found.filter(|object| lifecycle::is_visible(&object.metadata));
-        visible.map(|mut object| typed(kind, &mut object).map_err(Error::internal)).transpose()
+        visible.iter().for_each(|object| self.note_name(&object.metadata));
+        let Some(mut object) = visible else { return Ok(None) };
+        match kind {
+            Kind::Function | Kind::HTTPTrigger | Kind::TimeTrigger => Ok(readable(kind, &mut object)),
+            _ => typed(kind, &mut object).map(Some).map_err(Error::internal),
+        }
     }
 
     async fn list(&self, tenant: &Tenant, kind: Kind) -> Result<Vec<Object>> {
-        let namespace = tenant.namespace();
-        let mut found: Vec<DynamicObject> = self.cluster.of_kind(kind, namespace).list("").await?;
-        found.retain(|object| lifecycle::is_visible(&object.metadata));
-        found.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        // One odd object that someone else made must not hide all the others.
-        let readable = found.iter_mut().filter_map(|object| {
-            let name = api::name(&object.metadata).to_owned();
-            typed(kind, object)
-                .inspect_err(|error| tracing::warn!(namespace, ?kind, name, %error, "unreadable object"))
-                .ok()
-        });
-        Ok(readable.collect())
+        self.matching(tenant, kind, "").await
+    }
+
+    /// The API selects only by label. For the rest, memory suggests names, or else all are read.
+    async fn select(&self, tenant: &Tenant, kind: Kind, selector: Selector<'_>) -> Result<Vec<Object>> {
+        match selector {
+            Selector::Functions(names) => self.labelled(tenant, kind, annotations::FUNCTION, names).await,
+            Selector::Stems(stems) => {
+                let labels: Vec<_> = stems.iter().map(|stem| annotations::stem_label(stem)).collect();
+                self.labelled(tenant, kind, annotations::STEM, &labels).await
+            }
+            Selector::Id(id) => {
+                if let Some(name) = self.names.get(&id)
+                    && let Some(found) = self.get(tenant, kind, &name).await?
+                    && annotations::ID.parse(found.meta()) == Some(id)
+                {
+                    return Ok(vec![found]);
+                }
+                self.list(tenant, kind).await
+            }
+            Selector::Expired(now) => {
+                let names = self.cache.expired_functions(tenant.namespace(), now);
+                if names.len() > MAX_SELECTED {
+                    return self.list(tenant, kind).await;
+                }
+                Ok(try_join_all(names.iter().map(|name| self.get(tenant, kind, name)))
+                    .await?
+                    .into_iter()
+                    .flatten()
+                    .collect())
+            }
+            Selector::Package(_) | Selector::Newest { .. } => self.list(tenant, kind).await,
+        }
+    }
+
+    async fn has_at_least(&self, tenant: &Tenant, kind: Kind, count: u64) -> Result<bool> {
+        let objects = self.cluster.of_kind(kind, tenant.namespace());
+        // That count includes the hidden ones.
+        if objects.count().await?.is_some_and(|all| all < count) {
+            return Ok(false);
+        }
+        Ok(objects.metas("").await?.iter().filter(|meta| lifecycle::is_visible(meta)).count() as u64 >= count)
     }
 
     async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
@@ -76,6 +120,43 @@ impl ObjectStore for Store {
         }
         Ok(self.cache.to_upgrade.take().iter().filter_map(|namespace| self.cache.tenant(namespace)).collect())
     }
+}
+
+impl Store {
+    async fn matching(&self, tenant: &Tenant, kind: Kind, labels: &str) -> Result<Vec<Object>> {
+        let namespace = tenant.namespace();
+        let mut found: Vec<DynamicObject> = self.cluster.of_kind(kind, namespace).list(labels).await?;
+        found.retain(|object| lifecycle::is_visible(&object.metadata));
+        found.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        found.iter().for_each(|object| self.note_name(&object.metadata));
+        Ok(found.iter_mut().filter_map(|object| readable(kind, object)).collect())
+    }
+
+    /// Those with one of the values, and those without the label, as other tools and earlier releases make them.
+    async fn labelled(&self, tenant: &Tenant, kind: Kind, label: &str, values: &[String]) -> Result<Vec<Object>> {
+        let is_label = |value: &String| api::is_valid_name(value) && value.len() <= 63 && !value.ends_with(['-', '.']);
+        if values.len() > MAX_SELECTED {
+            return self.list(tenant, kind).await;
+        }
+        let values: Vec<_> = values.iter().filter(|value| is_label(value)).map(String::as_str).collect();
+        let (with, without) = (format!("{label} in ({})", values.join(",")), format!("!{label}"));
+        let (with, without) =
+            tokio::try_join!(self.matching(tenant, kind, &with), self.matching(tenant, kind, &without))?;
+        Ok(with.into_iter().chain(without).collect())
+    }
+
+    fn note_name(&self, meta: &ObjectMeta) {
+        if let Some(id) = annotations::ID.parse(meta) {
+            self.names.insert(id, api::name(meta).into());
+        }
+    }
+}
+
+/// One odd object that someone else made must not hide all the others.
+fn readable(kind: Kind, object: &mut DynamicObject) -> Option<Object> {
+    let outcome = typed(kind, object);
+    let (namespace, name) = (object.metadata.namespace.as_deref(), api::name(&object.metadata));
+    outcome.inspect_err(|error| tracing::warn!(namespace, ?kind, name, %error, "unreadable object")).ok()
 }
 
 fn typed(kind: Kind, object: &mut DynamicObject) -> serde_json::Result<Object> {

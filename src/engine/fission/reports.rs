@@ -1,47 +1,53 @@
-//! The port where agents ask about ticks, and send the output that no answer carries. Tenants' code can reach it, and nothing else of ours.
+//! The port where agents ask about ticks, send the output that no answer carries, and pass on the requests of their
+//! functions' sockets. Tenants' code can reach it, and nothing else of ours.
 
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{any::Any, collections::HashMap, time::Duration};
+use std::sync::{Arc, OnceLock};
+use std::{any::Any, time::Duration};
 
-use actix_web::dev::{Extensions, Server, ServerHandle};
-use actix_web::http::{KeepAlive, StatusCode};
-use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
+use actix_web::dev::{Extensions, Server, ServerHandle, Service};
+use actix_web::http::{ConnectionType, StatusCode};
+use actix_web::{App, HttpRequest, HttpResponse, HttpServer, guard, web};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 use chrono::{DateTime, Utc};
-use parking_lot::Mutex;
+use moka::sync::Cache;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::ticks::{Claimant, Ticks};
+use super::report_connections::{Connection, Connections};
+use super::ticks::{self, Claimant, Ticks};
 use super::{api::Cluster, lifecycle};
 use crate::agent::envelope::BusyTime;
-use crate::agent::report::{BODY_LIMIT, KEY_HEADER, Output, Run, Tick};
+use crate::agent::report::{BODY_LIMIT, KEY_HEADER, Output, Run, SOCKET_PATH, Tick};
 use crate::auth::Tenant;
-use crate::engine::{Busy, LateOutput, Listener, ScheduledRun, Target};
+use crate::engine::{Busy, FunctionIdentity, FunctionRoutes, LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::{Log, failure};
 
 /// Of one request. An agent sends at most 33.
 const MAX_OUTPUTS: usize = 64;
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
-const CONNECTIONS: usize = 256;
-/// A pod sends one report at a time, and must not be able to use up the others' connections.
-const CONNECTIONS_PER_ADDRESS: usize = 8;
+const CONNECTIONS: usize = 8192;
+/// For a socket's connections. An agent gives up an idle one sooner.
+const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const LONGEST_CALL: Duration = Duration::from_secs(86_400);
 const REBIND_DELAY: Duration = Duration::from_secs(5);
+const KEYS_KEPT: u64 = 10_000;
+const KEY_KEPT_FOR: Duration = Duration::from_secs(30);
 
 pub struct ReportServer {
     address: SocketAddr,
     cluster: Cluster,
     ticks: Arc<Ticks>,
     is_listening: AtomicBool,
+    pub function_routes: OnceLock<FunctionRoutes>,
 }
 
 impl ReportServer {
     pub fn new(address: SocketAddr, cluster: Cluster, ticks: Arc<Ticks>) -> Self {
-        Self { address, cluster, ticks, is_listening: AtomicBool::new(false) }
+        Self { address, cluster, ticks, is_listening: AtomicBool::new(false), function_routes: OnceLock::new() }
     }
 
     pub fn is_listening(&self) -> bool {
@@ -51,9 +57,12 @@ impl ReportServer {
     /// Serves until dropped. A port that is taken is tried again.
     pub async fn run(&self, listener: Arc<dyn Listener>) {
         let address = self.address;
-        let handler = web::Data::new(Handler { cluster: self.cluster.clone(), ticks: self.ticks.clone(), listener });
+        let (cluster, ticks) = (self.cluster.clone(), self.ticks.clone());
+        let connections = Connections::new(report_connections());
+        let checked_keys = Cache::builder().max_capacity(KEYS_KEPT).time_to_live(KEY_KEPT_FOR).build();
+        let handler = web::Data::new(Handler { cluster, ticks, listener, connections, checked_keys });
         loop {
-            match bind(address, handler.clone()) {
+            match bind(address, handler.clone(), self.function_routes.get().cloned()) {
                 Ok(server) => {
                     let _stop = StopOnDrop(server.handle());
                     self.is_listening.store(true, Ordering::Relaxed);
@@ -68,45 +77,61 @@ impl ReportServer {
     }
 }
 
-fn bind(address: SocketAddr, handler: web::Data<Handler>) -> std::io::Result<Server> {
+fn bind(address: SocketAddr, handler: web::Data<Handler>, routes: Option<FunctionRoutes>) -> std::io::Result<Server> {
+    let shared = handler.clone();
     let app = move || {
+        let reports = web::resource("/report/{namespace}/{function}{kind:|/tick|/output|/socket}")
+            .guard(guard::fn_guard(|request| !request.req_data().contains::<FunctionIdentity>()))
+            .route(web::post().to(receive));
         App::new()
-            .app_data(handler.clone())
-            .route("/report/{namespace}/{function}{kind:|/tick|/output}", web::post().to(receive))
+            .app_data(shared.clone())
+            .service(reports)
+            .configure(|config| routes.iter().for_each(|routes| routes(config)))
+            .default_service(web::to(async || HttpResponse::NotFound().force_close().finish()))
+            .wrap_fn(|mut request, next| {
+                if let Some(function) = request.conn_data::<Connection>().and_then(Connection::function) {
+                    function.attach_to(&mut request);
+                }
+                next.call(request)
+            })
     };
-    let server = HttpServer::new(app).workers(1).max_connections(CONNECTIONS).keep_alive(KeepAlive::Disabled);
-    let open = Mutex::default();
     let admit = move |connection: &dyn Any, data: &mut Extensions| {
         let Some(stream) = connection.downcast_ref::<TcpStream>() else { return };
-        if let Some(permit) = stream.peer_addr().ok().and_then(|peer| connection_permit(&open, peer.ip())) {
-            data.insert(permit);
+        if let Some(admitted) = stream.peer_addr().ok().and_then(|peer| handler.connections.admit(peer.ip())) {
+            data.insert(admitted);
         } else {
             rustix::net::shutdown(stream, rustix::net::Shutdown::Both).ok();
         }
     };
-    Ok(server.on_connect(admit).disable_signals().bind(address)?.run())
+    let threads = std::thread::available_parallelism()?.get();
+    let server = HttpServer::new(app).workers(threads).max_connections(report_connections().div_ceil(threads));
+    Ok(server.keep_alive(KEEP_ALIVE).tcp_nodelay(true).on_connect(admit).disable_signals().bind(address)?.run())
 }
 
-/// Counts as one of the address's connections while it is held; `None` at the limit.
-fn connection_permit(open: &Mutex<HashMap<IpAddr, Arc<()>>>, address: IpAddr) -> Option<Arc<()>> {
-    let mut open = open.lock();
-    open.retain(|_, permits| Arc::strong_count(permits) > 1);
-    let permits = open.entry(address).or_default();
-    (Arc::strong_count(permits) <= CONNECTIONS_PER_ADDRESS).then(|| permits.clone())
+/// How many the report port takes.
+pub fn report_connections() -> usize {
+    crate::descriptors::for_engine(CONNECTIONS, 1)
 }
 
 async fn receive(request: HttpRequest, body: web::Payload, handler: web::Data<Handler>) -> HttpResponse {
-    match handler.handle(&request, body).await {
+    let mut response = match handler.handle(&request, body).await {
         Ok(response) => response,
         Err(error) => HttpResponse::build(StatusCode::from_u16(error.code.status()).unwrap_or(StatusCode::BAD_REQUEST))
             .json(serde_json::json!({"error": error.message, "code": error.code.as_str()})),
+    };
+    if request.conn_data::<Connection>().and_then(Connection::function).is_none() {
+        response.head_mut().set_connection_type(ConnectionType::Close);
     }
+    response
 }
 
 struct Handler {
     cluster: Cluster,
     ticks: Arc<Ticks>,
     listener: Arc<dyn Listener>,
+    connections: Connections,
+    /// By the namespace and name of the Secret that each was found in.
+    checked_keys: Cache<(String, String), Digest>,
 }
 
 impl Handler {
@@ -118,6 +143,10 @@ impl Handler {
         let (tenant, target) = &sender.ok_or_else(|| Error::unauthorized("the report key is wrong"))?;
         match &path["kind"] {
             "/tick" => return Ok(HttpResponse::Ok().json(self.may_run(tenant, target, parse(&body)?).await?)),
+            SOCKET_PATH => {
+                let connection = request.conn_data().ok_or_else(|| Error::invalid("the connection was refused"))?;
+                self.connections.assign(connection, FunctionIdentity { tenant: tenant.clone(), id: target.id })?;
+            }
             "/output" => self.printed(tenant, target, parse(&body)?)?,
             _ => self.ran(tenant, target, parse(&body)?).await?,
         }
@@ -128,14 +157,23 @@ impl Handler {
     async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<(Tenant, Target)>> {
         let found = self.listener.target(namespace, function).await?;
         let Some(revision) = found.as_ref().and_then(|(_, target)| target.revision.as_ref()) else { return Ok(None) };
+        let (secret, given) = ((namespace.to_owned(), revision.clone()), digest(&SHA256, key.as_bytes()));
+        let is_given = |checked: Digest| verify_slices_are_equal(checked.as_ref(), given.as_ref()).is_ok();
+        if self.checked_keys.get(&secret).is_some_and(is_given) {
+            return Ok(found);
+        }
         let report = lifecycle::config(&self.cluster, namespace, revision).await?.and_then(|config| config.report);
-        let is_valid =
-            report.is_some_and(|report| verify_slices_are_equal(report.key.as_bytes(), key.as_bytes()).is_ok());
+        let is_valid = report.is_some_and(|report| is_given(digest(&SHA256, report.key.as_bytes())));
+        if is_valid {
+            self.checked_keys.insert(secret, given);
+        }
         Ok(found.filter(|_| is_valid))
     }
 
     async fn may_run(&self, tenant: &Tenant, target: &Target, tick: Tick) -> Result<bool> {
-        let Some(trigger) = self.ticks.trigger(tenant, &tick.trigger, &target.name).await? else { return Ok(false) };
+        let trigger = self.ticks.trigger(tenant, &tick.trigger, &target.name).await?;
+        // Fission's timer may have queued the tick before the trigger got an event or retries.
+        let Some(trigger) = trigger.filter(|trigger| !ticks::needs_server(trigger)) else { return Ok(false) };
         let claimant = tick.started_at_ms.map_or(Claimant::Agent, |began| Claimant::LateAgent(past_time(began)));
         if !self.listener.may_run_schedules(tenant) {
             return self.ticks.skip_past(tenant, &trigger).await.map(|()| false);

@@ -72,7 +72,7 @@ pub struct FissionSettings {
     /// Further addresses of the cluster's DNS, such as a node's cache (comma-separated) [default: this pod's name servers]
     #[arg(long, env = "CONSOLE_DNS_ADDRESSES", value_name = "RANGE", value_delimiter = ',')]
     pub dns_addresses: Vec<Egress>,
-    /// Where agents ask about ticks, and send the output that no answer carries
+    /// Where agents ask about ticks, send the output that no answer carries, and pass on their functions' requests
     #[arg(long, env = "CONSOLE_REPORT_LISTEN", default_value = "127.0.0.1:9092", value_parser = fixed_address)]
     pub report_listen: SocketAddr,
     /// The language versions in the runtime images (LANGUAGE=VERSION, comma-separated)

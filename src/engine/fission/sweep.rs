@@ -18,7 +18,7 @@ use super::{archives::Archives, cache::WatchCache, environments::Environments, l
 use super::{settings::FissionSettings, storage::Storage};
 use crate::error::Result;
 use crate::translate::annotations::{self, RETIRED_AT, ROLE, UPDATED_AT};
-use crate::translate::{Kind, PUBLISHED_HOST, PodSettings};
+use crate::translate::{Candidate, Kind, PUBLISHED_HOST, PodSettings};
 
 const ROUNDS_BETWEEN_FULL_SWEEPS: u32 = 20;
 
@@ -124,18 +124,25 @@ impl Sweep<'_> {
         Ok(sweeper.archives.sweep(self.namespace, sweeper.settings.orphan_age).await? || self.is_waiting)
     }
 
-    /// Reads those that are live, and deletes those whose create or load check was interrupted.
+    /// Reads those that are live, and deletes those whose create or load check was interrupted, and candidates
+    /// that no function names.
     async fn read_functions(&mut self) -> Result<()> {
         let (store, orphan_age) = (self.store(Kind::Function), self.sweeper.settings.orphan_age);
-        for function in store.list::<Function>("").await? {
+        let found = store.list::<Function>("").await?;
+        let live = found.iter().filter(|function| lifecycle::is_live(&function.metadata));
+        let candidates: HashSet<_> = live.filter_map(|function| Candidate::name_in(&function.metadata)).collect();
+        for function in found {
+            let is_named = candidates.contains(api::name(&function.metadata));
+            let is_left = annotations::is_candidate(&function.metadata) && !is_named;
             if !lifecycle::is_live(&function.metadata) {
                 self.is_waiting = true;
             } else if lifecycle::is_interrupted_create(&function.metadata, orphan_age)
                 || is_left_by_check(&function, orphan_age)
+                || (is_left && api::age(&function.metadata) > orphan_age)
             {
                 self.delete(Kind::Function, &function.metadata).await?;
             } else {
-                self.is_waiting |= !lifecycle::is_visible(&function.metadata);
+                self.is_waiting |= !lifecycle::is_visible(&function.metadata) && !is_named;
                 self.functions.push(function);
             }
         }

@@ -16,16 +16,27 @@ use super::{lifecycle, retry, settings::FissionSettings};
 use crate::auth::Tenant;
 use crate::engine::{Listener, ticks};
 use crate::error::{Code, Error, Result};
-use crate::translate::annotations::{self, HANDLED_UNTIL, ROLE, RUNNING_UNTIL, UPDATED_AT};
+use crate::translate::annotations::{self, HANDLED_UNTIL, ROLE, RUNNING_UNTIL, SERVER_CRON, UPDATED_AT};
 
 /// By how much the clock of Fission's timer may be ahead of ours. A tick that comes earlier is fired by the leader.
 const CLOCK_SKEW: TimeDelta = TimeDelta::milliseconds(250);
 /// Beyond the time of a load and of a call, for the report of its end.
 const REPORT_TIME: Duration = Duration::from_secs(30);
+const RENEW_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Whether only the leader fires it, as it does a trigger with an event or retries.
+pub fn needs_server(trigger: &TimeTrigger) -> bool {
+    SERVER_CRON.get(&trigger.metadata).is_some()
+}
 
 /// When it was given its schedule. An `@every` counts from here.
 pub fn started_at(trigger: &ObjectMeta) -> DateTime<Utc> {
     UPDATED_AT.parse(trigger).unwrap_or_else(|| annotations::created_at(trigger))
+}
+
+/// By when the end of a call that begins now must be known.
+fn deadline(timeout: Duration) -> DateTime<Utc> {
+    Utc::now() + 2 * timeout + REPORT_TIME
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,12 +93,13 @@ impl Ticks {
             let (at, due_by) = match claimant {
                 Claimant::Agent => (now, now + CLOCK_SKEW),
                 Claimant::LateAgent(began) => (began, began + CLOCK_SKEW),
+                Claimant::Leader if needs_server(trigger) => (now, now),
                 Claimant::Leader => (now, now - self.settings.tick_grace),
             };
             if state.running_until.take_if(|until| *until < at).is_some() {
                 lost.push(ticks::interrupted("the function's pod, or the server,"));
             }
-            let unhandled = |state: &TickState| ticks::after(&trigger.spec.cron, start, state.handled_until, 2);
+            let unhandled = |state: &TickState| ticks::after(ticks::cron_of(trigger), start, state.handled_until, 2);
             if let Some((cause, limit)) = ticks::too_late(unhandled(state), at) {
                 lost.push(cause);
                 state.handled_until = limit;
@@ -97,7 +109,7 @@ impl Ticks {
                 matches!(claimant, Claimant::LateAgent(_)) || due.is_some() && state.running_until.is_none();
             if is_granted {
                 state.handled_until = before.max(due.unwrap_or(at)).max(at);
-                state.running_until = Some(now + 2 * timeout + REPORT_TIME);
+                state.running_until = Some(deadline(timeout));
             }
             (is_granted.then_some(before), lost)
         };
@@ -107,6 +119,15 @@ impl Ticks {
             listener.missed(tenant, api::name(&trigger.metadata), cause).await.ok();
         }
         Ok(Claim { granted, state })
+    }
+
+    /// Keeps a granted tick from counting as lost, however long its retries take. It never returns.
+    pub async fn renew<T>(&self, tenant: &Tenant, trigger: &TimeTrigger, timeout: Duration) -> T {
+        loop {
+            tokio::time::sleep(RENEW_INTERVAL).await;
+            let renew = |state: &mut TickState| state.running_until = state.running_until.and(Some(deadline(timeout)));
+            self.change(tenant, trigger, Utc::now(), renew).await.ok();
+        }
     }
 
     /// The granted call has ended; or it was not made, and the ticks after `unhandled_after` are due again.

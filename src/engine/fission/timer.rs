@@ -1,5 +1,6 @@
 //! The leader's timer. It fires only the ticks that no agent has claimed: Fission's timer loses those of its downtime
-//! and of a skipped hour, and cannot call a function that has no code.
+//! and of a skipped hour, and cannot call a function that has no code. It fires all ticks of a trigger that has an event
+//! or retries.
 
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
@@ -22,6 +23,8 @@ use crate::error::{Error, Result};
 use crate::translate::annotations;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+/// For a trigger that has no agent's report to wait for.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// Many schedules are due in the same second.
 const PARALLEL_CLAIMS: usize = 8;
 
@@ -52,23 +55,24 @@ impl Timer {
             }
             if !self.election.is_leader() {
                 led_since = Instant::now();
-            }
-            // Agents must first have had time to report what they ran while the server or the cluster was down.
-            if !self.election.is_leader() || led_since.elapsed() < self.ticks.settings.tick_grace {
                 checked.clear();
                 continue;
             }
+            // Agents must first have had time to report what they ran while the server or the cluster was down.
+            let have_agents_reported = led_since.elapsed() >= self.ticks.settings.tick_grace;
             let (timers, now) = (self.cache.timers.lock(), Utc::now());
             checked.retain(|key, (summary, next)| timers.get(key) == Some(summary) && next.is_none_or(|at| at > now));
             for (key, summary) in timers.iter().filter(|(key, _)| !checked.contains_key(*key)) {
-                if let Some(tenant) = self.cache.tenant(&key.0)
+                if (have_agents_reported || summary.needs_server)
+                    && let Some(tenant) = self.cache.tenant(&key.0)
                     && running.insert(key.clone())
                 {
                     let (timer, listener, key, summary) =
                         (self.clone(), listener.clone(), key.clone(), summary.clone());
                     tasks.spawn(async move {
                         let next = timer.check(&*listener, &tenant, &key.1, &summary).await;
-                        (key, summary, next.unwrap_or_else(|_| Some(Utc::now() + timer.ticks.settings.tick_grace)))
+                        let retry_at = Utc::now() + timer.retry_delay(&summary);
+                        (key, summary, next.unwrap_or(Some(retry_at)))
                     });
                 }
             }
@@ -82,11 +86,13 @@ impl Timer {
         name: &str,
         summary: &TimerSummary,
     ) -> Result<NextCheck> {
-        let (TimerSummary { function, cron, started_at }, grace) = (summary, self.ticks.settings.tick_grace);
-        let check_after = |time| ticks::after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
+        let (TimerSummary { function, cron, needs_server, started_at }, grace) =
+            (summary, self.ticks.settings.tick_grace);
+        let wait = if *needs_server { Duration::ZERO } else { grace };
+        let check_after = |time| ticks::after(cron, *started_at, time, 1).pop().map(|tick| tick + wait);
         let turn = self.claims.acquire().await;
         let target = listener.target(tenant.namespace(), function).await?.map(|(_, target)| target);
-        if !self.is_ours(tenant, function, target.as_ref()).await? {
+        if !needs_server && !self.is_ours(tenant, function, target.as_ref()).await? {
             return Ok(check_after(Utc::now()));
         }
         // What is due during a shutdown is left for the next leader.
@@ -95,6 +101,7 @@ impl Timer {
             return Ok(check_after(Utc::now()));
         };
         if let Some(target) = &target
+            && !needs_server
             && !self.claims_ticks(tenant, target).await?
         {
             self.ticks.skip_past(tenant, &trigger).await?;
@@ -105,14 +112,21 @@ impl Timer {
         drop(turn);
         let next = check_after(claim.state.handled_until);
         if let Some(before) = claim.granted {
-            let fired = listener.fire(tenant, name).await;
+            let fired = tokio::select! {
+                fired = listener.fire(tenant, name) => fired,
+                never = self.ticks.renew(tenant, &trigger, timeout) => never,
+            };
             self.ticks.release(tenant, &trigger, fired.is_err().then_some(before)).await?;
             return fired.map(|()| next);
         }
         Ok(match claim.state.running_until {
             None => next,
-            Some(until) => Some(next.map_or(until, |next| next.min(until)).max(Utc::now() + grace)),
+            Some(until) => Some(next.map_or(until, |next| next.min(until)).max(Utc::now() + self.retry_delay(summary))),
         })
+    }
+
+    fn retry_delay(&self, summary: &TimerSummary) -> Duration {
+        if summary.needs_server { RETRY_DELAY } else { self.ticks.settings.tick_grace }
     }
 
     /// One with no target has no code yet, or is another tool's container.

@@ -19,8 +19,8 @@ use super::cache::{Key, Table, TimerSummary, WatchCache, key};
 use super::{lifecycle, quota, registration::Registrations, tenants, ticks};
 use crate::auth::Profiles;
 use crate::engine::Listener;
-use crate::translate;
-use crate::translate::annotations::{EXPIRES_AT, PARKED, PREFIX, PROVISIONED};
+use crate::translate::annotations::{EXPIRES_AT, PARKED, PREFIX, PROVISIONED, SERVER_CRON};
+use crate::translate::{self, Kind};
 
 /// `None` for an object that counts as absent. A status write changes none of these.
 fn fingerprint(meta: &ObjectMeta) -> Option<u64> {
@@ -50,13 +50,15 @@ pub struct Watches {
 impl Watches {
     pub async fn run(&self, listener: &dyn Listener) {
         let cache = &self.cache;
-        let on_route = |event: WatchEvent| match event {
-            WatchEvent::Changed { namespace, .. } => {
-                listener.changed(namespace);
+        let on_object = |kind, event: WatchEvent| match event {
+            WatchEvent::Changed { namespace, name, .. } => {
+                listener.object_changed(namespace, kind, name);
                 cache.to_sweep.add(namespace);
             }
             WatchEvent::Relisted => cache.namespaces().iter().for_each(|(namespace, _)| listener.changed(namespace)),
         };
+        let on_function = |event: WatchEvent| on_object(Kind::Function, event);
+        let on_route = |event: WatchEvent| on_object(Kind::HTTPTrigger, event);
         let on_environment = |event: WatchEvent| {
             if let WatchEvent::Changed { namespace, .. } = event {
                 cache.to_sweep.add(namespace);
@@ -89,15 +91,16 @@ impl Watches {
         };
         let timer = |found: &DynamicObject| {
             let text = |pointer| Some(found.data.pointer(pointer)?.as_str()?.to_owned());
-            let (function, cron) = (text("/spec/functionref/name")?, text("/spec/cron")?);
-            Some(TimerSummary { function, cron, started_at: ticks::started_at(&found.metadata) })
+            let (function, own_cron) = (text("/spec/functionref/name")?, SERVER_CRON.get(&found.metadata));
+            let (cron, needs_server) = (own_cron.map(String::from).or(text("/spec/cron"))?, own_cron.is_some());
+            Some(TimerSummary { function, cron, needs_server, started_at: ticks::started_at(&found.metadata) })
         };
         let timers = Api::all_with(self.cluster.client(), &ApiResource::erase::<TimeTrigger>(&()));
         let environment = |meta: &ObjectMeta| Some((fingerprint(meta).unwrap_or_default(), PARKED.get(meta).is_some()));
         let (quotas, ours) = (Api::<ResourceQuota>::all(self.cluster.client()), api::ours());
         tokio::join!(
             reflect(self.metadata::<Namespace>(), PREFIX, &cache.tenants, |found| tenant(&found.metadata), on_tenant),
-            reflect(self.metadata::<Function>(), "", &cache.functions, |found| function(&found.metadata), on_route),
+            reflect(self.metadata::<Function>(), "", &cache.functions, |found| function(&found.metadata), on_function),
             reflect(self.metadata::<HTTPTrigger>(), "", &cache.routes, |found| fingerprint(&found.metadata), on_route),
             reflect(
                 self.metadata::<Environment>(),

@@ -9,7 +9,7 @@ use futures_util::future::OptionFuture;
 
 use super::{runner::Runner, store::ObjectTable, tenants::LocalTenants, timer::Timer};
 use crate::auth::{Tenant, TenantStore};
-use crate::engine::{Background, Listener};
+use crate::engine::{Background, FunctionRoutes, Listener};
 use crate::error::Result;
 use crate::status::Check;
 
@@ -42,6 +42,10 @@ impl Background for Tasks {
             self.tenants.poll_notices(&*listener),
             self.sweep_archives(),
         );
+    }
+
+    fn set_function_routes(&self, routes: FunctionRoutes) {
+        self.runner.iter().for_each(|runner| runner.set_function_routes(routes.clone()));
     }
 
     fn is_leader(&self) -> bool {

@@ -46,6 +46,11 @@ pub async fn open_for_operator(data_dir: &Path, profiles: Arc<Profiles>) -> anyh
     Ok(assemble(Store::open_existing(data_dir, profiles).await?, None))
 }
 
+/// For `run`, which keeps only state in a new folder.
+pub async fn open_without_runner(data_dir: &Path, profiles: Arc<Profiles>) -> anyhow::Result<Engine> {
+    Ok(assemble(Store::open(data_dir, profiles).await?, None))
+}
+
 /// The operator's commands run nothing, so they have no runner.
 fn assemble(store: Store, runner: Option<Arc<Runner>>) -> Engine {
     let timer = Arc::new(Timer::new(store.tenants.clone(), store.timers));

@@ -9,10 +9,10 @@ use chrono::{DateTime, Utc};
 use super::store::{ObjectTable, TenantTable};
 use super::{runner::Runner, timer::Timer};
 use crate::auth::Tenant;
-use crate::engine::ObjectStore;
+use crate::engine::{ObjectStore, Selector};
 use crate::error::Result;
 use crate::model::Resource;
-use crate::translate::{Kind, Object, Write};
+use crate::translate::{Kind, Object, Write, annotations};
 
 pub struct Objects {
     pub table: Arc<ObjectTable>,
@@ -23,14 +23,26 @@ pub struct Objects {
     pub has_listed_for_upgrade: AtomicBool,
 }
 
+fn is_visible(object: &Object) -> bool {
+    !annotations::is_candidate(object.meta())
+}
+
 #[async_trait]
 impl ObjectStore for Objects {
     async fn get(&self, tenant: &Tenant, kind: Kind, name: &str) -> Result<Option<Object>> {
-        self.table.get(tenant.namespace(), kind, name).await
+        Ok(self.table.get(tenant.namespace(), kind, name).await?.filter(is_visible))
     }
 
     async fn list(&self, tenant: &Tenant, kind: Kind) -> Result<Vec<Object>> {
-        self.table.list(tenant.namespace(), kind).await
+        Ok(self.table.list(tenant.namespace(), kind).await?.into_iter().filter(is_visible).collect())
+    }
+
+    async fn select(&self, tenant: &Tenant, kind: Kind, selector: Selector<'_>) -> Result<Vec<Object>> {
+        Ok(self.table.select(tenant, kind, selector).await?.into_iter().filter(is_visible).collect())
+    }
+
+    async fn has_at_least(&self, tenant: &Tenant, kind: Kind, count: u64) -> Result<bool> {
+        Ok(self.table.count(tenant, kind).await? >= count)
     }
 
     async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {

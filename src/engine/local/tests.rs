@@ -141,6 +141,10 @@ struct Events {
 
 #[async_trait]
 impl Listener for Events {
+    fn object_changed(&self, namespace: &str, _: Kind, _: &str) {
+        self.changed(namespace);
+    }
+
     fn changed(&self, _: &str) {}
 
     fn tenant_changed(&self, _: TenantRecord) {}

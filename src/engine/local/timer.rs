@@ -39,8 +39,12 @@ impl Timer {
     }
 
     pub async fn next_ticks(&self, tenant: &Tenant, trigger: &str, count: usize) -> Result<Vec<DateTime<Utc>>> {
-        let states = self.timers.list(tenant.namespace()).await?;
-        Ok(states.get(trigger).map(|state| state.future_ticks(count)).unwrap_or_default())
+        Ok(self
+            .timers
+            .get(tenant.namespace(), trigger)
+            .await?
+            .map(|state| state.future_ticks(count))
+            .unwrap_or_default())
     }
 
     pub fn reload(&self, namespace: &str) {
@@ -57,14 +61,18 @@ impl Timer {
         loop {
             self.wake.notified().await;
             let stale = std::mem::take(&mut *self.stale.lock());
+            let mut failed = Vec::new();
             for namespace in stale {
                 let of_tenant = tasks.entry(namespace.clone()).or_default();
                 if self.reconcile(listener, &namespace, of_tenant).await.is_err() {
-                    tokio::time::sleep(RETRY_AFTER).await;
-                    self.reload(&namespace);
+                    failed.push(namespace);
                 } else if of_tenant.is_empty() {
                     tasks.remove(&namespace);
                 }
+            }
+            if !failed.is_empty() {
+                tokio::time::sleep(RETRY_AFTER).await;
+                failed.iter().for_each(|namespace| self.reload(namespace));
             }
         }
     }

@@ -4,9 +4,9 @@ use actix_web::HttpRequest;
 
 use crate::auth::Tenant;
 use crate::error::Result;
-use crate::http::AppState;
+use crate::http::{AppState, permissions};
 use crate::service::FunctionState;
-use crate::wire::{CodeUpdated, FunctionCreated, FunctionDetail};
+use crate::wire::{CandidateModel, CodeUpdated, FunctionCreated, FunctionDetail};
 
 impl FunctionCreated {
     pub(super) fn of(state: &AppState, request: &HttpRequest, tenant: &Tenant, details: FunctionState) -> Self {
@@ -39,11 +39,12 @@ impl FunctionDetail {
     ) -> Result<Self> {
         let url = url(state, request, &details);
         let host_url = state.host_url(request, tenant, &details.function.name);
-        let FunctionState { function, route, env_vars, public, uploads, advice, .. } = details;
+        let FunctionState { function, route, env_vars, secrets, public, uploads, advice, .. } = details;
         let (code, source_type) = state.service.functions.code(tenant, &function).await?;
         let (environment, raw) = (function.environment(), function.shown());
         let (route, methods) = route.map(|route| (route.route, route.methods)).unwrap_or_default();
         Ok(Self {
+            candidate: CandidateModel::of(&function),
             id: function.id,
             name: function.name,
             namespace: tenant.namespace().into(),
@@ -53,7 +54,8 @@ impl FunctionDetail {
             package: function.package.unwrap_or_default(),
             version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
-            env_vars,
+            env_vars: permissions::shown(&env_vars),
+            secrets,
             created_at: function.created_at,
             updated_at: function.updated_at,
             code,
@@ -73,7 +75,8 @@ impl FunctionDetail {
 impl From<FunctionState> for CodeUpdated {
     fn from(FunctionState { function, .. }: FunctionState) -> Self {
         let version = function.version.map(|number| number.to_string());
-        Self { updated: true, package: function.package.unwrap_or_default(), version }
+        let candidate = CandidateModel::of(&function);
+        Self { updated: true, package: function.package.unwrap_or_default(), version, candidate }
     }
 }
 

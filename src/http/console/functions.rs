@@ -10,7 +10,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
-use crate::http::invoke;
+use crate::http::invoke::{self, CallAs};
 use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{EnvChanges, input::required};
 use crate::service::Intent;
@@ -92,7 +92,12 @@ async fn get_function(
 /// Call a function
 ///
 /// The body goes to the function as a POST. A function that throws is 200 with `"status": 500`; a timeout is 502.
-#[utoipa::path(tag = "functions", request_body = Option<serde_json::Value>, responses((status = 200, body = Invoked)))]
+#[utoipa::path(
+    tag = "functions",
+    params(CallAs, ("version" = Option<u32>, Query, nullable = false, description = "As `X-Console-Version`.")),
+    request_body = Option<serde_json::Value>,
+    responses((status = 200, body = Invoked)),
+)]
 #[post("/functions/{name}/invoke")]
 async fn invoke_function(
     tenant: Tenant,

@@ -51,6 +51,13 @@ struct TimerFields {
     /// `false` pauses it.
     #[serde(default, deserialize_with = "input::flag")]
     enabled: Option<bool>,
+    /// Any JSON up to 32 KB, which each call gets as its body. `null` removes it.
+    #[serde(default, rename = "event", deserialize_with = "input::is_sent")]
+    #[schema(value_type = Option<Value>)]
+    has_event: bool,
+    /// How many more attempts may follow a call that fails; none by default, 10 at most.
+    #[serde(default, deserialize_with = "input::whole")]
+    retries: Option<u32>,
 }
 
 impl Fields for TimerFields {
@@ -59,10 +66,11 @@ impl Fields for TimerFields {
     }
 }
 
-impl From<TimerFields> for TimerChanges {
-    fn from(TimerFields { function, cron, method, subpath, enabled, .. }: TimerFields) -> Self {
-        Self { function, cron, method, subpath, enabled }
-    }
+/// The name that was sent, and the rest.
+async fn read_body(request: &HttpRequest, payload: Payload) -> Result<(Option<ObjectName>, TimerChanges)> {
+    let (fields, event) = body::json_with_raw(request, payload, "event").await?;
+    let TimerFields { name, function, cron, method, subpath, enabled, has_event, retries } = fields;
+    Ok((name, TimerChanges { function, cron, method, subpath, enabled, event: has_event.then_some(event), retries }))
 }
 
 /// List time triggers, as Kubernetes objects
@@ -84,11 +92,11 @@ async fn create_timer(
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
-    let mut fields: TimerFields = body::json(&request, payload).await?;
-    let name = input::required("name", fields.name.take())?;
-    input::required("functionName", fields.function.as_ref())?;
-    input::required("cron", fields.cron.as_ref())?;
-    let timer = state.service.triggers.create_timer(&tenant, &name, fields.into()).await?;
+    let (name, changes) = read_body(&request, payload).await?;
+    let name = input::required("name", name)?;
+    input::required("functionName", changes.function.as_ref())?;
+    input::required("cron", changes.cron.as_ref())?;
+    let timer = state.service.triggers.create_timer(&tenant, &name, changes).await?;
     Ok(HttpResponse::Created().json(describe(&state, &tenant, timer).await?))
 }
 
@@ -96,7 +104,7 @@ async fn create_timer(
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Timer)))]
 #[get("/timetriggers/{name}")]
 async fn get_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResult<Json<Timer>> {
-    let timer = state.service.functions.catalog(&tenant).await?.timer(&name)?.clone();
+    let timer = state.service.functions.catalog_of_trigger(&tenant, &name).await?.timer(&name)?.clone();
     Ok(Json(describe(&state, &tenant, timer).await?))
 }
 
@@ -110,11 +118,11 @@ async fn put_timer(
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<Json<TimerUpdated>> {
-    let fields: TimerFields = body::json(&request, payload).await?;
-    if fields.name.as_ref().is_some_and(|sent| sent.as_str() != *name) {
+    let (sent_name, changes) = read_body(&request, payload).await?;
+    if sent_name.is_some_and(|sent| sent.as_str() != *name) {
         return Err(Error::invalid("a trigger's name cannot be changed; create another trigger").into());
     }
-    let timer = state.service.triggers.update_timer(&tenant, &name, fields.into()).await?;
+    let timer = state.service.triggers.update_timer(&tenant, &name, changes).await?;
     Ok(Json(TimerUpdated { updated: true, trigger: describe(&state, &tenant, timer).await? }))
 }
 
@@ -124,7 +132,7 @@ async fn put_timer(
 #[utoipa::path(tag = "time triggers", responses((status = 200, body = Invoked)))]
 #[post("/timetriggers/{name}/run")]
 async fn run_timer(state: State, tenant: Tenant, name: Path<String>) -> ApiResult<HttpResponse> {
-    let catalog = state.service.functions.catalog(&tenant).await?;
+    let catalog = state.service.functions.catalog_of_trigger(&tenant, &name).await?;
     Ok(invoke::wrap(state.service.triggers.run_timer(&tenant, catalog.timer(&name)?).await?))
 }
 
@@ -142,7 +150,7 @@ async fn delete_timer(
 
 async fn describe(state: &AppState, tenant: &Tenant, timer: TimerView) -> Result<Timer> {
     let next_runs = state.service.triggers.next_runs(tenant, &timer, 5).await?;
-    let last_run = state.service.triggers.last_runs(tenant).await.remove(&timer.id);
+    let last_run = state.service.triggers.last_runs(tenant, std::slice::from_ref(&timer)).await.remove(&timer.id);
     Ok(Timer {
         name: timer.name,
         namespace: tenant.namespace().into(),
@@ -151,6 +159,8 @@ async fn describe(state: &AppState, tenant: &Tenant, timer: TimerView) -> Result
         method: timer.method,
         subpath: timer.subpath,
         enabled: timer.enabled,
+        event: timer.event,
+        retries: timer.retries,
         next_runs,
         last_run,
         raw: timer.object,

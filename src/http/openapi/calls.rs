@@ -71,7 +71,9 @@ impl Call {
             .summary(Some(self.summary))
             .description(Some(
                 "The method, query, headers and body reach the function, and its response comes back as it is. The \
-                 path may have more segments, and the method may also be HEAD or OPTIONS.",
+                 path may have more segments, and the method may also be HEAD or OPTIONS. A candidate takes its share \
+                 of these calls. Those with one `X-Console-Affinity` go to one version, and the owner can name one in \
+                 `X-Console-Version`.",
             ))
             .securities(Some(self.schemes.iter().map(requirement)))
             .request_body((!["get", "delete"].contains(&method)).then(|| body.build()))

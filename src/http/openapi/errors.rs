@@ -17,9 +17,10 @@ pub fn list(operation: &mut Operation, method: &str, path: &str) {
     let is_probe = operation.tags.iter().flatten().any(|tag| tag == "operations");
     let is_conditional =
         operation.parameters.iter().flatten().any(|known| matches!(known, RefOr::T(known) if known.name == "If-Match"));
-    // A trigger or a job names its function in its body. Without an operator's token, the admin paths do not exist.
+    // A trigger or a job names its function in its body or the query. Without an operator's token, the admin paths do not exist.
     let names_an_object = path.replace("{ns}", "").contains('{')
-        || (has_body && (path.ends_with("triggers") || path.ends_with("/jobs")))
+        || (has_body && path.ends_with("triggers"))
+        || path.ends_with("/jobs")
         || path.starts_with(ADMIN);
     let is_call = path.ends_with("/invoke");
     // A call, a build or a load check, which a shutdown refuses.

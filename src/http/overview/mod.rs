@@ -2,6 +2,7 @@
 
 mod page;
 mod session;
+mod words;
 
 use actix_web::http::header;
 use actix_web::web::{Json, Path, Payload, Query};
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use self::{page::Page, session::Viewer};
+use self::{page::Page, session::Viewer, words::Words};
 use super::v1::source::{self, SourceFile, SourceQuery};
 use super::v1::trigger_model;
 use super::v1::{path_params::NamePath, triggers, triggers::TriggerFields};
@@ -38,7 +39,7 @@ struct TokenQuery {
 /// Go to a token's overview
 ///
 /// The redirect carries a ticket that is good for a minute, and sets a cookie that is good for an hour. Both end
-/// sooner if the token expires.
+/// sooner if the token expires. A key gets neither.
 #[utoipa::path(tag = "overview", params(TokenQuery), responses((status = 302, description = "To /funcs/{ns}")))]
 #[get("/funcs")]
 async fn enter_overview(
@@ -50,16 +51,23 @@ async fn enter_overview(
     body::check_unread(&request, &mut payload.into_inner()).await?;
     let token = query.token.as_deref().map_or_else(|| caller::required_token(&request), Ok)?;
     let grant = state.service.tenants.grant(token).await?;
+    let public_url = state.settings.public_url.as_ref();
+    let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
+    let page = format!("{root}/{}", grant.tenant.v1_namespace());
+    // A ticket or a cookie would have all the owner's rights, and outlast the key.
+    match (&grant.key, &query.token) {
+        (Some(stored), Some(_)) => return Err(stored.key.refusal("must be sent in a header").into()),
+        (Some(_), None) => return Ok(HttpResponse::Found().insert_header((header::LOCATION, page)).finish()),
+        (None, _) => {}
+    }
     let (key, now) = (state.service.tenants.signing_key().await?, Utc::now());
     let expiry = |ttl| grant.expires_at.unwrap_or(DateTime::<Utc>::MAX_UTC).min(now + ttl);
     let [ticket, cookie] =
         [TICKET_TTL, COOKIE_TTL].map(|ttl| session::issue(key, &grant.tenant, grant.stand, expiry(ttl)));
-    let public_url = state.settings.public_url.as_ref();
-    let root = format!("{}/funcs", public_url.map_or("", |url| url.path().trim_end_matches('/')));
     let secure = public_url.is_some_and(|url| url.scheme() == "https");
     let ttl = (expiry(COOKIE_TTL) - now).num_seconds().max(0);
     Ok(HttpResponse::Found()
-        .insert_header((header::LOCATION, format!("{root}/{}?ticket={ticket}", grant.tenant.v1_namespace())))
+        .insert_header((header::LOCATION, format!("{page}?ticket={ticket}")))
         .insert_header((header::SET_COOKIE, session_cookie::set(&cookie, &root, ttl, secure)))
         .insert_header(NO_REFERRER)
         .finish())
@@ -75,15 +83,15 @@ async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest
         uploads.push(state.service.functions.uploads(&tenant, function).await?);
     }
     let triggers = trigger_model::all(&request, &tenant, &catalog).await;
-    let page = Page::new(tenant.v1_namespace(), &catalog, &uploads, &triggers);
+    let page = |words| Page::new(tenant.v1_namespace(), words, &catalog, &uploads, &triggers);
     let mut response = HttpResponse::Ok();
     response.insert_header(NO_REFERRER);
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     Ok(if accepted.contains("text/html") {
         response.insert_header((header::CONTENT_SECURITY_POLICY, page::policy()));
-        response.content_type("text/html; charset=utf-8").body(page.html())
+        response.content_type("text/html; charset=utf-8").body(page(Words::preferred(&request)).html())
     } else {
-        response.content_type("text/plain; charset=utf-8").body(page.text())
+        response.content_type("text/plain; charset=utf-8").body(page(&words::ENGLISH).text())
     })
 }
 
@@ -91,7 +99,7 @@ async fn get_overview(state: State, Viewer(tenant): Viewer, request: HttpRequest
 #[utoipa::path(
     tag = "overview",
     params(SourceQuery),
-    responses((status = 200, content((Vec<SourceFile> = "application/json"), ("application/zip")))),
+    responses((status = 200, content((Vec<SourceFile> = "application/json"), ("text/plain"), ("application/zip")))),
 )]
 #[get("/funcs/{ns}/source/{name}")]
 async fn get_overview_source(

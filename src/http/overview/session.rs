@@ -38,7 +38,7 @@ pub fn issue(key: &hmac::Key, tenant: &Tenant, stand: Option<Stand>, expiry: Dat
 
 async fn viewer(request: &HttpRequest) -> Result<Tenant> {
     if caller::token(request.headers()).is_some() {
-        return caller::authenticate(request).await;
+        return caller::authorize(request).await;
     }
     let ticket = request.query_string().split('&').find_map(|pair| pair.strip_prefix("ticket="));
     let cookie = session_cookie::get(request);

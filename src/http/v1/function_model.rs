@@ -4,9 +4,9 @@ use actix_web::HttpRequest;
 
 use crate::auth::Tenant;
 use crate::error::failure_in;
-use crate::http::AppState;
+use crate::http::{AppState, permissions};
 use crate::service::{FunctionState, FunctionStatus};
-use crate::wire::FunctionModel;
+use crate::wire::{CandidateModel, FunctionModel};
 
 impl FunctionModel {
     pub(super) fn of(request: &HttpRequest, tenant: &Tenant, details: &FunctionState) -> Self {
@@ -23,11 +23,13 @@ impl FunctionModel {
                 .language
                 .and_then(|language| state.service.languages.runtime_version(language).ok()),
             language: function.language,
-            env_vars: details.env_vars.clone(),
+            env_vars: permissions::shown(&details.env_vars),
+            secrets: details.secrets.clone(),
             public: details.public,
             host_url: state.host_url(request, tenant, &function.name),
             active_version: function.version.map(|number| number.to_string()),
             pending_version: uploads.pending().map(|version| version.number.to_string()),
+            candidate: CandidateModel::of(function),
             status,
             message: failed.map(|version| format!("version {}: {}", version.number, failure_in(&version.build_log))),
             advice: details.advice.map(Into::into),

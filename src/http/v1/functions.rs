@@ -3,7 +3,7 @@
 use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, delete, get, http::StatusCode, post, put};
 use futures_util::future::try_join_all;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
@@ -12,7 +12,7 @@ use crate::auth::Tenant;
 use crate::http::conditional::{IfMatch, ok_with_etag};
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
-use crate::http::invoke;
+use crate::http::invoke::{self, CallAs};
 use crate::http::{State, body, caller::RateLimited};
 use crate::model::{FunctionChanges, FunctionName, Runtime, V1_DEFAULT_TIMEOUT, input};
 use crate::service::{Edit, Intent};
@@ -39,6 +39,9 @@ struct FunctionFields {
     #[serde(default, deserialize_with = "input::text")]
     #[schema(example = "python3.11")]
     runtime: Option<Runtime>,
+    /// Only a model that is sent back has one. Its `message` is then why an upload failed, and not a deploy's.
+    #[schema(ignore, value_type = Option<String>)]
+    status: Option<IgnoredAny>,
     #[serde(flatten, with = "V1")]
     #[schema(schema_with = V1::schema_of::<FunctionChanges>)]
     changes: FunctionChanges,
@@ -52,7 +55,8 @@ impl Fields for FunctionFields {
 
 impl FunctionFields {
     fn into_edit(self) -> Edit {
-        let Self { name, runtime, mut changes } = self;
+        let Self { name, runtime, status, mut changes } = self;
+        changes.message.take_if(|_| status.is_some());
         changes.language = runtime.map(Runtime::language);
         changes.runtime = runtime.map(|runtime| runtime.name().into());
         Edit { name, changes, ..Edit::default() }
@@ -68,7 +72,7 @@ async fn list_functions(
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> ApiResult<Json<Vec<FunctionModel>>> {
-    let catalog = state.service.functions.catalog(&tenant).await?;
+    let catalog = state.service.functions.page(&tenant, paging.before.as_deref(), paging.limit).await?;
     let functions = paging
         .paginate(catalog.functions.iter().collect(), |function| (function.made_at(), &function.name, function.id))?;
     let details =
@@ -131,11 +135,12 @@ async fn put_function(
 /// The body goes to the function as a POST. A function that throws is 200 with `"status": 500`; a timeout is 502.
 #[utoipa::path(
     tag = "v1 functions",
+    params(CallAs, ("version" = Option<u32>, Query, nullable = false, description = "As `X-Console-Version`.")),
     request_body = Option<serde_json::Value>,
     responses((status = 200, body = Invoked)),
 )]
 #[post("/functions/{name}/invoke")]
-async fn invoke_function(
+pub(super) async fn invoke_function(
     tenant: Tenant,
     path: Path<NamePath>,
     request: HttpRequest,

@@ -3,11 +3,14 @@
 
 mod account;
 mod admin;
+mod candidate;
 mod function_model;
 mod functions;
 mod history;
 mod image;
 mod jobs;
+mod keys;
+pub(super) mod kv;
 mod paging;
 pub(super) mod path_params;
 mod public_call;
@@ -34,10 +37,18 @@ pub(super) fn routes(config: &mut ServiceConfig) {
 pub(super) fn shared_routes(config: &mut ServiceConfig) {
     config
         .configure(account::routes)
+        .configure(keys::routes)
+        .configure(kv::routes)
         .configure(history::routes)
         .configure(versions::routes)
+        .configure(candidate::routes)
         .service(source::get_source)
         .service(image::get_image);
+}
+
+/// All that a function may do on its socket.
+pub(super) fn socket_routes(config: &mut ServiceConfig) {
+    config.configure(kv::routes).service(jobs::create_job).service(functions::invoke_function);
 }
 
 fn namespace_routes(config: &mut ServiceConfig) {

@@ -9,21 +9,21 @@ use crate::error::{Error, Result, quoted};
 use crate::model::input;
 use crate::records::Page;
 
-const DEFAULT_LIMIT: u32 = 100;
-const MAX_LIMIT: u32 = 1000;
+pub(super) const DEFAULT_LIMIT: u32 = 100;
+pub(super) const MAX_LIMIT: u32 = 1000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Paging {
     /// The most items to return, up to 1000.
     #[serde(default, deserialize_with = "limit")]
-    limit: Option<u32>,
+    pub(super) limit: Option<u32>,
     /// The last item of the page before: its id, its name or its version.
     #[serde(default, deserialize_with = "input::text")]
-    before: Option<String>,
+    pub(super) before: Option<String>,
 }
 
-fn limit<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
+pub(super) fn limit<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<u32>, D::Error> {
     input::positive(text).map_err(|error| serde::de::Error::custom(format!("limit: {error}")))
 }
 

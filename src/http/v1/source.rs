@@ -1,4 +1,4 @@
-//! A function's own files: listed with their text, or as a zip.
+//! A function's own files: listed with their text, as one text, or as a zip.
 
 use actix_web::web::{Path, Query};
 use actix_web::{HttpResponse, get, http::header::ContentDisposition};
@@ -23,6 +23,7 @@ const SAMPLE_BYTES: u64 = 1024;
 enum Format {
     #[default]
     Json,
+    Text,
     Zip,
 }
 
@@ -49,7 +50,7 @@ pub struct SourceFile {
 #[utoipa::path(
     tag = "versions",
     params(SourceQuery),
-    responses((status = 200, content((Vec<SourceFile> = "application/json"), ("application/zip")))),
+    responses((status = 200, content((Vec<SourceFile> = "application/json"), ("text/plain"), ("application/zip")))),
 )]
 #[get("/functions/{name}/source")]
 pub(super) async fn get_source(
@@ -68,20 +69,33 @@ pub(in crate::http) async fn respond(
     query: &SourceQuery,
 ) -> Result<HttpResponse> {
     let service = &state.service;
-    let function = service.functions.get(tenant, key).await?;
+    // First, since the version that is active now may be replaced and deleted during the wait.
     let _lock = service.versions.upload_lock(tenant).await;
+    let function = service.functions.get(tenant, key).await?;
     let files = match &query.version {
         Some(text) => service.versions.files(tenant, &function, versions::number(text)?).await?,
         None => service.functions.files(tenant, &function).await?.0,
     };
     Ok(match query.format {
         Format::Json => HttpResponse::Ok().json(tokio::task::spawn_blocking(move || list(&files)).await??),
+        Format::Text => HttpResponse::Ok()
+            .content_type("text/plain; charset=utf-8")
+            .body(tokio::task::spawn_blocking(move || list(&files).map(|files| as_text(&files))).await??),
         Format::Zip => HttpResponse::Ok()
             .content_type("application/zip")
             .insert_header(ContentDisposition::attachment(format!("{}.zip", function.name)))
             .no_chunking(files.blob().size())
             .streaming(files.blob().stream()),
     })
+}
+
+/// Each file under its name. One whose text is not listed has its size instead.
+fn as_text(files: &[SourceFile]) -> String {
+    let section = |SourceFile { name, size, content, .. }: &SourceFile| match content {
+        Some(text) => format!("==> {name} <==\n{}\n", text.strip_suffix('\n').unwrap_or(text)),
+        None => format!("==> {name} ({size} B) <==\n"),
+    };
+    files.iter().map(section).collect::<Vec<_>>().join("\n")
 }
 
 fn list(files: &Bundle) -> Result<Vec<SourceFile>> {

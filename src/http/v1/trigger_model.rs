@@ -29,6 +29,8 @@ impl TriggerModel {
                 _ => state.route_url(request, route),
             },
             schedule: None,
+            event: None,
+            retries: 0,
             last_run: None,
             created_at: route.created_at,
         }
@@ -43,6 +45,8 @@ impl TriggerModel {
             enabled: timer.enabled,
             url: None,
             schedule: Some(timer.cron.clone()),
+            event: timer.event.clone(),
+            retries: timer.retries,
             last_run,
             created_at: timer.created_at,
         }
@@ -56,7 +60,7 @@ impl TriggerModel {
 pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog: &Catalog) -> Vec<TriggerModel> {
     let mut last_runs = HashMap::new();
     if !catalog.timers.is_empty() {
-        last_runs = AppState::of(request).service.triggers.last_runs(tenant).await;
+        last_runs = AppState::of(request).service.triggers.last_runs(tenant, &catalog.timers).await;
     }
     let http = |route: &RouteView| {
         TriggerModel::of_route(request, route, catalog.function(&route.function).ok().map(|function| function.id))
@@ -66,8 +70,8 @@ pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog
 }
 
 /// By name, or else by id.
-pub(super) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
-    let catalog = AppState::of(request).service.functions.catalog(tenant).await?;
+pub(in crate::http) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
+    let catalog = AppState::of(request).service.functions.catalog_of_trigger(tenant, key).await?;
     let triggers = all(request, tenant, &catalog).await.into_iter();
     let matching = triggers.filter(|trigger| trigger.name == key || key.parse() == Ok(trigger.id));
     matching.min_by_key(|trigger| trigger.name != key).ok_or_else(|| Error::not_found("trigger", key))

@@ -20,8 +20,6 @@ use crate::model::{ObjectName, Schedule, input};
 use crate::translate::TimerChanges;
 use crate::wire::{TriggerModel, TriggerType};
 
-const NO_SCHEDULE: &str = "only a cron trigger takes a schedule";
-
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
         .service(list_triggers)
@@ -34,7 +32,7 @@ pub(super) fn routes(config: &mut ServiceConfig) {
         .service(delete_function_trigger);
 }
 
-/// A create needs `type`. A PATCH changes `enabled` and `schedule`, and may repeat the others.
+/// A create needs `type`. A PATCH changes `enabled`, `schedule`, `event` and `retries`, and may repeat the others.
 #[derive(Deserialize, ToSchema)]
 pub(in crate::http) struct TriggerFields {
     /// By default, the function's with the type and a random ending.
@@ -53,12 +51,48 @@ pub(in crate::http) struct TriggerFields {
     schedule: Option<Schedule>,
     #[serde(default, deserialize_with = "input::flag")]
     enabled: Option<bool>,
+    /// For `cron`: any JSON up to 32 KB, which each call gets as its body. `null` removes it.
+    #[serde(default, rename = "event", deserialize_with = "input::is_sent")]
+    #[schema(value_type = Option<Value>)]
+    has_event: bool,
+    /// For `cron`: how many more attempts may follow a call that fails; none by default, 10 at most.
+    #[serde(default, deserialize_with = "input::whole")]
+    retries: Option<u32>,
 }
 
 impl Fields for TriggerFields {
     fn model() -> Vec<String> {
         fields::names::<TriggerModel>()
     }
+}
+
+/// A request's fields. `changes` have all but the function.
+struct Sent {
+    name: Option<ObjectName>,
+    kind: Option<TriggerType>,
+    function: Option<String>,
+    changes: TimerChanges,
+}
+
+impl Sent {
+    async fn read(request: &HttpRequest, payload: Payload) -> Result<Self> {
+        let (fields, event) = body::json_with_raw(request, payload, "event").await?;
+        let TriggerFields { name, kind, function, schedule: cron, enabled, has_event, retries } = fields;
+        let changes =
+            TimerChanges { cron, enabled, event: has_event.then_some(event), retries, ..TimerChanges::default() };
+        Ok(Self { name, kind, function, changes })
+    }
+}
+
+/// An `http` trigger's own `event` and `retries`, which are `null` and 0, may be sent back.
+fn check_for_http(changes: &TimerChanges) -> Result<()> {
+    let field = match changes {
+        TimerChanges { cron: Some(_), .. } => "a schedule",
+        TimerChanges { event: Some(Some(_)), .. } => "an event",
+        TimerChanges { retries: Some(1..), .. } => "retries",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("only a cron trigger takes {field}")))
 }
 
 /// List triggers
@@ -84,7 +118,7 @@ async fn list_function_triggers(
     paging: Query<Paging>,
     request: HttpRequest,
 ) -> ApiResult<Json<Vec<TriggerModel>>> {
-    let catalog = state.service.functions.catalog(&tenant).await?;
+    let catalog = state.service.functions.triggers_of(&tenant, &path.name).await?;
     let function = catalog.function(&path.name)?;
     let mut triggers = all(&request, &tenant, &catalog).await;
     triggers.retain(|trigger| trigger.function == function.name);
@@ -105,7 +139,7 @@ async fn create_trigger(
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
-    Ok(create(&state, &request, &tenant, body::json(&request, payload).await?).await?)
+    Ok(create(&state, &request, &tenant, Sent::read(&request, payload).await?).await?)
 }
 
 /// Create a trigger for a function
@@ -121,12 +155,12 @@ async fn create_function_trigger(
     request: HttpRequest,
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
-    let fields: TriggerFields = body::json(&request, payload).await?;
+    let sent = Sent::read(&request, payload).await?;
     let function = state.service.functions.get(&tenant, &path.name).await?;
-    if names_another(&state, &tenant, fields.function.as_deref(), &function.name).await? {
+    if names_another(&state, &tenant, sent.function.as_deref(), &function.name).await? {
         return Err(Error::invalid("function is not the one in the path").into());
     }
-    Ok(create(&state, &request, &tenant, TriggerFields { function: Some(function.name), ..fields }).await?)
+    Ok(create(&state, &request, &tenant, Sent { function: Some(function.name), ..sent }).await?)
 }
 
 /// Read a trigger
@@ -136,7 +170,7 @@ async fn get_trigger(tenant: Tenant, path: Path<NamePath>, request: HttpRequest)
     Ok(Json(find(&request, &tenant, &path.name).await?))
 }
 
-/// Enable or disable a trigger, or change its schedule
+/// Enable or disable a trigger, or change its schedule, event or retries
 #[utoipa::path(tag = "v1 triggers", request_body = TriggerFields, responses((status = 200, body = TriggerModel)))]
 #[patch("/triggers/{name}")]
 async fn patch_trigger(
@@ -178,26 +212,21 @@ async fn delete_function_trigger(
     Ok(remove(&state, &tenant, trigger).await?)
 }
 
-async fn create(
-    state: &AppState,
-    request: &HttpRequest,
-    tenant: &Tenant,
-    fields: TriggerFields,
-) -> Result<HttpResponse> {
-    let TriggerFields { name, kind, function, schedule, enabled } = fields;
+async fn create(state: &AppState, request: &HttpRequest, tenant: &Tenant, sent: Sent) -> Result<HttpResponse> {
+    let Sent { name, kind, function, changes } = sent;
     let kind = input::required("type", kind)?;
     let function = state.service.functions.get(tenant, &input::required("function", function)?).await?;
     let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
-    let created = match (kind, schedule) {
-        (TriggerType::Http, Some(_)) => return Err(Error::invalid(NO_SCHEDULE)),
-        (TriggerType::Http, None) => {
-            let (id, enabled) = (function.id, enabled.unwrap_or(true));
+    let created = match kind {
+        TriggerType::Http => {
+            check_for_http(&changes)?;
+            let (id, enabled) = (function.id, changes.enabled.unwrap_or(true));
             let route = state.service.triggers.create_invoke_trigger(tenant, &name, &id.to_string(), enabled).await?;
             TriggerModel::of_route(request, &route, Some(id))
         }
-        (TriggerType::Cron, schedule) => {
-            let cron = Some(input::required("schedule", schedule)?);
-            let changes = TimerChanges { function: Some(function.name), cron, enabled, ..TimerChanges::default() };
+        TriggerType::Cron => {
+            input::required("schedule", changes.cron.as_ref())?;
+            let changes = TimerChanges { function: Some(function.name), ..changes };
             TriggerModel::of_timer(&state.service.triggers.create_timer(tenant, &name, changes).await?, None)
         }
     };
@@ -211,7 +240,7 @@ pub(in crate::http) async fn change(
     key: &str,
     payload: Payload,
 ) -> Result<TriggerModel> {
-    let TriggerFields { name, kind, function, schedule, enabled } = body::json(request, payload).await?;
+    let Sent { name, kind, function, changes } = Sent::read(request, payload).await?;
     let trigger = find(request, tenant, key).await?;
     for (field, differs) in [
         ("name", name.is_some_and(|name| name.as_str() != trigger.name)),
@@ -222,16 +251,17 @@ pub(in crate::http) async fn change(
             return Err(Error::invalid(format!("a trigger's {field} cannot be changed; create another trigger")));
         }
     }
-    match (trigger.kind, schedule, enabled) {
-        (TriggerType::Http, Some(_), _) => Err(Error::invalid(NO_SCHEDULE)),
-        (TriggerType::Http, None, enabled) => {
-            let enabled = input::required("enabled", enabled)?;
+    match (trigger.kind, changes) {
+        (TriggerType::Http, changes) => {
+            check_for_http(&changes)?;
+            let enabled = input::required("enabled", changes.enabled)?;
             state.service.triggers.enable_route(tenant, &trigger.name, enabled).await?;
             Ok(TriggerModel { enabled, ..trigger })
         }
-        (TriggerType::Cron, None, None) => Err(Error::invalid("enabled or schedule is required")),
-        (TriggerType::Cron, cron, enabled) => {
-            let changes = TimerChanges { cron, enabled, ..TimerChanges::default() };
+        (TriggerType::Cron, TimerChanges { cron: None, enabled: None, event: None, retries: None, .. }) => {
+            Err(Error::invalid("event, retries, enabled or schedule is required"))
+        }
+        (TriggerType::Cron, changes) => {
             let timer = state.service.triggers.update_timer(tenant, &trigger.name, changes).await?;
             Ok(TriggerModel::of_timer(&timer, trigger.last_run))
         }

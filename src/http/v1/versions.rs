@@ -39,6 +39,8 @@ struct UploadFields {
     handler_style: Option<HandlerStyle>,
     #[serde(default, deserialize_with = "input::text")]
     packaging: Option<Packaging>,
+    #[serde(default, deserialize_with = "input::text")]
+    message: Option<String>,
     #[serde(default, deserialize_with = "input::flag")]
     check: Option<bool>,
     #[serde(default, deserialize_with = "input::flag")]
@@ -65,6 +67,8 @@ struct UploadForm {
     handler_style: Option<HandlerStyle>,
     /// Likewise.
     packaging: Option<Packaging>,
+    /// What is new in it, in at most 1,000 characters. The version shows it.
+    message: Option<String>,
     /// `false` lets an upload take traffic without being loaded first. A version that is only stored is loaded when it
     /// is activated.
     check: Option<bool>,
@@ -172,7 +176,7 @@ async fn get_build_log(state: State, tenant: Tenant, path: Path<NamePath>) -> Ap
 
 /// Make a version the one that runs
 ///
-/// Nothing is built, and the next call runs it.
+/// Nothing is built, and the next call runs it. This promotes the candidate, and ends any other.
 #[utoipa::path(tag = "versions", params(IfMatch, ActivateQuery), responses((status = 200, body = FunctionModel)))]
 #[post("/functions/{name}/versions/{version}/activate")]
 async fn activate_version(
@@ -217,10 +221,17 @@ async fn receive(
 ) -> Result<(SubmittedCode, Edit)> {
     // A misspelt name need not wait for the body.
     state.service.functions.get(tenant, key).await?;
-    let (UploadFields { entrypoint, handler_style, packaging, check, reinstall }, zip) =
+    let (UploadFields { entrypoint, handler_style, packaging, message, check, reinstall }, zip) =
         body::form(request, payload, "code", state.service.limits.upload()).await?;
-    let changes =
-        FunctionChanges { entrypoint, handler_style, packaging, check, reinstall, ..FunctionChanges::default() };
+    let changes = FunctionChanges {
+        entrypoint,
+        handler_style,
+        packaging,
+        message,
+        check,
+        reinstall,
+        ..FunctionChanges::default()
+    };
     Ok((zip.into(), Edit { changes, ..Edit::default() }))
 }
 
@@ -233,6 +244,7 @@ fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
     let Version {
         number,
         mut status,
+        message,
         entrypoint,
         handler_style,
         packaging,
@@ -251,6 +263,8 @@ fn describe(version: Version, function: Option<&FunctionView>) -> VersionModel {
         version: number.to_string(),
         status,
         active: function.is_some_and(|function| function.version == Some(number)),
+        candidate: function.is_some_and(|function| function.is_candidate(number)),
+        message,
         entrypoint,
         handler_style: function
             .map_or(handler_style.unwrap_or_default(), |function| function.style_of_version(handler_style)),

@@ -10,6 +10,7 @@ import { FunctionsPage } from "./pages/functions";
 import { Jobs } from "./pages/jobs";
 import { Schedules } from "./pages/schedules";
 import { leave, SignInAgain, SignInPage } from "./pages/sign-in";
+import { StatePage } from "./pages/state";
 import { locale, t } from "./text";
 import { Brand } from "./ui/brand";
 import { Button } from "./ui/button";
@@ -17,7 +18,7 @@ import { Questions } from "./ui/dialog";
 import { Preferences } from "./ui/preferences";
 import { Toasts } from "./ui/toast";
 
-const SECTIONS = ["functions", "schedules", "jobs", "account"] as const;
+const SECTIONS = ["functions", "schedules", "jobs", "state", "account"] as const;
 
 export function App() {
   // Everything below is rendered again, in the new language.
@@ -68,6 +69,7 @@ function Console({ account }: { account: Session }) {
         {section === "functions" && (name ? <FunctionPage key={name} name={name} tab={tab} /> : <FunctionsPage />)}
         {section === "schedules" && <Schedules />}
         {section === "jobs" && <Jobs />}
+        {section === "state" && <StatePage />}
         {section === "account" && <AccountPage />}
       </main>
       {isExpired && <SignInAgain />}

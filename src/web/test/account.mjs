@@ -1,25 +1,20 @@
 // Usage, the audit, the meters and a suspension. Arguments: the server, Chromium. CONSOLE_ADMIN_TOKEN is the server's.
 
 import assert from "node:assert/strict";
-import { actions, openConsole, runSteps } from "./browser.mjs";
+import { actions, client, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium] = process.argv.slice(2);
 const token = `web-${crypto.randomUUID()}`;
 const reason = 'Unpaid <b id="injected">bill</b>';
 
-async function request(method, path, body, as = token) {
-  const options = { method, headers: { "X-Auth-Token": as }, body: body && JSON.stringify(body) };
-  const response = await fetch(`${server}${path}`, options);
-  assert.ok(response.ok, `${method} ${path}: ${response.status}`);
-  return response.json();
-}
+const request = client(server, token);
+const asOperator = client(server, process.env.CONSOLE_ADMIN_TOKEN);
 
 const code = "def main(event):\n    return 'ok', event['status']";
 const { namespace } = await request("POST", "/console/api/functions", { name: "counted", language: "python", code });
 for (const status of [200, 200, 503]) await request("POST", "/v1/functions/counted/invoke", { status });
 await request("PATCH", "/console/api/functions/counted", { env_vars: { API_KEY: "hunter2" } });
-const suspend = (suspended) =>
-  request("PATCH", `/v1/admin/tenants/${namespace}`, { suspended }, process.env.CONSOLE_ADMIN_TOKEN);
+const suspend = (suspended) => asOperator("PATCH", `/v1/admin/tenants/${namespace}`, { suspended });
 
 const opened = await openConsole(server, chromium);
 const { page } = opened;
@@ -29,7 +24,7 @@ await runSteps(opened, {
   async "every quota has a meter"() {
     await fill("Token or demo login", token);
     await press("Sign in");
-    await see("Stored code and history");
+    await see("Code, state and history");
     assert.equal(await page.getByRole("meter").count(), Object.keys(await request("GET", "/v1/quota")).length);
   },
   async "usage is a chart and a table"() {

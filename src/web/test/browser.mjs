@@ -31,8 +31,10 @@ export async function launch(server, executablePath, options = {}) {
   return { browser, context };
 }
 
-export async function openConsole(server, executablePath, options = {}) {
-  const { browser, context } = await launch(server, executablePath, options);
+export const openConsole = async (server, executablePath, options) =>
+  openIn(await launch(server, executablePath, options), server);
+
+export async function openIn({ browser, context }, server, path = "/console/") {
   const errors = [];
   const addresses = [];
   context.on("request", (request) => {
@@ -44,13 +46,15 @@ export async function openConsole(server, executablePath, options = {}) {
     page.on("pageerror", (error) => errors.push(error.stack));
     page.on("console", (message) => {
       // Chromium also logs each refusal of the API and of a function, which the tests cause on purpose.
-      const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn)\//.test(message.location().url);
-      if (message.type() === "error" && !refusal) errors.push(message.text());
+      const refusal = /status of \d{3}/.test(message.text()) && /\/(api|v1|fn|funcs)\//.test(message.location().url);
+      // It asks for an icon for a page of plain text.
+      const isIcon = message.location().url.endsWith("/favicon.ico");
+      if (message.type() === "error" && !refusal && !isIcon) errors.push(message.text());
     });
     await page.addInitScript(() => {
       addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
     });
-    await page.goto(`${server}/console/`);
+    await page.goto(server + path);
     return page;
   }
   return { browser, context, page: await openTab(), openTab, errors, addresses };
@@ -74,6 +78,14 @@ export async function runSteps({ browser, context, page, errors }, steps) {
   }
 }
 
+/** Requests to the API with this token. A refusal throws. */
+export const client = (server, token) => async (method, path, body) => {
+  const options = { method, headers: { "X-Auth-Token": token }, body: body && JSON.stringify(body) };
+  const response = await fetch(`${server}${path}`, options);
+  assert.ok(response.ok, `${method} ${path}: ${response.status}`);
+  return response.json();
+};
+
 /** What a user does, by the names that a screen reader would give. */
 export function actions(page) {
   const named = (name) => (typeof name === "string" ? { name, exact: true } : { name });
@@ -87,6 +99,14 @@ export function actions(page) {
     row: (text) => page.getByRole("row").filter({ hasText: text }),
     section: (name) => page.getByRole("navigation", { name: "Sections" }).getByRole("link", named(name)).click(),
     tab: (name) => page.getByRole("main").getByRole("navigation").getByRole("link", named(name)).click(),
+    /** Fails if the page scrolls sideways, or if any of these is out of the window. */
+    async fits(...locators) {
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "the page is too wide");
+      for (const locator of locators) {
+        const { x, width } = await locator.boundingBox();
+        assert.ok(x >= 0 && width > 10 && x + width <= page.viewportSize().width, `${locator}: ${width} px at ${x}`);
+      }
+    },
     async closeDialog() {
       await page.keyboard.press("Escape");
       await dialog.waitFor({ state: "detached" });

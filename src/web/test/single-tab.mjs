@@ -114,7 +114,7 @@ const steps = {
     await fill("Name", "GREETING");
     await page.getByRole("textbox", { name: "Value" }).first().fill("two\nlines");
     await save();
-    await see(/the ttl .soon. must be/);
+    await see(/Lifetime: .soon. must be/);
     await fill("Lifetime", "2h");
     await save();
     await see("Settings saved");
@@ -172,7 +172,7 @@ const steps = {
     await section("Functions");
     await see("Quotas");
     await drop("broken.zip", zipSync({ "main.py": strToU8(python("return (")) }));
-    await see(/main\.py, line \d/, dialog);
+    await see(/^SyntaxError: .+ \(main\.py, line \d\)$/, dialog);
     await closeDialog();
     await drop("notes.zip", strToU8("no zip at all"));
     await see("This zip cannot be used", dialog);

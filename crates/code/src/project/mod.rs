@@ -4,6 +4,7 @@ mod interpreter;
 mod nodejs;
 mod php;
 mod python;
+mod registries;
 mod ruby;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,8 @@ pub struct Plan {
     pub input: Bundle,
     /// The script's variables, which say what was found.
     pub steps: BTreeMap<&'static str, String>,
+    /// The variables that its registry settings name.
+    pub registry_variables: BTreeSet<String>,
     /// The same for every build that would give the same files from the same registry.
     pub key: String,
 }
@@ -78,7 +81,8 @@ pub fn plan(language: Language, version: &str, files: &Bundle, entry: &str) -> R
     };
     let key = hex::encode(Sha256::digest(format!("{steps:?} {added:?} {read}")));
     let input = if added.is_empty() { input } else { Bundle::from_files(added)?.merged(&input)? };
-    Ok(Some(Plan { input, steps: steps.into_iter().collect(), key }))
+    let registry_variables = registries::variables(language, files)?;
+    Ok(Some(Plan { input, steps: steps.into_iter().collect(), registry_variables, key }))
 }
 
 /// The files that list a project's dependencies, with their locks for Python.

@@ -92,6 +92,13 @@ pub(super) fn needs(files: &Bundle, version: &str, entry: &str) -> Result<Option
     Ok(Some(Needs { reads, steps, added }))
 }
 
+/// `requirements.txt`, and the files that it includes.
+pub(super) fn requirement_files(files: &Bundle) -> Result<Vec<String>> {
+    let mut requirements = Requirements::default();
+    requirements.read(files, "requirements.txt")?;
+    Ok(requirements.files)
+}
+
 /// The package or module that holds a source file. An editable install records where those are.
 fn top_module(file: &str) -> Option<String> {
     let depth = if file.starts_with("src/") { 2 } else { 1 };

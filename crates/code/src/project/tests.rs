@@ -107,3 +107,16 @@ fn an_interpreter_is_held_to_what_its_own_tools_would_refuse() {
         }
     }
 }
+
+#[test]
+fn only_registry_settings_name_a_builds_variables() {
+    let package = r#"package.json={"scripts": {"build": "echo ${OTHER}"}}"#;
+    for (language, files) in [
+        (Nodejs, &[package, ".npmrc=//a.test/:_authToken=${A}\n; ${OTHER}", ".yarnrc.yml=npmAuthToken: ${B:-}"][..]),
+        (Python, &["requirements.txt=-r more.txt\n# ${OTHER}", "more.txt=-i https://${A}:${B}@a.test\nsix"]),
+        (Ruby, &["Gemfile=source \"https://#{ENV['A']}:#{ENV.fetch('B')}@a.test\"\ngem 'a'", ".npmrc=${OTHER}"]),
+    ] {
+        let named = planned(language, files).unwrap().unwrap().registry_variables;
+        assert_eq!(Vec::from_iter(named), ["A", "B"], "{language}");
+    }
+}

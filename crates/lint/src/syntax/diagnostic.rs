@@ -35,7 +35,7 @@ impl Diagnostic {
 
     pub fn describe(&self, file: &str) -> String {
         match self.line {
-            Some(line) => format!("{file}, line {line}: {}", self.message),
+            Some(line) => format!("{} ({file}, line {line})", self.message),
             None => format!("{file} {}", self.message),
         }
     }

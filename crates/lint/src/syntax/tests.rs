@@ -53,7 +53,11 @@ fn an_error_is_reported_at_its_line() {
     ] {
         let diagnostic = check_file(file, "", source).expect_err(source);
         assert_eq!(diagnostic.line, Some(line), "{source:?}: {diagnostic:?}");
-        assert!(diagnostic.describe(file).starts_with(&format!("{file}, line {line}: SyntaxError: ")));
+        let output = diagnostic.describe(file);
+        assert!(
+            output.starts_with("SyntaxError: ") && output.ends_with(&format!(" ({file}, line {line})")),
+            "{output}"
+        );
     }
 }
 

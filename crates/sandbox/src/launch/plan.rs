@@ -24,7 +24,7 @@ const FIRST_FREE_FD: i32 = 5;
 
 #[derive(Default)]
 pub struct Launch {
-    pub(super) cgroup: Option<OwnedFd>,
+    pub(super) cgroups: Vec<File>,
     pub(super) limits: Vec<(Resource, u64)>,
     pub(super) niceness: i32,
     pub(super) ignores_sigterm: bool,
@@ -65,7 +65,10 @@ impl Launch {
         self.ignores_sigterm = matches!(job.role, Role::Worker(_));
         self.niceness = if matches!(job.role, Role::Build) { LOW_PRIORITY } else { 0 };
         match cgroup {
-            Some(cgroup) => self.cgroup = Some(cgroup.procs_file()?.into()),
+            Some(cgroup) => {
+                cgroup.set_low_priority(self.niceness != 0);
+                self.cgroups = cgroup.procs_files()?;
+            }
             // Other systems refuse this limit, or do not apply it.
             None if !cfg!(target_os = "linux") => {}
             None => self.limits.push((Resource::Data, job.limits.memory + job.limits.headroom)),

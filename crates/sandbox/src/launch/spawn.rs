@@ -28,7 +28,7 @@ impl Launch {
 
     fn prepare(&self) -> io::Result<()> {
         process::setsid()?;
-        if let Some(cgroup) = &self.cgroup {
+        for cgroup in &self.cgroups {
             rustix::io::write(cgroup, b"0")?;
         }
         // Best effort: the server may run at a lower priority already.

@@ -6,6 +6,9 @@
 const MAX_MESSAGE = 1000;
 const MAX_TRACE = 16000;
 
+// V8 keeps ten frames, which a library can fill before the function's own line is reached.
+if (Error.stackTraceLimit === 10) Error.stackTraceLimit = 50;
+
 /** The function breaks a calling rule. Its message says it all, with no trace. */
 class HandlerError extends Error {}
 

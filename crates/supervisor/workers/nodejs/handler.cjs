@@ -15,6 +15,14 @@ const { invokeVendor } = require("./vendor.cjs");
 
 const NO_BODY = Buffer.alloc(0);
 
+/** @type {typeof import("./client.cjs") | undefined} */
+let loadedClient;
+
+function client() {
+  loadedClient ??= require("./client.cjs");
+  return loadedClient;
+}
+
 /** One call of a handler, which ends in `returned` or `threw`. */
 class Invocation {
   startedAt = Date.now();
@@ -114,6 +122,18 @@ class Context {
   get waitUntil() {
     const { call } = this.#invocation;
     return call.waitUntil.bind(call);
+  }
+
+  get kv() {
+    return client().kv;
+  }
+
+  get jobs() {
+    return client().jobs;
+  }
+
+  get invoke() {
+    return client().invoke;
   }
 
   getRemainingTimeInMillis() {

@@ -6,6 +6,7 @@ const Module = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
+const { hookImports } = require("./client-module.cjs");
 const { HandlerError } = require("./errors.cjs");
 const typescript = require("./typescript.cjs");
 
@@ -123,7 +124,10 @@ async function importEither(root, entry, asMain) {
   const compiled = typescript.EXTENSIONS.includes(path.extname(entry))
     ? typescript.prepare(root, entry)
     : undefined;
+  const hasClientHook = hookImports(root, entry);
   try {
+    // `require` may load an ES module, but would pass over the hook. This throws for one.
+    if (hasClientHook && !compiled) vm.compileFunction(withoutShebang(entry));
     // Several times quicker than `import`.
     if (!entry.endsWith(".mjs") && !compiled?.needsHooks)
       return asMain ? requireAsMain(entry) : require(entry);
@@ -138,6 +142,9 @@ async function importEither(root, entry, asMain) {
   compiled?.addHooks();
   return import(pathToFileURL(entry).href);
 }
+
+/** @param {string} file */
+const withoutShebang = (file) => fs.readFileSync(file, "utf8").replace(/^\uFEFF?#!/, "//");
 
 /**
  * Makes `require.main === module` hold in the file. Node's own way would not give an ES module's exports.

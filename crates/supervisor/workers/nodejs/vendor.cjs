@@ -32,6 +32,9 @@ function vendorContext(config, own, event, integration, callback) {
     memoryLimitInMB: String(loaded.memoryMb),
     getRemainingTimeInMillis: () => own.getRemainingTimeInMillis(),
     waitUntil: own.waitUntil,
+    kv: own.kv,
+    jobs: own.jobs,
+    invoke: own.invoke,
   };
   if (config.handler_style === "yandex") {
     const getPayload = () => {

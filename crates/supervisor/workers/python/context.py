@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import codecs
 import json
-from functools import cached_property
+import sys
+from functools import cache, cached_property
+from importlib import import_module
 from time import monotonic
 
 from .errors import RequestError
@@ -89,6 +91,18 @@ class Context:
     def request_id(self) -> str:
         return str(self.request._head["id"])
 
+    @property
+    def kv(self) -> Any:
+        return _client().kv
+
+    @property
+    def jobs(self) -> Any:
+        return _client().jobs
+
+    @property
+    def invoke(self) -> Any:
+        return _client().invoke
+
     def get_remaining_time_in_millis(self) -> int:
         return max(0, int((self._deadline - monotonic()) * 1000))
 
@@ -102,6 +116,17 @@ class Context:
         if self._work is None:
             self._work = []
         self._work.append(work)
+
+
+def _client() -> Any:
+    """The one whose results are awaited, for code that runs on an event loop."""
+    running_loop = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return _imported(".client_async" if running_loop and running_loop() else ".client")
+
+
+@cache
+def _imported(name: str) -> Any:
+    return import_module(name, __package__)
 
 
 def parse_event(context: Context) -> object:

@@ -123,7 +123,7 @@ class _Log(io.RawIOBase):
         return self._descriptor
 
     def write(self, data: ReadableBuffer) -> int:
-        chunk, call = bytes(data), _current_call()
+        chunk, call = bytes(data), current_call()
         key = get_ident(), call
         text = unfinished.pop(key, b"") + chunk
         # By the line, so that what a call printed survives its being killed.
@@ -135,10 +135,10 @@ class _Log(io.RawIOBase):
 
     def flush(self) -> None:
         if unfinished:
-            flush(_current_call())
+            flush(current_call())
 
 
-def _current_call() -> bytes | None:
+def current_call() -> bytes | None:
     if is_forked:
         return None  # A pool's process serves many calls.
     if (call := CALL.get()) is not None:
@@ -175,7 +175,7 @@ def _follow_threads() -> None:
     start = Thread.start
 
     def start_for_call(self: Any) -> None:
-        self._console_call = _current_call()
+        self._console_call = current_call()
         start(self)
 
     Thread.start = start_for_call  # type: ignore[method-assign]
@@ -194,6 +194,6 @@ def _follow_executors() -> None:
         # A subclass may send its tasks elsewhere, as the pool of interpreters does.
         if type(self) is not pool:
             return submit(self, task, *args, **named)
-        return submit(self, run, _current_call(), task, *args, **named)
+        return submit(self, run, current_call(), task, *args, **named)
 
     pool.submit = submit_for_call

@@ -7,18 +7,19 @@ import importlib
 import os
 import site
 import sys
-from importlib.machinery import PathFinder, all_suffixes
+from importlib.machinery import ModuleSpec, PathFinder, all_suffixes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
-    from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
 # A user's `random.py` is imported as `0-console-function.random`, and only by the user's files.
 ALIAS = "0-console-function"
 ENTRY_VARIABLE = "CONSOLE_PYTHON_ENTRY"
+# What a function may import, and our modules that are that.
+CLIENTS = {"fission_console": ".client", "fission_console.aio": ".client_async"}
 STANDARD_PATH = [
     folder
     for folder in sys.path
@@ -197,6 +198,26 @@ def after_each_import(action: Callable[[], object]) -> None:
         return module
 
     builtins.__import__ = import_then_act
+
+
+def provide_client() -> None:
+    """Last among the finders, so that the function's own package of that name wins."""
+    sys.meta_path.append(_ClientImporter())
+
+
+class _ClientImporter:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader, is_package=True) if name in CLIENTS else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        client = importlib.import_module(CLIENTS[module.__name__], __package__)
+        vars(module).update({name: getattr(client, name) for name in client.__all__})
 
 
 class _ImportWatch:

@@ -9,6 +9,7 @@ sys.path[:] = [os.path.abspath(entry) for entry in sys.path if entry != folder]
 package = type(sys)("0-console")
 package.__path__ = [folder]
 sys.modules[package.__name__] = package
+importlib.import_module("0-console.modules").provide_client()
 
 if __name__ == "__main__":
     importlib.import_module("0-console.worker").main()

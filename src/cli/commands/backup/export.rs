@@ -8,13 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use chrono::{SubsecRound, Utc};
 use serde::Serialize;
-use serde_json::json;
 
 use super::outcomes::Outcomes;
-use crate::cli::client::{Api, v1_function_path};
-use crate::cli::export_format::{
-    FILES, FORMAT, FUNCTIONS, MANIFEST, Manifest, SETTINGS, SavedFunction, SavedRoute, SavedSchedule,
-};
+use crate::cli::client::{Api, v1_function_path, variables_of};
+use crate::cli::export_format::{FILES, FORMAT, FUNCTIONS, MANIFEST, Manifest, SETTINGS, SavedFunction, SavedRoute};
 use crate::cli::output::{self, Format};
 use crate::model::ObjectName;
 use crate::wire::{FunctionDetail, FunctionModel, Timer};
@@ -31,6 +28,10 @@ impl Export {
         let is_free = !self.folder.exists() || fs::read_dir(&self.folder).is_ok_and(|mut all| all.next().is_none());
         ensure!(is_free, "{shown} is not an empty folder; choose a new one, so that no earlier export is lost");
         let (functions, timers) = tokio::try_join!(api.functions(), api.timers())?;
+        // Before anything is written, for a key that may not see them.
+        for function in &functions {
+            variables_of(function).with_context(|| function.name.clone())?;
+        }
 
         let prepare = || {
             fs::create_dir_all(&self.folder)?;
@@ -48,8 +49,11 @@ impl Export {
         // Last, so that `import` refuses an export that was cut short.
         let manifest = Manifest { format: FORMAT, exported_at: Utc::now().trunc_subsecs(0) };
         write_private(&self.folder.join(MANIFEST), &manifest)?;
-        if functions.iter().any(|function| !function.env_vars.as_map().is_empty()) {
+        if functions.iter().any(|function| function.env_vars.names().next().is_some()) {
             output::note("The export holds the values of environment variables: keep it private.");
+        }
+        if functions.iter().any(|function| !function.secrets.is_empty()) {
+            output::note("Of secrets it holds only the names: keep their values elsewhere.");
         }
         outcomes.report(format, "Exported", &format!("to {shown}"))
     }
@@ -77,17 +81,15 @@ pub(super) async fn describe(api: &Api, function: &FunctionDetail, timers: &[Tim
     let language = function.language.context("its Environment is for no language that this service runs")?;
     let model: FunctionModel = api.get(&v1_function_path(&function.name, "")).await?;
     let triggers = api.http_triggers(&function.name).await?;
-    let schedules = timers.iter().filter(|timer| timer.function == function.name).map(|timer| {
-        let (cron, method, subpath) = (timer.cron.clone(), timer.method.clone(), timer.subpath.clone());
-        (timer.name.clone(), SavedSchedule { cron, method, subpath, enabled: timer.enabled })
-    });
+    let schedules = timers.iter().filter(|timer| timer.function == function.name);
     Ok(SavedFunction {
         namespace: function.namespace.clone(),
         language,
         runtime: model.runtime,
         settings: function.settings.clone(),
         source_type: (!function.package.is_empty()).then_some(function.source_type),
-        env_vars: function.env_vars.as_map().clone(),
+        env_vars: variables_of(function)?,
+        secrets: function.secrets.clone(),
         route: (!function.route.is_empty()).then(|| SavedRoute {
             path: function.route.clone(),
             methods: function.methods.clone(),
@@ -100,12 +102,12 @@ pub(super) async fn describe(api: &Api, function: &FunctionDetail, timers: &[Tim
             })
             .map(|trigger| (trigger.name, trigger.enabled))
             .collect(),
-        schedules: schedules.collect(),
+        schedules: schedules.map(|timer| (timer.name.clone(), timer.into())).collect(),
     })
 }
 
 fn write_private(path: &Path, value: &impl Serialize) -> Result<()> {
     let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    let written = file.and_then(|mut file| file.write_all(format!("{:#}\n", json!(value)).as_bytes()));
+    let written = file.and_then(|mut file| file.write_all(format!("{}\n", output::pretty_json(value)).as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -13,8 +13,8 @@ use super::export::describe;
 use super::outcomes::Outcomes;
 use super::plan::Plan;
 use crate::cli::client::publish::{Contents, Deployable, Publisher};
-use crate::cli::client::{Api, Changes, Snapshot, function_path};
-use crate::cli::commands::{schedule, settings::CheckFlag};
+use crate::cli::client::{Api, Changes, Snapshot, function_path, schedules};
+use crate::cli::commands::settings::CheckFlag;
 use crate::cli::export_format::{FILES, FORMAT, FUNCTIONS, MANIFEST, SETTINGS, SavedFunction, read_json};
 use crate::cli::files;
 use crate::cli::output::{self, Format};
@@ -56,6 +56,14 @@ impl Import {
                 Ok(Restored::Unchanged) => outcomes.unchanged.push(name.clone()),
                 Ok(Restored::Differs(differences)) => drop(outcomes.differing.insert(name.clone(), differences)),
                 outcome => outcomes.record(name, outcome.map(drop)),
+            }
+            // One that cannot be read has failed above.
+            if !function.secrets.is_empty()
+                && let Ok(deployed) = api.get::<FunctionDetail>(&function_path(name, "")).await
+            {
+                let missing = function.secrets.iter().filter(|secret| !deployed.secrets.contains(secret));
+                missing
+                    .for_each(|secret| outcomes.missing_secrets.entry(name.clone()).or_default().push(secret.clone()));
             }
         }
         outcomes.report(format, "Imported", &format!("to {}", api.server))
@@ -159,9 +167,7 @@ async fn apply(
     }
     restore_http_triggers(api, name, saved, &plan).await?;
     for schedule in &plan.schedules {
-        let mut fields = json!(saved.schedules[schedule]);
-        fields["functionName"] = name.into();
-        schedule::set(api, schedule, fields).await?;
+        schedules::set(api, schedule, name, &saved.schedules[schedule]).await?;
     }
     if make_public.is_some() {
         let function = FunctionChanges { public_route: make_public, ..FunctionChanges::default() };

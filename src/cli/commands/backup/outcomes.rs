@@ -16,6 +16,8 @@ pub struct Outcomes {
     pub unchanged: Vec<String>,
     /// These are left alone. Each has the names of what differs.
     pub differing: BTreeMap<String, Vec<String>>,
+    /// An export has no values for these.
+    pub missing_secrets: BTreeMap<String, Vec<String>>,
     failed: BTreeMap<String, String>,
 }
 
@@ -38,6 +40,14 @@ impl Outcomes {
             }
             for (name, differences) in &self.differing {
                 output::print(format!("Left alone: {name}, which differs in {}", differences.join(", ")));
+            }
+            if !self.missing_secrets.is_empty() {
+                output::print("An export has no values of secrets. Set these again:");
+            }
+            for (name, secrets) in &self.missing_secrets {
+                secrets
+                    .iter()
+                    .for_each(|secret| output::print(format!("  fission-console secrets set {name} {secret}")));
             }
         });
         ensure!(

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::auth::prefix_of;
-use crate::cli::client::{Changes, env_changes};
+use crate::cli::client::{Changes, variable_changes};
 use crate::cli::export_format::SavedFunction;
 use crate::model::Ttl;
 
@@ -30,14 +30,11 @@ impl Plan {
         let has_no_code = saved.source_type.or(deployed.source_type).is_none();
         let (route, deployed_route) = (saved.route.as_ref(), deployed.route.as_ref());
         let path = route.map(|route| replace_prefix(&route.path, &saved.namespace, &deployed.namespace));
-        let set = saved.env_vars.iter().filter(|(name, value)| deployed.env_vars.get(*name) != Some(value));
-        let removed = deployed.env_vars.keys().filter(|name| !saved.env_vars.contains_key(*name));
-        let set = set.map(|(name, value)| (name.clone(), Some(value.clone())));
         let mut function = saved.settings.changes_from(&deployed.settings);
         // With code, the entrypoint is deployed as part of it.
         function.entrypoint.take_if(|_| !has_no_code);
         function.ttl = ttl_change(saved.settings.expires_at, deployed.settings.expires_at)?;
-        function.env_vars = env_changes(set.chain(removed.map(|name| (name.clone(), None))).collect())?;
+        function.env_vars = variable_changes(&saved.env_vars, &deployed.env_vars)?;
         let changes = Changes {
             function,
             route: path.filter(|path| deployed_route.is_none_or(|deployed| deployed.path != *path)),
@@ -62,13 +59,9 @@ impl Plan {
 
     /// What differs, by name alone, since values may be secrets.
     pub fn differences(&self) -> Vec<String> {
-        let body = self.changes.to_json();
-        let variables = body["env_vars"].as_object().into_iter().flatten().map(|(name, _)| name);
-        let settings = body.as_object().into_iter().flatten().map(|(field, _)| field);
         let code = self.code.then(|| "code".to_owned());
         code.into_iter()
-            .chain(settings.filter(|field| *field != "env_vars").cloned())
-            .chain(variables.map(|name| format!("variable {name}")))
+            .chain(self.changes.names())
             .chain(self.route_enabled.map(|_| "whether its route is enabled".into()))
             .chain(self.http_triggers.iter().map(|name| format!("trigger {name}")))
             .chain(self.schedules.iter().map(|name| format!("schedule {name}")))

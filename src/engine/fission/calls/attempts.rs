@@ -200,7 +200,7 @@ async fn current(path: &CallPath, namespace: &str, target: &Target) -> Result<Op
 
 /// Makes room for the pod that a request waits for. Ends only if that cannot start: Fission would just go on waiting.
 async fn no_pod_can_start(path: &CallPath, namespace: &str, target: &Target) -> Error {
-    let (since, mut was_blocked) = (Instant::now(), false);
+    let (since, mut was_blocked, mut was_busy) = (Instant::now(), false, false);
     loop {
         let placement = target.agent.as_ref().map(|agent| &agent.placement);
         if let Some(Placement::Pool(environment)) = placement
@@ -216,10 +216,15 @@ async fn no_pod_can_start(path: &CallPath, namespace: &str, target: &Target) -> 
             return failure(&format!("its image cannot be pulled: {cause}"), "");
         }
         let Some(exceeded) = path.pools.exceeded_by(namespace, target) else {
-            was_blocked = false;
+            (was_blocked, was_busy) = (false, false);
             continue;
         };
-        let is_blocked = match Box::pin(make_room(path, namespace, target)).await {
+        let room = Box::pin(make_room(path, namespace, target)).await;
+        let is_busy = matches!(room, Ok(Room::Busy));
+        if std::mem::replace(&mut was_busy, is_busy) && is_busy {
+            path.queue.note_no_room(namespace, target);
+        }
+        let is_blocked = match room {
             Ok(Room::None) => true,
             Ok(Room::Busy) => since.elapsed() >= path.limits.wait,
             Ok(Room::Coming) | Err(_) => false,

@@ -24,6 +24,7 @@ use super::router::{Request, Router};
 use super::{api::Cluster, pools::Pools, registration::Registrations, settings::FissionSettings};
 use crate::agent::envelope::Acknowledge;
 use crate::auth::Tenant;
+use crate::engine::nested::{self, NestedCall, NestedCalls};
 use crate::engine::sessions::SessionStores;
 use crate::engine::{Body, Busy, Call, Invoker, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
@@ -43,6 +44,7 @@ pub struct CallPath {
     pub pools: Arc<Pools>,
     pub queue: Arc<CallQueue>,
     pub sessions: SessionStores,
+    pub nested: NestedCalls,
     /// Set once the background work runs.
     pub listener: Arc<OnceLock<Weak<dyn Listener>>>,
 }
@@ -106,10 +108,25 @@ impl CallPath {
     ) -> Result<Option<Response<Body>>> {
         let namespace = tenant.namespace();
         let start_pod = |is_first| self.start_pod(namespace, target, is_first);
-        let Some(slot) = self.queue.admit(namespace, target, start_pod).await? else { return Ok(None) };
+        let nested = self.nested.enter(namespace, &call.callers);
+        let lacks_pod = |call: &NestedCall| self.queue.is_pod_held_by_callers(namespace, target, call);
+        let lacks_slot = |call: &NestedCall| {
+            let is_quota_full = self.pools.exceeded_by(namespace, target).is_some();
+            lacks_pod(call) || self.queue.is_slot_held_by_callers(namespace, target, call, is_quota_full)
+        };
+        let slot = tokio::select! {
+            biased;
+            slot = self.queue.admit(namespace, target, start_pod) => slot?,
+            error = nested::refusal(nested.as_ref(), lacks_slot) => return Err(error),
+        };
+        let Some(slot) = slot else { return Ok(None) };
         let sessions = self.sessions.of(tenant, target).filter(|_| target.agent.is_some());
         call.sessions = sessions.map(|sessions| sessions.for_call(call)).unwrap_or_default();
-        let reached = Attempts::new(self, namespace, target).send(Request::Call(call)).await;
+        let reached = tokio::select! {
+            biased;
+            reached = Attempts::new(self, namespace, target).send(Request::Call(call)) => reached,
+            error = nested::refusal(nested.as_ref(), lacks_pod) => Err(error),
+        };
         // Fission's own server takes one call at a time, and says nothing of how long it took.
         if target.agent.is_none()
             && !matches!(&reached, Ok(Reached::Stale) | Err(Error { code: Code::QueueFull | Code::QuotaExceeded, .. }))

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use crate::engine::fission::{pods::ROUTER_LAG, pools::PodUse, retry};
+use crate::engine::nested::NestedCall;
 use crate::engine::{LONG_WAIT, QueueLimits, Target, WAITS_FOR_ADVICE};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
@@ -28,6 +29,8 @@ const POD_IDLE: Duration = Duration::from_secs(110);
 const RELEASE_LAG: Duration = Duration::from_millis(10);
 /// How long a pool may take to replace the pod that it gave.
 const POOL_REFILL: Duration = Duration::from_secs(10);
+/// How long it is believed that the quota has no room for a pod.
+const NO_ROOM_FOR: Duration = Duration::from_millis(500);
 
 /// Gives the name of the pod that answered, or `None` if the function has changed.
 pub type PodStart = BoxFuture<'static, Result<Option<String>>>;
@@ -41,8 +44,8 @@ pub struct CallQueue {
 
 struct TenantQueue {
     places: Arc<Semaphore>,
-    /// By id and generation: Fission replaces a function's pods at each change of its spec.
-    functions: HashMap<(Uuid, i64), Arc<FunctionQueue>>,
+    /// By id, name and generation: Fission replaces a function's pods at each change of its spec.
+    functions: HashMap<(Uuid, String, i64), Arc<FunctionQueue>>,
 }
 
 struct FunctionQueue {
@@ -64,6 +67,8 @@ struct State {
     releasing: Vec<Instant>,
     /// When the pool last gave a pod, or the quota had no room for one.
     pod_wanted_at: Option<Instant>,
+    /// When a pod was last found to have room only after a running call's end.
+    no_room_at: Option<Instant>,
     waiting: usize,
     is_starting: bool,
     /// When a start last brought no new pod.
@@ -127,7 +132,49 @@ impl CallQueue {
     }
 
     pub fn keeps_waiting(&self, namespace: &str, function: &str) -> bool {
-        self.named(namespace, function).iter().any(|queue| queue.state.lock().long_waits >= WAITS_FOR_ADVICE)
+        let tenants = self.tenants.lock();
+        let mut all = tenants.get(namespace).into_iter().flat_map(|tenant| tenant.functions.values());
+        all.any(|queue| queue.target.function == function && queue.state.lock().long_waits >= WAITS_FOR_ADVICE)
+    }
+
+    /// The quota has room for its pod only when a running call ends.
+    pub fn note_no_room(&self, namespace: &str, target: &Target) {
+        self.of(namespace, target).state.lock().no_room_at = Some(Instant::now());
+    }
+
+    /// Whether a nested call waits for its function's first pod, while every busy one is that of a caller that waits too.
+    pub fn is_pod_held_by_callers(&self, namespace: &str, target: &Target, call: &NestedCall) -> bool {
+        let no_room_at = self.of(namespace, target).state.lock().no_room_at;
+        no_room_at.is_some_and(|at| at.elapsed() < NO_ROOM_FOR)
+            && self.are_all_waiting(namespace, call, |state| state.running > 0 && !state.pods.is_empty())
+    }
+
+    /// The same for one that waits for a slot of a function that can have no more pods.
+    pub fn is_slot_held_by_callers(
+        &self,
+        namespace: &str,
+        target: &Target,
+        call: &NestedCall,
+        is_quota_full: bool,
+    ) -> bool {
+        let has_most_pods = {
+            let queue = self.of(namespace, target);
+            let state = queue.state.lock();
+            if state.is_starting || state.running == 0 || state.last_used.is_some_and(|at| at.elapsed() < LONG_WAIT) {
+                return false;
+            }
+            state.pods.len().max(1) >= target.max_pods as usize
+        };
+        (has_most_pods && call.is_from(target.id))
+            || ((has_most_pods || is_quota_full)
+                && self.are_all_waiting(namespace, call, |state| state.running > 0 || state.is_starting))
+    }
+
+    /// Whether each of the tenant's functions that `is_busy` waits for a nested call.
+    fn are_all_waiting(&self, namespace: &str, call: &NestedCall, is_busy: impl Fn(&State) -> bool) -> bool {
+        let tenants = self.tenants.lock();
+        let mut all = tenants.get(namespace).into_iter().flat_map(|tenant| tenant.functions.values());
+        all.all(|queue| !is_busy(&queue.state.lock()) || call.is_waiting(namespace, queue.target.id))
     }
 
     /// Waits for a moment at which 0.1.0's adapter has no call of this replica's, for up to the function's timeout.
@@ -152,7 +199,7 @@ impl CallQueue {
     }
 
     fn of(&self, namespace: &str, target: &Target) -> Arc<FunctionQueue> {
-        let (mut tenants, key) = (self.tenants.lock(), (target.id, target.generation));
+        let (mut tenants, key) = (self.tenants.lock(), (target.id, target.name.clone(), target.generation));
         if let Some(queue) = tenants.get(namespace).and_then(|tenant| tenant.functions.get(&key)) {
             return queue.clone();
         }
@@ -371,6 +418,7 @@ mod tests {
 
     fn target(max_pods: u32, concurrency: u32) -> Target {
         Target {
+            function: "f".into(),
             id: Uuid::nil(),
             name: "f".into(),
             version: None,

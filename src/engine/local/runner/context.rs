@@ -8,6 +8,8 @@ use anyhow::Context;
 use super::RunnerSettings;
 use super::isolation::{self, Policy};
 use super::libraries::Libraries;
+use super::socket_connections::SocketConnections;
+use super::socket_server::SocketServer;
 use super::toolchain::Toolchains;
 use crate::model::Language;
 use crate::sandbox::Sandbox;
@@ -23,6 +25,8 @@ pub struct RunnerContext {
     pub libraries: Libraries,
     pub folders: Folders,
     pub sockets: SocketFolder,
+    pub socket_server: SocketServer,
+    pub socket_connections: SocketConnections,
     /// The worker programs, in the order of [`Language::ALL`].
     pub programs: Vec<Arc<Folder>>,
 }
@@ -37,10 +41,12 @@ impl RunnerContext {
             settings: settings.clone(),
             sandbox,
             sandbox_fault,
-            toolchains: Toolchains::new(settings),
-            libraries: Libraries::new(settings),
+            toolchains: Toolchains::new(&settings.programs),
+            libraries: Libraries::new(&settings.programs),
             programs: programs.collect::<Result<_, _>>()?,
             sockets: SocketFolder::new(&folders)?,
+            socket_server: SocketServer::default(),
+            socket_connections: SocketConnections::new(crate::descriptors::socket_connections()),
             folders,
         })
     }

@@ -12,7 +12,7 @@ use super::process::{self, WorkerSpec};
 use super::unpacked::Unpacked;
 use crate::auth::Tenant;
 use crate::code::Bundle;
-use crate::engine::{Target, sessions::SessionStores};
+use crate::engine::{FunctionIdentity, Target, sessions::SessionStores};
 use crate::error::{Error, Result};
 use crate::model::{EnvVars, HandlerStyle, Language};
 use crate::sandbox::folders::{self, Folder};
@@ -97,19 +97,27 @@ impl WorkerFactory {
         let Some(prepared) = function.prepared.get_or_try_init(|| self.prepare(function)).await? else {
             return Ok(None);
         };
-        let worker = match &prepared.files {
+        let (worker, socket) = match &prepared.files {
             Files::Copied(bundle) => {
-                let (worker, folder) = self.prewarmed.take(function.spec).await?;
+                let (started, folder) = self.prewarmed.take(function.spec).await?;
                 unpack(bundle, &folder).await?;
-                worker
+                started
             }
             Files::Shared(files, variables) => {
                 process::start(&self.context, function.spec, files.clone(), variables.clone()).await?
             }
         };
+        let identity = FunctionIdentity { tenant: function.tenant.clone(), id: function.target.id };
+        let context = self.context.clone();
+        let share = context.socket_connections.share_of(function.tenant.namespace());
+        socket.serve_within(
+            move || share.clone().admit(),
+            move |connection, admitted| context.socket_server.serve(connection, identity.clone(), Some(admitted)),
+        )?;
         let Target { concurrency, timeout, memory_mb, .. } = function.target;
         let (language, sessions) = (function.spec.language, prepared.sessions.clone());
-        let settings = supervisor::Settings { language, concurrency, timeout, memory_mb, sessions };
+        let settings =
+            supervisor::Settings { language, concurrency, timeout, memory_mb, sessions, echoes_output: false };
         let loaded = worker.load(&prepared.config, settings).await;
         if matches!(prepared.files, Files::Copied(_)) {
             self.prewarmed.refill(function.spec);
@@ -139,7 +147,7 @@ impl WorkerFactory {
     }
 
     async fn shared_files(&self, function: &Function, code: Bundle, layer: Option<&str>) -> Result<process::Files> {
-        let (tenant, name, hashed) = (&function.tenant, &*function.target.name, code.clone());
+        let (tenant, name, hashed) = (&function.tenant, &*function.target.function, code.clone());
         let digest = spawn_blocking(move || hashed.digest()).await??;
         let code = self.unpacked.folder(tenant.namespace(), name, &digest, async { Ok(code) }).await?;
         let layer = match layer {

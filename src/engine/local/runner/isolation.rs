@@ -83,6 +83,17 @@ pub fn open(
     };
     let (mut sandbox, mut jail_fault) = (Sandbox::new(folders)?, None);
 
+    match &settings.cgroup {
+        Some(root) if root == Path::new("off") => {}
+        Some(root) => {
+            sandbox.enable_cgroups(root).with_context(|| format!("--cgroup {} {CGROUP_ADVICE}", root.display()))?;
+        }
+        None => {
+            if let Err(error) = sandbox.enable_own_cgroups() {
+                tracing::warn!(%error, "cannot divide the server's cgroup, so it watches its workers' memory itself");
+            }
+        }
+    }
     if settings.sandbox != SandboxMode::Off {
         let options = JailOptions {
             name: "function",
@@ -108,9 +119,6 @@ pub fn open(
         sandbox
             .enable_network(network, firewall)
             .map_err(|cause| anyhow!("functions cannot get a network of their own ({cause:#}). {NETWORK_ADVICE}"))?;
-    }
-    if let Some(root) = &settings.cgroup {
-        sandbox.enable_cgroups(root).with_context(|| format!("--cgroup {} {CGROUP_ADVICE}", root.display()))?;
     }
     Ok((sandbox, jail_fault))
 }

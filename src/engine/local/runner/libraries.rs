@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::RunnerSettings;
+use super::Programs;
 use super::toolchain::Toolchain;
 use crate::engine::build::{self, GO_SETTINGS};
 use crate::model::Language;
@@ -51,9 +51,9 @@ impl Kit {
 }
 
 impl Libraries {
-    pub fn new(settings: &RunnerSettings) -> Self {
+    pub fn new(programs: &Programs) -> Self {
         let default = || Some(dirs::cache_dir()?.join("fission-console/libraries"));
-        Self(settings.libraries_dir.clone().or_else(default).and_then(|root| std::path::absolute(root).ok()))
+        Self(programs.libraries_dir.clone().or_else(default).and_then(|root| std::path::absolute(root).ok()))
     }
 
     pub fn installed(&self, kit: Kit, language: Language, toolchain: &Toolchain) -> Option<PathBuf> {

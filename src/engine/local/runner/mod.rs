@@ -15,8 +15,11 @@ mod mirrors;
 mod operator;
 mod prewarmed;
 mod process;
+mod runtime;
 mod scheduler;
 mod settings;
+mod socket_connections;
+mod socket_server;
 #[cfg(test)]
 mod tests;
 mod toolchain;
@@ -32,11 +35,14 @@ use tokio::task::spawn_blocking;
 pub use factory::{CodeSource, FunctionCode};
 pub use isolation::Policy;
 pub use operator::{diagnose, setup};
-pub use settings::RunnerSettings;
+pub use runtime::Runtime;
+pub use settings::{Programs, RunnerSettings};
+pub use socket_server::SocketServer;
 
 use crate::auth::{Profiles, Tenant};
 use crate::code::Bundle;
-use crate::engine::{Body, Build, Call, Listener, Loaded, QueueLimits, Response, Target};
+use crate::engine::nested::{self, NestedCall, NestedCalls};
+use crate::engine::{Body, Build, Call, FunctionRoutes, Listener, Loaded, QueueLimits, Response, Target};
 use crate::error::{Code, Error, Result};
 use crate::model::{Language, Resource};
 use crate::status::Check;
@@ -69,6 +75,7 @@ pub struct Runner {
     builder: SandboxedBuilder,
     unpacked: Arc<Unpacked>,
     profiles: Arc<Profiles>,
+    nested: NestedCalls,
 }
 
 impl Runner {
@@ -84,12 +91,13 @@ impl Runner {
         if !context.sandbox.is_jailed() {
             tracing::warn!("THERE IS NO SANDBOX: a function can read, change and delete whatever this server can");
         }
-        let machine = context.settings.max_workers.into();
+        let machine = context.settings.workers();
         let limits = WorkerLimits { machine, profiles: profiles.clone(), function: workers_per_function };
         let prewarmed = PrewarmedWorkers::new(context.clone());
         let factory = WorkerFactory::new(context.clone(), prewarmed.clone(), source, unpacked.clone());
         let scheduler = Scheduler::new(limits, queue, factory);
-        Ok(Self { builder: SandboxedBuilder::new(context.clone()), context, prewarmed, scheduler, unpacked, profiles })
+        let (builder, nested) = (SandboxedBuilder::new(context.clone()), NestedCalls::default());
+        Ok(Self { builder, context, prewarmed, scheduler, unpacked, profiles, nested })
     }
 
     /// As [`crate::engine::Invoker::call`].
@@ -98,8 +106,15 @@ impl Runner {
         let start = |call: &Call, at| call.progress.lock().started = Some(at);
         let language = self.check_fits(tenant, target).inspect_err(|_| start(call, arrived))?;
         let function = || Function::new(tenant, target, language, None);
+        let nested = self.nested.enter(tenant.namespace(), &call.callers);
+        let is_blocked = |call: &NestedCall| self.scheduler.is_held_by_callers(tenant.namespace(), revision, call);
         loop {
-            match self.scheduler.acquire(tenant.namespace(), revision, target.memory_mb, function).await {
+            let grant = tokio::select! {
+                biased;
+                grant = self.scheduler.acquire(tenant.namespace(), revision, target.memory_mb, function) => grant,
+                error = nested::refusal(nested.as_ref(), is_blocked) => Grant::Refused(error),
+            };
+            match grant {
                 Grant::Permit(permit) => {
                     start(call, permit.started);
                     if let Some(response) = permit.worker.clone().call(call, Box::new(permit)).await? {
@@ -191,6 +206,10 @@ impl Runner {
     /// Who is told of what workers print outside their calls.
     pub fn set_listener(&self, listener: Arc<dyn Listener>) {
         let _ = self.scheduler.listener.set(listener);
+    }
+
+    pub fn set_function_routes(&self, routes: FunctionRoutes) {
+        let _ = self.context.socket_server.routes.set(routes);
     }
 
     /// Removes idle workers and caches, and suspended tenants' workers, until this future is dropped.

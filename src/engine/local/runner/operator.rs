@@ -21,7 +21,7 @@ pub fn diagnose(settings: &RunnerSettings) -> Vec<Check> {
             format!("host, for a private server that checks no JWTs; any other will not start: {}", checks[1].detail);
     }
 
-    let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
+    let (toolchains, libraries) = (Toolchains::new(&settings.programs), Libraries::new(&settings.programs));
     checks.extend(Language::ALL.map(|language| {
         let found = toolchains.get(language).map(|toolchain| {
             let lacking = Kit::of(language).filter(|kit| libraries.installed(*kit, language, &toolchain).is_none());
@@ -54,7 +54,7 @@ fn try_sandbox(settings: &RunnerSettings, name: &str, network: FunctionNetwork) 
 /// Installs what is missing of the [`Libraries`], saying so on standard error. Functions run without them, so a
 /// registry that cannot be reached is no failure; a folder that cannot be written is. Blocks.
 pub fn setup(settings: &RunnerSettings) -> anyhow::Result<()> {
-    let (toolchains, libraries) = (Toolchains::new(settings), Libraries::new(settings));
+    let (toolchains, libraries) = (Toolchains::new(&settings.programs), Libraries::new(&settings.programs));
     for (language, kit) in
         Language::ALL.into_iter().flat_map(|language| Kit::of(language).map(move |kit| (language, kit)))
     {

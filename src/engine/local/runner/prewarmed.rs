@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::context::RunnerContext;
-use super::process::{self, Files, WorkerCount, WorkerSpec};
+use super::process::{self, Files, Started, WorkerCount, WorkerSpec};
 use crate::error::Result;
 use crate::sandbox::folders::Folder;
-use crate::supervisor::UnloadedWorker;
 
 /// Only the most recently used specs have workers started ahead.
 const MAX_SPECS: usize = 8;
@@ -19,7 +18,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const REFILL_DELAY: Duration = Duration::from_millis(10);
 
 /// With the empty folder that it sees as the function's.
-type Prewarmed = (UnloadedWorker, Arc<Folder>);
+type Prewarmed = (Started, Arc<Folder>);
 
 pub struct PrewarmedWorkers {
     context: Arc<RunnerContext>,
@@ -41,7 +40,7 @@ impl PrewarmedWorkers {
     /// A prewarmed one, or else a new one.
     pub async fn take(&self, spec: WorkerSpec) -> Result<Prewarmed> {
         let prewarmed = self.with_queue(spec, |queue| {
-            queue.workers.retain(|((worker, _), _)| worker.process.status().is_none());
+            queue.workers.retain(|(((worker, _), _), _)| worker.process.status().is_none());
             queue.workers.pop_front()
         });
         match prewarmed {

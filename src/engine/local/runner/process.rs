@@ -14,7 +14,13 @@ use crate::model::{EnvVars, Language};
 use crate::sandbox::folders::Folder;
 use crate::sandbox::{self, ProcessLimits, Role};
 use crate::supervisor::programs::{self, Launch};
-use crate::supervisor::{self, Inherited, Sockets, UnloadedWorker};
+use crate::supervisor::{self, FunctionSocket, Inherited, Sockets, UnloadedWorker};
+
+/// Where a sandbox has its function's socket.
+const SOCKET_PATH: &str = "/run/console.sock";
+
+/// Nobody accepts on the socket until the worker has a function.
+pub type Started = (UnloadedWorker, FunctionSocket);
 
 /// What is fixed when a worker's process starts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,22 +49,28 @@ pub async fn start(
     spec: WorkerSpec,
     files: Files,
     variables: Option<EnvVars>,
-) -> Result<UnloadedWorker> {
+) -> Result<Started> {
     let context = context.clone();
     tokio::task::spawn_blocking(move || spawn(&context, spec, &files, variables.as_ref())).await?
 }
 
-fn spawn(
-    context: &RunnerContext,
-    spec: WorkerSpec,
-    files: &Files,
-    variables: Option<&EnvVars>,
-) -> Result<UnloadedWorker> {
+fn spawn(context: &RunnerContext, spec: WorkerSpec, files: &Files, variables: Option<&EnvVars>) -> Result<Started> {
     let WorkerSpec { language, memory_mb } = spec;
     let (headroom, processes) = (programs::headroom(language), context.settings.worker_processes);
-    let limits = ProcessLimits { memory: spec.memory(), headroom, processes };
+    let limits = ProcessLimits {
+        memory: spec.memory(),
+        headroom,
+        shared_headroom: programs::shared_headroom(language),
+        processes,
+    };
     let (sockets, Inherited { listener, control, mark }) = Sockets::new(&context.sockets.short_path())?;
     let mut job = context.sandbox.job(Role::Worker([listener, control]), limits);
+    let socket = sockets.function_socket()?;
+    let address = match context.sandbox.is_jailed() {
+        true => job.mount(&context.sockets.path_of(socket.name()), SOCKET_PATH).into(),
+        false => context.sockets.address_of(socket.name()),
+    };
+    job.env(supervisor::SOCKET_VARIABLE, address);
     let root = job.mount_folder(&files.code, "/function");
     if let Some((layer, folder)) = files.layer.as_ref().zip(language.dependency_folder()) {
         job.keep(layer).mount(&layer.path().join(folder), &format!("/function/{folder}"));
@@ -91,6 +103,7 @@ fn spawn(
         language,
         memory_mb,
         interpreter: &interpreter,
+        options: &[],
         programs: &folder,
         root: &root,
         variables,
@@ -100,7 +113,7 @@ fn spawn(
     job.args(launch.arguments()).envs(launch.environment());
 
     let (process, output) = context.sandbox.spawn(job)?;
-    Ok(UnloadedWorker { process: Box::new(Sandboxed(process)), output, sockets, root, programs: folder })
+    Ok((UnloadedWorker { process: Box::new(Sandboxed(process)), output, sockets, root, programs: folder }, socket))
 }
 
 struct Sandboxed(sandbox::Process);

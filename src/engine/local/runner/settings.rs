@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use ipnet::IpNet;
 
+use crate::descriptors::{self, PER_WORKER};
 use crate::model::{Language, parse_range, parse_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -42,32 +43,16 @@ pub struct RunnerSettings {
     /// More files and folders that functions and builds may read, such as /nix/store
     #[arg(long, env = "CONSOLE_SANDBOX_PATHS", value_name = "PATH", value_delimiter = ',')]
     pub sandbox_paths: Vec<PathBuf>,
-    /// An empty cgroup v2 folder, delegated to this user, for hard limits on memory and processes
+    /// An empty cgroup v2 folder, delegated to this user, for workers and builds; or `off` [default: the server's own cgroup, if it is alone in it and may write to it]
     #[arg(long, env = "CONSOLE_CGROUP", value_name = "FOLDER")]
     pub cgroup: Option<PathBuf>,
 
-    /// The Python interpreter
-    #[arg(long, env = "CONSOLE_PYTHON", value_name = "PROGRAM", default_value = "python3")]
-    python: PathBuf,
-    /// The Node.js interpreter
-    #[arg(long, env = "CONSOLE_NODE", value_name = "PROGRAM", default_value = "node")]
-    node: PathBuf,
-    /// The Go tool
-    #[arg(long, env = "CONSOLE_GO", value_name = "PROGRAM", default_value = "go")]
-    go: PathBuf,
-    /// The PHP interpreter
-    #[arg(long, env = "CONSOLE_PHP", value_name = "PROGRAM", default_value = "php")]
-    php: PathBuf,
-    /// The Ruby interpreter
-    #[arg(long, env = "CONSOLE_RUBY", value_name = "PROGRAM", default_value = "ruby")]
-    ruby: PathBuf,
-    /// Where `setup` keeps the provided libraries and Go's build cache [default: in the user's cache folder]
-    #[arg(long, env = "CONSOLE_LIBRARIES_DIR", value_name = "FOLDER")]
-    pub libraries_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub programs: Programs,
 
     /// Workers on this machine; the last quarter is kept for tenants that have none
     #[arg(long, env = "CONSOLE_MAX_WORKERS", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
-    pub max_workers: u16,
+    max_workers: u16,
     /// How long a worker stays without a call
     #[arg(long, env = "CONSOLE_WORKER_IDLE", default_value = "2m", value_parser = humantime::parse_duration)]
     pub worker_idle: Duration,
@@ -102,7 +87,30 @@ fn size(quantity: &str) -> Result<u64, String> {
     parse_size(quantity).and_then(|size| if size < 1 << 20 { Err("the least is 1Mi".into()) } else { Ok(size) })
 }
 
-impl RunnerSettings {
+// The interpreters and the provided libraries, which `run` takes too.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Programs {
+    /// The Python interpreter
+    #[arg(long, env = "CONSOLE_PYTHON", value_name = "PROGRAM", default_value = "python3")]
+    python: PathBuf,
+    /// The Node.js interpreter
+    #[arg(long, env = "CONSOLE_NODE", value_name = "PROGRAM", default_value = "node")]
+    node: PathBuf,
+    /// The Go tool
+    #[arg(long, env = "CONSOLE_GO", value_name = "PROGRAM", default_value = "go")]
+    go: PathBuf,
+    /// The PHP interpreter
+    #[arg(long, env = "CONSOLE_PHP", value_name = "PROGRAM", default_value = "php")]
+    php: PathBuf,
+    /// The Ruby interpreter
+    #[arg(long, env = "CONSOLE_RUBY", value_name = "PROGRAM", default_value = "ruby")]
+    ruby: PathBuf,
+    /// Where `setup` keeps the provided libraries and Go's build cache [default: in the user's cache folder]
+    #[arg(long, env = "CONSOLE_LIBRARIES_DIR", value_name = "FOLDER")]
+    pub libraries_dir: Option<PathBuf>,
+}
+
+impl Programs {
     /// A language's program, and the flag that names it.
     pub(super) fn program(&self, language: Language) -> (&PathBuf, &'static str) {
         match language {
@@ -112,5 +120,12 @@ impl RunnerSettings {
             Language::Php => (&self.php, "--php"),
             Language::Ruby => (&self.ruby, "--ruby"),
         }
+    }
+}
+
+impl RunnerSettings {
+    /// `--max-workers`, or fewer if the limit on open files is too low for them.
+    pub fn workers(&self) -> usize {
+        descriptors::for_engine(self.max_workers.into(), PER_WORKER)
     }
 }

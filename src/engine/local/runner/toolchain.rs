@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
-use super::RunnerSettings;
+use super::Programs;
 use crate::error::{Code, Error, Result};
 use crate::model::Language;
 
@@ -23,7 +23,7 @@ pub struct Toolchain {
 
 /// Each language is looked for once, when it is first needed.
 pub struct Toolchains {
-    settings: RunnerSettings,
+    programs: Programs,
     found: [OnceLock<Result<Arc<Toolchain>, Missing>>; Language::ALL.len()],
 }
 
@@ -43,25 +43,29 @@ impl From<Missing> for Error {
 }
 
 impl Toolchains {
-    pub fn new(settings: &RunnerSettings) -> Self {
-        Self { settings: settings.clone(), found: Default::default() }
+    pub fn new(programs: &Programs) -> Self {
+        Self { programs: programs.clone(), found: Default::default() }
     }
 
     /// Blocks for a moment the first time.
     pub fn get(&self, language: Language) -> Result<Arc<Toolchain>, Missing> {
-        let (program, flag) = self.settings.program(language);
+        let (program, flag) = self.programs.program(language);
         let look = || {
             find(language, program).map(Arc::new).map_err(|cause| Missing {
                 advice: format!(
                     "{language} is not available on this server: install {}, or name the program with {flag}, \
                      and start the server again",
-                    spec(language).install
+                    to_install(language)
                 ),
                 cause,
             })
         };
         self.found[language as usize].get_or_init(look).clone()
     }
+}
+
+pub fn to_install(language: Language) -> &'static str {
+    spec(language).install
 }
 
 struct ToolchainSpec {
@@ -106,7 +110,7 @@ fn spec(language: Language) -> ToolchainSpec {
     }
 }
 
-fn find(language: Language, program: &Path) -> Result<Toolchain, String> {
+pub fn find(language: Language, program: &Path) -> Result<Toolchain, String> {
     let (spec, shown) = (spec(language), program.display());
     let mut command = Command::new(program);
     command.args(spec.describe).env("GOTOOLCHAIN", "local").stdin(Stdio::null());

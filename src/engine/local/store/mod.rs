@@ -3,6 +3,7 @@
 mod archives;
 mod backup;
 mod objects;
+mod selection;
 mod tenants;
 mod timers;
 mod transaction;
@@ -24,6 +25,7 @@ const MIGRATIONS: Migrations = &[
     include_str!("timers.sql"),
     "ALTER TABLE tenants ADD COLUMN closed_at BIGINT",
     "ALTER TABLE tenants ADD COLUMN profile TEXT NOT NULL DEFAULT '{}'; ALTER TABLE removals RENAME TO notices",
+    include_str!("indexes.sql"),
 ];
 
 pub struct Store {

@@ -8,11 +8,12 @@ use fission_crds::{Archive, Package};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::archives::Archives;
+use super::selection;
 use super::transaction::{self, WriteTransaction};
 use crate::auth::{Profiles, Tenant};
 use crate::code::Bundle;
 use crate::engine::local::runner::{CodeSource, FunctionCode};
-use crate::engine::{ArchiveStore, Target};
+use crate::engine::{ArchiveStore, Selector, Target};
 use crate::error::{Code, Error, Result};
 use crate::sql::{Database, args};
 use crate::translate::{Kind, Object, Stored, WorkerConfig, Write};
@@ -39,6 +40,13 @@ impl ObjectTable {
         rows.into_iter().map(|row| transaction::parse(kind, row)).collect()
     }
 
+    pub async fn select(&self, tenant: &Tenant, kind: Kind, selector: Selector<'_>) -> Result<Vec<Object>> {
+        let ((sql, more), mut values) = (selection::query(selector)?, args![tenant, kind.as_str()]);
+        values.extend(more);
+        let rows = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
+        rows.into_iter().map(|row| transaction::parse(kind, row)).collect()
+    }
+
     pub async fn count(&self, tenant: &Tenant, kind: Kind) -> Result<u64> {
         self.database.number(transaction::COUNT, args![tenant, kind.as_str()]).await
     }
@@ -56,15 +64,16 @@ impl ObjectTable {
 
     /// Removes the archives, of this age or more, that no Package or Secret names.
     pub async fn sweep_archives(&self, age: Duration) -> Result<()> {
+        let mut outcome = Ok(());
         for (namespace, urls) in self.archives.older_than(age).await? {
-            self.remove_unreferenced(&namespace, urls, age).await?;
+            outcome = outcome.and(self.remove_unreferenced(&namespace, urls, age).await);
         }
-        Ok(())
+        outcome
     }
 
     async fn remove_unreferenced(&self, namespace: &str, urls: Vec<String>, age: Duration) -> Result<()> {
         for url in urls {
-            let sql = "SELECT name FROM objects WHERE namespace = $1 AND kind IN ('Package', 'Secret') AND instr(archives, $2)";
+            let sql = "SELECT name FROM objects WHERE namespace = $1 AND archives <> '' AND instr(archives, $2)";
             if self.database.first::<(String,)>(sql, args![namespace, &*url]).await?.is_none() {
                 self.archives.remove(namespace, &url, age).await;
             }

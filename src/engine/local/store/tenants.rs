@@ -85,19 +85,28 @@ impl TenantTable {
     }
 
     pub async fn list(&self) -> Result<Vec<TenantRecord>> {
-        self.select("TRUE", args![]).await
+        self.readable("TRUE", args![]).await
     }
 
     pub async fn with_timers(&self) -> Result<Vec<TenantRecord>> {
-        self.select("namespace IN (SELECT namespace FROM objects WHERE kind = 'TimeTrigger')", args![]).await
+        self.readable("namespace IN (SELECT namespace FROM objects WHERE kind = 'TimeTrigger')", args![]).await
     }
 
     pub async fn with_expired_functions(&self, now: DateTime<Utc>) -> Result<Vec<Tenant>> {
         let condition = "namespace IN (SELECT namespace FROM objects WHERE expires_at <= $1)";
-        Ok(self.select(condition, args![now]).await?.iter().map(|record| record.tenant().clone()).collect())
+        Ok(self.readable(condition, args![now]).await?.iter().map(|record| record.tenant().clone()).collect())
     }
 
     async fn select(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
+        self.rows(condition, values).await?.into_iter().collect()
+    }
+
+    /// A damaged row has been logged, and must not hide the other tenants.
+    async fn readable(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<TenantRecord>> {
+        Ok(self.rows(condition, values).await?.into_iter().flatten().collect())
+    }
+
+    async fn rows(&self, condition: &'static str, values: Vec<Arg>) -> Result<Vec<Result<TenantRecord>>> {
         let sql = format!(
             "SELECT namespace, owner, stand, created_at, last_seen, profile FROM tenants
              WHERE closed_at IS NULL AND {condition} ORDER BY 1"
@@ -110,7 +119,7 @@ impl TenantTable {
                 .inspect(|record| self.profiles.note(record))
                 .ok_or_else(|| Error::internal(format!("the stored owner of {namespace} does not match its name")))
         };
-        rows.into_iter().map(record).collect()
+        Ok(rows.into_iter().map(record).collect())
     }
 
     /// `announce` is as for [`Self::edit_profile`].
@@ -129,9 +138,8 @@ impl TenantTable {
         let sql = "SELECT namespace, owner, closed_at FROM tenants WHERE closed_at IS NOT NULL";
         let mut closed = Vec::new();
         for (namespace, owner, closed_at) in self.database.all::<(String, String, i64)>(sql, args![]).await? {
-            let closed_at = time(closed_at);
-            let record =
-                TenantRecord::stored(&namespace, from_json((owner,))?, None, closed_at, closed_at, Profile::default());
+            let (closed_at, Ok(owner)) = (time(closed_at), from_json((owner,))) else { continue };
+            let record = TenantRecord::stored(&namespace, owner, None, closed_at, closed_at, Profile::default());
             closed.extend(record.map(|record| (record.tenant().clone(), closed_at)));
         }
         Ok(closed)

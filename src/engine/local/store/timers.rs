@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::auth::Tenant;
 use crate::engine::ticks;
 use crate::error::Result;
-use crate::sql::{Database, Transaction, args, time};
+use crate::sql::{Arg, Database, Transaction, args, time};
 
 /// A clock that is set back by more was wrong, and the times that it showed are not waited for.
 const MAX_CLOCK_ROLLBACK: TimeDelta = TimeDelta::hours(3);
@@ -50,8 +50,18 @@ impl TimerTable {
 
     /// By the trigger's name.
     pub async fn list(&self, namespace: &str) -> Result<HashMap<String, TimerState>> {
-        let sql = "SELECT name, cron, started_at, handled_until, running FROM timers WHERE namespace = $1";
-        let rows: Vec<(String, String, i64, i64, i64)> = self.database.all(sql, args![namespace]).await?;
+        self.select("TRUE", args![namespace]).await
+    }
+
+    pub async fn get(&self, namespace: &str, name: &str) -> Result<Option<TimerState>> {
+        Ok(self.select("name = $2", args![namespace, name]).await?.remove(name))
+    }
+
+    async fn select(&self, condition: &'static str, values: Vec<Arg>) -> Result<HashMap<String, TimerState>> {
+        let sql = format!(
+            "SELECT name, cron, started_at, handled_until, running FROM timers WHERE namespace = $1 AND {condition}"
+        );
+        let rows: Vec<(String, String, i64, i64, i64)> = self.database.all(sqlx::AssertSqlSafe(sql), values).await?;
         let state = |(name, cron, started_at, handled_until, running): (_, _, _, _, i64)| {
             let (started_at, handled_until) = (time(started_at), time(handled_until));
             (name, TimerState { cron, started_at, handled_until, running: running != 0 })

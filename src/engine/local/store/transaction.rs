@@ -8,13 +8,16 @@ use uuid::Uuid;
 
 use super::{archives::Archives, timers};
 use crate::auth::Tenant;
+use crate::engine::ticks;
 use crate::error::{Code, Error, Result};
 use crate::model::Quotas;
 use crate::sql::{Database, Transaction, args, to_json};
 use crate::translate::{Kind, Object, WorkerConfig, Write, annotations};
 
 pub const SELECT_ONE: &str = "SELECT data FROM objects WHERE namespace = $1 AND kind = $2 AND name = $3";
-pub const COUNT: &str = "SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2";
+/// Without a candidate's.
+pub const COUNT: &str = r#"SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2
+                           AND data ->> '$.metadata.labels."fission-console/role"' IS NULL"#;
 
 pub fn parse(kind: Kind, (data,): (String,)) -> Result<Object> {
     // Serde's message could quote a Secret.
@@ -132,7 +135,7 @@ impl<'a> WriteTransaction<'a> {
             }
             Object::TimeTrigger(trigger) => {
                 let name = trigger.metadata.name.as_deref().unwrap_or_default();
-                timers::start(&mut self.transaction, self.tenant, name, &trigger.spec.cron).await?;
+                timers::start(&mut self.transaction, self.tenant, name, ticks::cron_of(trigger)).await?;
             }
             _ => {}
         }

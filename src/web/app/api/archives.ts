@@ -77,10 +77,10 @@ export async function lintArchive(
 export async function deployArchive(
   fn: FunctionRef,
   zip: File,
-  { entrypoint, check }: { entrypoint: string; check: boolean },
+  { check, ...rest }: { entrypoint: string; check: boolean; message?: string },
   onProgress?: Progress,
 ): Promise<void> {
-  const fields = { entrypoint, check: `${check}` };
+  const fields = { ...rest, check: `${check}` };
   const put = () =>
     upload("PUT", `${functionPath(fn.name)}/archive`, { ...fields, archive: zip }, { etag: fn.etag, onProgress });
   if (!(await ifSmall(zip, put))) await uploadAndBuild(fn, zip, fields, onProgress);

@@ -3,9 +3,9 @@
 import { strToU8 } from "fflate";
 import type { Template } from "../lib/templates";
 import { pack } from "../lib/zip";
-import { api } from ".";
+import { api, functionPath } from ".";
 import { ifSmall, type Progress, uploadAndBuild } from "./archives";
-import { hasCode, json, upload } from "./http";
+import { hasCode, json, sendOnLeaving, upload } from "./http";
 import type { Language } from "./types";
 
 /** A new handler answers a browser's address bar and a JSON body alike. An application takes every method. */
@@ -53,6 +53,8 @@ export async function createFromArchive(fields: ArchiveFields, zip: File, onProg
     return finish(fields);
   }
   await json("POST", "v1/functions", { ...shared, runtime: language, timeout_sec: TIMEOUT_SECONDS });
+  const abandon = (): void => sendOnLeaving("DELETE", functionPath(name));
+  addEventListener("pagehide", abandon);
   try {
     await uploadAndBuild({ name }, zip, { entrypoint }, onProgress);
     await finish(fields);
@@ -60,6 +62,8 @@ export async function createFromArchive(fields: ArchiveFields, zip: File, onProg
     // As with a small zip, a failure leaves no function behind.
     if (!hasCode(error, "superseded")) await api.deleteFunction({ name }).catch(() => undefined);
     throw error;
+  } finally {
+    removeEventListener("pagehide", abandon);
   }
 }
 

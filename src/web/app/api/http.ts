@@ -45,13 +45,15 @@ export function exchange(request: Request): Promise<Response> {
   return fetch(request, { cache: "no-store" }).catch(() => Promise.reject(new ApiError("", "network")));
 }
 
-const headersFor = (etag?: string): Record<string, string> => ({
+/** An `etag` of `null` asks that nothing is there yet. */
+const headersFor = (etag?: string | null): Record<string, string> => ({
   [TOKEN_HEADER]: token(),
   ...(etag && { "If-Match": etag }),
+  ...(etag === null && { "If-None-Match": "*" }),
 });
 
-/** `body` is JSON text. */
-export async function send(method: string, path: string, body?: string, etag?: string): Promise<Response> {
+/** `body` is JSON text, or a value of state. */
+export async function send(method: string, path: string, body?: string, etag?: string | null): Promise<Response> {
   const headers = { ...headersFor(etag), "Content-Type": "application/json" };
   const response = await exchange(new Request(new URL(path, ROOT), { method, headers, body }));
   if (!response.ok) throw refused(response.status, await response.text());
@@ -61,6 +63,10 @@ export async function send(method: string, path: string, body?: string, etag?: s
 export async function json<T>(method: string, path: string, body?: object, etag?: string): Promise<T> {
   return (await send(method, path, body && JSON.stringify(body), etag)).json();
 }
+
+/** For a page that is closing, and so hears no answer. */
+export const sendOnLeaving = (method: string, path: string): void =>
+  void fetch(new URL(path, ROOT), { method, headers: headersFor(), keepalive: true });
 
 /** Sends a form, telling `onProgress` the part that has gone, which fetch cannot. */
 export function upload<T>(

@@ -30,13 +30,32 @@ export interface UsageReport {
   rows: (UsageAmounts & { function?: string; start?: string })[];
 }
 
+export const SCOPES = ["read", "invoke", "deploy", "state"] as const;
+
+export type Scope = (typeof SCOPES)[number];
+
+export interface Key {
+  name: string;
+  scopes: Scope[];
+  /** `null` for all of them. */
+  functions: string[] | null;
+  created_at: string;
+  expires_at: string | null;
+  last_used_at: string | null;
+}
+
+/** Only the answer that creates a key has the key itself. */
+export interface NewKey extends Key {
+  key: string;
+}
+
 export interface AuditEntry {
   id: string;
   at: string;
   actor: string;
   address: string | null;
   action: "create" | "update" | "delete";
-  object: "function" | "version" | "route" | "schedule" | "job" | "tenant";
+  object: "function" | "version" | "route" | "schedule" | "job" | "key" | "tenant";
   name: string;
   fields: string[];
   confirmed: boolean;
@@ -62,7 +81,12 @@ export interface FunctionDetail extends FunctionSummary {
   advice: string | null;
   timeout: number;
   memory_mb: number;
-  env_vars: Record<string, string>;
+  /** The values are `null` for a key that may only read. */
+  env_vars: Record<string, string | null>;
+  /** Their names. */
+  secrets: string[];
+  /** A function's name, or empty. */
+  on_failure: string;
   /** Empty, as are `methods` and `url`, for a function with no route. */
   route: string;
   methods: string[];
@@ -79,6 +103,8 @@ export interface FunctionDetail extends FunctionSummary {
   public_route: boolean;
   /** The accepted upload that is still building. */
   pending_version: string | null;
+  /** The version that runs beside the active one, and its share of the route's calls. */
+  candidate: { version: string; percent: number } | null;
   /** From the answer's header. A change that sends it is refused if another came first. */
   etag?: string;
 }
@@ -98,8 +124,17 @@ export interface Version {
   entrypoint: string;
   image: string | null;
   size: number;
+  message: string;
   build_log: string;
   created_at: string;
+}
+
+export const SOURCES = ["http", "invoke", "cron", "job"] as const;
+
+/** Another function's call. A caller's id is unknown if its process had several calls, and named none. */
+export interface CallLink {
+  function: string;
+  invocation_id: string | null;
 }
 
 export interface Invocation {
@@ -109,13 +144,15 @@ export interface Invocation {
   /** 0 until a running call begins its answer. */
   status: number;
   /** `worker` is no call, and is only among the logs. */
-  source: "invoke" | "http" | "cron" | "job" | "worker";
+  source: (typeof SOURCES)[number] | "worker";
   version: string | null;
   cold_start: boolean;
   running: boolean;
   failed: boolean;
   error: string | null;
   logs?: string;
+  caller?: CallLink;
+  callees?: CallLink[];
 }
 
 export interface Invoked {
@@ -140,25 +177,49 @@ export interface ScheduleFields {
   cron: string;
   method: string;
   subpath: string;
+  /** JSON text. `null` removes it. */
+  event?: string | null;
+  retries: number;
   enabled: boolean;
 }
 
 export interface Schedule extends ScheduleFields {
   next_runs: string[];
-  last_run: { started_at: string; status: number; invocation_id: string } | null;
+  last_run: { function: string; started_at: string; status: number; invocation_id: string } | null;
 }
+
+export const PHASES = ["Pending", "Running", "Succeeded", "Failed"] as const;
 
 export interface Job {
   name: string;
   function: string;
-  phase: "Pending" | "Running" | "Succeeded" | "Failed";
+  phase: (typeof PHASES)[number];
   retries: number;
   attempts: number;
   error: string | null;
   invocation_id: string | null;
   created_at: string;
+  /** The function whose failure it reports, if `on_failure` started it. */
+  failure_of: string | null;
+  run_at: string | null;
   started_at: string | null;
   finished_at: string | null;
+}
+
+/** With its event and its result, as JSON text. A list leaves them out if they are large. */
+export interface WholeJob extends Job {
+  event?: string;
+  result?: string;
+}
+
+export interface Attempt {
+  attempt: number;
+  invocation_id: string;
+  started_at: string;
+  duration_ms: number;
+  status: number;
+  error: string | null;
+  logs: string;
 }
 
 export interface LintResult {

@@ -3,6 +3,7 @@
 import { StateEffect, StateField, type Text } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, WidgetType } from "@codemirror/view";
 import { ApiError } from "../api/http";
+import { syntaxError } from "../api/refusals";
 import type { LintResult } from "../api/types";
 
 export interface Diagnostic {
@@ -12,13 +13,8 @@ export interface Diagnostic {
   message: string;
 }
 
-/** The linter's `main.py, line 7: message`. */
 export function diagnosticsInLint(results: LintResult[]): Diagnostic[] {
-  return results.map(({ file, line, output = "" }) => ({
-    file,
-    line: line ?? 1,
-    message: output.replace(`${file}, line ${line}: `, ""),
-  }));
+  return results.map((result) => ({ file: result.file, line: result.line ?? 1, message: syntaxError(result) }));
 }
 
 /** A compiler's `main.go:12:5: message` lines. */

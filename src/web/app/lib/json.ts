@@ -23,10 +23,32 @@ export function indented(text: string): string {
   });
 }
 
-/** One member of a JSON object. Where the browser can, its numbers keep their digits for `JSON.stringify`. */
-export function exactMember(text: string, name: string): unknown {
-  const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
-  const keepDigits = (_: string, value: unknown, context?: { source?: string }): unknown =>
-    typeof value === "number" && rawJSON && context?.source ? rawJSON(context.source) : value;
-  return JSON.parse(text, keepDigits)[name];
+/** The text of one member of a JSON object, or `undefined` if it is absent or `null`. */
+export function memberText(object: string, name: string): string | undefined {
+  let [depth, previous, start] = [0, "", 0];
+  for (const { 0: token, index } of object.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]/g)) {
+    if (depth === 1 && token === ":" && previous === JSON.stringify(name)) start = index + 1;
+    if (depth === 1 && start > 0 && [",", "}"].includes(token)) {
+      const text = object.slice(start, index).trim();
+      return text === "null" ? undefined : text;
+    }
+    if (token === "{" || token === "[") depth++;
+    if (token === "}" || token === "]") depth--;
+    previous = token;
+  }
+  return undefined;
+}
+
+/** Parses a JSON object, leaving the members in `names` as JSON text. */
+export const parseExcept = <T>(object: string, ...names: string[]): T => ({
+  ...JSON.parse(object),
+  ...Object.fromEntries(names.map((name) => [name, memberText(object, name)])),
+});
+
+/** Writes a JSON object whose member `name` is JSON text already. */
+export function stringifyExcept(fields: object, name: string): string {
+  const members = Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => `${JSON.stringify(key)}:${key === name ? value : JSON.stringify(value)}`);
+  return `{${members.join(",")}}`;
 }

@@ -1,7 +1,8 @@
 // One call from history, with its log.
 
+import { useState } from "preact/hooks";
 import { api } from "../api";
-import type { Invocation } from "../api/types";
+import type { CallLink, Invocation } from "../api/types";
 import { dateTime, duration } from "../lib/format";
 import { BUSY_POLL_MS, POLL_MS, useLoad } from "../lib/hooks";
 import { t } from "../text";
@@ -16,7 +17,17 @@ export interface CallAddress {
 
 export const noLogs = (call: Invocation): string => (call.running ? t.request.noLogsYet : t.request.noLogs);
 
-export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () => void }) {
+export function CallDetails({ onClose, ...first }: CallAddress & { onClose: () => void }) {
+  const [followed, follow] = useState<CallAddress>();
+  const { name, id } = followed ?? first;
+  const link = ({ function: name, invocation_id: id }: CallLink) =>
+    id ? (
+      <button key={id} type="button" class="link" onClick={() => follow({ name, id })}>
+        {name}
+      </button>
+    ) : (
+      name
+    );
   // Late output can still join a call that has ended.
   const load = useLoad(
     () => api.invocation(name, id),
@@ -34,6 +45,8 @@ export function CallDetails({ name, id, onClose }: CallAddress & { onClose: () =
                 [t.history.started]: dateTime(call.started_at),
                 [t.history.duration]: duration(call.duration_ms) + (call.cold_start ? `, ${t.history.cold}` : ""),
                 [t.history.source]: t.sources[call.source],
+                ...(call.caller && { [t.history.caller]: link(call.caller) }),
+                ...(call.callees && { [t.history.callees]: <span class="chips">{call.callees.map(link)}</span> }),
                 [t.versions.version]: call.version,
               }}
             />

@@ -111,6 +111,7 @@ function List({ functions, triggers, filter }: { functions: FunctionSummary[]; t
       columns={[
         {
           title: t.common.name,
+          kind: "name",
           cell: (fn) => (
             <>
               <a class="row-link" href={href("functions", fn.name)}>

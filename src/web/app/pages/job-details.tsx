@@ -1,15 +1,23 @@
-// One job: how far it has got, its result and its log.
+// One job: how far it has got, its event, its result and its log.
 
 import { api } from "../api";
 import type { Job } from "../api/types";
 import { dateTime, duration } from "../lib/format";
-import { useLoad } from "../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, useAction, useLoad } from "../lib/hooks";
+import { indented } from "../lib/json";
 import { t } from "../text";
+import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
-import { Loaded, Notice } from "../ui/feedback";
-import { Badge, Facts, Output } from "../ui/values";
+import { Failure, Loaded, Notice } from "../ui/feedback";
+import { Badge, Facts, HttpStatus, Output } from "../ui/values";
 
 export const isUnfinished = (job: Job): boolean => job.phase === "Pending" || job.phase === "Running";
+
+/** Often while a job runs or is about to, and seldom while it waits for its time. */
+export function refreshMs(jobs: Job[]): number {
+  const waits = jobs.filter(isUnfinished).map(({ run_at }) => (run_at ? Date.parse(run_at) - Date.now() : 0));
+  return Math.max(BUSY_POLL_MS, Math.min(POLL_MS, ...waits));
+}
 
 export const attempts = (job: Job): string =>
   t.common.partOf(`${job.attempts}`, `${Math.max(job.attempts, job.retries + 1)}`);
@@ -22,32 +30,81 @@ export function Phase({ job: { phase } }: { job: Job }) {
   return <Badge tone={tones[phase]}>{t.phases[phase]}</Badge>;
 }
 
-const asText = (result: unknown): string =>
-  typeof result === "string" ? result : result === null ? "" : JSON.stringify(result, null, 2);
+/** A result that was not JSON comes as a string. */
+const resultText = (json = ""): string => (json.startsWith('"') ? JSON.parse(json) : indented(json));
 
-export function JobDetails({ job, onClose }: { job: Job; onClose: () => void }) {
-  const id = job.invocation_id;
-  const call = useLoad(async () => (id ? api.invocation(job.function, id) : undefined), [id]);
-  const result = useLoad(async () => asText(await api.jobResult(job.name)), [job.name, id]);
+export function JobDetails({
+  name,
+  onChanged,
+  onClose,
+}: {
+  name: string;
+  onChanged: () => unknown;
+  onClose: () => void;
+}) {
+  const load = useLoad(
+    () => api.job(name),
+    [name],
+    (job) => refreshMs(job ? [job] : []),
+  );
+  const retrying = useAction();
+  async function retry(): Promise<void> {
+    await api.retryJob(name);
+    await Promise.all([load.reload(), onChanged()]);
+  }
   return (
-    <Dialog wide title={job.name} onClose={onClose}>
-      <Facts
-        facts={{
-          [t.common.status]: <Phase job={job} />,
-          [t.jobs.attempts]: attempts(job),
-          [t.history.started]: job.started_at && dateTime(job.started_at),
-          [t.history.duration]: took(job),
-        }}
-      />
-      {job.error && <Notice tone={isUnfinished(job) ? "warn" : "bad"}>{job.error}</Notice>}
-      <h3>{t.jobs.result}</h3>
-      <Loaded load={result}>{(text) => <Output text={text} empty={t.jobs.noResult} />}</Loaded>
-      {id && (
-        <>
-          <h3>{t.request.logs}</h3>
-          <Loaded load={call}>{(call) => <Output text={call?.logs ?? ""} empty={t.request.noLogs} />}</Loaded>
-        </>
-      )}
+    <Dialog wide title={name} onClose={onClose}>
+      <Loaded load={load}>
+        {(job) => (
+          <>
+            <Facts
+              facts={{
+                [t.common.status]: <Phase job={job} />,
+                [t.jobs.attempts]: attempts(job),
+                ...(job.failure_of && { [t.jobs.failureOf]: job.failure_of }),
+                ...(job.run_at && { [t.jobs.due]: dateTime(job.run_at) }),
+                [t.history.started]: job.started_at && dateTime(job.started_at),
+                [t.history.duration]: took(job),
+              }}
+            />
+            {job.error && <Notice tone={isUnfinished(job) ? "warn" : "bad"}>{job.error}</Notice>}
+            <Failure error={retrying.error} />
+            {job.phase === "Failed" && (
+              <div>
+                <Button icon="undo" busy={retrying.busy} onClick={() => retrying.run(retry)}>
+                  {t.jobs.retry}
+                </Button>
+              </div>
+            )}
+            <h3>{t.jobs.event}</h3>
+            <Output text={indented(job.event ?? "")} empty={t.jobs.noEvent} />
+            <h3>{t.jobs.result}</h3>
+            <Output text={resultText(job.result)} empty={t.jobs.noResult} />
+            <Attempts job={job} />
+          </>
+        )}
+      </Loaded>
     </Dialog>
+  );
+}
+
+function Attempts({ job }: { job: Job }) {
+  const load = useLoad(() => api.jobAttempts(job.name), [job.name, job.invocation_id]);
+  return (
+    <Loaded load={load}>
+      {(all) =>
+        all.map(({ attempt, invocation_id, started_at, duration_ms, status, error, logs }) => (
+          <section key={invocation_id} class="stack" aria-label={t.jobs.attempt(attempt)}>
+            <h3 class="inline">
+              {t.jobs.attempt(attempt)}
+              <HttpStatus status={status} failed={error !== null} />
+              <span class="muted">{`${dateTime(started_at)}, ${duration(duration_ms)}`}</span>
+            </h3>
+            {error && error !== job.error && <p class="problems">{error}</p>}
+            <Output text={logs} empty={t.request.noLogs} />
+          </section>
+        ))
+      }
+    </Loaded>
   );
 }

@@ -2,10 +2,13 @@
 
 import { useState } from "preact/hooks";
 import { api } from "../api";
-import { isJson } from "../lib/json";
+import { TIME_ZONE } from "../lib/format";
 import { t } from "../text";
 import { FormDialog } from "../ui/dialog";
-import { Field, plainOptions, SelectField, TextField, VERBATIM } from "../ui/fields";
+import { Field, plainOptions, Segments, SelectField, TextField } from "../ui/fields";
+import { checkedEvent, EventField, RetriesField } from "./event-fields";
+
+const STARTS = ["now", "delay", "time"] as const;
 
 export function JobForm({
   functions,
@@ -19,31 +22,53 @@ export function JobForm({
   const [target, setTarget] = useState(functions[0] ?? "");
   const [event, setEvent] = useState("");
   const [retries, setRetries] = useState("0");
+  const [when, setWhen] = useState<(typeof STARTS)[number]>("now");
+  const [delay, setDelay] = useState("10m");
+  const [time, setTime] = useState("");
   async function start(): Promise<void> {
-    const text = event.trim() || "{}";
-    if (!isJson(text)) throw new Error(t.jobs.notJson);
-    await api.createJob(target, text, Number(retries));
+    await api.createJob({
+      function: target,
+      event: checkedEvent(event),
+      retries: Number(retries),
+      delay: when === "delay" ? delay.trim() : undefined,
+      run_at: when === "time" ? new Date(time).toISOString() : undefined,
+    });
     await onCreated();
   }
   return (
-    <FormDialog title={t.jobs.create} verb={t.jobs.start} onSubmit={start} onClose={onClose}>
+    <FormDialog
+      title={t.jobs.create}
+      verb={when === "now" ? t.jobs.start : t.common.create}
+      onSubmit={start}
+      onClose={onClose}
+    >
       <div class="columns">
         <SelectField label={t.common.function} value={target} options={plainOptions(functions)} onValue={setTarget} />
-        <TextField label={t.jobs.retries} numeric min={0} max={10} value={retries} onValue={setRetries} />
+        <RetriesField value={retries} onValue={setRetries} />
       </div>
-      <Field label={t.jobs.event} hint={t.jobs.eventHint}>
-        {(control) => (
-          <textarea
-            {...VERBATIM}
-            {...control}
-            class="mono"
-            rows={6}
-            placeholder="{}"
-            value={event}
-            onInput={({ currentTarget }) => setEvent(currentTarget.value)}
-          />
-        )}
-      </Field>
+      <EventField rows={6} placeholder="{}" value={event} onValue={setEvent} />
+      <Segments
+        label={t.schedules.when}
+        value={when}
+        options={STARTS.map((each) => [each, t.jobs.starts[each]])}
+        onValue={setWhen}
+      />
+      {when === "delay" && (
+        <TextField label={t.jobs.delay} hint={t.jobs.delayHint} required value={delay} onValue={setDelay} />
+      )}
+      {when === "time" && (
+        <Field label={t.jobs.time} hint={t.schedules.shownIn(TIME_ZONE)}>
+          {(control) => (
+            <input
+              {...control}
+              type="datetime-local"
+              required
+              value={time}
+              onInput={({ currentTarget }) => setTime(currentTarget.value)}
+            />
+          )}
+        </Field>
+      )}
     </FormDialog>
   );
 }

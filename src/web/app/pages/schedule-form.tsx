@@ -8,6 +8,7 @@ import { freeName } from "../lib/names";
 import { t } from "../text";
 import { FormDialog } from "../ui/dialog";
 import { NameField, plainOptions, SelectField, TextField } from "../ui/fields";
+import { checkedEvent, EventField, RetriesField } from "./event-fields";
 
 const PRESETS = [
   ["* * * * *", "minutely"],
@@ -41,17 +42,24 @@ export function ScheduleForm({ schedule, functions, taken, onSaved, onClose }: P
   const [zone, setZone] = useState(start.zone);
   const [method, setMethod] = useState(schedule?.method ?? "POST");
   const [subpath, setSubpath] = useState(schedule?.subpath ?? "");
+  const [event, setEvent] = useState(schedule?.event ?? "");
+  const [retries, setRetries] = useState(`${schedule?.retries ?? 0}`);
   const name = typed ?? freeName(`${target}-timer`, taken);
 
   async function save(): Promise<void> {
-    const fields = { function: target, cron: joinCron(zone, expression.trim()), method, subpath };
+    const fields = {
+      function: target,
+      cron: joinCron(zone, expression.trim()),
+      method,
+      subpath,
+      event: checkedEvent(event),
+      retries: Number(retries),
+    };
     if (schedule) {
       // Only what the user changed, so that what someone else has changed meanwhile stays.
       const shown: Record<string, unknown> = { ...schedule, cron: joinCron(start.zone, start.expression) };
-      await api.changeSchedule(
-        name,
-        Object.fromEntries(Object.entries(fields).filter(([key, value]) => value !== shown[key])),
-      );
+      const changed = Object.entries(fields).filter(([key, value]) => value !== shown[key]);
+      await api.changeSchedule(name, Object.fromEntries(changed.map(([key, value]) => [key, value ?? null])));
     } else {
       await api.createSchedule({ ...fields, name, enabled: true });
     }
@@ -94,6 +102,8 @@ export function ScheduleForm({ schedule, functions, taken, onSaved, onClose }: P
         <SelectField label={t.request.method} value={method} options={plainOptions(METHODS)} onValue={setMethod} />
         <TextField label={t.request.path} placeholder="/" value={subpath} onValue={setSubpath} />
       </div>
+      <EventField rows={2} value={event} onValue={setEvent} />
+      <RetriesField value={retries} onValue={setRetries} />
     </FormDialog>
   );
 }

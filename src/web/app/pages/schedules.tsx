@@ -18,10 +18,10 @@ import { ScheduleForm, splitCron } from "./schedule-form";
 /** `only` is a function's name. */
 export function Schedules({ only }: { only?: string }) {
   async function read(): Promise<{ schedules: Schedule[]; functions: string[]; taken: string[] }> {
-    const [triggers, functions] = await Promise.all([api.triggers(), only ? [{ name: only }] : api.functions()]);
+    const [triggers, functions] = await Promise.all([api.triggers(), only ? [only] : api.functionNames()]);
     const shown = triggers.filter((trigger) => trigger.type === "cron" && (!only || trigger.function === only));
     const schedules = await Promise.all(shown.map(({ name }) => api.schedule(name)));
-    return { schedules, functions: functions.map(({ name }) => name), taken: triggers.map(({ name }) => name) };
+    return { schedules, functions, taken: triggers.map(({ name }) => name) };
   }
   const load = useLoad(read, [only], (data) => untilNextRun(data?.schedules ?? []));
   const [editing, setEditing] = useState<{ schedule?: Schedule }>();
@@ -56,9 +56,10 @@ export function Schedules({ only }: { only?: string }) {
               rows={schedules}
               id={({ name }) => name}
               columns={[
-                { title: t.common.name, cell: ({ name }) => <strong>{name}</strong> },
+                { title: t.common.name, kind: "name", cell: ({ name }) => <strong>{name}</strong> },
                 !only && {
                   title: t.common.function,
+                  kind: "name",
                   cell: (row) => <a href={href("functions", row.function)}>{row.function}</a>,
                 },
                 { title: t.schedules.when, cell: ({ cron }) => <Cron cron={cron} /> },
@@ -118,11 +119,7 @@ function LastRun({ schedule, onOpen }: { schedule: Schedule; onOpen: (call: Call
   if (!run) return <span class="muted">{t.schedules.never}</span>;
   return (
     <>
-      <button
-        type="button"
-        class="link inline"
-        onClick={() => onOpen({ name: schedule.function, id: run.invocation_id })}
-      >
+      <button type="button" class="link inline" onClick={() => onOpen({ name: run.function, id: run.invocation_id })}>
         {dateTime(run.started_at)}
         <HttpStatus status={run.status} />
       </button>

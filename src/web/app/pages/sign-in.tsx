@@ -75,7 +75,7 @@ function SignInForm() {
       <TextField
         label={demo ? t.signIn.tokenOrLogin : t.signIn.token}
         hint={demo ? t.signIn.demoHint : t.signIn.tokenHint}
-        class={isJwt ? "masked" : undefined}
+        class={isJwt || token.startsWith("fc_key_") ? "masked" : undefined}
         required
         focused
         value={typed}

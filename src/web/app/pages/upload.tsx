@@ -3,21 +3,24 @@
 import { useEffect, useState } from "preact/hooks";
 import { deployArchive, type Lint, lintArchive } from "../api/archives";
 import { createFromArchive } from "../api/create";
+import { explainLint } from "../api/refusals";
 import type { FunctionDetail, Language } from "../api/types";
 import { size } from "../lib/format";
 import { useLoad, useSettled } from "../lib/hooks";
 import { ALL_LANGUAGES, commonestLanguage, LANGUAGES, languageOf, languageOptions } from "../lib/languages";
 import { freeName } from "../lib/names";
-import { go } from "../lib/router";
+import { go, useUnsavedWork } from "../lib/router";
 import { namesIn } from "../lib/zip";
 import { t } from "../text";
 import { FormDialog } from "../ui/dialog";
-import { Failure, Notice } from "../ui/feedback";
+import { Explained, Failure, Notice } from "../ui/feedback";
 import { NameField, SelectField, TextField } from "../ui/fields";
 import { Icon } from "../ui/icon";
-import { Output } from "../ui/values";
 import { BuildLog } from "./build-log";
 import { confirmIfCodeChanged } from "./function/newer-code";
+
+/** The heading counts them all. */
+const MAX_FINDINGS = 20;
 
 interface Props {
   zip: File;
@@ -33,11 +36,14 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
   const [language, setLanguage] = useState(fn?.language ?? undefined);
   const [typed, setTyped] = useState(fn?.entrypoint ?? "");
   const [style, setStyle] = useState(fn?.handler_style ?? "");
+  const [message, setMessage] = useState("");
   const [loaded] = useState(fn);
   const [sent, setSent] = useState<number>();
   useEffect(() => {
     namesIn(zip).then((names) => setLanguage((known) => known ?? commonestLanguage(names) ?? "python"));
   }, [zip]);
+
+  useUnsavedWork(sent !== undefined, "functions", ...(fn ? [fn.name] : []));
 
   const usual = language ? LANGUAGES[language].entrypoint : "";
   const settled = useSettled(typed.trim(), 400);
@@ -50,6 +56,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
 
   async function deploy(language: Language, check: boolean): Promise<void> {
     const entrypoint = typed.trim() || usual;
+    const described = message.trim() ? { message: message.trim() } : {};
     setSent(0);
     try {
       if (loaded) {
@@ -58,7 +65,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
           deployArchive(
             latest,
             zip,
-            { entrypoint: entrypoint === loaded.entrypoint ? latest.entrypoint : entrypoint, check },
+            { entrypoint: entrypoint === loaded.entrypoint ? latest.entrypoint : entrypoint, check, ...described },
             setSent,
           );
         if (await confirmIfCodeChanged(loaded, deployOn)) await onDeployed?.();
@@ -102,6 +109,15 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
           onValue={setStyle}
         />
       )}
+      {fn && (
+        <TextField
+          label={t.versions.message}
+          hint={t.versions.messageHint}
+          maxLength={1000}
+          value={message}
+          onValue={setMessage}
+        />
+      )}
       {lint.error ? (
         <Failure error={lint.error} />
       ) : lint.data ? (
@@ -130,7 +146,9 @@ function Findings({ lint: { results, complete } }: { lint: Lint }) {
   return (
     <Notice tone={diagnostics.length > 0 ? "bad" : "good"}>
       <strong>{diagnostics.length > 0 ? t.code.problems(diagnostics.length) : t.upload.clean(files)}</strong>
-      {diagnostics.length > 0 && <Output text={diagnostics.map((result) => result.output).join("\n")} />}
+      {diagnostics.slice(0, MAX_FINDINGS).map((result) => (
+        <Explained key={result.file} {...explainLint(result)} />
+      ))}
       {!complete && <p>{t.upload.partly}</p>}
     </Notice>
   );

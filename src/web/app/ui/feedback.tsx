@@ -1,7 +1,9 @@
 // Loading, empty and failed states, and notices.
 
-import type { ComponentChildren } from "preact";
+import type { ComponentChildren, Ref } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { ApiError } from "../api/http";
+import { type Explanation, explain } from "../api/refusals";
 import type { Load } from "../lib/hooks";
 import { t } from "../text";
 import { Button } from "./button";
@@ -11,14 +13,16 @@ import { Output } from "./values";
 export function Notice({
   tone,
   action,
+  element,
   children,
 }: {
   tone: "good" | "warn" | "bad";
   action?: ComponentChildren;
+  element?: Ref<HTMLDivElement>;
   children: ComponentChildren;
 }) {
   return (
-    <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
+    <div ref={element} class={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
       <Icon name={tone === "good" ? "check" : "alert"} />
       <div>{children}</div>
       {action}
@@ -33,19 +37,35 @@ interface FailureProps {
   onSkipCheck?: () => unknown;
 }
 
-/** The kind of error in the viewer's language, and then the server's own sentence. */
+export function Explained({ sentence, original }: Explanation) {
+  return (
+    <>
+      {/* A file's name keeps its case. */}
+      {sentence && <p class={/^[a-z]+ /.test(sentence) ? "sentence" : undefined}>{sentence}</p>}
+      {original && (
+        <details>
+          <summary>{t.refusals.original}</summary>
+          <p lang="en">{original}</p>
+        </details>
+      )}
+    </>
+  );
+}
+
+/** The kind of error, and then its cause. */
 export function Failure({ error, onRetry, onSkipCheck }: FailureProps) {
+  const element = useRef<HTMLDivElement>(null);
+  // An action may fail far from its button. A load fails again with each refresh, and must not move the page.
+  useLayoutEffect(() => void (onRetry || element.current?.scrollIntoView({ block: "nearest" })), [error]);
   if (!error) return null;
   const titles: Record<string, string> = t.errors;
   const { code, log } = error instanceof ApiError ? error : { code: "invalid_input", log: undefined };
-  const message =
-    code === "network" ? t.common.checkConnection : error instanceof Error ? error.message : String(error);
   const isLoad = code === "load_failed";
   const [act, verb] = isLoad && onSkipCheck ? [onSkipCheck, t.code.deployAnyway] : [onRetry, t.common.retry];
   return (
-    <Notice tone="bad" action={act && <Button onClick={act}>{verb}</Button>}>
+    <Notice tone="bad" element={element} action={act && <Button onClick={act}>{verb}</Button>}>
       <strong>{titles[code] ?? t.errors.internal}</strong>
-      <p class="sentence">{message}</p>
+      <Explained {...explain(error)} />
       {log && <Output text={log} />}
     </Notice>
   );

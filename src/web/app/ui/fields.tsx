@@ -2,6 +2,7 @@
 
 import type { ComponentChildren, ComponentProps } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { toggled } from "../lib/lists";
 import { t } from "../text";
 
 /** What ties a control to its label and hint. */
@@ -62,7 +63,30 @@ export function TextField({ label, hint, numeric, focused, onValue, ...rest }: T
   );
 }
 
-/** The name of a function or a schedule. The server validates it. */
+type TextAreaFieldProps = FieldProps &
+  Pick<ComponentProps<"textarea">, "rows" | "required" | "placeholder"> & {
+    masked?: boolean;
+    value: string;
+    onValue: (value: string) => void;
+  };
+
+export function TextAreaField({ label, hint, masked, onValue, ...rest }: TextAreaFieldProps) {
+  return (
+    <Field label={label} hint={hint}>
+      {(control) => (
+        <textarea
+          {...VERBATIM}
+          {...control}
+          {...rest}
+          class={masked ? "mono masked" : "mono"}
+          onInput={(event) => onValue(event.currentTarget.value)}
+        />
+      )}
+    </Field>
+  );
+}
+
+/** The name of a function, a schedule or a key. The server validates it. */
 export function NameField(props: Pick<TextFieldProps, "focused" | "disabled" | "value" | "onValue">) {
   return (
     <TextField
@@ -120,6 +144,34 @@ export function Segments<T extends string>({ label, value, options, onValue }: C
       {options.map(([each, title]) => (
         <button key={each} type="button" aria-pressed={each === value} onClick={() => onValue(each)}>
           {title}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+/** A row of buttons of which any may be pressed. */
+export function Chips({
+  label,
+  options,
+  value,
+  onValue,
+}: {
+  label: string;
+  options: string[];
+  value: string[];
+  onValue: (value: string[]) => void;
+}) {
+  return (
+    <fieldset class="chips mono" aria-label={label}>
+      {options.map((each) => (
+        <button
+          key={each}
+          type="button"
+          aria-pressed={value.includes(each)}
+          onClick={() => onValue(toggled(options, value, each))}
+        >
+          {each}
         </button>
       ))}
     </fieldset>

@@ -9,15 +9,26 @@ import { VERBATIM } from "./fields";
 export function Pairs({
   pairs,
   masked,
+  multiline,
   onValue,
 }: {
   pairs: Pair[];
   masked?: boolean;
+  /** Whether a value may have line breaks, as a pasted key does. If not, Enter submits the form. */
+  multiline?: boolean;
   onValue: (pairs: Pair[]) => void;
 }) {
   const rows: Pair[] = [...pairs, ["", ""]];
   const change = (index: number, pair: Pair): void =>
     onValue(index < pairs.length ? pairs.with(index, pair) : [...pairs, pair]);
+  const valueProps = (index: number, [name, value]: Pair) => ({
+    ...VERBATIM,
+    class: masked && value ? "masked" : undefined,
+    "aria-label": t.common.value,
+    placeholder: t.common.value,
+    value,
+    onInput: (event: { currentTarget: { value: string } }) => change(index, [name, event.currentTarget.value]),
+  });
   return (
     <div class="pairs">
       {rows.map(([name, value], index) => (
@@ -29,16 +40,11 @@ export function Pairs({
             value={name}
             onInput={(event) => change(index, [event.currentTarget.value, value])}
           />
-          {/* An input would drop the line breaks of a pasted key. */}
-          <textarea
-            {...VERBATIM}
-            rows={1}
-            class={masked && value ? "masked" : undefined}
-            aria-label={t.common.value}
-            placeholder={t.common.value}
-            value={value}
-            onInput={(event) => change(index, [name, event.currentTarget.value])}
-          />
+          {multiline ? (
+            <textarea rows={1} {...valueProps(index, [name, value])} />
+          ) : (
+            <input {...valueProps(index, [name, value])} />
+          )}
           {index < pairs.length && (
             <Button
               kind="quiet"

@@ -9,8 +9,8 @@ const PAGE = 50;
 
 interface Column<T> {
   title: string;
-  /** `actions` has a heading only for screen readers. */
-  kind?: "number" | "actions" | "long";
+  /** `actions` has a heading only for screen readers. A `name` wraps, and `long` text is clipped. */
+  kind?: "name" | "number" | "actions" | "long";
   cell: (row: T) => ComponentChildren;
 }
 

@@ -159,7 +159,12 @@ fn prepare(
     cache: &Arc<Folder>,
 ) -> Result<(Job, Relay, String)> {
     let toolchain = context.toolchains.get(build.language)?;
-    let limits = ProcessLimits { memory: context.settings.build_memory, headroom: HEADROOM, processes: PROCESSES };
+    let limits = ProcessLimits {
+        memory: context.settings.build_memory,
+        headroom: HEADROOM,
+        shared_headroom: 0,
+        processes: PROCESSES,
+    };
     let mut job = context.sandbox.job(Role::Build, limits);
     add_tools(&mut job, context, build.language, &toolchain);
     let (settings, relay) =

@@ -19,7 +19,7 @@ use tokio::time::sleep;
 pub use state::{PoolId, WorkerLimits};
 
 use super::factory::{Function, WorkerFactory};
-use crate::engine::{Busy, Listener, QueueLimits};
+use crate::engine::{Busy, Listener, QueueLimits, nested::NestedCall};
 use crate::error::Error;
 use crate::supervisor::{LateOutput, LoadFailure, Observer, Worker};
 use pool::{PooledWorker, Waiter};
@@ -195,10 +195,16 @@ impl Scheduler {
         self.state.lock().state.usage(namespace)
     }
 
+    /// Whether the room that a nested call of this revision waits for is held by callers that wait too.
+    pub fn is_held_by_callers(&self, namespace: &str, revision: &str, call: &NestedCall) -> bool {
+        let state = &self.state.lock().state;
+        state.find(namespace, revision).is_some_and(|id| state.is_held_by_callers(id, call))
+    }
+
     pub fn keeps_waiting(&self, namespace: &str, function: &str) -> bool {
         let queues = self.state.lock();
         let mut pools = queues.state.pools_of(namespace).map(|(_, pool)| pool);
-        pools.any(|pool| !pool.is_retired && pool.function.target.name == function && pool.keeps_waiting())
+        pools.any(|pool| !pool.is_retired && pool.function.target.function == function && pool.keeps_waiting())
     }
 
     async fn start_worker(self: Arc<Self>, id: PoolId, function: Arc<Function>) {

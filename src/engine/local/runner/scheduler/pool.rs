@@ -170,6 +170,11 @@ impl Pool {
         self.slow_streak = if took >= SLOW_CALL { self.slow_streak.saturating_add(1) } else { 0 };
     }
 
+    /// Whether no call has ended for long.
+    pub fn is_stuck(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.last_progress) >= LONG_WAIT
+    }
+
     pub fn keeps_waiting(&self) -> bool {
         self.long_waits >= WAITS_FOR_ADVICE
     }
@@ -200,11 +205,10 @@ impl Pool {
         // calls, so one slow call must not be taken for a reason to add more.
         let is_crowded = waited >= SCALE_UP_DELAY || self.waiting.len() > 2 * serving;
         let per_core = if self.typical_call < QUICK_CALL { 1 } else { 2 };
-        let is_stuck = now.saturating_duration_since(self.last_progress) >= LONG_WAIT;
         serving == 0
             || (is_crowded && serving + self.starting < per_core * *CORES)
             || self.slow_streak >= SLOW_STREAK * serving
-            || (is_stuck && waited >= SCALE_UP_DELAY)
+            || (self.is_stuck(now) && waited >= SCALE_UP_DELAY)
             || (self.typical_call >= SLOW_CALL && waited >= LONG_WAIT)
     }
 }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::pool::{Pool, PooledWorker, SCALE_UP_DELAY};
 use crate::auth::Profiles;
 use crate::engine::local::runner::factory::Function;
+use crate::engine::nested::NestedCall;
 use crate::model::Resource;
 
 pub struct WorkerLimits {
@@ -208,6 +209,24 @@ impl State {
                 _ => false,
             }
         })
+    }
+
+    pub fn is_held_by_callers(&self, id: PoolId, call: &NestedCall) -> bool {
+        let (own, namespace) = (&self.pools[&id], self.namespace(id));
+        if own.starting > 0 || !own.is_stuck(Instant::now()) {
+            return false;
+        }
+        if own.workers.len() >= (self.limits.function)(namespace) as usize && call.is_from(own.function.target.id) {
+            return true;
+        }
+        let is_machine_full = self.shortage(id) == Some(Shortage::Machine);
+        let may_give_room = |pool: &Pool| {
+            let Function { tenant, target, .. } = &*pool.function;
+            let has_calls = pool.workers.iter().any(|pooled| pooled.in_flight > 0);
+            (is_machine_full || tenant.namespace() == namespace)
+                && (pool.starting + pool.stopping > 0 || has_calls && !call.is_waiting(tenant.namespace(), target.id))
+        };
+        !self.pools.values().any(may_give_room)
     }
 
     /// The earliest first.

@@ -68,6 +68,7 @@ impl Rig {
     /// `None` if the revision is gone.
     async fn send(&self, login: &str, name: &str, event: Value) -> Result<Option<Run>> {
         let target = Target {
+            function: name.into(),
             agent: None,
             generation: 0,
             max_pods: 1,

@@ -8,9 +8,14 @@ import { Empty, Loaded } from "../../ui/feedback";
 import { Table } from "../../ui/table";
 import { Badge, Nothing } from "../../ui/values";
 
+function actorName(actor: string): string {
+  const known: Record<string, string> = t.audit.actors;
+  const key = actor.match(/^key:(.*)/)?.[1];
+  return key ? t.keys.named(key) : (known[actor] ?? actor);
+}
+
 export function Audit() {
   const load = useLoad(api.audit, [], () => POLL_MS);
-  const actors: Record<string, string> = t.audit.actors;
   return (
     <Loaded load={load}>
       {(entries) =>
@@ -23,7 +28,7 @@ export function Audit() {
               id={({ id }) => id}
               columns={[
                 { title: t.audit.when, cell: ({ at }) => dateTime(at) },
-                { title: t.audit.who, cell: ({ actor }) => actors[actor] ?? actor },
+                { title: t.audit.who, cell: ({ actor }) => actorName(actor) },
                 { title: t.audit.address, cell: ({ address }) => address ?? <Nothing /> },
                 {
                   title: t.audit.action,
@@ -34,7 +39,11 @@ export function Audit() {
                     </span>
                   ),
                 },
-                { title: t.audit.object, cell: ({ object, name }) => `${t.audit.objects[object]} ${name}` },
+                {
+                  title: t.audit.object,
+                  kind: "name",
+                  cell: ({ object, name }) => `${t.audit.objects[object]} ${name}`,
+                },
                 {
                   title: t.audit.fields,
                   kind: "long",
@@ -46,7 +55,7 @@ export function Audit() {
                 },
               ]}
             />
-            <p class="muted">{entries.length >= LIST_LIMIT ? t.audit.latest(number(LIST_LIMIT)) : t.audit.kept}</p>
+            <p class="muted">{entries.length >= LIST_LIMIT ? t.common.latest(number(LIST_LIMIT)) : t.audit.kept}</p>
           </div>
         )
       }

@@ -1,4 +1,4 @@
-// The tenant's usage and audit, and the notice of its suspension.
+// The tenant's usage, keys and audit, and the notice of its suspension.
 
 import { useState } from "preact/hooks";
 import { api } from "../../api";
@@ -8,10 +8,11 @@ import { t } from "../../text";
 import { Notice } from "../../ui/feedback";
 import { Segments } from "../../ui/fields";
 import { Audit } from "./audit";
+import { Keys } from "./keys";
 import { Usage } from "./usage";
 
 export function AccountPage() {
-  const [part, setPart] = useState<"usage" | "audit">("usage");
+  const [part, setPart] = useState<"usage" | "keys" | "audit">("usage");
   return (
     <div class="page">
       <header class="toolbar">
@@ -21,12 +22,15 @@ export function AccountPage() {
           value={part}
           options={[
             ["usage", t.usage.title],
+            ["keys", t.keys.title],
             ["audit", t.audit.title],
           ]}
           onValue={setPart}
         />
       </header>
-      {part === "usage" ? <Usage /> : <Audit />}
+      {part === "usage" && <Usage />}
+      {part === "keys" && <Keys />}
+      {part === "audit" && <Audit />}
     </div>
   );
 }

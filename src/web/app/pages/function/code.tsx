@@ -39,6 +39,7 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
   const [chosen, setChosen] = useState<string>();
   const [goTo, setGoTo] = useState<{ line: number }>();
   const [adding, setAdding] = useState(false);
+  const [created, setCreated] = useState<string>();
   const [zip, setZip] = useState<File>();
   const names = files.map(({ name }) => name);
   const open = chosen && names.includes(chosen) ? chosen : likelyEntry(names, fn.entrypoint);
@@ -103,6 +104,12 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
     return fn.package ? t.code.deployed : t.statuses.pending;
   }
 
+  // Only once the dialog has closed, since that gives the focus back to its button.
+  useEffect(() => {
+    if (!created || adding) return;
+    setGoTo({ line: 1 });
+    setCreated(undefined);
+  }, [created, adding]);
   useUnsavedWork(dirty, "functions", fn.name);
   useShortcut("s", shown, () => dirty && deploy());
   useShortcut("Enter", shown, testCall.send);
@@ -157,21 +164,23 @@ export function Code({ fn, reload, shown }: TabProps & { shown: boolean }) {
               </button>
             )}
             <span class="spacer" />
+            {/* Before the link, which must not move as the editor loses the focus to a click on it. */}
+            <span class="keys">{t.code.leaveEditor}</span>
             {diagnostics[0] && (
               <button type="button" class="link problems" onClick={() => diagnostics[0] && reveal(diagnostics[0])}>
                 {t.code.problems(diagnostics.length)}
               </button>
             )}
-            <span class="keys">{t.code.leaveEditor}</span>
           </footer>
         </section>
-        <RequestPanel fn={fn} testCall={testCall} />
+        <RequestPanel fn={fn} testCall={testCall} edited={dirty} />
         {adding && (
           <NewFile
             files={files}
             onCreate={(name) => {
               edit(name, "");
-              choose(name);
+              setChosen(name);
+              setCreated(name);
             }}
             onClose={() => setAdding(false)}
           />

@@ -2,7 +2,7 @@
 
 import { api } from "../../api";
 import { hasCode } from "../../api/http";
-import type { FunctionDetail } from "../../api/types";
+import type { FunctionDetail, Trigger } from "../../api/types";
 import { BUSY_POLL_MS, POLL_MS, useLoad } from "../../lib/hooks";
 import { href } from "../../lib/router";
 import { t } from "../../text";
@@ -29,8 +29,15 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
     [name],
     (fn) => (fn?.status === "building" ? BUSY_POLL_MS : POLL_MS),
   );
+  const triggers = useLoad(
+    () => api.httpTriggers(name),
+    [name],
+    () => POLL_MS,
+  );
+  const reload = async (): Promise<void> => void (await Promise.all([load.reload(), triggers.reload()]));
+  const isGone = hasCode(load.error, "not_found");
   const tab = TABS.find((known) => known === wanted) ?? "code";
-  if (!load.data && hasCode(load.error, "not_found")) {
+  if (!load.data && isGone) {
     return (
       <div class="page">
         <Empty icon="search" title={t.functions.missing(name)} text={t.functions.missingText}>
@@ -43,10 +50,11 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
   }
   return (
     <div class={`page function ${tab}`}>
-      <Loaded load={load}>
+      {/* A function that has gone stays on the page, so that its unsaved edits can be copied. */}
+      <Loaded load={isGone ? { ...load, error: undefined } : load}>
         {(fn) => (
           <>
-            <Heading fn={fn} />
+            <Heading fn={fn} isGone={isGone} triggers={triggers.data ?? []} />
             <nav class="tabs" aria-label={fn.name}>
               {TABS.map((each) => (
                 <a key={each} href={href("functions", name, each)} aria-current={each === tab ? "page" : undefined}>
@@ -54,14 +62,15 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
                 </a>
               ))}
             </nav>
+            {isGone && <Notice tone="bad">{`${t.functions.missing(name)}. ${t.functions.missingText}`}</Notice>}
             {fn.message && <Notice tone="bad">{fn.message}</Notice>}
             {/* It stays, with its unsaved work, while another tab is shown. */}
             <Code fn={fn} reload={load.reload} shown={tab === "code"} />
-            {tab === "history" && <History name={name} />}
+            {tab === "history" && <History fn={fn} />}
             {tab === "versions" && <Versions fn={fn} reload={load.reload} />}
             {tab === "schedules" && <Schedules only={name} />}
             {tab === "jobs" && <Jobs only={name} />}
-            {tab === "settings" && <Settings fn={fn} reload={load.reload} />}
+            {tab === "settings" && <Settings fn={fn} reload={reload} triggers={triggers.data ?? []} />}
           </>
         )}
       </Loaded>
@@ -69,15 +78,18 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
   );
 }
 
-function Heading({ fn }: { fn: FunctionDetail }) {
+function Heading({ fn, isGone, triggers }: { fn: FunctionDetail; isGone: boolean; triggers: Trigger[] }) {
+  const isRouteOff = triggers.some(({ url, enabled }) => url === fn.url && !enabled);
   return (
     <header class="heading">
       {fn.language && <LanguageIcon language={fn.language} />}
       <div>
         <div class="inline">
           <h1>{fn.name}</h1>
-          <Status status={fn.status} />
+          {isGone ? <Badge tone="bad">{t.functions.gone}</Badge> : <Status status={fn.status} />}
+          {isRouteOff && <Badge tone="warn">{t.functions.routeOff}</Badge>}
           {fn.version && <Badge tone="plain">{t.versions.numbered(fn.version)}</Badge>}
+          {fn.candidate && <Badge tone="warn">{t.candidate.heading(fn.candidate.version, fn.candidate.percent)}</Badge>}
           {fn.public && <Badge tone="plain">{t.functions.public}</Badge>}
           {fn.expires_at && <Countdown until={fn.expires_at} />}
         </div>

@@ -8,7 +8,7 @@ import { ask } from "../../ui/dialog";
 /** The version in `latest` that `loaded` neither ran nor was building. */
 function newerVersion(loaded: FunctionDetail, latest: FunctionDetail): string | undefined {
   const versions = (fn: FunctionDetail): string[] =>
-    [fn.pending_version, fn.version].filter((version) => version !== null);
+    [fn.pending_version, fn.version, fn.candidate?.version ?? null].filter((version) => version !== null);
   return versions(latest).find((version) => latest.id !== loaded.id || !versions(loaded).includes(version));
 }
 

@@ -1,7 +1,7 @@
 // The request beside the editor.
 
 import { useState } from "preact/hooks";
-import { asCurl } from "../../api/curl";
+import { asCurl, needsToken } from "../../api/curl";
 import { takesBody } from "../../api/request";
 import { type FunctionDetail, METHODS } from "../../api/types";
 import { useSettled } from "../../lib/hooks";
@@ -17,11 +17,16 @@ import type { TestCall } from "./test-call";
 /** So that the button does not flash with each quick call. */
 const STOP_AFTER_MS = 300;
 
-export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: TestCall }) {
+export function RequestPanel({ fn, testCall, edited }: { fn: FunctionDetail; testCall: TestCall; edited: boolean }) {
   const { request, change } = testCall;
   const [part, setPart] = useState<"body" | "query" | "headers">("body");
+  const [copied, setCopied] = useState(false);
   const stoppable = useSettled(testCall.open, STOP_AFTER_MS) && testCall.open;
   const counted = (title: string, count: number): string => (count > 0 ? `${title} · ${count}` : title);
+  function curl(): string {
+    setCopied(true);
+    return asCurl(fn, request);
+  }
   function submit(event: Event): void {
     event.preventDefault();
     testCall.send();
@@ -81,7 +86,9 @@ export function RequestPanel({ fn, testCall }: { fn: FunctionDetail; testCall: T
         </div>
         <footer>
           <Checkbox label={t.request.afterDeploy} checked={testCall.afterDeploy} onValue={testCall.setAfterDeploy} />
-          <CopyButton text={() => asCurl(fn, request)}>{t.request.curl}</CopyButton>
+          <CopyButton text={curl}>{t.request.curl}</CopyButton>
+          {copied && needsToken(fn) && <p role="status">{t.request.setToken}</p>}
+          {edited && <p class="edited">{t.request.runsDeployed}</p>}
         </footer>
       </form>
       <section class="card response" aria-label={t.request.response} aria-busy={testCall.busy}>

@@ -17,7 +17,8 @@ export function formOf(fn: FunctionDetail) {
     timeout: `${fn.timeout}`,
     memory_mb: `${fn.memory_mb}`,
     concurrency: `${fn.concurrency}`,
-    env_vars: Object.entries(fn.env_vars) as Pair[],
+    on_failure: fn.on_failure,
+    env_vars: Object.entries(fn.env_vars).map(([name, value]): Pair => [name, value ?? ""]),
     /** `null` removes it. */
     ttl: "" as string | null,
   };
@@ -77,7 +78,12 @@ function changedVariables({ from, to }: Draft): [string, string | null][] {
 /** The labels of the changed fields and variables that someone else has changed in another way. */
 export function conflictsOf(draft: Draft, latest: Form): string[] {
   const { env_vars, ...fields } = draft.to;
-  const labels = { ...t.settings, handler_style: t.settings.style, memory_mb: t.settings.memory };
+  const labels = {
+    ...t.settings,
+    handler_style: t.settings.style,
+    memory_mb: t.settings.memory,
+    on_failure: t.settings.onFailure,
+  };
   const keys = (Object.keys(fields) as (keyof typeof fields)[]).filter(
     (key) => !same(latest[key], draft.from[key]) && !same(latest[key], fields[key]),
   );

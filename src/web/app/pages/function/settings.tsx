@@ -1,25 +1,43 @@
-// A function's settings and environment variables, and deleting it.
+// A function's settings, environment variables and secrets, and deleting it.
 
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { api } from "../../api";
 import { onLatest } from "../../api/latest";
-import { METHODS } from "../../api/types";
+import { METHODS, type Trigger } from "../../api/types";
 import { dateTime } from "../../lib/format";
-import { useAction, useShortcut } from "../../lib/hooks";
+import { useAction, useLoad, useShortcut } from "../../lib/hooks";
 import { go, useUnsavedWork } from "../../lib/router";
 import { t } from "../../text";
 import { Button } from "../../ui/button";
 import { ask } from "../../ui/dialog";
 import { Failure, Notice } from "../../ui/feedback";
-import { Checkbox, SelectField, TextField } from "../../ui/fields";
+import { Checkbox, Chips, plainOptions, SelectField, TextField } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { toast } from "../../ui/toast";
 import type { TabProps } from ".";
+import { HttpTriggers } from "./http-triggers";
 import { confirmIfCodeChanged } from "./newer-code";
+import { type ChosenSecret, SecretForm, Secrets } from "./secrets";
 import { conflictsOf, type Form, formOf, NO_DRAFT, remaining, requestOf, withField } from "./settings-form";
 
-export function Settings({ fn, reload }: TabProps) {
+export function Settings({ fn, reload, triggers }: TabProps & { triggers: Trigger[] }) {
+  const [secret, setSecret] = useState<ChosenSecret>();
+  return (
+    <>
+      <SettingsForm fn={fn} reload={reload} triggers={triggers} onSecret={setSecret} />
+      {/* Outside the settings, since forms do not nest. */}
+      {secret && <SecretForm {...secret} fn={fn} reload={reload} onClose={() => setSecret(undefined)} />}
+    </>
+  );
+}
+
+interface FormProps extends TabProps {
+  triggers: Trigger[];
+  onSecret: (secret: ChosenSecret) => void;
+}
+
+function SettingsForm({ fn, reload, triggers, onSecret }: FormProps) {
   const saved = formOf(fn);
   const [draft, setDraft] = useState(NO_DRAFT);
   const [revealed, setRevealed] = useState(false);
@@ -32,8 +50,6 @@ export function Settings({ fn, reload }: TabProps) {
     (value: Form[K]): void =>
       setDraft((old) => withField(old, saved, key, value));
   const bind = <K extends keyof Form>(key: K) => ({ value: form[key], onValue: set(key) });
-  const toggle = (method: string): void =>
-    set("methods")(METHODS.filter((each) => form.methods.includes(each) !== (each === method)));
 
   function submit(event: Event): void {
     event.preventDefault();
@@ -104,24 +120,14 @@ export function Settings({ fn, reload }: TabProps) {
           required={Boolean(fn.route)}
           {...bind("route")}
         />
-        <fieldset class="chips mono" aria-label={t.settings.methods}>
-          {METHODS.map((method) => (
-            <button
-              key={method}
-              type="button"
-              aria-pressed={form.methods.includes(method)}
-              onClick={() => toggle(method)}
-            >
-              {method}
-            </button>
-          ))}
-        </fieldset>
+        <Chips label={t.settings.methods} options={METHODS} {...bind("methods")} />
         <Checkbox
           label={t.settings.public}
           hint={t.settings.publicHint}
           checked={form.public}
           onValue={set("public")}
         />
+        <HttpTriggers triggers={triggers} reload={reload} />
         {fn.host_url && <HostName url={fn.host_url} />}
       </Group>
       <Group title={t.settings.running} text={t.settings.runningText}>
@@ -154,11 +160,21 @@ export function Settings({ fn, reload }: TabProps) {
           options={Object.entries(t.settings.packagings) as [Form["packaging"], string][]}
           {...bind("packaging")}
         />
+        <OnFailure name={fn.name} {...bind("on_failure")} />
         {fn.advice && <Notice tone="warn">{fn.advice}</Notice>}
       </Group>
       <Group title={t.settings.variables} text={t.settings.variablesText}>
-        <Pairs pairs={form.env_vars} masked={!revealed} onValue={set("env_vars")} />
-        <Checkbox label={t.settings.reveal} checked={revealed} onValue={setRevealed} />
+        {Object.values(fn.env_vars).includes(null) ? (
+          <VariableNames names={Object.keys(fn.env_vars)} />
+        ) : (
+          <>
+            <Pairs multiline pairs={form.env_vars} masked={!revealed} onValue={set("env_vars")} />
+            <Checkbox label={t.settings.reveal} checked={revealed} onValue={setRevealed} />
+          </>
+        )}
+      </Group>
+      <Group title={t.secrets.title} text={t.secrets.text}>
+        <Secrets fn={fn} reload={reload} onEdit={onSecret} />
       </Group>
       <Group title={t.settings.deletion} text={t.settings.deleteText}>
         <Failure error={deleting.error} />
@@ -181,6 +197,36 @@ export function Settings({ fn, reload }: TabProps) {
         </div>
       )}
     </form>
+  );
+}
+
+function OnFailure({ name, value, onValue }: { name: string; value: string; onValue: (value: string) => void }) {
+  const names = useLoad(api.functionNames, []).data ?? [];
+  // The chosen one may have been deleted.
+  const others = [...new Set([...names, value])].filter((each) => each && each !== name);
+  return (
+    <SelectField
+      label={t.settings.onFailure}
+      hint={t.settings.onFailureHint}
+      value={value}
+      options={[["", t.settings.noFunction], ...plainOptions(others)]}
+      onValue={onValue}
+    />
+  );
+}
+
+function VariableNames({ names }: { names: string[] }) {
+  return (
+    <div class="field">
+      <ul class="card items">
+        {names.map((name) => (
+          <li key={name}>
+            <code>{name}</code>
+          </li>
+        ))}
+      </ul>
+      <small>{t.settings.valuesHidden}</small>
+    </div>
   );
 }
 

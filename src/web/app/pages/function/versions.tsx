@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 import { api } from "../../api";
-import type { Version } from "../../api/types";
+import type { FunctionDetail, Version } from "../../api/types";
 import { download } from "../../lib/browser";
 import { dateTime, size } from "../../lib/format";
 import { BUSY_POLL_MS, POLL_MS, useAction, useLoad } from "../../lib/hooks";
@@ -16,17 +16,19 @@ import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
 import { BuildLog } from "../build-log";
 import type { TabProps } from ".";
+import { CandidateForm } from "./candidate";
 import { FileChooser, FileView } from "./files";
 import { confirmIfCodeChanged } from "./newer-code";
 
 export function Versions({ fn, reload }: TabProps) {
   const load = useLoad(
     () => api.versions(fn.name),
-    [fn.version],
+    [fn.version, fn.candidate?.version],
     (all) => (all?.some(({ status }) => status === "building") ? BUSY_POLL_MS : POLL_MS),
   );
   const [open, setOpen] = useState<Version>();
   const [tried, setTried] = useState<string>();
+  const [shared, setShared] = useState<string>();
   const action = useAction();
 
   async function activate(version: string, check = true): Promise<void> {
@@ -40,6 +42,14 @@ export function Versions({ fn, reload }: TabProps) {
     await confirmIfCodeChanged(fn, (latest) => api.changeFunction(latest, { reinstall: true, check }));
     await Promise.all([reload(), load.reload()]);
   }
+  async function removeCandidate(): Promise<void> {
+    await confirmIfCodeChanged(fn, api.removeCandidate);
+    await reload();
+  }
+  const isCandidate = (version: string): boolean => version === fn.candidate?.version;
+  const isEarlier = (version: string): boolean => !isCandidate(version) && Number(version) < Number(fn.version);
+  const activation = (version: string): string =>
+    isEarlier(version) ? t.versions.rollBack : isCandidate(version) ? t.candidate.promote : t.versions.activate;
   const isBuilding = action.busy || Boolean(load.data?.some(({ status }) => status === "building"));
   const save = async (version: string): Promise<void> =>
     download(`${fn.name}-${version}.zip`, await api.zip(fn.name, version));
@@ -72,7 +82,12 @@ export function Versions({ fn, reload }: TabProps) {
                       </button>
                     ),
                   },
-                  { title: t.common.status, cell: (row) => <State version={row} /> },
+                  versions.some(({ message }) => message) && {
+                    title: t.versions.message,
+                    kind: "long",
+                    cell: ({ message }) => message && <span class="clipped">{message}</span>,
+                  },
+                  { title: t.common.status, cell: (row) => <State fn={fn} version={row} /> },
                   { title: t.common.created, cell: (row) => dateTime(row.created_at) },
                   { title: t.settings.entrypoint, cell: (row) => <code>{row.entrypoint}</code> },
                   { title: t.versions.size, kind: "number", cell: (row) => size(row.size) },
@@ -89,11 +104,21 @@ export function Versions({ fn, reload }: TabProps) {
                         {status === "ready" && !active && (
                           <Button
                             kind="quiet"
-                            icon={Number(version) < Number(fn.version) ? "undo" : "play"}
+                            icon={isEarlier(version) ? "undo" : "play"}
                             disabled={action.busy}
                             onClick={() => action.run(() => activate(version))}
                           >
-                            {Number(version) < Number(fn.version) ? t.versions.rollBack : t.versions.activate}
+                            {activation(version)}
+                          </Button>
+                        )}
+                        {status === "ready" && !active && fn.version && (
+                          <Button kind="quiet" disabled={action.busy} onClick={() => setShared(version)}>
+                            {isCandidate(version) ? t.candidate.changeShare : t.candidate.make}
+                          </Button>
+                        )}
+                        {isCandidate(version) && (
+                          <Button kind="quiet" disabled={action.busy} onClick={() => action.run(removeCandidate)}>
+                            {t.candidate.remove}
                           </Button>
                         )}
                         {status === "ready" && (
@@ -120,12 +145,14 @@ export function Versions({ fn, reload }: TabProps) {
           )
         }
       </Loaded>
+      {shared && <CandidateForm fn={fn} reload={reload} version={shared} onClose={() => setShared(undefined)} />}
       {open && <VersionDetails name={fn.name} version={open} onClose={() => setOpen(undefined)} />}
     </div>
   );
 }
 
-function State({ version: { status, active } }: { version: Version }) {
+function State({ fn: { candidate }, version: { version, status, active } }: { fn: FunctionDetail; version: Version }) {
+  if (candidate?.version === version) return <Badge tone="warn">{t.candidate.state(candidate.percent)}</Badge>;
   if (active) return <Badge tone="good">{t.statuses.active}</Badge>;
   if (status === "ready") return <Badge tone="plain">{t.versions.ready}</Badge>;
   return <Badge tone={status === "failed" ? "bad" : "warn"}>{t.statuses[status]}</Badge>;
@@ -137,6 +164,7 @@ function VersionDetails({ name, version, onClose }: { name: string; version: Ver
   const open = chosen ?? likelyEntry(load.data?.map((file) => file.name) ?? [], version.entrypoint);
   return (
     <Dialog wide title={t.versions.numbered(version.version)} onClose={onClose}>
+      {version.message && <p class="message">{version.message}</p>}
       <Loaded load={load}>
         {(files) => (
           <div class="card source">

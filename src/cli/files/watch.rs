@@ -1,0 +1,69 @@
+//! Notices saved files. It polls, which also works on network and container mounts.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// Each one's path, size and time of change.
+type States = BTreeSet<(PathBuf, u64, SystemTime)>;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Watched {
+    /// With the files below them that a deploy would send.
+    pub code: Vec<PathBuf>,
+    /// Files or folders, without what is below them.
+    pub others: Vec<PathBuf>,
+}
+
+pub struct Watch {
+    watched: Watched,
+    seen: States,
+}
+
+impl Watch {
+    /// Make it before the files are read, so that a save meanwhile is not missed.
+    pub fn new(watched: Watched) -> Self {
+        Self { seen: watched.states(), watched }
+    }
+
+    /// Goes on with other paths. A change to one that it had before still counts.
+    pub fn set(&mut self, watched: Watched) {
+        if watched != self.watched {
+            let (before, after) = (self.watched.states(), watched.states());
+            let is_pending = |path: &PathBuf| before.symmetric_difference(&self.seen).any(|state| state.0 == *path);
+            self.seen = after.into_iter().filter(|state| !is_pending(&state.0)).collect();
+            self.watched = watched;
+        }
+    }
+
+    /// Waits until the files differ and have stopped changing. Returns one that has changed.
+    pub async fn changed(&mut self) -> PathBuf {
+        let mut previous = self.seen.clone();
+        loop {
+            let started = Instant::now();
+            let now = self.watched.states();
+            if now == previous
+                && let Some((path, ..)) = now.symmetric_difference(&self.seen).next().cloned()
+            {
+                self.seen = now;
+                return path;
+            }
+            previous = now;
+            // A large folder is polled less often, so that watching stays cheap.
+            tokio::time::sleep(POLL.max(started.elapsed() * 10)).await;
+        }
+    }
+}
+
+impl Watched {
+    fn states(&self) -> States {
+        let walked = self.code.iter().filter_map(|path| super::walk(&path.canonicalize().ok()?).ok()).flatten();
+        let state = |path: PathBuf| {
+            let metadata = path.metadata().ok()?;
+            Some((path, metadata.len(), metadata.modified().ok()?))
+        };
+        walked.filter(|path| path.is_file()).chain(self.others.iter().cloned()).filter_map(state).collect()
+    }
+}
