@@ -2,6 +2,7 @@
 // Puppeteer drives it, since Playwright needs a Firefox of its own making.
 
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import puppeteer from "puppeteer-core";
 import { TIMEOUT_MS } from "./browser.mjs";
 
@@ -23,6 +24,16 @@ const see = (text, within = "body") => page.locator(`${within} ::-p-text(${text}
 const click = (selector) => page.locator(selector).click();
 const press = (text, within = "body") => click(`${within} button::-p-text(${text})`);
 const tab = (text) => click(`.tabs ::-p-text(${text})`);
+
+// A locator that waits across a reload can miss the new page, so each try here asks anew.
+async function seeAfterReload(text) {
+  const read = () => page.evaluate(() => document.body.textContent).catch(() => "");
+  const deadline = Date.now() + TIMEOUT_MS;
+  while (!(await Promise.race([read(), sleep(5000, "", { ref: false })])).includes(text)) {
+    assert.ok(Date.now() < deadline, `the page does not show ${text}`);
+    await sleep(100);
+  }
+}
 
 async function shortcut(key) {
   await page.keyboard.down("Control");
@@ -62,10 +73,8 @@ try {
   await press("Delete function");
   await press("Delete", "dialog");
   await see("Create your first function");
-  const reloaded = new Promise((resolve) => page.once("load", resolve));
   await click("button[aria-label='Sign out']");
-  await reloaded;
-  await see("Token or demo login");
+  await seeAfterReload("Token or demo login");
   assert.deepEqual(errors, []);
 } catch (error) {
   console.log(errors.join("\n"), await page.evaluate(() => document.body.textContent));
