@@ -5,7 +5,7 @@ use std::future::ready;
 use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -43,7 +43,8 @@ pub struct TenantDetails {
     pub last_seen: DateTime<Utc>,
     pub state: TenantState,
     pub suspension: Option<Suspension>,
-    pub functions: u64,
+    /// In a list it is `null`, and `quotas` is empty, if the tenant's use cannot be read, as while its namespace is made.
+    pub functions: Option<u64>,
     pub quotas: BTreeMap<String, QuotaUse>,
     /// The limits that the operator has set for this tenant.
     pub own_quotas: BTreeMap<String, Amount>,
@@ -108,7 +109,12 @@ impl Admin {
         });
         records.sort_by(|a, b| b.tenant().namespace().cmp(a.tenant().namespace()));
         records.truncate(page.limit as usize);
-        stream::iter(records).map(|record| self.details(record)).buffered(PARALLEL_READS).try_collect().await
+        // One tenant whose use cannot be read must not hide the others. The cause has been logged.
+        let listed = |record: TenantRecord| async move {
+            let quotas = self.tenants.quotas_in_use(record.tenant()).await.unwrap_or_default();
+            Self::describe(&record, quotas)
+        };
+        Ok(stream::iter(records).map(listed).buffered(PARALLEL_READS).collect().await)
     }
 
     pub async fn get(&self, namespace: &str) -> Result<TenantDetails> {
@@ -188,10 +194,13 @@ impl Admin {
     }
 
     async fn details(&self, record: TenantRecord) -> Result<TenantDetails> {
+        Ok(Self::describe(&record, self.tenants.quotas_in_use(record.tenant()).await?))
+    }
+
+    fn describe(record: &TenantRecord, quotas: BTreeMap<String, QuotaUse>) -> TenantDetails {
         let (tenant, Profile { email, quotas: own, suspension, .. }) = (record.tenant(), record.profile.clone());
-        let quotas = self.tenants.quotas_in_use(tenant).await?;
         let own_limit = |quota: Quota| Some((quota.as_str().into(), quota.amount(own.get(quota)?)));
-        Ok(TenantDetails {
+        TenantDetails {
             namespace: tenant.namespace().into(),
             kind: tenant.owner().kind,
             stand: record.stand.map(Stand::as_str).map(Into::into),
@@ -200,13 +209,13 @@ impl Admin {
             last_seen: record.last_seen.trunc_subsecs(0),
             state: if suspension.is_some() { TenantState::Suspended } else { TenantState::Active },
             suspension,
-            functions: match quotas[Resource::Functions.as_str()].used {
+            functions: quotas.get(Resource::Functions.as_str()).map(|quota| match quota.used {
                 Amount::Count(count) => count,
                 Amount::Quantity(_) => unreachable!("functions are counted"),
-            },
+            }),
             quotas,
             own_quotas: Quota::all().filter_map(own_limit).collect(),
-        })
+        }
     }
 
     /// Makes the write, if any, that `decide` has for each function.

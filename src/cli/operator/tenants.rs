@@ -159,7 +159,7 @@ async fn list(target: &Target, email: Option<&str>) -> Result<Vec<TenantDetails>
 
 fn print_list(tenants: &[TenantDetails]) {
     let row = |it: &TenantDetails| {
-        let (functions, email) = (it.functions.to_string(), output::or_dash(it.email.as_ref()));
+        let (functions, email) = (output::or_dash(it.functions.as_ref()), output::or_dash(it.email.as_ref()));
         [
             it.namespace.clone(),
             it.kind.to_string(),
