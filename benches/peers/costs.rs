@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::figures::{Rounds, heading, row, verdict};
 use crate::peers::{self, GREETING};
 use crate::support::{Client, Python, Server, binary, empty_entries, eventually, form, json, says, scratch, zip};
-use crate::timing::{Connection, Endpoint, time};
+use crate::timing::time;
 
 const SIZES: [usize; 3] = [20, 200, 2000];
 const REQUESTS: [&str; 8] = ["create", "delete", "read", "update", "/quota", "a page of 10", "404", "a schedule's run"];
@@ -89,18 +89,6 @@ async fn send(user: &Client, request: &str, attempt: usize) {
     request.await.expect(status);
 }
 
-/// The times of one call every 5 ms or so, until `work` has ended.
-async fn beside(neighbour: &Endpoint, work: impl Future<Output = impl Sized>) -> Rounds {
-    let (connection, mut times) = (Connection::new(), Rounds::default());
-    connection.greet(neighbour).await;
-    let (mut work, mut has_ended) = (std::pin::pin!(work), false);
-    while !has_ended {
-        times.0.push(time(connection.greet(neighbour)).await);
-        has_ended = tokio::time::timeout(Duration::from_millis(5), &mut work).await.is_ok();
-    }
-    times
-}
-
 async fn schedules() {
     heading(
         "Schedules that are due in one second",
@@ -120,7 +108,7 @@ async fn schedules() {
         }
         let left = (due - Utc::now()).to_std().expect("the schedules were made before they were due");
         sleep(left.saturating_sub(Duration::from_secs(1))).await;
-        let times = beside(&neighbour, sleep(Duration::from_secs(4))).await;
+        let times = neighbour.times_during(sleep(Duration::from_secs(4))).await;
         let has_all = async || {
             let calls = user.read("functions/tick/invocations?limit=1000").await;
             (calls.as_array().unwrap().iter().filter(|call| call["status"] == 200).count() as u64 == count)
@@ -159,9 +147,9 @@ async fn rollbacks() {
         // So that the peak is not that of the uploads.
         server.restart().await;
         let neighbour = peers::route(&server, &server.login(&neighbour.token), "hello");
-        let (quiet, before) = (beside(&neighbour, sleep(Duration::from_secs(2))).await, server.memory_mb("VmHWM"));
+        let (quiet, before) = (neighbour.times_during(sleep(Duration::from_secs(2))).await, server.memory_mb("VmHWM"));
         let roll_back = async |number| user.post(&format!("/v1/functions/f{number}/rollback")).await.expect(200);
-        let ratio = beside(&neighbour, join_all((0..FUNCTIONS).map(roll_back))).await.median() / quiet.median();
+        let ratio = neighbour.times_during(join_all((0..FUNCTIONS).map(roll_back))).await.median() / quiet.median();
         row(&[&files, &(server.memory_mb("VmHWM") - before), &format!("{ratio:.2}"), &verdict(ratio <= 2.0)]);
     }
 }

@@ -1,13 +1,13 @@
 //! One tenant's slowest calls while another takes all that it can.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::time::sleep;
 
 use crate::figures::{Rounds, heading, row, verdict};
 use crate::peers;
 use crate::support::Python;
-use crate::timing::{Connection, Endpoint, finish, time};
+use crate::timing::{Endpoint, finish};
 
 const ROUNDS: usize = 3;
 const SPIN: &str = "import time\ndef main(event, context):\n    end = time.time() + 0.5\n    while time.time() < end: pass\n    return 'done'";
@@ -45,14 +45,7 @@ pub async fn run() {
     }
 }
 
-/// Of one call every 5 ms or so, for four seconds.
 async fn p99(endpoint: &Endpoint) -> f64 {
-    let (connection, mut times) = (Connection::new(), Rounds::default());
-    connection.greet(endpoint).await;
-    let started = Instant::now();
-    while started.elapsed() < Duration::from_secs(4) {
-        times.0.push(time(connection.greet(endpoint)).await);
-        sleep(Duration::from_millis(5)).await;
-    }
-    times.quantile(0.99)
+    // In a block, so that the four seconds begin after the first call.
+    endpoint.times_during(async { sleep(Duration::from_secs(4)).await }).await.quantile(0.99)
 }

@@ -45,6 +45,18 @@ impl Endpoint {
         assert!(load.checked > 0, "no answer from {} was checked", self.url);
     }
 
+    /// Of one call every 5 ms or so, until `work` has ended.
+    pub async fn times_during(&self, work: impl Future<Output = impl Sized>) -> Rounds {
+        let (connection, mut times) = (Connection::new(), Rounds::default());
+        connection.greet(self).await;
+        let (mut work, mut has_ended) = (std::pin::pin!(work), false);
+        while !has_ended {
+            times.0.push(time(connection.greet(self)).await);
+            has_ended = tokio::time::timeout(Duration::from_millis(5), &mut work).await.is_ok();
+        }
+        times
+    }
+
     pub async fn load(&self, connections: u32, seconds: u32) -> Load {
         finish(self.wrk(connections, seconds, "")).await
     }
