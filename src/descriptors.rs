@@ -29,6 +29,11 @@ pub fn socket_connections() -> usize {
     SOCKET_CONNECTIONS.min(limit().saturating_sub(OWN) / 4 / PER_CONNECTION).max(1)
 }
 
+/// How many of those, or of the report port's, one tenant's functions may have.
+pub fn tenant_share(connections: usize) -> usize {
+    connections.div_ceil(4)
+}
+
 /// How many descriptors the local engine may need. One connection of each worker may be waiting to be served.
 pub fn of_local_engine(workers: usize) -> usize {
     workers * (PER_WORKER + 1) + socket_connections() * PER_CONNECTION

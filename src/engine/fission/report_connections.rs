@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::descriptors;
 use crate::engine::FunctionIdentity;
 use crate::error::{Code, Error, Result};
 
@@ -45,7 +46,7 @@ impl Connections {
         if assigned >= self.capacity - self.capacity / 4 {
             return Err(Error::new(Code::QueueFull, "the server has all the connections that it takes for sockets"));
         }
-        let limit = PER_TENANT.min(self.capacity.div_ceil(4));
+        let limit = PER_TENANT.min(descriptors::tenant_share(self.capacity));
         let full = || Error::new(Code::QueueFull, format!("a tenant's pods may have {limit} connections at most"));
         let namespace = function.tenant.namespace().to_owned();
         connection.permit.set(permit(&self.by_namespace, namespace, limit).ok_or_else(full)?);

@@ -69,6 +69,11 @@ pub struct Ticks {
 }
 
 impl Ticks {
+    /// How long the leader leaves a trigger's tick to the agents.
+    pub fn grace(&self, needs_server: bool) -> Duration {
+        if needs_server { Duration::ZERO } else { self.settings.tick_grace }
+    }
+
     /// `None` unless it is one of that function's.
     pub async fn trigger(&self, tenant: &Tenant, name: &str, function: &str) -> Result<Option<TimeTrigger>> {
         if !api::is_valid_name(name) {
@@ -93,8 +98,7 @@ impl Ticks {
             let (at, due_by) = match claimant {
                 Claimant::Agent => (now, now + CLOCK_SKEW),
                 Claimant::LateAgent(began) => (began, began + CLOCK_SKEW),
-                Claimant::Leader if needs_server(trigger) => (now, now),
-                Claimant::Leader => (now, now - self.settings.tick_grace),
+                Claimant::Leader => (now, now - self.grace(needs_server(trigger))),
             };
             if state.running_until.take_if(|until| *until < at).is_some() {
                 lost.push(ticks::interrupted("the function's pod, or the server,"));

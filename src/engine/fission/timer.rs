@@ -58,12 +58,11 @@ impl Timer {
                 checked.clear();
                 continue;
             }
-            // Agents must first have had time to report what they ran while the server or the cluster was down.
-            let have_agents_reported = led_since.elapsed() >= self.ticks.settings.tick_grace;
             let (timers, now) = (self.cache.timers.lock(), Utc::now());
             checked.retain(|key, (summary, next)| timers.get(key) == Some(summary) && next.is_none_or(|at| at > now));
             for (key, summary) in timers.iter().filter(|(key, _)| !checked.contains_key(*key)) {
-                if (have_agents_reported || summary.needs_server)
+                // Agents must first have had time to report what they ran while the server or the cluster was down.
+                if led_since.elapsed() >= self.ticks.grace(summary.needs_server)
                     && let Some(tenant) = self.cache.tenant(&key.0)
                     && running.insert(key.clone())
                 {
@@ -86,11 +85,10 @@ impl Timer {
         name: &str,
         summary: &TimerSummary,
     ) -> Result<NextCheck> {
-        let (TimerSummary { function, cron, needs_server, started_at }, grace) =
-            (summary, self.ticks.settings.tick_grace);
-        let wait = if *needs_server { Duration::ZERO } else { grace };
-        let check_after = |time| ticks::after(cron, *started_at, time, 1).pop().map(|tick| tick + wait);
-        let turn = self.claims.acquire().await;
+        let TimerSummary { function, cron, needs_server, started_at } = summary;
+        let grace = self.ticks.grace(*needs_server);
+        let check_after = |time| ticks::after(cron, *started_at, time, 1).pop().map(|tick| tick + grace);
+        let permit = self.claims.acquire().await;
         let target = listener.target(tenant.namespace(), function).await?.map(|(_, target)| target);
         if !needs_server && !self.is_ours(tenant, function, target.as_ref()).await? {
             return Ok(check_after(Utc::now()));
@@ -109,7 +107,7 @@ impl Timer {
         }
         let timeout = target.map_or(Duration::ZERO, |target| target.timeout + COLD_START / 2);
         let claim = self.ticks.claim(listener, tenant, &trigger, Claimant::Leader, timeout).await?;
-        drop(turn);
+        drop(permit);
         let next = check_after(claim.state.handled_until);
         if let Some(before) = claim.granted {
             let fired = tokio::select! {

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import _socket
-import os
 
 from .client_api import (
-    MAX_IDLE,
     READ_SIZE,
     Answer,
     ConsoleError,
+    IdleConnections,
     Jobs,
     Kv,
     invoker,
@@ -24,18 +23,15 @@ if TYPE_CHECKING:
 
 __all__ = ["ConsoleError", "invoke", "jobs", "kv"]
 
-_idle: list[_socket.socket] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_idle = IdleConnections()
 
 
 def _send(request: bytes, read: Callable[[Answer], Any]) -> Any:
     answer, is_reusable = Answer(), False
+    idle = _idle.take()
+    connection = idle or _socket.socket(_socket.AF_UNIX)
     try:
-        connection, is_new = _idle.pop(), False
-    except IndexError:
-        connection, is_new = _socket.socket(_socket.AF_UNIX), True
-    try:
-        if is_new:
+        if idle is None:
             connection.setblocking(True)
             connection.connect(socket_path())
         try:  # noqa: SIM105  (`contextlib` is slow to import)
@@ -44,11 +40,11 @@ def _send(request: bytes, read: Callable[[Answer], Any]) -> Any:
             pass  # The server may have answered before the body's end.
         while not answer.add(connection.recv(READ_SIZE)):
             pass
-        is_reusable = answer.keeps_connection() and len(_idle) < MAX_IDLE
+        is_reusable = answer.keeps_connection()
     except OSError as error:
         raise unreachable(error) from None
     finally:
-        _idle.append(connection) if is_reusable else connection.close()
+        _idle.release(connection, is_reusable)
     return read(answer)
 
 

@@ -36,6 +36,26 @@ class ConsoleError(Exception):
         self.code, self.status, self.body = code, status, body
 
 
+class IdleConnections:
+    """A client's sockets between requests. A forked child starts with none."""
+
+    def __init__(self) -> None:
+        self._idle: list[Any] = []
+        os.register_at_fork(after_in_child=self._idle.clear)
+
+    def take(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def release(self, connection: Any, is_reusable: bool) -> None:
+        if is_reusable and len(self._idle) < MAX_IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+
 class Answer:
     """Gathers one, which is always sized."""
 

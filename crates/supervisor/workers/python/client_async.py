@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
 import socket
 from collections.abc import Callable
 from typing import Any
 
 from .client_api import (
-    MAX_IDLE,
     READ_SIZE,
     Answer,
     ConsoleError,
+    IdleConnections,
     Jobs,
     Kv,
     invoker,
@@ -24,18 +23,15 @@ from .client_api import (
 __all__ = ["ConsoleError", "invoke", "jobs", "kv"]
 
 # Plain sockets, so that any loop can use them.
-_idle: list[socket.socket] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_idle = IdleConnections()
 
 
 async def _send(request: bytes, read: Callable[[Answer], Any]) -> Any:
     loop, answer, is_reusable = asyncio.get_running_loop(), Answer(), False
+    idle = _idle.take()
+    connection = idle or socket.socket(socket.AF_UNIX)
     try:
-        connection, is_new = _idle.pop(), False
-    except IndexError:
-        connection, is_new = socket.socket(socket.AF_UNIX), True
-    try:
-        if is_new:
+        if idle is None:
             connection.setblocking(False)
             await loop.sock_connect(connection, socket_path())
         # The server may have answered before the body's end.
@@ -43,11 +39,11 @@ async def _send(request: bytes, read: Callable[[Answer], Any]) -> Any:
             await loop.sock_sendall(connection, request)
         while not answer.add(await loop.sock_recv(connection, READ_SIZE)):
             pass
-        is_reusable = answer.keeps_connection() and len(_idle) < MAX_IDLE
+        is_reusable = answer.keeps_connection()
     except OSError as error:
         raise unreachable(error) from None
     finally:
-        _idle.append(connection) if is_reusable else connection.close()
+        _idle.release(connection, is_reusable)
     return read(answer)
 
 

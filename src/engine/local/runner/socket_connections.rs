@@ -6,6 +6,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::descriptors;
+
 pub struct SocketConnections {
     all: Limit,
     per_tenant: usize,
@@ -33,7 +35,11 @@ pub struct Admitted {
 
 impl SocketConnections {
     pub fn new(capacity: usize) -> Self {
-        Self { all: Limit::new(capacity), per_tenant: capacity.div_ceil(4), by_namespace: Mutex::default() }
+        Self {
+            all: Limit::new(capacity),
+            per_tenant: descriptors::tenant_share(capacity),
+            by_namespace: Mutex::default(),
+        }
     }
 
     pub fn share_of(&self, namespace: &str) -> Arc<TenantShare> {
