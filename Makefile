@@ -27,7 +27,7 @@ lint:
 	$(foreach script,$(wildcard scripts/lint-*),$(script) &&) true
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-## Rewrites the documents that are made from the code: docs/settings.md and docs/openapi.json.
+## Rewrites what the docs take from the code: docs/settings.md, docs/openapi.json and the quoted defaults.
 docs:
 	WRITE_DOCS=1 cargo test --workspace --locked --test api generated::
 

@@ -4,6 +4,7 @@ use std::{env, fmt::Write, fs, path::Path};
 
 use clap::{Arg, Args, Command};
 use fission_console::internals::{Settings, openapi_document};
+use regex::{Captures, Regex};
 
 fn compare(path: &str, current: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
@@ -35,6 +36,25 @@ fn the_settings_page_is_current() {
         page += &row(setting);
     }
     compare("docs/settings.md", &page);
+}
+
+/// These pages quote a default as "`20` (`--quota-functions`)".
+#[test]
+fn the_quoted_defaults_are_current() {
+    let command = Settings::augment_args(Command::new("serve"));
+    let quoted = Regex::new(r"(?:`[^`]*`)?(?<rest>\s\(`--(?<flag>[a-z0-9-]+)`\))").unwrap();
+    for path in ["README.md", "docs/limits.md"] {
+        let page = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
+        assert!(quoted.is_match(&page), "{path} quotes no default");
+        let current = quoted.replace_all(&page, |found: &Captures| {
+            let flag = &found["flag"];
+            let setting = command.get_arguments().find(|setting| setting.get_long() == Some(flag));
+            let default = setting.and_then(|setting| setting.get_default_values().first());
+            let default = default.unwrap_or_else(|| panic!("{path}: --{flag} is no setting with a default"));
+            format!("`{}`{}", default.display(), &found["rest"])
+        });
+        compare(path, &current);
+    }
 }
 
 fn row(setting: &Arg) -> String {

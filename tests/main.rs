@@ -23,6 +23,7 @@ mod faults;
 mod generated;
 mod handlers;
 mod images;
+mod links;
 mod lint;
 mod operators;
 mod projects;

@@ -76,6 +76,14 @@ impl Key {
         }
     }
 
+    /// For a function that was looked up by `name_or_id`. One that is missing is refused as another's would be.
+    pub fn check_found(&self, name_or_id: &str, found: Result<&str, &Error>) -> Result<()> {
+        match found {
+            Err(error) if error.code != Code::NotFound => Ok(()),
+            found => self.check_function(found.unwrap_or(name_or_id)),
+        }
+    }
+
     /// For a request about the whole tenant.
     pub fn check_all_functions(&self) -> Result<()> {
         self.functions.as_ref().map_or(Ok(()), |own| Err(self.limited_to(own)))

@@ -6,6 +6,7 @@ use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
 
 use crate::error::{Code, Detail, Error};
+use crate::model::Amount;
 use crate::wire::ErrorBody;
 
 /// What handlers and extractors return.
@@ -36,11 +37,21 @@ impl ResponseError for ApiError {
         let mut response = HttpResponse::build(self.status_code());
         // A 404 or a 405 may be stored by default, and here it depends on the token.
         response.insert_header((header::CACHE_CONTROL, "no-store"));
-        let mut body = ErrorBody { error: self.0.message.clone(), code: self.0.code.as_str().into(), log: None };
+        let mut body =
+            ErrorBody { error: self.0.message.clone(), code: self.0.code.as_str().into(), ..ErrorBody::default() };
         match &self.0.detail {
             Some(Detail::Log(log)) => body.log = Some(log.clone()),
             Some(Detail::Allow(methods)) => _ = response.insert_header((header::ALLOW, methods.as_str())),
             Some(Detail::RetryAfter(seconds)) => _ = response.insert_header((header::RETRY_AFTER, *seconds)),
+            Some(Detail::Field(field)) => body.field = Some(field.clone()),
+            &Some(Detail::Range(field, least, most)) => {
+                (body.field, body.minimum) = (Some(field.into()), Some(least));
+                body.limit = Some(Amount::Count(most.into()));
+            }
+            Some(Detail::Quota(quota, limit)) => {
+                (body.quota, body.limit) = (Some(quota.as_str().into()), Some(quota.amount(*limit)));
+            }
+            Some(Detail::SizeLimit(bytes)) => body.limit = Some(Amount::Count(*bytes)),
             None => {}
         }
         if self.0.code == Code::Unauthorized {

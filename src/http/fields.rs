@@ -60,7 +60,13 @@ pub fn parse<T: Fields>(request: &HttpRequest, object: Map<String, Value>) -> Re
     let fields = serde_path_to_error::deserialize(Value::Object(object)).map_err(|error| {
         // serde repeats the offending value, which may be long.
         let message = if error.path().iter().next().is_some() { error.to_string() } else { error.inner().to_string() };
-        Error::invalid(&message[..message.floor_char_boundary(400)])
+        let refusal = Error::invalid(&message[..message.floor_char_boundary(400)]);
+        // The path of a flattened field is only in the message, which begins with it.
+        let path_start = message.split([':', '.', '[']).next();
+        match known.iter().find(|field| Some(field.as_str()) == path_start) {
+            Some(field) => refusal.of_field(field),
+            None => refusal,
+        }
     })?;
     if !unknown.is_empty() {
         let model = T::model();

@@ -87,7 +87,9 @@ pub fn shown(variables: &EnvVars) -> Variables {
 async fn check_function(request: &HttpRequest, tenant: &Tenant, key: &Key, name_or_id: &str) -> Result<()> {
     match name_or_id.parse::<Uuid>() {
         Ok(_) => {
-            key.check_function(&AppState::of(request).service.route_cache.function(tenant, name_or_id).await?.name)
+            let found = AppState::of(request).service.route_cache.function(tenant, name_or_id).await;
+            key.check_found(name_or_id, found.as_ref().map(|function| &*function.name))?;
+            found.map(drop)
         }
         Err(_) => key.check_function(name_or_id),
     }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::auth::Tenant;
+use crate::model::Cause;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr, strum::EnumString,
@@ -72,6 +73,8 @@ pub struct Invocation {
     #[serde(default)]
     pub failed: bool,
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// When late output was last added to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amended_at: Option<DateTime<Utc>>,
@@ -120,6 +123,7 @@ impl Invocation {
             running: true,
             failed: false,
             error: None,
+            cause: None,
             amended_at: None,
             logs: None,
             caller: None,
@@ -149,6 +153,7 @@ impl CallRecord {
             running: false,
             failed: self.failed(),
             error: self.error.clone(),
+            cause: Cause::of(self.error.as_deref()),
             amended_at: None,
             logs: None,
             caller: self.caller.clone(),

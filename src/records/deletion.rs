@@ -4,7 +4,7 @@ use chrono::Utc;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::{store::Records, versions};
+use super::{store::Records, usage, versions};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Arg, Row, Transaction, args};
@@ -22,6 +22,7 @@ impl Records {
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
         self.flush_usage().await?;
         self.delete_state(tenant).await?;
+        usage::close_functions(&self.0.database, tenant).await?;
         self.close_rows(tenant, "usage_counts", "starts_at", 0_i64).await?;
         self.close_rows(tenant, "audit", "id", String::new()).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;

@@ -7,7 +7,8 @@ use super::store::{Records, STALE_AFTER};
 use super::transfer;
 use crate::auth::Tenant;
 use crate::code::Blob;
-use crate::error::{Error, Result, size};
+use crate::error::{Error, Result};
+use crate::model::Quota;
 use crate::sql::{Transaction, args};
 
 /// Of a tenant's versions and state.
@@ -56,8 +57,7 @@ impl Records {
     }
 
     pub(super) fn quota_exceeded(&self, tenant: &Tenant) -> Error {
-        let limit = size(self.stored_bytes(tenant));
-        Error::quota("stored bytes", format!("{limit}, of which a tenth is kept for history"))
+        Quota::StoredBytes.exceeded(self.stored_bytes(tenant))
     }
 
     /// Discards files that were written and will not be claimed, which frees their quota.

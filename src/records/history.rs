@@ -9,6 +9,7 @@ use super::call_record::{Invocation, LastRun};
 use super::{history_filter::HistoryFilter, page::Page, store::Records};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
+use crate::model::Cause;
 use crate::sql::{Row, args, from_json};
 
 const MAX_CALLEES: u32 = 100;
@@ -117,8 +118,9 @@ impl Records {
 
 fn without_logs(row: (String,)) -> Result<Invocation> {
     let call: Invocation = from_json(row)?;
-    // Rows that 0.1.0 wrote do not have the field.
-    Ok(Invocation { failed: call.source.has_failed(call.status, call.error.as_deref()), ..call })
+    // Rows that 0.1.0 wrote do not have these fields.
+    let error = call.error.as_deref();
+    Ok(Invocation { failed: call.source.has_failed(call.status, error), cause: Cause::of(error), ..call })
 }
 
 pub(super) fn with_logs((data, logs): (String, String)) -> Result<Invocation> {

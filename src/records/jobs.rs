@@ -230,9 +230,9 @@ impl Records {
         let (max_count, max_bytes) = (self.max_waiting_jobs(tenant), self.0.settings.quota_job_bytes);
         // Nobody could read the outcome of a job that is not kept.
         if self.max_jobs(tenant) == 0 {
-            Err(Error::quota(Quota::Jobs.as_str(), 0))
+            Err(Quota::Jobs.exceeded(0))
         } else if count.max(0) as u64 > max_count {
-            Err(Error::quota(Quota::WaitingJobs.as_str(), max_count))
+            Err(Quota::WaitingJobs.exceeded(max_count))
         } else if bytes.max(0) as u64 > max_bytes {
             Err(Error::quota("on the size of waiting jobs' events", size(max_bytes)))
         } else {

@@ -10,7 +10,7 @@ use super::history::with_logs;
 use super::{call_record::Invocation, history_filter::HistoryFilter, store::Records};
 use crate::auth::Tenant;
 use crate::error::Result;
-use crate::sql::{Arg, args, from_json};
+use crate::sql::{Arg, args, from_json, time};
 
 /// Of running calls in one answer, and of other entries.
 pub const MAX_LOG_CHANGES: usize = 2000;
@@ -21,6 +21,8 @@ pub struct LogChanges {
     pub time: DateTime<Utc>,
     /// Running calls, the newest first; and then the entry that ended last.
     pub entries: Vec<LogChange>,
+    /// Calls that ended before this time may be missing, since history or this answer is full.
+    pub complete_since: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -58,6 +60,14 @@ impl Records {
             }
         }
         Ok(changes)
+    }
+
+    /// When the oldest call ended, of as many as history keeps and one answer lists. `None` while it has fewer.
+    pub async fn log_complete_since(&self, tenant: &Tenant, id: Uuid) -> Result<Option<DateTime<Utc>>> {
+        let sql = "SELECT ended_at FROM invocations WHERE namespace = $1 AND function_id = $2 AND of_worker = 0
+                   ORDER BY ended_at DESC, id DESC LIMIT 1 OFFSET $3";
+        let newer = self.0.settings.calls_kept.min(MAX_LOG_CHANGES as u32).saturating_sub(1);
+        Ok(self.0.database.first(sql, args![tenant, id, newer]).await?.map(|(ended_at,)| time(ended_at)))
     }
 
     /// Those of `entries` that history has, with their logs.

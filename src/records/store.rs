@@ -32,6 +32,7 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("callers.sql"),
     include_str!("kept_logs.sql"),
     include_str!("file_sums.sql"),
+    include_str!("closed_functions.sql"),
 ];
 /// In the data folder.
 pub(super) const FILE: &str = "records.db";

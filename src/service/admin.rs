@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::future::ready;
 use std::sync::Arc;
 
-use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -149,8 +149,7 @@ impl Admin {
         };
         // Before the suspension ends, or the reaper could come first.
         if let Some(Suspension { since, .. }) = old.profile.suspension.as_ref().filter(|_| reason == Some(None)) {
-            let waited = now - *since + TimeDelta::seconds(1);
-            self.change_functions(tenant, |translator, function| translator.extend_ttl(function, waited)).await?;
+            self.change_functions(tenant, |translator, function| translator.extend_ttl(function, *since)).await?;
         }
         let change = Change { fields, ..Change::new(Action::Update, Subject::Tenant, tenant.namespace()) };
         let new = self.records.audited(tenant, vec![change], self.store.edit_profile(tenant, &edit)).await?;

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::running::RunningCall;
 use crate::engine::{Body, Response};
 use crate::error::{Error, Result, size};
+use crate::model::Cause;
 use crate::records::CallSource;
 use crate::supervisor::failure;
 
@@ -149,5 +150,5 @@ pub(super) fn with_trace(logs: &str, error: Option<&Error>) -> String {
 }
 
 pub(super) fn error_status(status: u16) -> String {
-    format!("the function answered with the status {status}")
+    format!("{} {status}", Cause::ErrorStatus)
 }

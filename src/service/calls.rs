@@ -195,7 +195,7 @@ impl Calls {
         let ended = self.records.log_changes(tenant, function.id, filter, since).await?;
         entries.retain(|call| !ended.iter().any(|other| other.id == call.id));
         entries.extend(ended);
-        Ok(LogChanges { time, entries })
+        Ok(LogChanges { time, entries, complete_since: self.records.log_complete_since(tenant, function.id).await? })
     }
 
     /// Those of `ids` that run here or are in history, with their logs.

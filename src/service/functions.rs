@@ -15,6 +15,7 @@ use crate::code::Bundle;
 use crate::engine::Invoker;
 use crate::error::{Code, Error, Result};
 use crate::model::{Secrets, SourceType};
+use crate::origin::Origin;
 use crate::records::Records;
 use crate::translate::{FunctionView, WorkerConfig, Write, annotations};
 
@@ -71,6 +72,13 @@ impl Functions {
         let function = self.reader.function(tenant, key).await?;
         self.route_cache.invalidate_if_outdated(tenant, &function);
         Ok(function)
+    }
+
+    /// As [`Self::get`], for a function that a request's body names: the request's key must reach it.
+    pub async fn get_permitted(&self, tenant: &Tenant, name_or_id: &str) -> Result<FunctionView> {
+        let found = self.get(tenant, name_or_id).await;
+        Origin::check_key(|key| key.check_found(name_or_id, found.as_ref().map(|function| &*function.name)))?;
+        found
     }
 
     pub async fn delete(&self, tenant: &Tenant, key: &str, precondition: &Precondition) -> Result<FunctionView> {

@@ -19,9 +19,8 @@ use super::route_cache::{Callable, Freshness, RouteCache};
 use crate::auth::Tenant;
 use crate::engine::{Call, HeaderMap, HeaderValue, Response};
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::ObjectName;
 use crate::model::json::{MAX_DEPTH, Shape};
-use crate::origin::Origin;
+use crate::model::{Cause, ObjectName};
 use crate::records::{Action, Attempt, CallSource, Change, Job, JobPayload, Page, Phase, Records, Subject, Task};
 use crate::supervisor::as_text;
 
@@ -71,8 +70,7 @@ impl Jobs {
         if event.len() as u64 > self.limits.max_job_event {
             return Err(Error::too_large("a job's event", self.limits.max_job_event));
         }
-        let function = self.functions.get(tenant, &function).await?;
-        Origin::check_key(|key| key.check_function(&function.name))?;
+        let function = self.functions.get_permitted(tenant, &function).await?;
         if function.package.is_none() && self.functions.uploads(tenant, &function).await?.pending().is_none() {
             return Err(Error::no_code(&function.name));
         }
@@ -245,13 +243,15 @@ impl Jobs {
 
 /// For a call that has just ended.
 fn attempt_of(attempt: u32, result: &CallResult) -> Attempt {
+    let error = result.failure(CallSource::Job);
     Attempt {
         attempt,
         invocation_id: result.id,
         started_at: (Utc::now() - result.duration).trunc_subsecs(3),
         duration_ms: result.duration.as_micros() as f64 / 1000.0,
         status: result.response.as_ref().map_or_else(|error| error.code.status(), |response| response.status),
-        error: result.failure(CallSource::Job),
+        cause: Cause::of(error.as_deref()),
+        error,
         logs: with_trace(&result.logs, result.response.as_ref().err()),
     }
 }

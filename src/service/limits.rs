@@ -1,11 +1,11 @@
 //! The operator's bounds on sizes, times and counts.
 
-use std::{num::NonZeroU32, ops::RangeInclusive, time::Duration};
+use std::{num::NonZeroU32, time::Duration};
 
 use crate::code;
 use crate::engine::QueueLimits;
 use crate::error::{Error, Result, size};
-use crate::model::{FunctionChanges, Quotas, Resource, parse_size};
+use crate::model::{FunctionChanges, Quotas, Resource, input::within, parse_size};
 
 /// The most that the console API takes as text.
 pub const MAX_CODE: u64 = 1 << 20;
@@ -105,8 +105,8 @@ impl ServiceLimits {
     }
 
     pub(super) fn check_changes(&self, changes: &FunctionChanges, quotas: Quotas) -> Result<()> {
-        within("timeout", changes.timeout, 1..=self.max_timeout, "seconds")?;
-        within("memory_mb", changes.memory_mb, MIN_MEMORY_MB..=self.max_memory_mb, "MB")?;
+        within("timeout", changes.timeout, 1..=self.max_timeout, " seconds")?;
+        within("memory_mb", changes.memory_mb, MIN_MEMORY_MB..=self.max_memory_mb, " MB")?;
         if changes.memory_mb.is_some_and(|mb| u64::from(mb) << 20 > quotas.limit(Resource::LimitsMemory)) {
             return Err(quotas.exceeded(Resource::LimitsMemory));
         }
@@ -116,7 +116,7 @@ impl ServiceLimits {
             ("project", &changes.project, MAX_PROJECT),
         ] {
             if text.as_ref().is_some_and(|text| text.chars().count() > most) {
-                return Err(Error::invalid(format!("{field} is longer than {most} characters")));
+                return Err(Error::invalid(format!("{field} is longer than {most} characters")).of_field(field));
             }
         }
         changes.entrypoint.as_deref().map_or(Ok(()), code::entrypoint::check_entrypoint)
@@ -131,15 +131,4 @@ pub(super) fn check_code(code: &str) -> Result<()> {
         return Err(Error::invalid(format!("code is over the limit of {}", size(MAX_CODE))));
     }
     Ok(())
-}
-
-fn within(field: &str, value: Option<u32>, range: RangeInclusive<u32>, unit: &str) -> Result<()> {
-    match value {
-        Some(value) if !range.contains(&value) => Err(Error::invalid(format!(
-            "{field} must be from {} to {} {unit}, not {value}",
-            range.start(),
-            range.end()
-        ))),
-        _ => Ok(()),
-    }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use backon::ExponentialBuilder;
 
 use crate::error::{Code, Error, Result};
+use crate::model::input;
 use crate::records::Task;
 
 /// For work at the server's start that must outlast an outage.
@@ -15,10 +16,7 @@ const MAX_INTERRUPTIONS: u32 = 5;
 const MAX_RETRIES: u32 = 10;
 
 pub(super) fn check_retries(retries: u32) -> Result<()> {
-    if retries > MAX_RETRIES {
-        return Err(Error::invalid(format!("retries must be from 0 to {MAX_RETRIES}, not {retries}")));
-    }
-    Ok(())
+    input::within("retries", Some(retries), 0..=MAX_RETRIES, "")
 }
 
 /// One second after the first failure, then twice as long each time, up to a minute.

@@ -148,7 +148,8 @@ impl LocatedCode {
 fn naming_application(error: Error, language: Language, files: &Bundle) -> Error {
     match entrypoint::find_application(language, "", files).filter(|_| error.code == Code::InvalidInput) {
         Some(found) => {
-            Error::invalid(format!("{error}. For its application, set handler_style to app and entrypoint to {found}"))
+            let message = format!("{error}. For its application, set handler_style to app and entrypoint to {found}");
+            Error { message, ..error }
         }
         None => error,
     }

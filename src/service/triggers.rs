@@ -18,6 +18,7 @@ use crate::auth::Tenant;
 use crate::engine::{Background, Call, HeaderMap, HeaderName, HeaderValue};
 use crate::error::{Error, Result};
 use crate::model::{ObjectName, Subpath};
+use crate::origin::Origin;
 use crate::records::{CallSource, LastRun, Records};
 use crate::translate::{Kind, RouteChanges, RouteView, TimerChanges, TimerView, Translator, Write};
 
@@ -165,8 +166,13 @@ impl Triggers {
         function: Option<&str>,
         plan: impl Fn(&Translator, &Catalog) -> Result<(Write, T)>,
     ) -> Result<T> {
-        let plan =
-            |catalog| plan(&self.writer.translator(tenant), &catalog).map(|(write, result)| (vec![write], result));
+        let plan = |catalog: Catalog| {
+            if let Some(named) = function {
+                let found = catalog.function(named);
+                Origin::check_key(|key| key.check_found(named, found.as_ref().map(|function| &*function.name)))?;
+            }
+            plan(&self.writer.translator(tenant), &catalog).map(|(write, result)| (vec![write], result))
+        };
         let mut parts = vec![Part::Trigger(name.into())];
         parts.extend(function.map(|key| Part::Function(key.into())));
         self.writer.change(tenant, &parts, None, |catalog| ready(plan(catalog))).await

@@ -59,6 +59,8 @@ pub const CANDIDATE: Annotation = Annotation("fission-console/candidate");
 pub const REVISION: Annotation = Annotation("fission-console/revision");
 pub const MEMORY_MB: Annotation = Annotation("fission-console/memory-mb");
 pub const EXPIRES_AT: Annotation = Annotation("fission-console/expires-at");
+/// The time up to which suspensions have been added to [`EXPIRES_AT`].
+pub const TTL_PAUSED_UNTIL: Annotation = Annotation("fission-console/ttl-paused-until");
 /// The name of the function that handles its failed jobs and scheduled calls.
 pub const ON_FAILURE: Annotation = Annotation("fission-console/on-failure");
 pub const PUBLIC_ROUTE: Annotation = Annotation("fission-console/public");

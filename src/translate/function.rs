@@ -1,6 +1,6 @@
 //! A function's Environment, Secret, Package and Function.
 
-use chrono::TimeDelta;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use fission_crds::{Archive, Function, FunctionSpec, Package, PackageRef, PackageSpec, PackageStatus, Reference};
 use kube::core::ObjectMeta;
 
@@ -104,10 +104,15 @@ impl Translator<'_> {
         Write::Update(function.into())
     }
 
-    /// Moves the end of its TTL later. `None` if it has none.
-    pub fn extend_ttl(&self, function: &FunctionView, by: TimeDelta) -> Option<Write> {
+    /// Adds a suspension that began at `since` to its TTL, if it has one. A repeat adds only the time in between.
+    pub fn extend_ttl(&self, function: &FunctionView, since: DateTime<Utc>) -> Option<Write> {
         let (end, mut function) = (function.settings.expires_at?, function.object.clone());
-        annotations::EXPIRES_AT.set_time(&mut function.metadata, Some(end + by));
+        let meta = &mut function.metadata;
+        let from = annotations::TTL_PAUSED_UNTIL.parse(meta).unwrap_or(since).max(since);
+        // Rounded up, since these times are stored in whole seconds.
+        let until = from.max(self.now.trunc_subsecs(0) + TimeDelta::seconds(1));
+        annotations::EXPIRES_AT.set_time(meta, Some(end + (until - from)));
+        annotations::TTL_PAUSED_UNTIL.set_time(meta, Some(until));
         Some(Write::Update(function.into()))
     }
 

@@ -66,6 +66,22 @@ fn updated(before: &[Write], changes: FunctionChanges, packaged: Option<Packaged
 }
 
 #[test]
+fn a_suspension_is_added_to_a_ttl_once_however_often_its_end_is_tried() {
+    let at = |time: &str| format!("2026-01-02T{time}:05Z").parse().unwrap();
+    let mut function: Function = written(&created("hello")).unwrap();
+    for (since, now, expires) in [("04:04", "05:04", "04:04"), ("04:04", "05:14", "04:14"), ("07:00", "07:30", "04:44")]
+    {
+        let write = translate(2, |to| {
+            let view = FunctionView::read(to.tenant, to.pod_settings, function.clone());
+            Translator { now: at(now), ..*to }.extend_ttl(&view, at(since))
+        });
+        function = written(write.as_slice()).unwrap();
+        let end = annotations::EXPIRES_AT.get(&function.metadata).unwrap();
+        assert!(end.starts_with(&format!("2026-01-04T{expires}:0")), "{end}");
+    }
+}
+
+#[test]
 fn a_new_function() {
     let writes = created("hello");
     assert!(!serde_json::to_string(&written::<Function>(&writes)).unwrap().contains("hidden"));

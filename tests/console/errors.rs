@@ -73,8 +73,33 @@ async fn a_field_of_the_wrong_type_is_named() {
         json!({"env_vars": ["A=1"]}),
     ] {
         let field = fields.as_object().unwrap().keys().next().unwrap().clone();
-        user.post("functions").json(function(fields)).await.expect_error(400, &field);
+        let reply = user.post("functions").json(function(fields)).await.expect_error(400, &field);
+        assert_eq!(reply.json()["field"], field);
     }
+}
+
+#[test]
+async fn a_refused_value_comes_with_its_field_and_its_range() {
+    let user = user_with_hello().await;
+    for (change, members) in [
+        (json!({"ttl": "soon"}), json!({"field": "ttl"})),
+        (json!({"route": "/*/x"}), json!({"field": "route"})),
+        (json!({"entrypoint": "nowhere.main"}), json!({"field": "entrypoint"})),
+        (json!({"description": "x".repeat(1001)}), json!({"field": "description"})),
+        (json!({"on_failure": "hello"}), json!({"field": "on_failure"})),
+        (json!({"memory_mb": 1}), json!({"field": "memory_mb", "minimum": 32})),
+        (json!({"concurrency": 0}), json!({"field": "concurrency", "minimum": 1, "limit": 1000})),
+    ] {
+        assert_has(&user.patch("functions/hello").json(change).await.expect(400).json(), members);
+    }
+    for (job, members) in [
+        (json!({"function": "hello", "retries": 11}), json!({"field": "retries", "minimum": 0, "limit": 10})),
+        (json!({"function": "hello", "delay": "soon"}), json!({"field": "delay"})),
+        (json!({}), json!({"field": "function"})),
+    ] {
+        assert_has(&user.post("/v1/jobs").json(job).await.expect(400).json(), members);
+    }
+    assert_eq!(user.put("/v1/kv/visits?ttl=soon").json(json!(1)).await.expect(400).json()["field"], "ttl");
 }
 
 #[test]
@@ -94,6 +119,7 @@ async fn a_broken_form_is_400() {
 async fn a_huge_body_is_413() {
     let user = shared().await.user();
     let body = function(json!({"padding": " ".repeat(9 << 20)}));
-    user.post("functions").json(body).await.expect_error(413, "limit");
+    let refusal = user.post("functions").json(body).await.expect_error(413, "limit").json();
+    assert!(refusal["limit"].as_u64().is_some_and(|bytes| bytes < 9 << 20), "{refusal}");
     assert_eq!(user.usage().await, [0; 4]);
 }

@@ -22,6 +22,11 @@ async fn user_with_failing_function(mut fields: Value) -> Client {
     user
 }
 
+/// The `cause` of the call that ended last.
+async fn last_cause(user: &Client) -> Value {
+    user.read("/v1/functions/trouble/invocations").await[0]["cause"].clone()
+}
+
 #[track_caller]
 fn assert_failed(answer: &Value, causes: &[&str]) {
     assert_eq!(answer["status"], 500, "{answer:#}");
@@ -35,6 +40,7 @@ async fn a_throw_is_a_500_that_names_its_cause_file_and_line() {
     let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "throw"})).await, &["the secret cause", "main.py", "line 5"]);
     user.post(&user.fn_path("trouble")).json(json!({"do": "throw"})).await.expect_error(500, "");
+    assert_eq!(last_cause(&user).await, Value::Null);
     assert_eq!(user.output("trouble").await, "fine");
 }
 
@@ -60,6 +66,7 @@ async fn an_endless_loop_is_502_and_the_next_call_works() {
         let reply = user.post(path).json(json!({"do": "spin"})).await.expect_error(502, "time");
         assert_eq!(reply.json()["code"], "function_timeout");
     }
+    assert_eq!(last_cause(&user).await, "timeout");
     // A loaded machine may need more than a second for an honest call.
     user.put("functions/trouble/timeout").json(json!({"timeout": 60})).await.expect(200);
     assert_eq!(user.output("trouble").await, "fine");
@@ -69,6 +76,7 @@ async fn an_endless_loop_is_502_and_the_next_call_works() {
 async fn an_exit_fails_that_call_alone() {
     let user = user_with_failing_function(json!({})).await;
     assert_failed(&user.invoke("trouble", json!({"do": "exit"})).await, &["exit"]);
+    assert_eq!(last_cause(&user).await, "process_ended");
     assert_eq!(user.output("trouble").await, "fine");
 }
 

@@ -11,7 +11,8 @@ async fn exceed_quota(user: &Client, path: &str, body: fn(Value) -> Value) -> Ve
     let limit = number(&user.read("quota").await[&resource]["limit"]);
     let post = |index| user.post(path).json(body(json!({"name": format!("n{index}")}))).into_future();
     for reply in join_all((0..limit + 10).map(post)).await.into_iter().filter(|reply| reply.status != 201) {
-        reply.expect_error(403, &resource).expect_error(403, &limit.to_string());
+        let refusal = reply.expect_error(403, &resource).expect_error(403, &limit.to_string()).json();
+        assert_has(&refusal, json!({"quota": resource, "limit": limit}));
     }
     let names = user.names(path).await;
     assert_eq!(names.len() as u64, limit);

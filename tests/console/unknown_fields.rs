@@ -72,12 +72,11 @@ async fn an_unknown_field_is_refused_with_the_nearest_known_one() {
 async fn every_documented_operation_refuses_what_it_does_not_know() {
     let user = user_with_hello().await;
     let document = user.read("/openapi.json").await;
-    let (admin, has_admin) = (shared().await.admin(), std::env::var_os("CONSOLE_TEST_URL").is_none());
+    let (admin, has_admin) = (shared().await.admin(), offered(Operator));
     let mut checked = 0;
     for (template, operations) in document["paths"].as_object().unwrap() {
         let managing = ["/console/api/", "/v1/", "/funcs"].iter().any(|root| template.starts_with(root));
         let is_operators = template.starts_with("/v1/admin/");
-        // An outside server has an operator of its own.
         if !managing || template.ends_with("/invoke") || (is_operators && !has_admin) {
             continue;
         }

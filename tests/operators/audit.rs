@@ -12,7 +12,7 @@ async fn changes(user: &Client, path: &str) -> Vec<String> {
 
 #[test]
 async fn each_change_has_an_entry_with_its_fields_and_no_value() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
     user.create("f", Python, &says("hi")).await;
@@ -44,10 +44,12 @@ async fn each_change_has_an_entry_with_its_fields_and_no_value() {
     server.admin().delete(&path_of(&user)).await.expect(200);
     let kept = server.admin().read(&format!("/v1/admin/audit?tenant={}", user.namespace())).await;
     assert_eq!(kept.as_array().unwrap().len(), ids.len() + 1);
-    assert!(!kept.to_string().contains("hunter2") && !server.log().contains("hunter2"));
+    assert!(!kept.to_string().contains("hunter2"));
     assert_eq!(user.read("/v1/audit").await, json!([]));
     let is_logged = |line: &str| [request_id, &user.namespace(), "API_KEY"].iter().all(|part| line.contains(part));
-    assert!(server.log().lines().any(is_logged));
+    if offered(OwnServer) {
+        assert!(server.log().lines().any(is_logged) && !server.log().contains("hunter2"));
+    }
 }
 
 #[test]

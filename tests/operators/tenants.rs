@@ -14,7 +14,7 @@ const FUNCTIONS: &str = "count/functions.fission.io";
 
 #[test]
 async fn only_the_operators_token_opens_the_operators_routes() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let user = server.user();
     user.create("f", Python, &says("hi")).await;
@@ -34,7 +34,9 @@ async fn only_the_operators_token_opens_the_operators_routes() {
     }
     server.admin().get("functions").await.expect_error(401, "/v1/admin");
     assert_eq!(user.output("f").await, "hi");
-    assert!(!server.log().contains(ADMIN_TOKEN));
+    if offered(OwnServer) {
+        assert!(!server.log().contains(ADMIN_TOKEN));
+    }
 }
 
 #[test]
@@ -74,7 +76,7 @@ async fn a_tenant_is_found_by_its_email_and_a_demo_login_is_not_stored() {
 
 #[test]
 async fn a_tenants_own_quota_holds_for_it_alone_until_it_is_reset() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
     user.create("a", Python, &says("a")).await;
@@ -93,7 +95,7 @@ async fn a_tenants_own_quota_holds_for_it_alone_until_it_is_reset() {
     assert_has(&changed["own_quotas"], json!({"count/httptriggers.fission.io": 7, "limits.memory": "48Gi", "jobs": 0}));
     assert_has(&user.read("/v1/quota").await, json!({"limits.memory": {"limit": "48Gi"}}));
     user.create("b", Python, &says("b")).await;
-    if on_fission() {
+    if on_fission() && offered(OwnServer) {
         let path = format!("/api/v1/namespaces/{}/resourcequotas", user.namespace());
         let hard = &fission::contract_cluster().await.kubernetes.api().list(&path).await[0]["spec"]["hard"];
         assert_has(hard, json!({"count/httptriggers.fission.io": "7", "limits.memory": "48Gi"}));
@@ -112,7 +114,7 @@ async fn a_tenants_own_quota_holds_for_it_alone_until_it_is_reset() {
 
 #[test]
 async fn a_wrong_change_names_its_cause_and_changes_nothing() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let (user, admin) = (server.user(), server.admin());
     user.create("f", Python, &says("hi")).await;
@@ -133,7 +135,7 @@ async fn a_wrong_change_names_its_cause_and_changes_nothing() {
 
 #[test]
 async fn a_suspended_tenant_can_read_and_nothing_of_it_runs() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
     let code = "import uuid\nprocess = uuid.uuid4().hex\ndef main(event): return process";
@@ -205,13 +207,14 @@ async fn replicas_agree_on_a_suspension() {
 
 #[test]
 async fn the_command_line_does_the_same_on_a_remote_server() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let user = server.user();
     user.create("f", Python, &says("hi")).await;
     user.output("f").await;
     let (namespace, owner) = (user.namespace(), Shell::of(server, &user));
-    let operator = Shell::with([("CONSOLE_ADMIN_URL", server.url()), ("CONSOLE_ADMIN_TOKEN", ADMIN_TOKEN.into())]);
+    let token = server.admin().token().into();
+    let operator = Shell::with([("CONSOLE_ADMIN_URL", server.url()), ("CONSOLE_ADMIN_TOKEN", token)]);
 
     let changed = operator.json(&format!("tenants quota {namespace} functions=50 pods=default")).await;
     assert_eq!(changed["own_quotas"], json!({FUNCTIONS: 50}));

@@ -24,7 +24,7 @@ async fn call_often(clients: &[&Client], name: &str, count: u64) {
 
 #[test]
 async fn every_kind_of_call_is_counted_and_stays_so_after_a_delete() {
-    needs!(OwnServer);
+    needs!(Operator);
     let server = shared().await;
     let (user, other) = (server.user(), server.user());
     user.create("greet", Python, &says("hi")).await;
@@ -67,7 +67,6 @@ async def main(event):
     arrived.append(1)
     while 1 < len(arrived) < 5: await asyncio.sleep(0.01)
     if len(arrived) > 1: await asyncio.sleep(1)";
-    needs!(OwnServer);
     let user = shared().await.user();
     user.create_with("f", Python, code, json!({"concurrency": 10, "memory_mb": 256})).await;
     user.output("f").await;

@@ -54,6 +54,7 @@ def main(event):
         let answer = user.invoke("hoard", json!({"how": how})).await;
         assert_eq!(answer["error"], "the function ran out of memory: its limit is 128 MB", "{how}");
     }
+    assert_eq!(user.read("/v1/functions/hoard/invocations").await[0]["cause"], "out_of_memory");
 }
 
 #[test]

@@ -39,8 +39,10 @@ impl fmt::Display for Language {
 pub enum Need {
     /// Functions in this language run.
     Runs(Language),
-    /// `Server::builder()`, or anything else that runs our binary.
+    /// `Server::builder()`, or the shared server's log, files or settings.
     OwnServer,
+    /// `Server::admin()` on the shared server.
+    Operator,
     LocalEngine,
     FissionEngine,
     /// A program that `tool` finds.
@@ -153,6 +155,10 @@ pub(super) fn outside_url() -> Option<String> {
     setting("CONSOLE_TEST_URL").map(|url| url.trim_end_matches('/').to_owned())
 }
 
+pub(super) fn outside_admin_token() -> Option<String> {
+    outside_url().and(setting("CONSOLE_TEST_ADMIN_TOKEN"))
+}
+
 pub fn on_fission() -> bool {
     match setting("CONSOLE_TEST_ENGINE").as_deref() {
         None | Some("local") => false,
@@ -182,6 +188,7 @@ fn check(need: Need) -> Option<UnmetNeed> {
         }
         Need::CgroupV1 => unless(super::cgroup::parents().is_some(), "no version 1 cgroup can be made here"),
         Need::OwnServer => unless(!outside, "CONSOLE_TEST_URL names an outside server"),
+        Need::Operator => unless(!outside || outside_admin_token().is_some(), "CONSOLE_TEST_ADMIN_TOKEN is not set"),
         Need::LocalEngine => unless(!on_fission(), "this run is on the Fission engine"),
         Need::FissionEngine => unless(on_fission(), "this run is on the local engine"),
         Need::Runs(language) if !chosen(language) => unless(false, "it is not in CONSOLE_TEST_LANGUAGES"),

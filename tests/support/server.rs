@@ -17,7 +17,7 @@ use super::{
     Client, Process,
     client::Address,
     eventually, fission,
-    needs::{on_fission, outside_url},
+    needs::{on_fission, outside_admin_token, outside_url},
     proc, scratch, unique,
 };
 
@@ -196,7 +196,7 @@ impl Server {
     }
 
     pub fn admin(&self) -> Client {
-        self.login(ADMIN_TOKEN)
+        self.login(outside_admin_token().as_deref().unwrap_or(ADMIN_TOKEN))
     }
 
     pub fn anonymous(&self) -> Client {

@@ -104,6 +104,28 @@ async fn calls_of_another_replica_are_shown_once_when_they_end() {
 }
 
 #[test]
+async fn a_follower_says_when_calls_have_left_history_unread() {
+    needs!(OwnServer);
+    let server = Server::builder().flag("--calls-kept", "3").start().await;
+    let user = server.user();
+    user.create("talk", Python, "def main(event): print(event['n'])").await;
+    let mut follower = follow(&Shell::of(&server, &user), "").await;
+    for n in 0..5 {
+        user.invoke("talk", json!({"n": n})).await;
+        eventually("it is shown", async || (printed(&follower).len() > n).then_some(())).await;
+    }
+    assert!(!follower.stderr().contains("not be shown"), "{}", follower.stderr());
+
+    follower.signal(rustix::process::Signal::STOP);
+    for n in 5..15 {
+        user.invoke("talk", json!({"n": n})).await;
+    }
+    follower.signal(rustix::process::Signal::CONT);
+    eventually("it says so", async || follower.stderr().contains("some may not be shown").then_some(())).await;
+    eventually("it goes on", async || printed(&follower).contains(&"14".into()).then_some(())).await;
+}
+
+#[test]
 async fn changes_name_the_entries_to_read() {
     let user = shared().await.user();
     user.create("talk", Python, "def main(event): print('hello')").await;

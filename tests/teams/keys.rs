@@ -94,7 +94,15 @@ async fn a_key_for_one_function_reaches_no_other_through_a_body_or_an_id() {
     key.get(&format!("/v1/functions/{own}")).await.expect(200);
     key.get("/v1/jobs?function=own").await.expect(200);
 
+    let missing = "00000000-0000-8000-8000-000000000000";
     for (method, path, body) in [
+        ("POST", "timetriggers", json!({"name": "u", "functionName": "missing", "cron": "@yearly"})),
+        ("PUT", "timetriggers/t", json!({"functionName": "missing"})),
+        ("POST", "/v1/triggers", json!({"type": "http", "function": "missing"})),
+        ("POST", "/v1/triggers", json!({"type": "cron", "function": missing, "schedule": "@yearly"})),
+        ("POST", "/v1/jobs", json!({"function": "missing"})),
+        ("PATCH", "functions/own", json!({"on_failure": "missing"})),
+        ("POST", &format!("/v1/functions/{missing}/invoke"), json!({})),
         ("POST", "functions", json!({"name": "new", "language": "python", "code": says("new")})),
         ("POST", "/v1/functions", json!({"name": "new", "runtime": "python"})),
         ("POST", "timetriggers", json!({"name": "u", "functionName": "other", "cron": "@yearly"})),

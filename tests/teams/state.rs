@@ -174,7 +174,7 @@ async fn state_holds_on_sqlite() {
 
 #[test]
 async fn state_follows_its_tenant_on_sqlite() {
-    needs!(OwnServer, LocalEngine);
+    needs!(Operator);
     a_suspension_stops_writes_and_a_removal_deletes_all(shared().await).await;
 }
 

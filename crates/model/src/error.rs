@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
+use crate::Quota;
+
 const BUILD_FAILED: &str = "the build failed: ";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -99,6 +101,14 @@ pub enum Detail {
     Allow(String),
     /// Seconds.
     RetryAfter(u64),
+    /// The request's field that is at fault.
+    Field(String),
+    /// A field, with the least and the most that it may be.
+    Range(&'static str, u32, u32),
+    /// The quota that is used up, with its limit.
+    Quota(Quota, u64),
+    /// The most bytes that are allowed.
+    SizeLimit(u64),
 }
 
 impl Error {
@@ -112,6 +122,10 @@ impl Error {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidInput, message)
+    }
+
+    pub fn of_field(self, field: &str) -> Self {
+        self.with(Detail::Field(field.into()))
     }
 
     pub fn unauthorized(message: impl Into<String>) -> Self {
@@ -152,7 +166,7 @@ impl Error {
     }
 
     pub fn too_large(what: &str, limit: u64) -> Self {
-        Self::new(Code::TooLarge, format!("{what} is over the limit of {}", size(limit)))
+        Self::new(Code::TooLarge, format!("{what} is over the limit of {}", size(limit))).with(Detail::SizeLimit(limit))
     }
 
     /// The message is the log's last line too, so that a stored log still has it.

@@ -44,7 +44,8 @@ impl HandlerStyle {
 
     pub fn check_language(self, language: Language) -> Result<(), Error> {
         if matches!(self, Self::Lambda | Self::Yandex) && !matches!(language, Language::Python | Language::Nodejs) {
-            return Err(Error::invalid(format!("the handler_style {self} is for python and nodejs, not {language}")));
+            let message = format!("the handler_style {self} is for python and nodejs, not {language}");
+            return Err(Error::invalid(message).of_field("handler_style"));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use utoipa::ToSchema;
 
-use crate::error::Error;
+use crate::error::{Detail, Error};
 use crate::{EnvChanges, FunctionName, HandlerStyle, Language, Packaging, SecretChanges, Ttl, input};
 
 /// Seconds.
@@ -180,7 +180,7 @@ impl FunctionChanges {
     /// Refuses a function that would handle its own failures.
     pub fn check_on_failure(&self, function: &str) -> Result<(), Error> {
         if self.on_failure.as_deref() == Some(function) {
-            return Err(Error::invalid("on_failure must name another function, not this one"));
+            return Err(Error::invalid("on_failure must name another function, not this one").of_field("on_failure"));
         }
         Ok(())
     }
@@ -190,15 +190,12 @@ impl FunctionChanges {
         if let Some((style, language)) = self.handler_style.zip(language) {
             style.check_language(language)?;
         }
-        match self.concurrency {
-            Some(calls) if !(1..=MAX_CONCURRENCY).contains(&calls) => {
-                Err(Error::invalid(format!("concurrency must be from 1 to {MAX_CONCURRENCY} calls, not {calls}")))
-            }
-            Some(2..) if language == Some(Language::Php) => Err(Error::invalid(
-                "concurrency must be 1 for php: a PHP process runs one call at a time, and more processes start under load",
-            )),
-            _ => Ok(()),
+        input::within("concurrency", self.concurrency, 1..=MAX_CONCURRENCY, " calls")?;
+        if self.concurrency > Some(1) && language == Some(Language::Php) {
+            let message = "concurrency must be 1 for php: a PHP process runs one call at a time, and more processes start under load";
+            return Err(Error::invalid(message).with(Detail::Range("concurrency", 1, 1)));
         }
+        Ok(())
     }
 }
 

@@ -1,23 +1,31 @@
 //! Fields as people send them, for `#[serde(default, deserialize_with = …)]`. A form has only text, and front ends send
 //! `""` or `null` for what was left blank: both mean that the field is absent.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, ops::RangeInclusive, str::FromStr};
 
 use chrono::{DateTime, Utc};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
 
 use crate::Method;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Detail, Error, Result, quoted};
 
 pub fn required<T>(field: &str, value: Option<T>) -> Result<T> {
-    value.ok_or_else(|| Error::invalid(format!("{field} is required")))
+    value.ok_or_else(|| Error::invalid(format!("{field} is required")).of_field(field))
+}
+
+/// `unit` follows the range in the message, so it begins with a space.
+pub fn within(field: &'static str, value: Option<u32>, range: RangeInclusive<u32>, unit: &str) -> Result<()> {
+    let Some(value) = value.filter(|value| !range.contains(value)) else { return Ok(()) };
+    let (least, most) = range.into_inner();
+    let message = format!("{field} must be from {least} to {most}{unit}, not {value}");
+    Err(Error::invalid(message).with(Detail::Range(field, least, most)))
 }
 
 /// An RFC 3339 time.
 pub fn time(field: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>> {
     let invalid = |text| format!("{field} must be a time such as 2027-01-31T09:00:00Z, not {}", quoted(text));
-    let parse = |text| DateTime::parse_from_rfc3339(text).map_err(|_| Error::invalid(invalid(text)));
+    let parse = |text| DateTime::parse_from_rfc3339(text).map_err(|_| Error::invalid(invalid(text)).of_field(field));
     Ok(text.map(parse).transpose()?.map(|time| time.to_utc()))
 }
 

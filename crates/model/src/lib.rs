@@ -2,6 +2,7 @@
 //!
 //! It does no I/O, and knows nothing of the web framework, the database or the cluster.
 
+mod cause;
 mod egress;
 mod env_vars;
 pub mod error;
@@ -25,6 +26,7 @@ mod subpath;
 mod testing;
 mod ttl;
 
+pub use cause::Cause;
 pub use egress::{Egress, PRIVATE_V4, PRIVATE_V6, parse_range};
 pub use env_vars::{EnvChanges, EnvVars};
 pub use function::{BUILD_FORMAT, FIRST_BUILD_FORMAT, HandlerStyle, LINKS_FILE, Packaging, SourceType};

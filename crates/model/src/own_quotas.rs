@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::error::{Error, Result, quoted};
+use crate::error::{Detail, Error, Result, quoted, size};
 use crate::quota::Resource;
 
 /// Far above any real limit, and low enough for Kubernetes and SQL to add up.
@@ -56,6 +56,14 @@ impl Quota {
             Self::Of(resource) if !resource.is_count() => Amount::Quantity(resource.quantity(number)),
             _ => Amount::Count(number),
         }
+    }
+
+    pub fn exceeded(self, limit: u64) -> Error {
+        let error = match self {
+            Self::StoredBytes => Error::quota("stored bytes", size(limit) + ", of which a tenth is kept for history"),
+            _ => Error::quota(self.as_str(), self.amount(limit)),
+        };
+        error.with(Detail::Quota(self, limit))
     }
 
     /// A number is read as Kubernetes reads it, so for CPU it counts whole cores.

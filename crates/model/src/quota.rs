@@ -154,7 +154,7 @@ impl Quotas {
     }
 
     pub fn exceeded(&self, resource: Resource) -> Error {
-        Error::quota(resource.as_str(), resource.quantity(self.limit(resource)))
+        Quota::Of(resource).exceeded(self.limit(resource))
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 use std::time::Duration;
 
+use fission_console_model::Cause::{OutOfMemory, ProcessEnded};
 use fission_console_model::error::Error;
 use tokio::sync::watch;
 use uuid::Uuid;
@@ -48,12 +49,12 @@ impl dyn Process {
     /// Why its calls fail.
     pub(crate) fn exit_error(&self, memory_mb: u32) -> Error {
         let message = match self.status() {
-            _ if self.was_killed_for_memory() => format!("the function ran out of memory: its limit is {memory_mb} MB"),
+            _ if self.was_killed_for_memory() => format!("{OutOfMemory}: its limit is {memory_mb} MB"),
             Some(status @ 129..=159) => format!(
-                "the function's process crashed with signal {}, perhaps out of memory: its limit is {memory_mb} MB",
+                "{ProcessEnded} crashed with signal {}, perhaps out of memory: its limit is {memory_mb} MB",
                 status - 128
             ),
-            Some(status) => format!("the function's process exited with status {status} before it answered"),
+            Some(status) => format!("{ProcessEnded} exited with status {status} before it answered"),
             None => "the function closed its connection before its answer was complete".into(),
         };
         failure(&message, "")

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use fission_console_model::Cause;
 use fission_console_model::error::{Code, Detail, Error};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -51,7 +52,7 @@ pub fn failure(message: &str, trace: &str) -> Error {
 }
 
 pub fn timed_out(timeout: Duration) -> Error {
-    Error::new(Code::Timeout, format!("the function timed out: its timeout is {} s", timeout.as_secs()))
+    Error::new(Code::Timeout, format!("{}: its timeout is {} s", Cause::Timeout, timeout.as_secs()))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fission_console_model::error::{Code, Error, Result};
-use fission_console_model::{HandlerStyle, Language};
+use fission_console_model::{Cause, HandlerStyle, Language};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixStream, unix::pipe::Receiver};
@@ -108,7 +108,7 @@ impl UnloadedWorker {
         let limit = settings.timeout.max(MIN_LOAD_TIME);
         let loaded =
             tokio::time::timeout(limit, worker.load(&mut control, line, &programs)).await.unwrap_or_else(|_| {
-                let message = format!("the function timed out: it did not load in {} s", limit.as_secs());
+                let message = format!("{}: it did not load in {} s", Cause::Timeout, limit.as_secs());
                 Err(Error::new(Code::Timeout, message))
             });
         *worker.control.lock() = Some(control);

@@ -18,7 +18,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    pub fn new(ErrorBody { error, code, log }: ErrorBody, retry_after: Option<Duration>) -> Self {
+    pub fn new(ErrorBody { error, code, log, .. }: ErrorBody, retry_after: Option<Duration>) -> Self {
         let message = match log {
             Some(log) if code == Code::BuildFailed.as_str() => build_failure(&log),
             Some(trace) if code == Code::LoadFailed.as_str() => format!("{error}\n{trace}").trim_end().into(),

@@ -38,6 +38,8 @@ pub struct Follower<'a> {
     times: VecDeque<DateTime<Utc>>,
     /// The entry whose heading was printed last.
     current: Option<Uuid>,
+    /// Whether calls may have left history before they were read.
+    has_gap: bool,
 }
 
 #[derive(Clone, Default)]
@@ -58,7 +60,7 @@ struct Place {
 impl<'a> Follower<'a> {
     pub fn new(api: &'a Api, name: &'a str, filter: &'a Value, format: Format) -> Self {
         let shown = Cache::builder().max_capacity(REMEMBERED).eviction_policy(EvictionPolicy::lru()).build();
-        Self { api, name, filter, format, shown, times: VecDeque::new(), current: None }
+        Self { api, name, filter, format, shown, times: VecDeque::new(), current: None, has_gap: false }
     }
 
     /// Starts with the last `limit` calls that have ended, and as many that run. Survives a restart of the server.
@@ -86,14 +88,19 @@ impl<'a> Follower<'a> {
 
     async fn poll(&mut self) -> Result<()> {
         let changes = self.changes().await?;
-        self.show(changes, false).await
+        self.show(changes, false).await?;
+        if std::mem::take(&mut self.has_gap) {
+            output::warn("calls end faster than history keeps them, so some may not be shown");
+        }
+        Ok(())
     }
 
     /// Those that are new to us, the newest first.
     async fn changes(&mut self) -> Result<Vec<LogChange>> {
         let since = json!({"changed_since": self.times.front().map(|time| *time - SKEW)});
         let path = function_path(self.name, "/logs/changes");
-        let LogChanges { time, mut entries } = self.api.query(&path, &[&since, self.filter]).await?;
+        let LogChanges { time, mut entries, complete_since } = self.api.query(&path, &[&since, self.filter]).await?;
+        self.has_gap |= self.times.back().is_some_and(|previous| Some(*previous) < complete_since);
         self.times.push_back(time);
         if self.times.len() > OVERLAP {
             self.times.pop_front();
@@ -110,9 +117,10 @@ impl<'a> Follower<'a> {
             let mut calls: Vec<Invocation> =
                 self.api.query(&function_path(self.name, "/logs/entries"), &[&ids]).await?;
             for change in changes {
-                // One that runs on another replica is missing, and is asked for again.
-                if let Some(at) = calls.iter().position(|call| call.id == change.id) {
-                    self.show_call(calls.swap_remove(at), change.revision.clone(), all);
+                match calls.iter().position(|call| call.id == change.id) {
+                    Some(at) => self.show_call(calls.swap_remove(at), change.revision.clone(), all),
+                    // One that runs on another replica is missing too, and is asked for again.
+                    None => self.has_gap |= !change.running,
                 }
             }
         }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 const POLL: Duration = Duration::from_millis(100);
+/// How long a save waits for other files to stop changing. One, such as a log, may never stop.
+const MAX_DELAY: Duration = Duration::from_secs(2);
 
 /// Each one's path, size and time of change.
 type States = BTreeSet<(PathBuf, u64, SystemTime)>;
@@ -38,14 +40,17 @@ impl Watch {
         }
     }
 
-    /// Waits until the files differ and have stopped changing. Returns one that has changed.
+    /// Waits until a file differs and has stopped changing, and returns it.
     pub async fn changed(&mut self) -> PathBuf {
-        let mut previous = self.seen.clone();
+        let (mut previous, mut first_saved) = (self.seen.clone(), None);
         loop {
             let started = Instant::now();
             let now = self.watched.states();
-            if now == previous
-                && let Some((path, ..)) = now.symmetric_difference(&self.seen).next().cloned()
+            let changing: BTreeSet<_> = now.symmetric_difference(&previous).map(|(path, ..)| path).collect();
+            let saved = now.symmetric_difference(&self.seen).find(|(path, ..)| !changing.contains(path)).cloned();
+            first_saved = saved.as_ref().and(first_saved.or(Some(started)));
+            if let Some((path, ..)) = saved
+                && (changing.is_empty() || first_saved.is_some_and(|at| at.elapsed() >= MAX_DELAY))
             {
                 self.seen = now;
                 return path;
@@ -65,5 +70,29 @@ impl Watched {
             Some((path, metadata.len(), metadata.modified().ok()?))
         };
         walked.filter(|path| path.is_file()).chain(self.others.iter().cloned()).filter_map(state).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_save_counts_while_another_file_keeps_changing() {
+        let folder = tempfile::tempdir().unwrap();
+        let (code, log) = (folder.path().join("app.py"), folder.path().join("out.log"));
+        let mut watch = Watch::new(Watched { others: vec![code.clone(), log.clone()], ..Watched::default() });
+        std::fs::write(&code, "saved").unwrap();
+        let write = async {
+            for size in 1..6000 {
+                std::fs::write(&log, vec![b'x'; size]).unwrap();
+                tokio::time::sleep(POLL / 10).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = write => panic!("the save was not noticed"),
+            changed = watch.changed() => assert_eq!(changed, code),
+        }
     }
 }

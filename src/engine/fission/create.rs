@@ -9,7 +9,7 @@ use super::api::{self, Cluster, Objects};
 use super::quota::{self, Quota};
 use super::{lifecycle, retry, settings::FissionSettings};
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::Resource;
+use crate::model::{self, Resource};
 use crate::translate::Object;
 use crate::translate::annotations::{RETIRED_AT, UNFINISHED, is_candidate, is_check};
 
@@ -174,8 +174,9 @@ impl Creator {
         }
         // Our own quota may only be slow to take a raised setting.
         let bound = resource.parse(limit).unwrap_or_default();
+        let exceeded = model::Quota::Of(resource).exceeded(bound);
         if live >= bound && !is_own_quota(status) {
-            return Ok(Refusal::Permanent(Error::quota(name, limit)));
+            return Ok(Refusal::Permanent(exceeded));
         }
         // With fewer objects than that, it is only the count that lags behind a delete.
         if found.len() as u64 >= bound {
@@ -185,7 +186,7 @@ impl Creator {
                 store.delete(oldest).await?;
             }
         }
-        Ok(Refusal::StaleQuota(Error::quota(name, limit)))
+        Ok(Refusal::StaleQuota(exceeded))
     }
 }
 

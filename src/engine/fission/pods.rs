@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use super::api::{self, Cluster, Objects};
 use super::retry;
 use crate::error::{Error, Result};
+use crate::model::Cause::{OutOfMemory, ProcessEnded};
 use crate::supervisor::failure;
 use crate::translate::annotations::label;
 
@@ -146,10 +147,10 @@ pub fn pull_failure(pod: &Pod) -> Option<String> {
 pub fn cause_of_end(termination: Option<ContainerStateTerminated>, memory_mb: u32) -> Error {
     let message = match termination {
         Some(termination) if termination.reason.as_deref() == Some("OOMKilled") => {
-            format!("the function ran out of memory: its limit is {memory_mb} MB")
+            format!("{OutOfMemory}: its limit is {memory_mb} MB")
         }
-        Some(termination) => format!("the function's process exited with status {}", termination.exit_code),
-        None => "the function's process exited, or its pod was stopped, before it answered".into(),
+        Some(termination) => format!("{ProcessEnded} exited with status {}", termination.exit_code),
+        None => format!("{ProcessEnded} exited, or its pod was stopped, before it answered"),
     };
     failure(&message, "")
 }

@@ -113,7 +113,10 @@ fn start_time(run_at: Option<&str>, delay: Option<&str>) -> Result<Option<DateTi
     if run_at.is_some() {
         return Err(Error::invalid("give run_at or delay, not both"));
     }
-    let invalid = |_| Error::invalid(format!("delay must be a duration such as 30s, 10m or 2d, not {}", quoted(delay)));
+    let invalid = |_| {
+        Error::invalid(format!("delay must be a duration such as 30s, 10m or 2d, not {}", quoted(delay)))
+            .of_field("delay")
+    };
     let delay = TimeDelta::from_std(humantime::parse_duration(delay).map_err(invalid)?).unwrap_or(TimeDelta::MAX);
     Ok(Some(Utc::now().checked_add_signed(delay).unwrap_or(DateTime::<Utc>::MAX_UTC)))
 }

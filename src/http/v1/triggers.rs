@@ -215,7 +215,7 @@ async fn delete_function_trigger(
 async fn create(state: &AppState, request: &HttpRequest, tenant: &Tenant, sent: Sent) -> Result<HttpResponse> {
     let Sent { name, kind, function, changes } = sent;
     let kind = input::required("type", kind)?;
-    let function = state.service.functions.get(tenant, &input::required("function", function)?).await?;
+    let function = state.service.functions.get_permitted(tenant, &input::required("function", function)?).await?;
     let name = name.unwrap_or_else(|| ObjectName::random(&format!("{}-{kind}", function.name)));
     let created = match kind {
         TriggerType::Http => {

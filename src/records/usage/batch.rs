@@ -8,9 +8,12 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::period::Period;
+use crate::auth::Tenant;
 use crate::error::Result;
 use crate::sql::{Database, ROWS_PER_STATEMENT, Transaction, args, placeholders};
 
+/// Orders batches and the deletions of tenants.
+const LOCK: &str = "usage";
 /// A function's code can invent agents. Beyond this many of a tenant's, none is remembered.
 const MAX_AGENTS: u64 = 10_000;
 /// A function's code can inflate its owner's counts too. An overflow would fail the batch, with every tenant's in it.
@@ -48,6 +51,7 @@ pub struct Key {
     pub at: DateTime<Utc>,
     pub namespace: String,
     pub function: String,
+    pub function_id: Uuid,
 }
 
 /// A stretch of the clock of an agent's busy time, in microseconds. The clock runs only during calls, so all that lies
@@ -81,7 +85,7 @@ pub struct Batch {
 impl Batch {
     /// It can be repeated, so a commit whose answer was lost counts nothing twice.
     pub async fn store(&self, database: &Database) -> Result<()> {
-        let mut transaction = database.begin("usage").await?;
+        let mut transaction = database.begin(LOCK).await?;
         let sql = "INSERT INTO usage_writers VALUES ($1, $2, $3)
                    ON CONFLICT (id) DO UPDATE SET batch = $2, written_at = $3 WHERE usage_writers.batch < $2";
         if transaction.execute(sql, args![self.writer, self.number, Utc::now()]).await? > 0 {
@@ -90,12 +94,35 @@ impl Batch {
                 let micros = uncounted(&mut transaction, &key.namespace, *agent, *stretch).await?;
                 counts.entry(key.clone()).or_default().add(Counts::busy(stretch.memory_mb, micros));
             }
+            let closed = closed_at(&mut transaction, counts.keys().map(|key| key.function_id).collect()).await?;
             for period in Period::ALL {
-                add(&mut transaction, period, &counts).await?;
+                add(&mut transaction, period, &counts, &closed).await?;
             }
         }
         transaction.commit().await
     }
+}
+
+/// Hides what is stored of the tenant's functions from now on from the namespace's next owner. Their calls may still be
+/// running, or wait in another replica's batch.
+pub async fn close_functions(database: &Database, tenant: &Tenant) -> Result<()> {
+    let mut transaction = database.begin(LOCK).await?;
+    let sql = "INSERT INTO usage_closed_functions SELECT id, $2 FROM functions WHERE namespace = $1
+               ON CONFLICT DO NOTHING";
+    transaction.execute(sql, args![tenant, Utc::now()]).await?;
+    transaction.commit().await
+}
+
+/// By id, for those of the functions whose tenant has been deleted.
+async fn closed_at(transaction: &mut Transaction, functions: Vec<Uuid>) -> Result<BTreeMap<String, i64>> {
+    let mut closed = BTreeMap::new();
+    for ids in functions.chunks(ROWS_PER_STATEMENT) {
+        let sql =
+            format!("SELECT id, closed_at FROM usage_closed_functions WHERE id IN {}", placeholders(1, ids.len()));
+        let values = ids.iter().map(|id| (*id).into()).collect();
+        closed.extend(transaction.all::<(String, i64)>(AssertSqlSafe(sql), values).await?);
+    }
+    Ok(closed)
 }
 
 /// How much this stretch adds to what is counted of that agent. From now on it is counted.
@@ -120,10 +147,16 @@ async fn uncounted(transaction: &mut Transaction, namespace: &str, agent: Uuid, 
     Ok(stretch.to - stretch.from - counted)
 }
 
-async fn add(transaction: &mut Transaction, period: Period, hours: &BTreeMap<Key, Counts>) -> Result<()> {
-    let mut sums = BTreeMap::<Key, Counts>::new();
-    for (key, counts) in hours {
-        sums.entry(Key { at: period.start_of(key.at), ..key.clone() }).or_default().add(*counts);
+async fn add(
+    transaction: &mut Transaction,
+    period: Period,
+    hours: &BTreeMap<Key, Counts>,
+    closed: &BTreeMap<String, i64>,
+) -> Result<()> {
+    let mut sums = BTreeMap::<_, Counts>::new();
+    for (Key { at, namespace, function, function_id }, counts) in hours {
+        let closed_at = closed.get(&function_id.to_string()).copied().unwrap_or_default();
+        sums.entry((period.start_of(*at), namespace.as_str(), function.as_str(), closed_at)).or_default().add(*counts);
     }
     let added = ["calls", "failures", "call_micros", "mb_millis", "bytes_sent", "build_micros"];
     let update = |column| {
@@ -133,14 +166,14 @@ async fn add(transaction: &mut Transaction, period: Period, hours: &BTreeMap<Key
     let updates = added.map(update).join(", ");
     for rows in Vec::from_iter(sums).chunks(ROWS_PER_STATEMENT) {
         let sql = format!(
-            "INSERT INTO usage_counts (period, starts_at, namespace, function_name, {}) VALUES {}
+            "INSERT INTO usage_counts (period, starts_at, namespace, function_name, closed_at, {}) VALUES {}
              ON CONFLICT (period, starts_at, namespace, function_name, closed_at) DO UPDATE SET {updates}",
             added.join(", "),
-            placeholders(rows.len(), 4 + added.len()),
+            placeholders(rows.len(), 5 + added.len()),
         );
-        let values = rows.iter().flat_map(|(Key { at, namespace, function }, counts)| {
-            let Counts { calls, failures, call_micros, mb_millis, bytes_sent, build_micros } = *counts;
-            let key = args![period.as_str(), *at, &**namespace, &**function];
+        let values = rows.iter().flat_map(|&((at, namespace, function, closed_at), counts)| {
+            let Counts { calls, failures, call_micros, mb_millis, bytes_sent, build_micros } = counts;
+            let key = args![period.as_str(), at, namespace, function, closed_at];
             let counts = [calls, failures, call_micros, mb_millis, bytes_sent, build_micros];
             key.into_iter().chain(counts.map(|count| count.min(MAX_COUNT).into()))
         });

@@ -45,8 +45,8 @@ impl Meter {
     /// Moves all that it has into the batch, as this hour's.
     pub(super) fn drain_into(&self, batch: &mut Batch) {
         let (readings, at) = (std::mem::take(&mut *self.0.lock()), Period::Hour.start_of(Utc::now()));
-        for ((tenant, _), Reading { name, counts, stretches }) in readings {
-            let key = Key { at, namespace: tenant.namespace().into(), function: name };
+        for ((tenant, function_id), Reading { name, counts, stretches }) in readings {
+            let key = Key { at, namespace: tenant.namespace().into(), function: name, function_id };
             for (agent, stretch) in stretches {
                 batch.stretches.entry((key.clone(), agent)).or_insert(stretch).extend(stretch);
             }

@@ -14,6 +14,7 @@ mod tests;
 mod writer;
 
 pub use batch::Counts;
+pub(super) use batch::close_functions;
 pub use meter::{Consumer, Meter};
 pub use report::{Grouping, Moment, Reader, UsageQuery, UsageReport};
 pub(super) use writer::Unwritten;

@@ -5,10 +5,13 @@ use super::batch::{Batch, Key};
 use super::*;
 use crate::agent::envelope::BusyTime;
 use crate::auth::Tenant;
-use crate::records::{Records, tests::open};
+use crate::records::{
+    Records,
+    tests::{call, open},
+};
 
 fn batch(tenant: &Tenant, hours: impl IntoIterator<Item = DateTime<Utc>>) -> Batch {
-    let key = |at| Key { at, namespace: tenant.namespace().into(), function: "f".into() };
+    let key = |at| Key { at, namespace: tenant.namespace().into(), function: "f".into(), function_id: Uuid::nil() };
     let counts = hours.into_iter().map(|at| (key(at), Counts { calls: 1, ..Counts::default() })).collect();
     Batch { writer: Uuid::new_v4(), number: 1, since: Utc::now(), counts, stretches: Default::default() }
 }
@@ -46,6 +49,20 @@ async fn a_deleted_tenants_usage_is_the_operators_alone_however_long_it_is() {
     let sql = "SELECT COUNT(*) FROM usage_counts WHERE closed_at = 0";
     assert_eq!(records.0.database.number(sql, Vec::new()).await.unwrap(), 0);
     assert_eq!(report(&records, Reader::Operator(None), "2997-01-01", "2999-01-01").await.total.calls, 11_000);
+}
+
+#[tokio::test]
+async fn usage_that_is_stored_after_its_tenants_deletion_is_not_the_next_owners() {
+    let (records, tenant, old, _folder) = open("").await;
+    records.record(call(&tenant, old, 200));
+    records.flush_tenant(&tenant).await.unwrap();
+    records.delete_tenant(&tenant).await.unwrap();
+    for (id, calls) in [(old, 10), (Uuid::new_v4(), 1)] {
+        records.meter().add(Consumer { tenant: &tenant, id, name: "f" }, Counts { calls, ..Counts::default() });
+    }
+    assert_eq!(report(&records, Reader::Owner(&tenant), "2000-01-01", "2999-01-01").await.total.calls, 1);
+    records.delete_tenant(&tenant).await.unwrap();
+    assert_eq!(report(&records, Reader::Operator(None), "2000-01-01", "2999-01-01").await.total.calls, 11);
 }
 
 #[tokio::test]

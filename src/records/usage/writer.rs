@@ -184,6 +184,7 @@ impl Records {
             while database.execute(sql, args![period.as_str(), before]).await? > 0 {}
         }
         database.execute("DELETE FROM usage_writers WHERE written_at < $1", args![before]).await?;
+        database.execute("DELETE FROM usage_closed_functions WHERE closed_at < $1", args![before]).await?;
         database
             .execute("DELETE FROM usage_agents WHERE written_at < $1", args![Utc::now() - AGENTS_KEPT])
             .await

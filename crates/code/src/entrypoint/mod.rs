@@ -192,7 +192,7 @@ fn missing(language: Language, entrypoint: &str, parsed: &ParsedEntrypoint, bund
         1..=MAX_LISTED => format!("its {language} files are {listed}"),
         count => format!("its {language} files are {listed} and {} more", count - MAX_LISTED),
     };
-    Error::invalid(format!("the entrypoint {} {reason}; {candidates}", quoted(entrypoint)))
+    Error::invalid(format!("the entrypoint {} {reason}; {candidates}", quoted(entrypoint))).of_field("entrypoint")
 }
 
 #[cfg(test)]

@@ -69,6 +69,7 @@ pub fn check_symbol(language: Language, entrypoint: &str, symbol: &str) -> Resul
 
 fn malformed(entrypoint: &str, reason: &str) -> Error {
     Error::invalid(format!("the entrypoint {} {reason}; write it as module.function", quoted(entrypoint)))
+        .of_field("entrypoint")
 }
 
 /// Whether it has no module part.
