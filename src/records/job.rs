@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::tasks::TaskPayload;
-use crate::model::ObjectName;
+use crate::model::{Cause, ObjectName};
 use crate::origin::Origin;
 use crate::trace::TraceContext;
 
@@ -89,6 +89,8 @@ pub struct Attempt {
     pub status: u16,
     /// Why it failed, if it did.
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// What it printed until its answer ended, and its stack trace.
     pub logs: String,
 }

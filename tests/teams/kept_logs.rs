@@ -37,6 +37,7 @@ async fn each_attempts_log_lasts_as_long_as_its_job() {
     let first = attempts[0]["logs"].as_str().unwrap();
     assert!(first.starts_with("attempt 1") && first.contains("ValueError: too early"), "{first}");
     assert_has(&attempts[1], json!({"attempt": 2, "error": "the function answered with the status 404"}));
+    assert_eq!([&attempts[0]["cause"], &attempts[1]["cause"]], [&Value::Null, &json!("error_status")]);
     assert_has(&attempts[2], json!({"logs": "attempt 3 \n", "error": null, "invocation_id": job["invocation_id"]}));
     user.delete("/v1/jobs/job").await.expect(204);
     user.get("/v1/jobs/job/logs").await.expect_error(404, "job");

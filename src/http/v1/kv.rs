@@ -44,8 +44,13 @@ struct ListQuery {
 struct TtlQuery {
     /// Seconds, or such as `15m`, `12h` or `2d`. By default the key does not expire.
     #[serde(default, deserialize_with = "input::text")]
-    #[param(value_type = Option<String>)]
-    ttl: Option<StateTtl>,
+    ttl: Option<String>,
+}
+
+impl TtlQuery {
+    fn parse(&self) -> Result<Option<StateTtl>> {
+        self.ttl.as_deref().map(str::parse).transpose().map_err(|error: Error| error.of_field("ttl"))
+    }
 }
 
 #[derive(IntoParams)]
@@ -120,7 +125,7 @@ async fn put_state(
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
     let value = body::bytes(&request, payload, MAX_STATE_VALUE).await?;
-    let written = write(&state, &tenant, &request, Operation::Put(value, query.ttl)).await?;
+    let written = write(&state, &tenant, &request, Operation::Put(value, query.parse()?)).await?;
     Ok(HttpResponse::NoContent().insert_header(etag(written.etag)).finish())
 }
 
@@ -140,7 +145,8 @@ async fn add_to_state(
     payload: Payload,
 ) -> ApiResult<HttpResponse> {
     let StateAddition { add } = body::json_within(&request, payload, ADD_BODY_LIMIT).await?;
-    let written = write(&state, &tenant, &request, Operation::Add(input::required("add", add)?, query.ttl)).await?;
+    let written =
+        write(&state, &tenant, &request, Operation::Add(input::required("add", add)?, query.parse()?)).await?;
     let value = written.number.ok_or_else(|| Error::internal("an add left no number"))?;
     Ok(HttpResponse::Ok().insert_header(etag(written.etag)).json(StateSum { value }))
 }

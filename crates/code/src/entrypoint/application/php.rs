@@ -17,7 +17,8 @@ impl Rules for Php {
         let (root, entry) = locate_handler(Language::Php, entrypoint, bundle)?;
         if !entry.symbol.is_empty() && !is_word(entrypoint) {
             let advice = format!("an application's is a file, such as {FRONT_CONTROLLER}");
-            return Err(Error::invalid(format!("the entrypoint {} names a function; {advice}", quoted(entrypoint))));
+            let message = format!("the entrypoint {} names a function; {advice}", quoted(entrypoint));
+            return Err(Error::invalid(message).of_field("entrypoint"));
         }
         Ok((root, Entry::new(entry.file, "")))
     }

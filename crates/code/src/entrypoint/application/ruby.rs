@@ -92,6 +92,7 @@ fn parse(entrypoint: &str) -> Result<(Option<String>, &str)> {
 fn malformed(entrypoint: &str) -> Error {
     let advice = format!("write it as {RACKUP}, or as a file and a constant, such as app.rb:App");
     Error::invalid(format!("the entrypoint {} names no Rack application; {advice}", quoted(entrypoint)))
+        .of_field("entrypoint")
 }
 
 fn entries(module: &str, constant: &str) -> Vec<Entry> {
