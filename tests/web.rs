@@ -55,8 +55,10 @@ async fn a_user_goes_from_signing_in_to_deleting_in_chromium() {
 
 #[test]
 async fn two_tabs_keep_each_others_changes_and_sign_out_together() {
-    needs!(Node, Tool("npm"));
-    run_in_chromium("two-tabs.mjs").await;
+    needs!(LocalEngine, OwnServer, Node, Tool("npm"));
+    // Its builds wait until the script lets them go on, which would hold up other tests' builds on the shared server.
+    let (chromium, server) = (chromium(), Server::builder().start().await);
+    run_script("two-tabs.mjs", chromium, &server, &[("DATA_DIR", server.data_dir().to_str().unwrap())]).await;
 }
 
 #[test]

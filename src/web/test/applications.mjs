@@ -5,12 +5,13 @@
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
 import { strToU8, zipSync } from "fflate";
-import { actions, openConsole, runSteps, TIMEOUT_MS } from "./browser.mjs";
+import { actions, eventually, openConsole, runSteps, TIMEOUT_MS } from "./browser.mjs";
 
 const [server, chromium, ...languages] = process.argv.slice(2);
 const session = await openConsole(server, chromium);
 const { browser, page } = session;
-const { dialog, response, press, fill, see, row, section, tab, closeDialog, write, drop } = actions(page);
+const { dialog, response, press, fill, see, row, section, tab, closeDialog, write, drop, deploy, toasted } =
+  actions(page);
 
 const token = randomUUID();
 const send = () => page.keyboard.press("ControlOrMeta+Enter");
@@ -113,7 +114,7 @@ const steps = {
     await tab("Code");
     await see("data: first я second", response);
     await see("ended", logs);
-    assert.equal(await page.getByRole("button", { name: "Stop" }).count(), 0);
+    await page.getByRole("button", { name: "Stop" }).waitFor({ state: "detached" });
   },
 
   async "is told when a stream is cut"() {
@@ -123,7 +124,7 @@ const steps = {
     await see("cut off before its end", response);
     await see("out of words", response);
     await see("data: first", response);
-    // Chromium logs it too.
+    await eventually("Chromium logs it too", () => session.errors.length > 0);
     assert.match(session.errors.splice(0).join(), /^[^,]*net::ERR_\w+$/);
   },
 
@@ -142,7 +143,7 @@ const steps = {
     await api("POST", "functions", { name: "checked", language: "python", code: says("old") });
     await open("checked");
     await write("main.py", BROKEN);
-    await save();
+    await deploy();
     await see("The new code does not load, so nothing was changed");
     await see("Traceback");
     await page.locator(".cm-line.diagnostic", { hasText: "raise KeyError" }).waitFor();
@@ -176,7 +177,7 @@ const steps = {
     await page.getByLabel("Handler style").selectOption({ label: "Application" });
     await page.getByLabel("Concurrency").fill("7");
     await save();
-    await see("Settings saved");
+    await toasted("Settings saved");
     const { handler_style, entrypoint, concurrency } = await api("GET", "functions/both");
     assert.deepEqual([handler_style, entrypoint, concurrency], ["app", "main:app", 7]);
   },
@@ -198,14 +199,14 @@ const steps = {
   async "is advised when calls wait for one another"() {
     const code = "import time\ndef main(event):\n    time.sleep(0.1)\n";
     await api("POST", "functions", { name: "waits", language: "python", code });
-    let advice = null;
-    while (!advice) {
+    // The advice goes with the function's idle workers, so the calls go on until it is shown.
+    await eventually("the advice is shown", async () => {
       await Promise.allSettled(Array.from({ length: 60 }, () => api("POST", "functions/waits/invoke", {})));
-      ({ advice } = await api("GET", "functions/waits"));
-    }
-    await open("waits");
-    await tab("Settings");
-    await see(advice);
+      await open("waits");
+      await tab("Settings");
+      await see("Environment variables");
+      return page.getByText("Calls keep waiting, because each process takes one at a time").isVisible();
+    });
     await api("DELETE", "functions/waits");
   },
 

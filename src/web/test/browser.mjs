@@ -1,10 +1,20 @@
 // Chromium on the console, failing on page errors, console errors and requests to other origins.
 
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 /** Generous, since other tests share the machine. */
 export const TIMEOUT_MS = 120_000;
+
+/** Asks again until the answer is truthy, and gives it. */
+export async function eventually(what, ask) {
+  for (const deadline = Date.now() + TIMEOUT_MS; ; await sleep(100)) {
+    const answer = await ask();
+    if (answer) return answer;
+    assert.ok(Date.now() < deadline, `waited in vain until ${what}`);
+  }
+}
 
 /** A browser that reaches only this server. */
 export async function launch(server, executablePath, options = {}) {
@@ -53,6 +63,13 @@ export async function openIn({ browser, context }, server, path = "/console/") {
     });
     await page.addInitScript(() => {
       addEventListener("securitypolicyviolation", (event) => console.error(`violates ${event.violatedDirective}`));
+      // A toast may have gone before a busy machine looks, so each is noted.
+      window.toasts = [];
+      const note = () => {
+        const text = document.querySelector(".toasts")?.textContent;
+        if (text && text !== window.toasts.at(-1)) window.toasts.push(text);
+      };
+      new MutationObserver(note).observe(document, { subtree: true, childList: true, characterData: true });
     });
     await page.goto(server + path);
     return page;
@@ -90,17 +107,42 @@ export const client = (server, token) => async (method, path, body) => {
 export function actions(page) {
   const named = (name) => (typeof name === "string" ? { name, exact: true } : { name });
   const dialog = page.getByRole("dialog");
+  const press = (name, within = page) => within.getByRole("button", named(name)).click();
+  const clipboard = () => page.evaluate(() => navigator.clipboard.readText());
   return {
     dialog,
     response: page.getByRole("region", { name: "Response" }),
-    press: (name, within = page) => within.getByRole("button", named(name)).click(),
+    press,
     fill: (label, text, within = page) => within.getByRole("textbox", named(label)).last().fill(text),
     see: (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor(),
     row: (text) => page.getByRole("row").filter({ hasText: text }),
     section: (name) => page.getByRole("navigation", { name: "Sections" }).getByRole("link", named(name)).click(),
     tab: (name) => page.getByRole("main").getByRole("navigation").getByRole("link", named(name)).click(),
+    /** The page changes a moment after its address does, so this waits for the heading. */
+    async open(path, heading = path.split("/")[1]) {
+      await page.goto(new URL(`#/${path}`, page.url()).href);
+      await page.getByRole("heading", { level: 1, ...named(heading) }).waitFor();
+    },
+    /** Ctrl+S, which does nothing until an edit is noticed and an earlier deploy has ended. */
+    async deploy() {
+      await page
+        .getByRole("status")
+        .filter({ hasText: /^Not deployed$/ })
+        .waitFor();
+      await page.keyboard.press("ControlOrMeta+s");
+    },
+    toasted: (text) =>
+      eventually(`a toast says ${text}`, () => page.evaluate((text) => window.toasts.includes(text), text)),
+    /** What this button puts on the clipboard. */
+    async copiedBy(name) {
+      await page.evaluate(() => navigator.clipboard.writeText(""));
+      await press(name);
+      return eventually("something is copied", clipboard);
+    },
     /** Fails if the page scrolls sideways, or if any of these is out of the window. */
     async fits(...locators) {
+      for (const locator of locators) await locator.waitFor();
+      await page.evaluate(() => document.fonts.ready.then(() => {}));
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), "the page is too wide");
       for (const locator of locators) {
         const { x, width } = await locator.boundingBox();

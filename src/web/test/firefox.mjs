@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import puppeteer from "puppeteer-core";
-import { TIMEOUT_MS } from "./browser.mjs";
+import { eventually, TIMEOUT_MS } from "./browser.mjs";
 
 const [server, executablePath] = process.argv.slice(2);
 const browser = await puppeteer.launch({
@@ -28,11 +28,9 @@ const tab = (text) => click(`.tabs ::-p-text(${text})`);
 // A locator that waits across a reload can miss the new page, so each try here asks anew.
 async function seeAfterReload(text) {
   const read = () => page.evaluate(() => document.body.textContent).catch(() => "");
-  const deadline = Date.now() + TIMEOUT_MS;
-  while (!(await Promise.race([read(), sleep(5000, "", { ref: false })])).includes(text)) {
-    assert.ok(Date.now() < deadline, `the page does not show ${text}`);
-    await sleep(100);
-  }
+  await eventually(`the page shows ${text}`, async () =>
+    (await Promise.race([read(), sleep(5000, "", { ref: false })])).includes(text),
+  );
 }
 
 async function shortcut(key) {

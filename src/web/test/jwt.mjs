@@ -58,8 +58,14 @@ await runSteps(session, {
   async "a JWT expires during an edit, and a new one deploys that edit"() {
     for (let seconds = 6; !(await editsWithin(seconds)); seconds *= 2) assert.ok(seconds < 90, "never signed in");
     await see("Your unsaved work is still here", dialog);
+    // One refusal of the old token is held until after the new sign-in, which it must not end.
+    const held = await new Promise((resolve) => page.route(/\/triggers/, resolve, { times: 1 }));
     await signIn(jwt(3600));
     await dialog.waitFor({ state: "detached" });
+    await held.continue();
+    const late = await held.request().response();
+    await late.finished();
+    assert.equal(late.status(), 401);
     await press(/^Deploy/);
     await see("edited", response);
     assert.equal((await request("POST", "/v1/functions/hello/invoke", {})).response_raw, "edited");

@@ -1,7 +1,7 @@
 // `/funcs` in a Russian browser, on a phone. Arguments: the server, Chromium.
 
 import assert from "node:assert/strict";
-import { actions, client, launch, openIn, runSteps } from "./browser.mjs";
+import { actions, client, eventually, launch, openIn, runSteps } from "./browser.mjs";
 
 const [server, chromium] = process.argv.slice(2);
 const token = `web-${crypto.randomUUID()}`;
@@ -55,11 +55,11 @@ await runSteps(session, {
       sent.push(enabled);
       await route.fulfill({ response });
     });
-    const refreshed = page.waitForResponse(/funcs\/[^/]+$/);
+    const clickedBox = await box.elementHandle();
     await box.click();
     await box.click();
     release();
-    await refreshed;
+    await eventually("the tables are read again", () => clickedBox.evaluate((box) => !box.isConnected));
     await page.unroute("**/triggers/*");
     assert.deepEqual(sent, [false, true]);
     assert.equal((await request("GET", trigger)).enabled, true);

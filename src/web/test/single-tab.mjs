@@ -11,7 +11,24 @@ import { actions, openConsole, runSteps } from "./browser.mjs";
 const [server, chromium, ...languages] = process.argv.slice(2);
 const session = await openConsole(server, chromium);
 const { context, page, addresses } = session;
-const { dialog, response, press, fill, see, row, section, tab, closeDialog, write, drop } = actions(page);
+const {
+  dialog,
+  response,
+  press,
+  fill,
+  see,
+  row,
+  section,
+  tab,
+  closeDialog,
+  write,
+  drop,
+  open,
+  deploy,
+  toasted,
+  copiedBy,
+  fits,
+} = actions(page);
 
 /** It is the login, and so the account's name, and goes wherever else a user's text can. */
 const MARKUP = `<img src=x id=injected onerror="alert(1)">`;
@@ -47,7 +64,7 @@ const steps = {
   async "is shown a syntax error at its line, and nothing is deployed"() {
     await write("main.py", python("return 1 +* 2"));
     await markedLine("return 1 +* 2");
-    await save();
+    await deploy();
     await see("Not deployed: the code has a syntax error.");
     assert.equal((await (await api("functions/hello-python")).json()).version, "1");
   },
@@ -66,7 +83,7 @@ const steps = {
 
   async "breaks it, and finds the cause in its logs"() {
     await write("main.py", python(`print('before ${MARKUP}')`, `raise ValueError('${MARKUP}')`));
-    await save();
+    await deploy();
     await see("500", response);
     await see(`before ${MARKUP}`, response);
     await markedLine("raise ValueError");
@@ -82,7 +99,7 @@ const steps = {
     await tab("Code");
     const echo = "f\"{r.method}|{r.query['a b']}|{r.headers['x-note']}|{event}|{os.environ.get('GREETING')}\"";
     await write("main.py", python("r = context.request", `return ${echo} if r.query else 'fixed'`));
-    await save();
+    await deploy();
     await see("fixed", response);
 
     const request = page.getByRole("form", { name: "Request" });
@@ -100,8 +117,7 @@ const steps = {
     const expected = `POST|1&2=[é]'|it's $x|${body}|None`;
     await see(expected, response);
 
-    await press("Copy as curl");
-    const line = await page.evaluate(() => navigator.clipboard.readText());
+    const line = await copiedBy("Copy as curl");
     assert.ok(!line.includes(secret));
     const env = { PATH: process.env.PATH, CONSOLE_TOKEN: token };
     assert.equal(execFileSync("sh", ["-c", line], { env, encoding: "utf8", stdio: "pipe" }), expected);
@@ -114,10 +130,10 @@ const steps = {
     await fill("Name", "GREETING");
     await page.getByRole("textbox", { name: "Value" }).first().fill("two\nlines");
     await save();
-    await see(/Lifetime: .soon. must be/);
+    await see(/Lifetime: the ttl .soon. must be/);
     await fill("Lifetime", "2h");
     await save();
-    await see("Settings saved");
+    await toasted("Settings saved");
     await tab("Code");
     await send();
     await see("|two lines", response);
@@ -200,7 +216,7 @@ const steps = {
       await see("1 file checked, no problems", dialog);
       await press("Deploy", dialog);
       await write("main.py", code("second"));
-      await save();
+      await deploy();
       await see("second True False", response);
       const stored = unzipSync(new Uint8Array(await (await api(`functions/${name}/source?format=zip`)).arrayBuffer()));
       assert.deepEqual(Object.keys(stored).sort(), Object.keys(files).sort());
@@ -215,8 +231,7 @@ const steps = {
     const code = python(`return '${html}', 200, {'Content-Type': 'text/html'}`);
     const body = JSON.stringify({ name: "page", language: "python", code, public: true });
     const { url } = await (await api("functions", { method: "POST", body })).json();
-    await page.goto(`${server}/console/#/functions/page`);
-    await see("main.py");
+    await open("functions/page");
     await send();
     await see(html, response);
 
@@ -224,7 +239,7 @@ const steps = {
     const opened = context.waitForEvent("page");
     await page.evaluate((url) => void window.open(url), url);
     const other = await opened;
-    await other.waitForLoadState();
+    await other.waitForURL(url);
     assert.equal(await other.locator("#loot").textContent(), "nothing");
     await assert.rejects(
       other.evaluate(() => sessionStorage.length),
@@ -248,7 +263,7 @@ const steps = {
         "main.go",
         'package main\n\nimport "net/http"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tnowhere()\n}\n',
       );
-      await save();
+      await deploy();
       await see("The build failed");
       await markedLine("nowhere()");
       await section("Functions");
@@ -257,7 +272,7 @@ const steps = {
   },
 
   async "reads Russian, in the dark, on a phone"() {
-    await page.goto(`${server}/console/#/functions/hello-python`);
+    await open("functions/hello-python");
     await press("Dark theme");
     await press("Русский");
     await page.setViewportSize({ width: 360, height: 700 });
@@ -270,7 +285,7 @@ const steps = {
     ]) {
       await tab(name);
       await see(text);
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
+      await fits();
     }
     assert.equal(await page.evaluate(() => getComputedStyle(document.body).colorScheme), "dark");
     await press("English");
@@ -280,7 +295,7 @@ const steps = {
     await tab("Settings");
     await press("Delete function");
     await press("Delete", dialog);
-    await see("Deleted hello-python");
+    await toasted("Deleted hello-python");
     assert.equal((await api("functions/hello-python")).status, 404);
     await page.goBack();
     await see("There is no function hello-python");

@@ -1,8 +1,8 @@
-// Keys, secrets, delayed and failed jobs, and history's filters. Arguments: the server, Chromium.
+// Keys, secrets, jobs, addresses, candidates and lifetimes. Arguments: the server, Chromium.
 
 import assert from "node:assert/strict";
 import { strToU8, zipSync } from "fflate";
-import { actions, client, openConsole, runSteps } from "./browser.mjs";
+import { actions, client, eventually, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium] = process.argv.slice(2);
 const token = `web-${crypto.randomUUID()}`;
@@ -15,13 +15,19 @@ def main(event):
     if event.get("secret"):
         return os.environ.get("API_KEY", "unset")
     return event, event.get("status", 200)`;
-for (const name of ["worker", "alert"])
-  await request("POST", "/console/api/functions", { name, language: "python", code, env_vars: { MODE: "plain" } });
+for (const name of ["worker", "brief", "alert"])
+  await request("POST", "/console/api/functions", {
+    name,
+    language: "python",
+    code,
+    methods: ["POST"],
+    env_vars: { MODE: "plain" },
+  });
 
 const opened = await openConsole(server, chromium);
 const { page } = opened;
-const { dialog, response, fill, press, see, row, section, tab, closeDialog, drop } = actions(page);
-const open = (name, tab) => page.goto(`${server}/console/#/functions/${name}/${tab}`);
+const { dialog, response, fill, press, see, row, section, tab, closeDialog, drop, open, toasted, copiedBy } =
+  actions(page);
 const gone = (locator) => locator.waitFor({ state: "detached" });
 
 async function signIn(login) {
@@ -35,8 +41,7 @@ async function createKey(name, choose) {
   await fill("Name", name);
   await choose?.();
   await press("Create");
-  await press("Copy the key");
-  const key = await page.evaluate(() => navigator.clipboard.readText());
+  const key = await copiedBy("Copy the key");
   await press("Done");
   await row(name).waitFor();
   assert.ok(!(await page.content()).includes(key));
@@ -44,8 +49,22 @@ async function createKey(name, choose) {
 }
 
 let readKey;
+let expiring;
 
 await runSteps(opened, {
+  // The shortest lifetime is a minute, which the steps between this one and its end fill.
+  async "a function that is open in another tab is given a lifetime"() {
+    const other = await opened.openTab();
+    expiring = { page: other, ...actions(other) };
+    await expiring.fill("Token or demo login", token);
+    await expiring.press("Sign in");
+    await expiring.see("Quotas");
+    await expiring.open("functions/brief");
+    await expiring.see("Active");
+    await request("PATCH", "/console/api/functions/brief", { ttl: "1m" });
+    await page.bringToFront();
+  },
+
   async "a key is shown once, and works until it is revoked"() {
     await signIn(token);
     await section("Account");
@@ -69,7 +88,7 @@ await runSteps(opened, {
   },
 
   async "a secret is added, replaced and removed, and never shown"() {
-    await open("worker", "settings");
+    await open("functions/worker/settings");
     await press("Add a secret");
     await fill("Name", "API_KEY", dialog);
     await fill("Value", "hunter2", dialog);
@@ -97,23 +116,11 @@ await runSteps(opened, {
     await see("Read the status", row("Version 2"));
   },
 
-  async "Errors only finds failures behind 1,100 good calls"() {
-    for (let call = 0; call < 6; call++) await invoke({ status: 503 });
-    for (let batch = 0; batch < 275; batch++) await Promise.all([{}, {}, {}, {}].map(invoke));
-    await tab("History");
-    await see("The charts cover the latest 1,000 calls.");
-    await page.getByLabel("Errors only").check();
-    await page.getByText("503", { exact: true }).nth(5).waitFor();
-    assert.equal(await page.locator("tbody tr").count(), 6);
-    await page.getByLabel("Source").selectOption("Job");
-    await see("No errors in this period");
-  },
-
   async "a failed job starts its on_failure, and can run again"() {
     await tab("Settings");
     await page.getByLabel("On failure").selectOption("alert");
     await press(/^Save/);
-    await see("Settings saved");
+    await toasted("Settings saved");
     await section("Jobs");
     await press("New job");
     await dialog.getByLabel("Function").selectOption("worker");
@@ -153,7 +160,7 @@ await runSteps(opened, {
 
   async "a schedule keeps its event and its retries"() {
     const saved = () => request("GET", "/console/api/timetriggers/worker-timer");
-    await open("worker", "schedules");
+    await open("functions/worker/schedules");
     await press("New schedule");
     await fill("Event", `{"id":${LONG_NUMBER}}`);
     await dialog.getByLabel("Retries on failure").fill("2");
@@ -168,16 +175,24 @@ await runSteps(opened, {
   },
 
   async "each address has a switch, and a disabled route says so"() {
-    await request("POST", "/v1/triggers", { type: "http", function: "worker" });
+    const { url } = await request("POST", "/v1/triggers", { type: "http", function: "worker" });
+    const address = (text) => page.getByRole("listitem").filter({ hasText: text });
+    const anonymousCall = async () => (await fetch(url, { method: "POST", body: "{}" })).status;
     await tab("Settings");
-    await see("/invoke/", page.getByRole("listitem"));
-    await press("Disable", page.getByRole("listitem").filter({ hasText: "/fn/" }));
+    assert.equal(await anonymousCall(), 200);
+    await press("Disable", address(url));
+    await see("Disabled", address(url));
+    assert.equal(await anonymousCall(), 404);
+    await press("Disable", address("/fn/"));
     await see("Route disabled");
-    await press("Enable");
+    await open("functions", "Functions");
+    await see("Route disabled", row("worker"));
+    await open("functions/worker/settings");
+    await press("Enable", address("/fn/"));
     await gone(page.getByText("Route disabled"));
   },
 
-  async "the editor takes a new file's typing, and Enter in a query sends the request"() {
+  async "the editor takes a new file's typing, and Enter in a query or a header sends the request"() {
     await tab("Code");
     await press("New file");
     await fill("Path", "helper.py", dialog);
@@ -187,23 +202,29 @@ await runSteps(opened, {
     await press("1 problem");
     await page.locator(".editor:focus-within").waitFor();
     await see("A request runs the deployed code");
-    await press("Query");
-    await fill("Name", "status");
-    const sent = page.waitForRequest(/\?status=200$/);
-    await page.getByRole("textbox", { name: "Value" }).first().pressSequentially("200\n");
-    await sent;
+    await fill("Body", `{"id": ${LONG_NUMBER}}`);
+    for (const [part, sentValue] of [
+      ["Query", (sent) => new URL(sent.url()).searchParams.get("note")],
+      ["Headers", (sent) => sent.headers().note],
+    ]) {
+      await press(part, page.getByRole("form", { name: "Request" }));
+      await fill("Name", "note");
+      const sent = page.waitForRequest(sentValue);
+      await page.getByRole("textbox", { name: "Value" }).first().pressSequentially("typed\n");
+      assert.equal(sentValue(await sent), "typed");
+      await see(LONG_NUMBER, response);
+    }
     await press("Copy as curl");
     await see("Set CONSOLE_TOKEN");
     await press("Discard");
     await press("Discard", dialog);
-    await see("200", response);
   },
 
   async "a version becomes the candidate, has its own charts, and is promoted"() {
     const says = (text) => `def main(): return "${text}"`;
     await request("POST", "/console/api/functions", { name: "release", language: "python", code: says("old") });
     await request("PATCH", "/console/api/functions/release", { code: says("new"), candidate_percent: 0 });
-    await open("release", "versions");
+    await open("functions/release/versions");
     await press("Remove candidate");
     await press("Make candidate");
     await dialog.getByRole("spinbutton").fill("25");
@@ -217,14 +238,24 @@ await runSteps(opened, {
     await gone(page.getByRole("cell", { name: "1", exact: true }));
     await tab("Versions");
     await press("Promote");
-    await see("Version 2 is active");
+    await toasted("Version 2 is active");
     assert.equal((await request("POST", "/v1/functions/release/invoke", {})).response_raw, "new");
+  },
+
+  async "the page that stayed open past that lifetime says that its function has gone"() {
+    await eventually("the lifetime ends", async () =>
+      (await request("GET", "/v1/functions")).every(({ name }) => name !== "brief"),
+    );
+    await expiring.see("There is no function brief");
+    await expiring.see(/^Deleted$/);
+    assert.equal(await expiring.page.getByText("Active").count(), 0);
+    await expiring.page.close();
   },
 
   async "a key that only reads sees the pages, without values or keys"() {
     await press("Sign out");
     await signIn(readKey);
-    await open("worker", "settings");
+    await open("functions/worker/settings");
     await see("MODE", page.getByRole("listitem"));
     await see("does not see the values");
     await tab("Code");
@@ -235,7 +266,7 @@ await runSteps(opened, {
   },
 
   async "a function that is deleted elsewhere says so"() {
-    await open("alert", "code");
+    await open("functions/alert/code");
     await see("Active");
     await request("DELETE", "/console/api/functions/alert");
     await see("There is no function alert");

@@ -1,11 +1,15 @@
 // One user in two tabs: neither undoes the other's change, and both sign out. tests/web.rs runs it.
 //
 //   node two-tabs.mjs SERVER_URL CHROMIUM
+//
+// DATA_DIR is the server's data folder.
 
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
+import { readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { strToU8, zipSync } from "fflate";
-import { actions, openConsole, runSteps } from "./browser.mjs";
+import { actions, eventually, openConsole, runSteps } from "./browser.mjs";
 
 const [server, chromium] = process.argv.slice(2);
 const session = await openConsole(server, chromium);
@@ -53,7 +57,7 @@ function inTab(page) {
         await route.continue();
       });
       const refused = page.waitForResponse((response) => response.status() === 412);
-      await this.save();
+      await (method === "PUT" ? user.deploy() : this.save());
       await refused;
     },
   };
@@ -81,7 +85,7 @@ async function open(name, language, files) {
   await api("POST", "/v1/functions", { name, runtime: language, entrypoint: "main.main" });
   await api("POST", `/v1/functions/${name}/upload`, form);
   for (const tab of tabs) {
-    await tab.page.goto(`${server}/console/#/functions/${name}`);
+    await tab.open(`functions/${name}`);
     await tab.see("Version 1");
     await tab.see(Object.keys(files)[0]);
   }
@@ -93,15 +97,33 @@ async function textsOf(name) {
 }
 
 const MAIN = "def main(): return 'ok'\n";
-/** Too large for the console API, so it is uploaded through /v1; and each of its builds takes a while. */
+/** Too large for the console API, so it is uploaded through /v1; with "slow" in a.txt, its build waits for `finishBuilds`. */
 const SLOW = {
   "a.txt": "a",
   "main.js": "exports.main = async () => 'ok'",
   "package.json": JSON.stringify({
-    scripts: { postinstall: "grep -q slow a.txt && echo installing | tr a-z A-Z && sleep 10; true" },
+    scripts: {
+      postinstall:
+        "grep -q slow a.txt || exit 0; echo installing | tr a-z A-Z; touch held; while [ -e held ]; do sleep 0.1; done",
+    },
   }),
   "data.bin": new Uint8Array(randomBytes(200_000)),
 };
+
+/** Lets each build that is held go on, until `done` is. */
+async function finishBuilds(done) {
+  const folders = join(process.env.DATA_DIR, "run");
+  let isDone = false;
+  const ended = done.finally(() => {
+    isDone = true;
+  });
+  const releasing = eventually("the builds end", () => {
+    for (const folder of readdirSync(folders, { withFileTypes: true }).filter((entry) => entry.isDirectory()))
+      rmSync(join(folders, folder.name, "source", "held"), { force: true });
+    return isDone;
+  });
+  await Promise.all([ended, releasing]);
+}
 
 await runSteps(session, {
   async "signs in twice"() {
@@ -112,7 +134,7 @@ await runSteps(session, {
     await open("files", "python", { "a.txt": "a", "main.py": MAIN });
     await first.add("b.txt", "first");
     await second.edit("a.txt", "second");
-    await second.saveDuring("PUT", () => first.save().then(first.deployed));
+    await second.saveDuring("PUT", () => first.deploy().then(first.deployed));
     await second.deployed();
     assert.deepEqual(await textsOf("files"), { "a.txt": "second", "b.txt": "first" });
     await second.see("b.txt");
@@ -120,11 +142,11 @@ await runSteps(session, {
 
   async "keeps a file that was added to inline code"() {
     await api("POST", "functions", { name: "inline", language: "python", code: MAIN });
-    for (const tab of tabs) await tab.page.goto(`${server}/console/#/functions/inline`);
+    for (const tab of tabs) await tab.open("functions/inline");
     await first.see("return 'ok'");
     await first.add("a.txt", "first");
     await second.edit("main.py", MAIN.replace("ok", "second"));
-    await second.saveDuring("PUT", () => first.save().then(first.deployed));
+    await second.saveDuring("PUT", () => first.deploy().then(first.deployed));
     await second.deployed();
     assert.deepEqual(await textsOf("inline"), { "a.txt": "first" });
     assert.equal((await api("POST", "functions/inline/invoke")).response_raw, "second");
@@ -137,15 +159,15 @@ await runSteps(session, {
       await first.edit(file, `first ${file}`);
     }
     await second.add("c.txt", "second");
-    await first.save().then(first.deployed);
-    await second.save();
+    await first.deploy().then(first.deployed);
+    await second.deploy();
     await second.see("first a.txt", second.dialog.getByRole("region", { name: "Version 2" }));
     await second.see("second a.txt", second.dialog.getByRole("region", { name: "Yours" }));
     await second.press("Cancel", second.dialog);
     await second.see("Another deploy has changed a.txt, b.txt too");
     assert.equal((await api("GET", "functions/same")).version, "2");
 
-    await second.save();
+    await second.deploy();
     await second.press("Keep version 2");
     await second.see("b.txt was also changed elsewhere");
     await second.press("Keep mine");
@@ -160,8 +182,8 @@ await runSteps(session, {
     await first.press("Delete this file");
     await first.press("Delete", first.dialog);
     await first.see("Not deployed");
-    await first.save().then(first.deployed);
-    await second.save();
+    await first.deploy().then(first.deployed);
+    await second.deploy();
     await second.see("Deleted", second.dialog);
     await second.press("Keep version 2");
     await second.deployed();
@@ -175,15 +197,14 @@ await runSteps(session, {
     await first.edit("a.txt", "slow");
     await first.add("b.txt", "first");
     const accepted = first.page.waitForResponse("**/upload");
-    await first.save();
+    await first.deploy();
     await accepted;
-    await second.save();
+    await second.deploy();
     await second.see("slow", second.dialog);
     await second.press("Keep version 2");
     await second.see("Waiting for version 2 to build");
-    // The double of Fission has no pod's log.
-    if (process.env.CONSOLE_TEST_ENGINE !== "fission") await first.see("INSTALLING");
-    await Promise.all(tabs.map((tab) => tab.deployed()));
+    await first.see("INSTALLING");
+    await finishBuilds(Promise.all(tabs.map((tab) => tab.deployed())));
     assert.deepEqual(await textsOf("building"), { "a.txt": "slow", "b.txt": "first", "c.txt": "second" });
   },
 
@@ -193,10 +214,10 @@ await runSteps(session, {
     await first.page.getByLabel("File", { exact: true }).selectOption("a.txt");
     await first.write("a.txt", "slow again");
     const accepted = first.page.waitForResponse("**/upload");
-    await first.save();
+    await first.deploy();
     await accepted;
     await api("POST", "functions/building/versions/1/activate");
-    await first.see("Version 4 was built, but a later deploy or rollback is what runs");
+    await finishBuilds(first.see("Version 4 was built, but a later deploy or rollback is what runs"));
     await first.see("Not deployed");
     await first.press("Discard");
     await first.press("Discard", first.dialog);
@@ -207,7 +228,7 @@ await runSteps(session, {
     await second.drop("new.zip", zipOf({ "z.txt": "zip", "main.py": MAIN }));
     await second.see("no problems", second.dialog);
     await first.edit("a.txt", "first");
-    await first.save().then(first.deployed);
+    await first.deploy().then(first.deployed);
     await second.press("Deploy", second.dialog);
     await second.see("Version 2 was deployed meanwhile");
     assert.deepEqual(await textsOf("zipped"), { "a.txt": "first" });
@@ -228,8 +249,8 @@ await runSteps(session, {
     await second.setVariable("B", "2");
     await second.setVariable("OLD", null);
     const request = second.page.waitForRequest((request) => request.method() === "PATCH");
-    await second.saveDuring("PATCH", () => first.save().then(() => first.see("Settings saved")));
-    await second.see("Settings saved");
+    await second.saveDuring("PATCH", () => first.save().then(() => first.toasted("Settings saved")));
+    await second.toasted("Settings saved");
     assert.deepEqual((await request).postDataJSON(), { env_vars: { B: "2", OLD: null } });
     const { description, env_vars } = await api("GET", "functions/zipped");
     assert.deepEqual([description, env_vars], ["first", { A: "1", B: "2", KEY: "rotated" }]);

@@ -24,6 +24,8 @@ export interface Lint {
   results: LintResult[];
   /** False when only a part was checked, for its size. */
   complete: boolean;
+  /** The one that was asked about, which is also the `file` of its result. */
+  entrypoint: string;
 }
 
 async function lint(zip: Blob, fields: Record<string, string> = {}): Promise<LintResult[]> {
@@ -62,15 +64,16 @@ export async function lintArchive(
   zip: File,
   fields: { language: Language; entrypoint: string; handler_style?: string },
 ): Promise<Lint> {
+  const { entrypoint } = fields;
   const results = await ifSmall(zip, () => lint(zip, fields));
-  if (results) return { results, complete: true };
+  if (results) return { results, complete: true, entrypoint };
   let budget = LINT_BUDGET;
   const files = await unpack(zip, (name, size, readable) => {
     const wanted = readable && isOwnSource(name) && size <= Math.min(CONSOLE_ARCHIVE_LIMIT, budget);
     if (wanted) budget -= size;
     return wanted;
   }).catch((error: Error) => Promise.reject(new ApiError(error.message, "invalid_archive")));
-  return { results: await lintFiles(files), complete: false };
+  return { results: await lintFiles(files), complete: false, entrypoint };
 }
 
 /** Ends once the new version serves. With `check`, it must load first. */

@@ -1,6 +1,7 @@
 // Requests to the server that served this page: the token goes in a header, and a refusal becomes an ApiError.
 
 import { expired, session } from "../lib/session";
+import type { ErrorDetails } from "./types";
 
 /** The console is at `console/` below it, also behind a proxy that adds a path. */
 export const ROOT = new URL("..", location.href);
@@ -11,6 +12,7 @@ export class ApiError extends Error {
     message: string,
     readonly code: string,
     readonly log?: string,
+    readonly details: ErrorDetails = {},
   ) {
     super(message);
   }
@@ -28,16 +30,17 @@ export const token = (): string => headerValue(session.value?.token ?? "");
 
 export function refusal(status: number, text: string): ApiError {
   try {
-    const { error, code, log } = JSON.parse(text);
-    if (typeof error === "string" && typeof code === "string") return new ApiError(error, code, log);
+    const { error, code, log, ...details } = JSON.parse(text);
+    if (typeof error === "string" && typeof code === "string") return new ApiError(error, code, log, details);
   } catch {
     // A proxy in front of the server answers in its own way.
   }
   return new ApiError(`HTTP ${status}`, status === 413 ? "too_large" : "upstream_unavailable");
 }
 
-function refused(status: number, text: string): ApiError {
-  if (status === 401 && session.value) expired.set(true);
+function refused(status: number, text: string, sentToken: string): ApiError {
+  // An answer to the old token may come after a new sign-in.
+  if (status === 401 && session.value && sentToken === token()) expired.set(true);
   return refusal(status, text);
 }
 
@@ -54,9 +57,10 @@ const headersFor = (etag?: string | null): Record<string, string> => ({
 
 /** `body` is JSON text, or a value of state. */
 export async function send(method: string, path: string, body?: string, etag?: string | null): Promise<Response> {
+  const sentToken = token();
   const headers = { ...headersFor(etag), "Content-Type": "application/json" };
   const response = await exchange(new Request(new URL(path, ROOT), { method, headers, body }));
-  if (!response.ok) throw refused(response.status, await response.text());
+  if (!response.ok) throw refused(response.status, await response.text(), sentToken);
   return response;
 }
 
@@ -75,6 +79,7 @@ export function upload<T>(
   fields: Record<string, string | File>,
   { etag, onProgress }: { etag?: string; onProgress?: (part: number) => void } = {},
 ): Promise<T> {
+  const sentToken = token();
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) form.append(name, value);
   return new Promise<string>((resolve, reject) => {
@@ -84,7 +89,9 @@ export function upload<T>(
     request.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
     request.onerror = () => reject(new ApiError("", "network"));
     request.onload = () =>
-      request.status < 300 ? resolve(request.responseText) : reject(refused(request.status, request.responseText));
+      request.status < 300
+        ? resolve(request.responseText)
+        : reject(refused(request.status, request.responseText, sentToken));
     request.send(form);
   }).then(JSON.parse);
 }

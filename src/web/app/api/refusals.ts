@@ -1,8 +1,9 @@
-// The server's refusals and lint's results, in the reader's language and with the forms' own labels.
+// The server's refusals, calls' errors and lint's results, in the reader's language and with the forms' own labels.
 
+import { number, quotaAmount, size } from "../lib/format";
 import { locale, t } from "../text";
 import { ApiError } from "./http";
-import type { LintResult } from "./types";
+import type { CallError, LintResult } from "./types";
 
 export interface Explanation {
   sentence: string;
@@ -10,7 +11,7 @@ export interface Explanation {
   original?: string;
 }
 
-/** By the word that the API's sentences use. */
+/** By the API's names. */
 const fields = (): Record<string, { label: string; rule?: string }> => ({
   name: { label: t.common.name, rule: t.common.nameHint },
   description: { label: t.settings.description },
@@ -20,7 +21,6 @@ const fields = (): Record<string, { label: string; rule?: string }> => ({
   handler_style: { label: t.settings.style },
   packaging: { label: t.settings.packaging },
   timeout: { label: t.settings.timeout },
-  timeout_sec: { label: t.settings.timeout },
   memory_mb: { label: t.settings.memory },
   concurrency: { label: t.settings.concurrency },
   on_failure: { label: t.settings.onFailure },
@@ -35,38 +35,26 @@ const fields = (): Record<string, { label: string; rule?: string }> => ({
   run_at: { label: t.jobs.time },
 });
 
-/** A sentence about a field begins with it: `ttl: the ttl "soon" must…`, or `memory_mb must…`. */
-function aboutField(message: string): { label: string; rule?: string; rest: string } | undefined {
-  const [, word = "", rest = ""] = message.match(/^(?:the )?(\w+):? (?:the \1 )?(.*)$/s) ?? [];
-  const field = new Map(Object.entries(fields())).get(word);
-  return field && { ...field, rest };
-}
+/** In English the server's own sentence is shown, since it says more. */
+const orOriginal = (sentence: string, original: string): Explanation =>
+  locale.value === "en" ? { sentence: original } : { sentence, original };
 
-function aboutQuota(message: string): string | undefined {
-  const [, resource, limit = ""] = message.match(/^the quota (.+) is used up: its limit is ([^,]+)/) ?? [];
-  const names: Record<string, string> = {
-    ...t.quotas.names,
-    "stored bytes": t.quotas.names.stored_bytes,
-    keys: t.keys.title,
-  };
-  const name = resource && names[resource];
-  return name ? t.refusals.quota(name, limit) : undefined;
-}
-
-/** What the sentence says that a code does not: a field and its range, a limit, or a name. */
-function translated({ code, message }: ApiError): string {
-  const field = aboutField(message);
-  const [, least, most] = message.match(/must be from (\d+) to (\d+)/) ?? [];
-  const limit = message.match(/over the limit of (\d+ \w+)/)?.[1];
-  const name = message.match(/"([^"]+)" (?:not found|already exists)/)?.[1];
-  if (field && code === "invalid_input") {
-    const rule = least && most ? t.refusals.range(least, most) : field.rule;
-    return `${t.refusals.field(field.label)} ${rule ?? ""}`.trim();
-  }
-  if (limit) return t.refusals.limit(limit);
-  if (name) return code === "not_found" ? t.refusals.missing(name) : t.refusals.taken(name);
+function explainRefusal({ code, message, details: { field = "", quota = "", minimum, limit } }: ApiError): Explanation {
+  const quotaNames: Record<string, string> = t.quotas.names;
   const advice: Record<string, string> = t.refusals.advice;
-  return advice[code] ?? "";
+  const [input, quotaName] = [fields()[field], quotaNames[quota]];
+  if (quotaName && limit !== undefined) {
+    return { sentence: `${t.refusals.quota(quotaName, quotaAmount(quota, limit))} ${advice.quota_exceeded}` };
+  }
+  if (input && minimum !== undefined) {
+    const range =
+      limit === minimum ? t.refusals.only(number(minimum)) : t.refusals.range(number(minimum), number(Number(limit)));
+    return { sentence: `${t.refusals.field(input.label)} ${range}` };
+  }
+  if (input && locale.value === "en") return { sentence: `${input.label}: ${message.replace(`${field}: `, "")}` };
+  if (input) return { sentence: `${t.refusals.field(input.label)} ${input.rule ?? ""}`.trim(), original: message };
+  if (code === "too_large" && limit !== undefined) return orOriginal(t.refusals.limit(size(Number(limit))), message);
+  return orOriginal(advice[code] ?? "", message);
 }
 
 export function explain(error: unknown): Explanation {
@@ -79,23 +67,21 @@ export function explain(error: unknown): Explanation {
   if (code === "build_failed" || code === "load_failed") {
     return { sentence: message.replace(/^(the build failed|the new code does not load): /, "") };
   }
-  const quota = aboutQuota(message);
-  if (quota) return { sentence: quota };
-  if (locale.value !== "en") return { sentence: translated(error), original: message };
-  const field = code === "invalid_input" && aboutField(message);
-  return { sentence: field ? `${field.label}: ${field.rest}` : message };
+  return explainRefusal(error);
 }
+
+/** What the function itself threw stays as it is. */
+export const explainCall = ({ error, cause }: CallError): Explanation =>
+  cause ? orOriginal(t.causes[cause], error ?? "") : { sentence: error ?? "" };
 
 /** Of `SyntaxError: message (main.py, line 7)`, without its place. The message is the parser's. */
 export const syntaxError = ({ file, line, output = "" }: LintResult): string =>
   output.replace(` (${file}, line ${line})`, "").replace(/^SyntaxError/, t.lint.syntaxError);
 
 /** A result that is not `ok`. */
-export function explainLint(result: LintResult): Explanation {
+export function explainLint(result: LintResult, entrypoint: string): Explanation {
   const { file, line, output = "" } = result;
   if (line) return { sentence: t.lint.at(syntaxError(result), file, line) };
-  if (locale.value === "en") return { sentence: output };
-  if (file.includes("*")) return { sentence: t.lint.noFiles(file), original: output };
-  const isUnchecked = output.startsWith(`${file} could not be checked`);
-  return { sentence: isUnchecked ? t.lint.unchecked(file) : t.lint.noEntry(file), original: output };
+  if (file === entrypoint) return orOriginal(t.lint.noEntry(file), output);
+  return orOriginal(file.includes("*") ? t.lint.noFiles(file) : t.lint.unchecked(file), output);
 }

@@ -14,6 +14,21 @@ export interface ServerStatus {
 /** Counts are numbers; CPU and memory are Kubernetes quantities. */
 export type Quotas = Record<string, { used: number | string; limit: number | string }>;
 
+/** What an error's body may have beside its code and its sentence. */
+export interface ErrorDetails {
+  field?: string;
+  quota?: string;
+  minimum?: number;
+  /** Of the field, of the quota, or else in bytes. */
+  limit?: number | string;
+}
+
+/** How a call or an attempt failed. There is no `cause` for the function's own exception. */
+export interface CallError {
+  error: string | null;
+  cause?: "timeout" | "out_of_memory" | "process_ended" | "error_status";
+}
+
 export interface Account {
   suspension: { reason: string; since: string } | null;
 }
@@ -137,7 +152,7 @@ export interface CallLink {
   invocation_id: string | null;
 }
 
-export interface Invocation {
+export interface Invocation extends CallError {
   id: string;
   started_at: string;
   duration_ms: number;
@@ -149,7 +164,6 @@ export interface Invocation {
   cold_start: boolean;
   running: boolean;
   failed: boolean;
-  error: string | null;
   logs?: string;
   caller?: CallLink;
   callees?: CallLink[];
@@ -212,13 +226,12 @@ export interface WholeJob extends Job {
   result?: string;
 }
 
-export interface Attempt {
+export interface Attempt extends CallError {
   attempt: number;
   invocation_id: string;
   started_at: string;
   duration_ms: number;
   status: number;
-  error: string | null;
   logs: string;
 }
 

@@ -90,7 +90,8 @@ const theme = EditorView.theme({
     boxShadow: "inset 2px 0 var(--bad)",
   },
   ".diagnostic-note": {
-    padding: "0 16px 4px 8px",
+    // The text wraps within the window, also where long lines make the editor scroll.
+    padding: "0 max(16px, 100% - 100vw + 88px) 4px 8px",
     background: "var(--bad-soft)",
     boxShadow: "inset 2px 0 var(--bad)",
     color: "var(--bad)",

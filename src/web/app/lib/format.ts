@@ -28,6 +28,25 @@ export function size(bytes: number): string {
   return `${number(bytes / 1024 ** power, 1)}\u00a0${t.units.bytes[power]}`;
 }
 
+const SUFFIXES: Record<string, number> = {
+  m: 1e-3,
+  k: 1e3,
+  M: 1e6,
+  G: 1e9,
+  T: 1e12,
+  Ki: 2 ** 10,
+  Mi: 2 ** 20,
+  Gi: 2 ** 30,
+  Ti: 2 ** 40,
+};
+
+/** A count, or a Kubernetes quantity such as `500m` or `6Gi`. */
+export const quantity = (amount: number | string): number =>
+  Number.parseFloat(`${amount}`) * (SUFFIXES[`${amount}`.replace(/^[\d.]+/, "")] ?? 1);
+
+export const quotaAmount = (quota: string, amount: number | string): string =>
+  /(memory|bytes)$/.test(quota) ? size(quantity(amount)) : number(quantity(amount), 2);
+
 export function dateTime(time: string | number): string {
   const date = new Date(time);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";

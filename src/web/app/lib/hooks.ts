@@ -16,6 +16,9 @@ export const POLL_MS = 10_000;
 /** While a build or a job is under way. */
 export const BUSY_POLL_MS = 1000;
 
+/** The time until the next poll, so that it follows the first of these waits closely. */
+export const pollWithin = (waits: number[]): number => Math.max(BUSY_POLL_MS, Math.min(POLL_MS, ...waits));
+
 /** Loads when `inputs` change, and again after the milliseconds that `refresh` gives, while the tab is in view. */
 export function useLoad<T>(load: () => Promise<T>, inputs: Inputs, refresh?: (data?: T) => number): Load<T> {
   const [state, setState] = useState<{ data?: T; error?: unknown }>({});

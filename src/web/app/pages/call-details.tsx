@@ -7,7 +7,7 @@ import { dateTime, duration } from "../lib/format";
 import { BUSY_POLL_MS, POLL_MS, useLoad } from "../lib/hooks";
 import { t } from "../text";
 import { Dialog } from "../ui/dialog";
-import { Loaded, Notice } from "../ui/feedback";
+import { CallFailure, Loaded } from "../ui/feedback";
 import { CallStatus, Facts, Output } from "../ui/values";
 
 export interface CallAddress {
@@ -50,7 +50,7 @@ export function CallDetails({ onClose, ...first }: CallAddress & { onClose: () =
                 [t.versions.version]: call.version,
               }}
             />
-            {call.error && <Notice tone="bad">{call.error}</Notice>}
+            <CallFailure call={call} />
             <h3>{t.request.logs}</h3>
             <Output text={call.logs ?? ""} growing={call.running} empty={noLogs(call)} />
             <code class="muted">X-Request-Id: {call.id}</code>

@@ -10,7 +10,7 @@ import { href } from "../lib/router";
 import { t } from "../text";
 import { Button } from "../ui/button";
 import { Empty, Loaded } from "../ui/feedback";
-import { VERBATIM } from "../ui/fields";
+import { SearchField } from "../ui/fields";
 import { Table } from "../ui/table";
 import { Badge, Countdown, LanguageIcon, LanguageName, Nothing, Relative, Status } from "../ui/values";
 import { ZipPicker } from "../ui/zip-picker";
@@ -34,16 +34,7 @@ export function FunctionsPage() {
     <div class="page">
       <header class="toolbar">
         <h1>{t.sections.functions}</h1>
-        {taken.length > 0 && (
-          <input
-            {...VERBATIM}
-            type="search"
-            aria-label={t.functions.filter}
-            placeholder={t.functions.filter}
-            value={filter}
-            onInput={(event) => setFilter(event.currentTarget.value)}
-          />
-        )}
+        {taken.length > 0 && <SearchField label={t.functions.filter} value={filter} onValue={setFilter} />}
         <ZipPicker onFile={setZip} />
         <Button
           kind="primary"
@@ -100,6 +91,8 @@ function List({ functions, triggers, filter }: { functions: FunctionSummary[]; t
     triggers.flatMap(
       ({ function: name, enabled, url }) => (name === fn.name && enabled && splitUrl(url ?? "")?.path) || [],
     )[0];
+  const hasDisabledRoute = (fn: FunctionSummary): boolean =>
+    triggers.some(({ function: name, enabled, url }) => name === fn.name && !enabled && splitUrl(url ?? ""));
   const rows = functions.filter((fn) =>
     [fn.name, fn.description, fn.language, routeOf(fn)].join(" ").toLowerCase().includes(filter),
   );
@@ -126,7 +119,13 @@ function List({ functions, triggers, filter }: { functions: FunctionSummary[]; t
           title: t.settings.route,
           cell: (fn) => (
             <span class="inline">
-              {routeOf(fn) ? <code class="clipped">{routeOf(fn)}</code> : <Nothing />}
+              {routeOf(fn) ? (
+                <code class="clipped">{routeOf(fn)}</code>
+              ) : hasDisabledRoute(fn) ? (
+                <Badge tone="warn">{t.functions.routeOff}</Badge>
+              ) : (
+                <Nothing />
+              )}
               {fn.public && <Badge tone="plain">{t.functions.public}</Badge>}
             </span>
           ),

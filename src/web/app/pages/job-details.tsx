@@ -1,14 +1,15 @@
 // One job: how far it has got, its event, its result and its log.
 
 import { api } from "../api";
-import type { Job } from "../api/types";
+import { explainCall } from "../api/refusals";
+import type { Attempt, Job } from "../api/types";
 import { dateTime, duration } from "../lib/format";
-import { BUSY_POLL_MS, POLL_MS, useAction, useLoad } from "../lib/hooks";
+import { pollWithin, useAction, useLoad } from "../lib/hooks";
 import { indented } from "../lib/json";
 import { t } from "../text";
 import { Button } from "../ui/button";
 import { Dialog } from "../ui/dialog";
-import { Failure, Loaded, Notice } from "../ui/feedback";
+import { CallFailure, Failure, Loaded } from "../ui/feedback";
 import { Badge, Facts, HttpStatus, Output } from "../ui/values";
 
 export const isUnfinished = (job: Job): boolean => job.phase === "Pending" || job.phase === "Running";
@@ -16,7 +17,7 @@ export const isUnfinished = (job: Job): boolean => job.phase === "Pending" || jo
 /** Often while a job runs or is about to, and seldom while it waits for its time. */
 export function refreshMs(jobs: Job[]): number {
   const waits = jobs.filter(isUnfinished).map(({ run_at }) => (run_at ? Date.parse(run_at) - Date.now() : 0));
-  return Math.max(BUSY_POLL_MS, Math.min(POLL_MS, ...waits));
+  return pollWithin(waits);
 }
 
 export const attempts = (job: Job): string =>
@@ -47,6 +48,7 @@ export function JobDetails({
     [name],
     (job) => refreshMs(job ? [job] : []),
   );
+  const logs = useLoad(() => api.jobAttempts(name), [name, load.data?.invocation_id]);
   const retrying = useAction();
   async function retry(): Promise<void> {
     await api.retryJob(name);
@@ -67,7 +69,10 @@ export function JobDetails({
                 [t.history.duration]: took(job),
               }}
             />
-            {job.error && <Notice tone={isUnfinished(job) ? "warn" : "bad"}>{job.error}</Notice>}
+            <CallFailure
+              call={logs.data?.find(({ error }) => error === job.error) ?? job}
+              tone={isUnfinished(job) ? "warn" : "bad"}
+            />
             <Failure error={retrying.error} />
             {job.phase === "Failed" && (
               <div>
@@ -80,7 +85,9 @@ export function JobDetails({
             <Output text={indented(job.event ?? "")} empty={t.jobs.noEvent} />
             <h3>{t.jobs.result}</h3>
             <Output text={resultText(job.result)} empty={t.jobs.noResult} />
-            <Attempts job={job} />
+            <Loaded load={logs}>
+              {(all) => all.map((each) => <AttemptLog key={each.invocation_id} job={job} attempt={each} />)}
+            </Loaded>
           </>
         )}
       </Loaded>
@@ -88,23 +95,18 @@ export function JobDetails({
   );
 }
 
-function Attempts({ job }: { job: Job }) {
-  const load = useLoad(() => api.jobAttempts(job.name), [job.name, job.invocation_id]);
+function AttemptLog({ job, attempt }: { job: Job; attempt: Attempt }) {
+  const { started_at, duration_ms, status, error, logs } = attempt;
+  const title = t.jobs.attempt(attempt.attempt);
   return (
-    <Loaded load={load}>
-      {(all) =>
-        all.map(({ attempt, invocation_id, started_at, duration_ms, status, error, logs }) => (
-          <section key={invocation_id} class="stack" aria-label={t.jobs.attempt(attempt)}>
-            <h3 class="inline">
-              {t.jobs.attempt(attempt)}
-              <HttpStatus status={status} failed={error !== null} />
-              <span class="muted">{`${dateTime(started_at)}, ${duration(duration_ms)}`}</span>
-            </h3>
-            {error && error !== job.error && <p class="problems">{error}</p>}
-            <Output text={logs} empty={t.request.noLogs} />
-          </section>
-        ))
-      }
-    </Loaded>
+    <section class="stack" aria-label={title}>
+      <h3 class="inline">
+        {title}
+        <HttpStatus status={status} failed={error !== null} />
+        <span class="muted">{`${dateTime(started_at)}, ${duration(duration_ms)}`}</span>
+      </h3>
+      {error && error !== job.error && <p class="problems">{explainCall(attempt).sentence}</p>}
+      <Output text={logs} empty={t.request.noLogs} />
+    </section>
   );
 }

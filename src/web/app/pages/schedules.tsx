@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { api } from "../api";
 import type { Schedule } from "../api/types";
 import { dateTime, TIME_ZONE } from "../lib/format";
-import { POLL_MS, useAction, useLoad } from "../lib/hooks";
+import { pollWithin, useAction, useLoad } from "../lib/hooks";
 import { href } from "../lib/router";
 import { t } from "../text";
 import { Button } from "../ui/button";
@@ -101,7 +101,7 @@ function untilNextRun(schedules: Schedule[]): number {
   const waits = schedules
     .flatMap(({ next_runs }) => next_runs.slice(0, 1))
     .map((time) => Date.parse(time) - Date.now());
-  return Math.max(2000, Math.min(POLL_MS, ...waits.map((wait) => wait + 1000)));
+  return pollWithin(waits.map((wait) => wait + 1000));
 }
 
 function Cron({ cron }: { cron: string }) {

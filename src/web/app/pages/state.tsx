@@ -8,7 +8,7 @@ import { t } from "../text";
 import { Button } from "../ui/button";
 import { ask } from "../ui/dialog";
 import { Empty, Failure, Loaded } from "../ui/feedback";
-import { VERBATIM } from "../ui/fields";
+import { SearchField } from "../ui/fields";
 import { Table } from "../ui/table";
 import { Relative } from "../ui/values";
 import { NewValueForm, ValueDialog } from "./state-form";
@@ -44,14 +44,7 @@ export function StatePage() {
       <header class="toolbar">
         <h1>{t.sections.state}</h1>
         <p class="muted">{t.state.lead}</p>
-        <input
-          {...VERBATIM}
-          type="search"
-          aria-label={t.state.prefix}
-          placeholder={t.state.prefix}
-          value={typed}
-          onInput={(event) => filter(event.currentTarget.value)}
-        />
+        <SearchField label={t.state.prefix} value={typed} onValue={filter} />
         <Button kind="primary" icon="plus" onClick={() => setCreating(true)}>
           {t.state.create}
         </Button>

@@ -136,7 +136,7 @@ export function Upload({ zip, fn, taken = [], onDeployed, onClose }: Props) {
   );
 }
 
-function Findings({ lint: { results, complete } }: { lint: Lint }) {
+function Findings({ lint: { results, complete, entrypoint } }: { lint: Lint }) {
   const failed = results.filter((result) => !result.ok);
   // The entrypoint's result repeats its file's syntax error.
   const diagnostics = failed.filter(
@@ -147,7 +147,7 @@ function Findings({ lint: { results, complete } }: { lint: Lint }) {
     <Notice tone={diagnostics.length > 0 ? "bad" : "good"}>
       <strong>{diagnostics.length > 0 ? t.code.problems(diagnostics.length) : t.upload.clean(files)}</strong>
       {diagnostics.slice(0, MAX_FINDINGS).map((result) => (
-        <Explained key={result.file} {...explainLint(result)} />
+        <Explained key={result.file} {...explainLint(result, entrypoint)} />
       ))}
       {!complete && <p>{t.upload.partly}</p>}
     </Notice>

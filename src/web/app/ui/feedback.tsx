@@ -3,7 +3,8 @@
 import type { ComponentChildren, Ref } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { ApiError } from "../api/http";
-import { type Explanation, explain } from "../api/refusals";
+import { type Explanation, explain, explainCall } from "../api/refusals";
+import type { CallError } from "../api/types";
 import type { Load } from "../lib/hooks";
 import { t } from "../text";
 import { Button } from "./button";
@@ -69,6 +70,11 @@ export function Failure({ error, onRetry, onSkipCheck }: FailureProps) {
       {log && <Output text={log} />}
     </Notice>
   );
+}
+
+export function CallFailure({ call, tone = "bad" }: { call: CallError; tone?: "warn" | "bad" }) {
+  if (!call.error) return null;
+  return <Notice tone={tone}>{call.cause ? <Explained {...explainCall(call)} /> : call.error}</Notice>;
 }
 
 /** A placeholder until there is data. If a refresh fails, what there is stays below the error. */

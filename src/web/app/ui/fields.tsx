@@ -86,6 +86,20 @@ export function TextAreaField({ label, hint, masked, onValue, ...rest }: TextAre
   );
 }
 
+/** Its label is its placeholder. */
+export function SearchField({ label, value, onValue }: Pick<TextFieldProps, "label" | "value" | "onValue">) {
+  return (
+    <input
+      {...VERBATIM}
+      type="search"
+      aria-label={label}
+      placeholder={label}
+      value={value}
+      onInput={(event) => onValue(event.currentTarget.value)}
+    />
+  );
+}
+
 /** The name of a function, a schedule or a key. The server validates it. */
 export function NameField(props: Pick<TextFieldProps, "focused" | "disabled" | "value" | "onValue">) {
   return (

@@ -2,6 +2,7 @@
 
 import { useState } from "preact/hooks";
 import { api, LIST_LIMIT } from "../../api";
+import { explainCall } from "../../api/refusals";
 import { type FunctionDetail, type Invocation, SOURCES } from "../../api/types";
 import { dateTime, duration, number } from "../../lib/format";
 import { useLoad } from "../../lib/hooks";
@@ -163,7 +164,7 @@ function List({ calls, onOpen }: { calls: Invocation[]; onOpen: (id: string) => 
           kind: "long",
           cell: (call) =>
             call.error ? (
-              <span class="clipped problems">{call.error}</span>
+              <span class="clipped problems">{explainCall(call).sentence}</span>
             ) : (
               call.cold_start && <span class="muted">{t.history.cold}</span>
             ),

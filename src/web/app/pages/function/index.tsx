@@ -3,11 +3,11 @@
 import { api } from "../../api";
 import { hasCode } from "../../api/http";
 import type { FunctionDetail, Trigger } from "../../api/types";
-import { BUSY_POLL_MS, POLL_MS, useLoad } from "../../lib/hooks";
+import { BUSY_POLL_MS, POLL_MS, pollWithin, useLoad } from "../../lib/hooks";
 import { href } from "../../lib/router";
 import { t } from "../../text";
 import { CopyButton } from "../../ui/button";
-import { Empty, Loaded, Notice } from "../../ui/feedback";
+import { Empty, Explained, Loaded, Notice } from "../../ui/feedback";
 import { Badge, Countdown, LanguageIcon, Status } from "../../ui/values";
 import { Jobs } from "../jobs";
 import { Schedules } from "../schedules";
@@ -23,12 +23,15 @@ export interface TabProps {
   reload: () => Promise<void>;
 }
 
+/** Often during a build, and also just as its lifetime ends. */
+function refreshMs(fn?: FunctionDetail): number {
+  if (fn?.status === "building") return BUSY_POLL_MS;
+  const left = fn?.expires_at ? Date.parse(fn.expires_at) - Date.now() : POLL_MS;
+  return left < -POLL_MS ? POLL_MS : pollWithin([left]);
+}
+
 export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string }) {
-  const load = useLoad(
-    () => api.function(name),
-    [name],
-    (fn) => (fn?.status === "building" ? BUSY_POLL_MS : POLL_MS),
-  );
+  const load = useLoad(() => api.function(name), [name], refreshMs);
   const triggers = useLoad(
     () => api.httpTriggers(name),
     [name],
@@ -63,7 +66,12 @@ export function FunctionPage({ name, tab: wanted }: { name: string; tab?: string
               ))}
             </nav>
             {isGone && <Notice tone="bad">{`${t.functions.missing(name)}. ${t.functions.missingText}`}</Notice>}
-            {fn.message && <Notice tone="bad">{fn.message}</Notice>}
+            {fn.message && (
+              <Notice tone="bad">
+                <strong>{t.functions.uploadFailed}</strong>
+                <Explained sentence={fn.message} />
+              </Notice>
+            )}
             {/* It stays, with its unsaved work, while another tab is shown. */}
             <Code fn={fn} reload={load.reload} shown={tab === "code"} />
             {tab === "history" && <History fn={fn} />}

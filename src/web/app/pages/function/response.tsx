@@ -9,7 +9,7 @@ import { duration, size } from "../../lib/format";
 import { indented } from "../../lib/json";
 import { t } from "../../text";
 import { Button } from "../../ui/button";
-import { Notice } from "../../ui/feedback";
+import { CallFailure, Notice } from "../../ui/feedback";
 import { Segments } from "../../ui/fields";
 import { Badge, HttpStatus, Output } from "../../ui/values";
 import { noLogs } from "../call-details";
@@ -49,7 +49,7 @@ export function ResponseView({ name, answer, record }: { name: string; answer: A
         {answer.unsent.length > 0 && <Notice tone="warn">{t.request.unsent(answer.unsent.join(", "))}</Notice>}
         {state === "cut" && <Notice tone="bad">{t.request.cut}</Notice>}
         {state === "tooLong" && <Notice tone="warn">{t.request.tooLong(size(MAX_BODY_BYTES))}</Notice>}
-        {record?.error && <Notice tone="bad">{record.error}</Notice>}
+        {record && <CallFailure call={record} />}
         {!answer.status ? (
           <p class="muted">{t.request.redirect}</p>
         ) : part === "headers" ? (

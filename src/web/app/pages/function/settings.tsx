@@ -161,7 +161,7 @@ function SettingsForm({ fn, reload, triggers, onSecret }: FormProps) {
           {...bind("packaging")}
         />
         <OnFailure name={fn.name} {...bind("on_failure")} />
-        {fn.advice && <Notice tone="warn">{fn.advice}</Notice>}
+        {fn.advice && <Notice tone="warn">{fn.language === "php" ? t.settings.waitingPhp : t.settings.waiting}</Notice>}
       </Group>
       <Group title={t.settings.variables} text={t.settings.variablesText}>
         {Object.values(fn.env_vars).includes(null) ? (
