@@ -280,6 +280,9 @@ pub trait Listener: Send + Sync {
     /// A function that has code, for a caller that has proved nothing yet, so it seldom reads the store.
     async fn target(&self, namespace: &str, function: &str) -> Result<Option<(Tenant, Target)>>;
 
+    /// The same for a function that may have no code yet.
+    async fn identity(&self, namespace: &str, function: &str) -> Result<Option<FunctionIdentity>>;
+
     /// The engine itself called this function for a time trigger: record it. `NotFound` if there is no such function.
     async fn ran(&self, tenant: &Tenant, function: &str, run: ScheduledRun) -> Result<()>;
 }

@@ -17,7 +17,7 @@ use super::running::{CallOrigin, Outcome};
 use super::tenants::Tenants;
 use super::triggers::Triggers;
 use crate::auth::{self, Tenant, TenantRecord};
-use crate::engine::{Busy, LateOutput, Listener, ScheduledRun, Target};
+use crate::engine::{Busy, FunctionIdentity, LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::records::CallSource;
 use crate::translate::{Kind, TimerView, VERSION_SEPARATOR};
@@ -56,6 +56,13 @@ impl EngineListener {
             }
             function => Ok(Some((timer, function?))),
         }
+    }
+
+    async fn function_in(&self, namespace: &str, name: &str) -> Result<Option<Arc<Callable>>> {
+        let Some(prefix) = auth::prefix_of(namespace) else { return Ok(None) };
+        let tenant = self.tenants.by_prefix(prefix).await?.filter(|tenant| tenant.namespace() == namespace);
+        let Some(tenant) = tenant else { return Ok(None) };
+        self.route_cache.function_by_name(&tenant, name, Freshness::Recent).await
     }
 
     async fn timer(&self, tenant: &Tenant, name: &str) -> Result<Option<TimerView>> {
@@ -152,14 +159,16 @@ impl Listener for EngineListener {
     }
 
     async fn target(&self, namespace: &str, name: &str) -> Result<Option<(Tenant, Target)>> {
-        let Some(prefix) = auth::prefix_of(namespace) else { return Ok(None) };
-        let tenant = self.tenants.by_prefix(prefix).await?.filter(|tenant| tenant.namespace() == namespace);
-        let Some(tenant) = tenant else { return Ok(None) };
         // A candidate's process adds its version.
         let (name, version) = name.split_once(VERSION_SEPARATOR).map_or((name, None), |(it, n)| (it, n.parse().ok()));
-        let function = self.route_cache.function_by_name(&tenant, name, Freshness::Recent).await?;
-        let target = function.and_then(|function| function.target.clone());
-        Ok(target.map(|target| (tenant, Target { version: version.or(target.version), ..target })))
+        let Some(function) = self.function_in(namespace, name).await? else { return Ok(None) };
+        let target = function.target.clone().map(|target| Target { version: version.or(target.version), ..target });
+        Ok(target.map(|target| (function.tenant.clone(), target)))
+    }
+
+    async fn identity(&self, namespace: &str, name: &str) -> Result<Option<FunctionIdentity>> {
+        let function = self.function_in(namespace, name).await?;
+        Ok(function.map(|function| FunctionIdentity { tenant: function.tenant.clone(), id: function.id }))
     }
 
     async fn ran(&self, tenant: &Tenant, name: &str, scheduled: ScheduledRun) -> Result<()> {

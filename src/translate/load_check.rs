@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::annotations::{self, CHECK, REVISION, ROLE};
 use super::{COLD_START_SECONDS, FunctionView, Object, PodSettings, WorkerConfig, function};
+use crate::agent::report::ReportTo;
 use crate::error::{Error, Result};
 
 pub struct LoadCheckObjects {
@@ -29,8 +30,9 @@ impl PodSettings {
         let mut metadata = annotations::managed(namespace, name, None);
         annotations::set_label(&mut metadata, ROLE, CHECK);
 
-        // It reports as the function itself, since code may use its socket as it loads.
-        let config = WorkerConfig { revision: name.into(), ..config.clone() };
+        // Code may use its socket as it loads. The URL names this Secret, since the function may have no key yet.
+        let report = config.report.clone().map(|own| ReportTo { url: format!("{}/{name}", own.url), ..own });
+        let config = WorkerConfig { revision: name.into(), report, ..config.clone() };
         let secret = Secret { metadata: metadata.clone(), ..config.to_secret(namespace) };
         let mut spec = function.object.spec.clone();
         let package = function::package(metadata.clone(), &mut spec, archive.clone(), None);

@@ -65,6 +65,15 @@ async fn functions_that_others_made_are_listed_read_called_updated_and_deleted()
 }
 
 #[test]
+async fn our_first_code_for_such_a_function_may_use_state_in_its_load_check() {
+    needs!(FissionEngine, OwnServer);
+    let (user, _) = made_by_others(replica().await, cluster().await).await;
+    let code = "from fission_console import kv\nkv.add('loads')\ndef main(): return 'loaded'";
+    user.patch("functions/theirs").json(json!({"language": "python", "code": code})).await.expect(200);
+    assert_eq!(user.read("/v1/kv/loads").await, 1);
+}
+
+#[test]
 async fn a_namespace_of_another_owner_is_left_alone() {
     needs!(FissionEngine, OwnServer);
     let user = replica().await.user();

@@ -60,6 +60,19 @@ async fn each_version_has_its_image_and_a_rollback_builds_nothing() {
 }
 
 #[test]
+async fn a_first_version_and_a_candidate_may_use_state_in_their_load_check() {
+    let pushing = Pushing::start(Server::builder()).await;
+    let user = pushing.user().await;
+    let code = "from fission_console import kv\nkv.add('loads')\ndef handle(event): return 'loaded'";
+    let first = outcome(&user, &upload(&user, "app", &[("handler.py", code)]).await).await;
+    assert_eq!(first["active"], true, "{first:#}");
+    assert_eq!(user.read("/v1/kv/loads").await, 1);
+    let candidate = json!({"code": code.replace("loads", "candidate"), "candidate_percent": 0});
+    user.patch("functions/app").json(candidate).await.expect(200);
+    assert_eq!(user.read("/v1/kv/candidate").await, 1);
+}
+
+#[test]
 async fn a_candidate_runs_its_own_image_or_none() {
     let pushing = Pushing::start(Server::builder()).await;
     let user = pushing.user().await;

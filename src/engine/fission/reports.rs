@@ -25,7 +25,12 @@ use crate::auth::Tenant;
 use crate::engine::{Busy, FunctionIdentity, FunctionRoutes, LateOutput, Listener, ScheduledRun, Target};
 use crate::error::{Code, Error, Result};
 use crate::supervisor::{Log, failure};
+use crate::translate::VERSION_SEPARATOR;
 
+const REPORT_PATHS: [&str; 2] = [
+    "/report/{namespace}/{function}{kind:|/tick|/output|/socket}",
+    "/report/{namespace}/{function}/{check:check-[0-9a-f]+}/socket",
+];
 /// Of one request. An agent sends at most 33.
 const MAX_OUTPUTS: usize = 64;
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
@@ -80,7 +85,7 @@ impl ReportServer {
 fn bind(address: SocketAddr, handler: web::Data<Handler>, routes: Option<FunctionRoutes>) -> std::io::Result<Server> {
     let shared = handler.clone();
     let app = move || {
-        let reports = web::resource("/report/{namespace}/{function}{kind:|/tick|/output|/socket}")
+        let reports = web::resource(REPORT_PATHS)
             .guard(guard::fn_guard(|request| !request.req_data().contains::<FunctionIdentity>()))
             .route(web::post().to(receive));
         App::new()
@@ -130,8 +135,8 @@ struct Handler {
     ticks: Arc<Ticks>,
     listener: Arc<dyn Listener>,
     connections: Connections,
-    /// By the namespace and name of the Secret that each was found in.
-    checked_keys: Cache<(String, String), Digest>,
+    /// By the namespace and name of the Secret that each was found in, and its function's name.
+    checked_keys: Cache<[String; 3], Digest>,
 }
 
 impl Handler {
@@ -139,13 +144,17 @@ impl Handler {
         let key = request.headers().get(KEY_HEADER).and_then(|key| key.to_str().ok());
         let key = key.ok_or_else(|| Error::unauthorized("no report key"))?;
         let (body, path) = (read(body).await?, request.match_info());
-        let sender = self.authenticate(&path["namespace"], &path["function"], key).await?;
-        let (tenant, target) = &sender.ok_or_else(|| Error::unauthorized("the report key is wrong"))?;
+        let (namespace, function) = (&path["namespace"], &path["function"]);
+        let wrong_key = || Error::unauthorized("the report key is wrong");
+        if let Some(check) = path.get("check") {
+            let sender = self.authenticate_check(namespace, function, check, key).await?;
+            return self.open_socket(request, sender.ok_or_else(wrong_key)?);
+        }
+        let (tenant, target) = &self.authenticate(namespace, function, key).await?.ok_or_else(wrong_key)?;
         match &path["kind"] {
             "/tick" => return Ok(HttpResponse::Ok().json(self.may_run(tenant, target, parse(&body)?).await?)),
             SOCKET_PATH => {
-                let connection = request.conn_data().ok_or_else(|| Error::invalid("the connection was refused"))?;
-                self.connections.assign(connection, FunctionIdentity { tenant: tenant.clone(), id: target.id })?;
+                return self.open_socket(request, FunctionIdentity { tenant: tenant.clone(), id: target.id });
             }
             "/output" => self.printed(tenant, target, parse(&body)?)?,
             _ => self.ran(tenant, target, parse(&body)?).await?,
@@ -153,21 +162,46 @@ impl Handler {
         Ok(HttpResponse::NoContent().finish())
     }
 
-    /// The function, if `key` is its own. Any pod can reach this port, so the check reads one Secret at most.
+    fn open_socket(&self, request: &HttpRequest, function: FunctionIdentity) -> Result<HttpResponse> {
+        let connection = request.conn_data().ok_or_else(|| Error::invalid("the connection was refused"))?;
+        self.connections.assign(connection, function)?;
+        Ok(HttpResponse::NoContent().finish())
+    }
+
+    /// The function, if `key` is its own.
     async fn authenticate(&self, namespace: &str, function: &str, key: &str) -> Result<Option<(Tenant, Target)>> {
-        let found = self.listener.target(namespace, function).await?;
-        let Some(revision) = found.as_ref().and_then(|(_, target)| target.revision.as_ref()) else { return Ok(None) };
-        let (secret, given) = ((namespace.to_owned(), revision.clone()), digest(&SHA256, key.as_bytes()));
+        let Some((tenant, target)) = self.listener.target(namespace, function).await? else { return Ok(None) };
+        let Some(revision) = &target.revision else { return Ok(None) };
+        Ok(self.has_key(namespace, revision, &target.function, key).await?.then_some((tenant, target)))
+    }
+
+    /// The function, if `check` is a load check of it that is under way, and `key` is that check's.
+    async fn authenticate_check(
+        &self,
+        namespace: &str,
+        function: &str,
+        check: &str,
+        key: &str,
+    ) -> Result<Option<FunctionIdentity>> {
+        let name = function.split_once(VERSION_SEPARATOR).map_or(function, |(name, _)| name);
+        let Some(identity) = self.listener.identity(namespace, name).await? else { return Ok(None) };
+        Ok(self.has_key(namespace, check, name, key).await?.then_some(identity))
+    }
+
+    /// Whether the Secret is for `function`, and holds `key`. Any pod can reach this port, so it reads no other.
+    async fn has_key(&self, namespace: &str, secret: &str, function: &str, key: &str) -> Result<bool> {
+        let (source, given) = ([namespace, secret, function].map(String::from), digest(&SHA256, key.as_bytes()));
         let is_given = |checked: Digest| verify_slices_are_equal(checked.as_ref(), given.as_ref()).is_ok();
-        if self.checked_keys.get(&secret).is_some_and(is_given) {
-            return Ok(found);
+        if self.checked_keys.get(&source).is_some_and(is_given) {
+            return Ok(true);
         }
-        let report = lifecycle::config(&self.cluster, namespace, revision).await?.and_then(|config| config.report);
+        let config = lifecycle::config(&self.cluster, namespace, secret).await?;
+        let report = config.filter(|config| config.function_name == function).and_then(|config| config.report);
         let is_valid = report.is_some_and(|report| is_given(digest(&SHA256, report.key.as_bytes())));
         if is_valid {
-            self.checked_keys.insert(secret, given);
+            self.checked_keys.insert(source, given);
         }
-        Ok(found.filter(|_| is_valid))
+        Ok(is_valid)
     }
 
     async fn may_run(&self, tenant: &Tenant, target: &Target, tick: Tick) -> Result<bool> {

@@ -182,6 +182,10 @@ impl Listener for Events {
         unreachable!("only Fission's pods report")
     }
 
+    async fn identity(&self, _: &str, _: &str) -> Result<Option<crate::engine::FunctionIdentity>> {
+        unreachable!("only Fission's pods report")
+    }
+
     async fn ran(&self, _: &Tenant, _: &str, _: ScheduledRun) -> Result<()> {
         Ok(())
     }
