@@ -193,11 +193,13 @@ pub(super) async fn update_history_bytes(transaction: &mut Transaction, tenant: 
     transaction.execute(sql, args![tenant, id]).await.map(drop)
 }
 
+pub(super) const HISTORY_BYTES: &str =
+    "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1 AND history_bytes > 0";
+
 /// Deletes the workers' output first. Then the oldest calls of the largest history, so that a busy function does not
 /// evict another's calls. Kept failures are deleted last.
 async fn trim_history(transaction: &mut Transaction, tenant: &Tenant, limit: u64, failures_kept: u32) -> Result<()> {
-    let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
-    let excess = transaction.number(sql, args![tenant]).await?.saturating_sub(limit);
+    let excess = transaction.number(HISTORY_BYTES, args![tenant]).await?.saturating_sub(limit);
     if excess == 0 {
         return Ok(());
     }

@@ -39,9 +39,9 @@ macro_rules! with_ranked {
 }
 
 /// The number of a tenant's waiting jobs, and the size of their events and logs.
-const WAITING: &str =
+pub(super) const WAITING: &str =
     "SELECT CAST(COALESCE(SUM(waiting_jobs), 0) AS BIGINT), CAST(COALESCE(SUM(waiting_bytes), 0) AS BIGINT)
-                       FROM functions WHERE namespace = $1 AND deleted_at IS NULL";
+                       FROM functions WHERE namespace = $1 AND deleted_at IS NULL AND waiting_jobs > 0";
 const WHOLE_BY_ID: &str =
     "SELECT CASE WHEN whole = '' THEN data ELSE whole END, function_id FROM jobs WHERE namespace = $1 AND id = $2";
 

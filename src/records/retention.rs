@@ -7,7 +7,7 @@ use super::holds::{self, Hold};
 use super::store::{Records, Usage};
 use super::tasks::{self, TaskPayload};
 use super::versions::{self, Version, VersionStatus};
-use super::{files::STORED_BYTES, uploads::BuildPayload};
+use super::{files::STORED_BYTES, history_writer::HISTORY_BYTES, uploads::BuildPayload};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Transaction, args, from_json, time};
@@ -134,8 +134,7 @@ impl Records {
     /// The bytes that the tenant's versions, state and history take, and may take.
     pub async fn byte_usage(&self, tenant: &Tenant) -> Result<Usage> {
         let versions = self.0.database.number(STORED_BYTES, args![tenant, Utc::now()]).await?;
-        let sql = "SELECT CAST(COALESCE(SUM(history_bytes), 0) AS BIGINT) FROM functions WHERE namespace = $1";
-        let history = self.0.database.number(sql, args![tenant]).await?;
+        let history = self.0.database.number(HISTORY_BYTES, args![tenant]).await?;
         Ok(Usage { used: versions + history, limit: self.stored_bytes(tenant) })
     }
 }

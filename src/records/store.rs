@@ -33,6 +33,7 @@ pub(super) const MIGRATIONS: Migrations = &[
     include_str!("kept_logs.sql"),
     include_str!("file_sums.sql"),
     include_str!("closed_functions.sql"),
+    include_str!("function_sums.sql"),
 ];
 /// In the data folder.
 pub(super) const FILE: &str = "records.db";

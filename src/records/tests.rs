@@ -278,6 +278,16 @@ async fn bad_settings_are_refused_without_repeating_a_password() {
     }
 }
 
+#[tokio::test]
+async fn a_tenants_sums_read_no_rows() {
+    let (records, tenant, _, _folder) = open("").await;
+    for sum in [history_writer::HISTORY_BYTES, jobs::WAITING] {
+        let sql = sqlx::AssertSqlSafe(format!("EXPLAIN QUERY PLAN {sum}"));
+        let plan: Vec<(i64, i64, i64, String)> = records.0.database.all(sql, args![&tenant]).await.unwrap();
+        assert!(plan[0].3.contains("COVERING INDEX functions_with_"), "{plan:?}");
+    }
+}
+
 async fn add_job(records: &Records, tenant: &Tenant, function: Uuid, name: &str) -> Result<()> {
     let job = Job::new(name.parse().ok(), "f", serde_json::value::to_raw_value("event").unwrap());
     records.add_job(tenant, function, &job).await

@@ -26,6 +26,7 @@ const MIGRATIONS: Migrations = &[
     "ALTER TABLE tenants ADD COLUMN closed_at BIGINT",
     "ALTER TABLE tenants ADD COLUMN profile TEXT NOT NULL DEFAULT '{}'; ALTER TABLE removals RENAME TO notices",
     include_str!("indexes.sql"),
+    include_str!("counts.sql"),
 ];
 
 pub struct Store {

@@ -16,8 +16,7 @@ use crate::translate::{Kind, Object, WorkerConfig, Write, annotations};
 
 pub const SELECT_ONE: &str = "SELECT data FROM objects WHERE namespace = $1 AND kind = $2 AND name = $3";
 /// Without a candidate's.
-pub const COUNT: &str = r#"SELECT COUNT(*) FROM objects WHERE namespace = $1 AND kind = $2
-                           AND data ->> '$.metadata.labels."fission-console/role"' IS NULL"#;
+pub const COUNT: &str = "SELECT amount FROM object_counts WHERE namespace = $1 AND kind = $2";
 
 pub fn parse(kind: Kind, (data,): (String,)) -> Result<Object> {
     // Serde's message could quote a Secret.
@@ -156,7 +155,7 @@ impl<'a> WriteTransaction<'a> {
     }
 
     async fn delete_environment_if_unused(&mut self, name: &str) -> Result<()> {
-        let sql = "SELECT 1 FROM objects
+        let sql = "SELECT 1 FROM objects INDEXED BY objects_by_environment
                    WHERE namespace = $1 AND kind = 'Function' AND data ->> '$.spec.environment.name' = $2 LIMIT 1";
         let is_used = self.transaction.number(sql, args![self.tenant, name]).await? > 0;
         let is_ours =
