@@ -19,6 +19,11 @@ pub fn host_label(tenant: &Tenant, name: &str) -> String {
     ObjectName::derived(stem, &format!("{hash}--{}", tenant.prefix())).to_string()
 }
 
+/// The function's name, unless the label has only its start and its hash.
+pub(super) fn name_in(label: &str) -> Option<&str> {
+    label.rsplit_once('-').map(|(name, _)| name).filter(|name| !name.ends_with('-'))
+}
+
 /// The route prefix of the tenant that a label names.
 pub(super) fn prefix_of(label: &str) -> &str {
     label.rsplit_once('-').map_or("", |(_, prefix)| prefix)

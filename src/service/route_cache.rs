@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::catalog::Part;
 use super::catalog_reader::CatalogReader;
 use super::choice::Choice;
-use super::host_label::host_label;
+use super::host_label::{host_label, name_in};
 use super::route_table::RouteTable;
 use crate::auth::Tenant;
 use crate::engine::Target;
@@ -44,8 +44,10 @@ struct TenantEntry {
 #[derive(Default)]
 struct State {
     table: RouteTable,
-    /// When all of it was last read.
-    read_at: Option<Instant>,
+    /// Whether all of it has been read.
+    is_read: bool,
+    /// When a caller without a token last had a part read, and the generation whose table has that.
+    anonymous_read: Option<(Instant, u64)>,
     /// Grows with each reason to read the store again.
     generation: u64,
     /// That at which the table's last read began.
@@ -86,7 +88,7 @@ pub struct Callable {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
     Cached,
-    /// Read within the last second. For a caller without a token.
+    /// For a caller without a token: read now, unless such a caller caused a read within the last second.
     Recent,
     /// Read from the store now.
     Current,
@@ -180,7 +182,11 @@ impl RouteCache {
             let captures = Captures::on_host(own.map(|route| &route.pattern), tenant.prefix(), path);
             Some(Resolution::within(&function.route_access, &function, method, captures))
         };
-        self.read(tenant, freshness, |table| Some(Part::Function(table.by_host(label)?.name.clone())), resolve).await
+        let part = |table: &RouteTable| {
+            let known = table.by_host(label).map(|function| function.name.clone());
+            known.or_else(|| name_in(label).map(String::from)).map(Part::Function)
+        };
+        self.read(tenant, freshness, part, resolve).await
     }
 
     /// Grows with every change to the tenant's objects that this replica makes or is told of.
@@ -237,13 +243,13 @@ impl RouteCache {
     }
 
     fn spawn_reload(self: &Arc<Self>, entry: Arc<TenantEntry>, generation: u64) {
-        let never_called = entry.state.read().read_at.is_none() && entry.load_lock.try_lock().is_ok();
+        let never_called = !entry.state.read().is_read && entry.load_lock.try_lock().is_ok();
         if never_called {
             return;
         }
         let cache = self.clone();
         tokio::spawn(async move {
-            let load = || cache.load(&entry, generation, Freshness::Cached);
+            let load = || cache.load(&entry, generation);
             // A later change has a task of its own.
             load.retry(RELOAD_BACKOFF).when(|_| entry.state.read().generation == generation).await.ok();
         });
@@ -258,38 +264,47 @@ impl RouteCache {
         answer: impl FnOnce(&RouteTable) -> T,
     ) -> Result<T> {
         let entry = self.entry(tenant);
-        let wanted = if freshness == Freshness::Current {
-            let mut state = entry.state.write();
-            let parts = part(&state.table).map(|part| vec![part]);
-            state.mark_stale(parts)
-        } else {
+        let wanted = if freshness == Freshness::Cached {
             let state = entry.state.read();
-            if state.satisfies(state.min_generation, freshness) {
+            if state.satisfies(state.min_generation) {
                 return Ok(answer(&state.table));
             }
             state.min_generation
+        } else {
+            let (mut state, is_anonymous) = (entry.state.write(), freshness == Freshness::Recent);
+            match state.anonymous_read.filter(|(at, _)| is_anonymous && at.elapsed() < ANONYMOUS_READ_INTERVAL) {
+                Some((_, generation)) => generation.max(state.min_generation),
+                None => {
+                    let parts = part(&state.table).map(|part| vec![part]);
+                    let generation = state.mark_stale(parts);
+                    if is_anonymous {
+                        state.anonymous_read = Some((Instant::now(), generation));
+                    }
+                    generation
+                }
+            }
         };
         // Boxed, to keep a warm call's future small.
-        Box::pin(self.load(&entry, wanted, freshness)).await?;
+        Box::pin(self.load(&entry, wanted)).await?;
         Ok(answer(&entry.state.read().table))
     }
 
     /// Brings the table to the generation `wanted` or later. Callers that arrive together share one read.
-    async fn load(&self, entry: &TenantEntry, wanted: u64, freshness: Freshness) -> Result<()> {
+    async fn load(&self, entry: &TenantEntry, wanted: u64) -> Result<()> {
         let (_lock, tenant) = (entry.load_lock.lock().await, &entry.tenant);
         let (generation, parts) = {
             let state = entry.state.read();
-            if state.satisfies(wanted, freshness) {
+            if state.satisfies(wanted) {
                 return Ok(());
             }
-            (state.generation, state.parts_to_read(freshness))
+            (state.generation, state.parts_to_read())
         };
         let Some(parts) = parts else {
             let mut table = RouteTable::default();
             table.insert(tenant, self.reader.catalog(tenant).await?);
             let mut state = entry.state.write();
             std::mem::swap(&mut state.table, &mut table);
-            state.read_at = Some(Instant::now());
+            state.is_read = true;
             state.mark_read(generation);
             return Ok(());
         };
@@ -307,9 +322,8 @@ impl RouteCache {
 }
 
 impl State {
-    fn satisfies(&self, generation: u64, freshness: Freshness) -> bool {
-        self.table_generation >= generation
-            && self.read_at.is_some_and(|at| freshness != Freshness::Recent || at.elapsed() < ANONYMOUS_READ_INTERVAL)
+    fn satisfies(&self, generation: u64) -> bool {
+        self.is_read && self.table_generation >= generation
     }
 
     /// `None` is the whole table. Returns the generation whose table has them anew.
@@ -323,9 +337,9 @@ impl State {
     }
 
     /// The stale parts, and the functions that the table has in them. `None` is the whole table.
-    fn parts_to_read(&self, freshness: Freshness) -> Option<Vec<Part>> {
+    fn parts_to_read(&self) -> Option<Vec<Part>> {
         let known = self.stale_parts.keys().flat_map(|part| self.table.functions_in(part)).map(Part::Function);
-        let is_enough = self.satisfies(self.all_stale, freshness);
+        let is_enough = self.satisfies(self.all_stale);
         is_enough.then(|| self.stale_parts.keys().cloned().chain(known).collect())
     }
 
