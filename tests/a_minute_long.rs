@@ -106,7 +106,7 @@ async fn pause_while_jobs_run(settings: Builder) {
         job_in(&user, name, &["Running"]).await;
     }
     tokio::time::sleep(Duration::from_secs(3)).await;
-    server.pause(Duration::from_secs(30)).await;
+    server.pause(tokio::time::sleep(Duration::from_secs(30))).await;
     for (name, ..) in jobs {
         assert_has(&finished(&user, name).await, json!({"phase": "Succeeded", "attempts": 1, "result": "rested"}));
         assert_eq!(column(&user, &format!("functions/{name}/invocations"), "source").await, ["job", "invoke"]);

@@ -86,6 +86,8 @@ pub const PREFIX: &str = "fission-console/prefix";
 pub const CLOSED_AT: &str = "fission-console/closed-at";
 /// Label on an object that only the engine uses: `archive`, `build`, `candidate`, `check` or `ticks`.
 pub const ROLE: &str = "fission-console/role";
+/// Label on an object that is in no list: it has a [`ROLE`], or is unfinished, retired or being deleted.
+pub const HIDDEN: &str = "fission-console/hidden";
 /// The [`ROLE`] of a load check's objects.
 pub const CHECK: &str = "check";
 /// The [`ROLE`] of a candidate's objects. The local engine has these too.

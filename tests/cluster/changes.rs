@@ -220,6 +220,33 @@ async fn an_environment_outlasts_a_delete_that_races_a_create_on_another_replica
 }
 
 #[test]
+async fn a_copy_of_one_of_our_functions_keeps_their_package() {
+    needs!(FissionEngine, OwnServer);
+    let (user, namespace) = tenant().await;
+    for name in ["changed", "deleted", "last"] {
+        user.create(name, Python, &says(name)).await;
+    }
+    for name in ["changed", "deleted"] {
+        let spec = namespace.get(&format!("functions/{name}")).await["spec"].take();
+        let metadata =
+            json!({"name": format!("{name}-copy"), "labels": {"app.kubernetes.io/managed-by": "fission-console"}});
+        namespace.create("Function", json!({"metadata": metadata, "spec": spec})).await;
+    }
+    // Once this is deleted, the watch has seen the copies.
+    let expired = json!({"metadata": {"annotations": {"fission-console/expires-at": "2020-01-01T00:00:00Z"}}});
+    namespace.patch("functions/last", expired).await;
+    eventually("the expired one is deleted", async || (user.usage().await[0] == 4).then_some(())).await;
+
+    user.put_code("changed", &says("new")).await.expect(200);
+    let package = namespace.get("packages/changed-pkg").await;
+    assert!(package["metadata"]["annotations"].get("fission-console/retired-at").is_none(), "{package}");
+    // Or else the garbage collector would take it with its owner.
+    namespace.patch("packages/deleted-pkg", json!({"metadata": {"ownerReferences": null}})).await;
+    user.delete("functions/deleted").await.expect(200);
+    namespace.get("packages/deleted-pkg").await;
+}
+
+#[test]
 async fn a_change_lists_its_functions_routes_once() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;

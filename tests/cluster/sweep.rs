@@ -70,6 +70,26 @@ async fn the_sweep_deletes_what_is_ours_unused_and_old_and_nothing_else() {
 }
 
 #[test]
+async fn a_tenant_that_cannot_be_swept_does_not_stop_the_sweep_of_the_next() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = exclusive().await;
+    let mut server = cluster.server().start().await;
+    let mut namespaces = [tenant_of(&server, &cluster).await.1, tenant_of(&server, &cluster).await.1];
+    namespaces.sort_by_key(|namespace| namespace.name.clone());
+    let [refusing, next] = namespaces;
+    let binding = format!("rolebindings/{}", refusing.names("rolebindings").await[0]);
+    let subjects = refusing.get(&binding).await["subjects"].take();
+    refusing.patch(&binding, json!({"subjects": null})).await;
+
+    server.restart_with(|server| server.sweeping("1s")).await;
+    let is_failure = |line: &str| line.contains("cannot sweep") && line.contains(&refusing.name);
+    eventually("its sweep fails", async || server.log().lines().any(is_failure).then_some(())).await;
+    next.create("Secret", json!({"metadata": ours("stray", "gone")})).await;
+    next.wait_for_names("secrets", &[]).await;
+    refusing.patch(&binding, json!({"subjects": subjects})).await;
+}
+
+#[test]
 async fn an_upload_whose_answer_was_lost_is_found_by_its_hash() {
     needs!(FissionEngine, OwnServer);
     let cluster = exclusive().await;

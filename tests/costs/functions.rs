@@ -1,9 +1,12 @@
 //! A request about one function reads the same, however many others its tenant has.
 
+use std::time::Duration;
+
 use futures_util::{StreamExt, future::join_all, stream};
 
 use super::*;
 use crate::cli::Shell;
+use crate::support::fission::cluster;
 
 async fn server() -> Server {
     needs!(OwnServer);
@@ -26,6 +29,23 @@ async fn cost(server: &Server, work: impl Future<Output = impl Sized>) -> u64 {
     objects_read(server).await - before
 }
 
+/// How many objects are in the lists that the work has servers ask Kubernetes for. Each is asked for again, to count it.
+async fn listed(user: &Client, work: impl Future<Output = impl Sized>) -> u64 {
+    if !on_fission() {
+        work.await;
+        return 0;
+    }
+    let kubernetes = &cluster().await.kubernetes;
+    let (api, before, mut count) = (kubernetes.api(), kubernetes.requests_about(&user.namespace()).len(), 0);
+    work.await;
+    for request in &kubernetes.requests_about(&user.namespace())[before..] {
+        if let Some(path) = request.strip_prefix("list ") {
+            count += api.list(path).await.len() as u64;
+        }
+    }
+    count
+}
+
 /// Functions with routes that begin alike.
 async fn tenant_of(server: &Server, count: usize) -> Client {
     let user = server.user();
@@ -46,7 +66,9 @@ async fn no_request_about_one_function_reads_the_others() {
     assert_eq!(user.get("/fn/api/f1/7").await.expect(200).text(), "hello");
     let id = user.read("/v1/functions/f1").await["id"].as_str().unwrap().to_owned();
     let timer = json!({"name": "nightly", "function": "f1", "cron": "0 3 1 1 *"});
-    let mut requests = vec![
+    let gone = user.read("/v1/functions/f3").await["id"].take();
+    let (gone, host) = (gone.as_str().unwrap(), format!("none-{}.localhost", user.prefix()));
+    let requests = [
         ("create", user.post_code("new", &says("new")), 201),
         (
             "create on a taken route",
@@ -69,16 +91,53 @@ async fn no_request_about_one_function_reads_the_others() {
         ("run it", user.post("timetriggers/nightly/run"), 200),
         ("read it", user.get("/v1/triggers/nightly"), 200),
         ("its function's triggers", user.get("/v1/functions/f1/triggers"), 200),
+        ("the first page", user.get("/v1/functions?limit=3"), 200),
+        ("a later page", user.get("/v1/functions?limit=3&before=f30"), 200),
+        ("delete", user.delete("functions/f3"), 200),
+        ("read none by id", user.get(&format!("/v1/functions/{gone}")), 404),
+        ("read no trigger by id", user.get(&format!("/v1/triggers/{gone}")), 404),
+        ("call no host name", user.get("/").header("Host", &host), 404),
     ];
-    // Kubernetes selects neither by age nor by Package.
-    if !on_fission() {
-        requests.push(("a page", user.get("/v1/functions?limit=3&before=f30"), 200));
-        requests.push(("delete", user.delete("functions/f3"), 200));
-    }
+    let check = async |what: &str, request: Request, status| {
+        let mut read = 0;
+        let listed = listed(&user, async { read = cost(&server, async { request.await.expect(status) }).await }).await;
+        assert!(read < COUNT && listed < COUNT, "{what} read {read} objects, and Kubernetes listed {listed}");
+    };
     for (what, request, status) in requests {
-        let read = cost(&server, async { request.await.expect(status) }).await;
-        assert!(read < COUNT, "{what} read {read} objects");
+        check(what, request, status).await;
     }
+    let anyone = server.anonymous();
+    for (what, request, status) in [
+        ("anyone calls no route", anyone.get(&user.fn_path("none")), 401),
+        ("anyone calls no id", anyone.get(&format!("/invoke/{gone}")), 404),
+        ("anyone calls no host name", anyone.get("/").header("Host", &host), 404),
+    ] {
+        // Within a second of the last, nothing would be read.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        check(what, request, status).await;
+    }
+    assert_eq!(user.usage().await, [COUNT, COUNT, COUNT, 1]);
+}
+
+/// A replica's watch may be behind, and must not decide what it answers.
+#[test]
+async fn a_page_and_the_quota_have_what_another_replica_has_just_done() {
+    needs!(FissionEngine);
+    let (first, mut second) = (server().await, server().await);
+    let here = tenant_of(&first, 12).await;
+    let there = second.login(here.token());
+    let all = crate::v1::column(&there, "/v1/functions", "name").await;
+    let changes = async {
+        for name in &all[..5] {
+            here.delete(&format!("functions/{}", name.as_str().unwrap())).await.expect(200);
+        }
+        here.create("new", Python, &says("new")).await;
+        here.read("/v1/functions/new").await["id"].take()
+    };
+    let by_id = format!("/v1/functions/{}", second.pause(changes).await.as_str().unwrap());
+    let (page, usage, _) =
+        tokio::join!(crate::v1::column(&there, "/v1/functions?limit=3", "name"), there.usage(), there.read(&by_id));
+    assert_eq!((page, usage), (vec![json!("new"), all[5].clone(), all[6].clone()], [8, 8, 8, 0]));
 }
 
 #[test]
@@ -126,7 +185,7 @@ async fn a_tick_reads_only_its_own_schedule() {
     let ticks = async || user.read("functions/f0/invocations").await.as_array().unwrap().len() as u64;
     eventually("it has run three times", async || (ticks().await >= 3).then_some(())).await;
     let before = ticks().await;
-    let read = cost(&server, tokio::time::sleep(std::time::Duration::from_secs(3))).await;
+    let read = cost(&server, tokio::time::sleep(Duration::from_secs(3))).await;
     let ran = ticks().await - before;
     assert!(read < (ran + 1) * COUNT / 3, "{ran} ticks read {read} objects");
 }

@@ -247,11 +247,12 @@ impl Server {
         self.own_mut().1.signal(Signal::TERM);
     }
 
-    /// Stops its process for a while, as a suspended machine would. Its functions go on.
-    pub async fn pause(&mut self, time: std::time::Duration) {
+    /// Stops its process during `work`, as a suspended machine would. Its functions go on.
+    pub async fn pause<T>(&mut self, work: impl Future<Output = T>) -> T {
         self.own_mut().1.signal(Signal::STOP);
-        tokio::time::sleep(time).await;
+        let outcome = work.await;
         self.own_mut().1.signal(Signal::CONT);
+        outcome
     }
 
     pub async fn wait(&mut self) -> ExitStatus {

@@ -9,7 +9,9 @@ use fission_crds::{Environment, Function, HTTPTrigger, Package, TimeTrigger};
 use futures_util::TryFutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, VersionMatch,
+};
 use kube::core::{ObjectMeta, params::Preconditions};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -89,7 +91,21 @@ impl Objects {
 
     /// How many there are, without reading them. `None` if the server does not say.
     pub async fn count(&self) -> ClusterResult<Option<u64>> {
-        let params = ListParams::default().limit(1);
+        self.count_with(ListParams::default()).await
+    }
+
+    /// As [`Self::count`], without those that match. Only they are read.
+    pub async fn count_except(&self, selector: &str) -> ClusterResult<Option<u64>> {
+        let params = ListParams::default().labels(selector);
+        let matching = send(|| self.0.list_metadata(&params)).await?;
+        // At the same moment, since one may come or go in between.
+        let moment = matching.metadata.resource_version.unwrap_or_default();
+        let all = self.count_with(ListParams::default().at(&moment).matching(VersionMatch::Exact)).await?;
+        Ok(all.map(|all| all.saturating_sub(matching.items.len() as u64)))
+    }
+
+    async fn count_with(&self, params: ListParams) -> ClusterResult<Option<u64>> {
+        let params = params.limit(1);
         let page = send(|| self.0.list_metadata(&params)).await?;
         let is_whole = page.metadata.continue_.is_none_or(|token| token.is_empty());
         let further = page.metadata.remaining_item_count.or(is_whole.then_some(0));

@@ -16,17 +16,19 @@ use super::api::{self, Cluster};
 use super::{
     create::Creator,
     environments::Environments,
-    lifecycle,
+    labels, lifecycle,
     pods::{self, Pods},
+    users::Users,
 };
 use crate::error::{Error, Result};
-use crate::translate::annotations::{self, REVISION, UNFINISHED};
+use crate::translate::annotations::{self, HIDDEN, REVISION, UNFINISHED};
 use crate::translate::{self, Kind, Object, Write};
 
 pub struct Change<'a> {
     cluster: &'a Cluster,
     creator: &'a Creator,
     environments: &'a Environments,
+    users: &'a Users,
     namespace: &'a str,
     undo: Vec<Undo>,
     /// The Functions that this change has read or made. Each owns the objects that carry its label.
@@ -87,9 +89,26 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
 }
 
 impl<'a> Change<'a> {
-    pub fn new(cluster: &'a Cluster, creator: &'a Creator, environments: &'a Environments, namespace: &'a str) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        creator: &'a Creator,
+        environments: &'a Environments,
+        users: &'a Users,
+        namespace: &'a str,
+    ) -> Self {
         let (undo, functions, unfinished, has_new_environment, deleted) = Default::default();
-        Self { cluster, creator, environments, namespace, undo, functions, unfinished, has_new_environment, deleted }
+        Self {
+            cluster,
+            creator,
+            environments,
+            users,
+            namespace,
+            undo,
+            functions,
+            unfinished,
+            has_new_environment,
+            deleted,
+        }
     }
 
     pub async fn apply(mut self, writes: Vec<Write>) -> Result<()> {
@@ -115,7 +134,8 @@ impl<'a> Change<'a> {
         }
         for mut function in std::mem::take(&mut self.unfinished) {
             touch_spec(&mut function);
-            let metadata = json!({"uid": function.metadata.uid, "annotations": {UNFINISHED.0: null}});
+            let metadata =
+                json!({"uid": function.metadata.uid, "annotations": {UNFINISHED.0: null}, "labels": {HIDDEN: null}});
             let finished = json!({"metadata": metadata, "spec": {"package": function.spec.package}});
             self.store(Kind::Function).merge(api::name(&function.metadata), finished).await?;
         }
@@ -126,10 +146,9 @@ impl<'a> Change<'a> {
         for write in writes {
             self.write(write).await?;
         }
-        match &self.deleted {
-            Some(function) => Pods::of(self.cluster, self.namespace).drain_deleted(function).await,
-            None => Ok(()),
-        }
+        let Some(function) = &self.deleted else { return Ok(()) };
+        Pods::of(self.cluster, self.namespace).drain_deleted(function).await?;
+        lifecycle::hide_deleted(&self.store(Kind::Function), function).await
     }
 
     /// The last step first. It stops at a failure, since what was not undone may need what is left.
@@ -204,6 +223,7 @@ impl<'a> Change<'a> {
             }
             other => self.set_owner(other.meta_mut()).await?,
         }
+        labels::add(&mut object);
         match store.replace(&object).await {
             Ok(after) => {
                 // Fission's own server cannot tell that it is stale, and would take even an envelope for a call.
@@ -260,11 +280,8 @@ impl<'a> Change<'a> {
 
     async fn retire(&self, kind: Kind, name: &str) -> Result<()> {
         // Functions that someone else made may share one.
-        if kind == Kind::Package {
-            let functions = self.store(Kind::Function).list::<Function>("").await?;
-            if functions.iter().any(|function| lifecycle::uses(function, kind, name)) {
-                return Ok(());
-            }
+        if kind == Kind::Package && !self.users.of_package(self.namespace, name).await?.is_empty() {
+            return Ok(());
         }
         lifecycle::retire(&self.store(kind), name).await
     }

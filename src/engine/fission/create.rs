@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::api::{self, Cluster, Objects};
 use super::quota::{self, Quota};
-use super::{lifecycle, retry, settings::FissionSettings};
+use super::{labels, lifecycle, retry, settings::FissionSettings};
 use crate::error::{Code, Error, Result, quoted};
 use crate::model::{self, Resource};
 use crate::translate::Object;
@@ -38,8 +38,9 @@ pub struct Creator {
 
 impl Creator {
     pub async fn create(&self, namespace: &str, object: &Object) -> Result<ObjectMeta> {
-        let mut raised = None;
-        let created = self.create_in_quota(namespace, object, &mut raised).await;
+        let (mut object, mut raised) = (object.clone(), None);
+        labels::add(&mut object);
+        let created = self.create_in_quota(namespace, &object, &mut raised).await;
         if let Some(resource) = raised {
             self.quota.set_limit(namespace, resource, self.quota.limits(namespace).limit(resource)).await?;
         }

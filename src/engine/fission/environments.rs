@@ -3,17 +3,17 @@
 //! A create makes its Function and then looks for the Environment again. A delete removes the Environment and then
 //! looks for Functions again. However they interleave, one of the two sees the other's write, and restores it.
 
-use fission_crds::{Environment, Function};
+use fission_crds::Environment;
 
 use super::api::{self, Cluster};
-use super::{lifecycle, provision};
+use super::{provision, users::Users};
 use crate::error::Result;
-use crate::translate::Kind;
 use crate::translate::annotations::{self, PROVISIONED};
 
 #[derive(Clone)]
 pub struct Environments {
     pub cluster: Cluster,
+    pub users: Users,
 }
 
 impl Environments {
@@ -34,22 +34,17 @@ impl Environments {
     }
 
     pub async fn delete_if_unused(&self, namespace: &str, name: &str) -> Result<()> {
-        if !api::is_valid_name(name) || self.is_used(namespace, name).await? {
+        if !api::is_valid_name(name) || self.users.has_environment(namespace, name).await? {
             return Ok(());
         }
         let environments = self.cluster.of::<Environment>(namespace);
         let found = environments.get::<Environment>(name).await?;
         let Some(found) = found.filter(|found| annotations::is_managed(&found.metadata)) else { return Ok(()) };
         environments.delete(&found.metadata).await?;
-        if self.is_used(namespace, name).await? {
+        if self.users.has_environment(namespace, name).await? {
             let metadata = annotations::managed(namespace, name, None);
             self.ensure(namespace, &Environment { metadata, spec: found.spec, status: None }).await?;
         }
         Ok(())
-    }
-
-    async fn is_used(&self, namespace: &str, environment: &str) -> Result<bool> {
-        let functions = self.cluster.of::<Function>(namespace).list::<Function>("").await?;
-        Ok(functions.iter().any(|function| lifecycle::uses(function, Kind::Environment, environment)))
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::api::{self, Cluster, Objects};
 use crate::error::Result;
-use crate::translate::annotations::{self, RETIRED_AT, UNFINISHED};
+use crate::translate::annotations::{self, HIDDEN, RETIRED_AT, UNFINISHED};
 use crate::translate::{Kind, WorkerConfig};
 
 /// Whether it is neither retired nor being deleted.
@@ -23,16 +23,22 @@ pub fn is_visible(meta: &ObjectMeta) -> bool {
     is_live(meta) && !UNFINISHED.is_set(meta) && annotations::label(meta, annotations::ROLE).is_none()
 }
 
-/// Whether the Function is live and names this object.
-pub fn uses(function: &Function, kind: Kind, name: &str) -> bool {
+/// How many of them [`is_visible`] accepts, by reading them all.
+pub async fn count_visible(objects: &Objects) -> Result<u64> {
+    Ok(objects.metas("").await?.iter().filter(|meta| is_visible(meta)).count() as u64)
+}
+
+/// The objects that the Function names, if it is live.
+pub fn used_by(function: &Function) -> impl Iterator<Item = (Kind, &str)> {
     let spec = &function.spec;
-    is_live(&function.metadata)
-        && match kind {
-            Kind::Environment => spec.environment.name == name,
-            Kind::Package => spec.package.packageref.as_ref().is_some_and(|package| package.name == name),
-            Kind::Secret => spec.secrets.iter().any(|secret| secret.name == name),
-            Kind::Function | Kind::HTTPTrigger | Kind::TimeTrigger => false,
-        }
+    std::iter::once((Kind::Environment, &*spec.environment.name))
+        .chain(spec.package.packageref.iter().map(|package| (Kind::Package, &*package.name)))
+        .chain(spec.secrets.iter().map(|secret| (Kind::Secret, &*secret.name)))
+        .filter(|_| is_live(&function.metadata))
+}
+
+pub fn uses(function: &Function, kind: Kind, name: &str) -> bool {
+    used_by(function).any(|used| used == (kind, name))
 }
 
 /// The configuration of a revision, also of a retired one.
@@ -50,7 +56,20 @@ pub fn is_interrupted_create(meta: &ObjectMeta, orphan_age: Duration) -> bool {
 pub async fn retire(objects: &Objects, name: &str) -> Result<()> {
     let mut meta = ObjectMeta::default();
     RETIRED_AT.set_time(&mut meta, Some(Utc::now()));
-    match objects.patch_metadata(name, json!(meta)).await {
+    hide(objects, name, meta).await
+}
+
+/// Takes an object that has been deleted out of the count, if a finalizer keeps it.
+pub async fn hide_deleted(objects: &Objects, deleted: &ObjectMeta) -> Result<()> {
+    if deleted.finalizers.as_ref().is_none_or(Vec::is_empty) {
+        return Ok(());
+    }
+    hide(objects, api::name(deleted), ObjectMeta { uid: deleted.uid.clone(), ..ObjectMeta::default() }).await
+}
+
+async fn hide(objects: &Objects, name: &str, mut patch: ObjectMeta) -> Result<()> {
+    annotations::set_label(&mut patch, HIDDEN, "true");
+    match objects.patch_metadata(name, json!(patch)).await {
         Err(error) if api::code(&error) != Some(404) => Err(error.into()),
         _ => Ok(()),
     }

@@ -6,7 +6,7 @@
 //! background work   background, watch, sweep, reports, timer
 //! the other jobs    tenants, objects and apply, archives, build, kaniko, calls
 //! shared parts      create, environments, provision, registration, pools, quota, pods, ticks, lease, lifecycle, cache,
-//!                   installation
+//!                   installation, labels, users
 //! clients           api (Kubernetes), router and storage (Fission), signer, retry, settings
 //! ```
 
@@ -21,6 +21,7 @@ mod create;
 mod environments;
 mod installation;
 mod kaniko;
+mod labels;
 mod lease;
 mod lifecycle;
 mod objects;
@@ -40,6 +41,7 @@ mod sweep;
 mod tenants;
 mod ticks;
 mod timer;
+mod users;
 mod watch;
 
 use std::sync::{Arc, OnceLock};
@@ -81,7 +83,8 @@ pub async fn connect(
     let cache = Arc::new(cache::WatchCache::default());
     let election = Arc::new(lease::Election::new(&cluster, &settings));
     let registrations = Arc::new(registration::Registrations::new(cluster.clone(), settings.clone(), cache.clone()));
-    let environments = environments::Environments { cluster: cluster.clone() };
+    let users = users::Users { cluster: cluster.clone(), cache: cache.clone() };
+    let environments = environments::Environments { cluster: cluster.clone(), users: users.clone() };
     let quota = Arc::new(quota::Quota { cluster: cluster.clone(), cache: cache.clone(), profiles: profiles.clone() });
     let creator =
         Arc::new(create::Creator { cluster: cluster.clone(), settings: settings.clone(), quota: quota.clone() });
@@ -138,6 +141,7 @@ pub async fn connect(
             creator: creator.clone(),
             environments: environments.clone(),
             registrations: registrations.clone(),
+            users,
             names: moka::sync::Cache::new(objects::NAMES_KEPT),
             upgrade_from: Instant::now() + settings.retire_delay,
         }),

@@ -1,6 +1,6 @@
 //! A tenant's objects, in the Kubernetes API.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -12,15 +12,19 @@ use uuid::Uuid;
 use super::api::{self, Cluster};
 use super::apply::{self, Change};
 use super::cache::{Usage, WatchCache};
-use super::{create::Creator, environments::Environments, lifecycle, quota::Quota, registration::Registrations};
+use super::{create::Creator, environments::Environments, labels, lifecycle};
+use super::{quota::Quota, registration::Registrations, users::Users};
 use crate::auth::Tenant;
 use crate::engine::{ObjectStore, Selector};
 use crate::error::{Error, Result};
-use crate::translate::{Kind, Object, Write, annotations};
+use crate::translate::annotations::{self, EXPIRES_AT, ID, MADE_AT};
+use crate::translate::{Kind, Object, Write};
 
 pub const NAMES_KEPT: u64 = 20_000;
 /// For more, one list of all costs less.
 const MAX_SELECTED: usize = 128;
+/// A page reads this many more functions, for those whose deletion the watch has yet to see.
+const PAGE_MARGIN: usize = 2;
 
 pub struct Store {
     pub cluster: Cluster,
@@ -29,6 +33,7 @@ pub struct Store {
     pub creator: Arc<Creator>,
     pub environments: Environments,
     pub registrations: Arc<Registrations>,
+    pub users: Users,
     /// Replicas of the release that this one replaces cannot call the agent, and are gone by then.
     pub upgrade_from: Instant,
     /// Of the objects that were read lately, by their ids.
@@ -55,7 +60,7 @@ impl ObjectStore for Store {
         self.matching(tenant, kind, "").await
     }
 
-    /// The API selects only by label. For the rest, memory suggests names, or else all are read.
+    /// The API selects only by label. For the rest, memory suggests what to read.
     async fn select(&self, tenant: &Tenant, kind: Kind, selector: Selector<'_>) -> Result<Vec<Object>> {
         match selector {
             Selector::Functions(names) => self.labelled(tenant, kind, annotations::FUNCTION, names).await,
@@ -66,11 +71,11 @@ impl ObjectStore for Store {
             Selector::Id(id) => {
                 if let Some(name) = self.names.get(&id)
                     && let Some(found) = self.get(tenant, kind, &name).await?
-                    && annotations::ID.parse(found.meta()) == Some(id)
+                    && ID.parse(found.meta()) == Some(id)
                 {
                     return Ok(vec![found]);
                 }
-                self.list(tenant, kind).await
+                self.matching_or_lacking(tenant, kind, ID.0, &format!("{}={id}", ID.0)).await
             }
             Selector::Expired(now) => {
                 let names = self.cache.expired_functions(tenant.namespace(), now);
@@ -83,7 +88,11 @@ impl ObjectStore for Store {
                     .flatten()
                     .collect())
             }
-            Selector::Package(_) | Selector::Newest { .. } => self.list(tenant, kind).await,
+            Selector::Package(name) => {
+                let found = self.users.of_package(tenant.namespace(), name).await?.into_iter();
+                Ok(found.filter(|function| lifecycle::is_visible(&function.metadata)).map(Object::from).collect())
+            }
+            Selector::Newest { count, from, now } => self.newest(tenant, count as usize, from, now).await,
         }
     }
 
@@ -93,7 +102,7 @@ impl ObjectStore for Store {
         if objects.count().await?.is_some_and(|all| all < count) {
             return Ok(false);
         }
-        Ok(objects.metas("").await?.iter().filter(|meta| lifecycle::is_visible(meta)).count() as u64 >= count)
+        Ok(lifecycle::count_visible(&objects).await? >= count)
     }
 
     async fn apply(&self, tenant: &Tenant, writes: Vec<Write>) -> Result<()> {
@@ -101,7 +110,8 @@ impl ObjectStore for Store {
         if writes.iter().any(apply::creates_function) {
             self.registrations.wait_until_served(namespace).await?;
         }
-        let outcome = Change::new(&self.cluster, &self.creator, &self.environments, namespace).apply(writes).await;
+        let change = Change::new(&self.cluster, &self.creator, &self.environments, &self.users, namespace);
+        let outcome = change.apply(writes).await;
         self.cache.to_sweep.add(namespace);
         outcome
     }
@@ -145,8 +155,47 @@ impl Store {
         Ok(with.into_iter().chain(without).collect())
     }
 
+    /// Those that match, and those without the label, which an object gets at its first write by this release.
+    async fn matching_or_lacking(&self, tenant: &Tenant, kind: Kind, label: &str, with: &str) -> Result<Vec<Object>> {
+        // In this order, since one may get the label in between.
+        let lacking = self.matching(tenant, kind, &format!("!{label}")).await?;
+        let found = lacking.into_iter().chain(self.matching(tenant, kind, with).await?);
+        let by_name: BTreeMap<_, _> = found.map(|object| (object.name().to_owned(), object)).collect();
+        Ok(by_name.into_values().collect())
+    }
+
+    /// The watch suggests how far back to read. If that gives too few, all are read.
+    async fn newest(
+        &self,
+        tenant: &Tenant,
+        count: usize,
+        from: Option<(DateTime<Utc>, &str)>,
+        now: DateTime<Utc>,
+    ) -> Result<Vec<Object>> {
+        let mut times = self.cache.creation_times(tenant.namespace(), now);
+        times.retain(|time| from.is_none_or(|(newest, _)| *time <= newest));
+        times.sort_unstable();
+        let oldest = times.into_iter().nth_back(count.saturating_add(PAGE_MARGIN));
+        let after = oldest.map(|time| format!("{}>{}", MADE_AT.0, (time.timestamp_micros() - 1).max(0)));
+        let before = from.map(|(time, _)| format!("{}<{}", MADE_AT.0, time.timestamp_micros() + 1));
+        let range: Vec<_> = after.into_iter().chain(before).collect();
+        if !range.is_empty() {
+            let found = self.matching_or_lacking(tenant, Kind::Function, MADE_AT.0, &range.join(",")).await?;
+            let is_wanted = |function: &&Object| {
+                let made_at = annotations::made_at(function.meta());
+                oldest <= Some(made_at)
+                    && from.is_none_or(|from| (made_at, function.name()) <= from)
+                    && EXPIRES_AT.parse::<DateTime<Utc>>(function.meta()).is_none_or(|end| end > now)
+            };
+            if oldest.is_none() || found.iter().filter(is_wanted).count() >= count {
+                return Ok(found);
+            }
+        }
+        self.list(tenant, Kind::Function).await
+    }
+
     fn note_name(&self, meta: &ObjectMeta) {
-        if let Some(id) = annotations::ID.parse(meta) {
+        if let Some(id) = ID.parse(meta) {
             self.names.insert(id, api::name(meta).into());
         }
     }
@@ -162,5 +211,6 @@ fn readable(kind: Kind, object: &mut DynamicObject) -> Option<Object> {
 fn typed(kind: Kind, object: &mut DynamicObject) -> serde_json::Result<Object> {
     // Noise to users, and an update that leaves it out keeps it.
     object.metadata.managed_fields = None;
+    labels::remove(&mut object.metadata);
     Object::from_json(kind, &serde_json::to_string(object)?)
 }

@@ -16,7 +16,7 @@ use super::{lease::Election, lifecycle, pods::Pods};
 use crate::auth::Profiles;
 use crate::error::Result;
 use crate::model::{Quotas, Resource};
-use crate::translate::annotations::{self, UPDATED_AT};
+use crate::translate::annotations::{self, HIDDEN, UPDATED_AT};
 use crate::translate::{Kind, PodSize};
 
 /// The name of the ResourceQuota in each tenant's namespace.
@@ -54,9 +54,12 @@ impl Quota {
         let quota = self.cluster.of::<ResourceQuota>(namespace).get(NAME).await?;
         let mut usage = used(&quota.unwrap_or_default());
         let counts = [Kind::Function, Kind::Package, Kind::HTTPTrigger, Kind::TimeTrigger].map(async |kind| {
-            let found = self.cluster.of_kind(kind, namespace).metas("").await?;
-            let count = found.iter().filter(|meta| lifecycle::is_visible(meta)).count();
-            api::ClusterResult::<_>::Ok(kind.quota().map(|resource| (resource, count as u64)))
+            let objects = self.cluster.of_kind(kind, namespace);
+            let count = match objects.count_except(HIDDEN).await? {
+                Some(count) => count,
+                None => lifecycle::count_visible(&objects).await?,
+            };
+            Result::<_>::Ok(kind.quota().map(|resource| (resource, count)))
         });
         usage.extend(try_join_all(counts).await?.into_iter().flatten());
         Ok(usage)

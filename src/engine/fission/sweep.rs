@@ -39,6 +39,8 @@ struct Sweep<'a> {
     sweeper: &'a Sweeper,
     namespace: &'a str,
     functions: Vec<Function>,
+    /// Those functions, and the objects that they name.
+    in_use: HashSet<(Kind, String)>,
     is_full: bool,
     /// Whether something will be due later.
     is_waiting: bool,
@@ -78,7 +80,8 @@ impl Sweeper {
                 if digest.is_empty() || is_outdated || !self.provisioner.has_own_limits(namespace, digest) {
                     self.provisioner.provision_namespace(namespace, &policies).await?;
                 }
-                Sweep { sweeper: self, namespace, functions: Vec::new(), is_full, is_waiting: false }.run().await
+                let (functions, in_use) = Default::default();
+                Sweep { sweeper: self, namespace, functions, in_use, is_full, is_waiting: false }.run().await
             };
             if swept.await.inspect_err(|error| tracing::warn!(namespace, %error, "cannot sweep")).unwrap_or(true) {
                 self.cache.to_sweep.add(namespace);
@@ -143,6 +146,8 @@ impl Sweep<'_> {
                 self.delete(Kind::Function, &function.metadata).await?;
             } else {
                 self.is_waiting |= !lifecycle::is_visible(&function.metadata) && !is_named;
+                let used = lifecycle::used_by(&function).chain([(Kind::Function, api::name(&function.metadata))]);
+                self.in_use.extend(used.map(|(kind, name)| (kind, name.to_owned())));
                 self.functions.push(function);
             }
         }
@@ -155,7 +160,7 @@ impl Sweep<'_> {
             return self.orphaned_build(meta).await;
         }
         let owner = annotations::label(meta, annotations::FUNCTION);
-        let has_owner = self.functions.iter().any(|function| function.metadata.name.as_deref() == owner);
+        let has_owner = owner.is_some_and(|owner| self.is_used(Kind::Function, owner));
         let is_used = match kind {
             Kind::Package | Kind::Secret => self.is_used(kind, name),
             _ => has_owner,
@@ -240,7 +245,7 @@ impl Sweep<'_> {
     }
 
     fn is_used(&self, kind: Kind, name: &str) -> bool {
-        self.functions.iter().any(|function| lifecycle::uses(function, kind, name))
+        self.in_use.contains(&(kind, name.into()))
     }
 
     fn is_due(&mut self, age: Duration, limit: Duration) -> bool {

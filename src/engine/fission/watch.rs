@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::Ordering;
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use backon::ExponentialBuilder;
@@ -12,14 +13,15 @@ use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
 use kube::core::ObjectMeta;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, ExponentialBackoff, watcher};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::api::{self, Cluster};
-use super::cache::{Key, Table, TimerSummary, WatchCache, key};
+use super::cache::{FunctionSummary, Key, Table, TimerSummary, WatchCache, key};
 use super::{lifecycle, quota, registration::Registrations, tenants, ticks};
 use crate::auth::Profiles;
 use crate::engine::Listener;
-use crate::translate::annotations::{EXPIRES_AT, PARKED, PREFIX, PROVISIONED, SERVER_CRON};
+use crate::translate::annotations::{self, BUILT_FOR, EXPIRES_AT, PARKED, PREFIX, PROVISIONED, SERVER_CRON};
 use crate::translate::{self, Kind};
 
 /// `None` for an object that counts as absent. A status write changes none of these.
@@ -27,6 +29,22 @@ fn fingerprint(meta: &ObjectMeta) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     (&meta.uid, meta.generation, &meta.labels, &meta.annotations).hash(&mut hasher);
     lifecycle::is_visible(meta).then(|| hasher.finish())
+}
+
+/// Untyped below the metadata, so that an odd one that someone else made cannot stop the watch.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = "Function")]
+struct WatchedFunction {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: References,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct References {
+    package: Value,
+    environment: Value,
 }
 
 enum WatchEvent<'a> {
@@ -57,7 +75,10 @@ impl Watches {
             }
             WatchEvent::Relisted => cache.namespaces().iter().for_each(|(namespace, _)| listener.changed(namespace)),
         };
-        let on_function = |event: WatchEvent| on_object(Kind::Function, event);
+        let on_function = |event: WatchEvent| {
+            cache.has_functions.fetch_or(matches!(event, WatchEvent::Relisted), Ordering::Release);
+            on_object(Kind::Function, event);
+        };
         let on_route = |event: WatchEvent| on_object(Kind::HTTPTrigger, event);
         let on_environment = |event: WatchEvent| {
             if let WatchEvent::Changed { namespace, .. } = event {
@@ -82,12 +103,18 @@ impl Watches {
             listener.tenant_changed(record.clone());
             Some((record.tenant().clone(), PROVISIONED.get(meta).unwrap_or_default().into()))
         };
-        let function = |meta: &ObjectMeta| {
+        let function = |WatchedFunction { metadata: meta, spec }: &WatchedFunction| {
             // Dependencies may have been built for another image.
-            if translate::is_outdated(meta) || translate::annotations::BUILT_FOR.get(meta).is_some() {
+            if translate::is_outdated(meta) || BUILT_FOR.get(meta).is_some() {
                 cache.to_upgrade.add(meta.namespace.as_deref().unwrap_or_default());
             }
-            Some((fingerprint(meta)?, EXPIRES_AT.parse(meta)))
+            Some(FunctionSummary {
+                fingerprint: fingerprint(meta)?,
+                made_at: annotations::made_at(meta),
+                expires_at: EXPIRES_AT.parse(meta),
+                package: spec.package["packageref"]["name"].as_str().unwrap_or_default().into(),
+                environment: spec.environment["name"].as_str().unwrap_or_default().into(),
+            })
         };
         let timer = |found: &DynamicObject| {
             let text = |pointer| Some(found.data.pointer(pointer)?.as_str()?.to_owned());
@@ -100,7 +127,7 @@ impl Watches {
         let (quotas, ours) = (Api::<ResourceQuota>::all(self.cluster.client()), api::ours());
         tokio::join!(
             reflect(self.metadata::<Namespace>(), PREFIX, &cache.tenants, |found| tenant(&found.metadata), on_tenant),
-            reflect(self.metadata::<Function>(), "", &cache.functions, |found| function(&found.metadata), on_function),
+            reflect(Api::all(self.cluster.client()), "", &cache.functions, function, on_function),
             reflect(self.metadata::<HTTPTrigger>(), "", &cache.routes, |found| fingerprint(&found.metadata), on_route),
             reflect(
                 self.metadata::<Environment>(),
