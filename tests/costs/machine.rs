@@ -19,6 +19,18 @@ def main(event):
     time.sleep(event['seconds'])
     return 'held'";
 
+/// The same, and leaves only the first page of each piece mapped, which keeps all of it in memory.
+const UNMAPS_SHARED_PAGES: &str = "import ctypes, mmap, time
+def main(event):
+    held = []
+    for _ in range(event['pieces']):
+        held.append(mmap.mmap(-1, 8 << 20))
+        held[-1][::4096] = bytes(2048)
+        second_page = ctypes.addressof(ctypes.c_char.from_buffer(held[-1])) + mmap.PAGESIZE
+        assert ctypes.CDLL(None).munmap(ctypes.c_void_p(second_page), ctypes.c_size_t((8 << 20) - mmap.PAGESIZE)) == 0
+    time.sleep(event['seconds'])
+    return 'held'";
+
 async fn is_stopped_past_its_memory(user: &Client) {
     user.create_with("hoard", Python, DROPS_SHARED_PAGES, json!({"memory_mb": 128})).await;
     assert_eq!(user.invoke("hoard", json!({"pieces": 8, "seconds": 1})).await["status"], 200);
@@ -29,6 +41,16 @@ async fn is_stopped_past_its_memory(user: &Client) {
 #[test]
 async fn shared_pages_count_after_they_are_dropped() {
     is_stopped_past_its_memory(&shared().await.user()).await;
+}
+
+#[test]
+async fn a_privileged_server_counts_shared_pages_after_they_are_unmapped() {
+    needs!(OwnServer, LocalEngine, MapFiles);
+    let server = Server::builder().flag("--cgroup", "off").start().await;
+    let user = server.user();
+    user.create_with("hoard", Python, UNMAPS_SHARED_PAGES, json!({"memory_mb": 128})).await;
+    let answer = user.invoke("hoard", json!({"pieces": 96, "seconds": 100})).await;
+    assert_eq!(answer["error"], "the function ran out of memory: its limit is 128 MB");
 }
 
 #[test]

@@ -51,6 +51,8 @@ pub enum Need {
     TunDevice,
     /// `cgroup::Cgroup::create()`.
     CgroupV1,
+    /// The privilege to follow the links in `/proc/PID/map_files`.
+    MapFiles,
 }
 
 impl From<Language> for Need {
@@ -187,6 +189,10 @@ fn check(need: Need) -> Option<UnmetNeed> {
             File::options().write(true).open("/dev/net/tun").err().map(|error| missing(error.to_string()))
         }
         Need::CgroupV1 => unless(super::cgroup::parents().is_some(), "no version 1 cgroup can be made here"),
+        Need::MapFiles => {
+            let mut links = std::fs::read_dir("/proc/self/map_files").into_iter().flatten().flatten();
+            unless(links.any(|link| link.path().exists()), "this user may not read /proc/PID/map_files")
+        }
         Need::OwnServer => unless(!outside, "CONSOLE_TEST_URL names an outside server"),
         Need::Operator => unless(!outside || outside_admin_token().is_some(), "CONSOLE_TEST_ADMIN_TOKEN is not set"),
         Need::LocalEngine => unless(!on_fission(), "this run is on the Fission engine"),

@@ -60,7 +60,10 @@ pub fn shared_memory(id: u32) -> SharedMemory {
         };
         let ((start, end), hex) = (range.split_once('-')?, |text| u64::from_str_radix(text, 16).ok());
         let is_anonymous = name == "/dev/zero" || name.starts_with("[anon_shmem:");
-        is_anonymous.then_some((inode.parse().ok()?, hex(offset)?.saturating_add(hex(end)? - hex(start)?)))
+        let (start, end) = (hex(start).filter(|_| is_anonymous)?, hex(end)?);
+        // The kernel tells a piece's whole size only to a privileged process. Others see how far it is mapped.
+        let whole = std::fs::metadata(format!("/proc/{id}/map_files/{start:x}-{end:x}")).map_or(0, |file| file.len());
+        Some((inode.parse().ok()?, whole.max(hex(offset)?.saturating_add(end - start))))
     };
     // Parsing every line, as procfs does, costs several times as much.
     for (inode, end) in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains("s ")).filter_map(parse) {
