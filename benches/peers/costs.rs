@@ -65,14 +65,10 @@ async fn functions() {
             assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         };
         export[index] = time(command(user, "export")).await / SIZES[index] as f64;
-        // Each import waits for a build, so the largest would take minutes.
-        if index < 2 {
-            import[index] = time(command(&server.user(), "import")).await / SIZES[index] as f64;
-        }
+        import[index] = time(command(&server.user(), "import")).await / SIZES[index] as f64;
     }
     print("export, for each function", export);
-    let cells = [import[0], import[1], import[1] / import[0]].map(|figure| format!("{figure:.2}"));
-    row(&[&"import, for each function", &cells[0], &cells[1], &"", &cells[2], &verdict(import[1] / import[0] <= 1.5)]);
+    print("import, for each function", import);
 }
 
 async fn send(user: &Client, request: &str, attempt: usize) {

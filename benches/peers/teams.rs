@@ -7,14 +7,14 @@ use chrono::{TimeDelta, Utc};
 
 use crate::figures::{Rounds, heading, row, verdict};
 use crate::peers::{self, GREETING};
-use crate::support::{self, Client, Python, binary, json, says_in, scratch};
+use crate::support::{self, Client, Python, Server, binary, json, says_in, scratch};
 use crate::timing::{Connection, time};
 
-const SHORT: u64 = 1000;
 const LONG: u64 = 10_000;
+const LENGTHS: [u64; 2] = [1000, LONG];
 const ROUNDS: u64 = 5;
 const JOBS_IN_A_ROUND: u64 = 100;
-/// Jobs above `LONG`, which start the workers before anything is timed.
+/// Jobs above each length, which start the workers before anything is timed.
 const WARM_UP: u64 = 500;
 const FUNCTIONS: usize = 20;
 
@@ -23,41 +23,55 @@ pub async fn run() {
     unchanged_project().await;
 }
 
-/// One queue is filled with jobs that are all due at one time, and then runs empty.
+/// Each queue has its own server, and its jobs are all due at one time. Rounds alternate, with the other server stopped.
 async fn queue() {
-    let server = peers::builder().flag("--quota-waiting-jobs", (LONG + WARM_UP).to_string()).start().await;
-    let (user, connection, url) = (server.user(), Connection::new(), format!("{}/v1/jobs", server.url()));
-    user.create_with("hello", Python, &says_in(Python, GREETING), json!({})).await;
-    let due = Utc::now() + TimeDelta::seconds(45);
-    let mut times = Vec::new();
-    for _ in 0..LONG + WARM_UP {
-        let job = json!({"function": "hello", "run_at": due});
-        times.push(time(connection.send("POST", &url, user.token(), Some(job))).await);
+    let start = || peers::builder().flag("--quota-waiting-jobs", (LONG + WARM_UP).to_string()).start();
+    let mut servers = [start().await, start().await];
+    let (users, urls) = (servers.each_ref().map(Server::user), servers.each_ref().map(Server::url));
+    for user in &users {
+        user.create_with("hello", Python, &says_in(Python, GREETING), json!({})).await;
     }
-    assert!(Utc::now() < due, "the jobs began before the queue was full");
-    let accepts = [SHORT, LONG].map(|length| {
-        let rounds = times[..length as usize].rchunks(JOBS_IN_A_ROUND as usize).take(ROUNDS as usize);
-        rounds.map(|round| Rounds(round.to_vec()).median()).collect::<Rounds>()
-    });
-    let (long, short) = (times_to_run(&user, LONG).await, times_to_run(&user, SHORT).await);
+    let (connection, due) = (Connection::new(), Utc::now() + TimeDelta::seconds(60));
+    let add = async |side: usize, count: u64| {
+        let (url, mut times) = (format!("{}/v1/jobs", urls[side]), Rounds::default());
+        for _ in 0..count {
+            let job = json!({"function": "hello", "run_at": due});
+            times.0.push(time(connection.send("POST", &url, users[side].token(), Some(job))).await);
+        }
+        times.median()
+    };
+    let (mut accepts, mut runs): ([Rounds; 2], [Rounds; 2]) = Default::default();
+    for (side, length) in LENGTHS.into_iter().enumerate() {
+        add(side, length + WARM_UP - ROUNDS * JOBS_IN_A_ROUND).await;
+    }
+    for _ in 0..ROUNDS {
+        for (side, accepts) in accepts.iter_mut().enumerate() {
+            accepts.0.push(add(side, JOBS_IN_A_ROUND).await);
+        }
+    }
+    tokio::time::sleep((due - Utc::now()).to_std().expect("the queues were full before the jobs began")).await;
+    for (side, length) in LENGTHS.into_iter().enumerate() {
+        servers[1 - side].pause(shrunk_to(&users[side], length)).await;
+    }
+    for _ in 0..ROUNDS {
+        for (side, runs) in runs.iter_mut().enumerate() {
+            runs.0.push(servers[1 - side].pause(time_to_run(&users[side])).await);
+        }
+    }
 
     heading("10,000 waiting jobs beside 1,000", &["", "at 1,000, ms", "at 10,000, ms", "ratio", "target: 1.5 ×"]);
-    for (what, [short, long]) in [("accept one", accepts), ("start one, and finish it", [short, long])] {
+    for (what, [short, long]) in [("accept one", accepts), ("start one, and finish it", runs)] {
         let ratio = long.over(&short);
         row(&[&what, &short, &long, &ratio, &verdict(ratio.median() <= 1.5)]);
     }
 }
 
-/// Milliseconds for each job, as the queue shrinks from this length.
-async fn times_to_run(user: &Client, length: u64) -> Rounds {
-    let (mut times, mut before) = (Rounds::default(), shrunk_to(user, length).await);
-    for _ in 0..ROUNDS {
-        let started = Instant::now();
-        let after = shrunk_to(user, before - JOBS_IN_A_ROUND).await;
-        times.0.push(started.elapsed().as_secs_f64() * 1000.0 / (before - after) as f64);
-        before = after;
-    }
-    times
+/// Milliseconds for each job of one round.
+async fn time_to_run(user: &Client) -> f64 {
+    let before = shrunk_to(user, u64::MAX).await;
+    let started = Instant::now();
+    let after = shrunk_to(user, before - JOBS_IN_A_ROUND).await;
+    started.elapsed().as_secs_f64() * 1000.0 / (before - after) as f64
 }
 
 /// The queue's length, once it is at most this.
