@@ -68,7 +68,11 @@ fn row(setting: &Arg) -> String {
         Some((help, default)) => (help, default.trim_end_matches(']').to_owned()),
         None => (help.as_str(), defaults.join(", ")),
     };
-    let choices: Vec<_> = setting.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+    let mut choices: Vec<_> =
+        setting.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+    if choices.contains(&"`true`".into()) {
+        choices = vec!["`true`".into(), "`false`".into()];
+    }
     let choices = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
     format!("| `--{flag}`<br>`{variable}` | {default} | {help}{choices} |\n")
 }

@@ -48,7 +48,7 @@ pub struct PodSettings {
     /// A pod's CPU limit
     #[arg(long, env = "CONSOLE_POD_LIMIT_CPU", default_value = "500m", value_parser = parse_cpu)]
     pub pod_limit_cpu: u64,
-    /// Blank pods kept ready for each language that a tenant uses at the default memory; other sizes have one
+    /// Prewarmed pods for each language that a tenant uses at the default memory; other sizes have one
     #[arg(long, env = "CONSOLE_POOL_SIZE", default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
     pub pool_size: i32,
     /// Seconds that a replaced pod goes on taking calls, while the router learns of it
