@@ -60,7 +60,7 @@ pub async fn write(settings: &Settings, output: impl Write) -> Result<Vec<String
     records.keeping_files(copy).await
 }
 
-/// Not the crate's own, which spoils the archive if a file grows meanwhile, as that of a deploy under way may.
+/// Not the crate's own, which corrupts the archive if a file grows meanwhile, as that of a deploy under way may.
 fn append_folder(tar: &mut tar::Builder<impl Write>, folder: &Path, prefix: &str) -> io::Result<()> {
     for name in names_in(folder)? {
         let (path, name) = (folder.join(&name), format!("{prefix}{name}"));

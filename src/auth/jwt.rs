@@ -10,7 +10,7 @@ use moka::{future::Cache, policy::EvictionPolicy};
 use sha2::{Digest, Sha256};
 
 use super::deck::Deck;
-use super::keys::{Jwks, Key};
+use super::public_keys::{Jwks, Key};
 use super::tenant_cache::TenantCache;
 use super::token::Claims;
 use super::{AuthSettings, IdentityKind, Stand, Tenant};

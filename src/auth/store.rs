@@ -5,7 +5,8 @@ use chrono::{DateTime, Utc};
 
 use super::profile::ProfileEdit;
 use super::stand::Stand;
-use super::tenant::{Tenant, TenantRecord};
+use super::tenant::Tenant;
+use super::tenant_record::TenantRecord;
 use crate::error::Result;
 
 #[async_trait]

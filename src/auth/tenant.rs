@@ -3,11 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Profile, Stand};
 use crate::error::{Error, Result, quoted};
 
 const NAMESPACE_STEM: &str = "fission-";
@@ -49,7 +47,7 @@ pub struct Owner {
     pub hash: String,
 }
 
-/// The right to act in one namespace. It comes from a checked token or from a stored [`TenantRecord`].
+/// The right to act in one namespace. It comes from a checked token or from a stored record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tenant(Arc<(String, Owner)>);
 
@@ -63,6 +61,13 @@ impl Tenant {
     pub(super) fn authenticated(kind: IdentityKind, identity: &str) -> Self {
         let hash = hex::encode(Sha256::digest(identity));
         Self(Arc::new(([NAMESPACE_STEM, &hash[..16]].concat(), Owner { kind, hash })))
+    }
+
+    /// `None` if the owner's hash is not that of this namespace.
+    pub(super) fn stored(namespace: &str, owner: Owner) -> Option<Self> {
+        let digits = namespace.strip_prefix(NAMESPACE_STEM)?;
+        (digits.len() == 16 && digits.is_ascii() && owner.hash.starts_with(digits))
+            .then(|| Self(Arc::new((namespace.into(), owner))))
     }
 
     #[cfg(test)]
@@ -91,42 +96,6 @@ impl Tenant {
 
     pub fn owner(&self) -> &Owner {
         &self.0.1
-    }
-}
-
-/// A tenant as an engine stores it.
-#[derive(Clone, Debug)]
-pub struct TenantRecord {
-    pub(super) tenant: Tenant,
-    /// The highest stand that has signed in to it. `None` for a demo login, and where none was recorded.
-    pub stand: Option<Stand>,
-    pub created_at: DateTime<Utc>,
-    pub last_seen: DateTime<Utc>,
-    pub profile: Profile,
-}
-
-impl TenantRecord {
-    /// For engines, reading what they stored. `None` if the owner's hash is not that of this namespace.
-    pub(crate) fn stored(
-        namespace: &str,
-        owner: Owner,
-        stand: Option<Stand>,
-        created_at: DateTime<Utc>,
-        last_seen: DateTime<Utc>,
-        profile: Profile,
-    ) -> Option<Self> {
-        let digits = namespace.strip_prefix(NAMESPACE_STEM)?;
-        (digits.len() == 16 && digits.is_ascii() && owner.hash.starts_with(digits)).then(|| Self {
-            tenant: Tenant(Arc::new((namespace.into(), owner))),
-            stand,
-            created_at,
-            last_seen,
-            profile,
-        })
-    }
-
-    pub fn tenant(&self) -> &Tenant {
-        &self.tenant
     }
 }
 

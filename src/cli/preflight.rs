@@ -17,7 +17,7 @@ use crate::settings::Settings;
 
 /// A proxy on the way may accept any connection, so only this shows that one has arrived.
 const GREETING: u8 = b'+';
-const GOODBYE: u8 = b'-';
+const DONE: u8 = b'-';
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(500);
 /// For the other pod to be scheduled and to pull its image. Helm itself waits five minutes.
@@ -69,7 +69,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
 }
 
 impl Network {
-    /// Greets whoever connects, until the caller says goodbye. The verdict is the caller's.
+    /// Sends each connection the greeting, until the caller is done. The caller reports the result.
     async fn listen(&self) -> anyhow::Result<()> {
         let bound = try_join_all(self.ports.iter().map(|port| TcpListener::bind((self.listen, *port)))).await;
         let done = CancellationToken::new();
@@ -78,7 +78,7 @@ impl Network {
             tokio::spawn(async move {
                 while let Ok((mut stream, _)) = listener.accept().await {
                     stream.write_u8(GREETING).await.ok();
-                    if let Ok(Ok(GOODBYE)) = timeout(CONNECT_TIMEOUT, stream.read_u8()).await {
+                    if let Ok(Ok(DONE)) = timeout(CONNECT_TIMEOUT, stream.read_u8()).await {
                         done.cancel();
                     }
                 }
@@ -92,7 +92,7 @@ impl Network {
         let &[open, no_ingress, no_egress] = &self.ports[..] else { bail!("--ports takes three ports") };
         let unenforced = self.unenforced(open, [no_ingress, no_egress]).await?;
         if let Ok(mut stream) = self.wait_for(open).await {
-            stream.write_u8(GOODBYE).await.ok();
+            stream.write_u8(DONE).await.ok();
         }
         let direction = match unenforced {
             [false, false] => None,
@@ -111,7 +111,7 @@ impl Network {
         Ok(())
     }
 
-    /// Which of the closed ports still answer. Their silence counts only while the open one answers.
+    /// Which of the closed ports still answer. That they do not counts only while the open one answers.
     async fn unenforced(&self, open: u16, closed: [u16; 2]) -> anyhow::Result<[bool; 2]> {
         self.wait_for(open).await?;
         let (started, mut blocked_rounds) = (Instant::now(), 0);

@@ -79,8 +79,8 @@ impl AuditFlags {
         format.show(&entries, |entries| {
             let row = |entry: &AuditEntry| {
                 let Change { action, object, name, fields } = &entry.change;
-                let doubt = if entry.confirmed { "" } else { " (unconfirmed)" };
-                let what = format!("{} {} {name}{doubt}", <&str>::from(action), <&str>::from(object));
+                let note = if entry.confirmed { "" } else { " (unconfirmed)" };
+                let what = format!("{} {} {name}{note}", <&str>::from(action), <&str>::from(object));
                 let (when, address) = (output::local_time(entry.at), output::or_dash(entry.address));
                 [when, entry.namespace.clone(), entry.actor.clone(), address, what, fields.join(", ")]
             };

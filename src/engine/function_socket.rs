@@ -19,7 +19,7 @@ pub struct FunctionIdentity {
 }
 
 impl FunctionIdentity {
-    /// The request's host and address are dropped, since they differ between engines and no proxy has vouched for them.
+    /// The request's host and address are dropped, since they differ between engines and come from no trusted proxy.
     pub(super) fn attach_to(self, request: &mut ServiceRequest) {
         request.headers_mut().insert(header::HOST, HeaderValue::from_static("localhost"));
         request.head_mut().peer_addr = None;

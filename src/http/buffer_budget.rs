@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use parking_lot::Mutex;
 
-use super::{error::ApiError, relay::HasRun};
+use super::{error::ApiError, has_run::HasRun};
 use crate::auth::Tenant;
 use crate::error::{Code, Detail, Error, Result};
 
@@ -130,8 +130,8 @@ pub fn charge_response(budget: &Arc<BufferBudget>, response: ServiceResponse) ->
     let body = match body.try_into_bytes() {
         Err(streamed) => streamed,
         Ok(whole) => {
-            // The web console's own files belong to no tenant, and are in memory anyway. A function that has run must
-            // be heard, or its caller would repeat its effect.
+            // The web console's own files belong to no tenant, and are in memory anyway. The answer of a call that has
+            // run must be sent, or its caller would repeat the call.
             let has_run = response.extensions().contains::<HasRun>();
             if reservation.tenant.is_some()
                 && let Err(error) = reservation.grow(size as usize, (!has_run).then_some(0))

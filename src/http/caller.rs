@@ -5,7 +5,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest, dev::Payload};
 use futures_util::future::LocalBoxFuture;
 
 use super::error::{ApiError, ApiResult};
-use super::{AppState, body, forwarded, function_socket, permissions, route_table};
+use super::{AppState, body, forwarded, permissions, route_table, socket_caller};
 use crate::auth::{Grant, Tenant};
 use crate::engine::FunctionIdentity;
 use crate::error::{Code, Error, Result};
@@ -29,6 +29,15 @@ pub fn required_token(request: &HttpRequest) -> Result<&str> {
         .ok_or_else(|| Error::unauthorized("no token: send it in X-Auth-Token, or in Authorization after Bearer"))
 }
 
+/// Whether the bearer token would create a tenant, which could have no routes. It is probably a webhook's secret, and
+/// once it were a tenant's token it would be stripped from calls to the function.
+pub async fn has_unknown_bearer(request: &HttpRequest) -> Result<bool> {
+    match token(request.headers()).filter(|_| !request.headers().contains_key(TOKEN_HEADER)) {
+        Some(bearer) => AppState::of(request).service.tenants.is_new_login(bearer).await,
+        None => Ok(false),
+    }
+}
+
 /// For a call, whose function is not yet known: [`permissions::check_call`] must follow.
 pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
     let Grant { tenant, email, key, .. } =
@@ -43,7 +52,7 @@ pub async fn authenticate(request: &HttpRequest) -> Result<Tenant> {
 pub async fn authorize(request: &HttpRequest) -> Result<Tenant> {
     let function = request.extensions().get::<FunctionIdentity>().cloned();
     if let Some(function) = function {
-        return function_socket::authorize(request, function).await;
+        return socket_caller::authorize(request, function).await;
     }
     let tenant = authenticate(request).await?;
     if let Some(stored) = Origin::read(|origin| origin.key.clone()) {

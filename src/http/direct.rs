@@ -6,7 +6,7 @@ use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError, web::Payload};
 
 use super::error::{ApiError, ApiResult, wrong_method};
-use super::{AppState, call_body, call_headers::Audience, caller, permissions, relay, version_choice};
+use super::{AppState, call_body, call_headers::Audience, caller, has_run, permissions, relay, version_choice};
 use crate::auth::Tenant;
 use crate::engine::Call;
 use crate::error::{Code, Error, Result};
@@ -23,7 +23,7 @@ pub async fn call_route(request: HttpRequest, payload: Payload) -> ApiResult<Htt
     // A public route comes first: its Authorization header is meant for the function, and may be no token of ours.
     let (resolution, audience) = match prefixed_route(service, method, path, has_token).await? {
         public if public.is_public() => (public, Audience::Public),
-        _ if has_unknown_bearer(&request).await? => (Resolution::Missing, Audience::Public),
+        _ if caller::has_unknown_bearer(&request).await? => (Resolution::Missing, Audience::Public),
         private => match (private, caller::authenticate(&request).await?) {
             (Resolution::Found(found), tenant) if found.function.tenant == tenant => {
                 (Resolution::Found(found), Audience::Owner)
@@ -62,7 +62,7 @@ pub async fn call(request: &HttpRequest, payload: Payload, found: Found, audienc
     if call_body::asks_for_websocket(request) && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
-    Ok(relay::has_run(response))
+    Ok(has_run::mark(response))
 }
 
 /// Without what only the owner may know.
@@ -85,15 +85,6 @@ async fn prefixed_route(service: &Service, method: &str, path: &str, has_token: 
     };
     // The caller's own routes may be in memory while the store is down.
     found.await.or_else(|error| if has_token { Ok(Resolution::Missing) } else { Err(error) })
-}
-
-/// Whether the bearer token would create a tenant, which could have no routes. It is probably a webhook's secret, and
-/// once it were a tenant's token it would be stripped from calls to the function.
-pub async fn has_unknown_bearer(request: &HttpRequest) -> Result<bool> {
-    match caller::token(request.headers()).filter(|_| !request.headers().contains_key(caller::TOKEN_HEADER)) {
-        Some(bearer) => AppState::of(request).service.tenants.is_new_login(bearer).await,
-        None => Ok(false),
-    }
 }
 
 async fn own_route(service: &Service, tenant: &Tenant, method: &str, path: &str) -> Result<Resolution> {

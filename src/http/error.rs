@@ -49,7 +49,7 @@ impl ResponseError for ApiError {
                 body.limit = Some(Amount::Count(most.into()));
             }
             Some(Detail::Quota(quota, limit)) => {
-                (body.quota, body.limit) = (Some(quota.as_str().into()), Some(quota.amount(*limit)));
+                (body.quota, body.limit) = (Some((*quota).into()), Some(limit.clone()));
             }
             Some(Detail::SizeLimit(bytes)) => body.limit = Some(Amount::Count(*bytes)),
             None => {}

@@ -33,7 +33,7 @@ async fn resolve(request: &HttpRequest) -> Result<Option<(Resolution, Audience)>
     if known.as_ref().is_some_and(Resolution::is_public) {
         return Ok(known.map(|public| (public, Audience::Public)));
     }
-    if direct::has_unknown_bearer(request).await? {
+    if caller::has_unknown_bearer(request).await? {
         return Ok(None);
     }
     let own = match (caller::authenticate(request).await, known) {

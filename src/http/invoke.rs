@@ -8,7 +8,7 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 use utoipa::IntoParams;
 
 use super::error::ApiError;
-use super::{AppState, body, call_headers::Audience, relay, version_choice};
+use super::{AppState, body, call_headers::Audience, has_run, relay, version_choice};
 use crate::auth::Tenant;
 use crate::code::text::without_bom;
 use crate::engine::{HeaderMap, Response};
@@ -98,7 +98,7 @@ pub fn wrap(called: CallResult) -> HttpResponse {
             let body = format!("{}\n\n{}", error.message, error.log()).trim_end().to_owned().into();
             (Response { status: error.code.status(), headers: HeaderMap::new(), body }, Some(error.message))
         }
-        Err(error) => return relay::has_run(ApiError(error).error_response()),
+        Err(error) => return has_run::mark(ApiError(error).error_response()),
     };
     let mut headers = BTreeMap::<String, String>::new();
     for (name, value) in as_text(&response.headers) {
@@ -114,5 +114,5 @@ pub fn wrap(called: CallResult) -> HttpResponse {
         logs,
         error,
     };
-    relay::has_run(HttpResponse::Ok().json(invoked))
+    has_run::mark(HttpResponse::Ok().json(invoked))
 }

@@ -11,7 +11,7 @@ use actix_web::{HttpMessage, ResponseError};
 use uuid::Uuid;
 
 use super::error::ApiError;
-use super::relay::HasRun;
+use super::has_run::HasRun;
 use super::uncancellable::Uncancellable;
 use super::{AppState, buffer_budget, caching, cors, private_server, route_table};
 use crate::auth::Tenant;

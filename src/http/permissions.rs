@@ -5,7 +5,7 @@
 use actix_web::HttpRequest;
 use uuid::Uuid;
 
-use super::{AppState, route_table, v1::trigger_model};
+use super::{AppState, route_table, trigger_model};
 use crate::auth::Scope::{self, Deploy, Invoke, Read, State};
 use crate::auth::{Key, Tenant};
 use crate::error::Result;

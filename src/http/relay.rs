@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::model::Captures;
 use crate::service::{AnswerBody, Callable};
 
-/// Marks the response to a call that has run.
-pub struct HasRun;
-
 pub fn to_call(
     request: &HttpRequest,
     function: &Callable,
@@ -54,9 +51,4 @@ pub async fn to_response(
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
     Ok(response)
-}
-
-pub fn has_run(mut response: HttpResponse) -> HttpResponse {
-    response.extensions_mut().insert(HasRun);
-    response
 }

@@ -6,9 +6,12 @@ use actix_web::{HttpRequest, HttpResponse};
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::{OpenApi, PathItem, RefOr};
 
+use super::AppState;
 use super::error::{ApiResult, wrong_method};
-use super::{AppState, v1::ADMIN};
 use crate::error::{Code, Error};
+
+/// The root of the operator's routes.
+pub const ADMIN: &str = "/v1/admin";
 
 pub struct RouteTable(Vec<Path>);
 

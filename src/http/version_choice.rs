@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix_web::HttpRequest;
 use actix_web::http::header::HeaderName;
 
-use super::{AppState, call_headers::Audience, caller, direct, permissions};
+use super::{AppState, call_headers::Audience, caller, permissions};
 use crate::error::{Code, Error, Result, quoted};
 use crate::service::Callable;
 
@@ -25,7 +25,7 @@ pub async fn for_route(
     // Boxed, to keep a warm call's future small.
     let named = Box::pin(async {
         if audience == Audience::Public
-            && (direct::has_unknown_bearer(request).await? || caller::authenticate(request).await? != function.tenant)
+            && (caller::has_unknown_bearer(request).await? || caller::authenticate(request).await? != function.tenant)
         {
             return Err(Error::new(Code::Forbidden, "only the function's owner may send X-Console-Version"));
         }

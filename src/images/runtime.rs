@@ -47,11 +47,11 @@ impl Image {
 /// Some packages hold a build for each C library, and pick one as they load. Those builds differ in name by that alone.
 fn unmet_need(libc: Libc, files: Vec<(String, Libc)>) -> Option<(String, Libc)> {
     static KIND: LazyLock<Regex> = LazyLock::new(|| Regex::new("gnu|glibc|musl|[-_.]").expect("it is fixed"));
-    let twin = |file: &str| KIND.replace_all(file, "").into_owned();
+    let without_kind = |file: &str| KIND.replace_all(file, "").into_owned();
     let (met, unmet): (Vec<_>, Vec<_>) = files.into_iter().partition(|(_, needed)| libc.provides(*needed));
-    let met: HashSet<_> = met.iter().map(|(file, _)| twin(file)).collect();
+    let met: HashSet<_> = met.iter().map(|(file, _)| without_kind(file)).collect();
     // Android's C library has the name that musl's may have.
-    unmet.into_iter().find(|(file, _)| !met.contains(&twin(file)) && !file.contains("android"))
+    unmet.into_iter().find(|(file, _)| !met.contains(&without_kind(file)) && !file.contains("android"))
 }
 
 #[cfg(test)]
@@ -60,7 +60,7 @@ mod tests {
     use Libc::{Glibc, Musl};
 
     #[test]
-    fn a_build_for_another_c_library_counts_unless_it_has_a_twin_for_this_one() {
+    fn a_build_for_another_c_library_counts_unless_there_is_also_one_for_this_one() {
         let (gnu, musl) = (("a-linux-x64-gnu/a.gnu.node", Glibc(17)), ("a-linuxmusl-x64/a.node", Musl));
         let other = ("b/b.node", Glibc(34));
         for (libc, files, unmet) in [

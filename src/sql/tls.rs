@@ -46,7 +46,7 @@ fn is_local(url: &Url, options: &PgConnectOptions) -> bool {
         || is_loopback(host) && address.is_none_or(|address| is_loopback(&address))
 }
 
-/// Fails for a server that answered and could not be verified, which no waiting will mend.
+/// Fails for a server that answered and could not be verified, which a retry will not fix.
 pub(super) fn check(error: &sqlx::Error) -> anyhow::Result<()> {
     // rustls reports a refused certificate as invalid data.
     let is_refused = matches!(error, sqlx::Error::Tls(_))

@@ -1,67 +1,23 @@
-//! A function's candidate: a second version that runs beside the active one, with the same settings.
+//! Changes to a function's candidate: a second version that runs beside the active one, with the same settings.
 //!
 //! One annotation on the function's own Function describes it, so a change still has one write that commits it. It runs
 //! as a second Function with a Secret and a Package, which the engines hide. Those never change: they are replaced.
 
-use fission_crds::{Environment, Function, PackageRef, Reference};
+use fission_crds::Function;
 use k8s_openapi::api::core::v1::Secret;
-use kube::core::ObjectMeta;
-use serde::{Deserialize, Serialize};
 
 use super::annotations::{self, CANDIDATE, REVISION};
 use super::function::package;
-use super::{FunctionView, Kind, PackagedVersion, PodSettings, Translator, WorkerConfig, Write};
+use super::view::candidate::{Candidate, Record};
+use super::{FunctionView, Kind, PackagedVersion, Translator, WorkerConfig, Write};
 use crate::agent::report::ReportTo;
-use crate::auth::Tenant;
 use crate::error::{Code, Error, Result, quoted};
-use crate::model::{BUILD_FORMAT, FunctionName, HandlerStyle, Packaging};
+use crate::model::{BUILD_FORMAT, FunctionName, HandlerStyle};
 
 /// In a candidate's report URL, between the function's name and the version.
 pub const VERSION_SEPARATOR: char = '@';
 
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    pub version: u32,
-    /// Its share of the route's calls.
-    pub percent: u32,
-    /// The function as it runs this version. Its `object` has the second Function's name.
-    pub function: FunctionView,
-    record: Record,
-}
-
-/// The annotation's value: all in which the candidate differs from the active version.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    percent: u32,
-    /// Of its Function and of its Secret.
-    name: String,
-    package: String,
-    entrypoint: String,
-    handler_style: HandlerStyle,
-    file: String,
-    symbol: String,
-    named_export: bool,
-    layer: Option<String>,
-    image: Option<String>,
-    build_format: u32,
-    built_for: Option<String>,
-}
-
 impl Candidate {
-    pub(super) fn read(tenant: &Tenant, pod_settings: &PodSettings, owner: &Function) -> Option<Box<Self>> {
-        let record = Record::read(&owner.metadata)?;
-        let (object, _) = record.function(pod_settings, tenant.namespace(), owner)?;
-        let function =
-            FunctionView { name: owner.metadata.name.clone()?, ..FunctionView::read(tenant, pod_settings, object) };
-        Some(Box::new(Self { version: record.version, percent: record.percent, function, record }))
-    }
-
-    /// The name of the second Function that this one has.
-    pub fn name_in(owner: &ObjectMeta) -> Option<String> {
-        Some(Record::read(owner)?.name)
-    }
-
     /// The writes that follow the one after which no function names it.
     pub(super) fn removal(&self) -> Vec<Write> {
         let mut writes = self.replacement();
@@ -80,10 +36,6 @@ impl Candidate {
 }
 
 impl Record {
-    fn read(owner: &ObjectMeta) -> Option<Self> {
-        serde_json::from_str(CANDIDATE.get(owner)?).ok()
-    }
-
     fn new(function: &FunctionView, name: &str, packaged: &PackagedVersion) -> Self {
         Self {
             version: packaged.version,
@@ -100,35 +52,6 @@ impl Record {
             build_format: BUILD_FORMAT,
             built_for: packaged.built_for.clone(),
         }
-    }
-
-    /// `owner` with this version in place of the active one, and the Environment of its pool.
-    fn function(
-        &self,
-        pod_settings: &PodSettings,
-        namespace: &str,
-        owner: &Function,
-    ) -> Option<(Function, Option<Environment>)> {
-        let (mut function, language) = (owner.clone(), annotations::LANGUAGE.parse(&owner.metadata)?);
-        let Function { metadata: meta, spec, .. } = &mut function;
-        (meta.name, meta.generation) = (Some(self.name.clone()), None);
-        CANDIDATE.set(meta, None::<&str>);
-        REVISION.set(meta, Some(&self.name));
-        annotations::VERSION.set(meta, Some(self.version));
-        annotations::ENTRYPOINT.set(meta, Some(&self.entrypoint));
-        annotations::HANDLER_STYLE.set(meta, Some(self.handler_style));
-        annotations::PACKAGING.set(meta, self.image.as_ref().map(|_| Packaging::Image));
-        annotations::BUILD_FORMAT.set(meta, Some(self.build_format));
-        annotations::BUILT_FOR.set(meta, self.built_for.as_ref());
-        spec.secrets.retain(|secret| Some(&*secret.name) != REVISION.get(&owner.metadata));
-        spec.secrets.push(Reference::new(namespace, &self.name));
-        spec.package.function_name = self.entrypoint.clone();
-        spec.package.packageref =
-            Some(PackageRef { namespace: namespace.into(), name: self.package.clone(), ..PackageRef::default() });
-        let environment = pod_settings.place_on_agent(namespace, &mut function, language, self.image.as_deref());
-        // A cluster that has dropped it from one Function drops it from the other.
-        function.spec.streaming = owner.spec.streaming.clone();
-        Some((function, environment))
     }
 
     fn config(&self, active: &WorkerConfig) -> WorkerConfig {

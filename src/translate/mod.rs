@@ -29,7 +29,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 pub use access::PublicAccess;
-pub use candidate::{Candidate, VERSION_SEPARATOR};
+pub use candidate::VERSION_SEPARATOR;
 pub use config::WorkerConfig;
 pub use fission::{COLD_START_SECONDS, CONTAINER_EXECUTOR, PULL_SECRET};
 pub use function::PackagedVersion;
@@ -38,7 +38,7 @@ pub use object::{Kind, Object, Stored, Write};
 pub use pod_settings::PodSettings;
 pub use pod_size::{Amounts, PodSize, SIDECAR};
 pub use trigger::{PUBLISHED_HOST, RouteChanges, TimerChanges};
-pub use view::{FunctionView, RouteView, TimerView, is_outdated};
+pub use view::{FunctionView, RouteView, TimerView, candidate::Candidate, is_outdated};
 
 use crate::auth::Tenant;
 

@@ -12,7 +12,7 @@ use fission_console_supervisor::{Progress, Sessions};
 use serde_json::json;
 
 use crate::function::Function;
-use crate::launcher::{self, Launcher};
+use crate::launcher::{self, CONFIG_VARIABLE, Launcher};
 use crate::plain::Public;
 use crate::server::{self, Callers};
 
@@ -20,8 +20,6 @@ use crate::server::{self, Callers};
 pub const ROOT: &str = "/app/function";
 pub const PORT: u16 = 8080;
 pub const MEMORY_VARIABLE: &str = "FUNCTION_MEMORY_MB";
-/// Fission's container executor makes a variable of each key of a function's Secret, and this is that key.
-pub(crate) const CONFIG_VARIABLE: &str = "config.json";
 
 /// What belongs to a version, and so is in its image.
 #[derive(Clone, clap::Args)]

@@ -16,10 +16,10 @@ use fission_console_supervisor::{
 };
 use parking_lot::Mutex;
 
-use crate::image::CONFIG_VARIABLE;
-
 type Started = (UnloadedWorker, FunctionSocket);
 
+/// Fission's container executor makes a variable of each key of a function's Secret, and this is that key.
+pub(crate) const CONFIG_VARIABLE: &str = "config.json";
 /// Stands for no limit: a debugger needs more memory than the function.
 const UNLIMITED: u64 = 1 << 46;
 

@@ -21,11 +21,13 @@ mod plain;
 mod pool;
 pub mod record;
 mod relay;
+mod reloadable;
 pub mod report;
 mod reporter;
 mod request;
 mod server;
 mod socket;
+mod specialiser;
 mod tick;
 
 use std::path::PathBuf;

@@ -1,22 +1,20 @@
 //! Serves a function on its developer's machine, for `fission-console run`. The port stays open while the code is replaced.
 
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use fission_console_model::Route;
 use fission_console_supervisor::{Progress, Sessions};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::function::Function;
 use crate::launcher::Launcher;
 pub use crate::launcher::{LocalProcess, SocketHandler};
 use crate::plain::Public;
-use crate::request::{self, Answer, Request};
+use crate::reloadable::{Served, State};
 use crate::server::{self, Agent, Callers};
 
 /// What a worker is told, so that no timeout ends a call at a breakpoint. Node's timers take at most 24 days.
@@ -39,22 +37,6 @@ pub struct LocalServer {
     /// PHP's, which outlast a reload.
     sessions: Sessions,
     _accepting: AbortOnDropHandle<()>,
-}
-
-#[derive(Clone)]
-pub(crate) enum State {
-    /// Calls wait.
-    Reloading,
-    Broken,
-    Serving(Arc<Served>),
-}
-
-pub(crate) struct Served {
-    function: Arc<Function>,
-    launcher: Arc<Launcher>,
-    public: Public,
-    timeout: Duration,
-    unloaded: CancellationToken,
 }
 
 impl LocalServer {
@@ -97,33 +79,4 @@ impl LocalServer {
         served.unloaded.cancel();
         served.launcher.close().await;
     }
-}
-
-pub(crate) async fn serve(
-    mut states: watch::Receiver<State>,
-    request: Request,
-    peer: SocketAddr,
-    tasks: TaskTracker,
-) -> Answer {
-    let state = states.wait_for(|state| !matches!(state, State::Reloading)).await.map(|state| state.clone());
-    let Ok(State::Serving(served)) = state else {
-        return request::text(500, "the function does not load; its terminal has the cause");
-    };
-    // In a task, so that a call stays at its breakpoint when its caller gives up.
-    let call = tokio::spawn(async move {
-        let (started, asked) = (Instant::now(), format!("{} {}", request.method(), request.uri().path()));
-        let Served { function, public, timeout, unloaded, .. } = &*served;
-        let answer = tokio::select! {
-            biased;
-            () = unloaded.cancelled() => request::text(503, "the function was stopped or reloaded during this call"),
-            answer = public.serve(function.clone(), request, peer, &tasks) => answer,
-        };
-        let mut line = format!("{asked}  {}  {} ms", answer.status().as_u16(), started.elapsed().as_millis());
-        if started.elapsed() > *timeout {
-            line += &format!("; once deployed, it would time out after {} s", timeout.as_secs());
-        }
-        writeln!(io::stderr(), "{line}").ok();
-        answer
-    });
-    call.await.unwrap_or_else(|error| request::text(500, error.to_string()))
 }

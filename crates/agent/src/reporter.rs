@@ -97,7 +97,7 @@ impl Reporter {
         self.has_output.notify_one();
     }
 
-    /// Waits for the server to have all. A tick that it never hears of would be run again, so that is waited for until
+    /// Waits for the server to have all. A tick that is never reported would be run again, so that is waited for until
     /// the pod is killed.
     pub async fn flush(&self) {
         self.queue_output();

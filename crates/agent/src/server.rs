@@ -19,9 +19,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::envelope::{AGENT, BUSY, ENVELOPE, Envelope, STALE};
 use crate::function::Function;
 use crate::plain::{self, Public};
-use crate::pool::Pool;
 use crate::request::{self, Answer, Request};
-use crate::{local, relay, tick};
+use crate::specialiser::Specialiser;
+use crate::{relay, reloadable, tick};
 
 const BACKLOG: u32 = 4096;
 /// After SIGTERM it listens until no request has come for this long.
@@ -33,12 +33,12 @@ const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// Who reaches the port.
 pub enum Callers {
     /// Fission's router, and the fetcher that says which function to run.
-    FissionsPool(Pool),
+    FissionsPool(Specialiser),
     Fission,
     /// None may send an envelope, whose answer has the log.
     Anyone(Public),
     /// Likewise, and the function is whichever `run` has loaded last.
-    Developer(watch::Receiver<local::State>),
+    Developer(watch::Receiver<reloadable::State>),
 }
 
 pub struct Agent {
@@ -125,15 +125,17 @@ impl Agent {
     async fn answer(&self, request: Request, peer: SocketAddr) -> Answer {
         self.requested.notify_waiters();
         match (&self.callers, self.function.get().cloned()) {
-            (Callers::Developer(states), _) => local::serve(states.clone(), request, peer, self.tasks.clone()).await,
+            (Callers::Developer(states), _) => {
+                reloadable::serve(states.clone(), request, peer, self.tasks.clone()).await
+            }
             (Callers::Anyone(public), Some(function)) => public.serve(function, request, peer, &self.tasks).await,
             (_, function) if request.headers().contains_key(ENVELOPE) => self.open_envelope(function, request).await,
             (_, Some(function)) => self.plain_call(function, request).await,
-            (Callers::FissionsPool(pool), None)
+            (Callers::FissionsPool(specialiser), None)
                 if request.uri().path() == "/v2/specialize" && peer.ip().to_canonical().is_loopback() =>
             {
                 let set = |function| self.function.set(function).ok().context("this pod has a function already");
-                match pool.specialise(request).await.and_then(set) {
+                match specialiser.specialise(request).await.and_then(set) {
                     Ok(()) => request::text(200, ""),
                     Err(error) => request::text(500, format!("{error:#}")),
                 }

@@ -214,16 +214,6 @@ impl Bundle {
         )
     }
 
-    /// The single folder at the top, when every file is inside it.
-    pub fn root_folder(&self) -> Option<&str> {
-        self.root_prefixes().next().map(|prefix| prefix.trim_end_matches('/'))
-    }
-
-    /// With the root folder's contents at the top; unchanged when there is none.
-    pub fn without_root_folder(&self) -> Result<Self> {
-        self.without_prefix(self.root_prefixes().next().unwrap_or_default())
-    }
-
     /// Each `folder/` that every name begins with, outermost first.
     pub(crate) fn root_prefixes(&self) -> impl Iterator<Item = &str> {
         let [first, last] = [self.names().first(), self.names().last()].map(|name| name.map_or("", String::as_str));

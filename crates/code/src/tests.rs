@@ -166,12 +166,12 @@ fn the_upper_bundle_wins_every_conflict() {
 }
 
 #[test]
-fn a_root_folder_is_stripped_one_level_and_only_on_request() {
+fn a_root_folder_is_stripped_only_on_request() {
     let bundle = upload(&empty_files(&["app/src/a.py", "app/src/b.py", "__MACOSX/app/._src"])).unwrap();
-    assert_eq!(bundle.root_folder(), Some("app"));
-    assert_eq!(bundle.without_root_folder().unwrap().names(), ["src/a.py", "src/b.py"]);
+    assert_eq!(bundle.root_prefixes().collect::<Vec<_>>(), ["app/", "app/src/"]);
+    assert_eq!(bundle.without_prefix("app/").unwrap().names(), ["src/a.py", "src/b.py"]);
     for names in [&["app/a.py", "apps/b.py"][..], &["app/a.py", "z.py"], &["a.py"]] {
-        assert_eq!(upload(&empty_files(names)).unwrap().root_folder(), None);
+        assert_eq!(upload(&empty_files(names)).unwrap().root_prefixes().next(), None);
     }
 }
 
@@ -199,7 +199,7 @@ fn a_folder_is_unpacked_readable_and_packed_without_following_links() {
 fn a_large_bundle_lives_on_disk() {
     let mut noise = vec![0; 1_200_000];
     rand::Rng::fill_bytes(&mut <rand::rngs::StdRng as rand::SeedableRng>::seed_from_u64(1), &mut noise);
-    let bundle = Bundle::from_files([("app/noise", &noise)]).unwrap().without_root_folder().unwrap();
+    let bundle = Bundle::from_files([("app/noise", &noise)]).unwrap().without_prefix("app/").unwrap();
     assert!(matches!(bundle.blob(), Blob::Disk { .. }));
     assert!(bundle.read("noise").unwrap() == noise && bundle.size_of("noise") == Some(1_200_000));
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
-use crate::Quota;
+use crate::resource::Amount;
 
 const BUILD_FAILED: &str = "the build failed: ";
 
@@ -105,8 +105,8 @@ pub enum Detail {
     Field(String),
     /// A field, with the least and the most that it may be.
     Range(&'static str, u32, u32),
-    /// The quota that is used up, with its limit.
-    Quota(Quota, u64),
+    /// The name of the quota that is used up, with its limit.
+    Quota(&'static str, Amount),
     /// The most bytes that are allowed.
     SizeLimit(u64),
 }

@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::error::{Detail, Error, Result, quoted, size};
-use crate::quota::Resource;
+use crate::resource::{Amount, Resource};
 
 /// Far above any real limit, and low enough for Kubernetes and SQL to add up.
 const MAX_LIMIT: u64 = 1 << 53;
@@ -18,14 +17,6 @@ pub enum Quota {
     StoredBytes,
     Jobs,
     WaitingJobs,
-}
-
-/// A count, or for CPU and memory a Kubernetes quantity such as `500m` or `6Gi`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "expected a whole number, or a quantity such as \"500m\" or \"6Gi\"")]
-pub enum Amount {
-    Count(u64),
-    Quantity(String),
 }
 
 /// By the quota's name, in the unit of [`Resource::parse`]. This is a stored format.
@@ -63,7 +54,7 @@ impl Quota {
             Self::StoredBytes => Error::quota("stored bytes", size(limit) + ", of which a tenth is kept for history"),
             _ => Error::quota(self.as_str(), self.amount(limit)),
         };
-        error.with(Detail::Quota(self, limit))
+        error.with(Detail::Quota(self.as_str(), self.amount(limit)))
     }
 
     /// A number is read as Kubernetes reads it, so for CPU it counts whole cores.
@@ -95,15 +86,6 @@ impl FromStr for Quota {
             let known = Self::all().map(Self::short_name).collect::<Vec<_>>().join(", ");
             Error::invalid(format!("unknown quota {}: use one of {known}", quoted(name)))
         })
-    }
-}
-
-impl std::fmt::Display for Amount {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Count(count) => count.fmt(f),
-            Self::Quantity(quantity) => quantity.fmt(f),
-        }
     }
 }
 

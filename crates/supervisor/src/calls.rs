@@ -23,9 +23,11 @@ use crate::lineage::Lineage;
 use crate::load_failure::LoadFailure;
 use crate::log::Log;
 use crate::message::Call;
+use crate::observer::{LateOutput, Observer};
+use crate::php_sessions;
 use crate::process::Process;
 use crate::progress::{Progress, TRACE_LIMIT, failure, timed_out};
-use crate::worker::{LateOutput, Observer, Permit, Settings};
+use crate::settings::Settings;
 
 const READ_SIZE: usize = 64 * 1024;
 /// A process can enlarge its pipe to a megabyte.
@@ -36,6 +38,9 @@ const STOP_GRACE: Duration = Duration::from_secs(1);
 const QUICK_CALL: Duration = Duration::from_millis(100);
 /// Traces that await their `error` event.
 const MAX_TRACES: usize = 16;
+
+/// Whatever counts a call as running. It is dropped when the call is over, which may be after its response.
+pub type Permit = Box<dyn Send>;
 
 pub(crate) struct Calls {
     pub process: Box<dyn Process>,
@@ -235,7 +240,7 @@ impl Calls {
                 } else if let Some(entry) = table.running.values().next() {
                     // PHP takes one call at a time.
                     let changes = &mut entry.progress.lock().session_changes;
-                    if changes.len() as u64 <= crate::fastcgi::SESSIONS_CAPACITY {
+                    if changes.len() as u64 <= php_sessions::CAPACITY {
                         changes.extend_from_slice(text);
                     }
                 }

@@ -12,7 +12,7 @@ use rustix::net::{RecvFlags, Shutdown};
 use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::{self, Handle};
 
-use crate::process::SocketFile;
+use crate::socket_file::SocketFile;
 
 const READ_SIZE: usize = 64 * 1024;
 

@@ -9,10 +9,11 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::body::Body;
 use crate::calls::CallGuard;
 use crate::connection::{Connection, Connections, Reusable};
 use crate::http1::{self, Decoder, Head};
-use crate::message::{Body, Call, Response, Upload, UploadKind};
+use crate::message::{Call, Response, Upload, UploadKind};
 
 /// A body up to this size shares a write with the head.
 const SMALL_BODY: usize = 8 * 1024;

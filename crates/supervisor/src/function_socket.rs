@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::lineage::WorkerCalls;
-use crate::process::{SocketFile, Sockets};
+use crate::socket_file::SocketFile;
+use crate::sockets::Sockets;
+use crate::worker_calls::WorkerCalls;
 
 /// Has the socket's path, as the worker sees it.
 pub const SOCKET_VARIABLE: &str = "CONSOLE_SOCKET";

@@ -11,49 +11,21 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixStream, unix::pipe::Receiver};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use uuid::Uuid;
 
-use crate::calls::Calls;
+use crate::body::Body;
+use crate::calls::{Calls, Permit};
 use crate::connection::Connections;
 use crate::lineage::Lineage;
 use crate::load_failure::LoadFailure;
-use crate::message::{Body, Call, Response};
-use crate::process::{Process, Sockets};
+use crate::message::{Call, Response};
+use crate::observer::Observer;
+use crate::process::Process;
+use crate::settings::Settings;
+use crate::sockets::Sockets;
 use crate::{exchange, fastcgi, monitor, vendor};
 
 /// Loading may take as long as a call, and at least this: imports can take longer than a short timeout.
 const MIN_LOAD_TIME: Duration = Duration::from_secs(20);
-
-/// Whatever counts a call as running. It is dropped when the call is over, which may be after its response.
-pub type Permit = Box<dyn Send>;
-
-#[derive(Clone)]
-pub struct Settings {
-    pub language: Language,
-    pub concurrency: u32,
-    pub timeout: Duration,
-    pub memory_mb: u32,
-    /// For PHP: the same for all of a function's workers. Without it, sessions travel with each call.
-    pub sessions: Option<fastcgi::Sessions>,
-    /// What it prints goes straight to our standard output and into no log, as a debugger's prompt must.
-    pub echoes_output: bool,
-}
-
-/// What happens in a worker outside any call's answer.
-pub trait Observer: Send + Sync {
-    fn late_output(&self, output: LateOutput);
-
-    /// It takes no more calls. Drop it when the running ones are over.
-    fn retired(&self);
-}
-
-/// What was printed, or went wrong, after its call was recorded.
-pub struct LateOutput {
-    /// As the worker claims it. `None` for output that belongs to no call.
-    pub call: Option<Uuid>,
-    pub logs: String,
-    pub error: Option<String>,
-}
 
 /// A process that has no function yet.
 pub struct UnloadedWorker {

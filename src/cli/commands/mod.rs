@@ -4,7 +4,6 @@ mod account;
 mod backup;
 mod candidate;
 mod deploy;
-mod deploy_project;
 mod doctor;
 mod functions;
 mod image;
@@ -16,9 +15,9 @@ mod kv;
 mod lint;
 mod login;
 mod logs;
-mod logs_follow;
 mod schedule;
 mod secrets;
+mod set;
 mod settings;
 mod versions;
 
@@ -48,7 +47,7 @@ pub enum Command {
     /// Show a function's settings or its code
     Get(Remote<functions::Get>),
     /// Change a function's settings or variables
-    Set(Remote<settings::Set>),
+    Set(Remote<set::Set>),
     /// Set, list and remove a function's secrets: variables that cannot be read back
     Secrets(Remote<secrets::Secrets>),
     /// Call a function

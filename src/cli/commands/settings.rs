@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::functions;
-use crate::cli::client::{Api, Changes, env_changes};
+use crate::cli::client::{Changes, env_changes};
 use crate::cli::input;
-use crate::cli::output::Format;
 use crate::model::{FunctionChanges, HandlerStyle, MAX_CONCURRENCY, Packaging, Ttl};
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -103,26 +101,5 @@ impl SettingFlags {
             ..FunctionChanges::default()
         };
         Ok(Changes { function, route: self.route.clone(), methods: self.methods.clone() })
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Set {
-    /// The function
-    name: String,
-    #[command(flatten)]
-    check: CheckFlag,
-    #[command(flatten)]
-    settings: SettingFlags,
-}
-
-impl Set {
-    pub async fn run(self, api: &Api, format: Format) -> Result<()> {
-        let mut changes = self.settings.changes()?;
-        ensure!(changes != Changes::default(), "no setting was given; `fission-console set --help` lists them");
-        changes.function.check = self.check.field();
-        let changed = api.change(&self.name, &changes).await?;
-        format.show(&functions::summary(&changed), |_| functions::describe(&changed));
-        Ok(())
     }
 }

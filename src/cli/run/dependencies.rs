@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use super::layout::Code;
+use super::code::Code;
 use crate::cli::output;
 use crate::code::project::{self, Plan};
 use crate::engine::local::runner::{Programs, Runtime};

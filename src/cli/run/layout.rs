@@ -7,39 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::dependencies::{Installed, provided_names};
-use super::{go, target::Target};
-use crate::cli::client::publish::{Contents, Deployable};
-use crate::cli::project::ProjectArgs;
-use crate::cli::project_file;
-use crate::code::Bundle;
-use crate::code::entrypoint::{self, Entry};
+use super::{code::Code, go, target::Target};
 use crate::lint::Linter;
-use crate::model::{HandlerStyle, Language};
-
-/// As a deploy would find it.
-pub struct Code {
-    pub language: Language,
-    pub style: HandlerStyle,
-    pub entrypoint: String,
-    pub entry: Entry,
-    pub files: Bundle,
-}
+use crate::model::Language;
 
 impl Code {
-    pub fn read(target: &Target, flags: &ProjectArgs) -> Result<Self> {
-        let project = match target.source() {
-            Some(source) => project_file::Code::read(source, flags)?.project,
-            None => flags.read(target.style, None)?,
-        };
-        let (Deployable { language, entrypoint, source }, style) = project.into_deployable();
-        style.check_language(language)?;
-        let (files, entry) = match source {
-            Contents::Text(text) => entrypoint::single_file(language, style, &entrypoint, &text)?,
-            Contents::Files(files) => entrypoint::locate(language, style, &entrypoint, files)?,
-        };
-        Ok(Self { language, style, entrypoint, entry, files })
-    }
-
     /// Returns the root. A copy, if one is needed, is made in `scratch`.
     pub async fn lay_out(&self, target: &Target, installed: &Installed, scratch: &Path) -> Result<PathBuf> {
         let (file, is_built) = (&self.entry.file, !self.files.contains(&self.entry.file));

@@ -3,6 +3,7 @@
 //! `target` says which function is meant, `layout` where its files run from, and `dependencies` what this machine has
 //! installed for it. The agent serves it, as it does an image's function, and `state` is its key-value store.
 
+mod code;
 mod dependencies;
 mod go;
 mod layout;
@@ -23,8 +24,8 @@ use crate::agent::local::{self, LocalFunction, LocalProcess, LocalServer, Socket
 use crate::engine::local::runner::Programs;
 use crate::model::{FunctionChanges, HandlerStyle, Language, MAX_CONCURRENCY};
 use crate::translate::WorkerConfig;
+use code::Code;
 use dependencies::Installed;
-use layout::Code;
 use target::Target;
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use crate::wire::{Console, Dialect, FunctionCreated, FunctionDetail};
 /// A form with a zip beside its text fields. It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]
 pub struct Archive<T> {
-    #[schema(schema_with = crate::http::openapi::zip_file)]
+    #[schema(schema_with = crate::http::schemas::zip_file)]
     archive: (),
     #[serde(flatten)]
     fields: T,

@@ -2,25 +2,12 @@
 
 use utoipa::PartialSchema;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
-use utoipa::openapi::schema::{AnyOfBuilder, SchemaType};
-use utoipa::openapi::{Components, Content, KnownFormat, ObjectBuilder, RefOr, Schema, SchemaFormat, Type};
+use utoipa::openapi::{Components, Content, RefOr, Schema, Type};
+
+use crate::http::schemas::bytes;
 
 pub const JSON: &str = "application/json";
 pub const BYTES: &str = "application/octet-stream";
-
-pub fn bytes() -> ObjectBuilder {
-    ObjectBuilder::new().schema_type(Type::String).format(Some(SchemaFormat::KnownFormat(KnownFormat::Binary)))
-}
-
-pub fn any_value() -> ObjectBuilder {
-    ObjectBuilder::new().schema_type(SchemaType::AnyValue)
-}
-
-/// A form's file. `openapi-python-client` needs the binary string; `openapi-typescript` takes a `Blob` only for a
-/// schema with no type.
-pub fn zip_file() -> Schema {
-    Schema::AnyOf(AnyOfBuilder::new().description(Some("A zip.")).item(bytes()).item(any_value()).build())
-}
 
 /// A create and an update share their fields, so a handler names the ones that it cannot do without in `x-requires`.
 /// It gets a copy of the schema, since generators cannot narrow a field by `allOf`.

@@ -6,8 +6,9 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::security::SecurityRequirement;
 use utoipa::openapi::{Content, ObjectBuilder, PathItem, ResponseBuilder};
 
-use super::bodies::{BYTES, JSON, any_value, bytes};
+use super::bodies::{BYTES, JSON};
 use super::{errors, fill_in_path};
+use crate::http::schemas::{any_value, bytes};
 
 struct Call {
     path: &'static str,

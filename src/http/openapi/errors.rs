@@ -6,7 +6,7 @@ use utoipa::openapi::{Content, Ref, RefOr, Response, ResponseBuilder};
 
 use super::bodies::JSON;
 use crate::error::Code;
-use crate::http::v1::ADMIN;
+use crate::http::route_table::ADMIN;
 
 /// Of a request that reaches the store. A token's first request creates its tenant, so a read can get them all.
 pub const COMMON: [u16; 8] = [400, 401, 403, 409, 429, 500, 502, 507];

@@ -20,8 +20,6 @@ use super::{State, console, fields, overview, v1};
 use crate::model::{FunctionChanges, FunctionSettings};
 use crate::wire::ErrorBody;
 
-pub(super) use bodies::zip_file;
-
 #[derive(utoipa::OpenApi)]
 #[openapi(
     info(

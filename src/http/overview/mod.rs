@@ -14,9 +14,8 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use self::{page::Page, session::Viewer, words::Words};
 use super::v1::source::{self, SourceFile, SourceQuery};
-use super::v1::trigger_model;
 use super::v1::{path_params::NamePath, triggers, triggers::TriggerFields};
-use super::{State, body, caller, session_cookie};
+use super::{State, body, caller, session_cookie, trigger_model};
 use crate::http::error::ApiResult;
 use crate::wire::TriggerModel;
 

@@ -16,15 +16,13 @@ pub(super) mod path_params;
 mod public_call;
 mod reports;
 pub(super) mod source;
-pub(super) mod trigger_model;
 pub(super) mod triggers;
 mod versions;
 
 use utoipa_actix_web::{scope, service_config::ServiceConfig};
 
+use super::route_table::ADMIN;
 pub(super) use public_call::call_by_id;
-
-pub(super) const ADMIN: &str = "/v1/admin";
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config

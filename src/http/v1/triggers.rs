@@ -6,7 +6,6 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::trigger_model::{all, find};
 use super::{
     paging::Paging,
     path_params::{ChildPath, NamePath},
@@ -15,6 +14,7 @@ use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::http::error::ApiResult;
 use crate::http::fields::{self, Fields};
+use crate::http::trigger_model::{all, find};
 use crate::http::{AppState, State, body, caller::RateLimited};
 use crate::model::{ObjectName, Schedule, input};
 use crate::translate::TimerChanges;

@@ -59,7 +59,7 @@ impl Fields for UploadFields {}
 /// It serves the OpenAPI document alone.
 #[derive(Serialize, ToSchema)]
 struct UploadForm {
-    #[schema(schema_with = crate::http::openapi::zip_file)]
+    #[schema(schema_with = crate::http::schemas::zip_file)]
     code: (),
     /// The new version's; that of the latest code by default.
     entrypoint: Option<String>,

@@ -33,6 +33,11 @@ impl Diagnostic {
         Self::on_line(1 + before.iter().filter(|byte| **byte == b'\n').count(), message)
     }
 
+    /// Of two labels, the earlier is context: where a name was first declared, or a bracket opened.
+    pub fn at_labels(source: &str, labels: impl Iterator<Item = u32>, message: &str) -> Self {
+        Self::at(source.as_bytes(), labels.max().unwrap_or(0) as usize, message)
+    }
+
     pub fn describe(&self, file: &str) -> String {
         match self.line {
             Some(line) => format!("{} ({file}, line {line})", self.message),

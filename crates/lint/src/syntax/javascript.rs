@@ -36,7 +36,7 @@ fn check_as(kind: SourceType, source: &str, symbol: &str) -> CheckResult {
     let parsed = Parser::new(&allocator, source, kind).with_options(options).parse();
     let analysed = SemanticBuilder::new().with_check_syntax_error(true).with_build_nodes(true).build(&parsed.program);
     if let Some(error) = parsed.diagnostics.first().or(analysed.diagnostics.first()) {
-        return Err(diagnostic(source, error.labels.iter().map(|label| label.offset()), &error.message));
+        return Err(Diagnostic::at_labels(source, error.labels.iter().map(|label| label.offset()), &error.message));
     }
     let record = &parsed.module_record;
     let nodes: Vec<_> = analysed.semantic.nodes().iter().map(|node| node.kind()).collect();
@@ -44,11 +44,6 @@ fn check_as(kind: SourceType, source: &str, symbol: &str) -> CheckResult {
     Ok(record.exported_bindings.keys().any(|name| *name == symbol && symbol != "default")
         || (symbol != "default" && !record.star_export_entries.is_empty())
         || nodes.iter().any(|node| search.is_made_by(*node)))
-}
-
-/// Of two labels, the earlier is context: where a name was first declared, or a bracket opened.
-pub fn diagnostic(source: &str, labels: impl Iterator<Item = u32>, message: &str) -> Diagnostic {
-    Diagnostic::at(source.as_bytes(), labels.max().unwrap_or(0) as usize, message)
 }
 
 /// The search for one export. A value that only running the file would reveal is taken to provide it.

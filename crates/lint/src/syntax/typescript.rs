@@ -12,7 +12,6 @@ use oxc_span::SourceType;
 use oxc_transformer::{TransformOptions, Transformer};
 
 use super::diagnostic::{Diagnostic, utf8};
-use super::javascript::diagnostic;
 
 /// What CommonJS has and an ES module lacks. Tools such as tsx give both to code that is written with `import`.
 const COMMONJS: [(&str, &str); 3] = [
@@ -44,12 +43,16 @@ pub fn compile(file: &str, source: &[u8], jsx_source: Option<String>) -> Result<
     let mut program = parsed.program;
     let analysed = SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&program);
     if let Some(error) = parsed.diagnostics.first().or(analysed.diagnostics.first()) {
-        return Err(diagnostic(source, error.labels.iter().map(|label| label.offset()), &error.message));
+        return Err(Diagnostic::at_labels(source, error.labels.iter().map(|label| label.offset()), &error.message));
     }
     let mut decorators = Decorators::default();
     decorators.visit_program(&program);
     if let Some(start) = decorators.0 {
-        return Err(diagnostic(source, [start as _].into_iter(), "a decorator needs a build script that compiles it"));
+        return Err(Diagnostic::at_labels(
+            source,
+            [start as _].into_iter(),
+            "a decorator needs a build script that compiles it",
+        ));
     }
     let scoping = analysed.semantic.into_scoping();
     let is_global = |name: &str| scoping.root_unresolved_references().keys().any(|used| used.as_str() == name);
@@ -67,14 +70,18 @@ pub fn compile(file: &str, source: &[u8], jsx_source: Option<String>) -> Result<
     options.jsx.import_source = jsx_source;
     let transformed = Transformer::new(&allocator, path, &options).build_with_scoping(scoping, &mut program);
     if let Some(error) = transformed.diagnostics.errors().next() {
-        return Err(diagnostic(source, error.labels.iter().map(|label| label.offset()), &error.message));
+        return Err(Diagnostic::at_labels(source, error.labels.iter().map(|label| label.offset()), &error.message));
     }
     let mut printed = Codegen::new()
         .with_options(CodegenOptions { source_map_path: Some(path.into()), ..Default::default() })
         .build(&program);
     if has_own_exports && program.source_type.is_module() {
         if printed.code.lines().any(|line| line.starts_with("export ") && line != "export {};") {
-            return Err(diagnostic(source, [].into_iter(), "it has both `export` and `exports`: use one of them"));
+            return Err(Diagnostic::at_labels(
+                source,
+                [].into_iter(),
+                "it has both `export` and `exports`: use one of them",
+            ));
         }
         printed.code += OWN_EXPORTS[1];
     }

@@ -4,7 +4,6 @@
 //! nothing until the whole request is written, while PHP may answer first.
 
 mod records;
-mod sessions;
 mod variables;
 
 use std::io::ErrorKind;
@@ -18,13 +17,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::records::{Record, Request, TooLong};
-pub(crate) use self::sessions::CAPACITY as SESSIONS_CAPACITY;
-pub use self::sessions::Sessions;
 pub(crate) use self::variables::Plan;
+use crate::body::Body;
 use crate::calls::CallGuard;
 use crate::connection::{Connection, Connections, Reusable};
 use crate::http1::{Decoder, Head};
-use crate::message::{Body, Call, MALFORMED, Response, check_head};
+use crate::message::{Call, MALFORMED, Response, check_head};
 use crate::progress::failure;
 
 /// A body up to this size shares a write with the variables.

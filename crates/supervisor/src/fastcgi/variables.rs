@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use uuid::Uuid;
 
 use super::records::{Request, TooLong};
-use super::sessions::Sessions;
 use crate::message::{Call, as_text};
+use crate::php_sessions::Sessions;
 
 /// The size of each part of a long value.
 const PART: usize = 60_000;

@@ -68,7 +68,7 @@ def load(config: dict[str, Any], root: str, threads: int) -> Callable[[], None]:
         log_config=None,
         log_level="warning",
     )
-    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    logging.getLogger("uvicorn.error").addFilter(_is_unreported)
 
     async def run() -> None:
         try:
@@ -93,5 +93,5 @@ def load(config: dict[str, Any], root: str, threads: int) -> Callable[[], None]:
     return serve
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_unreported(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.exc_info[0] is ReportedError)

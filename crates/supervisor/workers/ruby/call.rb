@@ -4,7 +4,7 @@ require_relative "events"
 require_relative "failure"
 
 module FissionConsole
-  # One call, as the supervisor hears of it. It is a thread group, so the threads that it starts belong to it too.
+  # One call, as it is reported to the supervisor. It is a thread group, so the threads that it starts belong to it too.
   class Call < ThreadGroup
     # @return [String]
     attr_reader :id

@@ -44,15 +44,15 @@ pub struct Function {
     pub target: Target,
     pub spec: WorkerSpec,
     /// Code that is not in the store yet.
-    candidate: Option<FunctionCode>,
+    unstored: Option<FunctionCode>,
     /// `None` within, if the revision is gone.
     prepared: OnceCell<Option<Prepared>>,
 }
 
 impl Function {
-    pub fn new(tenant: &Tenant, target: &Target, language: Language, candidate: Option<FunctionCode>) -> Self {
+    pub fn new(tenant: &Tenant, target: &Target, language: Language, unstored: Option<FunctionCode>) -> Self {
         let spec = WorkerSpec { language, memory_mb: target.memory_mb };
-        Self { tenant: tenant.clone(), target: target.clone(), spec, candidate, prepared: OnceCell::new() }
+        Self { tenant: tenant.clone(), target: target.clone(), spec, unstored, prepared: OnceCell::new() }
     }
 
     pub fn has_shutdown_hooks(&self) -> bool {
@@ -126,9 +126,9 @@ impl WorkerFactory {
     }
 
     async fn prepare(&self, function: &Function) -> Result<Option<Prepared>> {
-        let code = match function.candidate.clone() {
+        let code = match function.unstored.clone() {
             None => self.source.load(&function.tenant, &function.target).await?,
-            candidate => candidate,
+            unstored => unstored,
         };
         let Some(FunctionCode { bundle, config }) = code else { return Ok(None) };
         let language = function.spec.language;

@@ -113,7 +113,7 @@ pub fn open(
         ensure!(
             sandbox.is_jailed(),
             "without a sandbox, functions share this machine's network: say so with --function-network host{}",
-            jail_fault.as_ref().map_or(String::new(), |fault| format!(". Or mend it: {fault}"))
+            jail_fault.as_ref().map_or(String::new(), |fault| format!(". Or fix it: {fault}"))
         );
         let firewall = Firewall { allowed: policy.egress.clone(), denied: settings.function_network_deny.clone() };
         sandbox

@@ -327,7 +327,7 @@ impl Update<'_> {
         }
     }
 
-    /// The queue hears of it only if no other worker will serve it.
+    /// The queue is told only if no other worker will serve it.
     fn worker_failed(&mut self, id: PoolId, failure: LoadFailure) {
         let pool = self.state.pool(id);
         if pool.serving() + pool.starting == 0 {

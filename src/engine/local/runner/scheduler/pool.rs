@@ -203,10 +203,10 @@ impl Pool {
         }
         // Short calls are bound by the processor, so more workers than cores only make each one colder. That slows the
         // calls, so one slow call must not be taken for a reason to add more.
-        let is_crowded = waited >= SCALE_UP_DELAY || self.waiting.len() > 2 * serving;
+        let is_backlogged = waited >= SCALE_UP_DELAY || self.waiting.len() > 2 * serving;
         let per_core = if self.typical_call < QUICK_CALL { 1 } else { 2 };
         serving == 0
-            || (is_crowded && serving + self.starting < per_core * *CORES)
+            || (is_backlogged && serving + self.starting < per_core * *CORES)
             || self.slow_streak >= SLOW_STREAK * serving
             || (self.is_stuck(now) && waited >= SCALE_UP_DELAY)
             || (self.typical_call >= SLOW_CALL && waited >= LONG_WAIT)

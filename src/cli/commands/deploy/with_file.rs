@@ -8,8 +8,9 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{candidate, deploy::Deploy};
+use super::Deploy;
 use crate::cli::client::{Api, function_path};
+use crate::cli::commands::candidate;
 use crate::cli::output::{self, Format, or_dash};
 use crate::cli::project_file::{Action, FILE_NAME, Options, Outcome, Plan, ProjectFile};
 

@@ -6,9 +6,9 @@ use actix_web::HttpRequest;
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
+use super::AppState;
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::http::AppState;
 use crate::records::LastRun;
 use crate::service::Catalog;
 use crate::translate::{RouteView, TimerView};
@@ -57,7 +57,7 @@ impl TriggerModel {
     }
 }
 
-pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog: &Catalog) -> Vec<TriggerModel> {
+pub(super) async fn all(request: &HttpRequest, tenant: &Tenant, catalog: &Catalog) -> Vec<TriggerModel> {
     let mut last_runs = HashMap::new();
     if !catalog.timers.is_empty() {
         last_runs = AppState::of(request).service.triggers.last_runs(tenant, &catalog.timers).await;
@@ -70,7 +70,7 @@ pub(in crate::http) async fn all(request: &HttpRequest, tenant: &Tenant, catalog
 }
 
 /// By name, or else by id.
-pub(in crate::http) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
+pub(super) async fn find(request: &HttpRequest, tenant: &Tenant, key: &str) -> Result<TriggerModel> {
     let catalog = AppState::of(request).service.functions.catalog_of_trigger(tenant, key).await?;
     let triggers = all(request, tenant, &catalog).await.into_iter();
     let matching = triggers.filter(|trigger| trigger.name == key || key.parse() == Ok(trigger.id));

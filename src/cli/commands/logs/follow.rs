@@ -11,7 +11,7 @@ use moka::{policy::EvictionPolicy, sync::Cache};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::logs::{PAGE_SIZE, heading, print_text};
+use super::{PAGE_SIZE, heading, print_text};
 use crate::cli::client::{Api, function_path, has_code};
 use crate::cli::output::{self, Format};
 use crate::error::Code;

@@ -1,5 +1,7 @@
 //! What stored objects mean. Objects that someone else made have none of our annotations, and are read as well as can be.
 
+pub(super) mod candidate;
+
 use chrono::{DateTime, Utc};
 use fission_crds::{Function, HTTPTrigger, TimeTrigger};
 use kube::core::ObjectMeta;
@@ -7,7 +9,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Candidate, PodSettings, annotations, function_settings, tenant_id};
+use self::candidate::Candidate;
+use super::{PodSettings, annotations, function_settings, tenant_id};
 use crate::auth::Tenant;
 use crate::model::{
     BUILD_FORMAT, FIRST_BUILD_FORMAT, FunctionSettings, HandlerStyle, Language, Packaging, Route, SourceType,

@@ -1,11 +1,13 @@
 //! `deploy`: from a path to a URL.
 
+mod with_file;
+
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use super::deploy_project::ProjectFlags;
+use self::with_file::ProjectFlags;
 use super::settings::{CheckFlag, SettingFlags};
 use super::{candidate, functions};
 use crate::cli::client::publish::Publisher;
@@ -23,31 +25,31 @@ use crate::wire::FunctionDetail;
 #[derive(clap::Args)]
 pub struct Deploy {
     #[command(flatten)]
-    pub(super) project: ProjectArgs,
+    project: ProjectArgs,
     /// The function's name. Given so, it may be another project's function [default: the file's or the folder's]
     #[arg(long, short)]
-    pub(super) name: Option<FunctionName>,
+    name: Option<FunctionName>,
     /// Deploy again whenever a file is saved
     #[arg(long, short)]
-    pub(super) watch: bool,
+    watch: bool,
     /// A note on the new version, which `versions` shows [default: the Git commit]
     #[arg(long, short, value_name = "TEXT")]
     message: Option<String>,
     /// Run the new code beside the active version, with this share of the route's calls. Settings change for both
     #[arg(long, value_name = "PERCENT", value_parser = candidate::percent)]
-    pub(super) candidate: Option<u32>,
+    candidate: Option<u32>,
     /// Deploy even what lint refuses
     #[arg(long)]
-    pub(super) no_lint: bool,
+    no_lint: bool,
     /// Resolve and install the dependencies afresh, also if their manifests are unchanged
     #[arg(long)]
-    pub(super) reinstall: bool,
+    reinstall: bool,
     #[command(flatten)]
-    pub(super) check: CheckFlag,
+    check: CheckFlag,
     #[command(flatten)]
-    pub(super) with_file: ProjectFlags,
+    with_file: ProjectFlags,
     #[command(flatten)]
-    pub(super) settings: SettingFlags,
+    settings: SettingFlags,
 }
 
 impl Deploy {
@@ -82,7 +84,7 @@ impl Deploy {
         }
     }
 
-    pub(super) fn message_for(&self, path: &Path) -> Option<String> {
+    fn message_for(&self, path: &Path) -> Option<String> {
         self.message.clone().or_else(|| git::describe_commit(path)).filter(|message| !message.is_empty())
     }
 

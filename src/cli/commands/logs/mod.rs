@@ -1,18 +1,20 @@
 //! `logs`: each call with what it printed, and the workers' own output. The oldest come first, and running calls last.
 
+mod follow;
+
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::logs_follow::Follower;
+use self::follow::Follower;
 use crate::cli::client::{Api, function_path};
 use crate::cli::input;
 use crate::cli::output::{self, Format};
 use crate::records::{CallSource, Invocation};
 
 /// Calls in one request.
-pub(super) const PAGE_SIZE: usize = 100;
+const PAGE_SIZE: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Logs {
@@ -102,7 +104,7 @@ fn print(call: &Invocation) {
     print_text(call.logs.as_deref(), call.error.as_deref());
 }
 
-pub(super) fn print_text(logs: Option<&str>, error: Option<&str>) {
+fn print_text(logs: Option<&str>, error: Option<&str>) {
     let error = error.map(|error| format!("error: {error}"));
     // Indented, so that nothing a function prints can be mistaken for another call.
     for line in [logs, error.as_deref()].into_iter().flatten().flat_map(str::lines) {
@@ -110,7 +112,7 @@ pub(super) fn print_text(logs: Option<&str>, error: Option<&str>) {
     }
 }
 
-pub(super) fn heading(call: &Invocation) -> String {
+fn heading(call: &Invocation) -> String {
     let (time, version) = (output::local_time(call.started_at), output::or_dash(call.version.as_ref()));
     if call.source == CallSource::Worker {
         return format!("{time}  worker  version {version}");
