@@ -202,9 +202,26 @@ async fn the_report_port_serves_state_only_after_a_functions_key() {
     let (user, port) = (server.user(), Server::at(url));
     user.create("f", Python, &says("hello")).await;
     let stranger = port.login(user.token());
-    let opening = stranger.post(&format!("/report/{}/f/socket", user.namespace()));
-    opening.header("X-Console-Report-Key", "wrong").await.expect(401);
+    for sender in ["f", "f/check-0123456789ab"] {
+        let opening = stranger.post(&format!("/report/{}/{sender}/socket", user.namespace()));
+        opening.header("X-Console-Report-Key", "wrong").await.expect(401);
+    }
     stranger.get("/v1/kv").await.expect(404);
+}
+
+#[test]
+async fn a_request_waits_for_a_server_that_is_slow_to_check_the_key() {
+    needs!(FissionEngine, OwnServer);
+    let address = format!("127.0.0.1:{}", free_port());
+    let server = Server::builder().flag("--report-listen", &address).flag("--report-url", format!("http://{address}"));
+    let mut server = server.start().await;
+    let user = server.user();
+    let code =
+        "import threading\nfrom fission_console import kv\ndef main(): threading.Timer(1, kv.add, ['late']).start()";
+    user.create("f", Python, code).await;
+    user.invoke("f", json!({})).await;
+    server.pause(tokio::time::sleep(std::time::Duration::from_secs(8))).await;
+    eventually("it has counted", async || (user.get("/v1/kv/late").await.status == 200).then_some(())).await;
 }
 
 #[test]
@@ -222,7 +239,8 @@ async def main(event, context):
     await both.wait()
     await context.jobs.start('echo', name=event['job'])
     return await context.invoke('echo')";
-    user.create_with("shared", Python, code, json!({"concurrency": 2})).await;
+    // One to spare, since Fission may still count the request that started the pod.
+    user.create_with("shared", Python, code, json!({"concurrency": 3})).await;
     let invoke = async |name: &str, event: Value| {
         let request = user.post(&format!("/v1/functions/{name}/invoke"));
         request.header("traceparent", &format!("00-{TRACE}-00f067aa0ba902b7-01")).json(event).await.expect(200).json()

@@ -27,8 +27,10 @@ const NO_SERVER: &str = "this function has no server behind it, so it has no sta
     it runs alone, or its server has no --report-url";
 /// Shorter than the server keeps an idle connection, so that no request meets its closing.
 const MAX_IDLE: Duration = Duration::from_secs(30);
-/// A request that waits for a connection gives up when none has got one for so long.
+/// A request that waits for a connection gives up when every try has failed for so long.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+/// For one try. A lost DNS packet costs 5 s, and the server reads from the cluster twice to check the key.
+const TRY_DEADLINE: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// The server allows an address few connections that have not shown a key.
 const CONNECTING_AT_ONCE: usize = 4;
@@ -42,6 +44,7 @@ pub struct SocketProxy {
     connecting: Semaphore,
     /// How many requests have got a connection after waiting for one.
     served: AtomicUsize,
+    failed_tries: AtomicUsize,
 }
 
 struct Connection {
@@ -52,7 +55,8 @@ struct Connection {
 impl SocketProxy {
     pub fn new(to: Option<ReportTo>) -> Arc<Self> {
         let connecting = Semaphore::new(CONNECTING_AT_ONCE);
-        Arc::new(Self { to, idle: Mutex::default(), connecting, served: AtomicUsize::new(0) })
+        let (idle, served, failed_tries) = Default::default();
+        Arc::new(Self { to, idle, connecting, served, failed_tries })
     }
 
     pub async fn serve(self: Arc<Self>, FunctionConnection { stream, calls, permit: _permit }: FunctionConnection) {
@@ -110,28 +114,32 @@ impl SocketProxy {
                 if let Some(connection) = self.take_idle() {
                     return connection;
                 }
-                match connect(to).await {
-                    Ok(connection) => return connection,
-                    Err(error) => cause = format!("{error:#}"),
+                match timeout(TRY_DEADLINE, connect(to)).await {
+                    Ok(Ok(connection)) => return connection,
+                    Ok(Err(error)) => cause = format!("{error:#}"),
+                    Err(_) => {}
                 }
+                self.failed_tries.fetch_add(1, Relaxed);
                 sleep(RETRY_AFTER).await;
             }
         };
-        let connected = self.while_others_are_served(trying).await;
+        let connected = self.until_all_tries_fail(trying).await;
         connected.ok_or_else(|| Error::new(Code::Unreachable, format!("the server cannot be reached: {cause}")))
     }
 
     /// The last of a burst may wait long for its turn, though the server answers.
-    async fn while_others_are_served(&self, trying: impl Future<Output = Connection>) -> Option<Connection> {
+    async fn until_all_tries_fail(&self, trying: impl Future<Output = Connection>) -> Option<Connection> {
         let mut trying = std::pin::pin!(trying);
         loop {
-            let before = self.served.load(Relaxed);
+            let (served, failed) = (self.served.load(Relaxed), self.failed_tries.load(Relaxed));
             match timeout(CONNECT_DEADLINE, &mut trying).await {
                 Ok(connection) => {
                     self.served.fetch_add(1, Relaxed);
                     return Some(connection);
                 }
-                Err(_) if self.served.load(Relaxed) == before => return None,
+                Err(_) if self.served.load(Relaxed) == served && self.failed_tries.load(Relaxed) != failed => {
+                    return None;
+                }
                 Err(_) => {}
             }
         }
