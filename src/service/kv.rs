@@ -19,6 +19,8 @@ pub struct Kv {
     profiles: Arc<Profiles>,
     versions: Arc<Versions>,
     evictions: DefaultKeyedRateLimiter<Tenant>,
+    /// Stores nothing: it makes a burst of first writes share one read of the engine's store.
+    openings: moka::future::Cache<Tenant, Result<()>>,
     records: Records,
 }
 
@@ -26,7 +28,8 @@ impl Kv {
     pub(super) fn new(engine: &Engine, versions: Arc<Versions>, records: Records) -> Arc<Self> {
         let evictions = RateLimiter::keyed(Quota::with_period(EVICTION_INTERVAL).expect("it is not zero"));
         let (tenants, profiles) = (engine.tenants.clone(), engine.profiles.clone());
-        Arc::new(Self { tenants, profiles, versions, evictions, records })
+        let openings = moka::future::Cache::builder().time_to_live(Duration::ZERO).build();
+        Arc::new(Self { tenants, profiles, versions, evictions, openings, records })
     }
 
     pub async fn get(&self, tenant: &Tenant, key: StateKey) -> Result<StateValue> {
@@ -43,7 +46,7 @@ impl Kv {
         let attempt = || self.records.write_state(tenant, write.clone());
         let mut outcome = attempt().await;
         if failed_with(Code::NotReady, &outcome) {
-            Box::pin(self.open(tenant)).await?;
+            Box::pin(self.openings.get_with_by_ref(tenant, self.open(tenant))).await?;
             outcome = attempt().await;
         }
         // Old versions make room for state, as they do for a deploy.
@@ -54,7 +57,7 @@ impl Kv {
         outcome
     }
 
-    /// Asks the store, since this replica may not have heard that the tenant is being removed.
+    /// Asks the store, since this replica may not know yet that the tenant is being removed.
     async fn open(&self, tenant: &Tenant) -> Result<()> {
         let record = self.tenants.find(tenant.prefix()).await?;
         record.filter(|record| record.tenant() == tenant).ok_or_else(Error::tenant_removed)?;

@@ -161,3 +161,17 @@ async fn the_operator_lists_a_tenant_and_deletes_it_in_order() {
     eventually("the tenant is made again", is_recreated).await;
     assert_eq!(user.output("large").await, "again");
 }
+
+#[test]
+async fn a_burst_of_first_writes_to_state_shares_its_reads_of_the_cluster() {
+    const WRITES: usize = 100;
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let mut server = cluster.server().start().await;
+    let (user, _) = tenant_of(&server, cluster).await;
+    let writes = join_all((0..WRITES).map(async |key: usize| user.put(&format!("/v1/kv/{key}")).await.expect(204)));
+    // So that they all arrive before the first is answered.
+    tokio::join!(server.pause(tokio::time::sleep(std::time::Duration::from_secs(1))), writes);
+    let lookups = cluster.kubernetes.requests_about(&format!("prefix%3D{}", user.prefix()));
+    assert!((1..WRITES / 4).contains(&lookups.len()), "{lookups:#?}");
+}
