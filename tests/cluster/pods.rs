@@ -62,11 +62,17 @@ async fn a_pod_that_the_kernel_kills_fails_its_call_and_is_replaced() {
     create(&user, "f", json!({})).await;
     let kill = async {
         until_running(&user, "f").await;
+        let killed = namespace.names("pods").await;
         cluster.fission.kill_pods(&namespace.name);
+        killed
     };
     let call = user.post(&user.fn_path("f")).json(json!({"seconds": 30})).into_future();
-    tokio::join!(call, kill).0.expect_error(500, "out of memory");
-    assert_eq!([pod_after(&user, "f", 0).await], &namespace.names("pods").await[..]);
+    let (reply, killed) = tokio::join!(call, kill);
+    reply.expect_error(500, "out of memory");
+    let pod = pod_after(&user, "f", 0).await;
+    assert!(!killed.is_empty() && !killed.contains(&pod), "{killed:?}");
+    let are_gone = async || namespace.names("pods").await.iter().all(|pod| !killed.contains(pod)).then_some(());
+    eventually("the killed pod is deleted", are_gone).await;
 }
 
 #[test]
