@@ -5,8 +5,8 @@ import { api } from "../../api";
 import { t } from "../../text";
 import { FormDialog } from "../../ui/dialog";
 import { TextField } from "../../ui/fields";
-import type { TabProps } from ".";
 import { confirmIfCodeChanged } from "./newer-code";
+import type { TabProps } from "./tab";
 
 export function CandidateForm({ fn, reload, version, onClose }: TabProps & { version: string; onClose: () => void }) {
   const present = fn.candidate?.version === version ? fn.candidate : undefined;

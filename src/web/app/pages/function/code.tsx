@@ -19,10 +19,10 @@ import { Failure, Loaded, Notice } from "../../ui/feedback";
 import { ZipPicker } from "../../ui/zip-picker";
 import { BuildLog } from "../build-log";
 import { Upload } from "../upload";
-import type { TabProps } from ".";
 import { ConflictDialog } from "./conflict";
 import { FileChooser, FileView, NewFile } from "./files";
 import { RequestPanel } from "./request";
+import type { TabProps } from "./tab";
 import { useTestCall } from "./test-call";
 import { useWorkspace } from "./workspace";
 

@@ -18,11 +18,6 @@ import { Versions } from "./versions";
 
 const TABS = ["code", "history", "versions", "schedules", "jobs", "settings"] as const;
 
-export interface TabProps {
-  fn: FunctionDetail;
-  reload: () => Promise<void>;
-}
-
 /** Often during a build, and also just as its lifetime ends. */
 function refreshMs(fn?: FunctionDetail): number {
   if (fn?.status === "building") return BUSY_POLL_MS;

@@ -9,7 +9,7 @@ import { ask, FormDialog } from "../../ui/dialog";
 import { Failure } from "../../ui/feedback";
 import { TextAreaField, TextField } from "../../ui/fields";
 import { toast } from "../../ui/toast";
-import type { TabProps } from ".";
+import type { TabProps } from "./tab";
 
 /** With no name, it is a new one. */
 export interface ChosenSecret {

@@ -15,11 +15,11 @@ import { Failure, Notice } from "../../ui/feedback";
 import { Checkbox, Chips, plainOptions, SelectField, TextField } from "../../ui/fields";
 import { Pairs } from "../../ui/pairs";
 import { toast } from "../../ui/toast";
-import type { TabProps } from ".";
 import { HttpTriggers } from "./http-triggers";
 import { confirmIfCodeChanged } from "./newer-code";
 import { type ChosenSecret, SecretForm, Secrets } from "./secrets";
 import { conflictsOf, type Form, formOf, NO_DRAFT, remaining, requestOf, withField } from "./settings-form";
+import type { TabProps } from "./tab";
 
 export function Settings({ fn, reload, triggers }: TabProps & { triggers: Trigger[] }) {
   const [secret, setSecret] = useState<ChosenSecret>();

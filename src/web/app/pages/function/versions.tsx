@@ -15,10 +15,10 @@ import { Table } from "../../ui/table";
 import { toast } from "../../ui/toast";
 import { Badge, Output } from "../../ui/values";
 import { BuildLog } from "../build-log";
-import type { TabProps } from ".";
 import { CandidateForm } from "./candidate";
 import { FileChooser, FileView } from "./files";
 import { confirmIfCodeChanged } from "./newer-code";
+import type { TabProps } from "./tab";
 
 export function Versions({ fn, reload }: TabProps) {
   const load = useLoad(
