@@ -142,12 +142,12 @@ impl Kubernetes {
 
     fn install(&self) {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let mut definitions = root.join("../shared/fission-crds-v1.27.0");
-        if !definitions.exists() {
-            definitions = self.folder.join("definitions.json");
+        let definitions = std::env::var_os("CONSOLE_TEST_CRDS").map(PathBuf::from).unwrap_or_else(|| {
+            let file = self.folder.join("definitions.json");
             let list = json!({"apiVersion": "v1", "kind": "List", "items": fission_crds::definitions()});
-            fs::write(&definitions, list.to_string()).unwrap();
-        }
+            fs::write(&file, list.to_string()).unwrap();
+            file
+        });
         run(self.client("kubectl").args(["create", "--validate=false", "-f"]).arg(definitions));
         run(self.client("kubectl").args(["create", "namespace", NAMESPACE]));
         let mut rbac = String::new();
