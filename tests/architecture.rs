@@ -11,8 +11,6 @@ const LAYERS: &str = "cli server backup settings http wire service engine record
     descriptors heap metrics outbound status trace zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
 const CRATES: [&str; 7] = ["agent", "code", "error", "lint", "model", "sandbox", "supervisor"];
-/// The files of `service` that are in a circle, or between two.
-const SERVICE_CIRCLES: &str = "answer running call_span choice route_cache route_table";
 
 /// A path from its crate's root.
 type Names = Vec<String>;
@@ -130,7 +128,6 @@ fn no_files_of_a_module_import_each_other_in_a_circle() {
         let mut modules = Imports::read(&folder.join("src")).in_circles();
         // Its files are the fields and the methods of one type, `Records`.
         modules.retain(|module| !module.starts_with("records::"));
-        modules.retain(|module| !SERVICE_CIRCLES.split(' ').any(|file| *module == format!("service::{file}")));
         assert!(modules.is_empty(), "{} has a circle among {modules:?}", folder.display());
     }
 }

@@ -229,7 +229,7 @@ pub trait Background: Send + Sync {
     /// What it serves on functions' sockets.
     fn set_function_routes(&self, routes: FunctionRoutes);
 
-    /// Whether this replica is the one that does the housekeeping.
+    /// Whether this replica is the leader, which does the periodic work.
     fn is_leader(&self) -> bool;
 
     /// How long replicas of an earlier release may go on running beside this one.

@@ -1,5 +1,5 @@
 //! What Fission has no object for: versions, history, jobs, state, usage and the audit. They live in SQL and an object store, the same on
-//! both engines. Everything is found by its tenant and its function's id. `docs/storage.md` describes the formats.
+//! both engines. Everything is found by its tenant and its function's id. `docs/stored-formats.md` has the formats.
 
 mod audit;
 mod background;

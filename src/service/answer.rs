@@ -8,10 +8,9 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, StreamExt};
 use uuid::Uuid;
 
-use super::running::RunningCall;
+use super::running::{Ended, RunningCall, error_status};
 use crate::engine::{Body, Response};
 use crate::error::{Error, Result, size};
-use crate::model::Cause;
 use crate::records::CallSource;
 use crate::supervisor::failure;
 
@@ -20,13 +19,6 @@ pub struct Answer {
     /// The function's own failure is `FunctionError`, with its trace as the detail.
     pub response: Result<Response<AnswerBody>>,
     pub(super) ended: Option<Ended>,
-}
-
-/// What history was told of a call.
-#[derive(Default)]
-pub(super) struct Ended {
-    pub duration: Duration,
-    pub logs: String,
 }
 
 /// Owns the call's permit on its worker, and its entry among the running calls.
@@ -140,15 +132,4 @@ impl CallResult {
             Err(error) => Some(error.message.clone()),
         }
     }
-}
-
-/// What a call printed, and then its error's trace.
-pub(super) fn with_trace(logs: &str, error: Option<&Error>) -> String {
-    let trace = error.map_or("", Error::log);
-    let is_in_line = !trace.is_empty() && !logs.is_empty() && !logs.ends_with('\n');
-    [logs, if is_in_line { "\n" } else { "" }, trace].concat()
-}
-
-pub(super) fn error_status(status: u16) -> String {
-    format!("{} {status}", Cause::ErrorStatus)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::route_cache::Callable;
+use super::callable::Callable;
 use crate::engine::Call;
 use crate::origin::Origin;
 use crate::records::CallSource;

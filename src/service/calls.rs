@@ -13,9 +13,10 @@ use uuid::Uuid;
 
 use super::answer::{Answer, CallResult};
 use super::call_span::CallSpan;
+use super::callable::Callable;
 use super::limits::ServiceLimits;
 use super::rebuilds::Rebuilds;
-use super::route_cache::{Callable, Freshness, RouteCache};
+use super::route_cache::{Freshness, RouteCache};
 use super::running::{CallOrigin, Outcome, RunningCalls};
 use crate::auth::{Profiles, Tenant};
 use crate::engine::{Busy, Call, Invoker, LateOutput, Target};

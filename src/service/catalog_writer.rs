@@ -133,11 +133,11 @@ impl CatalogWriter {
         let new = RouteView::read(tenant, (**new).clone());
         let mut parts = vec![Part::Stems(vec![new.stem()])];
         parts.extend(is_created.then(|| Part::Trigger(new.name.clone())));
-        let rivals = self.reader.parts(tenant, &parts).await?;
+        let others = self.reader.parts(tenant, &parts).await?;
         if is_created {
-            rivals.check_trigger_name_free(&new.name)?;
+            others.check_trigger_name_free(&new.name)?;
         }
-        rivals.check_route_free(&new, style)
+        others.check_route_free(&new, style)
     }
 
     /// Refuses one more function, if the quota is used up.

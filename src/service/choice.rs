@@ -4,18 +4,9 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::route_cache::{Callable, Freshness, RouteCache};
+use super::callable::{Callable, Choice};
+use super::route_cache::{Freshness, RouteCache};
 use crate::error::{Error, Result, quoted};
-
-/// How a call came to its version, which says what it runs if the function changes while it waits.
-#[derive(Clone, Copy)]
-pub(super) enum Choice {
-    Active,
-    /// It fell to the candidate's share.
-    Share,
-    /// Its caller named the version.
-    Number(u32),
-}
 
 impl Callable {
     /// For a call of its route. Those with one `affinity` go to one side, on every replica and for every function, and

@@ -8,14 +8,16 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
-use super::answer::{CallResult, with_trace};
+use super::answer::CallResult;
 use super::audit::Audit;
+use super::callable::Callable;
 use super::calls::Calls;
 use super::functions::Functions;
 use super::limits::ServiceLimits;
 use super::on_failure::OnFailure;
 use super::retries::{check_interruptions, check_retries, is_transient, retry_delay};
-use super::route_cache::{Callable, Freshness, RouteCache};
+use super::route_cache::{Freshness, RouteCache};
+use super::running::with_trace;
 use crate::auth::Tenant;
 use crate::engine::{Call, HeaderMap, HeaderValue, Response};
 use crate::error::{Code, Error, Result, quoted};

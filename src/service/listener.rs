@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-use super::answer::{CallResult, error_status};
+use super::answer::CallResult;
+use super::callable::Callable;
 use super::calls::Calls;
 use super::catalog::Part;
 use super::catalog_reader::CatalogReader;
 use super::on_failure::{FailedCall, OnFailure};
 use super::retries::retry_delay;
-use super::route_cache::{Callable, Freshness, RouteCache};
-use super::running::{CallOrigin, Outcome};
+use super::route_cache::{Freshness, RouteCache};
+use super::running::{CallOrigin, Outcome, error_status};
 use super::tenants::Tenants;
 use super::triggers::Triggers;
 use crate::auth::{self, Tenant, TenantRecord};

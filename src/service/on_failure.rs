@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
+use super::callable::Callable;
 use super::calls::Calls;
-use super::route_cache::{Callable, RouteCache};
+use super::route_cache::RouteCache;
 use crate::error::{Code, Error, Result, quoted};
 use crate::records::{CallSource, Job, Records};
 

@@ -9,10 +9,11 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use super::callable::Callable;
 use super::catalog_reader::CatalogReader;
 use super::limits::ServiceLimits;
 use super::project_builder::ProjectBuilder;
-use super::route_cache::{Callable, Freshness, RouteCache};
+use super::route_cache::{Freshness, RouteCache};
 use super::version_history::no_such_version;
 use crate::auth::Tenant;
 use crate::engine::{Call, Invoker, ObjectStore};
@@ -36,7 +37,7 @@ pub struct Rebuilds {
     route_cache: Arc<RouteCache>,
     records: Records,
     limits: Arc<ServiceLimits>,
-    /// A failure from before this says little: the operator may have mended its cause.
+    /// A failure from before this says little: the operator may have fixed its cause.
     started_at: DateTime<Utc>,
     /// By function. Its waiting calls take turns, so that only one polls the database.
     turns: parking_lot::Mutex<HashMap<Uuid, Arc<Mutex<()>>>>,
@@ -171,7 +172,7 @@ impl Rebuilds {
                 if is_draining() {
                     return Err(Error::draining());
                 }
-                self.hurry(tenant, *id, number, since, Code::FunctionError).await?;
+                self.prioritize(tenant, *id, number, since, Code::FunctionError).await?;
             }
         };
         timeout(self.limits.max_queue_wait, wait).await.unwrap_or_else(|_| Err(still_rebuilding()))
@@ -194,12 +195,12 @@ impl Rebuilds {
             if (Utc::now() - since).to_std().is_ok_and(|waited| waited > self.limits.max_queue_wait) {
                 return Err(still_rebuilding());
             }
-            self.hurry(tenant, function.id, number, since, Code::NotReady).await?;
+            self.prioritize(tenant, function.id, number, since, Code::NotReady).await?;
         }
     }
 
     /// Puts the rebuild first in the queue and waits a moment. Fails with `code` if an attempt has failed after `since`.
-    async fn hurry(&self, tenant: &Tenant, id: Uuid, number: u32, since: DateTime<Utc>, code: Code) -> Result<()> {
+    async fn prioritize(&self, tenant: &Tenant, id: Uuid, number: u32, since: DateTime<Utc>, code: Code) -> Result<()> {
         if let Some(failure) = self.records.rebuild_failure(id, number).await?.filter(|failure| failure.at >= since) {
             let message = format!("version {number} must be rebuilt for this server, and that failed");
             return Err(Error::new(code, format!("{message}: {}", failure.cause)));

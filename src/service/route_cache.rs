@@ -7,22 +7,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
-use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
+use super::callable::Callable;
 use super::catalog::Part;
 use super::catalog_reader::CatalogReader;
-use super::choice::Choice;
-use super::host_label::{host_label, name_in};
+use super::host_label::name_in;
+use super::resolution::{Resolution, taken_as};
 use super::route_table::RouteTable;
 use crate::auth::Tenant;
 use crate::engine::Target;
 use crate::error::{Error, Result};
-use crate::model::{Captures, HandlerStyle, Language, Route};
-use crate::translate::{FunctionView, PublicAccess, RouteView};
+use crate::model::{Captures, Route};
+use crate::translate::FunctionView;
 
 /// Callers without a token can make us read one tenant's store no more often than this.
 const ANONYMOUS_READ_INTERVAL: Duration = Duration::from_secs(1);
@@ -60,30 +60,6 @@ struct State {
     all_stale: u64,
 }
 
-/// What a call needs to know of a function.
-#[derive(Clone)]
-pub struct Callable {
-    pub tenant: Tenant,
-    pub id: Uuid,
-    pub name: String,
-    pub is_app: bool,
-    pub(super) host_label: String,
-    public_route: bool,
-    pub access: PublicAccess,
-    /// What its routes take, with or without a token.
-    route_access: PublicAccess,
-    pub(super) version: Option<u32>,
-    pub(super) choice: Choice,
-    /// With its percent.
-    pub(super) candidate: Option<(u32, Arc<Callable>)>,
-    pub(super) is_outdated: bool,
-    pub(super) built_for: Option<String>,
-    pub(super) target: Option<Target>,
-    pub(super) on_failure: Option<String>,
-    /// The end of a suspension changes each function that has a TTL, and so has it read again.
-    expires_at: Option<DateTime<Utc>>,
-}
-
 /// How new an answer must be.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
@@ -92,23 +68,6 @@ pub enum Freshness {
     Recent,
     /// Read from the store now.
     Current,
-}
-
-pub struct Found {
-    pub function: Arc<Callable>,
-    pub captures: Captures,
-    /// A HEAD to a route that lists GET and not HEAD: the function knows only GET.
-    pub head_as_get: bool,
-}
-
-pub enum Resolution {
-    Found(Found),
-    /// The path matches only routes with other methods.
-    WrongMethod {
-        allow: Vec<String>,
-        public: bool,
-    },
-    Missing,
 }
 
 impl RouteCache {
@@ -346,94 +305,5 @@ impl State {
     fn mark_read(&mut self, generation: u64) {
         self.table_generation = generation;
         self.stale_parts.retain(|_, since| *since > generation);
-    }
-}
-
-impl Callable {
-    /// `routes` are the function's own.
-    pub(super) fn of(tenant: &Tenant, function: &FunctionView, routes: &[RouteView], is_suspended: bool) -> Arc<Self> {
-        let side = |function: &FunctionView, choice, candidate| {
-            Arc::new(Callable {
-                tenant: tenant.clone(),
-                id: function.id,
-                name: function.name.clone(),
-                is_app: function.settings.handler_style == HandlerStyle::App,
-                host_label: host_label(tenant, &function.name),
-                public_route: function.settings.public_route,
-                access: PublicAccess::of(function, routes),
-                route_access: PublicAccess::of_routes(function, routes),
-                version: function.version,
-                choice,
-                candidate,
-                is_outdated: function.is_outdated,
-                built_for: function.built_for.clone(),
-                target: Target::of(function),
-                on_failure: Some(function.settings.on_failure.clone()).filter(|name| !name.is_empty()),
-                expires_at: function.settings.expires_at.filter(|_| !is_suspended),
-            })
-        };
-        let candidate = function.candidate.as_ref().map(|it| (it.percent, side(&it.function, Choice::Share, None)));
-        side(function, Choice::Active, candidate)
-    }
-
-    /// Whether it can read a body as it arrives, and accept a WebSocket. PHP must know a body's length first.
-    pub fn takes_streams(&self) -> bool {
-        self.is_app && self.target.as_ref().is_some_and(|target| target.language != Some(Language::Php))
-    }
-
-    pub(super) fn is_live(&self) -> bool {
-        self.expires_at.is_none_or(|end| Utc::now() < end)
-    }
-}
-
-/// The method that a function with these `methods` is called with, if it takes this one.
-fn taken_as<'a>(methods: &[String], method: &'a str) -> Option<&'a str> {
-    let is_listed = |wanted: &&str| methods.iter().any(|listed| listed == wanted);
-    Some(method).filter(is_listed).or_else(|| (method == "HEAD").then_some("GET").filter(is_listed))
-}
-
-impl Resolution {
-    fn of_path(table: &RouteTable, method: &str, path: &str) -> Self {
-        let (mut allow, mut public) = (Vec::new(), true);
-        // A route with a longer stem is the more specific.
-        let found = Route::find_by_stem(path, |stem| {
-            table.routes_at(stem).iter().find_map(|route| {
-                let captures = route.pattern.captures(path).filter(|_| route.function.is_live())?;
-                if let Some(taken) = taken_as(&route.methods, method) {
-                    return Some(Found { function: route.function.clone(), captures, head_as_get: taken != method });
-                }
-                allow.extend(
-                    route.methods.iter().filter(|method| !allow.contains(*method)).cloned().collect::<Vec<_>>(),
-                );
-                public &= route.function.public_route;
-                None
-            })
-        });
-        match found {
-            Some(found) => Self::Found(found),
-            None if allow.is_empty() => Self::Missing,
-            None => Self::WrongMethod { allow, public },
-        }
-    }
-
-    /// For an address that names the function itself, and takes what `access` says.
-    pub fn within(access: &PublicAccess, function: &Arc<Callable>, method: &str, captures: Captures) -> Self {
-        let taken = match access {
-            PublicAccess::Closed => return Self::Missing,
-            PublicAccess::AnyMethod => method,
-            PublicAccess::Methods(methods) => match taken_as(methods, method) {
-                Some(taken) => taken,
-                None => return Self::WrongMethod { allow: methods.clone(), public: function.public_route },
-            },
-        };
-        Self::Found(Found { function: function.clone(), captures, head_as_get: taken != method })
-    }
-
-    pub fn is_public(&self) -> bool {
-        match self {
-            Self::Found(found) => found.function.public_route,
-            Self::WrongMethod { public, .. } => *public,
-            Self::Missing => false,
-        }
     }
 }

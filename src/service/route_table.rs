@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use uuid::Uuid;
 
+use super::callable::Callable;
 use super::catalog::{Catalog, Part};
-use super::route_cache::Callable;
 use crate::auth::Tenant;
 use crate::model::Route;
 use crate::translate::RouteView;

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
-use super::answer::{Ended, error_status, with_trace};
 use super::call_span::CallSpan;
-use super::route_cache::Callable;
+use super::callable::Callable;
 use crate::auth::Tenant;
 use crate::error::{Code, Error};
 use crate::metrics::METRICS;
+use crate::model::Cause;
 use crate::origin::Origin;
 use crate::records::{
     CallLink, CallRecord, CallSource, Consumer, Counts, HistoryFilter, Invocation, LogChange, Records,
@@ -49,6 +49,13 @@ pub(super) struct Outcome<'a> {
     pub cold_start: bool,
     /// Of the answer's body.
     pub bytes_sent: u64,
+}
+
+/// What history was told of a call.
+#[derive(Default)]
+pub(super) struct Ended {
+    pub duration: Duration,
+    pub logs: String,
 }
 
 pub(super) struct RunningCalls {
@@ -271,4 +278,15 @@ impl Drop for RunningCall {
         }
         self.calls.by_id.lock().remove(&self.entry.id);
     }
+}
+
+/// What a call printed, and then its error's trace.
+pub(super) fn with_trace(logs: &str, error: Option<&Error>) -> String {
+    let trace = error.map_or("", Error::log);
+    let is_in_line = !trace.is_empty() && !logs.is_empty() && !logs.ends_with('\n');
+    [logs, if is_in_line { "\n" } else { "" }, trace].concat()
+}
+
+pub(super) fn error_status(status: u16) -> String {
+    format!("{} {status}", Cause::ErrorStatus)
 }

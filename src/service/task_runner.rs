@@ -85,7 +85,7 @@ impl TaskRunner {
             running.spawn(async move {
                 let attempt = async {
                     match runner.tenant_store.find(&task.prefix).await? {
-                        // This replica had not heard of it. Now it has, so the queue keeps the task.
+                        // This replica did not know of it. Now it does, so the queue keeps the task.
                         Some(record) if record.profile.suspension.is_some() => {
                             runner.records.postpone(&task, &task.payload, Duration::ZERO).await
                         }

@@ -1,4 +1,4 @@
-//! Our own labels and annotations on Fission's objects. They are a stored format: see `docs/storage.md`.
+//! Our own labels and annotations on Fission's objects. They are a stored format: see `docs/stored-formats.md`.
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use kube::core::ObjectMeta;

@@ -6,7 +6,7 @@ use super::adoption::made_by_others;
 use super::*;
 use crate::support::kubernetes::{DYNAMIC, NAMESPACE};
 
-const LEADING: &str = "this replica now does the housekeeping";
+const LEADING: &str = "this replica is now the leader";
 
 pub async fn leads(server: &Server) {
     eventually("it takes the Lease", async || server.log().contains(LEADING).then_some(())).await;

@@ -1,4 +1,4 @@
-//! Picking the one replica that does the housekeeping, through a Lease.
+//! Electing the leader, the one replica that sweeps and fires ticks, through a Lease.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ impl Election {
                     // We stop well before another replica may start.
                     *self.leads_until.lock() = started + self.duration * 2 / 3;
                     if !was_leader {
-                        tracing::info!(identity = self.identity, "this replica now does the housekeeping");
+                        tracing::info!(identity = self.identity, "this replica is now the leader");
                     }
                 }
                 Ok(false) => *self.leads_until.lock() = started,
