@@ -37,7 +37,7 @@ package:
 	cargo build --release --locked --bin fission-console
 	packaging/build
 
-## Measures a release build beside its peers, in about fifteen minutes after the build. A part of it: make bench ARGS=warm
+## Measures a release build beside its peers, in about twenty minutes after the build. A part of it: make bench ARGS=warm
 bench:
 	@scripts/setup bench
 	cargo bench --locked --bench peers -- $(ARGS)
