@@ -5,9 +5,12 @@ use std::time::Duration;
 use chrono::{TimeDelta, Utc};
 use futures_util::TryFutureExt;
 
+use super::rebuilds::{RebuildPayload, Urgency};
 use super::store::{Records, STALE_AFTER};
+use super::{job::JobPayload, tasks::TaskPayload, uploads::BuildPayload};
 use crate::error::Result;
-use crate::sql::args;
+use crate::metrics::METRICS;
+use crate::sql::{args, time};
 
 const CLEANUP_INTERVAL: Duration = Duration::from_secs(30);
 /// For the queue's metrics, and for a pause that another replica has ended.
@@ -37,6 +40,22 @@ impl Records {
             every(MEASURE_INTERVAL, || self.measure_store()),
             every(RETENTION_INTERVAL, || self.delete_old_usage().and_then(|()| self.delete_old_audit())),
         );
+    }
+
+    /// A suspended tenant's tasks wait by design, and are left out.
+    async fn measure_queue(&self) -> Result<()> {
+        let sql = "SELECT kind, COUNT(*), MIN(CASE WHEN holder = '' AND due_at > $2 THEN due_at END) FROM tasks
+                   WHERE REPLACE($1, namespace, '') = $1 GROUP BY kind";
+        // A rebuild has its urgency in place of a time.
+        let values = args![self.0.profiles.suspended().join(" "), Urgency::Inactive as u32];
+        let rows: Vec<(String, i64, Option<i64>)> = self.0.database.all(sql, values).await?;
+        for kind in [JobPayload::KIND, BuildPayload::KIND, RebuildPayload::KIND] {
+            let (count, due) = rows.iter().find(|row| row.0 == kind).map_or((0, None), |row| (row.1, row.2));
+            METRICS.tasks.get_or_create(&[("kind", kind)]).set(count);
+            let delay = due.map_or(0, |due| (Utc::now() - time(due)).num_seconds().max(0));
+            METRICS.task_delay.get_or_create(&[("kind", kind)]).set(delay);
+        }
+        Ok(())
     }
 
     pub(super) async fn clean_up(&self) -> Result<()> {

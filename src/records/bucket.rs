@@ -11,8 +11,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart};
 use object_store::{aws::AmazonS3Builder, local::LocalFileSystem, prefix::PrefixStore};
 
+use super::moved::check_not_moved;
 use super::settings::{RecordsSettings, S3Access};
-use super::transfer;
 use crate::code::Blob;
 use crate::error::{Error, Result};
 
@@ -32,7 +32,7 @@ impl Bucket {
         if let Some(access) = settings.s3()? {
             return Ok(Self { store: s3(access)?, folder: None });
         }
-        transfer::check_not_moved(&data_dir.join(FOLDER), "--object-store-url")?;
+        check_not_moved(&data_dir.join(FOLDER), "--object-store-url")?;
         Self::in_folder(data_dir)
     }
 

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
-use parking_lot::Mutex;
 
 use super::{files::STORED_BYTES, store::Records};
 use crate::auth::Tenant;
@@ -13,10 +12,6 @@ use crate::sql::args;
 
 /// Adding up all files takes too long for every deploy.
 const TOTAL_TTL: Duration = Duration::from_secs(5);
-
-/// The last sum, with what this replica has stored since.
-#[derive(Default)]
-pub(super) struct KnownTotal(Mutex<Option<(Instant, u64)>>);
 
 impl Records {
     /// `None` is no limit.
@@ -30,7 +25,7 @@ impl Records {
                        SELECT namespace, charged_bytes FROM files WHERE discard_at IS NULL OR discard_at > 0
                        UNION ALL SELECT namespace, charged_bytes FROM state_totals WHERE charged_bytes > 0) AS charged";
         let (total, tenants) = self.0.database.first::<(i64, i64)>(sql, args![]).await?.unwrap_or_default();
-        *self.0.known_total.0.lock() = Some((Instant::now(), total as u64));
+        *self.0.known_total.lock() = Some((Instant::now(), total as u64));
         METRICS.store_bytes.set(total);
         METRICS.store_budget.set(self.budget(total as u64).unwrap_or_default() as i64);
         Ok((total as u64, tenants as u64))
@@ -39,7 +34,7 @@ impl Records {
     /// Whether the tenant may store `more` bytes.
     pub(super) async fn check_budget(&self, tenant: &Tenant, more: u64) -> Result<()> {
         let nearly_all = |total| self.budget(total).map_or(u64::MAX, |budget| budget / 10 * 9);
-        if let Some((_, total)) = self.0.known_total.0.lock().as_mut().filter(|(at, _)| at.elapsed() < TOTAL_TTL)
+        if let Some((_, total)) = self.0.known_total.lock().as_mut().filter(|(at, _)| at.elapsed() < TOTAL_TTL)
             && *total + more <= nearly_all(*total)
         {
             *total += more;
@@ -58,7 +53,7 @@ impl Records {
             );
             return Err(Error::new(Code::StorageFull, message));
         }
-        self.0.known_total.0.lock().iter_mut().for_each(|(_, total)| *total += more);
+        self.0.known_total.lock().iter_mut().for_each(|(_, total)| *total += more);
         Ok(())
     }
 }

@@ -1,17 +1,15 @@
 //! What a build made of a version's source. Its dependencies are a layer, which is stored once for all the versions that
 //! have the same ones, and goes with the last of them.
 
-use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::files::{self, File};
 use super::store::Records;
-use super::versions::Version;
+use super::version::{BuiltFor, Layer, Version};
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Code, Error, Result};
-use crate::model::FIRST_BUILD_FORMAT;
 use crate::sql::{Transaction, args};
 
 #[derive(Clone, Default)]
@@ -28,32 +26,6 @@ pub struct Dependencies {
     pub layer: Layer,
     /// `None` once they are stored.
     pub new_files: Option<Bundle>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Layer {
-    pub digest: String,
-    /// Once it is unpacked.
-    pub disk_size: u64,
-    pub(super) path: String,
-}
-
-/// What a ready version's output needs in order to run, and when another version can have the same.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuiltFor {
-    pub format: u32,
-    /// The interpreter's version, such as `3.11`, if its dependencies run on no other.
-    #[serde(default)]
-    pub interpreter: Option<String>,
-    /// The key of the build's plan, with what it was installed for. Empty if it is not known.
-    #[serde(default)]
-    pub plan: String,
-}
-
-impl Default for BuiltFor {
-    fn default() -> Self {
-        Self { format: FIRST_BUILD_FORMAT, interpreter: None, plan: String::new() }
-    }
 }
 
 /// The files of a [`Built`] that are not stored yet.

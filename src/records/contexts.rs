@@ -1,28 +1,17 @@
 //! A version's stored tar.gz: reading the user's files from it, and putting another in its place.
 
-use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::files::{self, File};
 use super::store::Records;
-use super::versions::{self, Version};
+use super::version::{Layout, Version};
+use super::versions;
 use crate::auth::Tenant;
 use crate::code::Bundle;
 use crate::error::{Error, Result};
 use crate::images::Context;
 use crate::sql::args;
-
-/// What a version's tar.gz holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Layout {
-    /// Only the user's files, as in format 1.
-    #[default]
-    Files,
-    /// A [`Context`].
-    Context,
-}
 
 impl Records {
     pub async fn source_of(&self, version: &Version) -> Result<Bundle> {

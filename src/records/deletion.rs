@@ -1,13 +1,13 @@
-//! Deleting all the records of a function or a tenant.
+//! Deleting a version, or all the records of a function or a tenant.
 
 use chrono::Utc;
 use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
-use super::{store::Records, usage, versions};
+use super::{built, files, images, metering, store::Records, version::Version};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::sql::{Arg, Row, Transaction, args};
+use crate::sql::{Arg, Row, Transaction, args, from_json};
 
 impl Records {
     /// Deletes a function's versions, history and jobs, and refuses new ones. Its files are deleted in the background.
@@ -22,7 +22,7 @@ impl Records {
     pub async fn delete_tenant(&self, tenant: &Tenant) -> Result<()> {
         self.flush_usage().await?;
         self.delete_state(tenant).await?;
-        usage::close_functions(&self.0.database, tenant).await?;
+        metering::close_functions(&self.0.database, tenant).await?;
         self.close_rows(tenant, "usage_counts", "starts_at", 0_i64).await?;
         self.close_rows(tenant, "audit", "id", String::new()).await?;
         let mut transaction = self.0.database.begin(tenant.namespace()).await?;
@@ -67,11 +67,25 @@ async fn delete_rows(transaction: &mut Transaction, tenant: &Tenant, id: Uuid) -
     transaction.execute(sql, args![tenant, id, Utc::now()]).await?;
     let sql = "SELECT number FROM versions WHERE namespace = $1 AND function_id = $2";
     for (number,) in transaction.all::<(i64,)>(sql, args![tenant, id]).await? {
-        versions::remove(transaction, tenant, id, number as u32).await?;
+        delete_version(transaction, tenant, id, number as u32).await?;
     }
     for table in ["invocations", "last_runs", "jobs", "tasks"] {
         let sql = format!("DELETE FROM {table} WHERE namespace = $1 AND function_id = $2");
         transaction.execute(AssertSqlSafe(sql), args![tenant, id]).await?;
     }
     Ok(())
+}
+
+pub(super) async fn delete_version(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    id: Uuid,
+    number: u32,
+) -> Result<()> {
+    let sql = "DELETE FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 RETURNING data";
+    let Some(row) = transaction.first(sql, args![tenant, id, number]).await? else { return Ok(()) };
+    let version: Version = from_json(row)?;
+    files::discard(transaction, &version.source_key).await?;
+    images::discard(transaction, &version).await?;
+    built::release(transaction, tenant, &version).await
 }

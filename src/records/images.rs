@@ -5,7 +5,8 @@ use uuid::Uuid;
 
 use super::pauses::NOT_RESTORED;
 use super::store::Records;
-use super::versions::{self, Version, VersionStatus};
+use super::version::{Version, VersionStatus};
+use super::versions;
 use crate::auth::Tenant;
 use crate::error::Result;
 use crate::sql::{Transaction, args};

@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 use uuid::Uuid;
 
 use super::call_record::{CallRecord, CallSource, Invocation};
-use super::history_writer::{insert, update_history_bytes};
+use super::history_rows::{insert, update_history_bytes};
 use super::{functions::register_function, late_backlog::Gathered, output::Output};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};

@@ -8,7 +8,7 @@ use super::built::{self, Built};
 use super::files;
 use super::store::Records;
 use super::tasks::{self, Task, TaskPayload};
-use super::versions::{self, Version};
+use super::{version::Version, versions};
 use crate::auth::Tenant;
 use crate::error::{Code, Error, Result};
 use crate::sql::{args, from_json, to_json};

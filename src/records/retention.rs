@@ -3,11 +3,12 @@
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
+use super::deletion::delete_version;
 use super::holds::{self, Hold};
 use super::store::{Records, Usage};
 use super::tasks::{self, TaskPayload};
-use super::versions::{self, Version, VersionStatus};
-use super::{files::STORED_BYTES, history_writer::HISTORY_BYTES, uploads::BuildPayload};
+use super::version::{Version, VersionStatus};
+use super::{files::STORED_BYTES, history_rows::HISTORY_BYTES, uploads::BuildPayload};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
 use crate::sql::{Transaction, args, from_json, time};
@@ -154,7 +155,7 @@ async fn remove_unless_held_since(
         "SELECT COUNT(*) FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 AND held_at = $4";
     let is_unchanged = transaction.number(sql, args![tenant, id, number, held_at]).await? > 0;
     if is_unchanged {
-        versions::remove(transaction, tenant, id, number).await?;
+        delete_version(transaction, tenant, id, number).await?;
     }
     Ok(is_unchanged)
 }

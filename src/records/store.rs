@@ -1,7 +1,7 @@
 //! The database and the object store behind [`Records`]. The other files add the queries, one subject each.
 
 use std::sync::{Arc, atomic::AtomicBool};
-use std::{collections::HashSet, path::Path};
+use std::{collections::HashSet, path::Path, time::Instant};
 
 use aws_lc_rs::hmac;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -9,10 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell};
 use uuid::Uuid;
 
-use super::state::{Batches, StateRead, StateWrite};
-use super::usage::{Meter, Unwritten};
+use super::metering::{Meter, Unwritten};
+use super::moved::check_not_moved;
 use super::{backlog::Backlog, bucket::Bucket, late_backlog::LateBacklog, settings::RecordsSettings};
-use super::{budget::KnownTotal, transfer};
 use crate::auth::{Profiles, Tenant};
 use crate::error::{Error, Result};
 use crate::model::Quota;
@@ -50,12 +49,11 @@ pub(super) struct Inner {
     pub profiles: Arc<Profiles>,
     pub meter: Meter,
     pub unwritten_usage: Unwritten,
-    pub known_total: KnownTotal,
+    /// When all files and state were last added up, and that sum with what this replica has stored since.
+    pub known_total: Mutex<Option<(Instant, u64)>>,
     pub is_paused: AtomicBool,
     pub backlog: Mutex<Backlog>,
     pub late_backlog: Mutex<LateBacklog>,
-    pub state_reads: Batches<StateRead>,
-    pub state_writes: Batches<StateWrite>,
     pub flush_lock: tokio::sync::Mutex<()>,
     pub files_discarded: Notify,
     pub images_discarded: Notify,
@@ -81,7 +79,7 @@ impl Records {
         let bucket = Bucket::open(settings, data_dir)?;
         let database = match settings.postgres()? {
             None => {
-                transfer::check_not_moved(&data_dir.join(FILE), "--database-url")?;
+                check_not_moved(&data_dir.join(FILE), "--database-url")?;
                 Database::sqlite(&data_dir.join(FILE), MIGRATIONS).await?
             }
             Some((url, trust)) => Database::postgres(url, trust, settings.database_connections, MIGRATIONS).await?,
@@ -100,8 +98,6 @@ impl Records {
             is_paused,
             backlog,
             late_backlog: Mutex::default(),
-            state_reads: Batches::new(),
-            state_writes: Batches::new(),
             flush_lock,
             files_discarded,
             images_discarded: Notify::new(),

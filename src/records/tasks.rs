@@ -10,12 +10,10 @@ use uuid::Uuid;
 
 use super::pauses::NOT_RESTORED;
 use super::store::{Leases, Records};
-use super::{BuildPayload, JobPayload, RebuildPayload, Urgency};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
-use crate::metrics::METRICS;
 use crate::origin::Origin;
-use crate::sql::{Transaction, args, from_json, time, to_json};
+use crate::sql::{Transaction, args, from_json, to_json};
 
 const LEASE: Duration = Duration::from_secs(12);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -172,22 +170,6 @@ impl Records {
         let mut transaction = self.0.database.begin(&task.prefix).await?;
         release(&mut transaction, task, payload, Utc::now() + delay).await?;
         self.commit_tasks(transaction).await
-    }
-
-    /// A suspended tenant's wait by design, and are left out.
-    pub(super) async fn measure_queue(&self) -> Result<()> {
-        let sql = "SELECT kind, COUNT(*), MIN(CASE WHEN holder = '' AND due_at > $2 THEN due_at END) FROM tasks
-                   WHERE REPLACE($1, namespace, '') = $1 GROUP BY kind";
-        // A rebuild has its urgency in place of a time.
-        let values = args![self.0.profiles.suspended().join(" "), Urgency::Inactive as u32];
-        let rows: Vec<(String, i64, Option<i64>)> = self.0.database.all(sql, values).await?;
-        for kind in [JobPayload::KIND, BuildPayload::KIND, RebuildPayload::KIND] {
-            let (count, due) = rows.iter().find(|row| row.0 == kind).map_or((0, None), |row| (row.1, row.2));
-            METRICS.tasks.get_or_create(&[("kind", kind)]).set(count);
-            let delay = due.map_or(0, |due| (Utc::now() - time(due)).num_seconds().max(0));
-            METRICS.task_delay.get_or_create(&[("kind", kind)]).set(delay);
-        }
-        Ok(())
     }
 
     /// For a task whose tenant is gone.

@@ -281,7 +281,7 @@ async fn bad_settings_are_refused_without_repeating_a_password() {
 #[tokio::test]
 async fn a_tenants_sums_read_no_rows() {
     let (records, tenant, _, _folder) = open("").await;
-    for sum in [history_writer::HISTORY_BYTES, jobs::WAITING] {
+    for sum in [history_rows::HISTORY_BYTES, jobs::WAITING] {
         let sql = sqlx::AssertSqlSafe(format!("EXPLAIN QUERY PLAN {sum}"));
         let plan: Vec<(i64, i64, i64, String)> = records.0.database.all(sql, args![&tenant]).await.unwrap();
         assert!(plan[0].3.contains("COVERING INDEX functions_with_"), "{plan:?}");

@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::bucket::{self, Bucket};
+use super::moved::{MOVED, set_aside};
 use super::settings::RecordsSettings;
 use super::store::{FILE, MIGRATIONS, Records};
 use crate::auth::Profiles;
@@ -13,8 +14,6 @@ use crate::code::Blob;
 use crate::error::Result;
 use crate::sql::{Database, Transaction, args};
 
-/// What `migrate` adds to the name of what it has moved.
-const MOVED: &str = "migrated";
 const FILES_IN_USE: &str = "SELECT path FROM files WHERE discard_at IS NULL ORDER BY path";
 const FIRST_FILE: &str = "SELECT path FROM files WHERE discard_at IS NULL LIMIT 1";
 const PARALLEL_COPIES: usize = 4;
@@ -176,22 +175,6 @@ impl Records {
             (self.0.database.first::<(String,)>(sql, args![]).await?, local.first(sql, args![]).await?);
         Ok(ours.is_some() && ours == theirs || is_empty(&self.0.database).await?)
     }
-}
-
-/// Fails where `migrate` has moved this part of a data folder away, so that no server starts on an empty one.
-pub(super) fn check_not_moved(path: &Path, flag: &str) -> anyhow::Result<()> {
-    let moved = path.with_added_extension(MOVED);
-    ensure!(
-        path.exists() || !moved.exists(),
-        "`fission-console migrate` has moved {} away: set {flag}, or delete {} to begin anew",
-        path.display(),
-        moved.display()
-    );
-    Ok(())
-}
-
-fn set_aside(path: &Path) -> anyhow::Result<()> {
-    std::fs::rename(path, path.with_added_extension(MOVED)).with_context(|| format!("cannot rename {}", path.display()))
 }
 
 pub(super) async fn files_in_use(database: &Database) -> Result<Vec<String>> {

@@ -5,7 +5,8 @@ use uuid::Uuid;
 
 use super::built::{self, Built};
 use super::tasks::{self, Task, TaskPayload};
-use super::versions::{self, NewVersion, Version, VersionStatus};
+use super::version::{Version, VersionStatus};
+use super::versions::{self, NewVersion};
 use super::{holds::Hold, store::Records};
 use crate::auth::{self, Tenant};
 use crate::error::{Code, Detail, Error, Result};

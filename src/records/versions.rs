@@ -1,77 +1,19 @@
 //! A function's versions: the source of each, and what was built from it, so that a rollback need not build.
 
-use chrono::{DateTime, SubsecRound, Utc};
-use serde::{Deserialize, Serialize};
+use chrono::{SubsecRound, Utc};
 use uuid::Uuid;
 
-use super::built::{self, Built, BuiltFor, Layer};
+use super::built::Built;
 use super::files::{self, File};
-use super::{contexts::Layout, images};
+use super::version::{Layout, Version, VersionStatus};
 use super::{functions::register_function, holds::Hold, page::Page, store::Records};
 use crate::auth::Tenant;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::images::Context;
 use crate::model::{HandlerStyle, Packaging, SourceType};
 use crate::sql::{Transaction, args, from_json, to_json};
 
 const SELECT_VERSION: &str = "SELECT data FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum VersionStatus {
-    Building,
-    Ready,
-    Failed,
-}
-
-impl VersionStatus {
-    /// An image is made after the rest has been stored.
-    pub(super) fn once_built(packaging: Packaging) -> Self {
-        if packaging == Packaging::Image { Self::Building } else { Self::Ready }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Version {
-    pub number: u32,
-    pub status: VersionStatus,
-    pub entrypoint: String,
-    /// Release 0.1.0 stored none.
-    #[serde(default)]
-    pub handler_style: Option<HandlerStyle>,
-    /// Whether its Node entrypoint was read as a named export when the version was made.
-    #[serde(default)]
-    pub named_export: bool,
-    pub source_type: SourceType,
-    pub archive_filename: String,
-    /// What its deploy said of it.
-    #[serde(default)]
-    pub message: String,
-    /// Of the stored tar.gz, as is `size`.
-    pub sha256: String,
-    pub size: u64,
-    pub build_log: String,
-    pub source_key: String,
-    #[serde(default)]
-    pub layout: Layout,
-    /// Of the user's files alone. The first layout has none.
-    #[serde(default)]
-    pub source_digest: Option<String>,
-    #[serde(default)]
-    pub packaging: Packaging,
-    /// By digest. One of the packaging `image` is not ready without it.
-    #[serde(default)]
-    pub image: Option<String>,
-    /// By digest: the runtime image on which one that has no `image` was given as an archive.
-    #[serde(default)]
-    pub base_image: Option<String>,
-    pub created_at: DateTime<Utc>,
-    #[serde(default)]
-    pub built_for: BuiltFor,
-    pub(super) built_key: Option<String>,
-    #[serde(default)]
-    pub layer: Option<Layer>,
-}
 
 pub struct NewVersion {
     pub entrypoint: String,
@@ -180,36 +122,6 @@ impl Records {
     }
 }
 
-impl Version {
-    /// Whether a build made anything of it.
-    pub fn has_build(&self) -> bool {
-        self.built_key.is_some() || self.layer.is_some()
-    }
-
-    pub fn check_ready(&self) -> Result<()> {
-        let why = match self.status {
-            VersionStatus::Ready => return Ok(()),
-            VersionStatus::Building => "is still building",
-            VersionStatus::Failed => "failed to build or to load, so it cannot run",
-        };
-        Err(Error::new(Code::NotReady, format!("version {} {why}", self.number)))
-    }
-
-    /// Unlike its number, which is given again after a refused change, this is never another version's.
-    pub fn tag(&self) -> String {
-        let written_at = self.source_key.rsplit('/').next().unwrap_or_default().trim_end_matches(".tar.gz");
-        format!("{}-{written_at}", self.number)
-    }
-
-    fn layer_path(&self) -> &str {
-        self.layer.as_ref().map_or("", |layer| &layer.path)
-    }
-
-    pub(super) fn missing(&self) -> Error {
-        Error::not_found("the code of version", &self.number.to_string())
-    }
-}
-
 pub(super) async fn read(
     transaction: &mut Transaction,
     tenant: &Tenant,
@@ -232,13 +144,4 @@ pub(super) async fn read_again(
 pub(super) async fn save(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, version: &Version) -> Result<()> {
     let sql = "UPDATE versions SET data = $4, layer = $5 WHERE namespace = $1 AND function_id = $2 AND number = $3";
     transaction.execute(sql, args![tenant, id, version.number, to_json(version)?, version.layer_path()]).await.map(drop)
-}
-
-pub(super) async fn remove(transaction: &mut Transaction, tenant: &Tenant, id: Uuid, number: u32) -> Result<()> {
-    let sql = "DELETE FROM versions WHERE namespace = $1 AND function_id = $2 AND number = $3 RETURNING data";
-    let Some(row) = transaction.first(sql, args![tenant, id, number]).await? else { return Ok(()) };
-    let version: Version = from_json(row)?;
-    files::discard(transaction, &version.source_key).await?;
-    images::discard(transaction, &version).await?;
-    built::release(transaction, tenant, &version).await
 }

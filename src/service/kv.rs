@@ -9,7 +9,7 @@ use crate::auth::{Profiles, Tenant, TenantStore};
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::model::StateKey;
-use crate::records::{Built, Records, StateEntry, StateValue, StateWrite, Written};
+use crate::records::{Built, Records, StateEntry, StateRequests, StateValue, StateWrite, Written};
 
 /// Finding old versions reads the engine's store, which a loop of refused writes must not do each time.
 const EVICTION_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,6 +21,7 @@ pub struct Kv {
     evictions: DefaultKeyedRateLimiter<Tenant>,
     /// Stores nothing: it makes a burst of first writes share one read of the engine's store.
     openings: moka::future::Cache<Tenant, Result<()>>,
+    requests: StateRequests,
     records: Records,
 }
 
@@ -29,11 +30,19 @@ impl Kv {
         let evictions = RateLimiter::keyed(Quota::with_period(EVICTION_INTERVAL).expect("it is not zero"));
         let (tenants, profiles) = (engine.tenants.clone(), engine.profiles.clone());
         let openings = moka::future::Cache::builder().time_to_live(Duration::ZERO).build();
-        Arc::new(Self { tenants, profiles, versions, evictions, openings, records })
+        Arc::new(Self {
+            tenants,
+            profiles,
+            versions,
+            evictions,
+            openings,
+            requests: StateRequests::new(&records),
+            records,
+        })
     }
 
     pub async fn get(&self, tenant: &Tenant, key: StateKey) -> Result<StateValue> {
-        self.records.read_state(tenant, key).await
+        self.requests.read(tenant, key).await
     }
 
     /// The first keys that begin with `prefix` and come after `after`. Either may be empty.
@@ -43,7 +52,7 @@ impl Kv {
 
     pub async fn write(&self, tenant: &Tenant, write: StateWrite) -> Result<Written> {
         self.profiles.check_active(tenant)?;
-        let attempt = || self.records.write_state(tenant, write.clone());
+        let attempt = || self.requests.write(tenant, write.clone());
         let mut outcome = attempt().await;
         if failed_with(Code::NotReady, &outcome) {
             Box::pin(self.openings.get_with_by_ref(tenant, self.open(tenant))).await?;

@@ -3,7 +3,7 @@
 //! A batch begins after all its requests have arrived, so a read sees every write that was answered before it.
 
 use std::collections::{VecDeque, hash_map::Entry};
-use std::panic::AssertUnwindSafe;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use foldhash::HashMap;
 use futures_util::{FutureExt, future::BoxFuture};
@@ -16,7 +16,7 @@ use crate::records::Records;
 
 const MAX_WAITING: usize = 4096;
 
-pub(in crate::records) trait Request: Sized + Send + Sync + 'static {
+pub(super) trait Request: Sized + Send + Sync + 'static {
     type Answer: Send;
 
     /// A batch takes requests until their weights add up to this.
@@ -24,17 +24,16 @@ pub(in crate::records) trait Request: Sized + Send + Sync + 'static {
 
     fn weight(&self) -> usize;
 
-    fn batches(records: &Records) -> &Batches<Self>;
-
     /// Gives an answer for each request, in their order.
     fn run<'a>(records: &'a Records, tenant: &'a Tenant, batch: &'a [Self]) -> BoxFuture<'a, Answers<Self>>;
 }
 
-pub(in crate::records) type Answers<R> = Result<Vec<Result<<R as Request>::Answer>>>;
+pub(super) type Answers<R> = Result<Vec<Result<<R as Request>::Answer>>>;
 type Reply<R> = oneshot::Sender<Result<<R as Request>::Answer>>;
 type Queue<R> = VecDeque<(R, Reply<R>)>;
 
-pub(in crate::records) struct Batches<R: Request> {
+pub(super) struct Batches<R: Request> {
+    records: Records,
     /// A tenant is here for as long as a task runs its batches.
     waiting: Mutex<HashMap<Tenant, Queue<R>>>,
     /// The server's own, since a connection's thread may stop while others wait for the batch.
@@ -42,8 +41,17 @@ pub(in crate::records) struct Batches<R: Request> {
 }
 
 impl<R: Request> Batches<R> {
-    pub fn new() -> Self {
-        Self { waiting: Mutex::default(), runtime: Handle::current() }
+    pub fn new(records: &Records) -> Arc<Self> {
+        Arc::new(Self { records: records.clone(), waiting: Mutex::default(), runtime: Handle::current() })
+    }
+
+    /// The request runs even if this future is dropped.
+    pub async fn submit(self: &Arc<Self>, tenant: &Tenant, request: R) -> Result<R::Answer> {
+        let (reply, answer) = oneshot::channel();
+        if self.push(tenant, request, reply)? {
+            self.runtime.spawn(run_batches(self.clone(), tenant.clone()));
+        }
+        answer.await.map_err(|_| Error::draining())?
     }
 
     /// Returns whether the tenant needs a task.
@@ -84,19 +92,9 @@ impl<R: Request> Batches<R> {
     }
 }
 
-/// The request runs even if this future is dropped.
-pub(super) async fn submit<R: Request>(records: &Records, tenant: &Tenant, request: R) -> Result<R::Answer> {
-    let (batches, (reply, answer)) = (R::batches(records), oneshot::channel());
-    if batches.push(tenant, request, reply)? {
-        batches.runtime.spawn(run_batches::<R>(records.clone(), tenant.clone()));
-    }
-    answer.await.map_err(|_| Error::draining())?
-}
-
-async fn run_batches<R: Request>(records: Records, tenant: Tenant) {
-    let batches = R::batches(&records);
+async fn run_batches<R: Request>(batches: Arc<Batches<R>>, tenant: Tenant) {
     while let Some((batch, mut replies)) = batches.next_batch(&tenant) {
-        let answers = AssertUnwindSafe(R::run(&records, &tenant, &batch)).catch_unwind().await;
+        let answers = AssertUnwindSafe(R::run(&batches.records, &tenant, &batch)).catch_unwind().await;
         match answers.unwrap_or_else(|_| Err(Error::internal("a batch of state panicked"))) {
             Ok(answers) => replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(answer))),
             Err(error) => {

@@ -4,10 +4,10 @@ mod batches;
 mod change;
 mod reads;
 mod removal;
+mod requests;
 mod rows;
 mod writes;
 
-pub(super) use batches::Batches;
 pub use change::{Condition, Operation, StateWrite, Written};
-pub(super) use reads::StateRead;
 pub use reads::{StateEntry, StateValue};
+pub use requests::StateRequests;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 use utoipa::ToSchema;
 
-use super::batches::{Answers, Batches, Request, submit};
+use super::batches::{Answers, Request};
 use super::{change::no_such_key, rows};
 use crate::auth::Tenant;
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ pub struct StateEntry {
     pub expires_at: Option<DateTime<Utc>>,
 }
 
-pub(in crate::records) struct StateRead(StateKey);
+pub(super) struct StateRead(pub StateKey);
 
 impl Request for StateRead {
     type Answer = StateValue;
@@ -49,20 +49,12 @@ impl Request for StateRead {
         1
     }
 
-    fn batches(records: &Records) -> &Batches<Self> {
-        &records.0.state_reads
-    }
-
     fn run<'a>(records: &'a Records, tenant: &'a Tenant, batch: &'a [Self]) -> BoxFuture<'a, Answers<Self>> {
         Box::pin(records.read_batch(tenant, batch))
     }
 }
 
 impl Records {
-    pub async fn read_state(&self, tenant: &Tenant, key: StateKey) -> Result<StateValue> {
-        submit(self, tenant, StateRead(key)).await
-    }
-
     async fn read_batch(&self, tenant: &Tenant, batch: &[StateRead]) -> Answers<StateRead> {
         let (keys, mut found) = (rows::distinct(batch.iter().map(|read| &read.0)), BTreeMap::new());
         for keys in keys.chunks(ROWS_PER_STATEMENT) {

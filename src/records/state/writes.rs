@@ -6,7 +6,7 @@ use chrono::Utc;
 use futures_util::future::BoxFuture;
 use sqlx::AssertSqlSafe;
 
-use super::batches::{Answers, Batches, Request, submit};
+use super::batches::{Answers, Request};
 use super::change::{MAX_NUMBER_BYTES, Row, StateWrite, Written};
 use super::rows;
 use crate::auth::Tenant;
@@ -24,10 +24,6 @@ impl Request for StateWrite {
         (self.max_growth() as usize).max(4 << 10)
     }
 
-    fn batches(records: &Records) -> &Batches<Self> {
-        &records.0.state_writes
-    }
-
     fn run<'a>(records: &'a Records, tenant: &'a Tenant, batch: &'a [Self]) -> BoxFuture<'a, Answers<Self>> {
         Box::pin(records.write_batch(tenant, batch))
     }
@@ -43,11 +39,6 @@ struct Slot {
 type Slots = BTreeMap<Vec<u8>, Slot>;
 
 impl Records {
-    /// Durable when it returns. A write that needs room fails with `NotReady` until [`Self::open_state`].
-    pub async fn write_state(&self, tenant: &Tenant, write: StateWrite) -> Result<Written> {
-        submit(self, tenant, write).await
-    }
-
     /// Lets the tenant's state grow, until the tenant is deleted.
     pub async fn open_state(&self, tenant: &Tenant) -> Result<()> {
         let sql = "INSERT INTO state_totals VALUES ($1, 0) ON CONFLICT DO NOTHING";

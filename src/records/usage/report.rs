@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use sqlx::AssertSqlSafe;
 use utoipa::ToSchema;
 
-use super::period::Period;
 use crate::auth::Tenant;
 use crate::error::{Error, Result, quoted};
-use crate::records::Records;
+use crate::records::{Records, metering::Period};
 use crate::sql::{Arg, args, time};
 
 /// Enough for 10,000 tenants by day.

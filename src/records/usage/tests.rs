@@ -1,10 +1,10 @@
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use super::batch::{Batch, Key};
 use super::*;
 use crate::agent::envelope::BusyTime;
 use crate::auth::Tenant;
+use crate::records::metering::{Batch, Consumer, Counts, Key};
 use crate::records::{
     Records,
     tests::{call, open},

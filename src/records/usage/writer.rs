@@ -1,21 +1,17 @@
 //! Moves the meter's counts into the database, and deletes old ones. During an outage they wait in a file.
 
-use std::collections::VecDeque;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use chrono::{Months, TimeDelta, Utc};
-use parking_lot::Mutex;
 use tokio::time::sleep;
-use uuid::Uuid;
 
-use super::{batch::Batch, meter::Meter, period::Period};
 use crate::error::Result;
 use crate::metrics::METRICS;
 use crate::records::Records;
+use crate::records::metering::{Meter, Period, Unwritten};
 use crate::sql::args;
 
 const FILE: &str = "usage.json";
@@ -24,61 +20,6 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const KEPT: Months = Months::new(13);
 /// After this, a pod's next call begins a new stretch. What it has counted before stays counted.
 const AGENTS_KEPT: TimeDelta = TimeDelta::days(1);
-
-/// What has left the meter, and is not known to be stored.
-#[derive(Default)]
-pub struct Unwritten {
-    queue: Mutex<Queue>,
-    /// Held while batches are stored, which must be in their order.
-    storing: tokio::sync::Mutex<()>,
-    /// Held while the file is written.
-    saving: tokio::sync::Mutex<()>,
-}
-
-struct Queue {
-    /// The oldest first. One that may have been stored never changes.
-    closed: VecDeque<Arc<Batch>>,
-    open: Batch,
-    /// Only a server has one.
-    file: Option<PathBuf>,
-    is_in_file: bool,
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        Self { closed: VecDeque::new(), open: empty_batch(Uuid::new_v4(), 1), file: None, is_in_file: false }
-    }
-}
-
-fn empty_batch(writer: Uuid, number: u64) -> Batch {
-    Batch { writer, number, since: Utc::now(), counts: Default::default(), stretches: Default::default() }
-}
-
-impl Queue {
-    fn take_from(&mut self, meter: &Meter) {
-        if self.open.counts.is_empty() {
-            self.open.since = Utc::now();
-        }
-        meter.drain_into(&mut self.open);
-    }
-
-    fn close_batch(&mut self) {
-        if !self.open.counts.is_empty() {
-            let next = empty_batch(self.open.writer, self.open.number + 1);
-            self.closed.push_back(Arc::new(std::mem::replace(&mut self.open, next)));
-        }
-    }
-
-    /// `None` if all is stored.
-    fn to_json(&self) -> Option<String> {
-        let batches: Vec<_> = self.batches().collect();
-        (!batches.is_empty()).then(|| serde_json::json!(batches).to_string())
-    }
-
-    fn batches(&self) -> impl Iterator<Item = &Batch> {
-        self.closed.iter().map(|batch| &**batch).chain(Some(&self.open).filter(|open| !open.counts.is_empty()))
-    }
-}
 
 impl Records {
     pub fn meter(&self) -> &Meter {

@@ -54,7 +54,7 @@ impl Meter {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::records) fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
     }
 
