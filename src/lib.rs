@@ -5,7 +5,6 @@ mod backup;
 mod cli;
 mod descriptors;
 mod engine;
-mod heap;
 mod http;
 mod images;
 mod metrics;

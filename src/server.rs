@@ -64,7 +64,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let handles: Vec<_> = servers.iter().flatten().map(Server::handle).collect();
     let serving = futures_util::future::try_join_all(servers.into_iter().flatten());
     let background = tokio::spawn(service.clone().run());
-    tokio::spawn(crate::heap::trim_periodically());
+    tokio::spawn(crate::sandbox::trim_heap_periodically());
     announce(&settings, &service, address);
 
     let stopping = async {

@@ -8,7 +8,7 @@ use regex::Regex;
 
 /// A module of `src/` may import only those after it.
 const LAYERS: &str = "cli server backup settings http wire service engine records images translate sql origin auth \
-    descriptors heap metrics outbound status trace zones";
+    descriptors metrics outbound status trace zones";
 /// The names under which `src/lib.rs` imports the workspace's crates.
 const CRATES: [&str; 7] = ["agent", "code", "error", "lint", "model", "sandbox", "supervisor"];
 
@@ -125,9 +125,7 @@ fn no_files_of_a_module_import_each_other_in_a_circle() {
     let crates = fs::read_dir(root().join("crates")).unwrap().map(|entry| entry.unwrap().path());
     let folders: Vec<PathBuf> = crates.chain([root().into(), root().join("fission-crds")]).collect();
     for folder in folders {
-        let mut modules = Imports::read(&folder.join("src")).in_circles();
-        // Its files are the fields and the methods of one type, `Records`.
-        modules.retain(|module| !module.starts_with("records::"));
+        let modules = Imports::read(&folder.join("src")).in_circles();
         assert!(modules.is_empty(), "{} has a circle among {modules:?}", folder.display());
     }
 }

@@ -53,6 +53,7 @@ pub struct Agent {
 pub async fn run(listen: SocketAddr, callers: Callers, function: OnceLock<Arc<Function>>) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (listener, agent) = (bind(listen)?, Agent::new(callers, function)?);
+    tokio::spawn(fission_console_sandbox::trim_heap_periodically());
     println!("listening on {}", listener.local_addr()?);
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

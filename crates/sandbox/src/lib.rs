@@ -27,7 +27,7 @@ mod sandbox;
 mod seccomp;
 
 pub use firewall::Firewall;
-pub use heap::trim_heap;
+pub use heap::trim_heap_periodically;
 pub use jail::JailOptions;
 pub use job::{Job, ProcessLimits, Role};
 pub use network::Network;
