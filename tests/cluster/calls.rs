@@ -38,6 +38,22 @@ async fn a_call_that_fission_gave_up_on_pauses_until_a_pod_can_start() {
 }
 
 #[test]
+async fn an_old_fissions_wait_for_a_pod_is_not_the_functions_timeout() {
+    needs!(FissionEngine, OwnServer);
+    let cluster = cluster().await;
+    let mut server = cluster.external_server().start().await;
+    let (user, namespace) = tenant_of(&server, cluster).await;
+    let code = "import time\ndef main(event):\n    time.sleep(event.get('sleep', 0))\n    return 'hello'\n";
+    user.create_with("hello", Python, code, json!({"timeout": 5})).await;
+    namespace.patch("functions/hello", json!({"spec": {"streaming": null}})).await;
+    server.restart().await;
+    cluster.fission.slow_pools.lock().insert(user.namespace(), SlowPool::default());
+    assert_eq!(user.output("hello").await, "hello");
+    assert!(cluster.fission.slow_pools.lock()[&namespace.name].pods_lost > 0);
+    user.post("/v1/functions/hello/invoke").json(json!({"sleep": 30})).await.expect_error(502, "timed out");
+}
+
+#[test]
 async fn a_pod_that_never_comes_is_not_the_functions_timeout() {
     needs!(FissionEngine, OwnServer);
     let (user, namespace) = tenant().await;

@@ -88,6 +88,11 @@ impl Pods {
         retry::poll(retry::backoff(wait), || self.discard_crashed(function)).await.ok()?
     }
 
+    /// Also one that is being deleted.
+    pub async fn has_any(&self, function: &str) -> Result<bool> {
+        Ok(!self.0.metas(&format!("functionName={function}")).await?.is_empty())
+    }
+
     /// The names of the function's pods, and whether its pool has one to give.
     pub async fn available_to(&self, function: &Function) -> Result<(Vec<String>, bool)> {
         let pods: Vec<_> = self.live("").await?.into_iter().map(|pod| pod.metadata).collect();

@@ -109,6 +109,7 @@ impl<'a> Attempts<'a> {
                 self.stop_stock_server().await;
                 Err(timed_out(*timeout))
             }
+            Reply::Broken if self.never_had_pod().await? => self.no_pod().await,
             Reply::Broken => Err(self.broken().await),
             Reply::Busy if self.started.elapsed() >= self.path.limits.wait => Err(self.path.limits.timed_out()),
             Reply::Busy => Ok(Next::Retry(self.path.limits.timed_out())),
@@ -124,10 +125,21 @@ impl<'a> Attempts<'a> {
         }
     }
 
+    /// How long ago the function's timeout passed, if it is the router that enforces it.
+    fn overtime(&self) -> Option<Duration> {
+        self.last_sent.elapsed().checked_sub(self.target.timeout).filter(|_| !self.target.is_streaming())
+    }
+
+    /// v1.22 waits for a pod as long as for an answer, and gives up on both with the same words. An agent's pod outlasts
+    /// its call, so a function that has none has not run.
+    async fn never_had_pod(&self) -> Result<bool> {
+        let is_on_time = self.overtime().is_some_and(|overtime| overtime < QUICK_START);
+        Ok(is_on_time && self.target.agent.is_some() && !self.pods().has_any(&self.target.name).await?)
+    }
+
     /// Only the clock and the node can tell a timeout from a crash.
     async fn broken(&self) -> Error {
-        let overtime = self.last_sent.elapsed().checked_sub(self.target.timeout);
-        let overtime = overtime.filter(|_| !self.target.is_streaming());
+        let overtime = self.overtime();
         // Well past the timeout there was a wait for a pod too, which leaves open how long the handler ran.
         let is_on_time = overtime.is_some_and(|overtime| overtime < QUICK_START);
         let wait = if is_on_time { Duration::ZERO } else { pods::NODE_LAG };
