@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::auth::{Key, StoredKey, Tenant};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::trace::TraceContext;
 
 tokio::task_local! {
@@ -74,6 +74,11 @@ impl Origin {
     /// Passes for work that no key asked for.
     pub fn check_key(check: impl FnOnce(&Key) -> Result<()>) -> Result<()> {
         Self::read(|origin| Some(check(&origin.key.as_ref()?.key))).unwrap_or(Ok(()))
+    }
+
+    /// For a function that a request's body names, with what looking it up gave: its name, or an error.
+    pub fn check_reaches(name_or_id: &str, found: Result<&str, &Error>) -> Result<()> {
+        Self::check_key(|key| key.check_found(name_or_id, found))
     }
 
     /// Adds what has been found out since the work began.

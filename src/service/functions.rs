@@ -77,7 +77,7 @@ impl Functions {
     /// As [`Self::get`], for a function that a request's body names: the request's key must reach it.
     pub async fn get_permitted(&self, tenant: &Tenant, name_or_id: &str) -> Result<FunctionView> {
         let found = self.get(tenant, name_or_id).await;
-        Origin::check_key(|key| key.check_found(name_or_id, found.as_ref().map(|function| &*function.name)))?;
+        Origin::check_reaches(name_or_id, found.as_ref().map(|function| &*function.name))?;
         found
     }
 

@@ -168,8 +168,7 @@ impl Triggers {
     ) -> Result<T> {
         let plan = |catalog: Catalog| {
             if let Some(named) = function {
-                let found = catalog.function(named);
-                Origin::check_key(|key| key.check_found(named, found.as_ref().map(|function| &*function.name)))?;
+                Origin::check_reaches(named, catalog.function(named).as_ref().map(|function| &*function.name))?;
             }
             plan(&self.writer.translator(tenant), &catalog).map(|(write, result)| (vec![write], result))
         };
