@@ -141,6 +141,21 @@ await runSteps(session, {
     }
   },
 
+  async "the save bar does not cover the field that is being edited"() {
+    await tab("Настройки");
+    const field = page.getByLabel("Память, МБ", { exact: true });
+    await field.focus();
+    await field.evaluate((input) => input.scrollIntoView({ block: "end" }));
+    await page.keyboard.type("1");
+    await see(/^Сохранить/);
+    await page.waitForFunction(
+      () =>
+        document.activeElement.getBoundingClientRect().bottom <=
+        document.querySelector(".save-bar").getBoundingClientRect().top,
+    );
+    await page.locator(".save-bar").getByRole("button").first().click();
+  },
+
   async "a refusal is in Russian, with the form's labels, and in view"() {
     await tab("Настройки");
     for (const [label, value, sentence] of [

@@ -1,7 +1,7 @@
 // A function's settings, environment variables and secrets, and deleting it.
 
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { api } from "../../api";
 import { onLatest } from "../../api/latest";
 import { METHODS, type Trigger } from "../../api/types";
@@ -44,6 +44,10 @@ function SettingsForm({ fn, reload, triggers, onSecret }: FormProps) {
   const [saving, deleting] = [useAction(), useAction()];
   const form = { ...saved, ...draft.to };
   const dirty = Object.keys(draft.to).length > 0;
+  // The save bar may appear over the field that is being edited.
+  useEffect(() => {
+    if (dirty) document.activeElement?.scrollIntoView({ block: "nearest" });
+  }, [dirty]);
 
   const set =
     <K extends keyof Form>(key: K) =>
