@@ -88,6 +88,8 @@ pub const CLOSED_AT: &str = "fission-console/closed-at";
 pub const ROLE: &str = "fission-console/role";
 /// Label on an object that is in no list: it has a [`ROLE`], or is unfinished, retired or being deleted.
 pub const HIDDEN: &str = "fission-console/hidden";
+/// Label on a Function that runs in a pool: the name of its Environment.
+pub const POOL: &str = "fission-console/pool";
 /// The [`ROLE`] of a load check's objects.
 pub const CHECK: &str = "check";
 /// The [`ROLE`] of a candidate's objects. The local engine has these too.

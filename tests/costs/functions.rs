@@ -68,7 +68,9 @@ async fn no_request_about_one_function_reads_the_others() {
     let timer = json!({"name": "nightly", "function": "f1", "cron": "0 3 1 1 *"});
     let gone = user.read("/v1/functions/f3").await["id"].take();
     let (gone, host) = (gone.as_str().unwrap(), format!("none-{}.localhost", user.prefix()));
+    user.create_with("alone", Python, &says("hello"), json!({"memory_mb": 128})).await;
     let requests = [
+        ("delete the last of its size", user.delete("functions/alone"), 200),
         ("create", user.post_code("new", &says("new")), 201),
         (
             "create on a taken route",

@@ -18,7 +18,6 @@ use super::{
     environments::Environments,
     labels, lifecycle,
     pods::{self, Pods},
-    users::Users,
 };
 use crate::error::{Error, Result};
 use crate::translate::annotations::{self, HIDDEN, REVISION, UNFINISHED};
@@ -28,7 +27,6 @@ pub struct Change<'a> {
     cluster: &'a Cluster,
     creator: &'a Creator,
     environments: &'a Environments,
-    users: &'a Users,
     namespace: &'a str,
     undo: Vec<Undo>,
     /// The Functions that this change has read or made. Each owns the objects that carry its label.
@@ -89,26 +87,9 @@ fn plan(mut writes: Vec<Write>) -> (Vec<Write>, Vec<Write>) {
 }
 
 impl<'a> Change<'a> {
-    pub fn new(
-        cluster: &'a Cluster,
-        creator: &'a Creator,
-        environments: &'a Environments,
-        users: &'a Users,
-        namespace: &'a str,
-    ) -> Self {
+    pub fn new(cluster: &'a Cluster, creator: &'a Creator, environments: &'a Environments, namespace: &'a str) -> Self {
         let (undo, functions, unfinished, has_new_environment, deleted) = Default::default();
-        Self {
-            cluster,
-            creator,
-            environments,
-            users,
-            namespace,
-            undo,
-            functions,
-            unfinished,
-            has_new_environment,
-            deleted,
-        }
+        Self { cluster, creator, environments, namespace, undo, functions, unfinished, has_new_environment, deleted }
     }
 
     pub async fn apply(mut self, writes: Vec<Write>) -> Result<()> {
@@ -186,7 +167,7 @@ impl<'a> Change<'a> {
             true => UNFINISHED.set_flag(object.meta_mut(), true),
             false => self.set_owner(object.meta_mut()).await?,
         }
-        let created = self.creator.create(self.namespace, &object).await?;
+        let created = self.creator.create(self.namespace, &mut object).await?;
         self.has_new_environment |= kind == Kind::Function;
         if let Object::Function(function) = object
             && is_function(kind, &created)
@@ -280,7 +261,7 @@ impl<'a> Change<'a> {
 
     async fn retire(&self, kind: Kind, name: &str) -> Result<()> {
         // Functions that someone else made may share one.
-        if kind == Kind::Package && !self.users.of_package(self.namespace, name).await?.is_empty() {
+        if kind == Kind::Package && !self.environments.users.of_package(self.namespace, name).await?.is_empty() {
             return Ok(());
         }
         lifecycle::retire(&self.store(kind), name).await

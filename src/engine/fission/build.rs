@@ -118,7 +118,7 @@ impl Builder for Builds {
             // Fission starts the build when it gives the Package its first status.
             status: None,
         };
-        let created = self.creator.create(namespace, &Object::from(package)).await?;
+        let created = self.creator.create(namespace, &mut Object::from(package)).await?;
         let result = tokio::select! {
             result = self.collect(namespace, &name, builder_name) => result,
             never = self.follow_log(namespace, builder_name, &name, &build.log) => match never {},

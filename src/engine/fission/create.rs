@@ -37,10 +37,10 @@ pub struct Creator {
 }
 
 impl Creator {
-    pub async fn create(&self, namespace: &str, object: &Object) -> Result<ObjectMeta> {
-        let (mut object, mut raised) = (object.clone(), None);
-        labels::add(&mut object);
-        let created = self.create_in_quota(namespace, &object, &mut raised).await;
+    pub async fn create(&self, namespace: &str, object: &mut Object) -> Result<ObjectMeta> {
+        labels::add(object);
+        let mut raised = None;
+        let created = self.create_in_quota(namespace, object, &mut raised).await;
         if let Some(resource) = raised {
             self.quota.set_limit(namespace, resource, self.quota.limits(namespace).limit(resource)).await?;
         }

@@ -84,7 +84,7 @@ pub async fn connect(
     let election = Arc::new(lease::Election::new(&cluster, &settings));
     let registrations = Arc::new(registration::Registrations::new(cluster.clone(), settings.clone(), cache.clone()));
     let users = users::Users { cluster: cluster.clone(), cache: cache.clone() };
-    let environments = environments::Environments { cluster: cluster.clone(), users: users.clone() };
+    let environments = environments::Environments { cluster: cluster.clone(), users };
     let quota = Arc::new(quota::Quota { cluster: cluster.clone(), cache: cache.clone(), profiles: profiles.clone() });
     let creator =
         Arc::new(create::Creator { cluster: cluster.clone(), settings: settings.clone(), quota: quota.clone() });
@@ -141,7 +141,6 @@ pub async fn connect(
             creator: creator.clone(),
             environments: environments.clone(),
             registrations: registrations.clone(),
-            users,
             names: moka::sync::Cache::new(objects::NAMES_KEPT),
             upgrade_from: Instant::now() + settings.retire_delay,
         }),

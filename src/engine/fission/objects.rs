@@ -13,7 +13,7 @@ use super::api::{self, Cluster};
 use super::apply::{self, Change};
 use super::cache::{Usage, WatchCache};
 use super::{create::Creator, environments::Environments, labels, lifecycle};
-use super::{quota::Quota, registration::Registrations, users::Users};
+use super::{quota::Quota, registration::Registrations};
 use crate::auth::Tenant;
 use crate::engine::{ObjectStore, Selector};
 use crate::error::{Error, Result};
@@ -33,7 +33,6 @@ pub struct Store {
     pub creator: Arc<Creator>,
     pub environments: Environments,
     pub registrations: Arc<Registrations>,
-    pub users: Users,
     /// Replicas of the release that this one replaces cannot call the agent, and are gone by then.
     pub upgrade_from: Instant,
     /// Of the objects that were read lately, by their ids.
@@ -89,7 +88,7 @@ impl ObjectStore for Store {
                     .collect())
             }
             Selector::Package(name) => {
-                let found = self.users.of_package(tenant.namespace(), name).await?.into_iter();
+                let found = self.environments.users.of_package(tenant.namespace(), name).await?.into_iter();
                 Ok(found.filter(|function| lifecycle::is_visible(&function.metadata)).map(Object::from).collect())
             }
             Selector::Newest { count, from, now } => self.newest(tenant, count as usize, from, now).await,
@@ -110,7 +109,7 @@ impl ObjectStore for Store {
         if writes.iter().any(apply::creates_function) {
             self.registrations.wait_until_served(namespace).await?;
         }
-        let change = Change::new(&self.cluster, &self.creator, &self.environments, &self.users, namespace);
+        let change = Change::new(&self.cluster, &self.creator, &self.environments, namespace);
         let outcome = change.apply(writes).await;
         self.cache.to_sweep.add(namespace);
         outcome
@@ -144,11 +143,10 @@ impl Store {
 
     /// Those with one of the values, and those without the label, as other tools and earlier releases make them.
     async fn labelled(&self, tenant: &Tenant, kind: Kind, label: &str, values: &[String]) -> Result<Vec<Object>> {
-        let is_label = |value: &String| api::is_valid_name(value) && value.len() <= 63 && !value.ends_with(['-', '.']);
         if values.len() > MAX_SELECTED {
             return self.list(tenant, kind).await;
         }
-        let values: Vec<_> = values.iter().filter(|value| is_label(value)).map(String::as_str).collect();
+        let values: Vec<_> = values.iter().filter(|value| labels::is_value(value)).map(String::as_str).collect();
         let (with, without) = (format!("{label} in ({})", values.join(",")), format!("!{label}"));
         let (with, without) =
             tokio::try_join!(self.matching(tenant, kind, &with), self.matching(tenant, kind, &without))?;

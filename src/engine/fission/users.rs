@@ -5,10 +5,10 @@ use std::sync::Arc;
 use fission_crds::Function;
 
 use super::api::{Cluster, Objects};
-use super::{cache::WatchCache, lifecycle};
+use super::{cache::WatchCache, labels, lifecycle};
 use crate::error::Result;
 use crate::translate::Kind;
-use crate::translate::annotations::{MANAGED_BY, MANAGER};
+use crate::translate::annotations::{MANAGED_BY, MANAGER, POOL};
 
 /// The watch may not know yet that the first few have been deleted.
 const MAX_SUGGESTIONS: usize = 4;
@@ -39,17 +39,23 @@ impl Users {
         Ok(found)
     }
 
-    /// A no is never from memory, and reads all of the tenant's Functions.
+    /// A no is never from memory.
     pub async fn has_environment(&self, namespace: &str, environment: &str) -> Result<bool> {
         let functions = self.functions(namespace);
         let uses = |function: &Function| lifecycle::uses(function, Kind::Environment, environment);
-        let suggested = self.cache.functions_naming(namespace, Kind::Environment, environment).unwrap_or_default();
-        for name in suggested.iter().take(MAX_SUGGESTIONS) {
+        let suggested = self.cache.functions_naming(namespace, Kind::Environment, environment);
+        for name in suggested.iter().flatten().take(MAX_SUGGESTIONS) {
             if functions.get(name).await?.as_ref().is_some_and(uses) {
                 return Ok(true);
             }
         }
-        Ok(functions.list("").await?.iter().any(uses))
+        // A label is wrong once someone else has changed the Function's Environment, which only the watch tells.
+        if !labels::is_value(environment) || suggested.is_none_or(|names| names.len() > MAX_SUGGESTIONS) {
+            return Ok(functions.list("").await?.iter().any(uses));
+        }
+        // In this order, since one may get the label in between.
+        Ok(functions.list(&format!("!{POOL}")).await?.iter().any(uses)
+            || functions.list(&format!("{POOL}={environment}")).await?.iter().any(uses))
     }
 
     fn functions(&self, namespace: &str) -> Objects {

@@ -34,14 +34,14 @@ impl CheckObjects {
         let objects = self.pod_settings.load_check(namespace, &name, function, archive, config)?;
         let LoadCheckObjects { function, dependents, environment } = objects;
         self.cache.to_sweep.add(namespace);
-        let created = self.creator.create(namespace, &function.object.clone().into()).await?;
+        let created = self.creator.create(namespace, &mut function.object.clone().into()).await?;
         let loaded = async {
             if let Some(environment) = &environment {
                 self.environments.ensure(namespace, environment).await?;
             }
             for mut object in dependents {
                 object.meta_mut().owner_references = Some(vec![api::owner::<Function>(&created)]);
-                self.creator.create(namespace, &object).await?;
+                self.creator.create(namespace, &mut object).await?;
             }
             // As stored, since the cluster may have dropped `spec.streaming`.
             let stored = self.cluster.of::<Function>(namespace).get(&name).await?;
