@@ -416,7 +416,11 @@ impl CallGuard {
         let reported = || self.progress.lock().error.clone();
         let is_done = || self.calls.table.lock().running.get(&self.id).is_some_and(|entry| entry.has_said_done);
         self.calls.process.wait_briefly_unless(|| reported().is_some() || is_done()).await;
-        self.calls.drain_output();
+        match self.calls.process.status() {
+            // While this call is held. Later, the exit would be taken for a second failure, and be added to its log.
+            Some(_) => self.calls.exited(),
+            None => self.calls.drain_output(),
+        }
         reported().unwrap_or_else(|| self.progress.fail(self.calls.process.exit_error(self.calls.settings.memory_mb)))
     }
 
@@ -447,5 +451,47 @@ impl Drop for CallGuard {
             }
             self.calls.change(table, self.id, effects, |entry| entry.is_held = false);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fission_console_model::Language;
+
+    use super::*;
+
+    struct Crashed;
+
+    impl Process for Crashed {
+        fn status(&self) -> Option<i32> {
+            Some(3)
+        }
+
+        fn was_killed_for_memory(&self) -> bool {
+            false
+        }
+
+        fn set_low_priority(&self, _: bool) {}
+
+        fn kill(&self) {}
+    }
+
+    #[tokio::test]
+    async fn an_exit_that_the_caller_sees_before_the_monitor_is_reported_once() {
+        let settings = Settings {
+            language: Language::Php,
+            concurrency: 1,
+            timeout: Duration::from_secs(60),
+            memory_mb: 128,
+            sessions: None,
+            echoes_output: false,
+        };
+        let (_writer, output) = tokio::net::unix::pipe::pipe().unwrap();
+        let (calls, call) = (Calls::new(Box::new(Crashed), output, "mark", settings), Call::default());
+        let (guard, _) = calls.begin(&call, Lineage::default(), Box::new(()));
+        assert!(guard.broken().await.message.contains("exited with status 3"));
+        drop(guard);
+        calls.exited();
+        assert_eq!(call.progress.lock().log.text(), "");
     }
 }
