@@ -35,7 +35,10 @@ async fn is_stopped_past_its_memory(user: &Client) {
     user.create_with("hoard", Python, DROPS_SHARED_PAGES, json!({"memory_mb": 128})).await;
     assert_eq!(user.invoke("hoard", json!({"pieces": 8, "seconds": 1})).await["status"], 200);
     let answer = user.invoke("hoard", json!({"pieces": 96, "seconds": 100})).await;
-    assert_eq!(answer["error"], "the function ran out of memory: its limit is 128 MB");
+    // In a real pod the kernel may kill it first, and then the agent knows only the signal.
+    let cause = if on_real_fission() { "" } else { "the function ran " };
+    let error = answer["error"].as_str().unwrap();
+    assert!(error.ends_with(&format!("{cause}out of memory: its limit is 128 MB")), "{error}");
 }
 
 #[test]

@@ -40,7 +40,8 @@ async fn a_backup_under_traffic_has_all_that_was_acknowledged_before_it() {
 
         let folder = scratch("restored");
         shell_on(&folder).ok(&format!("restore {}", file.display())).await;
-        let restored = Server::builder().data_dir(&folder).with_admin().start().await;
+        // The backup may have a version that a deploy was about to delete, as the next activation would.
+        let restored = Server::builder().data_dir(&folder).flag("--versions-kept", "100").with_admin().start().await;
         assert_eq!(restored.admin().read("/v1/admin/faults").await, json!([]));
         for copy in &mut copies {
             copy.user = restored.login(copy.user.token());
