@@ -42,7 +42,7 @@ bench:
 	@scripts/setup bench
 	cargo bench --locked --bench peers -- $(ARGS)
 
-## The long fault runs, in about half an hour. `make test` makes short ones.
+## The long fault runs, which take hours on two cores. `make test` makes short ones.
 faults:
 	CONSOLE_TEST_KILLS=200 CONSOLE_TEST_OUTAGES=3 CONSOLE_TEST_SOAK_SECONDS=600 CONSOLE_TEST_FUZZ_CASES=100000 \
 		CONSOLE_TEST_HISTORIES=50 CONSOLE_TEST_BACKUPS=20 CONSOLE_TEST_CALLS=200000 \
